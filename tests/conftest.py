@@ -1,0 +1,24 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    """Keep the user's own kernel cache out of the tests, and the tests out of it."""
+    cache = tempfile.TemporaryDirectory(prefix="treadle-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["TREADLE_CACHE_DIR"] = cache.name
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public meshes and .ogn files that may lie beside the checkout."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public test files are not beside this checkout")
+    return SHARED_DATA
