@@ -1,0 +1,1 @@
+"""Typed arrays on a device."""

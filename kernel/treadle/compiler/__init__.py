@@ -1,0 +1,1 @@
+"""From kernel source to a small typed IR."""

@@ -1,0 +1,1 @@
+"""Running compiled kernels: arguments, threads, faults and cancellation."""

@@ -1,0 +1,127 @@
+"""Structs: named members of any kernel type, arrays and other structs included."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from treadle.types.annotations import canonical, resolve_postponed
+from treadle.types.composites import CompositeBase, is_composite_type
+from treadle.types.layout import layout_of
+from treadle.types.patterns import ArrayType, is_generic, type_name
+from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarBase, convert, to_python
+
+MOST_STRUCT_SCALARS = 65536
+
+
+class StructBase:
+    _shape_: ClassVar[tuple[int, ...]] = ()
+    _members_: ClassVar[dict[str, Any]]
+    _read_only_: ClassVar[bool] = False
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        if len(values) > len(self._members_):
+            raise TypeError(f"{type(self).__name__} has {len(self._members_)} members, not {len(values)}")
+        vars(self).update({name: zero_of(kind) for name, kind in self._members_.items()})
+        for name, value in (dict(zip(self._members_, values, strict=False)) | named).items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._members_:
+            raise AttributeError(f"{type(self).__name__} has no member {name!r}")
+        try:
+            vars(self)[name] = coerce(value, self._members_[name])
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{type(self).__name__}.{name}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    @classmethod
+    def numpy_dtype(cls) -> np.dtype[Any]:
+        """The structured NumPy type with this struct's layout."""
+        return layout_of(cls).numpy
+
+    def numpy_value(self) -> tuple[Any, ...]:
+        """The members, in the form that an array of `numpy_dtype()` accepts."""
+        return tuple(_numpy_value(vars(self)[name], kind) for name, kind in self._members_.items())
+
+
+StructType: TypeAlias = type[StructBase]
+
+
+def _numpy_value(value: Any, kind: Any) -> Any:
+    if isinstance(kind, ArrayType):
+        return (0, 0, 0) if value is None else (value.ptr, value.strides, value.shape)
+    return value.numpy_value() if isinstance(value, StructBase) else np.asarray(value, kind._scalar_._numpy_)
+
+
+def is_struct_type(candidate: object) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, StructBase)
+
+
+def zero_of(kind: Any) -> Any:
+    if isinstance(kind, ArrayType):
+        return None
+    return to_python(convert(0, kind), kind) if issubclass(kind, ScalarBase) else kind()
+
+
+def type_of(value: Any) -> Any:
+    """The kernel type of a Python value. Raises TypeError if it has none."""
+    if isinstance(value, ScalarBase | CompositeBase | StructBase | np.generic) or type(value) in SCALAR_OF_PYTHON:
+        return canonical(type(value))
+    if isinstance(getattr(value, "_array_type_", None), ArrayType):
+        return value._array_type_
+    raise TypeError(f"kernels cannot use a value of type {type(value).__name__}")
+
+
+def coerce(value: Any, kind: Any) -> Any:
+    """A Python value as one of type `kind`. Numbers convert; arrays and structs must match."""
+    if isinstance(kind, ArrayType):
+        if value is None or getattr(value, "_array_type_", None) == kind:
+            return value
+    elif issubclass(kind, ScalarBase):
+        return to_python(convert(value, kind), kind)
+    elif is_composite_type(kind):
+        return kind(value)
+    elif isinstance(value, kind):
+        return value
+    given = getattr(value, "_array_type_", type(value))
+    raise TypeError(f"expected {type_name(kind)}, not {type_name(given)}")
+
+
+def new_struct(name: str, members: Mapping[str, Any], **attributes: Any) -> Any:
+    kinds = {}
+    for member, annotation in members.items():
+        try:
+            kinds[member] = canonical(annotation)
+            if is_generic(kinds[member]) or isinstance(kinds[member], tuple):
+                raise TypeError(f"a member needs one definite type, not {type_name(kinds[member])}")
+            if member.startswith("__") or member in ("_shape_", "_members_", "_read_only_"):
+                raise TypeError("this name is reserved")
+        except TypeError as error:
+            raise TypeError(f"{name}.{member}: {error}") from None
+    if sum(len(layout_of(kind).scalars) for kind in kinds.values()) > MOST_STRUCT_SCALARS:
+        raise TypeError(f"{name} holds more than {MOST_STRUCT_SCALARS} numbers")
+    return type(name, (StructBase,), {**attributes, "_members_": kinds})
+
+
+def struct(cls: type) -> Any:
+    """Make a struct type from a class whose members are annotated. A new instance is all zeros."""
+    members = resolve_postponed(inspect.get_annotations(cls), {})
+    methods = {name: value for name, value in vars(cls).items() if inspect.isfunction(value) and name[0] != "_"}
+    return new_struct(cls.__name__, members, __doc__=cls.__doc__, __module__=cls.__module__, **methods)
+
+
+def make_struct(name: str, fields: Mapping[str, Any], *, read_only: bool = False) -> Any:
+    """A struct type; equal arguments give the same one. Kernels cannot store to a read-only struct or its arrays."""
+    return _shared_struct(name, tuple((field, canonical(kind)) for field, kind in fields.items()), read_only)
+
+
+@lru_cache(maxsize=4096)
+def _shared_struct(name: str, fields: tuple[tuple[str, Any], ...], read_only: bool) -> Any:
+    return new_struct(name, dict(fields), _read_only_=read_only)
