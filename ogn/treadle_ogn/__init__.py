@@ -1,0 +1,39 @@
+"""Node definitions, the graph model, graph files and the engine. The reference is docs/graph-api.md."""
+
+from treadle_ogn.bundle import Bundle
+from treadle_ogn.context import Context, Inputs, Outputs
+from treadle_ogn.definitions import NodeType, Port, load_definition
+from treadle_ogn.engine import Engine, NodeStatus
+from treadle_ogn.errors import GraphError, NodeError
+from treadle_ogn.graph import Graph
+from treadle_ogn.model import Change, Comment, Keyframe, Node, Timeline
+from treadle_ogn.port_types import PortType
+from treadle_ogn.publishing import make_editable, publish
+from treadle_ogn.registry import Registry
+from treadle_ogn.verifying import check_definition, run_definition_tests
+
+__all__ = [
+    "Bundle",
+    "Change",
+    "Comment",
+    "Context",
+    "Engine",
+    "Graph",
+    "GraphError",
+    "Inputs",
+    "Keyframe",
+    "Node",
+    "NodeError",
+    "NodeStatus",
+    "NodeType",
+    "Outputs",
+    "Port",
+    "PortType",
+    "Registry",
+    "Timeline",
+    "check_definition",
+    "load_definition",
+    "make_editable",
+    "publish",
+    "run_definition_tests",
+]

@@ -1,0 +1,55 @@
+"""Reusing a node's output arrays once nothing holds them."""
+
+import sys
+from typing import Any
+
+import treadle as wp
+from treadle_ogn.arrays import frozen_array
+
+
+class Buffer:
+    """One allocation, as the array that a kernel writes and as the read-only one that wires carry."""
+
+    __slots__ = ("_idle", "_owner", "frozen", "writable")
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
+        self.writable = wp.empty(shape, dtype=dtype)
+        self.frozen = frozen_array(self.writable)
+        self._owner = self.writable.numpy().base  # Every NumPy view of the memory refers to this.
+        self._idle = self._holders()
+
+    @property
+    def is_free(self) -> bool:
+        return self._holders() == self._idle
+
+    def _holders(self) -> int:
+        return sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
+
+
+class BufferPool:
+    """One node's buffers. Those of its last two runs are kept, since bundles downstream may still hold the last."""
+
+    def __init__(self) -> None:
+        self._taken: list[Buffer] = []
+        self._last: list[Buffer] = []
+        self._older: list[Buffer] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._taken)
+
+    def begin_run(self) -> None:
+        self._taken, self._last, self._older = [], self._taken, self._last
+
+    def end_run(self) -> None:
+        self._older.clear()
+        if self._last:
+            self._last = [buffer for buffer in self._last if not buffer.is_free]
+
+    def take(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
+        for spares in (self._last, self._older):
+            for index, spare in enumerate(spares):
+                if spare.frozen.shape == shape and spare.frozen.dtype is dtype and spare.is_free:
+                    self._taken.append(spares.pop(index))
+                    return spare
+        self._taken.append(Buffer(shape, dtype))
+        return self._taken[-1]

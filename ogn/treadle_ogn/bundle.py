@@ -1,0 +1,90 @@
+"""Bundles: immutable sets of named arrays, each on a domain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import treadle as wp
+from treadle_ogn.arrays import frozen_array
+from treadle_ogn.errors import GraphError, brief, suggest
+
+DOMAINS = ("point", "face", "corner", "whole")
+_USUAL_DOMAINS = {"faceVertexCounts": "face", "faceVertexIndices": "corner"}
+
+
+def check_domain(domain: object) -> str:
+    """`domain`, which must be one of DOMAINS."""
+    if domain not in DOMAINS:
+        raise GraphError(f"unknown domain {brief(domain)}", hint=f"choose from {', '.join(DOMAINS)}")
+    return str(domain)
+
+
+class Bundle(Mapping[str, wp.array]):
+    """Read-only arrays by name. All attributes of the point, face or corner domain have one length.
+
+    Arrays, Treadle's or NumPy's, are not copied: do not change them afterwards. A NumPy array of shape (n, 2..4)
+    holds vectors. An attribute that `domains` leaves out is on the point domain, except for `faceVertexCounts`
+    (face) and `faceVertexIndices` (corner).
+    """
+
+    __slots__ = ("_arrays", "_counts", "_domains")
+
+    def __init__(self, attributes: Mapping[str, Any] | None = None, domains: Mapping[str, str] | None = None) -> None:
+        self._arrays: dict[str, wp.array] = {}
+        self._domains: dict[str, str] = {}
+        self._counts: dict[str, int] = {}
+        for name, values in (attributes or {}).items():
+            self._put(name, values, (domains or {}).get(name))
+
+    def __getitem__(self, name: str) -> wp.array:
+        return self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return f"Bundle({', '.join(f'{name}: {self[name].shape[0]} on {self._domains[name]}' for name in self)})"
+
+    def domain(self, name: str) -> str:
+        """The domain of an attribute: point, face, corner or whole."""
+        if name not in self._domains:
+            raise GraphError(f"the geometry has no attribute {brief(name)}", hint=suggest(name, self))
+        return self._domains[name]
+
+    def count(self, domain: str) -> int | None:
+        """How many points, faces or corners there are; None where no attribute says."""
+        return self._counts.get(check_domain(domain))
+
+    def with_attribute(self, name: str, values: Any, domain: str | None = None) -> Bundle:
+        """A bundle with one attribute added or replaced, which shares all the others."""
+        bundle = Bundle.__new__(Bundle)
+        bundle._arrays, bundle._domains, bundle._counts = self._arrays.copy(), self._domains.copy(), self._counts.copy()
+        bundle._put(name, values, domain)
+        return bundle
+
+    def without(self, *names: str) -> Bundle:
+        """A bundle that shares all attributes but these."""
+        return Bundle({name: array for name, array in self._arrays.items() if name not in names}, self._domains)
+
+    def _put(self, name: str, values: Any, domain: str | None) -> None:
+        if not isinstance(name, str) or not name:
+            raise GraphError(f"an attribute needs a name, not {brief(name)}")
+        domain = check_domain(domain or _USUAL_DOMAINS.get(name, "point"))
+        array = frozen_array(values)
+        length = array.shape[0]
+        if domain != "whole" and self._counts.setdefault(domain, length) != length:
+            raise GraphError(
+                f"'{name}' has {length} elements, but the geometry has {self._counts[domain]} {domain}s",
+                hint='give it one element for each, or another domain ("whole" takes any length)',
+            )
+        left = self._domains.get(name, domain)
+        self._arrays[name], self._domains[name] = array, domain
+        if left != domain and left not in self._domains.values():
+            self._counts.pop(left, None)

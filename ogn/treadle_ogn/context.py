@@ -1,0 +1,166 @@
+"""What a node module sees of the engine.
+
+A module beside `Name.ogn` defines `compute`: a kernel `compute(inputs: Inputs, outputs: Outputs)`, or a function
+
+    def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+        outputs.geometry = read(context.read_path(inputs.path))
+
+It reads `inputs.NAME` and assigns `outputs.NAME`, and raises GraphError for bad input. See docs/writing-nodes.md.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import treadle as wp
+from treadle_ogn.buffers import BufferPool
+from treadle_ogn.errors import GraphError
+from treadle_ogn.file_watch import FileStamp
+from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
+from treadle_ogn.model import Node
+from treadle_ogn.registry import Registry
+from treadle_ogn.text_files import read_text
+
+# In a kernel, the compiler replaces these by structs made from the node's ports.
+Inputs = Any
+Outputs = Any
+
+
+@dataclass
+class Session:
+    """What all the nodes of one engine share."""
+
+    device: wp.Device
+    trust: bool
+    output_folder: Path | None
+    registry: Registry
+    folder: Path = Path()
+    frame: float = 0.0
+    fps: float = 24.0
+    # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
+    load_kernel: Callable[[str, str, bool], wp.Kernel] = field(default_factory=lambda: lru_cache(128)(load_kernel))
+
+
+class Context:
+    """One node's view of the engine. What a node asks for here decides when it runs again."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session = session
+        self._node = node
+        self._launcher: KernelLauncher | None = None
+        self._loaded: tuple[tuple[str, str, bool], wp.Kernel] | None = None
+        self._buffers = BufferPool()
+        self._begin()
+
+    def _adopt(self, node: Node, same_ports: bool) -> None:
+        self._node = node
+        if not same_ports:
+            self._launcher = None
+
+    def _begin(self) -> None:
+        self._buffers.begin_run()
+        self._device = self._session.device
+        self._reads_time = self._uses_folder = False
+        self._files: dict[Path, FileStamp] = {}
+        self._warnings: list[str] = []
+
+    @property
+    def node(self) -> Node:
+        """The node that is running."""
+        return self._node
+
+    @property
+    def device(self) -> wp.Device:
+        """The device to launch on."""
+        return self._device
+
+    @property
+    def frame(self) -> float:
+        """The frame being evaluated. A node that reads this, `time` or `fps` reruns when they change."""
+        self._reads_time = True
+        return self._session.frame
+
+    @property
+    def fps(self) -> float:
+        self._reads_time = True
+        return self._session.fps
+
+    @property
+    def time(self) -> float:
+        """The frame in seconds."""
+        return self.frame / self.fps
+
+    def warn(self, message: str) -> None:
+        """Add a warning to the node's status."""
+        self._warnings.append(message)
+
+    def read_path(self, path: str | os.PathLike[str]) -> Path:
+        """Resolve a path from the graph's folder, and rerun when that file changes. Call it before reading."""
+        file = self._resolve(path)
+        self._files[file] = FileStamp(file)
+        return file
+
+    def read_text(self, path: str | os.PathLike[str]) -> str:
+        """The text of the file at `read_path(path)`, in any Unicode encoding, with Unix line ends."""
+        return read_text(self.read_path(path))
+
+    def write_path(self, path: str | os.PathLike[str]) -> Path:
+        """Resolve a path to write to. Outside the graph's folder and the output folder, that needs trust."""
+        file, session = self._resolve(path), self._session
+        real = Path(os.path.realpath(file))
+        folders = [folder.resolve() for folder in (session.folder, session.output_folder) if folder]
+        if not session.trust and not any(real.is_relative_to(folder) for folder in folders):
+            message = f"writing to {real}, outside the graph's folder and the output folder, needs trust"
+            raise wp.TrustError(message, hint="if you trust this graph, run it with --trust")
+        return file
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
+        """An array of undefined content for an output, from the engine's reused buffers."""
+        return self._buffers.take((shape,) if isinstance(shape, int) else tuple(shape), dtype).writable
+
+    def load_kernel(self, code: str, filename: str) -> wp.Kernel:
+        """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""
+        key = (code, filename, self._session.trust)
+        if self._loaded is None or self._loaded[0] != key:
+            self._loaded = key, self._session.load_kernel(*key)
+        return self._loaded[1]
+
+    def compile(self, kernel: wp.Kernel, inputs: Inputs) -> None:
+        """Compile what `launch` would run, and check the node's settings; for a module's `check` function."""
+        rank_is_known = not {"dimCount", "dimSource"} & {*self._node.wires, *self._node.keyframes}
+        self._kernel_launcher().check(kernel, inputs, self._choose_device(inputs), rank_is_known)
+
+    def launch(self, kernel: wp.Kernel, inputs: Inputs, outputs: Outputs) -> None:
+        """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`."""
+        self._kernel_launcher().launch(kernel, inputs, outputs, self._choose_device(inputs), self._buffers)
+
+    def _kernel_launcher(self) -> KernelLauncher:
+        if self._launcher is None:
+            self._launcher = KernelLauncher(self._node)
+        return self._launcher
+
+    def _choose_device(self, inputs: Inputs) -> wp.Device:
+        name = getattr(inputs, "device", "auto")
+        if name != "auto":
+            kind, colon, index = str(name).partition(":")
+            if name != "cpu" and not (kind == "cuda" and (not colon or index.isdecimal())):
+                raise GraphError(f"unknown device {name!r}", hint="use auto, cpu, cuda or cuda:N", key="inputs.device")
+            try:
+                self._device = wp.get_device(name)
+            except wp.DeviceError:
+                self.warn(f"there is no device {name}; using {self._device.alias}")
+        return self._device
+
+    def _resolve(self, path: str | os.PathLike[str]) -> Path:
+        text, self._uses_folder = os.fspath(path), True
+        if not text or "\0" in text:
+            raise GraphError("no file is given" if not text else "a path cannot hold a NUL character")
+        file = self._session.folder / os.path.expanduser(text)
+        if "\\" in text and not os.path.lexists(file):  # The graph was saved on Windows.
+            return self._session.folder / text.replace("\\", "/")
+        return file

@@ -1,0 +1,106 @@
+"""Writing graph-file text: TOML in a stable order, laid out as a person would type it."""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any
+
+from treadle_ogn.graph_reader import FORMAT
+from treadle_ogn.model import Comment, Keyframe, Node, Timeline
+from treadle_ogn.user_ports import port_options
+
+_WIDTH = 120
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_ESCAPES = {code: f"\\u{code:04X}" for code in (*range(32), 127)}
+_ESCAPES |= str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"})
+
+
+def write_graph(timeline: Timeline | None, nodes: Iterable[Node], comments: Iterable[Comment]) -> str:
+    """The text of a graph. Nodes and comments come in order of creation, and a node's keys in port order."""
+    head = [f"format = {FORMAT}"] + ([f"timeline = {_inline(vars(timeline))}"] if timeline else [])
+    blocks = ["\n".join(head)]
+    for node in sorted(nodes, key=attrgetter("id")):
+        blocks += _node_blocks(node)
+    for comment in sorted(comments, key=attrgetter("id")):
+        keys = {"position": _whole(comment.position), "size": _whole(comment.size), "color": comment.color}
+        keys = {key: value for key, value in keys.items() if value is not None} | {"text": comment.text}
+        blocks.append("\n".join([f"[comments.{_key(comment.name)}]", *_lines(keys)]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _node_blocks(node: Node) -> list[str]:
+    heading = f"nodes.{_key(node.name)}"
+    keys: dict[str, Any] = {"type": node.type}
+    if node.position is not None:
+        keys["position"] = _whole(node.position)
+    if node.bypass:
+        keys["bypass"] = True
+    lines = [f"[{heading}]", *_lines({**keys, **node.extra})]
+
+    wires = {name: group[0] if len(group) == 1 else group for name, group in _in_port_order(node, node.wires)}
+    tables: dict[str, Mapping[str, Any]] = {"wires": wires}
+    for side in ("inputs", "outputs"):
+        specs = {port.name: port_options(port, side) for port in node.user_ports(side)}
+        tables[f"ports.{side}"] = {name: spec if len(spec) > 1 else spec["type"] for name, spec in specs.items()}
+    tables["keyframes"] = {name: list(map(_row, track)) for name, track in _in_port_order(node, node.keyframes)}
+    tables["inputs"] = dict(sorted(_in_port_order(node, node.values), key=lambda item: _has_lines(item[1])))
+
+    sections = []
+    for key, table in tables.items():
+        line = f"{key} = {_inline(table)}"
+        if len(line) > _WIDTH or any(map(_has_lines, table.values())):
+            sections.append("\n".join([f"[{heading}.{key}]", *_lines(table)]))
+        elif table:
+            lines.append(line)
+    return ["\n".join(lines), *sections]
+
+
+def _in_port_order(node: Node, table: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, table[name]) for name in (node.inputs if node.definition else table) if name in table]
+
+
+def _row(key: Keyframe) -> list[Any]:
+    return [*_whole([key.frame]), key.value, *([] if key.interpolation == "linear" else [key.interpolation])]
+
+
+def _whole(numbers: Iterable[float]) -> Any:
+    return [int(number) if number.is_integer() and abs(number) < 2**53 else number for number in numbers]
+
+
+def _has_lines(value: object) -> bool:
+    return isinstance(value, str) and "\n" in value
+
+
+def _lines(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        text = _block_string(value) if _has_lines(value) else _inline(value)
+        if len(text) > _WIDTH and isinstance(value, list | tuple):
+            text = "[\n" + "".join(f"    {_inline(item)},\n" for item in value) + "]"
+        yield f"{_key(key)} = {text}"
+
+
+def _key(name: str) -> str:
+    return name if _BARE_KEY.fullmatch(name) else _inline(name)
+
+
+def _block_string(text: str) -> str:
+    if "'''" in text or text.endswith("'") or _CONTROL.search(text):
+        return '"""\n' + "\n".join(line.translate(_ESCAPES) for line in text.split("\n")) + '"""'
+    return f"'''\n{text}'''"
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, str):
+        return f'"{value.translate(_ESCAPES)}"'
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, Mapping):
+        pairs = ", ".join(f"{_key(key)} = {_inline(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, datetime.date | datetime.time):  # Only a placeholder holds these.
+        return value.isoformat()
+    return repr(float(value) if isinstance(value, float) else value)

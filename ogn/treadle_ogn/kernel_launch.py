@@ -1,0 +1,237 @@
+"""Running a kernel over a node's ports: launch shape, structs, output arrays and geometry.
+
+The Kernel node, the types published from it and library nodes whose `compute` is a kernel all share these rules.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle_ogn.arrays import frozen_array
+from treadle_ogn.buffers import Buffer, BufferPool
+from treadle_ogn.definitions import Port
+from treadle_ogn.errors import GraphError, brief, located, suggest
+from treadle_ogn.model import Node
+from treadle_ogn.wire_values import UNWIRED, element_value
+
+DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
+# These steer the launch, so the kernel does not see them.
+BUILT_IN_PORTS = frozenset(
+    ("execIn", "execOut", "geometry", "device", "dimSource", "dimCount", "codeProvider", "codeStr", "codeFile")
+).union(DIMENSIONS)
+
+Shape = tuple[int, ...]
+
+
+def load_kernel(code: str, filename: str, trust: bool) -> wp.Kernel:
+    """The `compute` kernel that Kernel-node text defines."""
+    from treadle import hosting
+
+    names = hosting.load_source(code, filename=filename, names={"Inputs": Any, "Outputs": Any}, trust=trust)
+    kernel = names.get("compute")
+    if not isinstance(kernel, wp.Kernel):
+        problem = "the code defines no kernel named compute" if kernel is None else "compute is not a kernel"
+        raise wp.CompileError(problem, hint="write @wp.kernel above def compute(inputs: Inputs, outputs: Outputs):")
+    return kernel
+
+
+def default_dim_source(node: Node) -> str:
+    """What sets the launch shape of a node type with no `dimSource` input."""
+    arrays = [name for name, port in node.inputs.items() if port.type.is_array]
+    return arrays[0] if arrays and "dim1" not in node.inputs else "explicit"
+
+
+def default_dim_count(node: Node) -> int:
+    """The launch rank of a node type with no `dimCount` input."""
+    return sum(name in node.inputs for name in DIMENSIONS)
+
+
+@lru_cache(maxsize=4096)
+def token_id(token: str) -> int:
+    """A token in a kernel: the same number in every process, and zero for the empty token."""
+    return int.from_bytes(hashlib.blake2b(token.encode(), digest_size=8).digest(), "little") if token else 0
+
+
+class KernelLauncher:
+    """Launches kernels for one set of ports, keeping its structs between launches."""
+
+    def __init__(self, node: Node) -> None:
+        from treadle import hosting
+
+        self._inputs = {name: port for name, port in node.inputs.items() if name not in BUILT_IN_PORTS}
+        self._outputs = {name: port for name, port in node.outputs.items() if name not in BUILT_IN_PORTS}
+        for port in (*self._inputs.values(), *self._outputs.values()):
+            if port.type.dtype is None:
+                raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
+        self._all_inputs = node.inputs
+        self._has_geometry = "geometry" in node.outputs
+        self._dim_source, self._dim_count = default_dim_source(node), default_dim_count(node)
+        members = {name: _member(port, port.ndim or 1, port.type.is_array) for name, port in self._inputs.items()}
+        self._input_struct = hosting.make_struct("Inputs", members, read_only=True)()
+        self._held: dict[str, Any] = {}
+        self._compiled_for: tuple[object, ...] = ()
+        self._output_struct: Any = None
+        self._facts: Any = None
+
+    def check(self, kernel: wp.Kernel, inputs: Any, device: wp.Device, rank_is_known: bool) -> None:
+        """Compile with no data. If a wire gives the launch rank, any rank that compiles will do."""
+        values = vars(inputs)
+        launch = self._launch_shape(values)
+        errors = []
+        for rank in (
+            [len(launch)] if rank_is_known or values.get("dimSource", "explicit") != "explicit" else range(1, 5)
+        ):
+            ranks = [self._static_rank(port, values, rank) for port in self._outputs.values()]
+            try:
+                return self._compile(kernel, ranks, device)
+            except wp.CompileError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def launch(self, kernel: wp.Kernel, inputs: Any, outputs: Any, device: wp.Device, pool: BufferPool) -> None:
+        values = vars(inputs)
+        buffers: dict[str, Buffer] = {}
+        try:
+            arrays = self._fill_inputs(values, device)
+            launch = self._launch_shape(values)
+            plans = [self._output_plan(port, values, arrays, launch) for port in self._outputs.values()]
+            self._compile(kernel, [len(shape) for shape, _ in plans], device)
+            covers_all = self._facts.rank == len(launch)
+            for (name, port), (shape, source) in zip(self._outputs.items(), plans, strict=True):
+                buffer = buffers[name] = pool.take(shape, port.type.dtype)
+                if not (covers_all and shape == launch and f"outputs.{name}" in self._facts.overwritten):
+                    buffer.writable.zero_() if source is None else wp.copy(buffer.writable, source)
+                setattr(self._output_struct, name, buffer.writable)
+            # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
+            geometry = self._outgoing_geometry(values.get("geometry", UNWIRED), buffers)
+            if buffers:
+                wp.launch(kernel, launch, [self._input_struct, self._output_struct], device=device)
+        finally:
+            self._release(buffers)
+        results = vars(outputs)
+        for name, port in self._outputs.items():
+            results[name] = self._result(port, buffers[name].frozen, values)
+        if self._has_geometry:
+            results["geometry"] = geometry
+
+    def _fill_inputs(self, values: dict[str, Any], device: wp.Device) -> dict[str, wp.array]:
+        arrays = {}
+        for name, port in self._inputs.items():
+            value = values[name]
+            if port.type.is_array:
+                if port.type.base == "token":
+                    value = frozen_array(np.array(list(map(token_id, value)), np.uint64))
+                arrays[name] = _checked_array(value, port, values.get("geometry", UNWIRED)).to(device)
+                setattr(self._input_struct, name, arrays[name])
+            elif self._held.get(name) is not value:
+                setattr(self._input_struct, name, token_id(value) if port.type.base == "token" else value)
+                self._held[name] = value
+        return arrays
+
+    def _release(self, buffers: dict[str, Buffer]) -> None:
+        """The structs must not keep arrays from being reused."""
+        for name, port in self._inputs.items():
+            if port.type.is_array:
+                setattr(self._input_struct, name, None)
+        for name in buffers:
+            setattr(self._output_struct, name, None)
+
+    def _launch_shape(self, values: dict[str, Any]) -> Shape:
+        source = values.get("dimSource", self._dim_source)
+        if source == "explicit":
+            count = min(max(values.get("dimCount", self._dim_count), 0), 4)
+            return tuple(max(values.get(name, 1), 0) for name in DIMENSIONS[:count]) or (1,)
+        if source not in self._inputs or not self._inputs[source].type.is_array:
+            choices = ["explicit", *(name for name, port in self._inputs.items() if port.type.is_array)]
+            message = f"{brief(source)} is not an array input"
+            raise GraphError(message, hint=suggest(source, choices), key="inputs.dimSource")
+        return (len(values[source]),)
+
+    def _output_plan(
+        self, port: Port, values: dict[str, Any], arrays: dict[str, wp.array], launch: Shape
+    ) -> tuple[Shape, wp.array | None]:
+        """An output's shape, and the array that it starts as a copy of."""
+        if not port.type.is_array:
+            return (1,), None
+        if port.size is None and (twin := arrays.get(port.name)) is not None and twin.size:
+            return twin.shape, twin if twin.dtype is port.type.dtype else None
+        return (launch if port.size in (None, "launch") else (self._named_length(port, values),)), None
+
+    def _static_rank(self, port: Port, values: dict[str, Any], launch_rank: int) -> int:
+        twin = self._inputs.get(port.name)
+        if port.size is None and port.type.is_array and twin and twin.type.is_array:
+            return twin.ndim or 1
+        return len(self._output_plan(port, values, {}, (1,) * launch_rank)[0])
+
+    def _named_length(self, port: Port, values: dict[str, Any]) -> int:
+        choices = [name for name, each in self._all_inputs.items() if _gives_length(each)]
+        key = f"ports.outputs.{port.name}"
+        if port.size not in choices:
+            hint = suggest(port.size, ["launch", *choices])
+            raise GraphError(f"its size, {brief(port.size)}, is not an array or integer input", hint=hint, key=key)
+        value = values[port.size]
+        length = value if isinstance(value, int) else len(value)
+        if length < 0:
+            raise GraphError(f"its size, {port.size}, is negative: {length}", key=key)
+        return length
+
+    def _compile(self, kernel: wp.Kernel, ranks: list[int], device: wp.Device) -> None:
+        key = (kernel, device, *ranks)
+        if key != self._compiled_for:
+            from treadle import hosting
+
+            members = {port.name: _member(port, rank) for port, rank in zip(self._outputs.values(), ranks, strict=True)}
+            output_type = hosting.make_struct("Outputs", members)
+            self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)
+            self._output_struct, self._compiled_for = output_type(), key
+
+    def _outgoing_geometry(self, geometry: Any, buffers: dict[str, Buffer]) -> Any:
+        if geometry is not UNWIRED and self._has_geometry:
+            for name, port in self._outputs.items():
+                if port.type.is_array:
+                    with located(key=f"outputs.{name}"):
+                        geometry = geometry.with_attribute(name, buffers[name].frozen, port.domain)
+        return geometry
+
+    def _result(self, port: Port, array: wp.array, values: dict[str, Any]) -> Any:
+        if port.type.base != "token":
+            return array if port.type.is_array else element_value(array.numpy()[0])
+        known = {0: ""}
+        for name, source in self._inputs.items():
+            if source.type.base == "token":
+                known |= {
+                    token_id(token): token for token in (values[name] if source.type.is_array else [values[name]])
+                }
+        try:
+            tokens = tuple(known[number] for number in array.numpy().ravel().tolist())
+        except KeyError as error:
+            raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
+        return tokens if port.type.is_array else tokens[0]
+
+
+def _gives_length(port: Port) -> bool:
+    return port.type.is_array or (port.type.kind == "integer" and not port.type.size)
+
+
+def _member(port: Port, ndim: int, is_array: bool = True) -> Any:
+    return wp.array(dtype=port.type.dtype, ndim=ndim) if is_array else port.type.dtype
+
+
+def _checked_array(array: wp.array, port: Port, geometry: Any) -> wp.array:
+    key, ndim = f"inputs.{port.name}", port.ndim or 1
+    if not array.size and not port.optional:
+        if geometry is UNWIRED or port.name in geometry:
+            raise GraphError("this array is empty", hint="wire it, or give the port optional = true", key=key)
+        message = f"this array is empty, and the geometry has no attribute '{port.name}'"
+        raise GraphError(message, hint=suggest(port.name, geometry), key=key)
+    if array.ndim == ndim:
+        return array
+    if not array.size:
+        return wp.zeros((0,) * ndim, dtype=port.type.dtype)
+    message = f"the port takes a {ndim}-D array, but this one has shape {array.shape}"
+    raise GraphError(message, hint=f"give the port ndim = {array.ndim}", key=key)

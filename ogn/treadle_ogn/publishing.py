@@ -1,0 +1,88 @@
+"""Between the two forms of a kernel node: a Kernel node in a graph, and a node type."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from treadle_ogn.definitions import NodeType, Port, load_definition
+from treadle_ogn.errors import GraphError, brief, located
+from treadle_ogn.graph import Graph
+from treadle_ogn.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
+from treadle_ogn.model import Node, Side
+from treadle_ogn.text_files import plain_lines, read_text, write_text
+from treadle_ogn.user_ports import port_options, read_user_port, with_ports
+
+KERNEL_TYPE = "treadle.Kernel"
+
+_CODE_PORTS = ("codeProvider", "codeStr", "codeFile")
+
+
+def make_editable(graph: Graph, name: str) -> None:
+    """Turn a node whose type has `kernel_code` into a Kernel node with that code, in one undo step."""
+    node = graph.node(name)
+    code = node.definition and node.definition.kernel_code
+    if not code:
+        raise GraphError(f"{node.type} is not written as a kernel, so it has no code to edit", node=name)
+    kernel = graph.registry[KERNEL_TYPE]
+    settings = {"dimSource": default_dim_source(node), "dimCount": default_dim_count(node) or 1}
+    settings |= {key: port.default for key, port in node.inputs.items() if key in BUILT_IN_PORTS and port.type.dtype}
+    values = {key: value for key, value in settings.items() if value != kernel.inputs[key].default}
+    copy = replace(node, type=KERNEL_TYPE, definition=kernel, values={**values, **node.values, "codeStr": code})
+    with located(node=name):
+        for side in ("inputs", "outputs"):
+            own = [port for port in getattr(node, side).values() if port.name not in BUILT_IN_PORTS]
+            copy = with_ports(
+                copy, side, [read_user_port(kernel, side, each.name, port_options(each, side)) for each in own]
+            )
+    graph._update_ports(f"Edit a copy of {name}", copy)
+
+
+def publish(
+    graph: Graph, name: str, path: str | os.PathLike[str], *, type_name: str | None = None, description: str = ""
+) -> NodeType:
+    """Write a Kernel node as an `.ogn` file that holds its code, and add the type to the graph's registry.
+
+    Stored values become defaults. The type is named `user.` and the file's stem unless `type_name` is given.
+    """
+    node, file = graph.node(name), Path(path)
+    type_name = type_name or f"user.{file.stem}"
+    if node.type != KERNEL_TYPE:
+        raise GraphError(f"only a Kernel node can be published, not {node.type}", node=name)
+    if file.suffix.lower() != ".ogn":
+        raise GraphError("a node type's file must end in .ogn", file=file)
+    if "." not in type_name or not all(part.isidentifier() for part in type_name.split(".")):
+        raise GraphError(f"{brief(type_name)} cannot name a node type", hint="use a name such as studio.Ripple")
+    if (known := graph.registry.get(type_name)) and known.path.resolve() != file.resolve():
+        raise GraphError(f"the node type {type_name} is already defined by {known.path}")
+    body = {
+        "version": 1,
+        "description": description,
+        "categories": ["Published"],
+        "inputs": {
+            key: _attribute(node, "inputs", port) for key, port in node.inputs.items() if key not in _CODE_PORTS
+        },
+        "outputs": {key: _attribute(node, "outputs", port) for key, port in node.outputs.items()},
+        "metadata": {"kernelCode": _code(graph, node).split("\n")},
+    }
+    write_text(file, json.dumps({type_name: body}, indent=4, ensure_ascii=False) + "\n")
+    node_type = load_definition(file)
+    graph.registry.add(node_type)
+    return node_type
+
+
+def _code(graph: Graph, node: Node) -> str:
+    provider, text, file = (graph.get(f"{node.name}.{port}") for port in _CODE_PORTS)
+    if wired := [port for port in _CODE_PORTS if port in node.wires]:
+        raise GraphError("code that comes from a wire cannot be published", node=node.name, key=f"wires.{wired[0]}")
+    return read_text(graph.folder / os.path.expanduser(file)) if provider == "file" else plain_lines(text)
+
+
+def _attribute(node: Node, side: Side, port: Port) -> dict[str, Any]:
+    attribute = port_options(port, side)
+    if side == "inputs" and port.name in node.values:
+        attribute["default"] = node.values[port.name]
+    metadata: dict[str, Any] = dict(port.metadata)
+    metadata |= {key: attribute.pop(key) for key in ("ndim", "size", "domain", "allowedTokens") if key in attribute}
+    return {"description": "", **attribute, **({"metadata": metadata} if metadata else {})}

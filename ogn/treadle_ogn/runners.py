@@ -1,0 +1,42 @@
+"""From a node type to the functions that run and check it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import treadle as wp
+from treadle_ogn.context import Context
+from treadle_ogn.definitions import NodeType
+from treadle_ogn.errors import GraphError
+from treadle_ogn.registry import load_module
+
+
+class Runner(NamedTuple):
+    compute: Callable[[Any, Any, Context], None]
+    check: Callable[[Any, Context], None] | None
+
+
+@lru_cache(maxsize=1024)
+def runner_for(node_type: NodeType) -> Runner:
+    """Load a type's code. A published Kernel node's is only parsed, as is a kernel module that no registry scanned."""
+    if "kernelCode" in node_type.metadata or (node_type.module_name is None and node_type.kernel_code):
+        code = node_type.kernel_code or ""
+        path = node_type.path if "kernelCode" in node_type.metadata else node_type.path.with_suffix(".py")
+        return _kernel_runner(lambda context: context.load_kernel(code, path.name))
+    module = load_module(node_type)
+    compute = getattr(module, "compute", None)
+    if inspect.isfunction(compute):
+        return Runner(compute, getattr(module, "check", None))
+    if not isinstance(compute, wp.Kernel):
+        raise GraphError(f"{module.__file__} defines no function or kernel named compute")
+    return _kernel_runner(lambda _: compute)
+
+
+def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:
+    return Runner(
+        lambda inputs, outputs, context: context.launch(find_kernel(context), inputs, outputs),
+        lambda inputs, context: context.compile(find_kernel(context), inputs),
+    )

@@ -1,0 +1,259 @@
+"""One node inside an engine: gathering its inputs, running it, and keeping its results."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import traceback
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple
+
+import treadle as wp
+from treadle_ogn.bundle import Bundle
+from treadle_ogn.context import Context, Session
+from treadle_ogn.definitions import Port
+from treadle_ogn.errors import GraphError, NodeError, brief, located, suggest
+from treadle_ogn.kernel_launch import BUILT_IN_PORTS
+from treadle_ogn.keyframes import value_at
+from treadle_ogn.literals import same_value
+from treadle_ogn.model import Node
+from treadle_ogn.runners import Runner, runner_for
+from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
+
+State = Literal["outdated", "ok", "failed", "blocked", "skipped", "bypassed"]
+
+_stamps = itertools.count(1)
+
+
+class Link(NamedTuple):
+    """A wire, resolved."""
+
+    input: str
+    source: Step
+    output: str
+
+
+class Step:
+    """A node's results. Each output has a stamp that changes with its value, so a rerun stops where nothing differs."""
+
+    def __init__(self, node: Node, session: Session) -> None:
+        self.node = node
+        self.context = Context(session, node)
+        self.links: list[Link] | None = None
+        self.outdated = True
+        """Something here or upstream has changed. Every step downstream of an outdated one is outdated too."""
+        self.must_run = True
+        self.state: State = "outdated"
+        self.error: NodeError | None = None
+        self.values: dict[str, Any] = {}
+        self.stamps: dict[str, int] = {}
+        self.seconds = 0.0
+        self.runs = 0
+        self._session = session
+        self._seen: list[int | None] = []
+        self._animated: dict[str, Any] = {}
+        self._stored: dict[str, Any] | None = None
+        self._open_ports: list[Port] = []
+
+    def adopt(self, node: Node) -> bool:
+        """Follow an edit of the node. Returns whether it could change the results."""
+        old, self.node = self.node, node
+        same_ports = old.definition is node.definition and old.inputs == node.inputs and old.outputs == node.outputs
+        self.context._adopt(node, same_ports)
+        if same_ports and _same_settings(old, node):
+            return False
+        self._stored, self.must_run = None, True
+        return True
+
+    def update(self) -> None:
+        """Bring the results up to date, given that the sources' are."""
+        seen = []
+        for _, source, output in self.links or ():
+            stamp = source.stamps.get(output)
+            if stamp is None and source.error:
+                return self._stop("blocked", source.error)
+            seen.append(stamp)
+        animated = {}
+        if self.node.keyframes:
+            tracks = self.node.keyframes.items()
+            animated = {
+                name: value_at(keys, self._session.frame) for name, keys in tracks if name not in self.node.wires
+            }
+        if self.must_run or seen != self._seen or (animated and not same_value(animated, self._animated)):
+            self.must_run, self._seen, self._animated = True, seen, animated
+            self.run()
+        self.outdated = self.must_run = False
+
+    def run(self, given: dict[str, Any] | None = None) -> None:
+        """Run the node, with `given` in place of wires. Only cancellation and interrupts are raised."""
+        context, node = self.context, self.node
+        # Arrays from the node's own buffers are let go first, so that this run can reuse them.
+        earlier = self.values
+        if context._buffers:
+            earlier = {name: value for name, value in self.values.items() if not isinstance(value, wp.array | Bundle)}
+        stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
+        context._begin()
+        started = time.perf_counter()
+        try:
+            runner = None if node.bypass and node.definition else self._runner()
+            inputs = self._gather(given)
+            if inputs is None:
+                self.state = "skipped"
+                values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
+            elif runner is None:
+                self.state, values = "bypassed", self._passed_through(inputs)
+            else:
+                self.runs += 1
+                outputs = SimpleNamespace()
+                runner.compute(SimpleNamespace(**inputs), outputs, context)
+                self.state, values = "ok", self._collect(vars(outputs))
+        except wp.Cancelled:
+            raise
+        except Exception as error:
+            self.state, self.error, values = "failed", node_error(node.name, error), {}
+        self.seconds = time.perf_counter() - started
+        context._buffers.end_run()
+        for name, value in values.items():
+            fires = value is True and node.outputs[name].type.kind == "execution"
+            unchanged = name in earlier and not fires and same_value(earlier[name], value)
+            self.stamps[name] = stamps[name] if unchanged else next(_stamps)
+        self.values = values
+
+    def check(self) -> NodeError | None:
+        """Load and compile the node without running it; wired inputs read as their stored values."""
+        try:
+            if self.node.definition and self.node.bypass:
+                return None
+            if check := self._runner().check:
+                check(SimpleNamespace(**self._stored_inputs()), self.context)
+        except Exception as error:
+            return node_error(self.node.name, error)
+        return None
+
+    def _stop(self, state: State, error: NodeError) -> None:
+        self.context._begin()
+        self.state, self.error, self.values, self.stamps, self.seconds = state, error, {}, {}, 0.0
+        self.outdated, self.must_run = False, True
+
+    def _runner(self) -> Runner:
+        if self.node.definition is None:
+            registry = self._session.registry
+            hint = suggest(self.node.type, registry) or "install its package, or add its folder to TREADLE_NODE_PATH"
+            if registry.errors:
+                hint += f" (some node types failed to load: {registry.errors[0]})"
+            raise GraphError(f"unknown node type {brief(self.node.type)}", hint=hint, key="type")
+        return runner_for(self.node.definition)
+
+    def _stored_inputs(self) -> dict[str, Any]:
+        if self._stored is None:
+            node, stored = self.node, {}
+            for name, port in node.inputs.items():
+                stored[name] = from_stored(node.values.get(name, port.default), port)
+            decided = BUILT_IN_PORTS.union(node.wires, node.keyframes, node.values)
+            numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
+            self._stored, self._open_ports = stored, [port for port in numeric if port.name not in decided]
+        return self._stored
+
+    def _gather(self, given: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Every input's value; None if the node is not to run."""
+        inputs = {**self._stored_inputs(), **self._animated, **(given or {})}
+        ports = self.node.inputs
+        gated = fired = False
+        for name, source, output in self.links or ():
+            if output not in source.values:
+                return None
+            value, port_type = source.values[output], ports[name].type
+            if port_type.kind == "execution":
+                gated, fired = True, fired or value
+                inputs[name] = inputs[name] or value
+                continue
+            try:
+                inputs[name] = conform(value, port_type)
+            except GraphError as error:
+                error.key, error.message = f"wires.{name}", f"{error.message} (from {source.node.name}.{output})"
+                raise
+        if gated and not fired:
+            return None
+        geometry = inputs.get("geometry")
+        if self._open_ports and isinstance(geometry, Bundle):
+            for port in self._open_ports:
+                if port.name in geometry and (value := _attribute_for(port, geometry)) is not None:
+                    inputs[port.name] = value
+        return inputs
+
+    def _collect(self, assigned: dict[str, Any]) -> dict[str, Any]:
+        ports, values = self.node.outputs, {}
+        for name, port in ports.items():
+            try:
+                values[name] = from_node(assigned.pop(name), port) if name in assigned else _unassigned(port)
+            except GraphError as error:
+                error.key = f"outputs.{name}"
+                raise
+        for name in assigned:
+            raise GraphError(f"compute set {brief(name)}, which is not an output", hint=suggest(name, ports))
+        return values
+
+    def _passed_through(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Each output takes the input of its name, else the geometry's attribute, else the first wire of its type."""
+        node, assigned = self.node, {}
+        geometry = inputs.get("geometry", UNWIRED)
+        for name, port in node.outputs.items():
+            choices = [inputs[name]] if name in inputs else []
+            choices += [geometry[name]] if isinstance(geometry, Bundle) and name in geometry else []
+            choices += [
+                inputs[key] for key, each in node.inputs.items() if key in node.wires and each.type == port.type
+            ]
+            for value in [] if port.type.kind == "execution" else reversed(choices):
+                with suppress(GraphError):
+                    assigned[name] = from_node(value, port)
+        return self._collect(assigned)
+
+
+def node_error(name: str, error: Exception) -> NodeError:
+    """Any exception from a node, as that node's failure."""
+    if isinstance(error, GraphError):
+        message = f"{error.file}: {error.message}" if error.file else error.message
+        failure = NodeError(message, hint=error.hint, node=name, key=error.key)
+    elif isinstance(error, wp.TreadleError):
+        failure = NodeError(getattr(error, "message", str(error)), hint=getattr(error, "hint", None), node=name)
+    elif isinstance(error, OSError) and error.strerror:
+        failure = NodeError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, node=name)
+    elif isinstance(error, MemoryError):
+        failure = NodeError(f"out of memory: {error}".removesuffix(": "), node=name)
+    else:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        failure = NodeError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})", node=name)
+    failure.cause = failure.__cause__ = error
+    traceback.clear_frames(error.__traceback__)  # Their variables would keep arrays alive.
+    return failure
+
+
+def _same_settings(old: Node, new: Node) -> bool:
+    return (
+        (old.type, old.bypass, old.wires) == (new.type, new.bypass, new.wires)
+        and same_value(old.values, new.values)
+        and same_value(old.keyframes, new.keyframes)
+    )
+
+
+def _unassigned(port: Port) -> Any:
+    if port.type.kind == "execution":
+        return True
+    if port.type.kind == "any" and port.default is None:
+        raise GraphError("this output has no value")
+    return from_node(from_stored(port.default, port), port)
+
+
+def _attribute_for(port: Port, geometry: Bundle) -> Any:
+    """What an input reads from the attribute of its name. A single value reads only a lone element of the whole."""
+    array = geometry[port.name]
+    if not port.type.is_array:
+        if geometry.domain(port.name) != "whole" or array.shape != (1,):
+            return None
+        with located(key=f"inputs.{port.name}"):
+            return conform(element_value(array.numpy()[0]), port.type)
+    if array.dtype is not port.type.dtype:
+        message = f"the port takes {port.type}, but the geometry's '{port.name}' holds {array.dtype.__name__}"
+        raise GraphError(message, key=f"inputs.{port.name}")
+    return array

@@ -1,0 +1,134 @@
+"""Checking a node type on its own: compiling it, and running the `tests` of its definition."""
+
+import ast
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle_ogn.arrays import frozen_array
+from treadle_ogn.bundle import Bundle
+from treadle_ogn.context import Session
+from treadle_ogn.definitions import NodeType, as_table, load_definition
+from treadle_ogn.errors import GraphError, brief, located
+from treadle_ogn.graph_reader import read_node
+from treadle_ogn.literals import as_literal
+from treadle_ogn.model import Node
+from treadle_ogn.port_types import PortType
+from treadle_ogn.registry import Registry
+from treadle_ogn.step import Step
+from treadle_ogn.text_files import read_text
+from treadle_ogn.wiring import find_port
+
+
+def check_definition(path: str | os.PathLike[str], *, trust: bool = False) -> NodeType:
+    """Load an `.ogn` file and compile its kernel, if it has one. A Python module is only checked for syntax.
+
+    Raises GraphError. Nothing is executed without `trust`, unless the type is installed.
+    """
+    node_type = load_definition(path)
+    installed = [known for known in Registry.default().values() if known.path.resolve() == node_type.path.resolve()]
+    module = node_type.path.with_suffix(".py")
+    if installed or node_type.kernel_code:
+        node_type = replace(node_type, module_name=installed[0].module_name if installed else None)
+        has_code = node_type.kernel_code or module.is_file()
+        name = node_type.name.rpartition(".")[2]
+        if has_code and (error := Step(Node(name, node_type.name, node_type), _session(node_type, trust)).check()):
+            error.file = Path(path)
+            raise error
+    elif module.is_file():
+        try:
+            ast.parse(read_text(module))
+        except SyntaxError as error:
+            raise GraphError(f"line {error.lineno}: {error.msg}", file=module) from None
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise GraphError(f"cannot parse the module: {error}", file=module) from None
+    return node_type
+
+
+def run_definition_tests(node_type: NodeType) -> int:
+    """Run the `tests` of a definition, and return how many there are. Raises GraphError for the first that fails."""
+    cases = node_type.raw.get("tests") or []
+    if not isinstance(cases, list):
+        raise GraphError("expected a list of cases", file=node_type.path, key="tests")
+    for index, case in enumerate(cases):
+        try:
+            _run_case(node_type, as_table(case))
+        except GraphError as error:
+            raise GraphError(str(error), file=node_type.path, key=f"tests[{index}]") from error
+    return len(cases)
+
+
+def _session(node_type: NodeType, trust: bool) -> Session:
+    registry = Registry()
+    registry.add(node_type)
+    return Session(wp.get_device("cpu"), trust, None, registry, folder=node_type.path.parent, frame=1.0)
+
+
+def _run_case(node_type: NodeType, case: Mapping[str, Any]) -> None:
+    session = _session(node_type, trust=False)
+    session.frame = float(case.get("frame", session.frame))
+    inputs, expected = _section(case, "inputs"), _section(case, "outputs")
+    given = {}
+    for name, port in node_type.inputs.items():
+        if name in inputs and port.type.kind in ("bundle", "execution"):
+            value = inputs.pop(name)
+            given[name] = _bundle(value) if port.type.kind == "bundle" else bool(value)
+        elif isinstance(inputs.get(name), dict) and port.type.kind == "any":
+            given[name] = _typed(inputs.pop(name))
+    table = {"type": node_type.name, "inputs": inputs, "ports": case.get("ports", {})}
+    step = Step(read_node("test", table, session.registry), session)
+    step.run(given)
+    if step.error:
+        raise step.error
+    for name, value in expected.items():
+        port_type = find_port(step.node, "outputs", name).type
+        with located(key=f"outputs.{name}"):
+            if port_type.kind == "bundle":
+                _compare_bundles(step.values[name], _bundle(value))
+            else:
+                _compare(step.values[name], _typed(value) if isinstance(value, dict) else value)
+
+
+def _section(case: Mapping[str, Any], side: str) -> dict[str, Any]:
+    flat = {key.removeprefix(f"{side}:"): value for key, value in case.items() if key.startswith(f"{side}:")}
+    return as_table(case.get(side, {}), side) | flat
+
+
+def _typed(spec: object) -> Any:
+    table = as_table(spec)
+    port_type = PortType.parse(table.get("type"))
+    value = as_literal(table.get("value"), port_type)
+    return frozen_array(value, port_type.dtype) if port_type.is_array and port_type.kind != "text" else value
+
+
+def _bundle(spec: object) -> Bundle:
+    table = {name: as_table(attribute) for name, attribute in as_table(spec).items()}
+    domains = {name: attribute["domain"] for name, attribute in table.items() if "domain" in attribute}
+    return Bundle({name: _typed(attribute) for name, attribute in table.items()}, domains)
+
+
+def _compare_bundles(actual: Bundle, expected: Bundle) -> None:
+    for name, array in expected.items():
+        if actual.domain(name) != expected.domain(name):
+            raise GraphError(f"'{name}' is on the {actual.domain(name)} domain, not {expected.domain(name)}")
+        _compare(actual[name], array)
+
+
+def _compare(actual: Any, expected: Any) -> None:
+    if isinstance(actual, wp.array) and isinstance(expected, wp.array) and actual.dtype is not expected.dtype:
+        raise GraphError(f"expected an array of {expected.dtype.__name__}, but got one of {actual.dtype.__name__}")
+    got, wanted = (np.asarray(value.numpy() if isinstance(value, wp.array) else value) for value in (actual, expected))
+    if got.size != wanted.size:
+        agree = False
+    elif got.dtype.kind == "f" and wanted.dtype.kind in "iuf":
+        tolerance = 1e-3 if got.dtype == np.float16 else 1e-5
+        agree = np.allclose(got.ravel(), wanted.ravel(), rtol=tolerance, atol=tolerance / 10, equal_nan=True)
+    else:
+        agree = got.ravel().tolist() == wanted.ravel().tolist()
+    if not agree:
+        raise GraphError(f"expected {brief(wanted.tolist())}, but got {brief(got.tolist())}")
