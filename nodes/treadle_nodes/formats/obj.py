@@ -1,0 +1,179 @@
+"""Wavefront OBJ."""
+
+from __future__ import annotations
+
+import re
+from typing import BinaryIO
+
+import numpy as np
+
+from treadle_nodes.formats.geometry import (
+    Array,
+    Attribute,
+    Geometry,
+    Unfit,
+    as_float32,
+    expand_runs,
+    first_true,
+    make_geometry,
+    run_starts,
+    spread,
+)
+from treadle_nodes.formats.words import JOINED_BREAK, Words, plain_text, quoted
+
+# `1.#INF` is no comment: it must fail as a number, not be read as 1.
+_COMMENT = re.compile(rb"#(?<!\d\.#)[^\n]*")
+_CONTINUATION = re.compile(rb"\\[ \t]*\n")
+_DECLARED_COUNT = re.compile(rb"^#\s*(vertices|faces): *(\d{1,18})\s*$", re.IGNORECASE | re.MULTILINE)
+_KEYWORD = re.compile(rb"[A-Za-z_]{2,}|[golpsGOLPS]")
+_COMMON_KEYWORDS = (b"v", b"vt", b"vn", b"f", b"l", b"p", b"s", b"g", b"o", b"usemtl")
+_ROWS_PER_WRITE = 1 << 14
+
+
+def read_obj(data: bytes) -> Geometry:
+    """All the objects and groups of an OBJ file as one mesh."""
+    text = plain_text(data)
+    words = Words(_CONTINUATION.sub(JOINED_BREAK, _COMMENT.sub(b"", text)))
+    lines = {keyword: words.lines_starting(keyword) for keyword in _COMMON_KEYWORDS}
+    _check_other_statements(words, lines)
+    _check_complete(text, words, {b"vertices": len(lines[b"v"]), b"faces": len(lines[b"f"])})
+
+    points = _columns(words, lines[b"v"], "a vertex", needed=3, wanted=3)
+    counts = words.widths[lines[b"f"]] - 1
+    face_heads = words.heads[lines[b"f"]]
+    if (face := first_true(counts < 3)) is not None:
+        raise words.error_at_word(face_heads[face], f"a face needs at least 3 corners, but has {counts[face]}")
+    corners = _Corners(words, face_heads, counts)
+    indices = corners.indices(0, lines[b"v"], "vertex")
+    geometry = make_geometry(points, counts, indices)
+
+    normals = _columns(words, lines[b"vn"], "a normal", needed=3, wanted=3)
+    coordinates = _columns(words, lines[b"vt"], "a texture coordinate", needed=1, wanted=2)
+    for name, table, picks in (
+        ("normals", normals, corners.indices(2, lines[b"vn"], "normal")),
+        ("st", coordinates, corners.indices(1, lines[b"vt"], "texture coordinate")),
+    ):
+        if len(table) == len(points) > 0 and np.array_equal(picks, indices):
+            geometry[name] = Attribute(table, "point")
+        elif (picks >= 0).any():
+            geometry[name] = Attribute(np.concatenate([table, np.zeros_like(table[:1])])[picks], "corner")
+
+    if (colored := words.widths[lines[b"v"]] >= 7).any():
+        colors = np.ones((len(points), 3), np.float32)
+        colors[colored] = as_float32(words.floats(words.heads[lines[b"v"][colored], None] + np.arange(4, 7)))
+        geometry["displayColor"] = Attribute(colors, "point")
+    return geometry
+
+
+def _check_other_statements(words: Words, lines: dict[bytes, Array]) -> None:
+    """Materials, curves and vendors' statements are skipped; a damaged vertex line would shift every later index."""
+    for head in np.delete(words.heads, np.concatenate(list(lines.values()))):
+        if not _KEYWORD.fullmatch(words.word(head)):
+            raise words.error_at_word(head, f"{quoted(words.word(head))} is not an OBJ statement")
+    if len(words.heads) and not any(len(found) for found in lines.values()):
+        raise words.error_at_word(0, "this is not an OBJ file: it has no vertices")
+
+
+def _check_complete(text: bytes, words: Words, found: dict[bytes, int]) -> None:
+    """OBJ has no end mark, but a file that stops inside a line and short of its opening comment's counts was cut."""
+    if text.endswith(b"\n"):
+        return
+    for what, count in _DECLARED_COUNT.findall(text, 0, 1024):
+        if found[what.lower()] < int(count):
+            cause = f"the file is cut short: it has {found[what.lower()]} of its {int(count)} {what.decode().lower()}"
+            raise words.error(len(words.text) - 1, cause)
+
+
+def _columns(words: Words, lines: Array, what: str, *, needed: int, wanted: int) -> Array:
+    """The first `wanted` numbers of these lines; those beyond `needed` may be left out, and are then zero."""
+    heads, given = words.heads[lines], words.widths[lines] - 1
+    present = np.arange(wanted) < given[:, None]
+    table = np.zeros(present.shape, np.float32)
+    table[present] = as_float32(words.floats((heads[:, None] + np.arange(1, wanted + 1))[present]))
+    if (line := first_true(given < needed)) is not None:
+        raise words.error_at_word(heads[line], f"{what} has {given[line]} numbers, but needs {needed}")
+    return table
+
+
+class _Corners:
+    """The `vertex/texture/normal` words of all faces."""
+
+    def __init__(self, words: Words, face_heads: Array, counts: Array) -> None:
+        self._words = words
+        self._corner_words = expand_runs(face_heads + 1, counts)
+        starts, ends = words.starts[self._corner_words], words.ends[self._corner_words]
+        slashes = np.append(np.flatnonzero(words.chars == ord("/")), len(words.chars)).astype(starts.dtype)
+        following = np.searchsorted(slashes, starts)
+        first, second = (np.minimum(slashes.take(following + skip, mode="clip"), ends) for skip in (0, 1))
+        self._fields = ((starts, first), (first + 1, second), (second + 1, ends))
+        form = (second > first + 1) + 2 * (ends > second + 1)
+        if (corner := first_true(form != np.repeat(form[run_starts(counts)], counts))) is not None:
+            word = self._corner_words[corner]
+            cause = f"the corner {quoted(words.word(word))} has another form than the first of its face"
+            raise words.error_at_word(word, cause)
+
+    def indices(self, field: int, lines: Array, what: str) -> Array:
+        """One field of every corner as an index from 0 into `lines`, or -1 where it is left out."""
+        starts, ends = self._fields[field]
+        # Some exporters name normals or texture coordinates that they never wrote.
+        given = slice(None) if field == 0 else np.flatnonzero((ends > starts) & (len(lines) > 0))
+        corner_words = self._corner_words[given]
+        written = self._words.integers(starts[given], ends[given])
+        resolved = written - 1
+        relative = np.flatnonzero(written < 0)
+        resolved[relative] += 1 + np.searchsorted(self._words.heads[lines], corner_words[relative])
+        if (corner := first_true((resolved < 0) | (resolved >= len(lines)))) is not None:
+            index = written[corner]
+            if index == 0:
+                reason = "OBJ counts from 1"
+            elif index < 0:
+                reason = f"only {resolved[corner] - index} come before it"
+            else:
+                reason = f"the file has {len(lines)}"
+            raise self._words.error_at_word(corner_words[corner], f"a face uses {what} {index}, but {reason}")
+        indices = np.full(len(starts), -1, np.int32)
+        indices[given] = resolved
+        return indices
+
+
+def write_obj(file: BinaryIO, geometry: Geometry) -> None:
+    """Points, polygons, normals, `st` and the points' `displayColor`: all that OBJ can hold."""
+    points, counts, indices = (geometry[name].values for name in ("points", "faceVertexCounts", "faceVertexIndices"))
+    if (face := first_true(counts < 3)) is not None:
+        raise Unfit(f"face {face} has {counts[face]} corners, and OBJ needs at least 3")
+    file.write(b"# Vertices: %d\n# Faces: %d\n" % (len(points), len(counts)))
+    color = _vectors(geometry, "displayColor", 3)
+    colors = None if color is None else spread(color, geometry, "point")
+    _write_rows(file, b"v", points if colors is None else np.hstack([points, colors]))
+
+    fields, corner_format = [indices + 1], b" %d"
+    for name, keyword, width, slashes in (("st", b"vt", 2, 1), ("normals", b"vn", 3, 2)):
+        if (attribute := _vectors(geometry, name, width)) is None:
+            continue
+        rows = Attribute(np.arange(1, len(attribute.values) + 1), attribute.domain)
+        if (picks := spread(rows, geometry, "corner")) is not None:
+            _write_rows(file, keyword, attribute.values)
+            fields.append(picks)
+            corner_format += b"/" * (slashes - corner_format.count(b"/")) + b"%d"
+
+    corners, starts = np.stack(fields, axis=1), run_starts(counts)
+    line_formats = {count: b"f" + corner_format * count + b"\n" for count in np.unique(counts).tolist()}
+    for face in range(0, len(counts), _ROWS_PER_WRITE):
+        block = counts[face : face + _ROWS_PER_WRITE]
+        numbers = corners[starts[face] : starts[face] + block.sum()]
+        file.write(b"".join(map(line_formats.__getitem__, block.tolist())) % tuple(numbers.ravel().tolist()))
+
+
+def _vectors(geometry: Geometry, name: str, width: int) -> Attribute | None:
+    if name not in geometry:
+        return None
+    values, domain = geometry[name]
+    fits = values.ndim == 2 and values.shape[1] >= width
+    return Attribute(as_float32(values[:, :width]), domain) if fits else None
+
+
+def _write_rows(file: BinaryIO, keyword: bytes, rows: Array) -> None:
+    line_format = keyword + b" %.9g" * rows.shape[1] + b"\n"  # nine digits bring back any float32 exactly
+    for start in range(0, len(rows), _ROWS_PER_WRITE):
+        block = rows[start : start + _ROWS_PER_WRITE]
+        file.write(line_format * len(block) % tuple(block.ravel().tolist()))

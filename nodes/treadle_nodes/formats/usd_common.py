@@ -1,0 +1,32 @@
+"""What reading and writing USD share: its names for attributes and domains, and its way of reporting trouble."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pxr import Tf, UsdUtils
+
+from treadle_nodes.formats.geometry import Domain, Unfit
+
+# These are attributes of USD's own schemas. Every other attribute of a bundle is a primvar.
+SCHEMA_ATTRIBUTES = ("normals", "velocities", "accelerations", "widths", "ids")
+INTERPOLATIONS: dict[Domain, str] = {"point": "vertex", "face": "uniform", "corner": "faceVarying", "whole": "constant"}
+
+
+@contextmanager
+def usd_errors() -> Iterator[None]:
+    """Raise USD's errors as `Unfit`, without their C++ source locations, and keep its warnings off the terminal."""
+    warnings = UsdUtils.CoalescingDiagnosticDelegate()
+    try:
+        yield
+    except Tf.ErrorException as error:
+        cause = " ".join(error.args[0].commentary.split())
+        line = re.search(r"(?:on line |\.usda?:)(\d+)", cause)
+        cause = re.sub(r"^.*\.usda?:\d+:\d+: ", "", cause)
+        raise Unfit(f"USD reports: {cause[:300]}", f"line {line[1]}" if line else "") from None
+    except UnicodeDecodeError:
+        raise Unfit("it holds text that is not UTF-8, so it is corrupt or in another format") from None
+    finally:
+        del warnings
