@@ -15,6 +15,11 @@ SCHEMA_ATTRIBUTES = ("normals", "velocities", "accelerations", "widths", "ids")
 INTERPOLATIONS: dict[Domain, str] = {"point": "vertex", "face": "uniform", "corner": "faceVarying", "whole": "constant"}
 
 
+def plain_message(message: object) -> str:
+    """One line, without the names of the C++ rules in USD's parser."""
+    return re.sub(r"parse error matching .*? at '", "syntax error at '", " ".join(str(message).split()))
+
+
 @contextmanager
 def usd_errors() -> Iterator[None]:
     """Raise USD's errors as `Unfit`, without their C++ source locations, and keep its warnings off the terminal."""
@@ -22,7 +27,7 @@ def usd_errors() -> Iterator[None]:
     try:
         yield
     except Tf.ErrorException as error:
-        cause = " ".join(error.args[0].commentary.split())
+        cause = plain_message(error.args[0].commentary)
         line = re.search(r"(?:on line |\.usda?:)(\d+)", cause)
         cause = re.sub(r"^.*\.usda?:\d+:\d+: ", "", cause)
         raise Unfit(f"USD reports: {cause[:300]}", f"line {line[1]}" if line else "") from None

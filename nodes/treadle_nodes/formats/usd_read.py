@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from treadle_nodes.formats.geometry import (
     port_name,
     spread,
 )
-from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, usd_errors
+from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, plain_message, usd_errors
 from treadle_nodes.formats.words import plain_text, wide_encoding
 
 _DOMAINS: dict[str, Domain] = {name: domain for domain, name in INTERPOLATIONS.items()} | {"varying": "point"}
@@ -77,7 +78,7 @@ def _read(path: Path, frame: Callable[[], float | None], prim_path: str, watch: 
         for layer in stage.GetUsedLayers():
             for asset in layer.GetCompositionAssetDependencies():
                 watch(Path(layer.realPath).parent / asset)
-        raise Unfit(f"the stage is incomplete: {' '.join(str(error).split())}")
+        raise Unfit(f"the stage is incomplete: {plain_message(error).removesuffix('; skipping.')}")
     reader = _PrimReader(lambda: _time_code(stage, frame()))
     parts = [reader.read(prim) for prim in reader.shown_prims(_root(stage, prim_path))]
     if reader.animated:
@@ -94,9 +95,9 @@ def _files(stage: Any) -> list[Path]:
 def _open(path: Path) -> _OpenStage:
     before = _stamps([path])
     with path.open("rb") as file:
-        start = file.read(8)
-    if start.startswith(codecs.BOM_UTF8) or wide_encoding(start):
-        # USD refuses these encodings. The layer takes the file's name so that its relative references resolve.
+        start = file.read(16)
+    if start.startswith(codecs.BOM_UTF8) or wide_encoding(start) or re.match(rb"#usda 1\.0\r[^\n]", start):
+        # USD refuses these encodings and line ends. With the file's name, the layer's references resolve.
         layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usda"), str(path))
         layer.ImportFromString(plain_text(path.read_bytes()).decode())
     else:
@@ -104,14 +105,15 @@ def _open(path: Path) -> _OpenStage:
     if not layer:
         raise Unfit("USD cannot open it")
     stage = Usd.Stage.Open(layer)
+    # Other code in this process may hold an older reading of a layer. Reloading an unchanged one costs nothing.
+    Sdf.Layer.ReloadLayers([used for used in stage.GetUsedLayers() if used.realPath and not used.dirty])
     return _OpenStage(stage, _stamps(_files(stage)) | before)
 
 
 def _time_code(stage: Any, frame: float | None) -> Any:
     if frame is None:
-        return (
-            Usd.TimeCode(stage.GetStartTimeCode()) if stage.HasAuthoredTimeCodeRange() else Usd.TimeCode.EarliestTime()
-        )
+        has_start = stage.HasAuthoredTimeCodeRange()
+        return Usd.TimeCode(stage.GetStartTimeCode()) if has_start else Usd.TimeCode.EarliestTime()
     if stage.HasAuthoredMetadata("framesPerSecond") and stage.GetFramesPerSecond() > 0:
         frame *= stage.GetTimeCodesPerSecond() / stage.GetFramesPerSecond()
     return Usd.TimeCode(frame)

@@ -215,10 +215,10 @@ def _to_usd(name: str, attribute: Attribute) -> tuple[str, _Declaration, Array]:
         type_name, dtype, _ = _STANDARD_TYPES[name]
         with np.errstate(all="ignore"):
             values = np.ascontiguousarray(values, dtype)
-        if name in ("points", *SCHEMA_ATTRIBUTES) and (interpolated := name in ("normals", "widths")) | (
-            domain == "point"
-        ):
-            return name, _Declaration(f"{type_name}[]", domain if interpolated else None), values
+        if name in ("normals", "widths"):
+            return name, _Declaration(f"{type_name}[]", domain), values
+        if name in ("points", *SCHEMA_ATTRIBUTES) and domain == "point":  # these have no other interpolation
+            return name, _Declaration(f"{type_name}[]"), values
         return f"primvars:{name}", _Declaration(f"{type_name}[]", domain), values
 
     values = np.ascontiguousarray(values, values.dtype if values.dtype.name in _SCALARS else np.int32)

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from pxr import Sdf
@@ -102,10 +104,21 @@ def test_a_changed_sublayer_is_read_again_even_while_an_error_is_kept(tmp_path):
     assert "no prim '/nothing'; at its top it has /p" in str(kept.value)
 
 
+def test_a_layer_that_other_code_holds_is_not_read_stale(tmp_path):
+    path = tmp_path / "a.usda"
+    path.write_text(stage(MOVING))
+    os.utime(path, (0, 0))
+    held = Sdf.Layer.FindOrOpen(str(path))
+    path.write_text(stage(mesh()))
+    assert len(read_geometry(path)["points"].values) == 3
+    assert held
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_text_as_windows_saves_it_finds_its_references(encoding, read, tmp_path):
+def test_text_in_any_encoding_finds_its_references(encoding, line_end, read, tmp_path):
     (tmp_path / "pièce.usda").write_text(stage(mesh()), encoding="utf-8")
-    text = stage('def "a" (references = @./pièce.usda@</m>) {\n}\n').replace("\n", "\r\n")
+    text = stage('def "a" (references = @./pièce.usda@</m>) {\n}\n').replace("\n", line_end)
     assert len(read("scène 1.USDA", text.encode(encoding))["points"].values) == 3
 
 
@@ -114,7 +127,7 @@ def test_text_as_windows_saves_it_finds_its_references(encoding, read, tmp_path)
     [
         (stage(mesh().replace("1, 2]", "1, 3]")), "prim /m: face 0 uses point 3, but there are 3 points"),
         (stage(mesh().replace("[3]", "[4]")), "prim /m: 'faceVertexCounts' adds up to 4"),
-        (stage(mesh().replace("[3]", "[3")), "line "),
+        (stage(mesh().replace("[3]", "[3")), "line 5: USD reports: syntax error at"),
         (stage('def Xform "x" {\n}\n'), "no Mesh or Points prim"),
         (stage(mesh(), 'def "a" (references = @gone.usda@) {\n}\n'), "gone.usda"),
         ("hello", "USD reports"),
