@@ -1,0 +1,5 @@
+"""The `treadle` command. The reference is docs/command-line.md."""
+
+from treadle_cli.entry import main
+
+__all__ = ["main"]

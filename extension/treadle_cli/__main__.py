@@ -1,0 +1,3 @@
+from treadle_cli import main
+
+raise SystemExit(main())
