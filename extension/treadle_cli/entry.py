@@ -1,9 +1,7 @@
 """Starting the command, and how it ends: every outcome becomes an exit status and at most one message."""
 
 import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from treadle_cli.messages import say
 
@@ -13,10 +11,9 @@ _USAGE_STATUS = 2
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command with these arguments, or the process's own, and return its exit status."""
     try:
-        with _termination_as_interrupt():
-            from treadle_cli.commands import app
+        from treadle_cli.commands import app
 
-            app(None if arguments is None else list(arguments), prog_name="treadle")
+        app(None if arguments is None else list(arguments), prog_name="treadle")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except SystemExit as stop:
@@ -32,16 +29,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say("error", error)
         return 1
     return 0
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Let `kill` unwind as Ctrl-C does, so that unfinished files are removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -57,7 +59,7 @@ def run_graph(
     engine = Engine(graph, device, trust=trust)
 
     warned: set[str] = set()
-    with ExitStack() as stack:
+    with _termination_as_interrupt(), ExitStack() as stack:
         advance = stack.enter_context(_progress_bar(len(span)))
         for target in targets:
             stack.enter_context(target.writer)
@@ -151,3 +153,16 @@ def _progress_bar(frames: int) -> Iterator[Callable[[], None]]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=frames)
         yield lambda: bar.advance(task)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Let `kill` unwind as Ctrl-C does, so that unfinished files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -84,13 +84,15 @@ class UsdWriter:
     def add(self, geometry: Geometry, frame: float) -> None:
         if self._frames and frame <= self._frames[1]:
             raise Unfit(f"frame {frame:g} comes after frame {self._frames[1]:g}; frames must rise")
-        self._has_faces |= len(geometry["faceVertexCounts"].values) > 0
         stored = {"extent": (_Declaration("float3[]"), _extent(geometry))}
         for name, attribute in geometry.items():
             usd_name, declaration, values = _to_usd(name, attribute)
             while usd_name in stored:
                 usd_name += "_"
+            if usd_name in self._tracks and self._tracks[usd_name].declaration != declaration:
+                raise Unfit(f"'{name}' changes its type or domain at frame {frame:g}, which USD cannot store")
             stored[usd_name] = declaration, values
+        self._has_faces |= len(geometry["faceVertexCounts"].values) > 0
         with usd_errors():
             for name, (declaration, values) in stored.items():
                 self._advance(self._track(name, declaration, frame), values, frame)
@@ -108,8 +110,6 @@ class UsdWriter:
             if declaration.element_size > 1:
                 spec.SetInfo("elementSize", declaration.element_size)
             self._tracks[name] = _Track(spec, declaration, None, self._frames[0] if self._frames else frame)
-        if self._tracks[name].declaration != declaration:
-            raise Unfit(f"'{name}' changes its type or domain at frame {frame:g}, which USD cannot store")
         return self._tracks[name]
 
     def _advance(self, track: _Track, values: Array | None, frame: float) -> None:

@@ -74,7 +74,7 @@ def test_every_kind_of_element_keeps_its_numbers(path):
 
 
 def test_a_change_of_type_is_refused(path):
-    with pytest.raises(FileError, match="'primvars:age' changes its type or domain at frame 2"):
+    with pytest.raises(FileError, match="'age' changes its type or domain at frame 2"):
         write(path, [TRIANGLE | {"age": np.zeros(3, dtype)} for dtype in (np.int32, np.float32)])
     assert not list(path.parent.iterdir())
 
