@@ -1,0 +1,225 @@
+"""What the canvas does to the graph. Each command is one undo step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QGuiApplication
+
+from treadle_ogn import Graph, NodeType, Port, PortType
+from treadle_ui.canvas.comment_item import TITLE
+from treadle_ui.canvas.scene import GraphScene
+from treadle_ui.canvas.search import Choice
+from treadle_ui.kernel_ports import launch_over_only_array, type_for_wire
+from treadle_ui.node_facts import KERNEL_TYPE, fits_a_kernel, has_code, takes_wires, unused_name
+from treadle_ui.session import Session
+
+DUPLICATE_OFFSET = QPointF(36, 36)
+COMMENT_MARGIN = 24
+
+
+def _pair(point: QPointF) -> tuple[float, float]:
+    return round(point.x()), round(point.y())
+
+
+class CanvasCommands:
+    def __init__(self, session: Session, scene: GraphScene) -> None:
+        self._session, self._scene = session, scene
+        self._copied = ""
+
+    @contextmanager
+    def _placing(self, label: str) -> Iterator[Graph]:
+        """An edit that places nodes also stores the automatic places of the others, so that the file opens alike."""
+        with self._session.edit(label) as graph:
+            unplaced = {name: self._scene.by_name[name].position for name, n in graph.nodes.items() if not n.position}
+            for name, position in unplaced.items():
+                graph.move(name, _pair(position))
+            yield graph
+
+    def add_node(self, node_type: str, position: QPointF, inputs: dict[str, str] | None = None) -> None:
+        with self._placing("Add Node") as graph:
+            self._session.select([graph.add(node_type, inputs=inputs, position=_pair(position))])
+
+    def store_positions(self, origins: dict[str, QPointF]) -> None:
+        """End a drag: nodes that have left their `origins`, and comment boxes that moved or grew."""
+        scene, comments = self._scene, self._session.graph.comments
+        nodes = {name: scene.by_name[name].position for name in origins if name in scene.by_name}
+        nodes = {name: position for name, position in nodes.items() if position != origins[name]}
+        boxes = {name: item.body() for name, item in scene.comments.items()}
+        boxes = {
+            name: box for name, box in boxes.items() if box != QRectF(*comments[name].position, *comments[name].size)
+        }
+        if nodes or boxes:
+            with self._placing("Move") as graph:
+                for name, position in nodes.items():
+                    graph.move(name, _pair(position))
+                for name, box in boxes.items():
+                    graph.change_comment(name, position=_pair(box.topLeft()), size=(box.width(), box.height()))
+
+    def delete(self) -> None:
+        wires, comments = self._scene.selected_wires(), self._scene.selected_comments()
+        with self._session.edit("Delete") as graph:
+            for output, input in wires:
+                graph.disconnect(input, output)
+            graph.remove(*self._session.selected)
+            for comment in comments:
+                graph.remove_comment(comment.name)
+
+    def copy(self) -> None:
+        if text := self._selection_text():
+            self._copied = text
+            QGuiApplication.clipboard().setText(text)
+
+    def cut(self) -> None:
+        self.copy()
+        self.delete()
+
+    def paste(self, corner: QPointF) -> None:
+        text, session = QGuiApplication.clipboard().text(), self._session
+        with self._placing("Paste") as graph:
+            pasted = Graph.from_text(text, registry=graph.registry)
+            if session.trusted and text != self._copied and any(map(has_code, pasted.nodes.values())):
+                session.set_trusted(False)  # The trust was given to other code than this.
+            corners = [node.position for node in pasted.nodes.values()]
+            corners += [comment.position for comment in pasted.comments.values()]
+            left, top = (min((each[axis] for each in corners if each), default=0.0) for axis in (0, 1))
+            self._paste(graph, text, corner - QPointF(left, top))
+
+    def duplicate(self) -> None:
+        """Copies keep the wires that feed the originals."""
+        if not (text := self._selection_text()):
+            return
+        with self._placing("Duplicate") as graph:
+            names = self._paste(graph, text, DUPLICATE_OFFSET)
+            for original, copy in names.items():
+                for port, outputs in graph.nodes[original].wires.items():
+                    for output in outputs:
+                        if output.partition(".")[0] not in names:
+                            graph.connect(output, f"{copy}.{port}")
+
+    def toggle_bypass(self) -> None:
+        with self._session.edit("Bypass") as graph:
+            bypass = not all(graph.nodes[name].bypass for name in self._session.selected)
+            for name in self._session.selected:
+                graph.set_bypass(name, bypass)
+
+    def arrange(self) -> None:
+        """Lay out the selection, or the whole graph unless several nodes are selected."""
+        names = self._session.selected if len(self._session.selected) > 1 else list(self._session.graph.nodes)
+        with self._session.edit("Lay Out") as graph:
+            for name, position in self._scene.arranged(names, self._scene.bounds(names).topLeft()).items():
+                graph.move(name, _pair(position))
+
+    def add_comment(self, corner: QPointF) -> str | None:
+        """A box round the selection, or an empty one at `corner`."""
+        box = QRectF(corner.x(), corner.y(), 280, 160)
+        if self._session.selected:
+            margin = COMMENT_MARGIN
+            box = self._scene.bounds(self._session.selected).adjusted(-margin, -margin - TITLE, margin, margin)
+        with self._placing("Add Comment") as graph:
+            return graph.add_comment("Comment", position=_pair(box.topLeft()), size=(box.width(), box.height()))
+        return None
+
+    def _selection_text(self) -> str:
+        names, comments = self._session.selected, [item.name for item in self._scene.selected_comments()]
+        graph = self._session.graph.snapshot()
+        for name in names:
+            graph.move(name, _pair(self._scene.by_name[name].position))
+        return graph.copy(names, comments) if names or comments else ""
+
+    def _paste(self, graph: Graph, text: str, offset: QPointF) -> dict[str, str]:
+        old_comments = set(graph.comments)
+        names = graph.paste(text, _pair(offset))
+        self._scene.clearSelection()
+        self._session.select(names.values())
+        for name in graph.comments.keys() - old_comments:
+            self._scene.comments[name].setSelected(True)
+        return names
+
+    # What the search pop-up offers
+
+    def node_choices(self, position: QPointF) -> list[Choice]:
+        return [
+            Choice(
+                each.label, ", ".join(each.categories), each.description, partial(self.add_node, each.name, position)
+            )
+            for each in self._node_types()
+        ]
+
+    def fitting_node_choices(self, end: str, from_output: bool, position: QPointF) -> list[Choice]:
+        """New nodes for the loose end of a wire that starts at the port `end`."""
+        loose = self._port(end, from_output)
+        choices = []
+        for node_type in self._node_types():
+            ports = self._fitting(
+                loose, from_output, list((node_type.inputs if from_output else node_type.outputs).values())
+            )
+            targets: list[str | None] = [port.name for port in ports]
+            if node_type.name == KERNEL_TYPE and fits_a_kernel(loose.type):
+                targets = [None]
+            for port in targets:
+                add = partial(self._add_wired, node_type.name, port, end, from_output, position)
+                choices.append(Choice(node_type.label, port or f"new port {loose.name}", node_type.description, add))
+        return choices
+
+    def fitting_port_choices(self, end: str, from_output: bool, name: str) -> list[Choice]:
+        """Ports of an existing node, shown or not, for a wire that was dropped on its body."""
+        graph, loose = self._session.graph, self._port(end, from_output)
+        node = graph.nodes[name]
+        ports = self._fitting(loose, from_output, list((node.inputs if from_output else graph.outputs(name)).values()))
+        choices = [
+            Choice(port.name, str(port.type), port.description, partial(self._wire, name, port.name, end, from_output))
+            for port in ports
+        ]
+        if has_code(node) and fits_a_kernel(loose.type):
+            create = partial(self._wire, name, None, end, from_output)
+            choices.insert(
+                0, Choice(f"New port {loose.name}", type_for_wire(loose.type), "Add a port for this wire.", create)
+            )
+        return choices
+
+    def _node_types(self) -> list[NodeType]:
+        shown = (each for each in self._session.graph.registry.values() if not each.hidden)
+        return sorted(shown, key=lambda each: each.label.lower())
+
+    def _port(self, end: str, is_output: bool) -> Port:
+        graph = self._session.graph
+        name, _, port = end.partition(".")
+        return (graph.outputs(name) if is_output else graph.nodes[name].inputs)[port]
+
+    @staticmethod
+    def _fitting(loose: Port, from_output: bool, ports: Sequence[Port]) -> list[Port]:
+        def fits(port: Port) -> bool:
+            port_type = PortType.parse("any") if port.metadata.get("typeFrom") else port.type
+            if port.metadata.get("typeFrom") and loose.type.kind == "bundle":
+                return False
+            return takes_wires(port) and (
+                port_type.accepts(loose.type) if from_output else loose.type.accepts(port_type)
+            )
+
+        return sorted(filter(fits, ports), key=lambda port: (port.name != loose.name, port.type != loose.type))
+
+    def _add_wired(self, node_type: str, port: str | None, end: str, from_output: bool, position: QPointF) -> None:
+        with self._placing("Add Node") as graph:
+            name = graph.add(node_type, position=_pair(position))
+            self._connect(graph, name, port, end, from_output)
+            if not from_output:
+                graph.move(name, _pair(position - QPointF(self._scene.by_name[name].size.width(), 0)))
+            self._session.select([name])
+
+    def _wire(self, name: str, port: str | None, end: str, from_output: bool) -> None:
+        with self._session.edit("Connect") as graph:
+            self._connect(graph, name, port, end, from_output)
+
+    def _connect(self, graph: Graph, name: str, port: str | None, end: str, from_output: bool) -> None:
+        """Wire `end` to a port of a node, which is retyped if it can be, or made if `port` is None."""
+        loose, node = self._port(end, from_output), graph.nodes[name]
+        ports = node.inputs if from_output else node.outputs
+        if port is None:
+            port = unused_name(loose.name, ports)
+            graph.add_port(name, "inputs" if from_output else "outputs", port, type_for_wire(loose.type))
+            launch_over_only_array(graph, name)
+        elif (setting := ports[port].metadata.get("typeFrom") if port in ports else None) and loose.type.kind != "any":
+            graph.set(f"{name}.{setting}", str(loose.type))
+        graph.connect(*((end, f"{name}.{port}") if from_output else (f"{name}.{port}", end)))

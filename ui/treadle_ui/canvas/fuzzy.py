@@ -1,0 +1,33 @@
+"""Ranking names against a few typed letters."""
+
+from functools import cache
+
+
+def match_score(query: str, name: str) -> float | None:
+    """Higher is better; None unless the query's letters appear in order. Word starts and runs count most."""
+    letters, lowered = query.lower().replace(" ", ""), name.lower()
+
+    def starts_word(index: int) -> bool:
+        before = name[index - 1]
+        return index == 0 or not before.isalnum() or (name[index].isupper() and not before.isupper())
+
+    @cache
+    def best(matched: int, start: int) -> float | None:
+        if matched == len(letters):
+            return 0.0
+        scores = []
+        for index in range(start, min(len(name), len(lowered))):
+            if lowered[index] == letters[matched] and (rest := best(matched + 1, index + 1)) is not None:
+                scores.append(rest + (4.0 if index == start else 3.0 if starts_word(index) else -1.0))
+        return max(scores, default=None)
+
+    score = best(0, 0)
+    return None if score is None else score - len(name) / 100
+
+
+def search_score(query: str, name: str, help_text: str) -> float | None:
+    """A match in the name, or failing that, every word of the query somewhere in the help."""
+    score = match_score(query, name)
+    if score is None and all(word in help_text.lower() for word in query.lower().split()):
+        return -1000.0
+    return score

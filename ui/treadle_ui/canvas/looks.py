@@ -1,0 +1,67 @@
+"""How the graph's nodes, ports and results appear on the canvas."""
+
+import zlib
+
+from treadle_ogn import Graph, Node, NodeStatus, Port, PortType
+from treadle_ui import theme
+from treadle_ui.canvas.node_item import NodeLook, PortLook, RunLook
+from treadle_ui.node_facts import has_code, is_in_use, takes_wires
+
+_KIND_COLORS = {
+    "execution": "#e8eaf0",
+    "bundle": "#3fd2a4",
+    "bool": "#e09ad5",
+    "integer": "#8fc765",
+    "real": "#a9b4c6",
+    "text": "#6cc0f5",
+}
+_HEADER_COLORS = ("#2f6a60", "#7a4654", "#3c5f8a", "#7a6234", "#46693f", "#6b4a7c")
+_KERNEL_HEADER, _PLACEHOLDER_HEADER = "#55499a", "#4a4e58"
+
+
+def type_color(port_type: PortType) -> str:
+    if port_type.base.startswith("color"):
+        return "#e6d155"
+    if port_type.shape:
+        return "#f0936a" if len(port_type.shape) == 2 else "#9a92f7"
+    return _KIND_COLORS.get(port_type.kind, theme.FAINT)
+
+
+def port_look(port: Port) -> PortLook:
+    shape = {"execution": "arrow", "bundle": "square"}.get(port.type.kind)
+    return PortLook(port.name, type_color(port.type), shape or ("diamond" if port.type.is_array else "circle"))
+
+
+def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
+    """Settings that are seldom wired, such as text, show as ports only when wired or with `all_ports`."""
+    own = {port.name for port in node.user_inputs}
+
+    def is_shown(port: Port) -> bool:
+        if port.name in node.wires or port.name in own:
+            return True
+        setting = port.type.kind == "text" or (has_code(node) and port.name == "dimCount")
+        return takes_wires(port) and (all_ports or (not setting and is_in_use(node, port)))
+
+    inputs = tuple(port_look(port) for port in node.inputs.values() if is_shown(port))
+    outputs = tuple(map(port_look, graph.outputs(node.name).values()))
+    if node.definition is None:
+        return NodeLook(node.name, f"unknown: {node.type}", _PLACEHOLDER_HEADER, inputs, outputs, node.bypass)
+    category = next(iter(node.definition.categories), node.type)
+    color = _KERNEL_HEADER if has_code(node) else _HEADER_COLORS[zlib.crc32(category.encode()) % len(_HEADER_COLORS)]
+    return NodeLook(node.name, node.definition.label, color, inputs, outputs, node.bypass)
+
+
+def run_look(status: NodeStatus, outdated: bool) -> RunLook:
+    if status.state == "failed":
+        return RunLook("", "failed", theme.ERROR, str(status.error), outdated)
+    if status.state == "blocked" and status.error:
+        return RunLook("", "blocked", "", f"Blocked: {status.error.node} failed.", outdated)
+    badge, message = theme.WARNING if status.warnings else "", "\n".join(status.warnings)
+    time = format_seconds(status.seconds) if status.state == "ok" else status.state
+    return RunLook(status.device or "", time, badge, message, outdated)
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.2f} ms"

@@ -1,0 +1,113 @@
+"""The pop-up that finds a node type by a few letters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QPoint, QSize, Qt
+from PySide6.QtGui import QColor, QKeyEvent, QPainter
+from PySide6.QtWidgets import (
+    QFrame,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from treadle_ui import theme
+from treadle_ui.canvas.fuzzy import search_score
+from treadle_ui.widgets.basic import Label
+
+_NOTE_ROLE = Qt.ItemDataRole.UserRole
+
+
+@dataclass(frozen=True)
+class Choice:
+    title: str
+    note: str
+    help: str
+    choose: Callable[[], object]
+
+
+class _NoteDelegate(QStyledItemDelegate):
+    def paint(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        super().paint(painter, option, index)
+        painter.setPen(QColor(theme.MUTED))
+        side = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+        painter.drawText(option.rect.adjusted(0, 0, -6, 0), side, index.data(_NOTE_ROLE))
+
+
+class NodeSearch(QFrame):
+    def __init__(self, parent: QWidget, choices: Sequence[Choice], prompt: str) -> None:
+        super().__init__(parent, Qt.WindowType.Popup)
+        self.setObjectName("popup")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._choices = choices
+        self.shown: list[Choice] = []
+        self.query = QLineEdit(placeholderText=prompt)
+        self.list = QListWidget()
+        self.help = Label(tone="muted", wrap=True)
+        self.list.setItemDelegate(_NoteDelegate(self))
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.list.setMouseTracking(True)
+        self.help.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.help.setFixedHeight(4 * self.fontMetrics().lineSpacing())
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(6, 6, 6, 6)
+        for widget in (self.query, self.list, self.help):
+            layout.addWidget(widget)
+        self.resize(26 * self.fontMetrics().height(), 24 * self.fontMetrics().height())
+        self.query.textChanged.connect(self._filter)
+        self.query.installEventFilter(self)
+        self.list.currentRowChanged.connect(self._explain)
+        self.list.itemEntered.connect(self.list.setCurrentItem)
+        self.list.itemClicked.connect(self._accept)
+        self._filter("")
+
+    def open_at(self, position: QPoint) -> None:
+        room = self.screen().availableGeometry()
+        self.move(
+            max(room.left(), min(position.x(), room.right() - self.width())),
+            max(room.top(), min(position.y(), room.bottom() - self.height())),
+        )
+        self.show()
+        self.query.setFocus()
+
+    def _filter(self, query: str) -> None:
+        scores = ((search_score(query, each.title, f"{each.note} {each.help}"), each) for each in self._choices)
+        matches = [(score, choice) for score, choice in scores if score is not None]
+        if query.strip():
+            matches.sort(key=lambda match: -match[0])
+        self.list.clear()
+        self.shown = [choice for _, choice in matches]
+        for choice in self.shown:
+            item = QListWidgetItem(choice.title, self.list)
+            item.setData(_NOTE_ROLE, choice.note)
+            item.setSizeHint(QSize(0, self.fontMetrics().height() + 8))
+        self.list.setCurrentRow(0)
+        self._explain()
+
+    def _explain(self) -> None:
+        index = self.list.currentRow()
+        self.help.setText(self.shown[index].help if 0 <= index < len(self.shown) else "No node matches.")
+
+    def _accept(self) -> None:
+        if self.shown:
+            choice = self.shown[self.list.currentRow()]
+            self.close()
+            choice.choose()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.KeyPress or not isinstance(event, QKeyEvent):
+            return False
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab):
+            self._accept()
+        elif event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown):
+            self.list.keyPressEvent(event)
+        else:
+            return False
+        return True

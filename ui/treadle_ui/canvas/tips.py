@@ -1,0 +1,34 @@
+"""What hovering over a node or a port says."""
+
+from collections.abc import Callable
+
+import qtpynodeeditor as flow
+
+from treadle_ui.canvas.node_item import OUTPUT, CanvasNode
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.session import Session
+from treadle_ui.values import describe
+
+
+def node_tip(session: Session, node: CanvasNode) -> str:
+    record = session.graph.nodes[node.name]
+    return node.run.message or f"{record.type}\n{record.definition.description if record.definition else ''}".strip()
+
+
+def port_tip(session: Session, evaluator: Evaluator, shown: flow.Port) -> Callable[[], str]:
+    """The tip as a job for another thread, since finding the range of a large array takes a while."""
+    graph, name, port_name = session.graph, shown.node.name, shown.node.port_look(shown).name
+    node, is_output = graph.nodes[name], shown.port_type == OUTPUT
+    port = (graph.outputs(name) if is_output else node.inputs)[port_name]
+    value, notice = None, ""
+    if is_output or port_name in node.wires:
+        source, _, output = (f"{name}.{port_name}" if is_output else node.wires[port_name][0]).partition(".")
+        value, notice = evaluator.result(source).outputs.get(output), evaluator.notice(source)
+    elif port_name in node.values or not (port.type.is_array or port.type.kind == "execution"):
+        value = graph.get(f"{name}.{port_name}", session.frame)
+
+    def text() -> str:
+        lines = (f"{port_name}: {port.type}", "" if value is None else describe(value), notice, port.description)
+        return "\n".join(filter(None, lines))
+
+    return text

@@ -1,0 +1,353 @@
+"""The canvas widget: mouse, keyboard and menus."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import qtpynodeeditor as flow
+from PySide6.QtCore import QEvent, QLineF, QPoint, QPointF, QRectF, Qt
+from PySide6.QtGui import (
+    QAction,
+    QColor,
+    QContextMenuEvent,
+    QCursor,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPen,
+    QResizeEvent,
+    QShowEvent,
+    QTransform,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QApplication, QGraphicsView, QMenu, QToolTip, QWidget
+
+from treadle_ui import theme
+from treadle_ui.background import Background
+from treadle_ui.canvas import tips
+from treadle_ui.canvas.commands import CanvasCommands
+from treadle_ui.canvas.comment_item import TITLE, CommentItem
+from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER
+from treadle_ui.canvas.scene import GraphScene, address
+from treadle_ui.canvas.search import Choice, NodeSearch
+from treadle_ui.canvas.wire_drag import WireDrag
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.node_facts import has_code
+from treadle_ui.session import Session
+from treadle_ui.widgets.basic import claims_escape, make_action, plain_tip
+from treadle_ui.widgets.inline_text import InlineText
+
+MIN_ZOOM, MAX_ZOOM = 0.02, 3.0
+EXTENT = 4_000_000.0
+GRID_STEP = 40
+_Button = Qt.MouseButton
+
+
+class Canvas(flow.FlowView):  # type: ignore[misc]
+    # FlowView pans with the left button and rebuilds its scene rectangle when shown; Qt's own handlers suit us.
+    keyReleaseEvent = QGraphicsView.keyReleaseEvent
+
+    def __init__(self, session: Session, evaluator: Evaluator, parent: QWidget) -> None:
+        scene = GraphScene(session, evaluator, parent)
+        super().__init__(scene, parent)
+        self.commands = CanvasCommands(session, scene)
+        self._session, self._evaluator = session, evaluator
+        self._tips = Background("tips", self)
+        self._wire: WireDrag | None = None
+        self._pressed = QPoint()
+        self._panning_from: QPoint | None = None
+        self._origins: dict[str, QPointF] = {}
+        self._menu_point: QPoint | None = None
+        self._keep_framed = True
+        for action in self.actions():  # The library's own edit the scene behind the graph's back.
+            self.removeAction(action)
+        self.setSceneRect(-EXTENT, -EXTENT, 2 * EXTENT, 2 * EXTENT)
+        self.setDragMode(QGraphicsView.DragMode.RubberBandDrag)
+        self.setTransformationAnchor(QGraphicsView.ViewportAnchor.NoAnchor)
+        self.setCacheMode(QGraphicsView.CacheModeFlag.CacheNone)
+        self.setAcceptDrops(False)
+        self.setMouseTracking(True)
+        self.setMinimumSize(240, 140)
+        self.edit_actions, self.node_actions, self.view_actions = self._make_actions()
+        session.graph_replaced.connect(self._frame_new_graph)
+        session.edited.connect(self._follow_edit)
+
+    def shut_down(self) -> None:
+        self._tips.close()
+
+    def _make_actions(self) -> tuple[list[QAction], list[QAction], list[QAction]]:
+        commands, session = self.commands, self._session
+
+        def actions(*rows: tuple[str, str, Callable[[], object]]) -> list[QAction]:
+            return [make_action(self, *each, local=True) for each in rows]
+
+        edit = actions(
+            ("Cut", "Ctrl+X", commands.cut),
+            ("Copy", "Ctrl+C", commands.copy),
+            ("Paste", "Ctrl+V", lambda: commands.paste(self.mapToScene(self._pointer()))),
+            ("Duplicate", "Ctrl+D", commands.duplicate),
+            ("Delete", "Del; Backspace", commands.delete),
+            ("Select All", "Ctrl+A", lambda: session.select(session.graph.nodes)),
+        )
+        node = actions(
+            ("Add Node…", "Tab; Shift+A", self.search_nodes),
+            ("Add Comment Box", "C", self._add_comment),
+            ("Rename", "F2", self._rename),
+            ("Bypass", "B", commands.toggle_bypass),
+            (
+                "Pin to Viewport",
+                "P",
+                lambda: session.pin(None if session.pinned == session.current else session.current),
+            ),
+            ("Show or Hide All Ports", "H", lambda: self.scene.toggle_all_ports(session.selected)),
+            ("Lay Out", "L", self._arrange),
+        )
+        view = actions(("Frame All", "A; Home", self.frame_all), ("Frame Selection", "F", self.frame_selection))
+        return edit, node, view
+
+    # Looking
+
+    def frame_all(self) -> None:
+        self._frame(self.scene.bounds(self.scene.by_name, self.scene.comments.values()))
+
+    def frame_selection(self) -> None:
+        area = self.scene.bounds(self._session.selected, self.scene.selected_comments())
+        if area.isNull():
+            self.frame_all()
+        else:
+            self._keep_framed = False
+            self._frame(area)
+
+    def _frame(self, area: QRectF) -> None:
+        area, room = area.adjusted(-30, -24, 30, 24), self.viewport().size()
+        zoom = min(max(min(room.width() / area.width(), room.height() / area.height()), MIN_ZOOM), 1.0)
+        self.setTransform(QTransform.fromScale(zoom, zoom))
+        self.centerOn(area.center())
+
+    def _frame_new_graph(self) -> None:
+        self._drop_wire()
+        self._keep_framed = True
+        self.frame_all()
+        self.viewport().update()
+
+    def _follow_edit(self) -> None:
+        self._drop_wire()
+        self._keep_framed = False
+        if len(self.scene.by_name) < 2:
+            self.viewport().update()  # The hint on an empty canvas comes or goes.
+
+    def _scroll(self, by: QPoint) -> None:
+        self._keep_framed = False
+        self.horizontalScrollBar().setValue(self.horizontalScrollBar().value() - by.x())
+        self.verticalScrollBar().setValue(self.verticalScrollBar().value() - by.y())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        QGraphicsView.showEvent(self, event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self._keep_framed:
+            self.frame_all()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        at = event.position().toPoint()
+        anchor = self.mapToScene(at)
+        zoom = min(max(self.transform().m11() * 1.18 ** (event.angleDelta().y() / 120), MIN_ZOOM), MAX_ZOOM)
+        self.setTransform(QTransform.fromScale(zoom, zoom))
+        self._scroll(at - self.mapFromScene(anchor))
+
+    def drawBackground(self, painter: QPainter, area: QRectF) -> None:
+        painter.fillRect(area.adjusted(-2, -2, 2, 2), QColor(theme.CANVAS))
+        painter.save()
+        if self.transform().m11() >= DETAIL_ZOOM:
+            left, top = (math.floor(edge / GRID_STEP) * GRID_STEP for edge in (area.left(), area.top()))
+            right, bottom = math.ceil(area.right()) + 1, math.ceil(area.bottom()) + 1
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            painter.setPen(QPen(QColor("#212329"), 0))
+            painter.drawLines([QLineF(x, top, x, bottom) for x in range(left, right, GRID_STEP)])
+            painter.drawLines([QLineF(left, y, right, y) for y in range(top, bottom, GRID_STEP)])
+        if not self.scene.by_name:
+            painter.resetTransform()
+            painter.setPen(QColor(theme.MUTED))
+            hint = "Press Tab to add a node,\nor open an example from the File menu."
+            painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, hint)
+        painter.restore()
+
+    # Commands that ask for more
+
+    def _pointer(self) -> QPoint:
+        """Where a command acts: at the context menu, under the mouse, or in the middle."""
+        point = self._menu_point or self.viewport().mapFromGlobal(QCursor.pos())
+        return point if self.viewport().rect().contains(point) else self.viewport().rect().center()
+
+    def search_nodes(self) -> None:
+        point = self._pointer()
+        self._search(self.commands.node_choices(self.mapToScene(point)), "Add a node", point)
+
+    def _search(self, choices: Sequence[Choice], prompt: str, point: QPoint) -> None:
+        self.setFocus()
+        NodeSearch(self, choices, prompt).open_at(self.viewport().mapToGlobal(point))
+
+    def _arrange(self) -> None:
+        self.commands.arrange()
+        if len(self._session.selected) < 2:
+            self.frame_all()
+
+    def _add_comment(self) -> None:
+        if name := self.commands.add_comment(self.mapToScene(self._pointer())):
+            self._edit_comment(self.scene.comments[name])
+
+    def _rename(self) -> None:
+        name = self._session.current
+        if comments := self.scene.selected_comments():
+            self._edit_comment(comments[0])
+        elif name:
+
+            def rename(text: str) -> None:
+                with self._session.edit("Rename") as graph:
+                    graph.rename(name, text.strip())
+
+            self._edit_text(self.scene.by_name[name].body(), name, rename)
+
+    def _edit_comment(self, item: CommentItem) -> None:
+        def change(text: str) -> None:
+            with self._session.edit("Edit Comment") as graph:
+                graph.change_comment(item.name, text=text)
+
+        self._edit_text(item.body(), item.text, change)
+
+    def _edit_text(self, body: QRectF, text: str, accept: Callable[[str], None]) -> None:
+        title = QRectF(body.left(), body.top(), body.width(), TITLE)
+        self.ensureVisible(title, 8, 8)
+        InlineText(self, self.mapFromScene(title).boundingRect(), text, accept)
+
+    # Events
+
+    def event(self, event: QEvent) -> bool:
+        return bool((getattr(self, "_wire", None) and claims_escape(event)) or super().event(event))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self._drop_wire()
+        else:
+            event.ignore()
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if not isinstance(event, QHelpEvent):
+            return bool(super().viewportEvent(event))
+        point, where = self.mapToScene(event.pos()), event.globalPos()
+        if port := self.scene.port_at(point):
+            job = tips.port_tip(self._session, self._evaluator, port)
+            self._tips.submit(job, lambda text: QToolTip.showText(where, plain_tip(str(text)), self))
+        else:
+            node = self.scene.node_at(point)
+            QToolTip.showText(where, plain_tip(tips.node_tip(self._session, node) if node else ""), self)
+        return True
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        node = self.scene.node_at(self.mapToScene(event.pos()))
+        if node and node.name not in self._session.selected:
+            self._session.select([node.name])
+        menu = QMenu(self)
+        for group in (self.node_actions, self.edit_actions, self.view_actions):
+            menu.addActions(group)
+            menu.addSeparator()
+        self._menu_point = event.pos()
+        menu.exec(event.globalPos())
+        self._menu_point = None
+        menu.deleteLater()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed = event.position().toPoint()
+        point, left = self.mapToScene(self._pressed), event.button() == _Button.LeftButton
+        if event.button() == _Button.MiddleButton or (left and event.modifiers() & Qt.KeyboardModifier.AltModifier):
+            self._panning_from = self._pressed
+            self.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
+        elif left and (port := self.scene.port_at(point)):
+            self._drop_wire()
+            visible = self.mapToScene(self.viewport().rect()).boundingRect()
+            self._wire = WireDrag(self._session, self.scene, port, visible)
+            self._wire.move_to(point)
+        elif left:
+            if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:  # Adds to the selection, as Qt's Ctrl does.
+                event.setModifiers(Qt.KeyboardModifier.ControlModifier)
+            QGraphicsView.mousePressEvent(self, event)
+            self._take_hold()
+
+    def _take_hold(self) -> None:
+        """Note where a drag starts. A comment box takes the nodes inside it along."""
+        held = self.scene.mouseGrabberItem()
+        if isinstance(held, CommentItem) and not held.resizing:
+            inside = [name for name, node in self.scene.by_name.items() if held.body().contains(node.body())]
+            self._session.select(dict.fromkeys([*self._session.selected, *inside]))
+        self._origins = {name: node.position for name, node in self.scene.by_name.items()} if held else {}
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if self._panning_from is not None:
+            self._scroll(at - self._panning_from)
+            self._panning_from = at
+        elif self._wire:
+            refusal = self._wire.move_to(self.mapToScene(at))
+            QToolTip.showText(event.globalPosition().toPoint(), plain_tip(refusal), self)
+        else:
+            QGraphicsView.mouseMoveEvent(self, event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if self._panning_from is not None:
+            self._panning_from = None
+            self.viewport().unsetCursor()
+        elif wire := self._wire:
+            self._drop_wire()
+            if (at - self._pressed).manhattanLength() >= QApplication.startDragDistance():
+                self._land(wire, at)
+        else:
+            if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+                event.setModifiers(Qt.KeyboardModifier.ControlModifier)
+            QGraphicsView.mouseReleaseEvent(self, event)
+            origins, self._origins = self._origins, {}
+            self.commands.store_positions(origins)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        point, item = self.mapToScene(at), self.itemAt(at)
+        node = self.scene.node_at(point)
+        if event.button() != _Button.LeftButton or self.scene.port_at(point):
+            self.mousePressEvent(event)
+        elif node:
+            self._session.select([node.name])
+            if point.y() < node.position.y() + HEADER:
+                self._rename()
+            elif has_code(self._session.current_node):
+                self._session.code_requested.emit()
+        elif isinstance(item, CommentItem):
+            self._edit_comment(item)
+        elif item is None:
+            self._search(self.commands.node_choices(point), "Add a node", at)
+
+    def _drop_wire(self) -> None:
+        wire, self._wire = self._wire, None
+        if wire:
+            wire.end()
+
+    def _land(self, wire: WireDrag, at: QPoint) -> None:
+        point, session = self.mapToScene(at), self._session
+        port, node = self.scene.port_at(point), self.scene.node_at(point)
+        if port and (address(port) == wire.start or wire.wire_to(port) == wire.lifted):
+            return
+        if port and (refusal := wire.refusal(port)):
+            session.report(f"Not connected: {refusal}", "error")
+        elif port or wire.lifted:
+            target = wire.wire_to(port) if port else None
+            with session.edit("Connect" if target else "Disconnect") as graph:
+                if wire.lifted:
+                    graph.disconnect(wire.lifted[1], wire.lifted[0])
+                if target:
+                    graph.connect(*target)
+        elif node is None:
+            choices = self.commands.fitting_node_choices(wire.start, wire.from_output, point)
+            self._search(choices, f"Add a node for {wire.start}", at)
+        elif node.name != wire.start.partition(".")[0]:
+            choices = self.commands.fitting_port_choices(wire.start, wire.from_output, node.name)
+            self._search(choices, f"Wire {wire.start} to a port of {node.name}", at)

@@ -1,0 +1,1 @@
+"""The code panel and its text editor."""

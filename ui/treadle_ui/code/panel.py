@@ -1,0 +1,169 @@
+"""The code of the current Kernel node. Each keystroke is an edit to the graph; it compiles when typing pauses."""
+
+import re
+import time
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
+
+from treadle import CompileError, KernelError
+from treadle_ogn import Node
+from treadle_ui.canvas.looks import format_seconds
+from treadle_ui.code.editor import CodeEditor, Underline
+from treadle_ui.code.find_bar import FindBar
+from treadle_ui.code.vocabulary import Vocabulary
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.kernel_ports import PORT_TYPES, launch_over_only_array, likely_type
+from treadle_ui.node_facts import Side, has_code, has_library_code, stored
+from treadle_ui.node_types import edit_a_copy
+from treadle_ui.session import Session, explain
+from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, make_action, row, text_button
+
+# Keystrokes with no longer pause than this between them are one undo step.
+UNDO_PAUSE_SECONDS = 1.0
+MAX_FILE_BYTES = 1 << 20
+_SIDES: dict[str, Side] = {"Inputs": "inputs", "Outputs": "outputs"}
+
+
+class CodePanel(QWidget):
+    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+        super().__init__()
+        self._session, self._evaluator = session, evaluator
+        self._node: Node | None = None
+        self._burst, self._last_keystroke = object(), 0.0
+        self._missing_port: tuple[Side, str] | None = None
+        self.editor = CodeEditor()
+        self.find_bar = FindBar(self.editor)
+        self.title, self.state = ElidedLabel(), Label()
+        self.copy_button = text_button("Edit a Copy", "Turn this library node into a Kernel node")
+        self.problem = Label(tone="error", wrap=True)
+        self.problem.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.problem.setContentsMargins(8, 6, 8, 6)
+        self.create_port, self.port_type = QPushButton(), Menu("The new port's type", 10)
+        self._offer = row(self.create_port, self.port_type, spacer := QWidget(), stretch=[spacer], margin=6)
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        layout.addWidget(row(self.title, self.copy_button, self.state, stretch=[self.title], margin=6))
+        layout.addWidget(self.editor, 1)
+        for widget in (self.find_bar, self.problem, self._offer):
+            layout.addWidget(widget)
+
+        for text, keys, slot in (
+            ("Find and Replace", "Ctrl+F; Ctrl+H", self.find_bar.begin),
+            ("Create the Missing Port", "Alt+Return", self._create_port),
+            ("Go to the Problem", "F8", self.editor.go_to_problem),
+        ):
+            make_action(self, text, keys, slot).setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        self.create_port.clicked.connect(self._create_port)
+        self.copy_button.clicked.connect(lambda: edit_a_copy(session))
+        self.editor.typed.connect(self._store)
+        self.editor.undo_requested.connect(lambda: session.graph.undo())
+        self.editor.redo_requested.connect(lambda: session.graph.redo())
+        for signal in (session.edited, session.selection_changed, evaluator.changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _node_to_show(self) -> Node | None:
+        """The current node if it has code; otherwise the one shown already, or the graph's last that has."""
+        current, nodes = self._session.current_node, self._session.graph.nodes
+        if has_code(current) or has_library_code(current):
+            return current
+        if self._node and has_code(same := nodes.get(self._node.name)):
+            return same
+        return max(filter(has_code, nodes.values()), key=lambda node: node.id, default=None)
+
+    def _refresh(self) -> None:
+        previous, node = self._node, self._node_to_show()
+        self._node = node
+        self._evaluator.watched["code"] = node.name if node else None
+        self.copy_button.setVisible(has_library_code(node))
+        self.editor.setEnabled(node is not None)
+        if node is None:
+            self.editor.load("")
+            self.title.show_text("Add a Kernel node to write code here.", "muted")
+        else:
+            title, code, editable = self._source(node)
+            self.title.show_text(title)
+            self.editor.setReadOnly(not editable)
+            self.editor.load(code)
+            sides = {side: {port.name: str(port.type) for port in node.user_ports(side)} for side in _SIDES.values()}
+            self.editor.vocabulary = Vocabulary(dict(sides.items()))
+            if previous is None or previous.id != node.id:
+                self._burst = object()
+                self.editor.moveCursor(self.editor.textCursor().MoveOperation.Start)
+        self._show_outcome()
+
+    def _source(self, node: Node) -> tuple[str, str, bool]:
+        if node.definition and node.definition.kernel_code:
+            return f"{node.name} · {node.type} (read-only)", node.definition.kernel_code, False
+        if stored(node, "codeProvider") == "file":
+            name = str(stored(node, "codeFile"))
+            return f"{node.name} · {name} (read-only here)", _read(self._session.graph.folder / name), False
+        return node.name, str(stored(node, "codeStr")), True
+
+    def _store(self) -> None:
+        node, code = self._node, self.editor.code()
+        if node is None or self.editor.isReadOnly() or code == re.sub(r"\r\n?", "\n", str(stored(node, "codeStr"))):
+            return
+        if time.monotonic() - self._last_keystroke > UNDO_PAUSE_SECONDS:
+            self._burst = object()
+        self._last_keystroke = time.monotonic()
+        with self._session.edit("Edit Code", merge=self._burst, typing=True) as graph:
+            graph.set(f"{node.name}.codeStr", code)
+
+    def _show_outcome(self) -> None:
+        node, evaluator = self._node, self._evaluator
+        if node and not evaluator.is_settled(node.name):
+            if evaluator.is_outdated(node.name):
+                self.state.show_text("cancelled" if evaluator.cancelled else "working…", "warning")
+            return  # The last problem stays until there is news, and its underline moves with the text.
+        status = evaluator.result(node.name if node else None).status
+        error = status.error if status.state == "failed" else None
+        if status.state == "ok":
+            self.state.show_text(f"{status.device or ''}  {format_seconds(status.seconds)}", "muted")
+        else:
+            self.state.show_text(status.state if node else "", "error" if error else "warning")
+        cause = error.cause if error else None
+        span = cause.span if isinstance(cause, CompileError | KernelError) else None
+        message = explain(error) if error else ""
+        lines = self.editor.code().split("\n")
+        if span and span.text.strip() == "".join(lines[span.line - 1 : span.line]).strip():
+            self.editor.underline(Underline(span.line, span.column, span.end_line, span.end_column, message))
+            message = f"Line {span.line}: {message}"
+        else:  # It has no place, or lies in another file.
+            self.editor.underline(None)
+            message = f"{span}: {message}" if span else message
+        self.problem.setText(message)
+        self.problem.setVisible(bool(message))
+        self._offer_port(cause.missing_member if isinstance(cause, CompileError) else None)
+
+    def _offer_port(self, member: tuple[str, str] | None) -> None:
+        missing = (_SIDES[member[0]], member[1]) if member and member[0] in _SIDES else None
+        if missing and self._node and missing != self._missing_port:
+            side, name = missing
+            indexed = side == "outputs" or f"{side}.{name}[" in self.editor.code()
+            guess = likely_type(self._node, name, indexed)
+            self.create_port.setText(f"Create {side[:-1]} {name} (Alt+Enter)")
+            self.port_type.offer(dict.fromkeys([*PORT_TYPES, guess]), guess)
+        self._missing_port = missing
+        self._offer.setVisible(missing is not None)
+
+    def _create_port(self) -> None:
+        if self._node and self._missing_port:
+            with self._session.edit("Add Port") as graph:
+                graph.add_port(self._node.name, *self._missing_port, self.port_type.currentText())
+                launch_over_only_array(graph, self._node.name)
+            self._offer_port(None)
+            self.editor.setFocus()
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
+            return path.read_text("utf-8-sig", errors="replace")
+    except (OSError, ValueError):
+        pass  # The node's own error says what is wrong with the file.
+    return ""

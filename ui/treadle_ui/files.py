@@ -1,0 +1,139 @@
+"""New, open, save, autosave and recovery."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from treadle import TreadleError
+from treadle_data import example_names, example_path
+from treadle_ogn import Graph
+from treadle_ui.dialogs import ask, choose_file_to_read, choose_file_to_write, tell
+from treadle_ui.session import Session
+from treadle_ui.storage import Storage
+
+SUFFIX = ".treadle"
+AUTOSAVE_MS = 1000
+_FILTER = f"Treadle graphs (*{SUFFIX})"
+
+
+def is_example(path: Path) -> bool:
+    return any(path.resolve() == example_path(name).resolve() for name in example_names())
+
+
+class Files(QObject):
+    saved = Signal()
+
+    def __init__(self, session: Session, storage: Storage, window: QWidget) -> None:
+        super().__init__(window)
+        self._session, self._storage, self._window = session, storage, window
+        self._slot = storage.new_autosave_slot()
+        self._autosave_timer = QTimer(self, singleShot=True, interval=AUTOSAVE_MS)
+        self._autosave_timer.timeout.connect(self.autosave)
+        session.edited.connect(self._schedule_autosave)
+        session.graph_replaced.connect(self.autosave)
+
+    @property
+    def title(self) -> str:
+        path = self._session.graph.path
+        return path.name if path else "Untitled"
+
+    def new(self) -> None:
+        if self.may_close():
+            self._session.replace_graph(Graph())
+
+    def choose_and_open(self) -> None:
+        if path := choose_file_to_read(self._window, "Open", self._start_folder(), _FILTER):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        if self.may_close():
+            try:
+                self.adopt(Graph.load(path))
+            except TreadleError as error:
+                tell(self._window, "Cannot Open the Graph", str(error))
+
+    def adopt(self, graph: Graph, *, trust: bool = False) -> None:
+        self._session.replace_graph(graph, trust=trust)
+        if graph.path and not is_example(graph.path):
+            self._storage.remember_file(graph.path)
+
+    def save(self) -> bool:
+        path = self._session.graph.path
+        return self._save_to(path) if path and not is_example(path) else self.save_as()
+
+    def save_as(self) -> bool:
+        suggestion = self._start_folder() / Path(self.title).with_suffix(SUFFIX)
+        path = choose_file_to_write(self._window, "Save As", suggestion, {_FILTER: SUFFIX})
+        return path is not None and self._save_to(path)
+
+    def may_close(self) -> bool:
+        """Whether the graph may be put away, after offering to save it."""
+        self._finish_typing()
+        if not self._session.graph.modified:
+            return True
+        answer = ask(
+            self._window, "Unsaved Changes", f"Save the changes to {self.title}?", ["Save", "Discard", "Cancel"]
+        )
+        return answer == "Discard" or (answer == "Save" and self.save())
+
+    def autosave(self) -> None:
+        graph = self._session.graph
+        try:
+            if graph.modified:
+                self._slot.write(graph.to_text(), graph.path)
+            else:
+                self._slot.discard()
+        except OSError as error:
+            self._session.report(f"Autosave failed: {error}", "error")
+
+    def offer_recovery(self) -> None:
+        """Offer each piece of work that an editor left unsaved when it died, until one is taken up."""
+        for work in self._storage.abandoned_work():
+            question = f"Treadle ended without saving the changes to {work.path or 'an untitled graph'}. Recover them?"
+            answer = ask(self._window, "Recover Unsaved Work", question, ["Recover", "Discard", "Later"])
+            if answer == "Discard":
+                work.slot.discard()
+            elif answer == "Recover":
+                try:
+                    graph = Graph.from_text(work.text, path=work.path)
+                except TreadleError as error:
+                    tell(self._window, "Cannot Recover the Graph", str(error))
+                else:
+                    graph.modified = True
+                    self._slot.discard()
+                    self._slot = work.slot
+                    self._session.replace_graph(graph)
+                    return
+            work.slot.release()
+
+    def shut_down(self) -> None:
+        self._autosave_timer.stop()
+        self._slot.discard()
+
+    def _schedule_autosave(self) -> None:
+        if not self._autosave_timer.isActive():
+            self._autosave_timer.start()
+
+    def _finish_typing(self) -> None:
+        """A field commits its text when it loses the focus."""
+        if (focus := self._window.focusWidget()) and focus.hasFocus():
+            focus.clearFocus()
+            focus.setFocus()
+
+    def _start_folder(self) -> Path:
+        path = self._session.graph.path
+        return path.parent if path and not is_example(path) else Path.cwd()
+
+    def _save_to(self, path: Path) -> bool:
+        self._finish_typing()
+        try:
+            self._session.graph.save(path)
+        except TreadleError as error:
+            tell(self._window, "Cannot Save the Graph", str(error))
+            return False
+        self._storage.remember_file(path.absolute())
+        self.autosave()
+        self._session.report(f"Saved {path}")
+        self.saved.emit()
+        return True

@@ -1,0 +1,1 @@
+"""The inspector: outputs as tables, statistics and images."""

@@ -1,0 +1,257 @@
+"""The inspector: any output of the current node, as a table or a picture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
+
+import treadle as wp
+from treadle_ogn import Bundle
+from treadle_ui.background import Background
+from treadle_ui.dialogs import choose_file_to_write
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.inspector.plots import Histogram, ImageView, array_image
+from treadle_ui.inspector.sheet import Rows, Sheet, Statistics, format_number
+from treadle_ui.inspector.table import SheetTable
+from treadle_ui.session import Session, explain
+from treadle_ui.storage import write_atomically
+from treadle_ui.values import as_numbers, brief
+from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, row, set_style_state, text_button
+from treadle_ui.worker import FoundNan
+
+_EXPORT_FILTERS = {"CSV (*.csv)": ".csv", "NumPy array (*.npy)": ".npy"}
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    sheet: Sheet
+    rows: Rows | None
+    column: str
+    statistics: Statistics | None
+    image: QImage | None
+    filter_problem: str
+
+
+def _parts(value: object) -> dict[str, dict[str, wp.array]]:
+    """A bundle's tables: one for each domain, and one for each attribute of the whole, whose lengths are free."""
+    parts: dict[str, dict[str, wp.array]] = {}
+    if isinstance(value, Bundle):
+        for name in sorted(value, key=lambda name: (value.domain(name) != "point", name != "points")):
+            domain = value.domain(name)
+            parts.setdefault(f"whole: {name}" if domain == "whole" else f"{domain}s", {})[name] = value[name]
+    return parts
+
+
+def _analyse(
+    values: Mapping[str, Any], condition: str, sort: tuple[str | None, bool], column: str, image: bool
+) -> _Analysis:
+    arrays: dict[str, NDArray[Any]] = {
+        name: numbers for name, value in values.items() if (numbers := as_numbers(value)) is not None
+    }
+    sheet, problem = Sheet(arrays), ""
+    try:
+        rows = sheet.select(condition, *sort)
+    except wp.TreadleError as error:
+        rows, problem = sheet.select("", *sort), str(error)
+    column = column if column in sheet.columns else next(iter(sheet.columns), "")
+    if image:  # The statistics are then of the whole picture.
+        ((column, array),) = arrays.items()
+        statistics = Sheet({column: array.reshape(-1)}).statistics(column)
+        return _Analysis(sheet, rows, column, statistics, array_image(array), problem)
+    return _Analysis(sheet, rows, column, sheet.statistics(column, rows) if column else None, None, problem)
+
+
+class InspectorPanel(QWidget):
+    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+        super().__init__()
+        self._session, self._evaluator = session, evaluator
+        self._thread, self._exports = Background("inspector", self), Background("export", self)
+        self._sort: tuple[str | None, bool] = (None, False)
+        self._column = self._described = self._condition = self._filter_problem = ""
+        self._asked: tuple[Any, ...] = ()
+        self._held: object = None  # Keeps alive the value whose id is in `_asked`.
+        self._shown_source: tuple[Any, ...] = ()
+        self.output, self.part = Menu("Output", 8), Menu("Domain", 6)
+        self.filter = QLineEdit(placeholderText="Filter, such as index < 10", clearButtonEnabled=True)
+        self.as_image = text_button("Image", "Show the array as a picture", checked=True)
+        self.export_button = text_button("Export…", "Save the rows shown as CSV or .npy")
+        self.table, self.image, self.histogram = SheetTable(), ImageView(), Histogram()
+        self.message = Label(tone="muted", wrap=True)
+        self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.summary, self.figures = ElidedLabel(tone="muted"), ElidedLabel()
+        self.pages = QStackedWidget()
+        for page in (self.message, self.table, self.image):
+            self.pages.addWidget(page)
+
+        texts = QWidget()
+        column = QVBoxLayout(texts)
+        column.setContentsMargins(2, 0, 0, 0)
+        column.setSpacing(1)
+        column.addWidget(self.summary)
+        column.addWidget(self.figures)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        tools = (self.output, self.part, self.filter, self.as_image, self.export_button)
+        layout.addWidget(row(*tools, stretch=[self.filter], margin=4))
+        layout.addWidget(self.pages, 1)
+        layout.addWidget(row(texts, self.histogram, stretch=[texts], margin=5))
+
+        for signal in (session.selection_changed, session.edited, evaluator.changed, self.as_image.clicked):
+            signal.connect(self.refresh)
+        for menu in (self.output, self.part):
+            menu.activated.connect(self.refresh)
+        self.filter.editingFinished.connect(self._apply_filter)
+        self.filter.textChanged.connect(lambda text: None if text else self._apply_filter())
+        self.table.header_clicked.connect(self._cycle_sorting)
+        self.table.column_chosen.connect(self._choose_column)
+        self.export_button.clicked.connect(self._export)
+        evaluator.nan_found.connect(self._go_to_nan)
+
+    @property
+    def busy(self) -> bool:
+        return self._thread.busy or self._exports.busy
+
+    def shut_down(self) -> None:
+        self._thread.close()
+        self._exports.close(timeout=None)
+
+    def showEvent(self, event: object) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        node = self._session.current_node
+        self._evaluator.watched["inspector"] = node.name if node else None
+        if not self.isVisible():
+            return
+        results = self._evaluator.result(self._session.current).outputs
+        names = [name for name, port in node.outputs.items() if port.type.kind != "execution"] if node else []
+        if (node and node.id, names) != self._asked[:2]:  # Start with an output that has something in it.
+            names_in_use = [name for name in names if not _is_empty(results.get(name))]
+            kept = self.output.currentText()
+            self.output.offer(names, kept if kept in names_in_use else next(iter(names_in_use), ""))
+        output = self.output.currentText()
+        value = results.get(output)
+        parts = _parts(value)
+        self.part.offer(parts)
+        self.part.setVisible(bool(parts))
+        values: Mapping[str, Any] = parts.get(self.part.currentText()) or {output: value}
+        only = next(iter(values.values())) if len(values) == 1 else None
+        can_picture = isinstance(only, wp.array) and only.ndim == 2 and only.size > 0
+        self.as_image.setVisible(can_picture)
+
+        source = (node and node.id, names if results else None, output, self.part.currentText())
+        options = (self._condition, self._sort, self._column, can_picture and self.as_image.isChecked())
+        if (asked := (*source, id(value), *options)) != self._asked:
+            self._asked, self._held = asked, value
+            if parts or isinstance(value, wp.array) or as_numbers(value) is not None:
+                if source != self._shown_source:
+                    self._show_message("")
+                self._thread.submit(lambda: _analyse(values, *options), lambda found: self._receive(source, found))
+            elif node is None:
+                self._show_message("Select a node to see its outputs.")
+            else:
+                self._show_message("No value." if _is_empty(value) else brief(value))
+        self._show_summary()
+
+    def _show_message(self, text: str) -> None:
+        self._shown_source = ()
+        self.message.setText(text)
+        self.pages.setCurrentWidget(self.message)
+        self.table.show_sheet(Sheet({}), None)
+        self.histogram.show_statistics(None)
+        self.figures.setText("")
+        self.export_button.setEnabled(False)
+
+    def _receive(self, source: tuple[Any, ...], analysis: _Analysis | Exception) -> None:
+        if source != self._asked[: len(source)]:
+            return
+        if isinstance(analysis, Exception):
+            self._show_message(f"This value cannot be shown: {explain(analysis)}")
+            return
+        self._shown_source, self._filter_problem = source, analysis.filter_problem
+        self.pages.setCurrentWidget(self.table if analysis.image is None else self.image)
+        self.table.show_sheet(analysis.sheet, analysis.rows)
+        self.table.show_sorting(*self._sort)
+        if analysis.image is not None:
+            self.image.show_image(analysis.image, *analysis.sheet.arrays.values())
+        self.histogram.show_statistics(analysis.statistics)
+        self.figures.setText(_figures(analysis.statistics))
+        self.export_button.setEnabled(True)
+        set_style_state(self.filter, "invalid", bool(analysis.filter_problem))
+        self._described = analysis.column
+        self._show_summary()
+
+    def _show_summary(self) -> None:
+        notice, model = self._evaluator.notice(self._session.current), self.table.model
+        self.table.mark_outdated(bool(notice))
+        if notice:
+            self.summary.show_text(notice, "warning")
+        elif not self._shown_source:
+            self.summary.show_text("")
+        elif self._filter_problem:
+            self.summary.show_text(self._filter_problem, "error")
+        else:
+            total = model.sheet.row_count
+            count = f"{total:,}" if model.total == total else f"{model.total:,} of {total:,}"
+            rows = f"{count} row{'s' * (total != 1)}"
+            self.summary.show_text(f"{self._session.current} · {rows} · {self._described}", "muted")
+
+    def _apply_filter(self) -> None:
+        self._condition = self.filter.text()
+        self.refresh()
+
+    def _choose_column(self, name: str) -> None:
+        self._column = name
+        self.refresh()
+
+    def _cycle_sorting(self, name: str) -> None:
+        self._sort = (name, False) if self._sort[0] != name else (None, False) if self._sort[1] else (name, True)
+        self._choose_column(name)
+
+    def _go_to_nan(self, found: FoundNan) -> None:
+        self.refresh()
+        self.output.setCurrentText(found.output)
+        self.refresh()
+        value = self._evaluator.result(found.node).outputs.get(found.output)
+        self.part.setCurrentText(next((part for part, held in _parts(value).items() if found.attribute in held), ""))
+        name = found.attribute or found.output
+        self.filter.setText(f"isnan({name})" if name.isidentifier() else "")
+        self._column = name
+        self._apply_filter()
+
+    def _export(self) -> None:
+        sheet, rows = self.table.model.sheet, self.table.model.rows
+        suggestion = self._session.graph.folder / f"{self.output.currentText()}.csv"
+        path = choose_file_to_write(self, "Export", suggestion, _EXPORT_FILTERS)
+        if path is None:
+            return
+        write = sheet.write_npy if path.suffix.lower() == ".npy" else sheet.write_csv
+
+        def report(error: Exception | None) -> None:
+            self.setEnabled(True)
+            if error:
+                self._session.report(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}", "error")
+            else:
+                self._session.report(f"Exported {path}")
+
+        self.setEnabled(False)
+        self._session.report(f"Exporting {path}…")
+        self._exports.submit(lambda: write_atomically(path, lambda file: write(file, rows)), report)
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, Bundle) and not value)
+
+
+def _figures(statistics: Statistics | None) -> str:
+    if statistics is None:
+        return ""
+    figures = {"min": statistics.minimum, "max": statistics.maximum, "mean": statistics.mean}
+    parts = [f"{name} {format_number(value)}" for name, value in figures.items() if value is not None]
+    infinite = [f"infinite {statistics.infinite_count:,}"] * bool(statistics.infinite_count)
+    return "   ".join([*parts, f"NaN {statistics.nan_count:,}", *infinite])

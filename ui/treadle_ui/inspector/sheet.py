@@ -1,0 +1,185 @@
+"""Arrays as rows and columns. Every column is a view: nothing is copied to show it."""
+
+import ast
+import csv
+import io
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treadle import TreadleError
+
+Rows = NDArray[np.intp]
+
+CHUNK = 1 << 18
+HISTOGRAM_BINS = 48
+MAX_COMPONENTS = 4096
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of a column's finite values, beside counts of the others."""
+
+    nan_count: int
+    infinite_count: int
+    minimum: float | None = None
+    maximum: float | None = None
+    mean: float | None = None
+    histogram: tuple[int, ...] = ()
+
+
+class Sheet:
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """The arrays' first axes are the rows, and must be equally long."""
+        self.arrays = dict(arrays)
+        self.row_count = min((len(array) for array in arrays.values()), default=0)
+        self.columns: dict[str, NDArray[Any]] = {}
+        for name, array in arrays.items():
+            for _, component in zip(range(MAX_COMPONENTS), np.ndindex(array.shape[1:]), strict=False):
+                if len(component) == 1 and array.shape[1] <= 4:
+                    suffix = "." + "xyzw"[component[0]]
+                else:
+                    suffix = f"[{','.join(map(str, component))}]" if component else ""
+                self.columns[name + suffix] = array[(slice(None), *component)]
+
+    def select(self, condition: str, sort_by: str | None = None, descending: bool = False) -> Rows | None:
+        """The rows that meet `condition`, in order; None stands for all rows as they lie. NaN sorts last."""
+        rows = np.flatnonzero(_Filter(self).mask(condition)) if condition.strip() else None
+        if sort_by not in self.columns:
+            return rows
+        column = self.columns[sort_by]
+        keys = column if rows is None else column[rows]
+        if descending:
+            keys = -keys if keys.dtype.kind == "f" else ~keys
+        order = np.argsort(keys, kind="stable")
+        return order if rows is None else rows[order]
+
+    def statistics(self, name: str, rows: Rows | None = None) -> Statistics:
+        column = self.columns[name]
+        count = self.row_count if rows is None else len(rows)
+        parts = [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]
+
+        def chunk(part: slice) -> NDArray[np.float64]:
+            return (column[part] if rows is None else column[rows[part]]).astype(np.float64)
+
+        nans, finite_count, mean, low, high = 0, 0, 0.0, np.inf, -np.inf
+        for values in map(chunk, parts):
+            nans += int(np.isnan(values).sum())
+            finite = values[np.isfinite(values)]
+            finite_count += len(finite)
+            mean += float((finite / count).sum())
+            low, high = float(finite.min(initial=low)), float(finite.max(initial=high))
+        if not finite_count:
+            return Statistics(nans, count - nans)
+        histogram = np.zeros(HISTOGRAM_BINS, dtype=np.int64)
+        half_span = high / 2 - low / 2
+        for values in map(chunk, parts):
+            finite = values[np.isfinite(values)]
+            shares = (finite / 2 - low / 2) / half_span if half_span else np.full(len(finite), 0.5)
+            bins = np.minimum((shares * HISTOGRAM_BINS).astype(np.intp), HISTOGRAM_BINS - 1)
+            histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
+        mean *= count / finite_count
+        return Statistics(nans, count - nans - finite_count, low, high, mean, tuple(histogram.tolist()))
+
+    def write_csv(self, file: IO[bytes], rows: Rows | None = None) -> None:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        writer = csv.writer(text)
+        writer.writerow(["index", *map(_as_csv_text, self.columns)])
+        rows = np.arange(self.row_count) if rows is None else rows
+        for start in range(0, len(rows), 2048):
+            part = rows[start : start + 2048]
+            writer.writerows(zip(part, *(column[part].astype(str) for column in self.columns.values()), strict=True))
+        text.detach()
+
+    def write_npy(self, file: IO[bytes], rows: Rows | None = None) -> None:
+        """One array as it is; several as one structured array, with a field for each."""
+        if len(self.arrays) == 1:
+            (whole,) = self.arrays.values()
+        else:
+            whole = np.empty(self.row_count, [(name, a.dtype, a.shape[1:]) for name, a in self.arrays.items()])
+            for name, array in self.arrays.items():
+                whole[name] = array
+        np.save(file, whole if rows is None else whole[rows], allow_pickle=False)
+
+
+def _as_csv_text(text: str) -> str:
+    """Spreadsheets run a cell that starts like a formula; an apostrophe keeps it text."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def format_number(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.6g}"
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Mod: np.mod,
+    ast.USub: np.negative,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {"abs": np.abs, "isnan": np.isnan, "isinf": np.isinf}
+
+
+class _Filter:
+    """Evaluates a condition such as `points.y > 0 and isnan(heat)` over whole columns."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+
+    def mask(self, condition: str) -> NDArray[np.bool_]:
+        try:
+            with np.errstate(all="ignore"):
+                result = self._value(ast.parse(condition.strip(), mode="eval").body)
+            return np.broadcast_to(np.asarray(result, dtype=bool), self._sheet.row_count)
+        except (SyntaxError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            example = next(iter(self._sheet.columns), "index")
+            raise TreadleError(f"write the filter as a condition, such as: {example} > 0 and index < 100") from error
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return number
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                return self._column(ast.unparse(node).replace(" ", ""))
+            case ast.UnaryOp(op=op, operand=operand):
+                return _OPERATORS[type(op)](self._value(operand))
+            case ast.BinOp(left=left, op=op, right=right):
+                return _OPERATORS[type(op)](self._value(left), self._value(right))
+            case ast.BoolOp(op=op, values=operands):
+                return reduce(_OPERATORS[type(op)], map(self._value, operands))
+            case ast.Compare(left=left, ops=ops, comparators=others):
+                sides = [self._value(side) for side in (left, *others)]
+                return reduce(np.logical_and, (_OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops)))
+            case ast.Call(func=ast.Name(id="isnan" | "isinf" as test), args=[ast.Name(id=name)], keywords=[]) if (
+                name in self._sheet.arrays
+            ):  # True where any component is.
+                found = _FUNCTIONS[test](self._sheet.arrays[name])
+                return found.any(axis=tuple(range(1, found.ndim)))
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
+                return _FUNCTIONS[name](self._value(argument))
+        raise ValueError(node)
+
+    def _column(self, name: str) -> NDArray[Any]:
+        if name in self._sheet.columns:
+            return self._sheet.columns[name]
+        if name == "index":
+            return np.arange(self._sheet.row_count)
+        raise TreadleError(f"there is no column `{name}`; there are: index, {', '.join([*self._sheet.columns][:12])}")

@@ -1,0 +1,169 @@
+"""A table that scrolls any number of rows.
+
+Qt's header keeps a record per row, which for ten million rows takes seconds and overflows its pixel offsets.
+So the model holds only the rows in sight, and a scroll bar of our own slides that window over the sheet.
+"""
+
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QAbstractTableModel, QEvent, QModelIndex, QObject, QPersistentModelIndex, Qt, Signal
+from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence, QWheelEvent
+from PySide6.QtWidgets import QHBoxLayout, QHeaderView, QScrollBar, QTableView, QWidget
+
+from treadle_ui import theme
+from treadle_ui.inspector.sheet import Rows, Sheet, format_number
+
+Index = QModelIndex | QPersistentModelIndex
+_ROOT = QModelIndex()
+_Role = Qt.ItemDataRole
+
+
+class WindowModel(QAbstractTableModel):
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.sheet = Sheet({})
+        self.rows: Rows | None = None
+        self.names: list[str] = []
+        self.first = 0
+        self.capacity = 1
+        self.outdated = False
+
+    @property
+    def total(self) -> int:
+        return self.sheet.row_count if self.rows is None else len(self.rows)
+
+    def source_row(self, row: int) -> int:
+        position = min(self.first + row, self.total - 1)
+        return position if self.rows is None else int(self.rows[position])
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else min(self.capacity, self.total)
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.names)
+
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
+        if role == _Role.TextAlignmentRole:
+            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+        if role not in (_Role.DisplayRole, _Role.ForegroundRole, _Role.ToolTipRole):
+            return None
+        value = self.sheet.columns[self.names[index.column()]][self.source_row(index.row())]
+        if role == _Role.ForegroundRole:
+            return QColor(theme.FAINT if self.outdated else theme.TEXT if np.isfinite(value) else theme.ERROR)
+        return format_number(value) if role == _Role.DisplayRole else str(value)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        if role != _Role.DisplayRole:
+            return None
+        return self.names[section] if orientation == Qt.Orientation.Horizontal else str(self.source_row(section))
+
+    def repaint(self) -> None:
+        if self.rowCount() and self.names:
+            self.dataChanged.emit(self.index(0, 0), self.index(self.rowCount() - 1, len(self.names) - 1))
+            self.headerDataChanged.emit(Qt.Orientation.Vertical, 0, self.rowCount() - 1)
+
+
+class SheetTable(QWidget):
+    column_chosen = Signal(str)
+    header_clicked = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = WindowModel(self)
+        self.view = view = QTableView()
+        self.scroll_bar = QScrollBar()
+        self._wheel_remainder = 0
+        view.setModel(self.model)
+        view.setAlternatingRowColors(True)
+        view.setWordWrap(False)
+        view.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        view.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        view.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        view.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        view.verticalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        view.horizontalHeader().setDefaultSectionSize(self.fontMetrics().horizontalAdvance("-0.000123456") + 14)
+        view.horizontalHeader().setHighlightSections(False)
+        view.horizontalHeader().sectionClicked.connect(lambda index: self.header_clicked.emit(self.model.names[index]))
+        view.selectionModel().currentColumnChanged.connect(self._choose_column)
+        view.installEventFilter(self)
+        view.viewport().installEventFilter(self)
+        self.scroll_bar.valueChanged.connect(self._scroll)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        layout.addWidget(view)
+        layout.addWidget(self.scroll_bar)
+
+    def show_sheet(self, sheet: Sheet, rows: Rows | None) -> None:
+        model = self.model
+        total = sheet.row_count if rows is None else len(rows)
+        capacity = max(1, self.view.viewport().height() // self.view.verticalHeader().defaultSectionSize())
+        reshaped = list(sheet.columns) != model.names or min(total, capacity) != model.rowCount()
+        at_end = total == model.total and 0 < self.scroll_bar.value() == self.scroll_bar.maximum()
+        if reshaped:
+            model.beginResetModel()
+        model.sheet, model.rows, model.names, model.capacity = sheet, rows, list(sheet.columns), capacity
+        if reshaped:
+            model.endResetModel()
+            header = self.view.horizontalHeader()
+            for index, name in enumerate(model.names[:64]):
+                needed = self.fontMetrics().horizontalAdvance(name) + 28
+                header.resizeSection(index, max(needed, header.defaultSectionSize()))
+        self.view.verticalHeader().setFixedWidth(self.fontMetrics().horizontalAdvance(f"{sheet.row_count}0") + 12)
+        self.scroll_bar.setRange(0, max(0, total - capacity))
+        if at_end:
+            self.scroll_bar.setValue(total)
+        self.scroll_bar.setPageStep(capacity)
+        model.repaint()
+
+    def show_sorting(self, name: str | None, descending: bool) -> None:
+        header, names = self.view.horizontalHeader(), self.model.names
+        header.setSortIndicatorShown(name in names)
+        order = Qt.SortOrder.DescendingOrder if descending else Qt.SortOrder.AscendingOrder
+        header.setSortIndicator(names.index(name) if name in names else -1, order)
+
+    def mark_outdated(self, outdated: bool) -> None:
+        if outdated != self.model.outdated:
+            self.model.outdated = outdated
+            self.model.repaint()
+
+    def _choose_column(self, index: QModelIndex) -> None:
+        if index.isValid():
+            self.column_chosen.emit(self.model.names[index.column()])
+
+    def _scroll(self, first: int) -> None:
+        self.model.first = first
+        self.view.clearSelection()
+        self.model.repaint()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize and watched is not self.view:
+            self.show_sheet(self.model.sheet, self.model.rows)
+        elif isinstance(event, QWheelEvent) and abs(event.angleDelta().y()) > abs(event.angleDelta().x()):
+            rows, self._wheel_remainder = divmod(self._wheel_remainder + event.angleDelta().y(), 40)
+            self.scroll_bar.setValue(self.scroll_bar.value() - rows)
+            return True
+        elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
+            return self._press_key(event)
+        return False
+
+    def _press_key(self, event: QKeyEvent) -> bool:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            lines: dict[int, list[str]] = {}
+            for index in sorted(self.view.selectedIndexes(), key=lambda index: (index.row(), index.column())):
+                lines.setdefault(index.row(), []).append(index.data(_Role.ToolTipRole))
+            QGuiApplication.clipboard().setText("\n".join("\t".join(cells) for cells in lines.values()))
+            return True
+        model, row = self.model, self.view.currentIndex().row()
+        moves: dict[int, int] = {
+            Qt.Key.Key_PageUp: -model.capacity,
+            Qt.Key.Key_PageDown: model.capacity,
+            Qt.Key.Key_Home: -model.total,
+            Qt.Key.Key_End: model.total,
+            Qt.Key.Key_Up: -int(row == 0),
+            Qt.Key.Key_Down: int(row == model.rowCount() - 1),
+        }
+        move = moves.get(event.key(), 0)
+        self.scroll_bar.setValue(self.scroll_bar.value() + move)
+        return move != 0

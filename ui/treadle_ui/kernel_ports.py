@@ -1,0 +1,38 @@
+"""Sensible defaults for the ports that the editor adds to a Kernel node."""
+
+from treadle_ogn import Graph, Node, PortType
+
+_ELEMENTS = "float int bool pointf[3] vectorf[3] normalf[3] colorf[3] float[2] float[3] float[4] quatf[4] int[3]"
+# The types on offer; any other can be typed.
+PORT_TYPES = tuple(base + suffix for base in (*_ELEMENTS.split(), "double", "matrixd[4]") for suffix in ("", "[]"))
+_USUAL_TYPES = {
+    "points": "pointf[3][]",
+    "normals": "normalf[3][]",
+    "velocities": "vectorf[3][]",
+    "displayColor": "colorf[3][]",
+    "faceVertexCounts": "int[]",
+    "faceVertexIndices": "int[]",
+    "widths": "float[]",
+}
+
+
+def likely_type(node: Node, name: str, indexed: bool) -> str:
+    """A first guess at the type of a port that code uses but the node lacks."""
+    twin = next((port for port in (*node.user_inputs, *node.user_outputs) if port.name == name), None)
+    return str(twin.type) if twin else _USUAL_TYPES.get(name, "float[]" if indexed else "float")
+
+
+def type_for_wire(port_type: PortType) -> str:
+    """A double becomes a float, which kernel code mixes with everything else; the wire converts it."""
+    if port_type.is_number and port_type.base in ("double", "timecode"):
+        return str(PortType("float", port_type.size))
+    return str(port_type)
+
+
+def launch_over_only_array(graph: Graph, name: str) -> None:
+    """A node's first array input sets its launch size, unless that has been chosen. Else one thread would run."""
+    node = graph.node(name)
+    arrays = [port for port in node.user_inputs if port.type.is_array]
+    chosen = {"dimSource", "dimCount", "dim1"} & {*node.values, *node.wires, *node.keyframes}
+    if len(arrays) == 1 and not chosen:
+        graph.set(f"{name}.dimSource", arrays[0].name)

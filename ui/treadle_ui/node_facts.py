@@ -1,0 +1,60 @@
+"""What the panels need to know about a node beyond its definition."""
+
+from collections.abc import Container
+from itertools import count
+from typing import Literal
+
+from treadle_ogn import Node, Port, PortType
+
+Side = Literal["inputs", "outputs"]
+
+KERNEL_TYPE = "treadle.Kernel"
+_DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
+
+# The types offered for a Kernel node's ports; any other can be typed.
+
+
+def has_code(node: Node | None) -> bool:
+    return bool(node and node.definition and node.definition.has_user_ports and "codeStr" in node.inputs)
+
+
+def has_library_code(node: Node | None) -> bool:
+    return bool(node and node.definition and node.definition.kernel_code)
+
+
+def stored(node: Node, name: str) -> object:
+    return node.values.get(name, node.inputs[name].default)
+
+
+def is_in_use(node: Node, port: Port) -> bool:
+    """False for a Kernel node's launch and code settings that its other settings make moot."""
+    if not has_code(node) or port.name in node.wires:
+        return True
+    if port.name == "codeFile":
+        return stored(node, "codeProvider") == "file"
+    if port.name in ("dimCount", *_DIMENSIONS) and stored(node, "dimSource") != "explicit":
+        return False
+    if port.name in _DIMENSIONS and "dimCount" not in node.wires and "dimCount" not in node.keyframes:
+        rank = stored(node, "dimCount")
+        return isinstance(rank, int) and _DIMENSIONS.index(port.name) < rank
+    return True
+
+
+def choices(node: Node, port: Port) -> tuple[str, ...]:
+    """The menu of a token input; empty if it takes any text."""
+    if has_code(node) and port.name == "dimSource":
+        return ("explicit", *(each.name for each in node.user_inputs if each.type.is_array))
+    suggested = port.metadata.get("suggestedTokens")
+    return port.allowed_tokens or (tuple(map(str, suggested)) if isinstance(suggested, list) else ())
+
+
+def takes_wires(port: Port) -> bool:
+    return not port.hidden and not port.metadata.get("literalOnly")
+
+
+def fits_a_kernel(port_type: PortType) -> bool:
+    return port_type.dtype is not None
+
+
+def unused_name(stem: str, taken: Container[str]) -> str:
+    return next(name for number in count(1) if (name := f"{stem}{number}" if number > 1 else stem) not in taken)

@@ -1,0 +1,1 @@
+"""The properties panel and its value editors."""

@@ -1,0 +1,205 @@
+"""One editor for each kind of value."""
+
+import ast
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QCheckBox, QColorDialog, QGridLayout, QLineEdit, QWidget
+
+from treadle_ogn import Port
+from treadle_ui.dialogs import choose_file_to_read
+from treadle_ui.session import Session
+from treadle_ui.widgets.basic import Menu, set_style_state, text_button, tool_button
+from treadle_ui.widgets.number import NumberField
+
+MAX_EDITABLE_TEXT = 30_000
+
+
+class ValueEditor(QWidget):
+    """`edited` carries the new value, and a key that is the same all through one drag (else None)."""
+
+    edited = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grid = QGridLayout(self)
+        self.grid.setContentsMargins(0, 0, 0, 0)
+        self.grid.setSpacing(2)
+
+    def show_value(self, value: Any) -> None:
+        raise NotImplementedError
+
+
+class NumbersEditor(ValueEditor):
+    """A number, a vector or a matrix."""
+
+    def __init__(self, port: Port) -> None:
+        super().__init__()
+        self._shape = port.type.shape
+        self._drag: object = None
+        self.fields: list[NumberField] = []
+        lows, highs = _limits(port)
+        for index, (low, high) in enumerate(zip(lows, highs, strict=True)):
+            field = NumberField(integer=port.type.kind == "integer", minimum=low, maximum=high)
+            field.edited.connect(lambda: self.edited.emit(self.value(), self._drag))
+            field.drag_started.connect(lambda: setattr(self, "_drag", object()))
+            field.drag_finished.connect(lambda: setattr(self, "_drag", None))
+            self.fields.append(field)
+            self.grid.addWidget(field, *divmod(index, port.type.size or 1))
+
+    def value(self) -> Any:
+        return np.array([field.value() for field in self.fields], dtype=object).reshape(self._shape).tolist()
+
+    def show_value(self, value: Any) -> None:
+        for field, number in zip(self.fields, np.array(value, dtype=object).flat, strict=True):
+            field.set_value(number)
+
+    def show_animation(self, state: str) -> None:
+        for field in self.fields:
+            set_style_state(field, "animation", state)
+
+
+def _limits(port: Port) -> tuple[list[Any], list[Any]]:
+    widest: tuple[float, float] = (-math.inf, math.inf)
+    if port.type.kind == "integer":
+        info = np.iinfo(port.type.dtype._scalar_._numpy_)
+        widest = (int(info.min), int(info.max))
+    low, high = (
+        np.broadcast_to(np.array(fallback if limit is None else limit, dtype=object), port.type.shape).ravel().tolist()
+        for limit, fallback in zip((port.minimum, port.maximum), widest, strict=True)
+    )
+    return low, high
+
+
+class ColorEditor(NumbersEditor):
+    def __init__(self, port: Port) -> None:
+        super().__init__(port)
+        self.swatch = text_button("", "Choose a colour")
+        self.swatch.setFixedWidth(26)
+        self.swatch.clicked.connect(self._choose)
+        self.grid.addWidget(self.swatch, 0, len(self.fields))
+
+    def _color(self) -> QColor:
+        return QColor.fromRgbF(*np.clip(np.nan_to_num(np.array(self.value(), dtype=float)), 0, 1).tolist())
+
+    def show_value(self, value: Any) -> None:
+        super().show_value(value)
+        self.swatch.setStyleSheet(f"QPushButton {{ background: {self._color().name()}; }}")
+
+    def _choose(self) -> None:
+        options = QColorDialog.ColorDialogOption.ShowAlphaChannel
+        color = QColorDialog.getColor(
+            self._color(), self, "Colour", options if len(self.fields) == 4 else options & ~options
+        )
+        if color.isValid():
+            parts = (color.redF(), color.greenF(), color.blueF(), color.alphaF())
+            self.edited.emit([round(part, 4) for part in parts[: len(self.fields)]], None)
+
+
+class FlagEditor(ValueEditor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.box = QCheckBox()
+        self.box.clicked.connect(lambda: self.edited.emit(self.box.isChecked(), None))
+        self.grid.addWidget(self.box)
+
+    def show_value(self, value: Any) -> None:
+        self.box.setChecked(bool(value))
+
+
+class MenuEditor(ValueEditor):
+    def __init__(self, choices: Sequence[str]) -> None:
+        super().__init__()
+        self._choices = choices
+        self.menu = Menu()
+        self.menu.textActivated.connect(lambda text: self.edited.emit(text, None))
+        self.grid.addWidget(self.menu)
+
+    def show_value(self, value: Any) -> None:
+        self.menu.offer(dict.fromkeys([*self._choices, value]), value)
+
+
+class TextEditor(ValueEditor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.field = QLineEdit()
+        self.field.editingFinished.connect(self._finish)
+        self.grid.addWidget(self.field)
+
+    def show_value(self, value: Any) -> None:
+        if not self.field.isModified() and self.field.text() != value:
+            self.field.setText(value)
+            self.field.setReadOnly(len(value) > MAX_EDITABLE_TEXT)  # The field would cut it short.
+
+    def _parse(self, text: str) -> object:
+        return text
+
+    def _finish(self) -> None:
+        if self.field.isModified():
+            self.field.setModified(False)
+            self.edited.emit(self._parse(self.field.text()), None)
+
+
+class LiteralEditor(TextEditor):
+    """An array, or a value of any type, typed as a Python literal."""
+
+    def show_value(self, value: Any) -> None:
+        super().show_value("" if value is None or value == () else repr(_listed(value)))
+
+    def _parse(self, text: str) -> object:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return ast.literal_eval(text.strip() or "[]")
+        return text
+
+
+def _listed(value: object) -> object:
+    return [_listed(item) for item in value] if isinstance(value, tuple) else value
+
+
+class PathEditor(TextEditor):
+    def __init__(self, port: Port, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._kinds = str(port.metadata.get("fileExts", ""))
+        self.browse = tool_button("folder", "Choose a file", self._browse)
+        self.grid.addWidget(self.browse, 0, 1)
+
+    def _browse(self) -> None:
+        start = self._session.graph.folder / self.field.text()
+        if path := choose_file_to_read(self, "Choose a File", start, self._kinds):
+            self.edited.emit(path_for_graph(path, self._session), None)
+
+
+def path_for_graph(path: Path, session: Session) -> str:
+    """Relative to the graph's file if it lies below that, so that the folder can be moved whole."""
+    graph = session.graph
+    return (
+        path.relative_to(graph.folder).as_posix()
+        if graph.path and path.is_relative_to(graph.folder)
+        else os.fspath(path)
+    )
+
+
+def make_editor(port: Port, choices: Sequence[str], session: Session) -> ValueEditor:
+    kind = port.type.kind
+    if port.type.is_number:
+        return ColorEditor(port) if port.type.base.startswith("color") else NumbersEditor(port)
+    if port.type.is_array or kind not in ("bool", "text"):
+        editor = LiteralEditor()
+        editor.field.setPlaceholderText(str(port.type))
+        editor.field.setAlignment(Qt.AlignmentFlag.AlignLeft)
+        return editor
+    if kind == "bool":
+        return FlagEditor()
+    if choices:
+        return MenuEditor(choices)
+    if port.type.base == "path" or port.metadata.get("uiType") == "filePath":
+        return PathEditor(port, session)
+    return TextEditor()

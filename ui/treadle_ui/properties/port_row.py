@@ -1,0 +1,102 @@
+"""One of a Kernel node's own ports: rename, retype, reorder, remove."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QMenu, QToolButton, QWidget
+
+from treadle_ogn import Node, Port
+from treadle_ui.kernel_ports import PORT_TYPES, launch_over_only_array
+from treadle_ui.node_facts import Side
+from treadle_ui.session import Session
+from treadle_ui.widgets.basic import Menu, tool_button
+
+
+class PortRow(QWidget):
+    def __init__(self, session: Session, node: Node, side: Side, port: Port) -> None:
+        super().__init__()
+        self._session, self._node, self._side, self._port = session, node, side, port
+        index, count = node.user_ports(side).index(port), len(node.user_ports(side))
+        self.name = QLineEdit(port.name)
+        self.name.setToolTip("The port's name. Wires and code follow a change.")
+        self.name.editingFinished.connect(self._rename)
+        self.type = Menu("The port's type: choose one, or type any other. [] makes an array.", 7)
+        self.type.setEditable(True)
+        self.type.setInsertPolicy(Menu.InsertPolicy.NoInsert)
+        self.type.setCompleter(None)  # type: ignore[arg-type]
+        self.type.setMaxVisibleItems(20)
+        self.type.offer(dict.fromkeys([*PORT_TYPES, str(port.type)]), str(port.type))
+        self.type.activated.connect(self._retype)
+        if typed := self.type.lineEdit():
+            typed.editingFinished.connect(self._retype)
+        self.up = tool_button("up", "Move up", partial(self._move, index - 1))
+        self.down = tool_button("down", "Move down", partial(self._move, index + 1))
+        self.options = tool_button("more", "Array options", lambda: None)
+        self.remove = tool_button("close", "Remove the port", self._remove)
+        self.up.setEnabled(index > 0)
+        self.down.setEnabled(index < count - 1)
+        self.options.setEnabled(port.type.is_array)
+        self.options.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.options.setMenu(self._options_menu())
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        layout.addWidget(self.name, 4)
+        layout.addWidget(self.type, 5)
+        for button in (self.up, self.down, self.options, self.remove):
+            button.setStyleSheet("QToolButton { padding: 2px 0; }")
+            layout.addWidget(button)
+
+    def _options_menu(self) -> QMenu:
+        port, menu = self._port, QMenu(self)
+
+        def add_group(title: str, option: str, current: object, values: Mapping[str, object]) -> None:
+            group = menu.addMenu(title)
+            for text, value in values.items():
+                action = group.addAction(text, partial(self._change, **{option: value}))
+                action.setCheckable(True)
+                action.setChecked(value == current)
+
+        if self._side == "inputs":
+            add_group("When Empty", "optional", port.optional, {"Fail": False, "Run Anyway": True})
+            add_group("Dimensions", "ndim", port.ndim or 1, {str(count): count for count in range(1, 5)})
+        else:
+            sources = [each for each in self._node.user_inputs if each.type.is_array or each.type.kind == "integer"]
+            sizes = {"Automatic": None, "The Launch Shape": "launch"} | {
+                f"From {each.name}": each.name for each in sources
+            }
+            add_group("Size", "size", port.size, sizes)
+            domains = {name.capitalize(): name for name in ("point", "face", "corner", "whole")}
+            add_group("Domain", "domain", port.domain or "point", domains)
+        return menu
+
+    def _is_current(self) -> bool:
+        """False once an edit has outdated this row, whose fields still report losing the focus."""
+        node = self._session.graph.nodes.get(self._node.name)
+        return node is not None and self._port in node.user_ports(self._side)
+
+    def _rename(self) -> None:
+        name = self.name.text().strip()
+        if self._is_current() and name != self._port.name:
+            with self._session.edit("Rename Port") as graph:
+                graph.rename_port(self._node.name, self._side, self._port.name, name)
+            self.name.setText(self._port.name)  # Seen only if refused: otherwise a new row replaces this one.
+
+    def _retype(self) -> None:
+        if self._is_current() and self.type.currentText() != str(self._port.type):
+            self._change(type=self.type.currentText())
+            self.type.setCurrentText(str(self._port.type))
+
+    def _change(self, **options: object) -> None:
+        with self._session.edit("Change Port") as graph:
+            graph.change_port(self._node.name, self._side, self._port.name, **options)
+            if self._side == "inputs" and "type" in options:
+                launch_over_only_array(graph, self._node.name)
+
+    def _move(self, index: int) -> None:
+        with self._session.edit("Move Port") as graph:
+            graph.move_port(self._node.name, self._side, self._port.name, index)
+
+    def _remove(self) -> None:
+        with self._session.edit("Remove Port") as graph:
+            graph.remove_port(self._node.name, self._side, self._port.name)

@@ -1,0 +1,1 @@
+"""Drawing geometry with OpenGL. Nothing here imports Qt."""

@@ -1,0 +1,178 @@
+"""Drawing into an off-screen buffer, for the viewport and for image files alike."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treadle_ui.errors import EditorUnavailable
+from treadle_ui.render import shaders
+from treadle_ui.render.camera import HALF_FIELD_OF_VIEW, Camera
+from treadle_ui.render.drawable import Drawable
+
+BACKGROUND = (0.118, 0.125, 0.145)
+SURFACE, WIRE_ON_SURFACE, WIRE, VECTOR = (0.76, 0.78, 0.82), (0.05, 0.06, 0.08), (0.7, 0.75, 0.82), (1.0, 0.72, 0.25)
+GRID_CELLS = 40
+# moderngl holds the GIL while it draws, so a big mesh goes in batches that let other threads run between them.
+BATCH_VERTICES = 60_000
+
+
+@dataclass(frozen=True)
+class Display:
+    shaded: bool = True
+    wireframe: bool = False
+    points: bool = False
+    grid: bool = True
+    point_pixels: float = 4.0
+
+
+def _create_context() -> Any:
+    import moderngl
+
+    failures = []
+    for settings in [{"backend": "egl"}, {}] if sys.platform == "linux" else [{}]:
+        if sys.platform == "linux":  # The defaults are the unversioned names, which only -dev packages install.
+            settings |= {"libgl": "libGL.so.1", "libegl": "libEGL.so.1", "libx11": "libX11.so.6"}
+        try:
+            return moderngl.create_context(330, standalone=True, **settings)  # type: ignore[arg-type]
+        except Exception as error:  # glcontext raises plain Exception.
+            failures.append(str(error))
+    raise EditorUnavailable(
+        f"OpenGL 3.3 is not available ({failures[0]}). "
+        "On Debian or Ubuntu, install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
+    )
+
+
+class Renderer:
+    """Owns an OpenGL context: create, use and close it on one thread."""
+
+    def __init__(self) -> None:
+        self._gl = _create_context()
+        self._program = self._gl.program(vertex_shader=shaders.VERTEX, fragment_shader=shaders.FRAGMENT)
+        self._targets: list[Any] = []
+        self._buffers: dict[str, tuple[NDArray[Any], Any]] = {}
+        self._on_software = any(name in self._gl.info["GL_RENDERER"] for name in ("llvmpipe", "softpipe"))
+
+    def close(self) -> None:
+        self._gl.release()
+
+    def render(
+        self, drawable: Drawable | None, camera: Camera, display: Display, size: tuple[int, int], *, draft: bool = False
+    ) -> NDArray[np.uint8]:
+        """An RGB image, top row first. A draft goes without antialiasing where that would be slow."""
+        gl, (width, height) = self._gl, size
+        multisampled, resolved = self._framebuffers(size)
+        target = resolved if draft and self._on_software else multisampled
+        target.use()
+        target.clear(*BACKGROUND, 1.0)
+        gl.enable_only(gl.DEPTH_TEST | gl.PROGRAM_POINT_SIZE)
+        self._program["view"].write(camera.view().T.astype(np.float32).tobytes())
+        self._program["projection"].write(camera.projection(width / height).T.astype(np.float32).tobytes())
+        self._set(point_pixels=display.point_pixels, pixels_per_unit=height / 2 / math.tan(HALF_FIELD_OF_VIEW))
+        if drawable and len(drawable.positions):
+            self._draw_geometry(drawable, display)
+        if display.grid:
+            self._draw_grid(camera)
+        if target is not resolved:
+            gl.copy_framebuffer(resolved, target)
+        pixels = np.frombuffer(resolved.read(components=4), dtype=np.uint8).reshape(height, width, 4)
+        return np.ascontiguousarray(pixels[::-1, :, :3])
+
+    def _framebuffers(self, size: tuple[int, int]) -> tuple[Any, Any]:
+        if not self._targets or self._targets[0].size != size:
+            for target in self._targets:
+                for part in (*target.color_attachments, target.depth_attachment, target):
+                    part.release()
+            gl = self._gl
+            self._targets = [
+                gl.framebuffer(gl.renderbuffer(size, samples=samples), gl.depth_renderbuffer(size, samples=samples))
+                for samples in (min(4, gl.max_samples), 0)
+            ]
+        return self._targets[0], self._targets[1]
+
+    def _draw_geometry(self, drawable: Drawable, display: Display) -> None:
+        gl = self._gl
+        arrays = {
+            "position": drawable.positions,
+            "normal": drawable.normals,
+            "color": drawable.colors,
+            "width": drawable.widths,
+        }
+        buffers = {name: self._upload(name, array) for name, array in arrays.items() if array is not None}
+        has_faces = drawable.topology is not None and drawable.triangles().size > 0
+        shaded = has_faces and display.shaded
+        if shaded:
+            style = shaders.FLAT if drawable.normals is None else shaders.SMOOTH
+            self._draw(gl.TRIANGLES, buffers, style, SURFACE, self._upload("triangles", drawable.triangles()))
+        gl.enable(gl.BLEND)
+        if drawable.topology and (display.wireframe or not has_faces):
+            edges = self._upload("edges", drawable.edges())
+            if shaded:
+                self._draw(gl.LINES, {"position": buffers["position"]}, shaders.UNLIT, WIRE_ON_SURFACE, edges, 0.6)
+            else:
+                self._draw(gl.LINES, buffers, shaders.UNLIT, WIRE, edges)
+        if display.points or not has_faces:
+            self._draw(gl.POINTS, buffers, shaders.SPHERES, (0.45, 0.72, 1.0))
+        if drawable.vector_lines is not None:
+            self._draw(gl.LINES, {"position": self._upload("vectors", drawable.vector_lines)}, shaders.UNLIT, VECTOR)
+
+    def _draw_grid(self, camera: Camera) -> None:
+        step = 10 ** math.floor(math.log10(camera.distance / 2.5))
+        x, _, z = (round(part / step) * step for part in camera.target)
+        reach = GRID_CELLS * step
+        offsets = np.linspace(-reach, reach, 2 * GRID_CELLS + 1)
+        lines = [(x + at, 0, z + end) for at in offsets for end in (-reach, reach)]
+        lines += [(x + end, 0, z + at) for at in offsets for end in (-reach, reach)]
+        centre = camera.view() @ np.array([camera.target[0], 0, camera.target[2], 1])
+        self._set(fade_centre=tuple(centre[:3]), fade_radius=min(reach, camera.distance * 1.5))
+        self._gl.enable(self._gl.BLEND)
+        for ends, color, opacity in (
+            ([(x - reach, 0, 0), (x + reach, 0, 0)], (0.85, 0.35, 0.38), 0.7),
+            ([(0, 0, z - reach), (0, 0, z + reach)], (0.35, 0.55, 0.9), 0.7),
+            (lines, (0.6, 0.63, 0.7), 0.2),
+        ):
+            buffer = self._upload("grid", np.array(ends, dtype=np.float32))
+            self._draw(self._gl.LINES, {"position": buffer}, shaders.FADING, color, opacity=opacity)
+
+    def _upload(self, slot: str, array: NDArray[Any]) -> Any:
+        """The slot's buffer, refilled only when it is given another array."""
+        held, buffer = self._buffers.get(slot, (None, None))
+        if held is not array:
+            if buffer is not None:
+                buffer.release()
+            buffer = self._gl.buffer(array)
+            self._buffers[slot] = (array, buffer)
+        return buffer
+
+    def _set(self, **uniforms: object) -> None:
+        for name, value in uniforms.items():
+            self._program[name].value = value
+
+    def _draw(
+        self,
+        mode: int,
+        buffers: dict[str, Any],
+        style: int,
+        color: tuple[float, float, float],
+        indices: Any = None,
+        opacity: float = 1.0,
+    ) -> None:
+        self._set(
+            style=style,
+            plain_color=color,
+            opacity=opacity,
+            has_colors="color" in buffers,
+            has_widths="width" in buffers,
+            depth_bias={shaders.UNLIT: 0.001, shaders.SPHERES: 0.003, shaders.FADING: -0.002}.get(style, 0.0),
+        )
+        layout = [(buffer, "1f" if name == "width" else "3f", name) for name, buffer in buffers.items()]
+        vertex_array = self._gl.vertex_array(self._program, layout, index_buffer=indices)
+        total = vertex_array.vertices
+        for first in range(0, total, BATCH_VERTICES):
+            vertex_array.render(mode, vertices=min(BATCH_VERTICES, total - first), first=first)
+            if self._on_software:
+                self._gl.finish()
+        vertex_array.release()

@@ -1,0 +1,91 @@
+"""What the editor keeps between runs: the layout, recent files, and copies of unsaved work."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from PySide6.QtCore import QLockFile, QSettings
+
+MAX_RECENT_FILES = 10
+
+
+def write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class AutosaveSlot:
+    """One window's copy of its unsaved graph. The lock beside it shows that its process is still alive."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lock = QLockFile(str(file.with_suffix(".lock")))
+        self._lock.setStaleLockTime(0)
+
+    def claim(self) -> bool:
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        return self._lock.isLocked() or self._lock.tryLock(0)
+
+    def write(self, text: str, path: Path | None) -> None:
+        self.claim()
+        record = json.dumps({"path": str(path) if path else None, "text": text})
+        write_atomically(self._file, lambda file: file.write(record.encode()))
+
+    def read(self) -> "UnsavedWork":
+        record = json.loads(self._file.read_bytes())
+        return UnsavedWork(str(record["text"]), Path(record["path"]) if record["path"] else None, self)
+
+    def release(self) -> None:
+        self._lock.unlock()
+
+    def discard(self) -> None:
+        if self._lock.isLocked():
+            self._file.unlink(missing_ok=True)
+            self.release()
+
+
+@dataclass(frozen=True)
+class UnsavedWork:
+    text: str
+    path: Path | None
+    slot: AutosaveSlot
+
+
+class Storage:
+    def __init__(self, folder: Path) -> None:
+        self.settings = QSettings(str(folder / "editor.ini"), QSettings.Format.IniFormat)
+        self._autosaves = folder / "autosave"
+
+    def recent_files(self) -> list[Path]:
+        names = self.settings.value("recentFiles", [], list)
+        return [Path(str(name)) for name in names] if isinstance(names, list) else []
+
+    def remember_file(self, path: Path) -> None:
+        paths = list(dict.fromkeys([path, *self.recent_files()]))
+        self.settings.setValue("recentFiles", [str(each) for each in paths[:MAX_RECENT_FILES]])
+
+    def new_autosave_slot(self) -> AutosaveSlot:
+        return AutosaveSlot(self._autosaves / f"{uuid.uuid4().hex}.json")
+
+    def abandoned_work(self) -> Iterator[UnsavedWork]:
+        """Autosaves whose editor has died. Each is claimed: release or discard its slot."""
+        for file in sorted(self._autosaves.glob("*.json")):
+            slot = AutosaveSlot(file)
+            try:
+                work = slot.read() if slot.claim() else None
+            except (OSError, ValueError, LookupError, TypeError):
+                slot.release()
+                continue
+            if work:
+                yield work

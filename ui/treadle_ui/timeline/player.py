@@ -1,0 +1,46 @@
+"""Playback. Every frame is evaluated: a slow graph plays slowly rather than skipping."""
+
+import time
+from collections import deque
+
+from PySide6.QtCore import QObject, Qt, QTimer
+
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.session import Session
+
+RATE_SAMPLES = 24
+
+
+class Player(QObject):
+    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+        super().__init__(session)
+        self._session = session
+        self._arrivals: deque[float] = deque(maxlen=RATE_SAMPLES)
+        self._due = 0.0
+        self._timer = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._advance)
+        session.playing_changed.connect(self._reset)
+        evaluator.finished.connect(self._schedule)
+
+    @property
+    def frames_per_second(self) -> float | None:
+        times = self._arrivals
+        return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 and times[-1] > times[0] else None
+
+    def _reset(self) -> None:
+        self._timer.stop()
+        self._arrivals.clear()
+        self._due = time.perf_counter()
+
+    def _schedule(self) -> None:
+        if self._session.playing and not self._timer.isActive():
+            now = time.perf_counter()
+            self._arrivals.append(now)
+            self._due = max(self._due + 1 / self._session.graph.timeline.fps, now)
+            self._timer.start(round(min(self._due - now, 3600) * 1000))
+
+    def _advance(self) -> None:
+        session, timeline = self._session, self._session.graph.timeline
+        if timeline.start == timeline.end:
+            session.set_playing(False)
+        session.set_frame(session.frame + 1 if session.frame < timeline.end else timeline.start)

@@ -1,0 +1,80 @@
+"""Looking into the values on wires."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import treadle as wp
+from treadle_ogn import Bundle
+from treadle_ui.render.colormap import finite_range
+from treadle_ui.render.drawable import Attribute
+
+MAX_LISTED_ATTRIBUTES = 16
+
+
+def attributes_of(bundle: Bundle) -> dict[str, Attribute]:
+    return {name: Attribute(array.numpy(), bundle.domain(name)) for name, array in bundle.items()}
+
+
+def holds_vec3s(value: object) -> bool:
+    return isinstance(value, wp.array) and value.ndim == 1 and value.dtype._shape_ == (3,)
+
+
+def find_geometry(outputs: Mapping[str, Any]) -> tuple[str, Bundle] | None:
+    """The output to draw: a bundle with points, or else an array of 3-vectors, with its like-sized siblings."""
+    for name, value in outputs.items():
+        if isinstance(value, Bundle) and "points" in value:
+            return name, value
+    for name in sorted(outputs, key=lambda name: name != "points"):
+        if holds_vec3s(points := outputs[name]):
+            alike = {key: v for key, v in outputs.items() if isinstance(v, wp.array) and v.shape == points.shape}
+            return name, Bundle({**alike, "points": points})
+    return None
+
+
+def as_numbers(value: object) -> NDArray[Any] | None:
+    """An array's memory, or a plain number, vector or matrix as one row; None for anything else."""
+    if isinstance(value, wp.array):
+        return value.numpy()
+    if isinstance(value, int | float | tuple | np.generic):
+        numbers = np.array([value])
+        return numbers if numbers.dtype.kind in "biuf" else None
+    return None
+
+
+def nan_places(outputs: Mapping[str, Any], known_clean: set[int]) -> Iterator[tuple[str, str | None]]:
+    """Each output, or output and attribute, that holds a NaN. `known_clean` collects the ids of the other values."""
+    for output, value in outputs.items():
+        parts: Mapping[Any, Any] = value if isinstance(value, Bundle) else {None: value}
+        for attribute, part in parts.items():
+            numbers = None if id(part) in known_clean else as_numbers(part)
+            if numbers is not None and numbers.dtype.kind == "f" and np.isnan(numbers.min(initial=0)):
+                yield output, attribute
+            else:
+                known_clean.add(id(part))
+
+
+def describe(value: object) -> str:
+    """A plain value itself; for arrays, the shape and range."""
+    if isinstance(value, Bundle):
+        names = list(value)[:MAX_LISTED_ATTRIBUTES]
+        lines = [f"{name} ({value.domain(name)}): {describe(value[name])}" for name in names]
+        return "\n".join([*lines, "…"] if len(value) > len(names) else lines) or "no attributes"
+    if isinstance(value, wp.array):
+        numbers = value.numpy()
+        parts = [" \N{MULTIPLICATION SIGN} ".join([*(f"{length:,}" for length in value.shape), value.dtype.__name__])]
+        if numbers.dtype.kind in "biuf" and (extent := finite_range(numbers)):
+            parts.append(f"from {extent[0]:.6g} to {extent[1]:.6g}")
+        if numbers.dtype.kind == "f" and (nans := np.count_nonzero(np.isnan(numbers))):
+            parts.append(f"{nans:,} NaN")
+        return ", ".join(parts)
+    return brief(value)
+
+
+def brief(value: object) -> str:
+    if isinstance(value, tuple):
+        return "(" + ", ".join([*map(brief, value[:16]), *["…"] * (len(value) > 16)]) + ")"
+    text = f"{value:.7g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 200 else text[:200] + "…"

@@ -1,0 +1,105 @@
+"""The viewport panel: it follows the selection, or stays on a pinned node."""
+
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
+
+from treadle_ogn import Bundle, Node
+from treadle_ui.evaluator import Evaluator
+from treadle_ui.render.drawable import TOPOLOGY_NAMES
+from treadle_ui.session import Session
+from treadle_ui.values import attributes_of, find_geometry, holds_vec3s
+from treadle_ui.viewport.view import GeometryView, Subject
+from treadle_ui.widgets.basic import Menu, row, tool_button
+
+_NO_COLOR, _NO_VECTORS = "No colour", "No vectors"
+
+
+def _may_be_geometry(node: Node) -> bool:
+    types = (port.type for port in node.outputs.values())
+    return any(each.kind in ("bundle", "any") or (each.is_array and each.shape == (3,)) for each in types)
+
+
+class ViewportPanel(QWidget):
+    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+        super().__init__()
+        self._session, self._evaluator = session, evaluator
+        self.shown_node: str | None = None
+        self._shown: tuple[object, ...] = ()
+        self._held: object = None  # Keeps alive the value whose id is in `_shown`.
+        self._wanted_color, self._wanted_vectors = "displayColor", ""
+        self.view = GeometryView()
+        self.toggles: dict[str, QToolButton] = {
+            name: tool_button(name, tip, partial(self._toggle, name), checked=getattr(self.view.display, name))
+            for name, tip in (("shaded", "Shaded"), ("wireframe", "Wireframe"), ("points", "Points"), ("grid", "Grid"))
+        }
+        self.color, self.vectors = Menu("Colour by an attribute", 8), Menu("Draw an attribute as vectors", 8)
+        self.pin = tool_button("pin", "Stay on this node (P on the canvas)", self._toggle_pin, checked=False)
+        frame, spacer = tool_button("frame", "Frame the geometry (F)", self.view.frame), QWidget()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        tools = (*self.toggles.values(), self.color, self.vectors, spacer, frame, self.pin)
+        layout.addWidget(row(*tools, stretch=[spacer], margin=4))
+        layout.addWidget(self.view, 1)
+        self.color.activated.connect(self._choose_color)
+        self.vectors.activated.connect(self._choose_vectors)
+        session.graph_replaced.connect(self._start_afresh)
+        for signal in (session.selection_changed, session.edited, evaluator.changed):
+            signal.connect(self._refresh)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.shown_node, self._wanted_color = None, "displayColor"
+        self._refresh()
+        self.view.frame()
+
+    def _node_to_show(self) -> str | None:
+        """A selected node with nothing to draw, such as a clock, leaves the picture as it is."""
+        session, graph = self._session, self._session.graph
+        if session.pinned:
+            return session.pinned
+        node = session.current_node
+        if node and _may_be_geometry(node):
+            result = self._evaluator.result(node.name)
+            if result.status.state != "ok" or find_geometry(result.outputs):
+                return node.name
+        if self.shown_node in graph.nodes:
+            return self.shown_node
+        return next((name for name in reversed(graph.ends()) if _may_be_geometry(graph.nodes[name])), None)
+
+    def _refresh(self) -> None:
+        name = self.shown_node = self._evaluator.watched["viewport"] = self._node_to_show()
+        self.pin.setChecked(self._session.pinned is not None)
+        outputs = self._evaluator.result(name).outputs
+        output, bundle = find_geometry(outputs) or ("", Bundle())
+        self.color.offer([_NO_COLOR, *(each for each in bundle if each not in TOPOLOGY_NAMES)], self._wanted_color)
+        arrows = [each for each in bundle if holds_vec3s(bundle[each]) and bundle.domain(each) == "point"]
+        self.vectors.offer([_NO_VECTORS, *(each for each in arrows if each != "points")], self._wanted_vectors)
+        self.view.show_notice(self._evaluator.notice(name))
+
+        shown = (name, id(outputs.get(output)), self._wanted_color, self._wanted_vectors)
+        if shown == self._shown:
+            return
+        self._shown, self._held = shown, outputs.get(output)
+        if not bundle:
+            self.view.show_subject(None, name or "", "" if name else "Select a node that outputs geometry.")
+            return
+        counts = [f"{count:,} {domain}s" for domain in ("point", "face") if (count := bundle.count(domain))]
+        subject = Subject(attributes_of(bundle), self._wanted_color, self._wanted_vectors)
+        self.view.show_subject(subject, " · ".join([f"{name}.{output}", *counts]))
+
+    def _toggle(self, name: str) -> None:
+        self.view.set_display(replace(self.view.display, **{name: self.toggles[name].isChecked()}))
+
+    def _toggle_pin(self) -> None:
+        self._session.pin(self.shown_node if self.pin.isChecked() else None)
+
+    def _choose_color(self) -> None:
+        self._wanted_color = self.color.currentText() if self.color.currentIndex() else ""
+        self._refresh()
+
+    def _choose_vectors(self) -> None:
+        self._wanted_vectors = self.vectors.currentText() if self.vectors.currentIndex() else ""
+        self._refresh()

@@ -1,0 +1,239 @@
+"""The 3-D view. It draws off screen on its own thread, so a heavy mesh never holds up the window."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
+from PySide6.QtGui import (
+    QColor,
+    QImage,
+    QKeyEvent,
+    QLinearGradient,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QWidget
+
+from treadle_ui import theme
+from treadle_ui.background import Background
+from treadle_ui.errors import EditorUnavailable
+from treadle_ui.inspector.plots import to_qimage
+from treadle_ui.render.camera import Camera
+from treadle_ui.render.colormap import RAMP
+from treadle_ui.render.drawable import Attribute, Drawable, make_drawable
+from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
+
+SETTLE_MS = 200
+_Align = Qt.AlignmentFlag
+_AXIS_VIEWS: dict[int, tuple[float, float]] = {
+    Qt.Key.Key_1: (0.0, 0.0),
+    Qt.Key.Key_3: (1.5707963, 0.0),
+    Qt.Key.Key_7: (0.0, 1.5707963),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    attributes: Mapping[str, Attribute]
+    color_by: str
+    vectors: str
+
+
+@dataclass(frozen=True)
+class _Picture:
+    image: QImage
+    camera: Camera
+    ramp_range: tuple[float, float] | None
+    problem: str
+
+
+class _Studio:
+    """The state of the drawing thread."""
+
+    def __init__(self) -> None:
+        self._renderer: Renderer | None = None
+        self._subject: Subject | None = None
+        self._drawable: Drawable | None = None
+        self._problem = ""
+
+    def draw(
+        self, subject: Subject | None, camera: Camera, frame: bool, display: Display, size: tuple[int, int], draft: bool
+    ) -> _Picture:
+        self._renderer = self._renderer or Renderer()
+        if subject is not self._subject:
+            self._prepare(subject)
+        drawable = self._drawable
+        if frame and drawable:
+            camera = camera.framing(*drawable.bounds, size[0] / size[1])
+        image = to_qimage(self._renderer.render(drawable, camera, display, size, draft=draft))
+        return _Picture(image, camera, drawable.ramp_range if drawable else None, self._problem)
+
+    def _prepare(self, subject: Subject | None) -> None:
+        known = self._drawable.topology if self._drawable else None
+        self._subject, self._drawable, self._problem = subject, None, ""
+        if subject:
+            try:
+                self._drawable = make_drawable(
+                    subject.attributes, color_by=subject.color_by, vectors=subject.vectors, known_topology=known
+                )
+            except Exception as error:
+                self._problem = str(error)
+
+    def close(self) -> None:
+        if self._renderer:
+            self._renderer.close()
+
+
+class GeometryView(QWidget):
+    drawn = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.camera = Camera()
+        self.display = Display()
+        self.image = QImage()
+        self.message = ""
+        self._caption = self._notice = self._empty_message = self._unavailable = ""
+        self._subject: Subject | None = None
+        self._ramp_range: tuple[float, float] | None = None
+        self._frame_requests = self._frames_served = 0
+        self._last_mouse = QPointF()
+        self._studio = _Studio()
+        self._thread = Background("viewport", self, self._studio.close)
+        self._settle = QTimer(self, singleShot=True, interval=SETTLE_MS)
+        self._settle.timeout.connect(lambda: self._redraw(draft=False))
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMinimumSize(160, 120)
+
+    @property
+    def busy(self) -> bool:
+        return self._thread.busy
+
+    def shut_down(self) -> None:
+        self._settle.stop()
+        self._thread.close()
+
+    def show_subject(self, subject: Subject | None, caption: str = "", empty_message: str = "") -> None:
+        self._subject, self._caption, self._empty_message = subject, caption, empty_message
+        self._redraw()
+
+    def show_notice(self, notice: str) -> None:
+        """Dim the picture and say why it is not current; an empty notice lifts that."""
+        if notice != self._notice:
+            self._notice = notice
+            self.update()
+
+    def set_display(self, display: Display) -> None:
+        self.display = display
+        self._redraw()
+
+    def frame(self) -> None:
+        """Fit the geometry in view, as soon as there is some."""
+        self._frame_requests += 1
+        self._redraw()
+
+    def _look(self, camera: Camera) -> None:
+        self.camera = camera
+        self._redraw()
+
+    def _redraw(self, draft: bool = True) -> None:
+        if self._unavailable or not self.isVisible():
+            return
+        ratio = self.devicePixelRatioF()
+        size = (max(1, round(self.width() * ratio)), max(1, round(self.height() * ratio)))
+        display = replace(self.display, point_pixels=self.display.point_pixels * ratio)
+        subject, camera, request = self._subject, self.camera, self._frame_requests
+        frame = subject is not None and request != self._frames_served
+        self._thread.submit(
+            lambda: self._studio.draw(subject, camera, frame, display, size, draft),
+            lambda picture: self._receive(picture, request if frame else None, subject is None),
+        )
+        if draft:
+            self._settle.start()
+
+    def _receive(self, picture: _Picture | Exception, framed: int | None, empty: bool) -> None:
+        if isinstance(picture, Exception):
+            self.image, self.message = QImage(), f"The viewport cannot draw: {picture}"
+            if isinstance(picture, EditorUnavailable):
+                self._unavailable = self.message = f"{self.message}.\n\nThe rest of the editor works without it."
+        else:
+            self.image, self._ramp_range = picture.image, picture.ramp_range
+            self.message = self._empty_message if empty else picture.problem
+            if framed is not None and not picture.problem:
+                self.camera, self._frames_served = picture.camera, framed
+        self.update()
+        self.drawn.emit()
+
+    def showEvent(self, event: object) -> None:
+        self._redraw()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._redraw()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor.fromRgbF(*BACKGROUND))
+            painter.setOpacity(0.35 if self._notice else 1.0)
+            painter.drawImage(QRectF(self.rect()), self.image)
+            painter.setOpacity(1.0)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            area = self.rect().adjusted(10, 8, -10, -8)
+            painter.setPen(QColor(theme.MUTED))
+            painter.drawText(area, _Align.AlignTop | _Align.AlignLeft, self._caption)
+            painter.drawText(area, _Align.AlignCenter | Qt.TextFlag.TextWordWrap, self.message)
+            painter.setPen(QColor(theme.WARNING))
+            below_caption = area.adjusted(0, self.fontMetrics().height() + 2, 0, 0)
+            painter.drawText(below_caption, _Align.AlignTop | Qt.TextFlag.TextWordWrap, self._notice)
+            if not self.image.isNull():
+                self._paint_axes(painter)
+                self._paint_legend(painter)
+
+    def _paint_axes(self, painter: QPainter) -> None:
+        origin, axes = QPointF(32, self.height() - 32), self.camera.axes()
+        for index, color in enumerate(("#e0666c", "#84c36b", "#6496e6")):
+            direction = QPointF(axes[0, index], -axes[1, index])
+            painter.setPen(QPen(QColor(color), 1.5))
+            painter.drawLine(origin, origin + direction * 16)
+            label = QRectF(0, 0, 16, 16)
+            label.moveCenter(origin + direction * 24)
+            painter.drawText(label, _Align.AlignCenter, "xyz"[index])
+
+    def _paint_legend(self, painter: QPainter) -> None:
+        if self._ramp_range:
+            bar = QRectF(self.width() - 160, self.height() - 16, 150, 6)
+            gradient = QLinearGradient(bar.topLeft(), bar.topRight())
+            for index, (red, green, blue) in enumerate(RAMP.tolist()):
+                gradient.setColorAt(index / (len(RAMP) - 1), QColor.fromRgbF(red, green, blue))
+            painter.fillRect(bar, gradient)
+            painter.setPen(QColor(theme.MUTED))
+            for value, side in zip(self._ramp_range, (_Align.AlignLeft, _Align.AlignRight), strict=True):
+                painter.drawText(bar.adjusted(0, -24, 0, -8), side | _Align.AlignBottom, f"{value:.3g}")
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._last_mouse = event.position()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        moved, self._last_mouse = event.position() - self._last_mouse, event.position()
+        if event.buttons() & Qt.MouseButton.RightButton:
+            self._look(self.camera.zoomed(1.01 ** (moved.x() - moved.y())))
+        elif event.buttons() & Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self._look(self.camera.panned(moved.x() / self.height(), -moved.y() / self.height()))
+        else:
+            self._look(self.camera.orbited(-moved.x() / 120, moved.y() / 120))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._look(self.camera.zoomed(1.15 ** (event.angleDelta().y() / 120)))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_F:
+            self.frame()
+        elif event.key() in _AXIS_VIEWS:
+            yaw, pitch = _AXIS_VIEWS[event.key()]
+            self._look(replace(self.camera, yaw=yaw, pitch=pitch))
+        else:
+            super().keyPressEvent(event)

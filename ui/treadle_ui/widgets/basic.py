@@ -1,0 +1,134 @@
+"""Labels, buttons and rows. Text from a graph goes through these, so that it is never read as markup."""
+
+import html
+from collections.abc import Callable, Iterable
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QAction, QKeyEvent, QKeySequence, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
+
+from treadle_ui.widgets.icons import icon
+
+
+def plain_tip(text: str) -> str:
+    """Markup that shows `text` literally: tool tips have no plain-text mode."""
+    if not text:
+        return ""
+    wrapping = "pre-wrap" if max(map(len, text.split("\n"))) > 90 else "pre"
+    return f'<p style="white-space:{wrapping}">{html.escape(text)}</p>'
+
+
+def set_style_state(widget: QWidget, name: str, value: object) -> None:
+    """Set a property that the style sheet selects on."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def claims_escape(event: QEvent) -> bool:
+    """Accept Qt's offer of the Escape key, which would otherwise go to the window's shortcut."""
+    offered = event.type() == QEvent.Type.ShortcutOverride
+    if offered and isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape:
+        event.accept()
+        return True
+    return False
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "", tone: str = "", *, wrap: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setText(text)
+        self.setProperty("tone", tone)
+        self.setWordWrap(wrap)
+        if wrap:
+            self.setMinimumWidth(1)
+
+    def show_text(self, text: str, tone: str = "") -> None:
+        self.setText(text)
+        set_style_state(self, "tone", tone)
+
+
+class ElidedLabel(Label):
+    """One line that takes the room there is, and never widens its panel."""
+
+    def __init__(self, text: str = "", tone: str = "") -> None:
+        super().__init__(text, tone)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def setText(self, text: str) -> None:
+        super().setText(text.replace("\n", " "))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.contentsRect()
+        with QPainter(self) as painter:
+            text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
+            painter.drawText(area, self.alignment(), text)
+
+
+class Menu(QComboBox):
+    """A drop-down list that stays narrow, and leaves the wheel to the panel it sits in."""
+
+    def __init__(self, tip: str = "", characters: int = 6) -> None:
+        super().__init__()
+        self.setToolTip(plain_tip(tip))
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(characters)
+
+    def offer(self, choices: Iterable[str], current: str | None = None) -> None:
+        """Replace the choices, keeping the current one if it is still among them."""
+        choices = list(choices)
+        current = self.currentText() if current is None else current
+        if choices != [self.itemText(index) for index in range(self.count())]:
+            self.clear()
+            self.addItems(choices)
+            self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+        self.setCurrentIndex(max(self.findText(current), 0))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+def tool_button(icon_name: str, tip: str, clicked: Callable[[], object], *, checked: bool | None = None) -> QToolButton:
+    """A button with an icon; giving `checked` makes it a toggle."""
+    button = QToolButton()
+    button.setIcon(icon(icon_name))
+    button.setToolTip(tip)
+    button.setAccessibleName(tip)
+    button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    if checked is not None:
+        button.setCheckable(True)
+        button.setChecked(checked)
+    button.clicked.connect(lambda: clicked())
+    return button
+
+
+def row(*widgets: QWidget, stretch: Iterable[QWidget] = (), margin: int = 0, spacing: int = 4) -> QWidget:
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    stretched = list(stretch)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget in stretched))
+    return holder
+
+
+def make_action(owner: QWidget, text: str, keys: str, slot: Callable[[], object], *, local: bool = False) -> QAction:
+    """An action whose keys ("A; Home") work in the whole window, or if `local` only while `owner` has the focus."""
+    action = QAction(text, owner)
+    action.setShortcuts(QKeySequence.listFromString(keys))
+    action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut if local else Qt.ShortcutContext.WindowShortcut)
+    action.triggered.connect(lambda: slot())
+    owner.addAction(action)
+    return action
+
+
+def text_button(text: str, tip: str, *, checked: bool | None = None) -> QPushButton:
+    button = QPushButton(text)
+    button.setToolTip(tip)
+    button.setCheckable(checked is not None)
+    button.setChecked(bool(checked))
+    return button

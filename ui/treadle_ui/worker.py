@@ -1,0 +1,78 @@
+"""What runs on the evaluation thread. It sees only snapshots of the graph, and no Qt."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+from typing import Any
+
+from treadle import Cancelled
+from treadle.runtime.cancellation import Cancellation
+from treadle_ogn import Engine, Graph, NodeStatus
+from treadle_ui.values import nan_places
+
+
+@dataclass(frozen=True)
+class Request:
+    graph: Graph
+    document: int  # Changes when another graph is opened.
+    edits: int  # How many edits the snapshot includes.
+    frame: int
+    device: str
+    trust: bool
+    cancellation: Cancellation = field(default_factory=Cancellation)
+
+
+@dataclass(frozen=True)
+class NodeResult:
+    status: NodeStatus = field(default_factory=NodeStatus)
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FoundNan:
+    node: str
+    output: str
+    attribute: str | None
+    frame: int
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._engine: Engine | None = None
+        self._made_for: tuple[int, str] | None = None
+
+    def evaluate(self, request: Request, nodes: Sequence[str] | None) -> dict[int, NodeResult]:
+        """Run these nodes, or all. Returns how every node stands afterwards, by id, even if cancelled."""
+        engine = self._engine_for(request)
+        with suppress(Cancelled):
+            engine.run(nodes, request.frame, cancellation=request.cancellation)
+        records = request.graph.nodes.values()
+        return {node.id: NodeResult(engine.status(node.name), engine.outputs(node.name)) for node in records}
+
+    def files_changed(self) -> bool:
+        return self._engine is not None and self._engine.files_changed()
+
+    def find_nan(self, request: Request) -> FoundNan | None:
+        """The most upstream node with a NaN in an output: at this frame, or else at the first frame that has one."""
+        engine, graph = self._engine_for(request), request.graph
+        order = list(
+            TopologicalSorter({name: list(node.sources()) for name, node in graph.nodes.items()}).static_order()
+        )
+        for frames in ([request.frame], range(graph.timeline.start, graph.timeline.end + 1)):
+            for frame in frames:
+                if request.cancellation.cancelled:
+                    raise Cancelled("the search was cancelled")
+                engine.run(None, frame, cancellation=request.cancellation)
+                outputs = {name: engine.outputs(name) for name in order}
+                clean: set[int] = set()
+                for name in order:
+                    for output, attribute in nan_places(outputs[name], clean):
+                        return FoundNan(name, output, attribute, frame)
+        return None
+
+    def _engine_for(self, request: Request) -> Engine:
+        if self._engine is None or self._made_for != (request.document, request.device):
+            self._engine, self._made_for = Engine(request.graph, request.device), (request.document, request.device)
+        self._engine.graph, self._engine.trust = request.graph, request.trust
+        return self._engine
