@@ -176,6 +176,8 @@ def _node_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
     with located(key="categories"):
         categories = keys.get("categories", ())
         categories = tuple(_tokens(list(categories) if isinstance(categories, dict) else categories))
+    with located(key="metadata.kernelCode"):
+        joined_text(metadata.get("kernelCode", ""))
     inputs, outputs, state = (_ports(body, section) for section in ("inputs", "outputs", "state"))
     for port in (*inputs.values(), *outputs.values()):
         source = port.metadata.get("typeFrom")

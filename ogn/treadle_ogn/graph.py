@@ -6,6 +6,7 @@ import os
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,7 @@ from treadle_ogn import graph_reader, graph_writer, keyframes, node_edits, user_
 from treadle_ogn.definitions import Port
 from treadle_ogn.document import Document
 from treadle_ogn.errors import GraphError, brief, located, suggest
-from treadle_ogn.literals import same_value
-from treadle_ogn.model import Change, Comment, Node, Side, check_name, split_address
+from treadle_ogn.model import Change, Comment, Node, Side, check_name, same_settings, split_address
 from treadle_ogn.port_types import ANY
 from treadle_ogn.registry import Registry
 from treadle_ogn.text_files import read_text, write_text
@@ -287,11 +287,7 @@ class Graph(Document):
 
     def _changes(self, nodes: Iterable[Node]) -> list[Change]:
         pairs = ((self._nodes[node.name], node) for node in nodes)
-        return [
-            Change(old, new)
-            for old, new in pairs
-            if old != new or not (same_value(old.values, new.values) and same_value(old.keyframes, new.keyframes))
-        ]
+        return [Change(old, new) for old, new in pairs if not _same_node(old, new)]
 
     def _update(self, label: str, node: Node) -> None:
         self._commit(label, self._changes([node]))
@@ -305,3 +301,8 @@ class Graph(Document):
             nodes = ChainMap({node.name: node}, self._nodes)
             edited = [wiring.without_misfits(each, nodes) for each in edited]
         self._commit(label, self._changes(edited))
+
+
+def _same_node(old: Node, new: Node) -> bool:
+    rest = attrgetter("position", "user_inputs", "user_outputs")
+    return rest(old) == rest(new) and same_settings(old, new)

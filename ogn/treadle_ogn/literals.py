@@ -11,7 +11,7 @@ import numpy as np
 from treadle_ogn.errors import GraphError, brief
 from treadle_ogn.port_types import PortType
 
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"true": True, "1": True, 1: True, "false": False, "0": False, 0: False}
 _MAX_RANK = 6  # Four array dimensions of matrices.
 
 
@@ -32,8 +32,9 @@ def default_value(port_type: PortType) -> Any:
 
 def as_bool(value: object) -> bool:
     """A flag, however files spell it."""
-    if isinstance(value, bool | int | str) and (flag := _BOOLEANS.get(brief(value).strip("'").lower())) is not None:
-        return flag
+    spelling = value.lower() if isinstance(value, str) else value
+    if isinstance(spelling, int | str) and spelling in _BOOLEANS:
+        return _BOOLEANS[spelling]
     raise GraphError(f"expected true or false, not {brief(value)}")
 
 
@@ -149,6 +150,8 @@ def _frozen(value: Any, depth: int) -> Any:
         return tuple(_frozen(item, depth - 1) for item in value)
     if isinstance(value, str):
         return as_text(value)
-    if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**64):
-        return value
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        return value if isinstance(value, bool) else int(value)
     raise GraphError(f"expected a number, text or a list of them, not {brief(value)}")

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from treadle_ogn.definitions import NodeType, Port, retyped
 from treadle_ogn.errors import GraphError, brief
+from treadle_ogn.literals import same_value
 from treadle_ogn.port_types import ANY, PortType
 
 Side = Literal["inputs", "outputs"]
@@ -116,6 +117,15 @@ class Change(NamedTuple):
     def reversed(self) -> Change:
         """The edit that undoes this one."""
         return Change(self.after, self.before)
+
+
+def same_settings(old: Node, new: Node) -> bool:
+    """Whether two nodes with the same ports would compute the same."""
+    return (
+        (old.type, old.bypass, old.wires) == (new.type, new.bypass, new.wires)
+        and same_value(old.values, new.values)
+        and same_value(old.keyframes, new.keyframes)
+    )
 
 
 def split_address(address: object) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from treadle_ogn.errors import GraphError, NodeError, brief, located, suggest
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS
 from treadle_ogn.keyframes import value_at
 from treadle_ogn.literals import same_value
-from treadle_ogn.model import Node
+from treadle_ogn.model import Node, same_settings
 from treadle_ogn.runners import Runner, runner_for
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
 
@@ -53,7 +53,8 @@ class Step:
         self._session = session
         self._seen: list[int | None] = []
         self._animated: dict[str, Any] = {}
-        self._stored: dict[str, Any] | None = None
+        self._stored: dict[str, Any] = {}
+        self._stored_is_current = False
         self._open_ports: list[Port] = []
 
     def adopt(self, node: Node) -> bool:
@@ -61,9 +62,11 @@ class Step:
         old, self.node = self.node, node
         same_ports = old.definition is node.definition and old.inputs == node.inputs and old.outputs == node.outputs
         self.context._adopt(node, same_ports)
-        if same_ports and _same_settings(old, node):
+        if same_ports and same_settings(old, node):
             return False
-        self._stored, self.must_run = None, True
+        self.must_run, self._stored_is_current = True, False
+        unchanged = [name for name in self._stored if same_ports and old.values.get(name) is node.values.get(name)]
+        self._stored = {name: self._stored[name] for name in unchanged}
         return True
 
     def update(self) -> None:
@@ -146,13 +149,15 @@ class Step:
         return runner_for(self.node.definition)
 
     def _stored_inputs(self) -> dict[str, Any]:
-        if self._stored is None:
-            node, stored = self.node, {}
+        if not self._stored_is_current:
+            node = self.node
             for name, port in node.inputs.items():
-                stored[name] = from_stored(node.values.get(name, port.default), port)
+                if name not in self._stored:
+                    self._stored[name] = from_stored(node.values.get(name, port.default), port)
             decided = BUILT_IN_PORTS.union(node.wires, node.keyframes, node.values)
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
-            self._stored, self._open_ports = stored, [port for port in numeric if port.name not in decided]
+            self._open_ports = [port for port in numeric if port.name not in decided]
+            self._stored_is_current = True
         return self._stored
 
     def _gather(self, given: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -227,14 +232,6 @@ def node_error(name: str, error: Exception) -> NodeError:
     failure.cause = failure.__cause__ = error
     traceback.clear_frames(error.__traceback__)  # Their variables would keep arrays alive.
     return failure
-
-
-def _same_settings(old: Node, new: Node) -> bool:
-    return (
-        (old.type, old.bypass, old.wires) == (new.type, new.bypass, new.wires)
-        and same_value(old.values, new.values)
-        and same_value(old.keyframes, new.keyframes)
-    )
 
 
 def _unassigned(port: Port) -> Any:
