@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 # Compiling recurses over the kernel's syntax; some platforms give threads far less stack than the main one has.
 STACK_BYTES = 16 << 20
+SLOW_MS = 300
 
 
 class Background(QObject):
@@ -16,6 +17,7 @@ class Background(QObject):
     A job's result, or the exception it raised, goes to its `deliver` on the window's thread.
     """
 
+    fell_behind = Signal()  # A job has been waited for long enough to tell the user.
     _done = Signal(object)
 
     def __init__(self, name: str, parent: QObject, on_exit: Callable[[], None] = lambda: None) -> None:
@@ -25,6 +27,8 @@ class Background(QObject):
         self._undelivered = 0
         self._closed = False
         self._on_exit = on_exit
+        self._patience = QTimer(self, singleShot=True, interval=SLOW_MS)
+        self._patience.timeout.connect(self.fell_behind)
         self._done.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         self._thread = threading.Thread(target=self._serve, name=f"treadle-{name}", daemon=True)
         previous = threading.stack_size(STACK_BYTES)
@@ -36,6 +40,8 @@ class Background(QObject):
         return self._undelivered > 0
 
     def submit(self, job: Callable[[], Any], deliver: Callable[[Any], None]) -> None:
+        if not self.busy:
+            self._patience.start()
         with self._wake:
             self._undelivered += self._waiting is None
             self._waiting = (job, deliver)
@@ -70,5 +76,9 @@ class Background(QObject):
 
     def _deliver(self, deliver: Callable[[], None]) -> None:
         self._undelivered -= 1
+        if self.busy:
+            self._patience.start()
+        else:
+            self._patience.stop()
         if not self._closed:
             deliver()

@@ -88,7 +88,7 @@ class Evaluator(QObject):
         if self.is_outdated(name):
             return "Outdated: cancelled. F5 runs it again." if self.cancelled else "Outdated"
         error = self.result(name).status.error
-        return f"Outdated: {error.node} failed: {error.message}" if error else ""
+        return f"Outdated: {error.node} failed" if error else ""
 
     def refresh(self, delay_ms: int = 0) -> None:
         self._wanted, self.cancelled = True, False

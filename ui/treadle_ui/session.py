@@ -100,12 +100,15 @@ class Session(QObject):
     def _follow(self, changes: Sequence[Change]) -> None:
         """Keep names pointing at their nodes through renames and removals, then tell the panels."""
         before = (self.selected, self.current, self.pinned)
-        new_names: dict[str, str | None] = {name: name for name in (*self.selected, self.current, self.pinned) if name}
-        for old, new in changes:
-            if isinstance(old, Node) and old.name != (name := new.name if isinstance(new, Node) else None):
-                new_names |= {first: name for first, latest in new_names.items() if latest == old.name}
-        self.selected = [name for first in self.selected if (name := new_names[first])]
-        self.current, self.pinned = new_names.get(self.current or ""), new_names.get(self.pinned or "")
+        ids = {old.name: old.id for old, _ in reversed(changes) if isinstance(old, Node)}
+        latest = {old.id: new.name if isinstance(new, Node) else None for old, new in changes if isinstance(old, Node)}
+
+        def now(name: str | None) -> str | None:
+            name = latest[ids[name]] if name in ids else name
+            return name if name in self.graph.nodes else None
+
+        self.selected = [name for name in map(now, self.selected) if name]
+        self.current, self.pinned = now(self.current), now(self.pinned)
         self.edited.emit(changes)
         if before != (self.selected, self.current, self.pinned):
             self.selection_changed.emit()

@@ -70,7 +70,7 @@ QFrame#popup {{ background: {PANEL}; border: 1px solid {HOVER}; }}
 
 def apply_theme(application: QApplication) -> None:
     role = QPalette.ColorRole
-    palette = QPalette(QColor(RAISED), QColor(PANEL))
+    palette = QPalette(QColor("#292c33"), QColor(PANEL))
     for roles, color in (
         ((role.WindowText, role.Text, role.ButtonText, role.ToolTipText, role.HighlightedText), TEXT),
         ((role.Base, role.ToolTipBase), FIELD),

@@ -20,7 +20,7 @@ from PySide6.QtGui import (
     QTransform,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QApplication, QGraphicsView, QMenu, QToolTip, QWidget
+from PySide6.QtWidgets import QApplication, QColorDialog, QGraphicsView, QMenu, QToolTip, QWidget
 
 from treadle_ui import theme
 from treadle_ui.background import Background
@@ -34,7 +34,7 @@ from treadle_ui.canvas.wire_drag import WireDrag
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.node_facts import has_code
 from treadle_ui.session import Session
-from treadle_ui.widgets.basic import claims_escape, make_action, plain_tip
+from treadle_ui.widgets.basic import claims_escape, focus_unless_typing, make_action, plain_tip
 from treadle_ui.widgets.inline_text import InlineText
 
 MIN_ZOOM, MAX_ZOOM = 0.02, 3.0
@@ -82,16 +82,17 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             return [make_action(self, *each, local=True) for each in rows]
 
         edit = actions(
-            ("Cut", "Ctrl+X", commands.cut),
-            ("Copy", "Ctrl+C", commands.copy),
-            ("Paste", "Ctrl+V", lambda: commands.paste(self.mapToScene(self._pointer()))),
+            ("Cut Nodes", "Ctrl+X", commands.cut),
+            ("Copy Nodes", "Ctrl+C", commands.copy),
+            ("Paste Nodes", "Ctrl+V", lambda: commands.paste(self.mapToScene(self._pointer()))),
             ("Duplicate", "Ctrl+D", commands.duplicate),
             ("Delete", "Del; Backspace", commands.delete),
-            ("Select All", "Ctrl+A", lambda: session.select(session.graph.nodes)),
+            ("Select All Nodes", "Ctrl+A", lambda: session.select(session.graph.nodes)),
         )
         node = actions(
             ("Add Node…", "Tab; Shift+A", self.search_nodes),
             ("Add Comment Box", "C", self._add_comment),
+            ("Colour Comment Box…", "", self._color_comments),
             ("Rename", "F2", self._rename),
             ("Bypass", "B", commands.toggle_bypass),
             (
@@ -197,6 +198,16 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         if name := self.commands.add_comment(self.mapToScene(self._pointer())):
             self._edit_comment(self.scene.comments[name])
 
+    def _color_comments(self) -> None:
+        comments = self.scene.selected_comments()
+        if not comments:
+            self._session.report("Select a comment box first.")
+        elif (color := QColorDialog.getColor(parent=self)).isValid():
+            parts = [round(part, 3) for part in (color.redF(), color.greenF(), color.blueF())]
+            with self._session.edit("Colour Comment") as graph:
+                for comment in comments:
+                    graph.change_comment(comment.name, color=parts)
+
     def _rename(self) -> None:
         name = self._session.current
         if comments := self.scene.selected_comments():
@@ -225,6 +236,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
 
     def event(self, event: QEvent) -> bool:
         return bool((getattr(self, "_wire", None) and claims_escape(event)) or super().event(event))
+
+    def enterEvent(self, event: QEvent) -> None:
+        focus_unless_typing(self)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:

@@ -174,7 +174,7 @@ class CodeEditor(QPlainTextEdit):
     def _place_gutter(self) -> None:
         width = self.fontMetrics().horizontalAdvance("0" * max(2, len(str(self.blockCount())))) + 16
         self.setViewportMargins(width, 0, 0, 0)
-        self._gutter.setGeometry(0, self.contentsRect().top(), width, self.contentsRect().height())
+        self._gutter.setGeometry(0, self.contentsRect().top(), width, self.viewport().height())
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

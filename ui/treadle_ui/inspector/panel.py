@@ -75,6 +75,7 @@ class InspectorPanel(QWidget):
         self._asked: tuple[Any, ...] = ()
         self._held: object = None  # Keeps alive the value whose id is in `_asked`.
         self._shown_source: tuple[Any, ...] = ()
+        self._behind = False
         self.output, self.part = Menu("Output", 8), Menu("Domain", 6)
         self.filter = QLineEdit(placeholderText="Filter, such as index < 10", clearButtonEnabled=True)
         self.as_image = text_button("Image", "Show the array as a picture", checked=True)
@@ -110,6 +111,7 @@ class InspectorPanel(QWidget):
         self.table.header_clicked.connect(self._cycle_sorting)
         self.table.column_chosen.connect(self._choose_column)
         self.export_button.clicked.connect(self._export)
+        self._thread.fell_behind.connect(self._show_summary_while_behind)
         evaluator.nan_found.connect(self._go_to_nan)
 
     @property
@@ -168,6 +170,7 @@ class InspectorPanel(QWidget):
         self.export_button.setEnabled(False)
 
     def _receive(self, source: tuple[Any, ...], analysis: _Analysis | Exception) -> None:
+        self._behind = False
         if source != self._asked[: len(source)]:
             return
         if isinstance(analysis, Exception):
@@ -186,8 +189,14 @@ class InspectorPanel(QWidget):
         self._described = analysis.column
         self._show_summary()
 
+    def _show_summary_while_behind(self) -> None:
+        self._behind = True
+        self._show_summary()
+
     def _show_summary(self) -> None:
         notice, model = self._evaluator.notice(self._session.current), self.table.model
+        if not notice and self._behind:
+            notice = "Working…"
         self.table.mark_outdated(bool(notice))
         if notice:
             self.summary.show_text(notice, "warning")

@@ -144,6 +144,9 @@ class SheetTable(QWidget):
             rows, self._wheel_remainder = divmod(self._wheel_remainder + event.angleDelta().y(), 40)
             self.scroll_bar.setValue(self.scroll_bar.value() - rows)
             return True
+        elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+            if event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right):  # Here they move between cells, not frames.
+                event.accept()
         elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
             return self._press_key(event)
         return False

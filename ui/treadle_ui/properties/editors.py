@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QCheckBox, QColorDialog, QGridLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QColorDialog, QGridLayout, QWidget
 
 from treadle_ogn import Port
 from treadle_ui.dialogs import choose_file_to_read
 from treadle_ui.session import Session
-from treadle_ui.widgets.basic import Menu, set_style_state, text_button, tool_button
+from treadle_ui.widgets.basic import Menu, TextField, set_style_state, text_button, tool_button
 from treadle_ui.widgets.number import NumberField
 
 MAX_EDITABLE_TEXT = 30_000
@@ -129,7 +129,7 @@ class MenuEditor(ValueEditor):
 class TextEditor(ValueEditor):
     def __init__(self) -> None:
         super().__init__()
-        self.field = QLineEdit()
+        self.field = TextField()
         self.field.editingFinished.connect(self._finish)
         self.grid.addWidget(self.field)
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.evaluator import Evaluator
@@ -12,7 +12,7 @@ from treadle_ui.properties.input_row import InputRow
 from treadle_ui.properties.port_row import PortRow
 from treadle_ui.session import Session, explain
 from treadle_ui.values import brief
-from treadle_ui.widgets.basic import Label, plain_tip, row
+from treadle_ui.widgets.basic import Label, TextField, plain_tip, row
 
 _SIDES: tuple[Side, Side] = ("inputs", "outputs")
 
@@ -81,13 +81,13 @@ class PropertiesPanel(QScrollArea):
         grid.setColumnStretch(1, 1)
         if node is None:
             self._add_wide(Label("Select a node to see its properties.", "muted", wrap=True))
-            self._add_wide(self.status)
         else:
             self._add_heading(node)
             self._add_inputs(node, form)
             if node.definition and node.definition.has_user_ports:
                 self._add_ports(node)
         grid.setRowStretch(grid.rowCount(), 1)
+        self._add_wide(self.status)  # Last, so that no field moves under the mouse when it appears.
         self.setWidget(form)
         self.verticalScrollBar().setValue(scrolled)
         # Adding a port goes on to its name, and naming it goes on to its type.
@@ -103,7 +103,7 @@ class PropertiesPanel(QScrollArea):
         self._grid.addWidget(widget, self._grid.rowCount(), 0, 1, 3)
 
     def _add_heading(self, node: Node) -> None:
-        self.name = QLineEdit(node.name)
+        self.name = TextField(node.name)
         self.name.setToolTip("The node's name")
         self.name.setStyleSheet("QLineEdit { font-weight: bold; }")
         self.name.editingFinished.connect(partial(self._rename, node.name, self.name))
@@ -115,7 +115,6 @@ class PropertiesPanel(QScrollArea):
             self._add_wide(Label(text, "warning", wrap=True))
         elif node.definition.description and not has_code(node):
             self._add_wide(Label(node.definition.description, "muted", wrap=True))
-        self._add_wide(self.status)
 
     def _add_inputs(self, node: Node, form: QWidget) -> None:
         if node.definition is None:
@@ -152,7 +151,7 @@ class PropertiesPanel(QScrollArea):
             stem, port_type = ("value", "float") if side == "inputs" else ("result", "float[]")
             graph.add_port(name, side, unused_name(stem, {*node.inputs, *node.outputs}), port_type)
 
-    def _rename(self, name: str, field: QLineEdit) -> None:
+    def _rename(self, name: str, field: TextField) -> None:
         if field.isModified() and name in self._session.graph.nodes:
             new_name = field.text().strip()
             field.setText(name)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QMenu, QToolButton, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QMenu, QToolButton, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.kernel_ports import PORT_TYPES, launch_over_only_array
 from treadle_ui.node_facts import Side
 from treadle_ui.session import Session
-from treadle_ui.widgets.basic import Menu, tool_button
+from treadle_ui.widgets.basic import Menu, TextField, tool_button
 
 
 class PortRow(QWidget):
@@ -17,18 +17,18 @@ class PortRow(QWidget):
         super().__init__()
         self._session, self._node, self._side, self._port = session, node, side, port
         index, count = node.user_ports(side).index(port), len(node.user_ports(side))
-        self.name = QLineEdit(port.name)
+        self.name = TextField(port.name)
         self.name.setToolTip("The port's name. Wires and code follow a change.")
         self.name.editingFinished.connect(self._rename)
         self.type = Menu("The port's type: choose one, or type any other. [] makes an array.", 7)
-        self.type.setEditable(True)
+        typed = TextField()
+        self.type.setLineEdit(typed)
         self.type.setInsertPolicy(Menu.InsertPolicy.NoInsert)
         self.type.setCompleter(None)  # type: ignore[arg-type]
         self.type.setMaxVisibleItems(20)
         self.type.offer(dict.fromkeys([*PORT_TYPES, str(port.type)]), str(port.type))
         self.type.activated.connect(self._retype)
-        if typed := self.type.lineEdit():
-            typed.editingFinished.connect(self._retype)
+        typed.editingFinished.connect(self._retype)
         self.up = tool_button("up", "Move up", partial(self._move, index - 1))
         self.down = tool_button("down", "Move down", partial(self._move, index + 1))
         self.options = tool_button("more", "Array options", lambda: None)

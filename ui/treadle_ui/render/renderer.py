@@ -23,6 +23,7 @@ BATCH_VERTICES = 60_000
 @dataclass(frozen=True)
 class Display:
     shaded: bool = True
+    smooth: bool = False  # Off by default: normals that a deformer left as they were would hide its work.
     wireframe: bool = False
     points: bool = False
     grid: bool = True
@@ -105,7 +106,7 @@ class Renderer:
         has_faces = drawable.topology is not None and drawable.triangles().size > 0
         shaded = has_faces and display.shaded
         if shaded:
-            style = shaders.FLAT if drawable.normals is None else shaders.SMOOTH
+            style = shaders.SMOOTH if display.smooth and drawable.normals is not None else shaders.FLAT
             self._draw(gl.TRIANGLES, buffers, style, SURFACE, self._upload("triangles", drawable.triangles()))
         gl.enable(gl.BLEND)
         if drawable.topology and (display.wireframe or not has_faces):

@@ -20,7 +20,7 @@ MAX_FRAME = 1_000_000
 class TimelinePanel(QWidget):
     def __init__(self, session: Session, evaluator: Evaluator) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._evaluator = session, evaluator
         self._drag: Hashable = None
         self.player = Player(session, evaluator)
         self.play = tool_button("play", "Play or pause (Space)", self.toggle_playing)
@@ -76,6 +76,7 @@ class TimelinePanel(QWidget):
         self.device.textActivated.connect(session.set_device)
         for signal in (session.settings_changed, session.edited, session.selection_changed, session.playing_changed):
             signal.connect(self._refresh)
+        evaluator.finished.connect(self._refresh)
         self._refresh()
 
     def toggle_playing(self) -> None:
@@ -126,11 +127,12 @@ class TimelinePanel(QWidget):
 
     def _refresh(self) -> None:
         session, timeline = self._session, self._session.graph.timeline
-        self.frame.set_value(session.frame)
+        frame = self._evaluator.frame if session.playing else session.frame  # In playback, the one on show.
+        self.frame.set_value(frame)
         self.start.set_value(timeline.start)
         self.end.set_value(timeline.end)
         self.rate.set_value(timeline.fps)
-        self.ruler.show_time(timeline.start, timeline.end, session.frame)
+        self.ruler.show_time(timeline.start, timeline.end, frame)
         self.ruler.show_keys(self._key_frames())
         self.play.setIcon(icon("pause" if session.playing else "play"))
         reached = self.player.frames_per_second

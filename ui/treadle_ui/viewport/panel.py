@@ -14,6 +14,13 @@ from treadle_ui.viewport.view import GeometryView, Subject
 from treadle_ui.widgets.basic import Menu, row, tool_button
 
 _NO_COLOR, _NO_VECTORS = "No colour", "No vectors"
+_TOGGLES = {
+    "shaded": "Shaded",
+    "smooth": "Shade by the stored normals",
+    "wireframe": "Wireframe",
+    "points": "Points",
+    "grid": "Grid",
+}
 
 
 def _may_be_geometry(node: Node) -> bool:
@@ -32,7 +39,7 @@ class ViewportPanel(QWidget):
         self.view = GeometryView()
         self.toggles: dict[str, QToolButton] = {
             name: tool_button(name, tip, partial(self._toggle, name), checked=getattr(self.view.display, name))
-            for name, tip in (("shaded", "Shaded"), ("wireframe", "Wireframe"), ("points", "Points"), ("grid", "Grid"))
+            for name, tip in _TOGGLES.items()
         }
         self.color, self.vectors = Menu("Colour by an attribute", 8), Menu("Draw an attribute as vectors", 8)
         self.pin = tool_button("pin", "Stay on this node (P on the canvas)", self._toggle_pin, checked=False)
@@ -77,12 +84,13 @@ class ViewportPanel(QWidget):
         self.color.offer([_NO_COLOR, *(each for each in bundle if each not in TOPOLOGY_NAMES)], self._wanted_color)
         arrows = [each for each in bundle if holds_vec3s(bundle[each]) and bundle.domain(each) == "point"]
         self.vectors.offer([_NO_VECTORS, *(each for each in arrows if each != "points")], self._wanted_vectors)
+        shown = (name, id(outputs.get(output)), self._wanted_color, self._wanted_vectors)
+        if shown != self._shown:
+            self._shown, self._held = shown, outputs.get(output)
+            self._draw(name, output, bundle)
         self.view.show_notice(self._evaluator.notice(name))
 
-        shown = (name, id(outputs.get(output)), self._wanted_color, self._wanted_vectors)
-        if shown == self._shown:
-            return
-        self._shown, self._held = shown, outputs.get(output)
+    def _draw(self, name: str | None, output: str, bundle: Bundle) -> None:
         if not bundle:
             self.view.show_subject(None, name or "", "" if name else "Select a node that outputs geometry.")
             return

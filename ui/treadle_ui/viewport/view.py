@@ -26,6 +26,7 @@ from treadle_ui.render.camera import Camera
 from treadle_ui.render.colormap import RAMP
 from treadle_ui.render.drawable import Attribute, Drawable, make_drawable
 from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
+from treadle_ui.widgets.basic import focus_unless_typing
 
 SETTLE_MS = 200
 _Align = Qt.AlignmentFlag
@@ -99,11 +100,14 @@ class GeometryView(QWidget):
         self.message = ""
         self._caption = self._notice = self._empty_message = self._unavailable = ""
         self._subject: Subject | None = None
+        self._drawn_subject: Subject | None = None
+        self._node_notice = ""
         self._ramp_range: tuple[float, float] | None = None
         self._frame_requests = self._frames_served = 0
         self._last_mouse = QPointF()
         self._studio = _Studio()
         self._thread = Background("viewport", self, self._studio.close)
+        self._thread.fell_behind.connect(self._admit_delay)
         self._settle = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settle.timeout.connect(lambda: self._redraw(draft=False))
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
@@ -120,13 +124,24 @@ class GeometryView(QWidget):
 
     def show_subject(self, subject: Subject | None, caption: str = "", empty_message: str = "") -> None:
         self._subject, self._caption, self._empty_message = subject, caption, empty_message
+        if self._unavailable:
+            self._drawn_subject = subject
         self._redraw()
 
     def show_notice(self, notice: str) -> None:
         """Dim the picture and say why it is not current; an empty notice lifts that."""
+        self._node_notice = notice
+        if notice or self._drawn_subject is self._subject:
+            self._set_notice(notice)
+
+    def _set_notice(self, notice: str) -> None:
         if notice != self._notice:
             self._notice = notice
             self.update()
+
+    def _admit_delay(self) -> None:
+        if self._drawn_subject is not self._subject:
+            self._set_notice(self._node_notice or "Drawing…")
 
     def set_display(self, display: Display) -> None:
         self.display = display
@@ -151,23 +166,28 @@ class GeometryView(QWidget):
         frame = subject is not None and request != self._frames_served
         self._thread.submit(
             lambda: self._studio.draw(subject, camera, frame, display, size, draft),
-            lambda picture: self._receive(picture, request if frame else None, subject is None),
+            lambda picture: self._receive(picture, request if frame else None, subject),
         )
         if draft:
             self._settle.start()
 
-    def _receive(self, picture: _Picture | Exception, framed: int | None, empty: bool) -> None:
+    def _receive(self, picture: _Picture | Exception, framed: int | None, subject: Subject | None) -> None:
+        self._drawn_subject = subject
+        self._set_notice(self._node_notice)
         if isinstance(picture, Exception):
             self.image, self.message = QImage(), f"The viewport cannot draw: {picture}"
             if isinstance(picture, EditorUnavailable):
                 self._unavailable = self.message = f"{self.message}.\n\nThe rest of the editor works without it."
         else:
             self.image, self._ramp_range = picture.image, picture.ramp_range
-            self.message = self._empty_message if empty else picture.problem
+            self.message = self._empty_message if subject is None else picture.problem
             if framed is not None and not picture.problem:
                 self.camera, self._frames_served = picture.camera, framed
         self.update()
         self.drawn.emit()
+
+    def enterEvent(self, event: object) -> None:
+        focus_unless_typing(self)
 
     def showEvent(self, event: object) -> None:
         self._redraw()

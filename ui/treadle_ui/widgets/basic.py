@@ -5,7 +5,18 @@ from collections.abc import Callable, Iterable
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence, QPainter, QPaintEvent, QWheelEvent
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
 
 from treadle_ui.widgets.icons import icon
 
@@ -33,6 +44,23 @@ def claims_escape(event: QEvent) -> bool:
         event.accept()
         return True
     return False
+
+
+def focus_unless_typing(widget: QWidget) -> None:
+    """Send keys to the view under the mouse, as 3-D tools do, but never take them from a text field."""
+    if not isinstance(QApplication.focusWidget(), QLineEdit | QPlainTextEdit | QComboBox):
+        widget.setFocus()
+
+
+class TextField(QLineEdit):
+    """With nothing typed since it was last committed, it leaves undo and redo to the graph."""
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent) and not self.isModified():
+            keys = QKeySequence.StandardKey
+            if event.matches(keys.Undo) or event.matches(keys.Redo):
+                return False
+        return super().event(event)
 
 
 class Label(QLabel):

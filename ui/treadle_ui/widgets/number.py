@@ -8,9 +8,8 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QMouseEvent
-from PySide6.QtWidgets import QLineEdit
 
-from treadle_ui.widgets.basic import claims_escape
+from treadle_ui.widgets.basic import TextField, claims_escape
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -49,7 +48,7 @@ def parse_number(text: str) -> float:
     return result
 
 
-class NumberField(QLineEdit):
+class NumberField(TextField):
     edited = Signal(object)
     drag_started = Signal()
     drag_finished = Signal()
