@@ -16,7 +16,7 @@ from treadle_ogn.bundle import check_domain
 from treadle_ogn.errors import GraphError, brief, located, suggest
 from treadle_ogn.literals import as_bool, as_literal, as_text, default_value
 from treadle_ogn.port_types import PortType
-from treadle_ogn.text_files import read_text
+from treadle_ogn.text_files import read_text, syntax_hint
 
 _KERNEL_COMPUTE = re.compile(r"^@(\w+\.)?kernel\b.*\s+def compute\b", re.MULTILINE)
 _PLACEHOLDER_IMPORT = re.compile(r"^from treadle_ogn import (Inputs|Outputs|[, ])+$", re.MULTILINE)
@@ -98,10 +98,12 @@ def load_definition(path: str | os.PathLike[str], *, prefix: str = "") -> NodeTy
     """Read an `.ogn` file. A name with no dot takes `prefix`. Its module is not touched."""
     file = Path(path).absolute()
     with located(file=Path(path)):
+        text = read_text(Path(path))
         try:
-            document = json.loads(read_text(Path(path)), object_pairs_hook=_without_comments, strict=False)
+            document = json.loads(text, object_pairs_hook=_without_comments, strict=False)
         except json.JSONDecodeError as error:
-            raise GraphError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+            message = f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
+            raise GraphError(message, hint=syntax_hint(text, error.lineno, error.colno)) from None
         except (RecursionError, ValueError):
             raise GraphError("not valid JSON: it is nested too deeply, or a number is too long") from None
         if not isinstance(document, dict) or len(document) != 1:

@@ -1,6 +1,7 @@
 """Reading and checking graph-file text. The format is described in docs/graph-files.md."""
 
 import math
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from treadle_ogn.literals import as_bool, as_literal, as_text
 from treadle_ogn.model import Comment, Node, Point, Timeline, check_name, split_address
 from treadle_ogn.port_types import PortType
 from treadle_ogn.registry import Registry
-from treadle_ogn.text_files import plain_lines
+from treadle_ogn.text_files import plain_lines, syntax_hint
 from treadle_ogn.user_ports import read_user_port, with_ports
 from treadle_ogn.wiring import check_wire, find_cycle, find_port
 
@@ -112,9 +113,10 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = None
+        place = re.search(r"line (\d+), column (\d+)\)$", str(error))
+        hint = syntax_hint(text, int(place[1]), int(place[2])) if place else None
         if "end of document" in str(error):
-            hint = "the file may have been cut short"
+            hint = "a quote or bracket is never closed, or the file was cut short"
         elif "Unescaped '\\'" in str(error) or "Invalid hex" in str(error):
             hint = "write a path with forward slashes, or in single quotes"
         raise GraphError(f"not valid TOML: {error}", hint=hint) from None

@@ -73,7 +73,9 @@ def same_value(first: Any, second: Any) -> bool:
     if type(first) is not type(second):
         return False
     if isinstance(first, float):
-        return first.hex() == second.hex()
+        if first != second:
+            return math.isnan(first) and math.isnan(second)
+        return math.copysign(1.0, first) == math.copysign(1.0, second)
     if isinstance(first, tuple | list):
         return len(first) == len(second) and all(map(same_value, first, second))
     if isinstance(first, dict):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 import treadle as wp
@@ -20,6 +21,7 @@ class Plan:
         self._session = session
         self._nodes: dict[str, Node] = {}
         self._revision = Revision()
+        self._place: object = None
         self._consumers: dict[str, set[str]] = {}
         self._timed: set[str] = set()
         self._watching: set[str] = set()
@@ -38,8 +40,8 @@ class Plan:
         if trust != session.trust:
             session.trust = trust
             self._force(self.steps)
-        if (folder := graph.folder) != session.folder:
-            session.folder = folder
+        if (place := graph.path or os.getcwd()) is not self._place and place != self._place:
+            self._place, session.folder = place, graph.folder
             self._force([name for name, step in self.steps.items() if step.context._uses_folder])
         self.set_time(session.frame, graph.timeline.fps)
 
@@ -96,7 +98,7 @@ class Plan:
         finally:
             # Memory and disk may come free with no change that the engine can see.
             cause = step.error.cause if step.error and step.state == "failed" else None
-            retry = cause is not None and isinstance(cause, MemoryError | OSError) and not context._files
+            retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
             (self._timed.add if context._reads_time or step.node.keyframes else self._timed.discard)(name)
             (self._watching.add if context._files else self._watching.discard)(name)
             (self._retrying.add if retry else self._retrying.discard)(name)

@@ -133,7 +133,11 @@ class PortType:
             return wp.types.quaternion(scalar)
         return wp.types.vector(self.size, scalar) if self.size else scalar
 
-    @property
+    @cached_property
+    def _is_real_scalar(self) -> bool:
+        return self.kind == "real" and not (self.size or self.is_array)
+
+    @cached_property
     def is_number(self) -> bool:
         """Whether this is one number, tuple or matrix: the types that convert along wires and take keyframes."""
         return self.kind in ("integer", "real") and not self.is_array

@@ -4,6 +4,7 @@ import codecs
 import os
 import secrets
 import stat
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def read_text(path: Path) -> str:
 def plain_lines(text: str) -> str:
     """`text` with Unix line ends, and without the marks that some editors put at either end."""
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def syntax_hint(text: str, line: int, column: int) -> str | None:
+    """Names the character at a syntax error if it is hard to see, as a no-break space or a curly quote is."""
+    character = "".join(text.split("\n")[line - 1 : line])[column - 1 : column]
+    if not text.strip():
+        return "the file is empty"
+    if not character or (character.isascii() and character.isprintable()):
+        return None
+    return f"the character there is U+{ord(character):04X}, {unicodedata.name(character, 'a control code').lower()}"
 
 
 def write_text(path: Path, text: str) -> None:

@@ -33,6 +33,8 @@ def from_stored(value: Any, port: Port) -> Any:
 def from_node(value: Any, port: Port) -> Any:
     """What an output carries, given what a node assigned to it."""
     port_type = port.type
+    if type(value) is float and port_type._is_real_scalar:
+        return value
     if value is UNWIRED:
         value = _EMPTY
     elif isinstance(value, wp.array):
@@ -49,6 +51,8 @@ def from_node(value: Any, port: Port) -> Any:
 
 def conform(value: Any, port_type: PortType) -> Any:
     """A wire's value as `port_type`. Numbers convert; anything else must match."""
+    if type(value) is float and port_type._is_real_scalar:
+        return value
     kind = port_type.kind
     if isinstance(value, wp.array):
         if port_type.is_array and value.dtype is port_type.dtype and kind != "text":
@@ -56,8 +60,6 @@ def conform(value: Any, port_type: PortType) -> Any:
     elif isinstance(value, Bundle):
         if kind == "bundle":
             return value
-    elif kind == "real" and type(value) is float and not (port_type.size or port_type.is_array):
-        return value
     elif port_type.is_number:
         return _convert(value, port_type)
     elif kind == "execution":

@@ -255,6 +255,12 @@ def test_an_allocation_that_cannot_fit_fails_its_node(graph):
     assert (error.node, type(error.cause)) == ("grid", wp.AllocationError)
 
 
+def test_arrays_that_fit_only_one_at_a_time_are_refused(graph):
+    code = "for _ in range(100_000): context.empty((2**10, 2**16), float_type)"
+    graph.add("test.Script", inputs={"code": code})
+    assert "does not fit in memory" in str(Engine(graph).run()[0])
+
+
 @pytest.mark.parametrize("stop", ["KeyboardInterrupt", "__import__('treadle').Cancelled"])
 def test_an_interrupted_node_runs_again(graph, tmp_path, stop):
     marker = tmp_path / "stop"

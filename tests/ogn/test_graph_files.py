@@ -69,6 +69,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, line_end):
         ("[nodes.clock]", "[nodes.clock", ["line 8"]),
         ("[nodes.clock]", '[nodes."my clock"]', ["cannot name a node"]),
         ('type = "treadle.Time"', "", ["clock", "type is missing"]),
+        ("wires =", "wires\xa0=", ["line 15", "no-break space"]),
         ("wires =", "wire =", ["ripple", "did you mean 'wires'"]),
         ("height = 0.01", "heigth = 0.01", ["ripple", "inputs.heigth", "did you mean 'height'"]),
         ("height = 0.01", 'height = "tall"', ["ripple", "inputs.height", "expected a number"]),
