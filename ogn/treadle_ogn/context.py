@@ -24,7 +24,7 @@ from treadle_ogn.file_watch import FileStamp
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
 from treadle_ogn.model import Node
 from treadle_ogn.registry import Registry
-from treadle_ogn.text_files import read_text
+from treadle_ogn.text_files import read_text, resolve_path
 
 # In a kernel, the compiler replaces these by structs made from the node's ports.
 Inputs = Any
@@ -102,7 +102,8 @@ class Context:
     def read_path(self, path: str | os.PathLike[str]) -> Path:
         """Resolve a path from the graph's folder, and rerun when that file changes. Call it before reading."""
         file = self._resolve(path)
-        self._files[file] = FileStamp(file)
+        if file not in self._files:
+            self._files[file] = FileStamp(file)
         return file
 
     def read_text(self, path: str | os.PathLike[str]) -> str:
@@ -160,7 +161,4 @@ class Context:
         text, self._uses_folder = os.fspath(path), True
         if not text or "\0" in text:
             raise GraphError("no file is given" if not text else "a path cannot hold a NUL character")
-        file = self._session.folder / os.path.expanduser(text)
-        if "\\" in text and not os.path.lexists(file):  # The graph was saved on Windows.
-            return self._session.folder / text.replace("\\", "/")
-        return file
+        return resolve_path(self._session.folder, text)

@@ -10,6 +10,7 @@ from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, located
 from treadle_ogn.keyframes import read_keyframes
 from treadle_ogn.model import Node
+from treadle_ogn.text_files import resolve_path
 
 
 def with_value(node: Node, port: Port, value: object) -> Node:
@@ -64,9 +65,9 @@ class PathRebaser:
         return replace(node, values={**node.values, **{name: self._rebased(node.values[name]) for name in paths}})
 
     def _rebased(self, text: str) -> str:
-        file = self._old / text
+        file = resolve_path(self._old, text)
         is_sequence = "#" in file.name and os.path.isdir(file.parent)
-        if os.path.isabs(text) or not (is_sequence or os.path.exists(file)):
+        if os.path.isabs(os.path.expanduser(text)) or not (is_sequence or os.path.exists(file)):
             return text
         try:
             return Path(os.path.relpath(file, self._new)).as_posix()

@@ -11,7 +11,7 @@ from treadle_ogn.errors import GraphError, brief, located
 from treadle_ogn.graph import Graph
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
 from treadle_ogn.model import Node, Side
-from treadle_ogn.text_files import plain_lines, read_text, write_text
+from treadle_ogn.text_files import plain_lines, read_text, resolve_path, write_text
 from treadle_ogn.user_ports import port_options, read_user_port, with_ports
 
 KERNEL_TYPE = "treadle.Kernel"
@@ -76,7 +76,7 @@ def _code(graph: Graph, node: Node) -> str:
     provider, text, file = (graph.get(f"{node.name}.{port}") for port in _CODE_PORTS)
     if wired := [port for port in _CODE_PORTS if port in node.wires]:
         raise GraphError("code that comes from a wire cannot be published", node=node.name, key=f"wires.{wired[0]}")
-    return read_text(graph.folder / os.path.expanduser(file)) if provider == "file" else plain_lines(text)
+    return read_text(resolve_path(graph.folder, file)) if provider == "file" else plain_lines(text)
 
 
 def _attribute(node: Node, side: Side, port: Port) -> dict[str, Any]:

@@ -113,7 +113,7 @@ class Step:
                 self.state, values = "ok", self._collect(vars(outputs))
         except wp.Cancelled:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.state, self.error, values = "failed", node_error(node.name, error), {}
         self.seconds = time.perf_counter() - started
         context._buffers.end_run()
@@ -130,7 +130,7 @@ class Step:
                 return None
             if check := self._runner().check:
                 check(SimpleNamespace(**self._stored_inputs()), self.context)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return node_error(self.node.name, error)
         return None
 
@@ -215,7 +215,7 @@ class Step:
         return self._collect(assigned)
 
 
-def node_error(name: str, error: Exception) -> NodeError:
+def node_error(name: str, error: BaseException) -> NodeError:
     """Any exception from a node, as that node's failure."""
     if isinstance(error, GraphError):
         message = f"{error.file}: {error.message}" if error.file else error.message

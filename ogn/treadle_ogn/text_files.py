@@ -1,4 +1,4 @@
-"""Reading text as people really save it, and writing it all or not at all."""
+"""Finding and reading text files as people really save them, and writing them whole or not at all."""
 
 import codecs
 import os
@@ -18,6 +18,14 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def resolve_path(folder: Path, text: str) -> Path:
+    """The file that a path in a graph means."""
+    file = folder / os.path.expanduser(text)
+    if "\\" in text and not os.path.lexists(file):  # The graph was saved on Windows.
+        return folder / text.replace("\\", "/")
+    return file
 
 
 def read_text(path: Path) -> str:

@@ -293,6 +293,7 @@ def test_cancellation_stops_between_nodes(graph):
         ("outputs.value = 'x'", "expected a number"),
         ("outputs.value = __import__('numpy').zeros(3)", "expected int, not an array of float64 (from script.value)"),
         ("outputs.value = 1; outputs.valeu = 1", "did you mean 'value'"),
+        ("raise SystemExit(3)", "SystemExit: 3"),
         ("pass", "outputs.value: this output has no value"),
     ],
 )
