@@ -1,7 +1,5 @@
 """The Kernel node: its ports and its code are stored in the graph."""
 
-from __future__ import annotations
-
 import treadle as wp
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import treadle as wp
-from treadle.runtime.cancellation import Cancellation
+from treadle.hosting import Cancellation
 from treadle_ogn.context import Session
 from treadle_ogn.errors import NodeError
 from treadle_ogn.graph import Graph

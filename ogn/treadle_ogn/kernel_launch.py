@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
+from treadle import hosting
 from treadle_ogn.arrays import frozen_array
 from treadle_ogn.buffers import Buffer, BufferPool
 from treadle_ogn.definitions import Port
@@ -30,8 +31,6 @@ Shape = tuple[int, ...]
 
 def load_kernel(code: str, filename: str, trust: bool) -> wp.Kernel:
     """The `compute` kernel that Kernel-node text defines."""
-    from treadle import hosting
-
     names = hosting.load_source(code, filename=filename, names={"Inputs": Any, "Outputs": Any}, trust=trust)
     kernel = names.get("compute")
     if not isinstance(kernel, wp.Kernel):
@@ -61,8 +60,6 @@ class KernelLauncher:
     """Launches kernels for one set of ports, keeping its structs between launches."""
 
     def __init__(self, node: Node) -> None:
-        from treadle import hosting
-
         self._inputs = {name: port for name, port in node.inputs.items() if name not in BUILT_IN_PORTS}
         self._outputs = {name: port for name, port in node.outputs.items() if name not in BUILT_IN_PORTS}
         for port in (*self._inputs.values(), *self._outputs.values()):
@@ -183,8 +180,6 @@ class KernelLauncher:
     def _compile(self, kernel: wp.Kernel, ranks: list[int], device: wp.Device) -> None:
         key = (kernel, device, *ranks)
         if key != self._compiled_for:
-            from treadle import hosting
-
             members = {port.name: _member(port, rank) for port, rank in zip(self._outputs.values(), ranks, strict=True)}
             output_type = hosting.make_struct("Outputs", members)
             self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 
 import treadle as wp
-from treadle.runtime.cancellation import Cancellation
+from treadle.hosting import Cancellation
 from treadle_ogn.context import Session
 from treadle_ogn.document import Document, Revision
 from treadle_ogn.model import Node, split_address

@@ -1,7 +1,5 @@
 """From a node type to the functions that run and check it."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import lru_cache

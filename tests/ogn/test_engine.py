@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.runtime.cancellation import Cancellation
+from treadle.hosting import Cancellation
 from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError
 
 
