@@ -1,0 +1,108 @@
+"""Checking indices and turning them into addresses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from treadle.backend.arithmetic import Arithmetic
+from treadle.backend.lanes import Lanes
+from treadle.backend.text import element_name, type_text, widen
+from treadle.backend.uniformity import Spread
+from treadle.compiler import ir
+from treadle.compiler.ir import Axis, Op
+from treadle.types.scalars import ScalarType, int32, int64
+
+
+@dataclass(frozen=True)
+class Address:
+    """A scalar pointer, plus each lane's own byte offset from it unless all lanes agree."""
+
+    pointer: str
+    offsets: str | None = None
+    offset_type: ScalarType = int64
+
+    def pointers(self, lanes: Lanes, byte: int) -> str:
+        start, kind = lanes.text.offset(self.pointer, byte), type_text(self.offset_type, lanes.width)
+        return lanes.text.let(f"getelementptr i8, ptr {start}, {kind} {self.offsets or 'zeroinitializer'}")
+
+
+def _both(lanes: Lanes, kind: str, one: str | None, other: str) -> str:
+    return other if one is None else lanes.text.let(f"and {kind} {one}, {other}")
+
+
+def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType) -> tuple[str, str]:
+    """An axis's byte offset, and whether its index is in range."""
+    wide, scalar = maths.width > 1, axis.position.type
+    index, kind = lanes.read(axis.position, wide), type_text(scalar, maths.width)
+    extent = maths.cast(lanes.read(axis.extent, wide), int32, scalar)
+    source = axis.position.op
+    if source is None or source.code != "tid":
+        negative = maths.apply("lt", scalar, [index, "zeroinitializer"])
+        index = maths.select(scalar, negative, maths.apply("add", scalar, [index, extent]), index)
+    inside = lanes.text.let(f"icmp ult {kind} {index}, {extent}")
+    stride = maths.cast(lanes.read(axis.stride, wide), int64, offset_type)
+    return maths.apply("mul", offset_type, [maths.cast(index, scalar, offset_type), stride]), inside
+
+
+def checked_address(lanes: Lanes, op: Op) -> Address:
+    """The general way, for any indices."""
+    text, base, axes = lanes.text, op.args[0], ir.axes_of(op)
+    offset_type = int32 if lanes.options.small_arrays and base.op is None else int64
+    wide_base = lanes.is_wide(base)
+    pointer = "null" if wide_base else text.let(f"inttoptr i64 {lanes.scalar(base)} to ptr")
+    offsets = lanes.vector(base) if wide_base else None
+    shared_inside = each_inside = None
+    for axis in axes:
+        if any(map(lanes.is_wide, axis)):
+            offset, inside = _step(lanes, lanes.wide, axis, offset_type)
+            offsets = offset if offsets is None else lanes.wide.apply("add", offset_type, [offsets, offset])
+            each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
+        else:
+            offset, inside = _step(lanes, lanes.narrow, axis, int64)
+            pointer = text.offset(pointer, offset)
+            shared_inside = _both(lanes, "i1", shared_inside, inside)
+    if each_inside is not None and shared_inside is not None:
+        each_inside = _both(lanes, lanes.mask_type, each_inside, text.splat("i1", lanes.width, shared_inside))
+    shown = [value for axis in axes for value in (axis.position, axis.extent)]
+    lanes.fault_unless(op, each_inside or shared_inside or "true", each_inside is not None, shown)
+    return Address(pointer, offsets, offset_type)
+
+
+def may_be_consecutive(lanes: Lanes, op: Op) -> bool:
+    """Whether neighbouring lanes are likely to touch neighbouring elements."""
+    axes = ir.axes_of(op)
+    rising = lanes.spreads[axes[-1].position] in (Spread.LINEAR, Spread.NEARLY_LINEAR)
+    shared = [op.args[0], *(value for axis in axes for value in (axis.extent, axis.stride))]
+    apart = any(lanes.spreads[axis.position] is Spread.LINEAR for axis in axes[:-1])
+    return rising and not apart and axes[-1].stride.constant is not None and not any(map(lanes.is_wide, shared))
+
+
+def consecutive_address(lanes: Lanes, op: Op) -> tuple[str, str]:
+    """The first lane's pointer, and whether all the lanes that hold a thread follow on from it within the array."""
+    text, axes = lanes.text, ir.axes_of(op)
+    pointer, holds = text.let(f"inttoptr i64 {lanes.scalar(op.args[0])} to ptr"), None
+    for at, axis in enumerate(axes):
+        index, is_last = axis.position, at == len(axes) - 1
+        if lanes.spreads[index] <= Spread.LINEAR:
+            first = lanes.scalar(index)
+        else:
+            element = element_name(index.type)
+            kind, first = widen(element, lanes.width), lanes.in_lane(index, "0")
+            expected = text.splat(element, lanes.width, first)
+            if is_last:
+                expected = text.let(f"add {kind} {expected}, {lanes.lane_numbers(element)}")
+            astray = lanes.active_where(text.let(f"icmp ne {kind} {lanes.vector(index)}, {expected}"))
+            holds = _both(lanes, "i1", holds, lanes.none(astray))
+        # Taken as unsigned, a negative index is past any extent.
+        start = first if index.type is int64 else text.let(f"zext i32 {first} to i64")
+        extent = text.let(f"zext i32 {lanes.scalar(axis.extent)} to i64")
+        if not is_last or index.type is int64:
+            holds = _both(lanes, "i1", holds, text.let(f"icmp ult i64 {start}, {extent}"))
+        if is_last:
+            end = text.let(f"add i64 {start}, {text.let(f'zext i32 {lanes.count} to i64')}")
+            holds = _both(lanes, "i1", holds, text.let(f"icmp ule i64 {end}, {extent}"))
+        pointer = text.offset(pointer, text.let(f"mul i64 {start}, {lanes.scalar(axis.stride)}"))
+    if not lanes.options.masked_memory:
+        holds = _both(lanes, "i1", holds, text.let(f"icmp eq i32 {lanes.count}, {lanes.width}"))
+    assert holds is not None
+    return pointer, holds

@@ -1,0 +1,130 @@
+"""Atomic updates. Lanes take their turns in order; unless threads share the array, no hardware atomic is needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from treadle.backend.addresses import Address, checked_address
+from treadle.backend.lanes import Lanes
+from treadle.backend.memory import load_scalar, store_scalar, stored_type
+from treadle.backend.text import constant_text, element_name, type_text
+from treadle.compiler import ir
+from treadle.compiler.effects import MERGEABLE
+from treadle.compiler.ir import Op, Value
+from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
+
+
+def identity_of(combine: str, scalar: ScalarType) -> Number:
+    """The value that an add, min or max leaves everything unchanged by."""
+    if scalar._kind_ == "f":
+        return -0.0 if combine == "add" else math.nan
+    return 0 if combine == "add" else integer_range(scalar)[combine == "min"]
+
+
+def _bits_type(scalar: ScalarType) -> ScalarType:
+    return next(each for each in SCALAR_OF_NUMPY.values() if each._kind_ == "u" and each._bits_ == scalar._bits_)
+
+
+def _as_bits(lanes: Lanes, scalar: ScalarType, value: str) -> str:
+    stored = stored_type(scalar)
+    return lanes.narrow.bitcast(lanes.narrow.cast(value, scalar, stored), stored, _bits_type(scalar))
+
+
+def _update_alone(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+    maths, old = lanes.narrow, load_scalar(lanes, scalar, pointer)
+    if combine == "swap_if":
+        same = maths.apply("eq", _bits_type(scalar), [_as_bits(lanes, scalar, each) for each in (old, operands[0])])
+        new = maths.select(scalar, same, operands[1], old)
+    else:
+        new = operands[0] if combine == "exchange" else maths.apply(combine, scalar, [old, operands[0]])
+    store_scalar(lanes, scalar, new, pointer)
+    return old
+
+
+def _update_shared(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+    let, maths, bits = lanes.text.let, lanes.narrow, _bits_type(scalar)
+    kind, raw = type_text(bits), [_as_bits(lanes, scalar, operand) for operand in operands]
+    if combine == "swap_if":
+        pair = let(f"cmpxchg ptr {pointer}, {kind} {raw[0]}, {kind} {raw[1]} monotonic monotonic")
+        old = let(f"extractvalue {{{kind}, i1}} {pair}, 0")
+    elif scalar._kind_ == "f" and combine != "exchange":
+        real = "half" if scalar is float16 else type_text(scalar)
+        old = let(f"atomicrmw f{combine} ptr {pointer}, {real} {let(f'bitcast {kind} {raw[0]} to {real}')} monotonic")
+        old = let(f"bitcast {real} {old} to {kind}")
+    else:
+        unsigned = "u" if scalar._kind_ == "u" and combine in ("min", "max") else ""
+        old = let(
+            f"atomicrmw {'xchg' if combine == 'exchange' else unsigned + combine} ptr {pointer}, {kind} {raw[0]} monotonic"
+        )
+    return maths.cast(maths.bitcast(old, bits, stored_type(scalar)), stored_type(scalar), scalar)
+
+
+def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str]) -> list[str]:
+    update = _update_shared if lanes.options.shared_atomics else _update_alone
+    return [
+        update(
+            lanes, op.detail.combine, result.type, lanes.text.offset(pointer, offset), operands[at :: len(op.results)]
+        )
+        for at, (result, offset) in enumerate(zip(op.results, op.detail.offsets, strict=True))
+    ]
+
+
+def _reduce(lanes: Lanes, combine: str, value: Value) -> str:
+    scalar, width = value.type, lanes.width
+    idle = constant_text(identity_of(combine, scalar), scalar, width)
+    vector, span = lanes.wide.select(scalar, lanes.mask, lanes.vector(value), idle), width
+    while span > 1:
+        span //= 2
+        partner = lanes.text.permute(element_name(scalar), width, [(vector, lane ^ span) for lane in range(width)])
+        vector = lanes.wide.apply(combine, scalar, [vector, partner])
+    return lanes.extract(scalar, vector, "0")
+
+
+def _lane_by_lane(lanes: Lanes, op: Op, address: Address, wants_results: bool) -> None:
+    text, width, values = lanes.text, lanes.width, ir.written_values(op)
+
+    def spill(number: int, scalar: ScalarType, vector: str) -> str:
+        slot, stored = text.slot(f"spill{number}", f"[{width} x i64]"), stored_type(scalar)
+        text.do(f"store {type_text(stored, width)} {lanes.wide.cast(vector, scalar, stored)}, ptr {slot}, align 8")
+        return slot
+
+    def cell(slot: str, scalar: ScalarType) -> str:
+        return text.let(f"getelementptr {type_text(stored_type(scalar))}, ptr {slot}, i64 {lane}")
+
+    offsets = spill(0, address.offset_type, address.offsets or "zeroinitializer")
+    slots = [spill(1 + at, value.type, lanes.vector(value)) for at, value in enumerate(values)]
+    turn, done, bits = text.label("turn"), text.label("updated"), lanes.bits(lanes.mask)
+    first = text.let(f"zext i{width} {bits} to i64") if width < 64 else bits
+    before = text.jump(turn)
+    text.begin(turn)
+    waiting = text.open_phi()
+    lane = text.call("i64", "llvm.cttz.i64", ("i64", waiting[0]), ("i1", "true"))
+    offset = load_scalar(lanes, address.offset_type, cell(offsets, address.offset_type))
+    pointer = text.offset(address.pointer, lanes.narrow.cast(offset, address.offset_type, int64))
+    operands = [
+        load_scalar(lanes, value.type, cell(slot, value.type)) for value, slot in zip(values, slots, strict=True)
+    ]
+    for result, slot, old in zip(op.results, slots, _update_element(lanes, op, pointer, operands), strict=False):
+        if wants_results:
+            store_scalar(lanes, result.type, old, cell(slot, result.type))
+    rest = text.let(f"and i64 {waiting[0]}, {text.let(f'sub i64 {waiting[0]}, 1')}")
+    last = text.fork(text.let(f"icmp ne i64 {rest}, 0"), turn, done)
+    text.close_phi(waiting, "i64", (first, before), (rest, last))
+    text.begin(done)
+    for result, slot in zip(op.results if wants_results else (), slots, strict=False):
+        stored = stored_type(result.type)
+        olds = text.let(f"load {type_text(stored, width)}, ptr {slot}, align 8")
+        lanes.define(result, lanes.wide.cast(olds, stored, result.type))
+
+
+def emit_atomic(lanes: Lanes, op: Op) -> None:
+    address, values = checked_address(lanes, op), ir.written_values(op)
+    wants_results = not lanes.used_values.isdisjoint(op.results)
+    if lanes.width == 1:
+        olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
+        lanes.scalars.update(zip(op.results, olds, strict=True))
+    elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:
+        _update_element(lanes, op, address.pointer, [_reduce(lanes, op.detail.combine, value) for value in values])
+    else:
+        _lane_by_lane(lanes, op, address, wants_results)

@@ -1,0 +1,100 @@
+"""The function that the thread pool calls: `i32 kernel(arguments, begin, end, worker)`.
+
+A launch is cut into chunks, each one vector of threads along its last axis, and the call runs chunks `begin` to `end`.
+The arguments start with the launch's size on each axis. The worker record starts with the function to poll.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from treadle.backend.emitter import Emitter
+from treadle.backend.memory import load_scalar
+from treadle.compiler import ir
+
+FINISHED, STOPPED, FAULTED = range(3)
+FAULT_RECORD_OFFSET = 32
+
+
+def argument_format(program: ir.Program) -> str:
+    """The `struct` format of the launch's shape followed by the program's parameters."""
+    codes = {"f": {16: "e", 32: "f", 64: "d"}, "b": {8: "?"}, "i": {8: "b", 16: "h", 32: "i", 64: "q"}}
+    codes["u"] = {bits: code.upper() for bits, code in codes["i"].items()}
+    return "q" * max(program.rank, 1) + "".join(codes[p.type._kind_][p.type._bits_] for p in program.body.params)
+
+
+class CpuEmitter(Emitter):
+    def record_fault(self, numbers: Sequence[str]) -> None:
+        for at, number in enumerate(numbers):
+            self.text.do(f"store i64 {number}, ptr {self.text.offset('%worker', FAULT_RECORD_OFFSET + 8 * at)}")
+        self.text.do(f"ret i32 {FAULTED}")
+
+    def may_continue(self) -> str:
+        let = self.text.let
+        return let(f"call i1 {let('load ptr, ptr %worker')}(ptr %worker) cold nounwind")
+
+    def _load_arguments(self) -> list[str]:
+        """Define the parameters, and give the launch's shape."""
+        text, codes, rank = self.text, argument_format(self.program), max(self.program.rank, 1)
+        end = 8 * rank
+        for param, code in zip(self.program.body.params, codes[rank:], strict=True):
+            size = struct.calcsize(code)
+            start = -(-end // size) * size
+            end = start + size
+            if param in self.used_values:
+                self.scalars[param] = load_scalar(self, param.type, text.offset("%arguments", start))
+        return [text.let(f"load i64, ptr {text.offset('%arguments', 8 * axis)}") for axis in range(rank)]
+
+    def emit(self) -> str:
+        text, let, width = self.text, self.text.let, self.width
+        *outer_sizes, length = self._load_arguments()
+        self.reset_budget()
+        row_chunks = let(f"udiv i64 {let(f'add i64 {length}, {width - 1}')}, {width}")
+        first_row, first_chunk = (let(f"{code} i64 %begin, {row_chunks}") for code in ("udiv", "urem"))
+        wanted = let("sub i64 %end, %begin")
+        start = text.jump("row")
+
+        text.begin("row")
+        row, chunk, remaining = text.open_phi(), text.open_phi(), text.open_phi()
+        indices, rest = [], row[0]
+        for size in reversed(outer_sizes):
+            indices.insert(0, let(f"trunc i64 {let(f'urem i64 {rest}, {size}')} to i32"))
+            rest = let(f"udiv i64 {rest}, {size}")
+        here = text.call(
+            "i64", "llvm.umin.i64", ("i64", let(f"sub i64 {row_chunks}, {chunk[0]}")), ("i64", remaining[0])
+        )
+        first_thread = let(f"mul i64 {chunk[0]}, {width}")
+        past = let(f"mul i64 {let(f'add i64 {chunk[0]}, {here}')}, {width}")
+        text.jump("chunk")
+
+        text.begin("chunk")
+        thread = text.open_phi()
+        self.thread_indices = [*indices, let(f"trunc i64 {thread[0]} to i32")]
+        if width > 1:
+            count = text.call(
+                "i64", "llvm.umin.i64", ("i64", let(f"sub i64 {length}, {thread[0]}")), ("i64", str(width))
+            )
+            self.count = let(f"trunc i64 {count} to i32")
+            counts = text.splat("i32", width, self.count)
+            self.mask = self.entry_mask = let(f"icmp slt <{width} x i32> {self.lane_numbers()}, {counts}")
+        self.block(self.program.body)
+        self.spend(ir.cost(self.program.body))
+        following = let(f"add i64 {thread[0]}, {width}")
+        chunk_end = text.fork(let(f"icmp ult i64 {following}, {past}"), "chunk", "row.end")
+        text.close_phi(thread, "i64", (first_thread, "row"), (following, chunk_end))
+
+        text.begin("row.end")
+        next_row, left = let(f"add i64 {row[0]}, 1"), let(f"sub i64 {remaining[0]}, {here}")
+        text.fork(let(f"icmp ne i64 {left}, 0"), "row", "finish")
+        text.close_phi(row, "i64", (first_row, start), (next_row, "row.end"))
+        text.close_phi(chunk, "i64", (first_chunk, start), ("0", "row.end"))
+        text.close_phi(remaining, "i64", (wanted, start), (left, "row.end"))
+        for label, status in (("finish", FINISHED), ("stop", STOPPED)):
+            text.begin(label)
+            text.do(f"ret i32 {status}")
+        header = "define i32 @kernel(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
+        return text.module(
+            header,
+            '"min-legal-vector-width"="512" "prefer-vector-width"="512" "no-builtins" "probe-stack"="inline-asm"',
+        )

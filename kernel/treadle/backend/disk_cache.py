@@ -1,0 +1,71 @@
+"""Machine code kept between runs. A cache that is damaged, shared or read-only only costs a compile."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+MOST_BYTES = 256 * 2**20
+_SUFFIX = ".kernel"
+_DIGEST_SIZE = 32
+_TRIM_PREFIX = "00"  # One store in 256 has a key that starts like this, and tidies up.
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TREADLE_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("treadle", appauthor=False) / "kernels"
+
+
+def key_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _digest(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def fetch(key: str) -> bytes | None:
+    path = folder() / (key + _SUFFIX)
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, code = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
+    if digest != _digest(key, code):
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()
+    return code
+
+
+def store(key: str, code: bytes) -> None:
+    place = folder()
+    with contextlib.suppress(OSError):
+        place.mkdir(parents=True, exist_ok=True, mode=0o700)
+        descriptor, draft = tempfile.mkstemp(dir=place, suffix=_SUFFIX)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(_digest(key, code) + code)
+        os.replace(draft, place / (key + _SUFFIX))
+    if key.startswith(_TRIM_PREFIX):
+        trim(MOST_BYTES)
+
+
+def trim(most_bytes: int) -> None:
+    """Delete the entries that were used longest ago, until the rest fit."""
+    entries = []
+    with contextlib.suppress(OSError):
+        for path in folder().glob("*" + _SUFFIX):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        most_bytes -= size
+        if most_bytes < 0:
+            with contextlib.suppress(OSError):
+                path.unlink()

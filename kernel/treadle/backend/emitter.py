@@ -1,0 +1,163 @@
+"""A kernel's body as LLVM, for any number of lanes. Each target adds its own entry, polling and fault record."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from treadle.backend.arithmetic import Arithmetic
+from treadle.backend.atomics import emit_atomic
+from treadle.backend.lanes import Lanes
+from treadle.backend.memory import emit_address, emit_load, emit_store
+from treadle.backend.text import type_text
+from treadle.backend.uniformity import Spread
+from treadle.compiler import ir
+from treadle.compiler.ir import Block, Op, Value
+
+WORK_BETWEEN_POLLS = 1 << 20
+_MEMORY = {"load": emit_load, "store": emit_store, "atomic": emit_atomic, "address": emit_address}
+
+
+class Emitter(Lanes):
+    thread_indices: Sequence[str]
+    """The index on each axis of the thread in the first lane."""
+
+    @abstractmethod
+    def may_continue(self) -> str:
+        """Ask whether the launch is still wanted."""
+
+    def reset_budget(self) -> None:
+        self.text.do(f"store i32 {WORK_BETWEEN_POLLS}, ptr {self.text.slot('budget', 'i32')}")
+
+    def spend(self, work: int) -> None:
+        """Count work done, and every so often go to the block `stop` if the launch is no longer wanted."""
+        text = self.text
+        left = text.let(f"sub i32 {text.let('load i32, ptr %budget')}, {work + 1}")
+        text.do(f"store i32 {left}, ptr %budget")
+        poll, going = text.label("poll"), text.label("going")
+        text.fork(text.let(f"icmp sge i32 {left}, 0"), going, poll, likely=True)
+        text.begin(poll)
+        self.reset_budget()
+        text.fork(self.may_continue(), going, "stop", likely=True)
+        text.begin(going)
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.code == "tid":
+                self._thread_index(op)
+            elif op.code in ir.PURE:
+                self._pure(op)
+            elif op.code in _MEMORY:
+                _MEMORY[op.code](self, op)
+            elif op.code == "check":
+                wide = self.is_wide(op.args[0])
+                self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
+            elif op.code == "loop":
+                self._loop(op)
+            elif self.is_wide(op.args[0]):
+                self._divergent_if(op)
+            else:
+                self._uniform_if(op)
+
+    def _thread_index(self, op: Op) -> None:
+        result = op.results[0]
+        first = self.scalars[result] = self.thread_indices[op.detail]
+        if self.is_wide(result):
+            each = self.text.splat("i32", self.width, first)
+            self.vectors[result] = self.text.let(f"add <{self.width} x i32> {each}, {self.lane_numbers()}")
+
+    def _pure(self, op: Op) -> None:
+        result = op.results[0]
+        spread = self.spreads[result]
+        if spread <= Spread.LINEAR:
+            self.scalars[result] = self._compute(op, self.narrow, list(map(self.scalar, op.args)))
+        if spread >= Spread.LINEAR:
+            self.vectors[result] = self._compute(op, self.wide, list(map(self.vector, op.args)))
+
+    def _compute(self, op: Op, maths: Arithmetic, args: list[str]) -> str:
+        source, target = op.args[0].type, op.results[0].type
+        match op.code:
+            case "select":
+                return maths.select(target, *args)
+            case "cast":
+                return maths.cast(args[0], source, target)
+            case "bitcast":
+                return maths.bitcast(args[0], source, target)
+        return maths.apply(op.code, source, args)
+
+    def _as_for(self, values: Sequence[Value], receivers: Sequence[Value]) -> list[str]:
+        return [self.read(value, self.is_wide(receiver)) for value, receiver in zip(values, receivers, strict=True)]
+
+    def _uniform_if(self, op: Op) -> None:
+        text = self.text
+        labels, joined, arrivals = (text.label("then"), text.label("else")), text.label("joined"), []
+        text.fork(self.scalar(op.args[0]), *labels)
+        for label, block in zip(labels, op.blocks, strict=True):
+            text.begin(label)
+            self.block(block)
+            arrivals.append((self._as_for(block.yields, op.results), text.jump(joined)))
+        text.begin(joined)
+        for at, result in enumerate(op.results):
+            self.define(result, text.phi(self.type_of(result), *((names[at], end) for names, end in arrivals)))
+
+    def _divergent_if(self, op: Op) -> None:
+        condition = self.vector(op.args[0])
+        masks = self.active_where(condition), self.active_where_not(condition)
+        sides = [self._under_mask(block, mask) for block, mask in zip(op.blocks, masks, strict=True)]
+        for result, yes, no in zip(op.results, *sides, strict=True):
+            self.vectors[result] = self.wide.select(result.type, condition, yes, no)
+
+    def _under_mask(self, block: Block, mask: str) -> list[str]:
+        """Run a block if any lane wants it, and give its yields."""
+        if not block.ops:
+            return list(map(self.vector, block.yields))
+        text, outer_mask = self.text, self.mask
+        taken, joined = text.label("masked"), text.label("unmasked")
+        skipped = text.fork(self.any(mask), taken, joined)
+        text.begin(taken)
+        self.mask = mask
+        self.block(block)
+        self.mask = outer_mask
+        names, end = list(map(self.vector, block.yields)), text.jump(joined)
+        text.begin(joined)
+        kinds = (type_text(value.type, self.width) for value in block.yields)
+        return [
+            text.phi(kind, (name, end), ("zeroinitializer", skipped)) for kind, name in zip(kinds, names, strict=True)
+        ]
+
+    def _loop(self, op: Op) -> None:
+        text, body, outer_mask = self.text, op.blocks[0], self.mask
+        again, *following = body.yields
+        diverges = self.is_wide(again)
+        top, done = text.label("loop"), text.label("looped")
+        firsts, before = self._as_for(op.args, body.params), text.jump(top)
+        text.begin(top)
+        phis = [text.open_phi() for _ in body.params]
+        for param, phi in zip(body.params, phis, strict=True):
+            self.define(param, phi[0])
+        # In a divergent loop each lane keeps the values that it left with, even of a scalar that moves on.
+        kept = {param: text.open_phi() for param in body.params if diverges and not self.is_wide(param)}
+        if diverges:
+            mask_phi = text.open_phi()
+            self.mask = mask_phi[0]
+        self.block(body)
+        nexts = self._as_for(following, body.params)
+        lasts = list(nexts)
+        if diverges:
+            for at, (param, value) in enumerate(zip(body.params, following, strict=True)):
+                old = kept.get(param, phis[at])[0]
+                lasts[at] = self.wide.select(param.type, self.mask, self.vector(value), old)
+                nexts[at] = nexts[at] if param in kept else lasts[at]
+            next_mask = self.active_where(self.vector(again))
+        self.spend(ir.cost(body))
+        end = text.fork(self.any(next_mask) if diverges else self.scalar(again), top, done)
+        for param, phi, first, name, last in zip(body.params, phis, firsts, nexts, lasts, strict=True):
+            text.close_phi(phi, self.type_of(param), (first, before), (name, end))
+            if param in kept:
+                text.close_phi(kept[param], type_text(param.type, self.width), ("zeroinitializer", before), (last, end))
+        if diverges:
+            text.close_phi(mask_phi, self.mask_type, (outer_mask, before), (next_mask, end))
+        self.mask = outer_mask
+        text.begin(done)
+        for result, name in zip(op.results, lasts, strict=True):
+            self.define(result, name)

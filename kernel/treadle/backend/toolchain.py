@@ -1,0 +1,107 @@
+"""LLVM itself: optimising, generating machine code or PTX, and loading machine code into this process."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from treadle.backend import disk_cache
+from treadle.errors import CompileError
+
+PTX_ARCHITECTURES = (70, 72, 75, 80, 86, 87, 89, 90, 100, 120)
+
+_lock = threading.RLock()
+_library_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Processor:
+    """A kind of CPU, as LLVM names it, and how many threads share each of its vectors."""
+
+    name: str
+    features: str
+    lanes: int
+
+    @property
+    def has_masked_memory(self) -> bool:
+        return "+avx512bw" in self.features
+
+
+@cache
+def host_processor() -> Processor:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    lanes = 16 if "+avx512bw" in features else 8 if "+avx2" in features else 4
+    return Processor(llvm.get_host_cpu_name(), features, lanes)
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small")
+
+
+def _optimised(text: str, machine: Any) -> Any:
+    try:
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+    except RuntimeError as error:
+        raise CompileError(f"internal error: the generated code is malformed: {error}") from None
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def machine_code(text: str, processor: Processor) -> bytes:
+    """An object file for an LLVM module, from the cache on disk if it is there."""
+    triple = llvm.get_process_triple()
+    key = disk_cache.key_of(text, triple, processor.name, processor.features, str(llvm.llvm_version_info))
+    code = disk_cache.fetch(key)
+    if code is None:
+        with _lock:
+            machine = _machine(triple, processor.name, processor.features)
+            code = bytes(machine.emit_object(_optimised(text, machine)))
+        disk_cache.store(key, code)
+    return code
+
+
+def ptx_code(text: str, arch: int) -> str:
+    if arch not in PTX_ARCHITECTURES:
+        raise ValueError(f"there is no architecture {arch}; choose from {', '.join(map(str, PTX_ARCHITECTURES))}")
+    with _lock:
+        machine = _machine("nvptx64-nvidia-cuda", f"sm_{arch}", "")
+        return str(machine.emit_assembly(_optimised(text, machine)))
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+def load(code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
+    """Link an object file. The result maps each export to its address, and unloads the code when it is dropped."""
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in (imports or {}).items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    with _lock:
+        try:
+            return builder.link(_linker(), f"library{next(_library_numbers)}")
+        except RuntimeError as error:
+            raise CompileError(f"this processor cannot run the generated code: {error}") from None

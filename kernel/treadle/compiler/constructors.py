@@ -1,0 +1,77 @@
+"""Calling a type: conversions, and building vectors, matrices and structs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from treadle.compiler.ir import Value
+from treadle.compiler.scope import Scope
+from treadle.compiler.values import Composite, Literal, Operand, Record, describe, zero
+from treadle.types.composites import COMPONENT_NAMES
+from treadle.types.scalars import is_scalar_type
+from treadle.types.structs import is_struct_type
+
+
+def construct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
+    if is_struct_type(kind):
+        return _struct(scope, kind, arguments, named)
+    if named:
+        names = [name for name, at in COMPONENT_NAMES.items() if len(arguments) <= at < kind._length_]
+        if len(kind._shape_) != 1 or set(names) != set(named):
+            scope.fail(f"{kind.__name__} does not take the keywords {', '.join(named)}")
+        arguments = [*arguments, *(named[name] for name in names)]
+    if not arguments:
+        return zero(scope.builder, kind)
+    if is_scalar_type(kind):
+        if len(arguments) != 1 or not isinstance(arguments[0], Value | Literal):
+            scope.fail(f"{kind.__name__} converts one number, not {', '.join(map(describe, arguments))}")
+        return _convert(scope, arguments[0], kind)
+    return _composite(scope, kind, arguments)
+
+
+def _convert(scope: Scope, number: Value | Literal, kind: Any) -> Value:
+    builder = scope.builder
+    return builder.constant(number.number, kind) if isinstance(number, Literal) else builder.cast(number, kind)
+
+
+def _struct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
+    given = dict(zip(kind._members_, arguments, strict=False))
+    if len(arguments) > len(given) or not named.keys() <= kind._members_.keys() - given.keys():
+        scope.fail(f"{kind.__name__} takes each of its members once: {', '.join(kind._members_)}")
+    given |= named
+    members = {
+        name: scope.expect(given[name], member, f"{kind.__name__}.{name}")
+        if name in given
+        else zero(scope.builder, member)
+        for name, member in kind._members_.items()
+    }
+    return Record(kind, members)
+
+
+def _composite(scope: Scope, kind: Any, arguments: Sequence[Operand]) -> Operand:
+    scalar, first = kind._scalar_, arguments[0]
+    if len(arguments) == 1 and isinstance(first, Composite) and first.type._shape_ == kind._shape_:
+        return Composite(kind, [scope.builder.cast(item, scalar) for item in first.items])
+    if kind._family_ == "matrix" and all(isinstance(argument, Composite) for argument in arguments):
+        return _matrix_of_parts(scope, kind, arguments)
+    items: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, Composite) and len(argument.type._shape_) == 1 and kind._family_ != "matrix":
+            items += [scope.expect(item, scalar, f"each component of a {kind.__name__}") for item in argument.items]
+        elif isinstance(argument, Literal) and (scope.adapts(argument, scalar) or argument.number in (0, 1)):
+            items.append(_convert(scope, argument, scalar))
+        else:
+            items.append(scope.expect(argument, scalar, f"each component of a {kind.__name__}"))
+    if len(arguments) == 1 and not isinstance(first, Composite):
+        items *= kind._length_
+    if len(items) != kind._length_:
+        scope.fail(f"a {kind.__name__} needs {kind._length_} numbers, not {len(items)}")
+    return Composite(kind, items)
+
+
+def _matrix_of_parts(scope: Scope, kind: Any, parts: Sequence[Any]) -> Operand:
+    rows, columns = kind._shape_
+    if len(parts) != columns or any(p.type._shape_ != (rows,) or p.type._scalar_ is not kind._scalar_ for p in parts):
+        scope.fail(f"a {kind.__name__} cannot be made from {', '.join(map(describe, parts))}")
+    return Composite(kind, [column.items[row] for row in range(rows) for column in parts])

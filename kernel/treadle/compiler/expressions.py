@@ -1,0 +1,328 @@
+"""From expressions to IR."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import difflib
+import math
+import sys
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from treadle.compiler import operators
+from treadle.compiler.constants import ConstantEvaluator, attribute_of
+from treadle.compiler.constructors import construct
+from treadle.compiler.definitions import BUILTINS, Definition, Function
+from treadle.compiler.ir import Value
+from treadle.compiler.overloads import choose_overload
+from treadle.compiler.places import Element, Key, Place, Temporary, Variable, index_array, index_composite, member_of
+from treadle.compiler.scope import Conflict, Scope
+from treadle.compiler.source import Site
+from treadle.compiler.values import (
+    NOTHING,
+    Array,
+    Composite,
+    Literal,
+    Operand,
+    Static,
+    describe,
+    flatten,
+    lift,
+    to_python_value,
+)
+from treadle.errors import CompileError
+from treadle.types.annotations import canonical
+from treadle.types.composites import COMPONENT_NAMES, is_composite_type
+from treadle.types.patterns import ArrayType, is_generic, type_name
+from treadle.types.scalars import int32
+from treadle.types.structs import is_struct_type
+
+BINARY_OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod"}
+BINARY_OPERATORS |= {ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "shl"}
+BINARY_OPERATORS |= {ast.RShift: "shr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
+_UNARY_OPERATORS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+_COMPARISONS: dict[type, str] = {
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+_UNSUPPORTED: dict[type, str] = {ast.List: "a list", ast.Dict: "a dictionary", ast.Set: "a set", ast.Lambda: "lambda"}
+_UNSUPPORTED |= {ast.ListComp: "a comprehension", ast.GeneratorExp: "a generator", ast.JoinedStr: "an f-string"}
+_LOADED_WHOLE = 4
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    close = difflib.get_close_matches(name, [each for each in known if each.isidentifier() and each[0] != "_"], 1)
+    return f"did you mean {close[0]}?" if close else None
+
+
+class Expressions(Scope):
+    definition: Definition
+
+    @abstractmethod
+    def inline(self, definition: Definition, operands: Sequence[Operand]) -> tuple[Operand, Mapping[str, Operand]]:
+        """Compile a function's body in place, giving its result and its variables at the end."""
+
+    def at(self, node: ast.AST) -> None:
+        """Blame `node` for what is built next. Library code is blamed on the user's call."""
+        if not self.in_library:
+            self.builder.site = Site(self.definition.site.file, node)
+
+    def value(self, node: ast.expr) -> Operand:
+        match node:
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                place = self.place(node, reading=True)
+                self.at(node)
+                return place.read()
+            case ast.Constant(value=constant) if constant is None or isinstance(constant, int | float | str):
+                return lift(self.builder, constant)
+            case ast.BinOp():
+                left, right = self.value(node.left), self.value(node.right)
+                self.at(node)
+                return operators.binary(self, BINARY_OPERATORS[type(node.op)], left, right)
+            case ast.Call():
+                return self.call_expression(node)
+            case ast.UnaryOp(op=ast.Not()):
+                return self.builder.negate(self.condition(node.operand))
+            case ast.UnaryOp():
+                operand = self.value(node.operand)
+                self.at(node)
+                return operators.unary(self, _UNARY_OPERATORS[type(node.op)], operand)
+            case ast.Compare():
+                return self._compare(node, self.value(node.left), 0)
+            case ast.BoolOp():
+                return self._short_circuit(isinstance(node.op, ast.And), node.values)
+            case ast.IfExp():
+                return self.choose(
+                    self.condition(node.test), lambda: self.value(node.body), lambda: self.value(node.orelse)
+                )
+            case ast.Tuple():
+                return tuple(self._values(node.elts))
+        self.at(node)
+        hint = "use a vector, such as wp.vec3(1.0, 2.0, 3.0), or an array" if isinstance(node, ast.List) else None
+        self.fail(f"{_UNSUPPORTED.get(type(node), 'this kind of expression')} cannot be used in a kernel", hint)
+
+    def _values(self, nodes: Sequence[ast.expr]) -> list[Operand]:
+        operands: list[Operand] = []
+        for node in nodes:
+            operands += self.parts_of(self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
+        return operands
+
+    def parts_of(self, operand: Operand) -> Sequence[Operand]:
+        """What unpacking gives."""
+        if isinstance(operand, Composite):
+            whole = Temporary(self, operand)
+            return [index_composite(self, whole, [Literal(at)]).read() for at in range(operand.type._shape_[0])]
+        if isinstance(operand, Static) and isinstance(operand.thing, list):
+            return [lift(self.builder, item) for item in operand.thing]
+        if not isinstance(operand, tuple):
+            self.fail(f"{describe(operand)} cannot be unpacked")
+        return operand
+
+    def condition(self, node: ast.expr) -> Value:
+        operand = self.value(node)
+        self.at(node)
+        return self.truth(operand)
+
+    def _compare(self, node: ast.Compare, left: Operand, link: int) -> Operand:
+        right = self.value(node.comparators[link])
+        self.at(node)
+        name = _COMPARISONS.get(type(node.ops[link]))
+        if isinstance(node.ops[link], ast.Is | ast.IsNot) and isinstance(right, Static):
+            name = "eq" if isinstance(node.ops[link], ast.Is) else "ne"
+            left = left if isinstance(left, Static) else Static(left)
+        if name is None:
+            self.fail("'is' and 'in' cannot be used in a kernel", "compare with ==")
+        holds = operators.compare(self, name, left, right)
+        if link + 1 == len(node.ops):
+            return holds
+        return self.choose(holds, lambda: self._compare(node, right, link + 1), lambda: self.builder.false)
+
+    def _short_circuit(self, is_and: bool, nodes: Sequence[ast.expr]) -> Value:
+        builder, result = self.builder, self.condition(nodes[0])
+        for node in nodes[1:]:
+            undecided = result if is_and else builder.negate(result)
+            decided = builder.false if is_and else builder.true
+            result = self.truth(self.choose(undecided, lambda: self.condition(node), lambda: decided))  # noqa: B023
+        return result
+
+    def place(self, node: ast.expr, reading: bool = False) -> Place:
+        if isinstance(node, ast.Name):
+            self.at(node)
+            return Variable(self, node.id) if node.id in self.variables else Temporary(self, self._outer_name(node.id))
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return Temporary(self, self.value(node))
+        owner = self.place(node.value, reading)
+        if isinstance(node, ast.Attribute):
+            self.at(node)
+            return self._attribute(owner, node.attr, reading)
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        keys = [self._key(item) for item in items]
+        self.at(node)
+        return self._subscript(owner, keys, reading)
+
+    def _outer_name(self, name: str) -> Operand:
+        """A name that is no variable: a global, a builtin, or a type."""
+        names, package = self.definition.names, sys.modules["treadle"]
+        if name in names:
+            return self._lift_outer(names[name], name)
+        if name in ("float", "int", "bool"):
+            return Static(getattr(builtins, name))
+        if name in BUILTINS and (name[0] != "_" or self.in_library):
+            return Static(BUILTINS[name])
+        if name in package.__all__:
+            return lift(self.builder, getattr(package, name))
+        self.fail(f"{name} is not defined", suggest(name, [*self.variables, *names, *BUILTINS]))
+
+    def _lift_outer(self, thing: Any, name: str) -> Operand:
+        if not callable(thing) and hasattr(thing, "__array_interface__") and getattr(thing, "ndim", 0):
+            self.fail(f"{name} is an array defined outside the kernel", "pass it as an argument")
+        return lift(self.builder, thing)
+
+    def _key(self, node: ast.expr) -> Key:
+        if not isinstance(node, ast.Slice):
+            return self.value(node)
+        bounds = [
+            part and self.known_integer(self.value(part), "a slice's bound")
+            for part in (node.lower, node.upper, node.step)
+        ]
+        if bounds[2] == 0:
+            self.fail("a slice cannot have a step of zero")
+        return slice(*bounds)
+
+    def _subscript(self, owner: Place, keys: Sequence[Key], reading: bool) -> Place:
+        if not keys:
+            self.fail("an index is missing")
+        if is_composite_type(owner.type):
+            if reading and isinstance(owner, Element) and owner.type._length_ <= _LOADED_WHOLE:
+                owner = Temporary(self, owner.read())  # One load then serves every component.
+            return index_composite(self, owner, keys)
+        operand = owner.read()
+        if isinstance(operand, Array):
+            return index_array(self, operand, keys)
+        if len(keys) == 1 and (isinstance(operand, tuple) or isinstance(getattr(operand, "thing", None), list)):
+            return Temporary(self, self._pick(tuple(self.parts_of(operand)), keys[0]))
+        self.fail(f"{describe(operand)} cannot be indexed")
+
+    def _pick(self, parts: tuple[Operand, ...], key: Key) -> Operand:
+        if isinstance(key, slice):
+            return parts[key]
+        if isinstance(key, Value) and key.constant is None and parts:
+            return index_composite(self, Temporary(self, self.call_builtin("vector", *parts)), [key]).read()
+        index = self.known_integer(key, "the index of a tuple")
+        if not -len(parts) <= index < len(parts):
+            self.fail(f"index {index} is out of range for {len(parts)} values")
+        return parts[index]
+
+    def _attribute(self, owner: Place, name: str, reading: bool) -> Place:
+        kind, builder = owner.type, self.builder
+        if is_struct_type(kind):
+            if name in kind._members_:
+                return member_of(self, owner, name)
+            hint = suggest(name, kind._members_) or f"its members are: {', '.join(kind._members_) or 'none'}"
+            error = self.error(f"{kind.__name__} has no member {name}", hint)
+            error.missing_member = (kind.__name__, name)
+            raise error
+        if name == "dtype" and (isinstance(kind, ArrayType) or hasattr(kind, "_scalar_")):
+            return Temporary(self, Static(kind.dtype if isinstance(kind, ArrayType) else kind._scalar_))
+        if is_composite_type(kind):
+            if name == "shape":
+                return Temporary(self, tuple(builder.constant(size, int32) for size in kind._shape_))
+            if kind._family_ != "matrix" and COMPONENT_NAMES.get(name, math.inf) < kind._length_:
+                return self._subscript(owner, [Literal(COMPONENT_NAMES[name])], reading)
+        operand = owner.read()
+        if isinstance(operand, Array) and name in ("shape", "ndim", "size"):
+            size = operand.shape[0]
+            for extent in operand.shape[1:]:
+                size = builder.apply("mul", size, extent)
+            facts: dict[str, Operand] = {
+                "shape": tuple(operand.shape),
+                "ndim": Literal(len(operand.shape)),
+                "size": size,
+            }
+            return Temporary(self, facts[name])
+        if not isinstance(operand, Static):
+            self.fail(f"{describe(operand)} has no attribute {name}")
+        try:
+            return Temporary(self, self._lift_outer(attribute_of(operand.thing, name, self.definition.trusted), name))
+        except AttributeError:
+            is_module = isinstance(operand.thing, ModuleType)
+            known = getattr(operand.thing, "__all__", ()) if is_module else ()
+            self.fail(
+                f"{operand.thing.__name__ if is_module else describe(operand)} has no {name}", suggest(name, known)
+            )
+
+    def call_expression(self, node: ast.Call, unpack_count: int = 1) -> Operand:
+        callee = self.value(node.func)
+        thing = callee.thing if isinstance(callee, Static) else None
+        if getattr(thing, "__module__", None) in ("builtins", "math", "treadle.types.composites") and not isinstance(
+            thing, type
+        ):
+            thing = BUILTINS.get(getattr(thing, "__name__", ""), thing)
+        if thing is BUILTINS["static"]:
+            return self._static(node)
+        arguments = self._values(node.args)
+        named = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
+        self.at(node)
+        if isinstance(thing, Function):
+            self.unpack_count = unpack_count
+            return self.call(thing, arguments, named, node)
+        try:
+            kind = canonical(thing)
+        except TypeError:
+            kind = None
+        if not isinstance(kind, type) or is_generic(kind):
+            hint = "mark it with @wp.func" if callable(thing) and hasattr(thing, "__code__") else None
+            what = type_name(thing) if callable(thing) else describe(callee)
+            self.fail(f"{what} cannot be called in a kernel", hint)
+        return construct(self, kind, arguments, named)
+
+    def call(
+        self,
+        function: Function,
+        arguments: Sequence[Operand],
+        named: Mapping[str, Operand],
+        node: ast.Call | None = None,
+    ) -> Operand:
+        definition, operands = choose_overload(self, function, arguments, named)
+        if definition.emit is not None:
+            result: Operand | None = definition.build(self, operands)
+            return NOTHING if result is None else result
+        result, variables = self.inline(definition, operands)
+        for at, parameter in enumerate(definition.parameters):
+            if parameter.updated and node is not None:
+                given = node.args[at : at + 1] or [each.value for each in node.keywords if each.arg == parameter.name]
+                place = self.place(given[0]) if isinstance(given[0], ast.Name | ast.Attribute | ast.Subscript) else None
+                if place is not None and not isinstance(place, Temporary):
+                    place.write(variables[parameter.name])
+        return result
+
+    def _static(self, node: ast.Call) -> Operand:
+        self.at(node)
+        if len(node.args) != 1 or node.keywords:
+            self.fail("static takes one expression")
+        names = {**self.definition.names, **self.definition.early_names}
+        for used in ast.walk(node.args[0]):
+            if isinstance(used, ast.Name) and used.id in self.variables:
+                operand = self.variables[used.id]
+                numbers = (
+                    [None]
+                    if isinstance(operand, Conflict | Array)
+                    else [x.constant for x in flatten(self.builder, operand)]
+                )
+                if None in numbers:
+                    self.at(used)
+                    self.fail(f"{used.id} is not known until the kernel runs, so static cannot use it")
+                names[used.id] = to_python_value(operand, iter(numbers))
+        evaluator = ConstantEvaluator(self.definition.site.file, names, self.definition.trusted)
+        try:
+            return self._lift_outer(evaluator.evaluate(node.args[0]), "this")
+        except CompileError as error:
+            error.span = error.span or Site(evaluator.file, node).span
+            raise

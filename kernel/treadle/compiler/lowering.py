@@ -1,0 +1,78 @@
+"""From a kernel's definition and its argument types to a checked, optimised program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from treadle.compiler.builder import Builder
+from treadle.compiler.definitions import Definition
+from treadle.compiler.effects import Effects, settle_effects
+from treadle.compiler.ir import Program, Value
+from treadle.compiler.passes import optimise
+from treadle.compiler.statements import Statements
+from treadle.compiler.values import Array, Operand, Record, assemble
+from treadle.compiler.verifier import verify
+from treadle.errors import CompileError
+from treadle.types.layout import layout_of
+from treadle.types.scalars import int64
+
+
+@dataclass(frozen=True)
+class LoweredKernel:
+    """The program's parameters are the arguments' scalars, in the order of their layouts."""
+
+    program: Program
+    effects: Effects
+    arrays: Sequence[Array]
+    """The arrays among the arguments, in order, those inside structs included."""
+
+
+_lowered_count = 0
+
+
+def compile_count() -> int:
+    """How many kernels this process has compiled, whether or not their machine code was then found in the cache."""
+    return _lowered_count
+
+
+@contextmanager
+def bounded_nesting(builder: Builder) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        span = builder.site.span if builder.site else None
+        raise CompileError("this code is nested too deeply", span, "split it into statements or loops") from None
+
+
+def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strided: bool) -> LoweredKernel:
+    """Unless `strided`, the code relies on each array's last axis having no gaps."""
+    global _lowered_count
+    _lowered_count += 1
+    builder, arrays = Builder(), []
+
+    def note_arrays(operand: Operand) -> Operand:
+        if isinstance(operand, Record):
+            return replace(operand, members={name: note_arrays(member) for name, member in operand.members.items()})
+        if not isinstance(operand, Array):
+            return operand
+        arrays.append(operand)
+        packed = builder.constant(layout_of(operand.type.dtype).size, int64)
+        return operand if strided else replace(operand, strides=[*operand.strides[:-1], packed])
+
+    operands = []
+    for parameter, kind in zip(definition.parameters, argument_types, strict=True):
+        params = [Value(scalar) for scalar in layout_of(kind).scalars]
+        builder.block.params += params
+        operands.append(note_arrays(assemble(kind, iter(params), parameter.name)))
+    scope = Statements(builder, definition)
+    scope.is_kernel = True
+    with bounded_nesting(builder):
+        scope.run(operands)
+        program = Program(definition.name, builder.block, scope.launch_rank)
+        optimise(program)
+        effects = settle_effects(program)
+        verify(program)
+    return LoweredKernel(program, effects, arrays)

@@ -1,0 +1,165 @@
+"""The meaning of each operator for each kind of operand."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from treadle.compiler import ir
+from treadle.compiler.ir import Value
+from treadle.compiler.scope import Scope
+from treadle.compiler.values import Composite, Literal, Operand, Static, describe
+from treadle.types import scalars
+from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarType, float32, float64, int64, integer_range, uint64
+
+SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@"}
+SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}
+_OF_EQUAL_SHAPES = frozenset({"add", "sub", "mod", "and", "or", "xor", "shl", "shr"})
+_WITH_A_SCALAR = frozenset({"mul", "div", "mod", "and", "or", "xor", "shl", "shr"})
+
+
+def _scalar_type(operand: Operand) -> ScalarType | None:
+    return operand.type._scalar_ if isinstance(operand, Value | Literal | Composite) else None
+
+
+def binary(scope: Scope, name: str, left: Operand, right: Operand) -> Operand:
+    if name == "pow" and isinstance(right, Literal) and right.number in (1, 2) and isinstance(left, Value):
+        if scope.adapts(right, left.type):
+            return left if right.number == 1 else binary(scope, "mul", left, left)
+    a, b = scope.settle(left, _scalar_type(right)), scope.settle(right, _scalar_type(left))
+    scalar = _scalar_type(a)
+    if scalar is not None and scalar is _scalar_type(b):
+        if isinstance(a, Value) and isinstance(b, Value):
+            if name != "matmul":
+                return _scalar_binary(scope, name, a, b)
+        elif isinstance(a, Composite) and isinstance(b, Composite):
+            if name in _OF_EQUAL_SHAPES and a.type is b.type:
+                return Composite(
+                    a.type, [_scalar_binary(scope, name, *pair) for pair in zip(a.items, b.items, strict=True)]
+                )
+            if name in ("mul", "matmul") and _can_multiply(a.type, b.type):
+                return scope.call_builtin("_product", a, b)
+        elif name in _WITH_A_SCALAR:
+            if isinstance(a, Composite):
+                return Composite(a.type, [_scalar_binary(scope, name, item, b) for item in a.items])
+            return Composite(b.type, [_scalar_binary(scope, name, a, item) for item in b.items])
+    scope.fail(f"{describe(a)} {SYMBOLS[name]} {describe(b)} is not defined", _hint(name, a, b))
+
+
+def _can_multiply(left: Any, right: Any) -> bool:
+    families = {left._family_, right._family_}
+    if families <= {"matrix", "vector"}:
+        return "matrix" in families and left._shape_[-1] == right._shape_[0]
+    return left is right
+
+
+def _hint(name: str, a: Operand, b: Operand) -> str | None:
+    one, other = _scalar_type(a), _scalar_type(b)
+    if one is None or other is None:
+        return None
+    if one is not other:
+        wider = max(one, other, key=lambda kind: (kind._kind_ == "f", kind._bits_))
+        spelling = {float32: "float", scalars.int32: "int"}.get(wider, f"wp.{wider.__name__}")
+        return f"arithmetic does not mix types; convert one side, as in {spelling}(x)"
+    if isinstance(a, Composite) and isinstance(b, Composite):
+        by_component = {"mul": "use wp.dot or wp.cw_mul", "div": "use wp.cw_div"}
+        return by_component.get(name) if a.type is b.type else "the shapes do not fit"
+    whole = a if isinstance(a, Composite) else b
+    return f"make the number a {describe(whole)} first" if name in ("add", "sub") else None
+
+
+def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Any:
+    builder, kind = scope.builder, a.type._kind_
+    if kind not in ir.ARITHMETIC.get(name, "iuf"):
+        hint = "convert it with int(...)" if kind == "b" else None
+        scope.fail(f"{SYMBOLS[name]} is not defined for {a.type.__name__}", hint)
+    if name == "pow":
+        return scope.call_builtin("pow", a, b)
+    if name not in ("div", "floordiv", "mod"):
+        return builder.apply(name, a, b)
+    if kind == "f":
+        if name == "mod":
+            return scope.call_builtin("_float_remainder", a, b)
+        quotient = builder.apply("div", a, b)
+        return quotient if name == "div" else builder.apply("floor", quotient)
+    zero = builder.constant(0, a.type)
+    builder.check(builder.apply("ne", b, zero), "integer division by zero")
+    if name == "mod":
+        return builder.apply("rem", a, b)
+    quotient = builder.apply("div", a, b)
+    if name == "div" or kind == "u":
+        return quotient
+    inexact = builder.apply("ne", builder.apply("mul", quotient, b), a)
+    negative = builder.apply("lt", builder.apply("xor", a, b), zero)
+    return builder.apply("sub", quotient, builder.cast(builder.apply("and", inexact, negative), a.type))
+
+
+def unary(scope: Scope, name: str, operand: Operand) -> Operand:
+    """`name` is neg, pos or invert."""
+    builder, scalar = scope.builder, _scalar_type(operand)
+    if scalar is None or scalar._kind_ not in ("biu" if name == "invert" else "iuf"):
+        scope.fail(f"{ {'neg': '-', 'pos': '+', 'invert': '~'}[name] } is not defined for {describe(operand)}")
+    if name == "pos":
+        return operand
+    if isinstance(operand, Literal):
+        return Literal(-operand.number if name == "neg" else ~int(operand.number))
+
+    def apply(value: Any) -> Value:
+        return (
+            builder.apply("neg", value) if name == "neg" else builder.apply("xor", value, builder.constant(-1, scalar))
+        )
+
+    return (
+        Composite(operand.type, list(map(apply, operand.items))) if isinstance(operand, Composite) else apply(operand)
+    )
+
+
+def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
+    """`name` is lt, le, gt, ge, eq or ne. Numbers of different types compare by value."""
+    builder = scope.builder
+    if name in ("gt", "ge"):
+        name, left, right = "l" + name[1], right, left
+    if isinstance(left, Value | Literal) and isinstance(right, Value | Literal):
+        return _compare_scalars(scope, name, _comparable(scope, left, right), _comparable(scope, right, left))
+    if name in ("eq", "ne"):
+        same = None
+        if isinstance(left, Static) and isinstance(right, Static):
+            things = [SCALAR_OF_PYTHON.get(x, x) if isinstance(x, type) else x for x in (left.thing, right.thing)]
+            same = builder.constant(
+                things[0] is things[1] or (isinstance(things[0], str) and things[0] == things[1]), scalars.bool
+            )
+        elif isinstance(left, Composite) and isinstance(right, Composite) and left.type is right.type:
+            each = (builder.apply("eq", *pair) for pair in zip(left.items, right.items, strict=True))
+            same = functools.reduce(functools.partial(builder.apply, "and"), each)
+        if same is not None:
+            return same if name == "eq" else builder.negate(same)
+    scope.fail(f"{describe(left)} and {describe(right)} cannot be compared like this")
+
+
+def _comparable(scope: Scope, operand: Value | Literal, other: Value | Literal) -> Value:
+    if isinstance(operand, Value):
+        return operand
+    number, kind = operand.number, other.type
+    if isinstance(other, Value) and kind._kind_ == "f":
+        return scope.builder.constant(number, kind)
+    if isinstance(number, float):
+        return scope.builder.constant(number, float32 if isinstance(other, Literal) else float64)
+    for candidate in (kind, int64, uint64):
+        if candidate._kind_ != "f" and integer_range(candidate)[0] <= number <= integer_range(candidate)[1]:
+            return scope.builder.constant(number, candidate)
+    return scope.builder.constant(number, float64)
+
+
+def _compare_scalars(scope: Scope, name: str, a: Value, b: Value) -> Value:
+    builder, kinds = scope.builder, {a.type, b.type}
+    if len(kinds) == 1:
+        return builder.apply(name, a, b)
+    floats = [kind for kind in kinds if kind._kind_ == "f"]
+    if floats or uint64 not in kinds:
+        common = max(*floats, float32, key=lambda kind: kind._bits_) if floats else int64
+        return builder.apply(name, builder.cast(a, common), builder.cast(b, common))
+    other = b if a.type is uint64 else a
+    negative = builder.apply("lt", other, builder.constant(0, other.type))
+    when_negative = name == "ne" or (name != "eq" and other is a)
+    unsigned = builder.apply(name, builder.cast(a, uint64), builder.cast(b, uint64))
+    return builder.apply("select", negative, builder.constant(when_negative, scalars.bool), unsigned)

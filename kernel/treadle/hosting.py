@@ -1,0 +1,31 @@
+"""What a program that hosts other people's kernel text needs: an engine, an editor."""
+
+from __future__ import annotations
+
+import inspect
+
+from treadle.compiler.definitions import BUILTINS
+from treadle.compiler.lowering import compile_count
+from treadle.loading import load_source
+from treadle.runtime.cancellation import Cancellation
+from treadle.runtime.kernel import KernelFacts, compile_kernel
+from treadle.types.structs import make_struct
+
+__all__ = [
+    "Cancellation",
+    "KernelFacts",
+    "builtin_signatures",
+    "compile_count",
+    "compile_kernel",
+    "load_source",
+    "make_struct",
+]
+
+
+def builtin_signatures() -> dict[str, tuple[list[str], str]]:
+    """Each builtin's signatures and help, by name."""
+    return {
+        name: ([each.signature for each in function.overloads], inspect.cleandoc(function.__doc__ or ""))
+        for name, function in sorted(BUILTINS.items())
+        if not name.startswith("_")
+    }

@@ -1,0 +1,69 @@
+"""Checking a launch's arguments, and flattening them into the scalars that compiled code takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from treadle.arrays.array import array
+from treadle.types.composites import is_composite_type
+from treadle.types.patterns import ArrayType, type_name
+from treadle.types.scalars import convert
+from treadle.types.structs import coerce, is_struct_type
+
+Flattener: TypeAlias = Callable[[Any, list[Any], list[array]], None]
+"""Appends an argument's scalars to one list and its arrays to another. Raises TypeError or ValueError on a misfit."""
+
+
+def flattener_for(kind: Any) -> Flattener:
+    if isinstance(kind, ArrayType):
+        return _array_flattener(kind)
+    if is_struct_type(kind):
+        return _struct_flattener(kind)
+    if is_composite_type(kind):
+        return lambda value, fields, arrays: fields.extend((value if type(value) is kind else kind(value))._items_)
+
+    def flatten_scalar(value: Any, fields: list[Any], arrays: list[array]) -> None:
+        if kind._kind_ != "f" and isinstance(value, float | np.floating) and not float(value).is_integer():
+            raise TypeError(f"expected {kind.__name__}, not the fraction {value}")
+        fields.append(convert(value, kind))
+
+    return flatten_scalar
+
+
+def _array_flattener(kind: ArrayType) -> Flattener:
+    missing = array(dtype=kind.dtype, ndim=kind.ndim)
+
+    def flatten(value: Any, fields: list[Any], arrays: list[array]) -> None:
+        if not isinstance(value, array):
+            value = missing if value is None else _borrow(value, kind)
+        if value.dtype is not kind.dtype or value.ndim != kind.ndim:
+            raise TypeError(f"expected {kind}, not {value._array_type_}")
+        fields += value._fields
+        arrays.append(value)
+
+    return flatten
+
+
+def _borrow(value: Any, kind: ArrayType) -> array:
+    """Use a NumPy array in place. It is never copied, since the kernel's stores would then be lost."""
+    if not hasattr(value, "__array_interface__") or isinstance(value, np.generic):
+        raise TypeError(f"expected {kind}, not {type_name(type(value))}")
+    host = np.asarray(value)
+    borrowed = array(host, kind.dtype, copy=False)
+    if host.size and not np.may_share_memory(host, borrowed.numpy()):
+        raise TypeError(f"a NumPy array of {host.dtype} with this layout cannot be used as {kind} in place")
+    return borrowed
+
+
+def _struct_flattener(kind: Any) -> Flattener:
+    members = [(name, flattener_for(member)) for name, member in kind._members_.items()]
+
+    def flatten(value: Any, fields: list[Any], arrays: list[array]) -> None:
+        values = vars(value if type(value) is kind else coerce(value, kind))
+        for name, flatten_member in members:
+            flatten_member(values[name], fields, arrays)
+
+    return flatten

@@ -1,0 +1,133 @@
+"""A kernel as machine code, and how a launch of it is shared between threads."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from treadle.arrays.array import array
+from treadle.arrays.memory import CACHE_LINE, HostArray, address_of, allocate
+from treadle.backend import toolchain
+from treadle.backend.atomics import identity_of
+from treadle.backend.cpu_entry import CpuEmitter, argument_format
+from treadle.backend.lanes import CodeOptions
+from treadle.compiler import ir
+from treadle.compiler.lowering import LoweredKernel
+from treadle.errors import LaunchError
+from treadle.runtime import pool
+from treadle.runtime.faults import FaultSite
+
+WORK_PER_THREAD = 30_000
+"""About what waking a thread costs, in the units of `ir.cost`."""
+BLOCKS_PER_THREAD = 32
+PASSES_OF_A_LOOP = 200
+"""A guess, for deciding whether a launch is worth sharing."""
+MOST_PARTITIONS = 64
+MOST_PARTITION_BYTES = 256 * 2**20
+
+_MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+
+
+class CpuKernel:
+    def __init__(
+        self, lowered: LoweredKernel, processor: toolchain.Processor, *, small_arrays: bool, repeatable: bool
+    ) -> None:
+        program, effects = lowered.program, lowered.effects
+        options = CodeOptions(processor.lanes, processor.has_masked_memory, small_arrays, shared_atomics=not repeatable)
+        emitter = CpuEmitter(program, options)
+        self._library = toolchain.load(toolchain.machine_code(emitter.emit(), processor), ["kernel"])
+        self._entry: int = self._library["kernel"]
+        self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
+        self._packer = struct.Struct(argument_format(program) + "0q")
+        self._lanes, self.rank = options.lanes, program.rank
+        has_loops = any(op.code == "loop" for op in ir.walk(program.body))
+        self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
+
+        def numbered(bases: Any) -> list[int]:
+            return [at for at, each in enumerate(lowered.arrays) if each.data in bases]
+
+        self._names = [each.name for each in lowered.arrays]
+        self._used, self._written = numbered(effects.used), numbered(effects.written)
+        self._updated_in_place = numbered(effects.updated_in_place)
+        self._in_order = repeatable and effects.has_ordered_atomics
+        self._accumulated = [
+            (at, program.body.params.index(lowered.arrays[at].data), effects.accumulated[lowered.arrays[at].data])
+            for at in (numbered(effects.accumulated) if repeatable else ())
+        ]
+
+    def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
+        """Run a thread for each index in `shape`, `repeats` times over."""
+        for at in self._written:
+            if arrays[at]._read_only:
+                raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        chunks = repeats * math.prod(shape[:-1]) * -(-shape[-1] // self._lanes)
+        worth = min(chunks * self._chunk_work // WORK_PER_THREAD, chunks)
+        if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
+            self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
+        elif self._accumulated:
+            self._run_partitioned(shape, fields, arrays, chunks, worth)
+        else:
+            threads = min(pool.thread_count(), worth)
+            blocks = min(threads * BLOCKS_PER_THREAD, 4 * worth)
+            self._run(self._packer.pack(*shape, *fields), 0, chunks, -(-chunks // blocks), threads)
+
+    def _run(self, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, threads: int) -> None:
+        fault = pool.run(self._entry, arguments, argument_stride, chunks, block_chunks, threads - 1)
+        if fault is not None:
+            raise self._fault_sites[fault[0]].error(fault[1:])
+
+    def _overlaps_another(self, at: int, arrays: Sequence[array]) -> bool:
+        return any(other != at and np.may_share_memory(arrays[at]._host, arrays[other]._host) for other in self._used)
+
+    def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
+        """Whether an element that the compiler took for one thread's own could be another's too."""
+        return repeats > 1 or any(self._overlaps_another(at, arrays) for at in self._updated_in_place)
+
+    def _partition_count(self, arrays: Sequence[array], chunks: int, worth: int) -> int:
+        """This must not depend on the number of threads, or sums would."""
+        targets = [arrays[at] for at, _, _ in self._accumulated]
+        if any(not arrays[at].is_contiguous or self._overlaps_another(at, arrays) for at, _, _ in self._accumulated):
+            return 1
+        size = sum(target._host.nbytes for target in targets) + CACHE_LINE
+        # Clearing and merging a buffer costs about a unit of work for each byte.
+        affordable = min(chunks * min(self._chunk_work, 2000) // (4 * size), MOST_PARTITION_BYTES // size)
+        return 1 << max(min(MOST_PARTITIONS, worth, affordable), 1).bit_length() - 1
+
+    def _run_partitioned(
+        self, shape: Sequence[int], fields: list[Any], arrays: Sequence[array], chunks: int, worth: int
+    ) -> None:
+        """Each block accumulates into a buffer of its own, and the buffers are merged in order."""
+        block_chunks = -(-chunks // self._partition_count(arrays, chunks, worth))
+        blocks = -(-chunks // block_chunks)
+        buffers = [_private_buffers(arrays[at], combine, blocks - 1) for at, _, combine in self._accumulated]
+        packed, starts = [self._packer.pack(*shape, *fields)], list(map(address_of, buffers))
+        for block in range(blocks - 1):
+            for (_, field, _), start, private in zip(self._accumulated, starts, buffers, strict=True):
+                fields[field] = start + block * private.strides[0]
+            packed.append(self._packer.pack(*shape, *fields))
+        self._run(b"".join(packed), self._packer.size, chunks, block_chunks, min(pool.thread_count(), blocks))
+        for (at, _, combine), private in zip(self._accumulated, buffers, strict=True):
+            _merge(arrays[at], combine, private)
+
+
+def _as_scalars(target: array) -> HostArray:
+    return target._host.reshape(-1)
+
+
+def _private_buffers(target: array, combine: str, count: int) -> HostArray:
+    flat = _as_scalars(target)
+    padded = flat.size + 2 * CACHE_LINE // flat.itemsize
+    buffers = allocate((count, padded), flat.dtype, zeroed=False)
+    buffers.fill(identity_of(combine, target.dtype._scalar_))
+    return buffers
+
+
+def _merge(target: array, combine: str, buffers: HostArray) -> None:
+    flat = _as_scalars(target)
+    with np.errstate(all="ignore"):
+        for buffer in buffers:
+            _MERGES[combine](flat, buffer[: flat.size], out=flat)

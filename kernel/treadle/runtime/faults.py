@@ -1,0 +1,36 @@
+"""From the record that a faulting kernel leaves to the error that the user sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from treadle.compiler.ir import Access, Op
+from treadle.compiler.source import Site
+from treadle.errors import KernelError
+
+
+@dataclass(frozen=True)
+class FaultSite:
+    """What is kept of an operation that can fault, once the rest of its program is gone."""
+
+    site: Site | None
+    detail: Access | str
+
+    @classmethod
+    def of(cls, op: Op) -> FaultSite:
+        return cls(op.site, op.detail)
+
+    def error(self, numbers: Sequence[int]) -> KernelError:
+        message = self.detail.format(*numbers) if isinstance(self.detail, str) else _bad_index(self.detail, numbers)
+        return KernelError(message, self.site.span if self.site else None)
+
+
+def _bad_index(access: Access, numbers: Sequence[int]) -> str:
+    indices, extents = numbers[0 : 2 * access.axis_count : 2], numbers[1 : 2 * access.axis_count : 2]
+    rank = access.array_rank
+    first_bad = next((axis for axis, size in enumerate(extents) if not -size <= indices[axis] < size), 0)
+    if first_bad >= rank:
+        return f"component {indices[first_bad]} is out of range for an element of {access.array}, which has {extents[first_bad]}"
+    shown = indices[0] if rank == 1 else tuple(indices[:rank])
+    return f"index {shown} is out of range for {access.array}, whose shape is {tuple(extents[:rank])}"

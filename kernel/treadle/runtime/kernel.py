@@ -1,0 +1,130 @@
+"""Kernels: a definition, compiled on first use for each set of argument types."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+from treadle.backend import toolchain
+from treadle.backend.lanes import CodeOptions
+from treadle.backend.ptx_entry import PtxEmitter
+from treadle.compiler.definitions import Definition, define
+from treadle.compiler.lowering import LoweredKernel, lower_kernel
+from treadle.devices import Device, get_device
+from treadle.errors import LaunchError
+from treadle.runtime.arguments import flattener_for
+from treadle.runtime.cpu import CpuKernel
+from treadle.types.annotations import canonical
+from treadle.types.patterns import is_generic, matches, type_name
+
+
+@dataclass(frozen=True)
+class KernelFacts:
+    """What the compiler proved about a kernel."""
+
+    rank: int
+    """How many indices `tid()` is unpacked into; 0 if it is never called."""
+    overwritten: frozenset[str]
+    """Arrays that are never read, and of which every thread stores its own whole element."""
+
+
+class Instance:
+    """A kernel with definite argument types."""
+
+    def __init__(self, kernel: Kernel, types: Sequence[Any]) -> None:
+        self._definition, self._repeatable, self._types = kernel._definition, kernel._repeatable, types
+        self.flatteners = list(map(flattener_for, types))
+        self._lowered: dict[bool, LoweredKernel] = {}
+        self._native: dict[tuple[Any, ...], CpuKernel] = {}
+        self._lock = threading.RLock()
+
+    def lowered(self, *, strided: bool = False) -> LoweredKernel:
+        with self._lock:
+            if strided not in self._lowered:
+                self._lowered[strided] = lower_kernel(self._definition, self._types, strided=strided)
+            return self._lowered[strided]
+
+    def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
+        key = (processor, strided, small_arrays)
+        found = self._native.get(key)
+        if found is None:
+            lowered = self.lowered(strided=strided)
+            found = self._native[key] = CpuKernel(
+                lowered, processor, small_arrays=small_arrays, repeatable=self._repeatable
+            )
+        return found
+
+
+class Kernel:
+    """A function that `launch` runs once for each index. Make one with `@kernel`."""
+
+    def __init__(self, definition: Definition, *, repeatable: bool = True) -> None:
+        self.key = self.__name__ = definition.name
+        self.__doc__ = definition.doc
+        self._definition, self._repeatable = definition, repeatable
+        self._annotations = tuple(parameter.annotation for parameter in definition.parameters)
+        self._generic = any(map(is_generic, self._annotations))
+        self._instances: dict[tuple[Any, ...], Instance] = {}
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._definition.signature}>"
+
+    def _instance(self, types: tuple[Any, ...]) -> Instance:
+        found = self._instances.get(types)
+        if found is None:
+            if len(types) != len(self._annotations):
+                raise LaunchError(
+                    f"{self._definition.signature} takes {len(self._annotations)} arguments, not {len(types)}"
+                )
+            for parameter, kind in zip(self._definition.parameters, types, strict=True):
+                if is_generic(kind) or isinstance(kind, tuple) or not matches(parameter.annotation, kind):
+                    wanted = f"one definite type that fits {type_name(parameter.annotation)}"
+                    raise LaunchError(
+                        f"{self.key}, argument {parameter.name}: expected {wanted}, not {type_name(kind)}"
+                    )
+            found = self._instances.setdefault(types, Instance(self, types))
+        return found
+
+    def ptx(self, arch: int = 90, argument_types: Sequence[Any] | None = None) -> str:
+        """The kernel as PTX for compute capability `arch`, which needs no GPU. A generic kernel needs its types."""
+        types = self._annotations if argument_types is None else tuple(map(canonical, argument_types))
+        program = self._instance(types).lowered().program
+        return toolchain.ptx_code(PtxEmitter(program, CodeOptions(shared_atomics=True)).emit(), arch)
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(
+    *, repeatable: bool = ..., enable_backward: bool | None = ..., module: str | None = ...
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    repeatable: bool = True,
+    enable_backward: bool | None = None,
+    module: str | None = None,
+) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+    """Make a kernel from a function whose parameters are annotated.
+
+    Without `repeatable`, atomics always use every core, and their order varies from run to run.
+    `enable_backward` and `module` are accepted for Warp's sake and change nothing: code is compiled only when used.
+    """
+
+    def make(function: Callable[..., Any]) -> Kernel:
+        return Kernel(define(function), repeatable=repeatable)
+
+    return make if function is None else make(function)
+
+
+def compile_kernel(kernel: Kernel, argument_types: Sequence[Any], device: Device | str | None = None) -> KernelFacts:
+    """Compile a kernel for these types without launching it."""
+    get_device(device)
+    instance = kernel._instance(tuple(map(canonical, argument_types)))
+    instance.native(toolchain.host_processor())
+    lowered = instance.lowered()
+    overwritten = frozenset(each.name for each in lowered.arrays if each.data in lowered.effects.overwritten)
+    return KernelFacts(lowered.program.rank, overwritten)

@@ -1,0 +1,272 @@
+; The thread pool. pool.py fills in each $$name, and describes the records.
+
+%job = type { ptr, i64, i64, i64, i64, ptr, i64, i64, i64, ptr, ptr, i64, [$fault_numbers x i64], i64 }
+%worker = type { ptr, ptr, i64, i64, [$fault_numbers x i64] }
+%seat = type { i64, ptr, ptr, [13 x i64] }
+
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
+declare void @PyThread_release_lock(ptr)
+$relax_declaration
+
+; Let Python's signal handlers run. If one raises, the exception stays set and the job stops.
+define internal void @hear_signals(ptr %job) noinline {
+  %stopped = getelementptr %job, ptr %job, i32 0, i32 $stopped
+  %already = load atomic i64, ptr %stopped monotonic, align 8
+  %quiet = icmp eq i64 %already, 0
+  br i1 %quiet, label %listen, label %done
+listen:
+  %state.at = getelementptr %job, ptr %job, i32 0, i32 $thread_state
+  %state = load ptr, ptr %state.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %outcome = call i32 @PyErr_CheckSignals()
+  call ptr @PyEval_SaveThread()
+  %raised = icmp ne i32 %outcome, 0
+  br i1 %raised, label %stop, label %done
+stop:
+  store atomic i64 1, ptr %stopped monotonic, align 8
+  br label %done
+done:
+  ret void
+}
+
+; A block is wanted unless the job was cancelled or stopped, or an earlier block has faulted.
+define internal i1 @is_wanted(ptr %job, i64 %block) {
+  %stopped.at = getelementptr %job, ptr %job, i32 0, i32 $stopped
+  %flag.at.at = getelementptr %job, ptr %job, i32 0, i32 $cancel_flag
+  %flag.at = load ptr, ptr %flag.at.at
+  %flag = load atomic i64, ptr %flag.at monotonic, align 8
+  %cancelled = icmp ne i64 %flag, 0
+  br i1 %cancelled, label %cancel, label %look
+cancel:
+  store atomic i64 1, ptr %stopped.at monotonic, align 8
+  ret i1 false
+look:
+  %stopped = load atomic i64, ptr %stopped.at monotonic, align 8
+  %going = icmp eq i64 %stopped, 0
+  %faulted.at = getelementptr %job, ptr %job, i32 0, i32 $faulted_block
+  %faulted = load atomic i64, ptr %faulted.at monotonic, align 8
+  %earlier = icmp ult i64 %block, %faulted
+  %wanted = and i1 %going, %earlier
+  ret i1 %wanted
+}
+
+; Kernels call this now and then. A worker's fourth field counts down to its next look at signals; 0 means never.
+define internal i1 @poll(ptr %worker) {
+  %job.at = getelementptr %worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %countdown.at = getelementptr %worker, ptr %worker, i32 0, i32 3
+  %countdown = load i64, ptr %countdown.at
+  switch i64 %countdown, label %count [i64 0, label %answer  i64 1, label %listen]
+count:
+  %less = sub i64 %countdown, 1
+  store i64 %less, ptr %countdown.at
+  br label %answer
+listen:
+  store i64 $polls_between_signals, ptr %countdown.at
+  call void @hear_signals(ptr %job)
+  br label %answer
+answer:
+  %block.at = getelementptr %worker, ptr %worker, i32 0, i32 2
+  %block = load i64, ptr %block.at
+  %wanted = call i1 @is_wanted(ptr %job, i64 %block)
+  ret i1 %wanted
+}
+
+; Keep the fault of the earliest block, so that the error does not depend on timing.
+define internal void @report(ptr %job, ptr %worker, i64 %block) noinline {
+  %lock = getelementptr %job, ptr %job, i32 0, i32 $fault_lock
+  br label %acquire
+acquire:
+  %held = atomicrmw xchg ptr %lock, i64 1 acquire
+  %free = icmp eq i64 %held, 0
+  br i1 %free, label %compare, label %acquire
+compare:
+  %faulted.at = getelementptr %job, ptr %job, i32 0, i32 $faulted_block
+  %faulted = atomicrmw umin ptr %faulted.at, i64 %block monotonic
+  %earliest = icmp ult i64 %block, %faulted
+  br i1 %earliest, label %copy, label %release
+copy:
+  %from = getelementptr %worker, ptr %worker, i32 0, i32 4
+  %to = getelementptr %job, ptr %job, i32 0, i32 $fault
+  %numbers = load <$fault_numbers x i64>, ptr %from, align 8
+  store <$fault_numbers x i64> %numbers, ptr %to, align 8
+  br label %release
+release:
+  store atomic i64 0, ptr %lock release, align 8
+  ret void
+}
+
+; Take blocks until none are left.
+define internal void @work(ptr %job, i64 %countdown) noinline {
+  %worker = alloca %worker
+  store ptr @poll, ptr %worker
+  %job.at = getelementptr %worker, ptr %worker, i32 0, i32 1
+  store ptr %job, ptr %job.at
+  %block.at = getelementptr %worker, ptr %worker, i32 0, i32 2
+  %countdown.at = getelementptr %worker, ptr %worker, i32 0, i32 3
+  store i64 %countdown, ptr %countdown.at
+  %kernel = load ptr, ptr %job
+  %chunks.at = getelementptr %job, ptr %job, i32 0, i32 $chunks
+  %chunks = load i64, ptr %chunks.at
+  %size.at = getelementptr %job, ptr %job, i32 0, i32 $block_chunks
+  %size = load i64, ptr %size.at
+  %arguments.at = getelementptr %job, ptr %job, i32 0, i32 $arguments
+  %arguments = load ptr, ptr %arguments.at
+  %stride.at = getelementptr %job, ptr %job, i32 0, i32 $argument_stride
+  %stride = load i64, ptr %stride.at
+  %next.at = getelementptr %job, ptr %job, i32 0, i32 $next_block
+  br label %take
+take:
+  %block = atomicrmw add ptr %next.at, i64 1 monotonic
+  %begin = mul i64 %block, %size
+  %exists = icmp ult i64 %begin, %chunks
+  br i1 %exists, label %ask, label %done
+ask:
+  %wanted = call i1 @is_wanted(ptr %job, i64 %block)
+  br i1 %wanted, label %run, label %done
+run:
+  store i64 %block, ptr %block.at
+  %full = add i64 %begin, %size
+  %end = call i64 @llvm.umin.i64(i64 %full, i64 %chunks)
+  %offset = mul i64 %block, %stride
+  %own = getelementptr i8, ptr %arguments, i64 %offset
+  %status = call i32 %kernel(ptr %own, i64 %begin, i64 %end, ptr %worker)
+  switch i32 %status, label %done [i32 $finished, label %take  i32 $faulted, label %fault]
+fault:
+  call void @report(ptr %job, ptr %worker, i64 %block)
+  br label %done
+done:
+  ret void
+}
+
+; A helper thread's whole life. It spins for a moment after each job, since another often follows, and then sleeps.
+define void @serve(ptr %seat) {
+entry:
+  %job.at = getelementptr %seat, ptr %seat, i32 0, i32 1
+  %lock.at = getelementptr %seat, ptr %seat, i32 0, i32 2
+  %lock = load ptr, ptr %lock.at
+  br label %ready
+ready:
+  br label %spin
+spin:
+  %spins = phi i32 [0, %ready], [%more, %wait]
+  %state = load atomic i64, ptr %seat monotonic, align 8
+  %called = icmp eq i64 %state, $assigned
+  br i1 %called, label %accept, label %wait
+wait:
+  $relax
+  %more = add i32 %spins, 1
+  %patient = icmp ult i32 %more, $spins
+  br i1 %patient, label %spin, label %retire
+retire:
+  %retiring = cmpxchg ptr %seat, i64 $idle, i64 $asleep acq_rel monotonic
+  %retired = extractvalue { i64, i1 } %retiring, 1
+  br i1 %retired, label %sleep, label %ready
+sleep:
+  call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 -1, i32 0)
+  br label %ready
+accept:
+  %accepting = cmpxchg ptr %seat, i64 $assigned, i64 $running acq_rel monotonic
+  %accepted = extractvalue { i64, i1 } %accepting, 1
+  br i1 %accepted, label %run, label %ready
+run:
+  %job = load ptr, ptr %job.at
+  call void @work(ptr %job, i64 0)
+  store atomic i64 $idle, ptr %seat release, align 8
+  br label %ready
+}
+
+; Take back a job that a helper has not started, or wait until it ends. `nap` is a lock that is never free.
+define internal void @collect(ptr %seat, ptr %job, ptr %nap, i64 %countdown) {
+entry:
+  cmpxchg ptr %seat, i64 $assigned, i64 $idle acq_rel acquire
+  br label %look
+look:
+  %spins = phi i64 [0, %entry], [%more, %again]
+  %state = load atomic i64, ptr %seat acquire, align 8
+  %busy = icmp eq i64 %state, $running
+  br i1 %busy, label %wait, label %done
+wait:
+  $relax
+  %patient = icmp ult i64 %spins, $waiting_spins
+  br i1 %patient, label %again, label %rest
+rest:
+  call i32 @PyThread_acquire_lock_timed(ptr %nap, i64 50, i32 0)
+  %phase = and i64 %spins, 255
+  %due = icmp eq i64 %phase, 255
+  %listens = icmp ne i64 %countdown, 0
+  %now = and i1 %due, %listens
+  br i1 %now, label %listen, label %again
+listen:
+  call void @hear_signals(ptr %job)
+  br label %again
+again:
+  %more = add i64 %spins, 1
+  br label %look
+done:
+  ret void
+}
+
+; Called with the GIL. The first seat is the pool's own: whether it is in use, and the nap lock.
+; If another launch has the pool, this one runs on its own thread.
+define void @run(ptr %seats, ptr %job, ptr %arguments) {
+entry:
+  %arguments.at = getelementptr %job, ptr %job, i32 0, i32 $arguments
+  store ptr %arguments, ptr %arguments.at
+  %state = call ptr @PyEval_SaveThread()
+  %state.at = getelementptr %job, ptr %job, i32 0, i32 $thread_state
+  store ptr %state, ptr %state.at
+  %countdown.at = getelementptr %job, ptr %job, i32 0, i32 $countdown
+  %countdown = load i64, ptr %countdown.at
+  %helpers.at = getelementptr %job, ptr %job, i32 0, i32 $helpers
+  %helpers = load i64, ptr %helpers.at
+  %solo = icmp eq i64 %helpers, 0
+  br i1 %solo, label %alone, label %claim
+claim:
+  %used = atomicrmw xchg ptr %seats, i64 1 acquire
+  %free = icmp eq i64 %used, 0
+  br i1 %free, label %assign, label %alone
+alone:
+  call void @work(ptr %job, i64 %countdown)
+  br label %done
+assign:
+  %number = phi i64 [1, %claim], [%next, %assigned]
+  %seat = getelementptr %seat, ptr %seats, i64 %number
+  %job.at = getelementptr %seat, ptr %seat, i32 0, i32 1
+  store ptr %job, ptr %job.at
+  %was = atomicrmw xchg ptr %seat, i64 $assigned acq_rel
+  %sleeping = icmp eq i64 %was, $asleep
+  br i1 %sleeping, label %wake, label %assigned
+wake:
+  %lock.at = getelementptr %seat, ptr %seat, i32 0, i32 2
+  %lock = load ptr, ptr %lock.at
+  call void @PyThread_release_lock(ptr %lock)
+  br label %assigned
+assigned:
+  %next = add i64 %number, 1
+  %others = icmp ult i64 %number, %helpers
+  br i1 %others, label %assign, label %join
+join:
+  call void @work(ptr %job, i64 %countdown)
+  %nap.at = getelementptr %seat, ptr %seats, i32 0, i32 2
+  %nap = load ptr, ptr %nap.at
+  br label %gather
+gather:
+  %left = phi i64 [%helpers, %join], [%fewer, %gather]
+  %taken = getelementptr %seat, ptr %seats, i64 %left
+  call void @collect(ptr %taken, ptr %job, ptr %nap, i64 %countdown)
+  %fewer = sub i64 %left, 1
+  %all = icmp eq i64 %fewer, 0
+  br i1 %all, label %release, label %gather
+release:
+  store atomic i64 0, ptr %seats release, align 8
+  br label %done
+done:
+  call void @PyEval_RestoreThread(ptr %state)
+  ret void
+}
+
+declare i64 @llvm.umin.i64(i64, i64)

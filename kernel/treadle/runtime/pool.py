@@ -1,0 +1,147 @@
+"""The threads that share a launch. They wait and work in native code (pool.ll), so they never need the GIL."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import platform
+import struct
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from treadle.backend import cpu_entry, toolchain
+from treadle.backend.lanes import MOST_FAULT_NUMBERS
+from treadle.errors import Cancelled
+from treadle.runtime.cancellation import flag_address
+
+MOST_THREADS = 256
+
+# The fields of a job, in order. Python sets those up to `faulted_block`; `fault` is an array of numbers.
+_JOB_FIELDS = ("kernel", "chunks", "block_chunks", "argument_stride", "helpers", "cancel_flag", "countdown")
+_JOB_FIELDS += ("faulted_block", "stopped", "arguments", "thread_state", "fault_lock", "fault", "next_block")  # type: ignore[assignment]
+_FAULTED_BLOCK, _STOPPED, _FAULT = map(_JOB_FIELDS.index, ("faulted_block", "stopped", "fault"))
+_Job = ctypes.c_int64 * (len(_JOB_FIELDS) - 1 + MOST_FAULT_NUMBERS)
+_JOB_HEAD = struct.Struct(f"{_FAULTED_BLOCK + 1}q")
+_NO_FAULT = 2**62
+
+# A seat is a helper's state, its job and the lock that it sleeps on, padded to keep seats off each other's cache lines.
+_SEAT_WORDS = 16
+_SEAT_STATES = ("idle", "asleep", "assigned", "running")
+_POLLS_BETWEEN_SIGNALS = 32
+_PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+_LOCK_FUNCTIONS = ("PyThread_acquire_lock_timed", "PyThread_release_lock")
+
+
+def _source() -> str:
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    relax = "void @llvm.x86.sse2.pause()" if on_x86 else "void @llvm.donothing()"
+    return Template(Path(__file__).with_suffix(".ll").read_text()).substitute(
+        {name: at for names in (_JOB_FIELDS, _SEAT_STATES) for at, name in enumerate(names)},
+        fault_numbers=MOST_FAULT_NUMBERS,
+        finished=cpu_entry.FINISHED,
+        faulted=cpu_entry.FAULTED,
+        polls_between_signals=_POLLS_BETWEEN_SIGNALS,
+        spins=4000 if on_x86 else 200_000,
+        waiting_spins=20_000 if on_x86 else 1_000_000,
+        relax=f"call {relax}",
+        relax_declaration=f"declare {relax}",
+    )
+
+
+def _held_lock() -> int:
+    lock = int(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))())
+    ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))(lock, 1)
+    return lock
+
+
+class _Pool:
+    def __init__(self) -> None:
+        imports = {
+            name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+            for name in (*_PYTHON_FUNCTIONS, *_LOCK_FUNCTIONS)
+        }
+        code = toolchain.machine_code(_source(), toolchain.host_processor())
+        self._library = toolchain.load(code, ("run", "serve"), imports)
+        self.run = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(self._library["run"])
+        self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["serve"])
+        self._seats = (ctypes.c_int64 * (_SEAT_WORDS * MOST_THREADS))()
+        self._seats[2] = _held_lock()
+        self.address = ctypes.addressof(self._seats)
+        self.helper_count = 0
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Helpers use this code and memory until the process ends.
+
+    def grow(self, helper_count: int) -> int:
+        """Start helpers until there are this many, or the system allows no more. Gives how many there are."""
+        with _growing, contextlib.suppress(RuntimeError):
+            while self.helper_count < helper_count:
+                seat = _SEAT_WORDS * (self.helper_count + 1)
+                self._seats[seat + 2] = _held_lock()
+                threading.Thread(
+                    target=self._serve, args=(self.address + 8 * seat,), name="treadle", daemon=True
+                ).start()
+                self.helper_count += 1
+        return min(self.helper_count, helper_count)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # A container may have less time than it has cores.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return min(cores, MOST_THREADS)
+
+
+_pool: _Pool | None = None
+_growing = threading.RLock()
+_thread_count = _usable_cores()
+
+
+def _forget_threads() -> None:
+    global _pool, _growing
+    _pool, _growing = None, threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+def set_thread_count(count: int | None) -> None:
+    """Set how many threads share each CPU launch. None, the default, uses every core that the process may."""
+    global _thread_count
+    if count is not None and count < 1:
+        raise ValueError(f"the thread count must be at least 1, not {count}")
+    _thread_count = _usable_cores() if count is None else min(int(count), MOST_THREADS)
+
+
+def thread_count() -> int:
+    return _thread_count
+
+
+def _start_pool() -> _Pool:
+    global _pool
+    with _growing:
+        if _pool is None:
+            _pool = _Pool()
+        return _pool
+
+
+def run(
+    kernel: int, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, helpers: int
+) -> Sequence[int] | None:
+    """Run a kernel in blocks, block N with the arguments at N strides. Gives the earliest fault's record, if any."""
+    pool = _pool or _start_pool()
+    if helpers > pool.helper_count:
+        helpers = pool.grow(helpers)
+    countdown = _POLLS_BETWEEN_SIGNALS if threading.current_thread() is threading.main_thread() else 0
+    job = _Job()
+    _JOB_HEAD.pack_into(
+        job, 0, kernel, chunks, block_chunks, argument_stride, helpers, flag_address(), countdown, _NO_FAULT
+    )
+    pool.run(pool.address, job, arguments)
+    if job[_STOPPED]:
+        raise Cancelled("the launch was cancelled")
+    return None if job[_FAULTED_BLOCK] == _NO_FAULT else job[_FAULT : _FAULT + MOST_FAULT_NUMBERS]
