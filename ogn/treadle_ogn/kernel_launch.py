@@ -65,6 +65,7 @@ class KernelLauncher:
         for port in (*self._inputs.values(), *self._outputs.values()):
             if port.type.dtype is None:
                 raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
+        self._array_inputs = [name for name, port in self._inputs.items() if port.type.is_array]
         self._all_inputs = node.inputs
         self._has_geometry = "geometry" in node.outputs
         self._dim_source, self._dim_count = default_dim_source(node), default_dim_count(node)
@@ -102,12 +103,13 @@ class KernelLauncher:
             for (name, port), (shape, source) in zip(self._outputs.items(), plans, strict=True):
                 buffer = buffers[name] = pool.take(shape, port.type.dtype)
                 if not (covers_all and shape == launch and f"outputs.{name}" in self._facts.overwritten):
-                    buffer.writable.zero_() if source is None else wp.copy(buffer.writable, source)
+                    _initialise(buffer.writable, source)
                 setattr(self._output_struct, name, buffer.writable)
             # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
             geometry = self._outgoing_geometry(values.get("geometry", UNWIRED), buffers)
             if buffers:
-                wp.launch(kernel, launch, [self._input_struct, self._output_struct], device=device)
+                dim = launch[0] if len(launch) == 1 else launch
+                wp.launch(kernel, dim, [self._input_struct, self._output_struct], device=device)
         finally:
             self._release(buffers)
         results = vars(outputs)
@@ -132,9 +134,8 @@ class KernelLauncher:
 
     def _release(self, buffers: dict[str, Buffer]) -> None:
         """The structs must not keep arrays from being reused."""
-        for name, port in self._inputs.items():
-            if port.type.is_array:
-                setattr(self._input_struct, name, None)
+        for name in self._array_inputs:
+            setattr(self._input_struct, name, None)
         for name in buffers:
             setattr(self._output_struct, name, None)
 
@@ -143,10 +144,9 @@ class KernelLauncher:
         if source == "explicit":
             count = min(max(values.get("dimCount", self._dim_count), 0), 4)
             return tuple(max(values.get(name, 1), 0) for name in DIMENSIONS[:count]) or (1,)
-        if source not in self._inputs or not self._inputs[source].type.is_array:
-            choices = ["explicit", *(name for name, port in self._inputs.items() if port.type.is_array)]
-            message = f"{brief(source)} is not an array input"
-            raise GraphError(message, hint=suggest(source, choices), key="inputs.dimSource")
+        if source not in self._array_inputs:
+            hint = suggest(source, ["explicit", *self._array_inputs])
+            raise GraphError(f"{brief(source)} is not an array input", hint=hint, key="inputs.dimSource")
         return (len(values[source]),)
 
     def _output_plan(
@@ -182,7 +182,10 @@ class KernelLauncher:
         if key != self._compiled_for:
             members = {port.name: _member(port, rank) for port, rank in zip(self._outputs.values(), ranks, strict=True)}
             output_type = hosting.make_struct("Outputs", members)
-            self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)
+            try:
+                self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)
+            except wp.LaunchError:
+                raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
             self._output_struct, self._compiled_for = output_type(), key
 
     def _outgoing_geometry(self, geometry: Any, buffers: dict[str, Buffer]) -> Any:
@@ -207,6 +210,13 @@ class KernelLauncher:
         except KeyError as error:
             raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
         return tokens if port.type.is_array else tokens[0]
+
+
+def _initialise(array: wp.array, source: wp.array | None) -> None:
+    if source is None:
+        array.zero_()
+    else:
+        wp.copy(array, source)
 
 
 def _gives_length(port: Port) -> bool:

@@ -23,6 +23,7 @@ from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, 
 
 State = Literal["outdated", "ok", "failed", "blocked", "skipped", "bypassed"]
 
+_HOLD_BUFFERS = (wp.array, Bundle)
 _stamps = itertools.count(1)
 
 
@@ -94,7 +95,7 @@ class Step:
         # Arrays from the node's own buffers are let go first, so that this run can reuse them.
         earlier = self.values
         if context._buffers:
-            earlier = {name: value for name, value in self.values.items() if not isinstance(value, wp.array | Bundle)}
+            earlier = {name: value for name, value in self.values.items() if not isinstance(value, _HOLD_BUFFERS)}
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
         started = time.perf_counter()

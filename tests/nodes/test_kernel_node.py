@@ -200,6 +200,27 @@ def test_an_output_that_the_launch_does_not_cover_is_still_initialised():
     assert (listed(engine, "k.x"), listed(engine, "k.y")) == ([-1, 2, 3], [-1, 0, 0])
 
 
+PARTIAL_WRITES = {
+    "branch": (["if i > 0:", "    outputs.p[i] = one"], [0, 1, 1]),
+    "early return": (["if i == 1:", "    return", "outputs.p[i] = one"], [1, 0, 1]),
+    "empty loop": (["for _ in range(i):", "    outputs.p[i] = one"], [0, 1, 1]),
+    "one component": (["outputs.p[i][1] = 1.0"], [0, 0, 0]),
+    "moved index": (["i = i / 2", "outputs.p[i] = one"], [1, 1, 0]),
+    "index changed on a branch": (["if i == 2:", "    i = 0", "outputs.p[i] = one"], [1, 1, 0]),
+    "added to": (["outputs.p[i] += one"], [1, 1, 1]),
+    "read through an alias": (["p = outputs.p", "outputs.p[i] = p[i] + one"], [1, 1, 1]),
+    "atomic first": (["old = wp.atomic_add(outputs.p, i, one)", "outputs.p[i] = old"], [0, 0, 0]),
+}
+
+
+@pytest.mark.parametrize(("lines", "expected"), PARTIAL_WRITES.values(), ids=PARTIAL_WRITES)
+def test_what_a_reused_buffer_held_never_shows(lines, expected):
+    graph, engine = kernel_graph(["outputs.p[wp.tid()] = wp.vec2(77.0)"], {}, {"p": "float[2][]"}, dim1=3)
+    assert engine.run() == []
+    graph.set("k.codeStr", code("i = wp.tid()", "one = wp.vec2(1.0)", *lines))
+    assert engine.evaluate("k.p").numpy()[:, 0].tolist() == expected
+
+
 @pytest.mark.parametrize(("count", "size", "threads"), [(-3, 5, 1), (0, 5, 1), (1, -5, 0), (2, 5, 10), (9, 5, 120)])
 def test_the_launch_shape_is_clamped(count, size, threads):
     sizes = {"dim1": size, "dim2": 2, "dim3": 3, "dim4": 4}
@@ -272,6 +293,7 @@ def test_outputs_go_on_their_domains_and_bypass_passes_geometry(ripple):
         (lambda graph: graph.set("out.device", "gpu"), "inputs.device: unknown device"),
         (lambda graph: graph.set("out.codeProvider", "file"), "inputs.codeFile: no file is given"),
         (lambda graph: graph.set("out.codeStr", ""), "no kernel named compute"),
+        (lambda graph: graph.set("out.codeStr", code("pass").replace(", outputs: Outputs", "")), "must take just"),
     ],
 )
 def test_bad_settings_name_the_node_and_the_port(ripple, edit, words):
