@@ -79,7 +79,7 @@ def copy(dest: array, src: array, dest_offset: int = 0, src_offset: int = 0, cou
     count = count or src.size - src_offset
     if min(dest_offset, src_offset, count) < 0 or src_offset + count > src.size or dest_offset + count > dest.size:
         raise ValueError(
-            f"cannot copy {count} elements from offset {src_offset} of {src.size} to offset {dest_offset} of {dest.size}"
+            f"cannot copy {count} elements from offset {src_offset} of {src.size} to {dest_offset} of {dest.size}"
         )
     if count == src.size and src.shape == dest.shape:
         dest.numpy()[...] = src.numpy()

@@ -54,9 +54,8 @@ def _update_shared(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str,
         old = let(f"bitcast {real} {old} to {kind}")
     else:
         unsigned = "u" if scalar._kind_ == "u" and combine in ("min", "max") else ""
-        old = let(
-            f"atomicrmw {'xchg' if combine == 'exchange' else unsigned + combine} ptr {pointer}, {kind} {raw[0]} monotonic"
-        )
+        operation = "xchg" if combine == "exchange" else unsigned + combine
+        old = let(f"atomicrmw {operation} ptr {pointer}, {kind} {raw[0]} monotonic")
     return maths.cast(maths.bitcast(old, bits, stored_type(scalar)), stored_type(scalar), scalar)
 
 

@@ -57,7 +57,8 @@ class CpuEmitter(Emitter):
 
         text.begin("row")
         row, chunk, remaining = text.open_phi(), text.open_phi(), text.open_phi()
-        indices, rest = [], row[0]
+        indices: list[str] = []
+        rest = row[0]
         for size in reversed(outer_sizes):
             indices.insert(0, let(f"trunc i64 {let(f'urem i64 {rest}, {size}')} to i32"))
             rest = let(f"udiv i64 {rest}, {size}")

@@ -52,7 +52,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
-_PYTHON_BUILTINS = {name: getattr(builtins, name) for name in "abs bool float int len max min pow round tuple".split()}
+_PYTHON_BUILTINS: dict[str, Any] = {
+    each.__name__: each for each in (abs, bool, float, int, len, max, min, pow, round, tuple)
+}
 _UNBOUNDED_MATHS = frozenset({"comb", "factorial", "lcm", "perm", "prod", "sumprod"})
 _PLAIN_ATTRIBUTES = frozenset({"x", "y", "z", "w", "p", "q", "dtype", "value", "_length_", "_shape_"})
 
@@ -96,11 +98,11 @@ def _would_be_too_large(function: Any, args: list[Any]) -> bool:
         return False
     if all(isinstance(arg, int) for arg in args[:2]):
         if function in (operator.pow, pow):
-            return abs(args[0]) > 1 and args[0].bit_length() * args[1] > 2 * MOST_INTEGER_BITS
+            return bool(abs(args[0]) > 1 and args[0].bit_length() * args[1] > 2 * MOST_INTEGER_BITS)
         return function in (operator.lshift, round) and abs(args[1]) > MOST_INTEGER_BITS
     sizes = [len(arg) if isinstance(arg, str | tuple | list) else arg if isinstance(arg, int) else 1 for arg in args]
     is_sequence = any(isinstance(arg, str | tuple | list) for arg in args)
-    return function is operator.mul and is_sequence and math.prod(sizes) > MOST_ITEMS
+    return bool(function is operator.mul and is_sequence and math.prod(sizes) > MOST_ITEMS)
 
 
 def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bool:

@@ -181,7 +181,7 @@ class Expressions(Scope):
         self.fail(f"{name} is not defined", suggest(name, [*self.variables, *names, *BUILTINS]))
 
     def _lift_outer(self, thing: Any, name: str) -> Operand:
-        if not callable(thing) and hasattr(thing, "__array_interface__") and getattr(thing, "ndim", 0):
+        if not callable(thing) and hasattr(thing, "__array_interface__") and getattr(thing, "ndim", 0) > 0:
             self.fail(f"{name} is an array defined outside the kernel", "pass it as an argument")
         return lift(self.builder, thing)
 

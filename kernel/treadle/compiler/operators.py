@@ -23,9 +23,8 @@ def _scalar_type(operand: Operand) -> ScalarType | None:
 
 
 def binary(scope: Scope, name: str, left: Operand, right: Operand) -> Operand:
-    if name == "pow" and isinstance(right, Literal) and right.number in (1, 2) and isinstance(left, Value):
-        if scope.adapts(right, left.type):
-            return left if right.number == 1 else binary(scope, "mul", left, left)
+    if name == "pow" and right == Literal(2) and isinstance(left, Value) and scope.adapts(right, left.type):
+        return binary(scope, "mul", left, left)
     a, b = scope.settle(left, _scalar_type(right)), scope.settle(right, _scalar_type(left))
     scalar = _scalar_type(a)
     if scalar is not None and scalar is _scalar_type(b):
@@ -68,18 +67,18 @@ def _hint(name: str, a: Operand, b: Operand) -> str | None:
     return f"make the number a {describe(whole)} first" if name in ("add", "sub") else None
 
 
-def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Any:
+def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Value:
     builder, kind = scope.builder, a.type._kind_
     if kind not in ir.ARITHMETIC.get(name, "iuf"):
         hint = "convert it with int(...)" if kind == "b" else None
         scope.fail(f"{SYMBOLS[name]} is not defined for {a.type.__name__}", hint)
     if name == "pow":
-        return scope.call_builtin("pow", a, b)
+        return scope.call_scalar_builtin("pow", a, b)
     if name not in ("div", "floordiv", "mod"):
         return builder.apply(name, a, b)
     if kind == "f":
         if name == "mod":
-            return scope.call_builtin("_float_remainder", a, b)
+            return scope.call_scalar_builtin("_float_remainder", a, b)
         quotient = builder.apply("div", a, b)
         return quotient if name == "div" else builder.apply("floor", quotient)
     zero = builder.constant(0, a.type)
@@ -156,7 +155,7 @@ def _compare_scalars(scope: Scope, name: str, a: Value, b: Value) -> Value:
         return builder.apply(name, a, b)
     floats = [kind for kind in kinds if kind._kind_ == "f"]
     if floats or uint64 not in kinds:
-        common = max(*floats, float32, key=lambda kind: kind._bits_) if floats else int64
+        common: ScalarType = float64 if float64 in floats else float32 if floats else int64
         return builder.apply(name, builder.cast(a, common), builder.cast(b, common))
     other = b if a.type is uint64 else a
     negative = builder.apply("lt", other, builder.constant(0, other.type))

@@ -36,7 +36,7 @@ def forward_unchanged_values(body: Block) -> None:
                     if resolve(after) in (resolve(param), resolve(first)):
                         same_as[param] = same_as[result] = first
             elif op.code in ("if", "select"):
-                sides = [inner.yields for inner in op.blocks] or [op.args[1:2], op.args[2:]]
+                sides = [inner.yields for inner in op.blocks] or [[op.args[1]], [op.args[2]]]
                 for result, one, other in zip(op.results, *sides, strict=True):
                     if resolve(one) is resolve(other):
                         same_as[result] = one

@@ -67,6 +67,11 @@ class Scope(ABC):
     def call_builtin(self, name: str, *arguments: Operand) -> Operand:
         return self.call(BUILTINS[name], arguments, {})
 
+    def call_scalar_builtin(self, name: str, *arguments: Operand) -> Value:
+        result = self.call_builtin(name, *arguments)
+        assert isinstance(result, Value)
+        return result
+
     def error(self, message: str, hint: str | None = None) -> CompileError:
         site = self.builder.site
         return CompileError(message, site.span if site else None, hint)
@@ -74,7 +79,7 @@ class Scope(ABC):
     def fail(self, message: str, hint: str | None = None) -> NoReturn:
         raise self.error(message, hint)
 
-    def adapts(self, literal: Literal, kind: Any) -> bool:
+    def adapts(self, literal: Any, kind: Any) -> bool:
         """Whether a literal can be taken as this type. A float never becomes an integer."""
         return is_scalar_type(kind) and (kind._kind_ == "f" or (isinstance(literal.number, int) and kind._kind_ != "b"))
 

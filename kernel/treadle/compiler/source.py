@@ -46,7 +46,7 @@ class SourceFile:
         while pending:
             node = pending.pop()
             if isinstance(node, ast.FunctionDef):
-                first_line = min(part.lineno for part in [node, *node.decorator_list])
+                first_line = (node.decorator_list[0] if node.decorator_list else node).lineno
                 found[first_line, node.name] = node
             for field in ("body", "orelse", "handlers", "finalbody", "cases"):
                 pending += getattr(node, field, ())

@@ -31,6 +31,7 @@ def _bad_index(access: Access, numbers: Sequence[int]) -> str:
     rank = access.array_rank
     first_bad = next((axis for axis, size in enumerate(extents) if not -size <= indices[axis] < size), 0)
     if first_bad >= rank:
-        return f"component {indices[first_bad]} is out of range for an element of {access.array}, which has {extents[first_bad]}"
+        index, extent = indices[first_bad], extents[first_bad]
+        return f"component {index} is out of range for an element of {access.array}, which has {extent}"
     shown = indices[0] if rank == 1 else tuple(indices[:rank])
     return f"index {shown} is out of range for {access.array}, whose shape is {tuple(extents[:rank])}"

@@ -77,7 +77,7 @@ def _launch_shape(dim: Any) -> tuple[int, ...]:
         raise LaunchError(f"a launch's size is a whole number from 0, or a tuple of them, not {dim!r}") from None
     if len(shape) > MOST_LAUNCH_AXES or max(shape, default=0) > LONGEST_AXIS or math.prod(shape) > MOST_LAUNCH_THREADS:
         raise LaunchError(
-            f"{shape} is too large a launch: it may have {MOST_LAUNCH_AXES} axes of {LONGEST_AXIS:,} threads, and 2**60 in all"
+            f"a launch may have {MOST_LAUNCH_AXES} axes of {LONGEST_AXIS:,} threads and 2**60 in all, not {shape}"
         )
     return shape
 

@@ -139,7 +139,7 @@ def composite_type(family: str, shape: tuple[int, ...], scalar: ScalarType) -> C
     return type(name, (base,), {**members, "__module__": "treadle"})
 
 
-def shaped(shape: tuple[int, ...], scalar: ScalarType) -> CompositeType:
+def shaped(shape: tuple[int, ...], scalar: Any) -> CompositeType:
     """The vector or matrix type of this shape."""
     return composite_type("vector" if len(shape) == 1 else "matrix", shape, scalar)
 
@@ -149,7 +149,7 @@ def is_composite_type(candidate: object) -> bool:
 
 
 def _concrete_or_generic(family: str, shape: tuple[Any, ...], dtype: Any) -> Any:
-    scalar = SCALAR_OF_PYTHON.get(dtype, dtype)
+    scalar: Any = SCALAR_OF_PYTHON.get(dtype, dtype)
     if not is_scalar_type(scalar) and not is_placeholder(scalar):
         raise TypeError(f"the components of a {family} must be scalars, not {dtype!r}")
     sizes = tuple(None if size is Any else int(size) for size in shape)

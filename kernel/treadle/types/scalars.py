@@ -96,7 +96,8 @@ class float64(FloatBase, code="f8"): ...
 
 INTEGER_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, int64, uint64)
 FLOAT_TYPES: tuple[ScalarType, ...] = (float16, float32, float64)
-SCALAR_OF_NUMPY: dict[np.dtype[Any], ScalarType] = {t._numpy_: t for t in (bool, *INTEGER_TYPES, *FLOAT_TYPES)}
+SCALAR_TYPES: tuple[ScalarType, ...] = (bool, *INTEGER_TYPES, *FLOAT_TYPES)
+SCALAR_OF_NUMPY: dict[np.dtype[Any], ScalarType] = {scalar._numpy_: scalar for scalar in SCALAR_TYPES}
 SCALAR_OF_PYTHON: dict[Any, ScalarType] = {builtins.bool: bool, int: int32, float: float32}
 
 _NARROW_FLOATS = {16: struct.Struct("e"), 32: struct.Struct("f")}

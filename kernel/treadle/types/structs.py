@@ -42,7 +42,7 @@ class StructBase:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     @classmethod
-    def numpy_dtype(cls) -> np.dtype[Any]:
+    def numpy_dtype(cls: Any) -> np.dtype[Any]:
         """The structured NumPy type with this struct's layout."""
         return layout_of(cls).numpy
 

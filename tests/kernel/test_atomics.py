@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import treadle as wp
+from treadle.runtime.launch import launch_on
+
+COUNT = 200_003
+RNG = np.random.default_rng(0)
+SLOTS = RNG.integers(0, 100, COUNT, np.int32)
+PARAMETERS = "slots: wp.array[int], values: wp.array[T], out: wp.array[T]"
+
+
+@pytest.mark.parametrize("kind", [wp.int32, wp.uint8, wp.int64, wp.float32, wp.vec3d])
+@pytest.mark.parametrize(
+    ("name", "combine"), [("add", np.add), ("sub", np.subtract), ("min", np.minimum), ("max", np.maximum)]
+)
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_scattered_and_shared_updates(name, combine, kind, repeatable, load):
+    text = f"@wp.kernel(repeatable={repeatable})\ndef test({PARAMETERS}):\n    i = wp.tid()\n"
+    text += f"    wp.atomic_{name}(out, slots[i], values[i])\n"
+    text += f"    if i % 3 == 0:\n        wp.atomic_{name}(out, 100, values[i])"
+    values = RNG.integers(1, 60, (COUNT, *kind._shape_)).astype(kind._scalar_._numpy_)
+    out = wp.full(102, 30, dtype=kind)
+    expected = out.numpy().copy()
+    wp.launch(load(text, names={"T": kind})["test"], COUNT, [SLOTS, values, out])
+    combine.at(expected, SLOTS, values)
+    combine.at(expected, np.full(len(values[::3]), 100), values[::3])
+    np.testing.assert_array_equal(out.numpy(), expected)
+
+
+def test_float_sums_have_the_same_bits_for_any_thread_count(kernel_of, thread_count):
+    kernel = kernel_of(PARAMETERS, "i = wp.tid()\nout[slots[i]] += values[i]\nout[100] += values[i]", T=wp.float32)
+    values, sums = RNG.normal(1, 9, COUNT).astype(np.float32), set()
+    for count in (1, 2, 3, 8, 2):
+        thread_count(count)
+        out = wp.zeros(101)
+        wp.launch(kernel, COUNT, [SLOTS, values, out])
+        sums.add(out.numpy().tobytes())
+    assert len(sums) == 1
+    np.testing.assert_allclose(out.numpy(), [*np.bincount(SLOTS, values), values.sum(dtype=float)], rtol=1e-4)
+
+
+def test_a_counter_hands_out_places_in_thread_order(kernel_of, processors):
+    kernel = kernel_of(
+        PARAMETERS, "i = wp.tid()\nif slots[i] < 30:\n    out[wp.atomic_add(values, 0, 1)] = i", T=wp.int32
+    )
+    for processor in processors:
+        counter, out = wp.zeros(1, dtype=int), wp.zeros(COUNT, dtype=int)
+        launch_on(processor, kernel, COUNT, [SLOTS, counter, out])
+        np.testing.assert_array_equal(out.numpy()[: counter.numpy()[0]], np.flatnonzero(SLOTS < 30))
+
+
+def test_one_array_given_twice_loses_no_update(kernel_of):
+    kernel = kernel_of(PARAMETERS, "i = wp.tid()\nout[i] += 1\nvalues[slots[i] * 2000] += 1", T=wp.int32)
+    both = wp.zeros(COUNT, dtype=int)
+    wp.launch(kernel, COUNT, [SLOTS, both, both])
+    np.testing.assert_array_equal(both.numpy(), 1 + np.bincount(SLOTS * 2000, minlength=COUNT))
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_exchanges_and_bits(repeatable, load):
+    text = f"""
+    @wp.kernel(repeatable={repeatable})
+    def test(owner: wp.array[float], bits: wp.array[int], won: wp.array[int]):
+        i = wp.tid()
+        won[i] = int(wp.atomic_cas(owner, i % 5, 0.0, float(i + 1)) == 0.0) + 10 * wp.atomic_exch(bits, 1, 0)
+        bits[0] |= 1 << i % 7
+    """
+    owner, bits, won = wp.zeros(5), wp.array([0, 1], dtype=int), wp.zeros(40, dtype=int)
+    wp.launch(load(text)["test"], 40, [owner, bits, won])
+    assert (owner.numpy().tolist(), bits.numpy().tolist(), won.numpy().sum()) == ([1, 2, 3, 4, 5], [127, 0], 15)

@@ -1,0 +1,99 @@
+"""Kernel text is parsed, not run."""
+
+import math
+
+import pytest
+
+import treadle as wp
+
+TEXT = '''
+"""A docstring."""
+from __future__ import annotations
+import warp as wp
+import math
+from warp import vec3 as Point
+SIDES, HALF = wp.constant(6), 1 / 2
+ANGLE: float = math.tau / SIDES
+UP = wp.normalize(Point(0.0, 2.0, 0.0)) * HALF
+Row = wp.types.vector(length=SIDES, dtype=wp.float64)
+
+@wp.struct
+class Pair:
+    low: float
+    high: Point
+
+@wp.kernel(enable_backward=False)
+def compute(out: wp.array(dtype=Point)):
+    out[0] = later(Pair(ANGLE, UP))
+
+@wp.func
+def later(pair: Pair, gain: float = 2.0) -> Point:
+    return pair.high * gain + Point(math.cos(pair.low), 0.0, float(len(Row())))
+'''
+
+
+def launched(names):
+    out = wp.zeros(1, dtype=wp.vec3)
+    wp.launch(names["compute"], 1, [out])
+    return out.numpy()[0].tolist()
+
+
+@pytest.mark.parametrize("variant", [TEXT, "\ufeff" + TEXT, TEXT.replace("\n", "\r\n"), TEXT.replace("    ", "\t")])
+def test_imports_constants_and_definitions_need_no_trust(variant, load):
+    assert launched(load(variant)) == pytest.approx([math.cos(math.tau / 6), 1.0, 6.0])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import os",
+        "from pathlib import Path",
+        "open(MARK, 'w')",
+        "X = [n for n in (1, 2)]",
+        "X = wp.zeros(3)",
+        "X = wp.array((1, 2))",
+        "X = wp.vec3.__name__",
+        "X = wp.compiler",
+        "for n in (1, 2): pass",
+        "def plain(): pass",
+        "class Plain: pass",
+    ],
+)
+def test_real_python_needs_trust(line, load, tmp_path):
+    names = {"MARK": str(tmp_path / "mark")}
+    with pytest.raises(wp.TrustError) as caught:
+        load(f"A = 1\n{line}", names=names)
+    assert caught.value.span.line == 2 and not any(tmp_path.iterdir())
+    assert launched(load(f"{TEXT}\n{line}", names=names, trust=True))[1] == 1.0
+
+
+def test_static_that_needs_python_needs_trust(load):
+    text = "@wp.kernel\ndef compute(out: wp.array[wp.vec3]):\n    out[0] = wp.vec3(wp.static(sum(n for n in (1, 2))))"
+    with pytest.raises(wp.TrustError):
+        launched(load(text))
+    assert launched(load(text, trust=True)) == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("X = 9 ** 9 ** 9", "too large"),
+        ("X = 1 << 10 ** 12", "too large"),
+        ("X = (0,) * 10 ** 12", "too large"),
+        ("X = (1, 1)\n" + "X = (X, X)\n" * 60, "too large"),
+        ("X = wp.types.matrix((9999, 9999), float)", "from 1 to 4096 components"),
+        ("X = 1 / 0", "division by zero"),
+        ("X = Y", "Y is not defined"),
+        ("X = (", "never closed"),
+        ("@wp.func\ndef f(n: int):\n    while True:\n        n += 1\n    return n\nX = f(1)", "too long"),
+    ],
+)
+def test_a_bad_constant_is_refused_with_its_line(text, message, load):
+    with pytest.raises(wp.CompileError, match=message) as caught:
+        load(text)
+    assert caught.value.span is not None
+
+
+def test_an_exception_in_trusted_text_has_its_line(load):
+    with pytest.raises(wp.CompileError, match="line 2, column 1: KeyError"):
+        load("import os\nos.environ['no such name']", trust=True)

@@ -1,0 +1,21 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+import treadle as wp
+
+WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.py"))
+KERNELS = {name: each for name, each in WORKLOADS.items() if isinstance(each, wp.Kernel)}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_each_benchmark_kernel_assembles(name, assemble):
+    ptx = KERNELS[name].ptx(arch=90)
+    assert ".target sm_90" in ptx
+    assert assemble(ptx, 90).startswith(b"\x7fELF")
+
+
+def test_products_and_sums_are_not_fused(kernel_of):
+    ptx = kernel_of("a: wp.array[float]", "a[0] = a[1] * a[2] + a[3]").ptx()
+    assert "mul.rn.f32" in ptx and "add.rn.f32" in ptx and "fma" not in ptx
