@@ -90,11 +90,11 @@ class Words:
 
     def lines_starting(self, keyword: bytes) -> Array:
         """Which lines (as indices into `heads`) have this lower-case keyword first, in either case."""
-        lines: Array = np.flatnonzero(self._initials == keyword[0])
+        lines = np.flatnonzero(self._initials == keyword[0])
         lines = lines[self.ends[self.heads[lines]] - self.starts[self.heads[lines]] == len(keyword)]
         for position, letter in enumerate(keyword[1:], 1):
             lines = lines[self.chars[self.starts[self.heads[lines]] + position] | _LOWER_CASE == letter]
-        return lines
+        return np.asarray(lines)
 
     def floats(self, words: Array) -> Array:
         """The words with these indices as float64, in the same shape."""
