@@ -225,7 +225,8 @@ class Evaluator(QObject):
         elif found is None:
             self._session.report("No node makes a NaN at any frame.")
         else:
-            self._session.report(f"{found.node}.{found.output} makes the first NaN, at frame {found.frame}.", "warning")
+            place = f"in {found.attribute or found.output} at frame {found.frame}"
+            self._session.report(f"{found.node} makes the first NaN, {place}.", "warning")
             self._session.set_frame(found.frame)
             self._session.select([found.node])
             self.nan_found.emit(found)

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from treadle import Cancelled
-from treadle.runtime.cancellation import Cancellation
+from treadle.hosting import Cancellation
 from treadle_ogn import Engine, Graph, NodeStatus
 from treadle_ui.values import nan_places
 

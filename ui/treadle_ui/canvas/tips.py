@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import qtpynodeeditor as flow
 
+from treadle_ogn import Bundle
 from treadle_ui.canvas.node_item import OUTPUT, CanvasNode
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.session import Session
@@ -26,6 +27,10 @@ def port_tip(session: Session, evaluator: Evaluator, shown: flow.Port) -> Callab
         value, notice = evaluator.result(source).outputs.get(output), evaluator.notice(source)
     elif port_name in node.values or not (port.type.is_array or port.type.kind == "execution"):
         value = graph.get(f"{name}.{port_name}", session.frame)
+    elif port in node.user_inputs and "geometry" in node.wires:
+        source, _, output = node.wires["geometry"][0].partition(".")
+        if isinstance(geometry := evaluator.result(source).outputs.get(output), Bundle):
+            value, notice = geometry.get(port_name), evaluator.notice(source)
 
     def text() -> str:
         lines = (f"{port_name}: {port.type}", "" if value is None else describe(value), notice, port.description)

@@ -88,6 +88,9 @@ class CodeEditor(QPlainTextEdit):
         self.completer = QCompleter(self._choices, self)
         self.completer.setWidget(self)
         self.completer.setCompletionMode(QCompleter.CompletionMode.UnfilteredPopupCompletion)
+        if popup := self.completer.popup():
+            popup.setObjectName("popup")
+            popup.setFont(self.font())
         self.completer.activated.connect(self._insert_completion)
         self.blockCountChanged.connect(self._place_gutter)
         self.updateRequest.connect(lambda: self._gutter.update())
@@ -288,7 +291,6 @@ class CodeEditor(QPlainTextEdit):
             popup.hide()
             return
         self._choices.setStringList(names)
-        popup.setFont(self.font())
         area = self.cursorRect().translated(self._gutter.width() - self.fontMetrics().horizontalAdvance(typed), 2)
         area.setWidth(max(map(self.fontMetrics().horizontalAdvance, names)) + 36)
         self.completer.complete(area)

@@ -53,6 +53,8 @@ class Vocabulary:
         else:
             names = sorted({*_PLAIN_NAMES, *keyword.kwlist, *re.findall(r"(?<![\w.])[A-Za-z_]\w{2,}", text)} - {typed})
         starting = [name for name in names if name.lower().startswith(typed.lower())]
+        if typed:
+            starting.sort(key=len)  # vec2, vec3 and vec4 before all their variants.
         containing = [name for name in names if owner and typed.lower() in name.lower() and name not in starting]
         return typed, starting + containing
 

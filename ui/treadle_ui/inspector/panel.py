@@ -57,7 +57,8 @@ def _analyse(
         rows = sheet.select(condition, *sort)
     except wp.TreadleError as error:
         rows, problem = sheet.select("", *sort), str(error)
-    column = column if column in sheet.columns else next(iter(sheet.columns), "")
+    if column not in sheet.columns:
+        column = next((name for name in sheet.columns if name.startswith(f"{column}.")), next(iter(sheet.columns), ""))
     if image:  # The statistics are then of the whole picture.
         ((column, array),) = arrays.items()
         statistics = Sheet({column: array.reshape(-1)}).statistics(column)
@@ -186,7 +187,9 @@ class InspectorPanel(QWidget):
         self.figures.setText(_figures(analysis.statistics))
         self.export_button.setEnabled(True)
         set_style_state(self.filter, "invalid", bool(analysis.filter_problem))
-        self._described = analysis.column
+        if analysis.column != self._described:
+            self._described = analysis.column
+            self.table.reveal_column(analysis.column)
         self._show_summary()
 
     def _show_summary_while_behind(self) -> None:

@@ -67,12 +67,13 @@ class Sheet:
         def chunk(part: slice) -> NDArray[np.float64]:
             return (column[part] if rows is None else column[rows[part]]).astype(np.float64)
 
+        scale = 2.0 ** -count.bit_length()  # Exact, and keeps the sum of huge values finite.
         nans, finite_count, mean, low, high = 0, 0, 0.0, np.inf, -np.inf
         for values in map(chunk, parts):
             nans += int(np.isnan(values).sum())
             finite = values[np.isfinite(values)]
             finite_count += len(finite)
-            mean += float((finite / count).sum())
+            mean += float((finite * scale).sum())
             low, high = float(finite.min(initial=low)), float(finite.max(initial=high))
         if not finite_count:
             return Statistics(nans, count - nans)
@@ -83,7 +84,7 @@ class Sheet:
             shares = (finite / 2 - low / 2) / half_span if half_span else np.full(len(finite), 0.5)
             bins = np.minimum((shares * HISTOGRAM_BINS).astype(np.intp), HISTOGRAM_BINS - 1)
             histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
-        mean *= count / finite_count
+        mean /= scale * finite_count
         return Statistics(nans, count - nans - finite_count, low, high, mean, tuple(histogram.tolist()))
 
     def write_csv(self, file: IO[bytes], rows: Rows | None = None) -> None:

@@ -123,6 +123,10 @@ class SheetTable(QWidget):
         order = Qt.SortOrder.DescendingOrder if descending else Qt.SortOrder.AscendingOrder
         header.setSortIndicator(names.index(name) if name in names else -1, order)
 
+    def reveal_column(self, name: str) -> None:
+        if name in self.model.names:
+            self.view.scrollTo(self.model.index(0, self.model.names.index(name)))
+
     def mark_outdated(self, outdated: bool) -> None:
         if outdated != self.model.outdated:
             self.model.outdated = outdated

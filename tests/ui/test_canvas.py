@@ -1,0 +1,156 @@
+import pytest
+
+from treadle_ogn import Graph
+
+
+def wires(user, name):
+    return dict(user.graph.nodes[name].wires)
+
+
+def test_a_wire_starts_from_an_input_and_replaces_another(lift):
+    lift.on_canvas(lift.input_at("lift.height"), lift.output_at("clock.time"))
+    assert wires(lift, "lift")["height"] == ("clock.time",)
+    lift.wire("clock.frame", "lift.height")
+    assert wires(lift, "lift")["height"] == ("clock.frame",)
+    lift.assert_canvas_shows_graph()
+
+
+def test_a_wire_pulled_off_its_input_is_removed_in_one_step(lift):
+    lift.on_canvas(lift.input_at("lift.geometry"), lift.empty_spot())
+    assert wires(lift, "lift") == {}
+    lift.press("Ctrl+Z")
+    assert not lift.graph.modified
+    lift.assert_canvas_shows_graph()
+
+
+@pytest.mark.parametrize(
+    ("output", "input", "reason"), [("grid.geometry", "lift.height", "bundle"), ("lift.points", "lift.points", "cycle")]
+)
+def test_a_refused_wire_says_why_and_leaves_nothing(lift, output, input, reason):
+    lift.graph.rename_port("lift", "outputs", "points", "moved")
+    before = lift.graph.to_text()
+    lift.wire(output.replace("lift.points", "lift.moved"), input)
+    assert reason in lift.message
+    assert lift.graph.to_text() == before
+    lift.assert_canvas_shows_graph()
+
+
+def test_a_dropped_wire_offers_only_nodes_that_fit(lift):
+    from treadle_ui.canvas.search import NodeSearch
+
+    lift.on_canvas(lift.input_at("lift.height"), lift.empty_spot())
+    offered = {choice.title for choice in lift.canvas.findChild(NodeSearch).shown}
+    assert {"Time", "Constant", "Kernel"} <= offered
+    assert "Grid" not in offered
+    lift.type("const\n")
+    assert wires(lift, "lift")["height"] == ("constant.value",)
+
+
+def test_a_wire_dropped_on_a_kernel_node_makes_a_port(lift):
+    lift.on_canvas(lift.output_at("clock.time"), lift.node_at("lift"))
+    lift.press("Return")
+    assert wires(lift, "lift")["time"] == ("clock.time",)
+    assert str(lift.graph.nodes["lift"].inputs["time"].type) == "float"
+
+
+def test_box_select_and_drag_is_one_undo_step(lift):
+    before = lift.graph.to_text()
+    lift.on_canvas(lift.at(-25, -15), lift.at(60, 200))
+    assert set(lift.session.selected) == {"grid", "clock"}
+    lift.on_canvas(lift.node_at("grid"), lift.node_at("grid") + lift.at(30, 10) - lift.at(0, 0))
+    assert lift.graph.nodes["clock"].position == pytest.approx((30, 160), abs=2)
+    lift.press("Ctrl+Z")
+    assert lift.graph.to_text() == before
+    lift.assert_canvas_shows_graph()
+
+
+def test_copy_pastes_into_another_window_as_graph_text(lift, open_editor, qapp):
+    lift.select("grid")
+    lift.press("Ctrl+A", "Ctrl+C")
+    assert Graph.from_text(qapp.clipboard().text()).nodes == lift.graph.nodes
+    other = open_editor()
+    other.on_canvas(other.empty_spot())
+    other.press("Ctrl+V")
+    assert wires(other, "lift") == wires(lift, "lift")
+    qapp.clipboard().setText("<b>not a graph</b>")
+    other.press("Ctrl+V")
+    assert other.message
+    assert len(other.graph.nodes) == 3
+
+
+def test_a_duplicate_keeps_its_feeding_wires(lift):
+    lift.select("lift")
+    lift.press("Ctrl+D")
+    assert lift.session.current != "lift"
+    assert wires(lift, lift.session.current) == wires(lift, "lift")
+
+
+def test_bypass_passes_the_geometry_on(lift):
+    lift.select("lift")
+    lift.press("B")
+    assert not lift.output("lift.geometry")["points"].numpy()[:, 1].any()
+
+
+def test_a_comment_box_carries_its_nodes(lift):
+    lift.select("lift")
+    lift.press("C")
+    lift.type("Raise it\n")
+    (comment,) = lift.graph.comments.values()
+    assert comment.text == "Raise it"
+    lift.on_canvas(lift.at(200, 260))
+    x, y = comment.position
+    lift.on_canvas(lift.at(x + 40, y + 22), lift.at(x + 20, y + 62))
+    assert lift.graph.nodes["lift"].position == pytest.approx((280, 60), abs=2)
+    lift.assert_canvas_shows_graph()
+
+
+def test_hovering_over_a_port_shows_type_shape_and_range(lift):
+    from PySide6.QtGui import QHelpEvent
+    from PySide6.QtWidgets import QApplication, QToolTip
+
+    count = len(lift.output("lift.points").numpy())
+    at = lift.output_at("lift.points")
+    QApplication.sendEvent(lift.canvas.viewport(), QHelpEvent(QHelpEvent.Type.ToolTip, at, lift.canvas.mapToGlobal(at)))
+    lift.wait(QToolTip.text)
+    assert all(part in QToolTip.text() for part in ("pointf[3][]", f"{count} ", "from -1 to 1"))
+
+
+def test_unplaced_and_unknown_nodes_open_unedited_and_save_whole(open_editor):
+    user = open_editor(
+        """
+        format = 1
+        [nodes.clock]
+        type = "treadle.Time"
+        [nodes.odd]
+        type = "studio.Missing"
+        flavour = { sweet = [1, 2] }
+        inputs = { note = "<img src=x>" }
+        wires = { when = "clock.time" }
+        [nodes.value]
+        type = "treadle.Constant"
+        wires = { value = "odd.result" }
+        """
+    )
+    user.assert_canvas_shows_graph()
+    left = [user.canvas.scene.by_name[name].position.x() for name in ("clock", "odd", "value")]
+    assert left == sorted(set(left))
+    assert not user.graph.modified
+    user.select("odd")
+    user.press("Ctrl+S")
+    saved = Graph.load(user.graph.path).nodes["odd"]
+    assert (saved.extra["flavour"], saved.values["note"]) == ({"sweet": [1, 2]}, "<img src=x>")
+
+
+def test_a_thousand_nodes_in_diamonds_open_whole(user):
+    lines = ['format = 1\n[nodes.n0]\ntype = "treadle.Grid"\ninputs = { dims = [1, 1] }']
+    for i in range(1, 1000):
+        wires = f'geometry = "n{max(i - 8, 0)}.geometry"'
+        if i > 9 and i % 4 == 0:
+            wires += f', execIn = ["n{i - 9}.execOut", "n{i - 8}.execOut"]'
+        lines.append(f'[nodes.n{i}]\ntype = "treadle.Kernel"\nbypass = true\nwires = {{ {wires} }}')
+    user.open_text("\n".join(lines))
+    user.assert_canvas_shows_graph()
+    user.canvas.setFocus()
+    user.press("Ctrl+A", "Del")
+    user.assert_canvas_shows_graph()
+    assert not user.graph.nodes

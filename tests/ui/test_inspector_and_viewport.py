@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+HEAD = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n"
+
+
+def test_sort_by_a_header_and_export_what_is_shown(lift):
+    inspector, points = lift.window.inspector, lift.output("lift.points").numpy()
+    lift.choose(inspector.output, "points")
+    lift.settle()
+    header = inspector.table.view.horizontalHeader()
+    for _ in range(2):
+        lift.click(header.viewport(), type(header.pos())(header.sectionViewportPosition(2) + 20, 8))
+        lift.settle()
+    assert inspector.table.model.index(0, 2).data() == "1"
+    assert inspector.figures.text().split() == ["min", "-1", "max", "1", "mean", "0", "NaN", "0"]
+    for name in ("rows.npy", "rows.csv"):
+        with lift.answering(lift.folder / name):
+            lift.click(inspector.export_button)
+        lift.settle()
+    wanted = points[np.argsort(-points[:, 2], kind="stable")]
+    np.testing.assert_array_equal(np.load(lift.folder / "rows.npy"), wanted)
+    np.testing.assert_array_equal(np.loadtxt(lift.folder / "rows.csv", "f", delimiter=",", skiprows=1)[:, 1:], wanted)
+
+
+def test_a_bundle_has_a_table_for_each_domain(lift):
+    inspector = lift.window.inspector
+    lift.select("grid")
+    lift.choose(inspector.part, "faces")
+    lift.settle()
+    assert inspector.table.model.names == ["faceVertexCounts"]
+    lift.fill(inspector.filter, "nonsense > 1")
+    lift.settle()
+    assert "no column" in inspector.summary.text()
+
+
+def test_a_two_dimensional_array_shows_as_an_image(user):
+    code = HEAD + "    i, j = wp.tid()\n    outputs.picture[i, j] = wp.vec3(float(i), float(j) / 2.0, 0.0)\n"
+    inputs = {"dimCount": 2, "dim1": 2, "dim2": 3, "codeStr": code}
+    user.session.select(
+        [user.graph.add("treadle.Kernel", inputs=inputs, ports={"outputs": {"picture": "colorf[3][]"}})]
+    )
+    user.settle()
+    inspector = user.window.inspector
+    assert inspector.pages.currentWidget() is inspector.image
+    assert inspector.image.image.size().toTuple() == (3, 2)
+    assert inspector.image.image.pixelColor(1, 1).name() == "#ff8000"
+
+
+def test_the_first_nan_is_found_at_its_node_and_frame(lift):
+    graph = lift.graph
+    code = "    i = wp.tid()\n    outputs.points[i] = wp.vec3(wp.sqrt(float(i) + 3.0 - inputs.height))\n"
+    graph.set("lift.codeStr", HEAD + code)
+    graph.connect("clock.frame", "lift.height")
+    after = graph.add("treadle.Kernel", position=(600, 0))
+    graph.connect("lift.geometry", f"{after}.geometry")
+    lift.session.select([after])
+    lift.settle()
+    lift.press("Ctrl+Shift+N")
+    lift.settle()
+    assert (lift.session.current, lift.session.frame) == ("lift", 4)
+    assert lift.window.inspector.table.model.rows.tolist() == [0]
+
+
+def picture(user):
+    user.settle()
+    view = user.window.viewport.view
+    user.wait(lambda: not view.busy)
+    image = view.image
+    return np.frombuffer(image.constBits(), np.uint8).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
+
+
+def test_the_viewport_follows_the_selection_until_pinned(opengl, lift):
+    viewport = lift.window.viewport
+
+    def height_on_screen():
+        return np.nonzero(picture(lift).min(axis=-1) > 130)[0].mean()
+
+    raised = height_on_screen()
+    lift.select("clock")
+    assert viewport.shown_node == "lift"
+    lift.select("grid")
+    assert height_on_screen() > raised + 20
+    lift.press("P")
+    lift.select("lift")
+    assert viewport.shown_node == "grid"
+
+
+def test_colour_by_attribute_vectors_and_the_camera(opengl, lift):
+    from PySide6.QtCore import QPoint, Qt
+
+    viewport, view = lift.window.viewport, lift.window.viewport.view
+
+    def colorful():
+        return (np.ptp(picture(lift), axis=-1) > 60).sum()
+
+    lift.click(viewport.toggles["grid"])
+    assert colorful() == 0
+    lift.choose(viewport.vectors, "normals")
+    assert 0 < colorful() < 5000
+    lift.choose(viewport.color, "points")
+    assert colorful() > 5000
+    framed = view.camera
+    lift.drag(view, QPoint(100, 100), QPoint(160, 100), Qt.MouseButton.MiddleButton)
+    lift.drag(view, QPoint(100, 100), QPoint(160, 100))
+    assert view.camera.target != framed.target
+    assert view.camera.yaw == pytest.approx(framed.yaw - 0.5)
+    lift.press("F")
+    picture(lift)
+    assert view.camera.target == framed.target
+
+
+def test_without_opengl_the_panel_explains_and_the_rest_works(open_editor, monkeypatch):
+    def no_driver(*_, **__):
+        raise Exception("libEGL.so.1 not loaded")
+
+    monkeypatch.setattr("moderngl.create_context", no_driver)
+    user = open_editor('format = 1\n[nodes.grid]\ntype = "treadle.Grid"')
+    user.wait(lambda: "libegl1" in user.window.viewport.view.message)
+    assert user.window.inspector.table.model.total > 0

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from treadle import TreadleError
+from treadle_ogn import Bundle
+from treadle_ui import render_geometry
+from treadle_ui.render.camera import Camera
+from treadle_ui.render.drawable import Topology, make_drawable
+from treadle_ui.render.renderer import Display, Renderer
+from treadle_ui.values import attributes_of
+
+RED, BLUE = (1, 0, 0), (0, 0, 1)
+
+
+def two_quads(**extra):
+    """One above the other, facing +z."""
+    points = np.array([(x, y, 0) for y in (-1, 0, 1) for x in (-1, 1)], np.float32)
+    topology = {"faceVertexCounts": np.int32([4, 4]), "faceVertexIndices": np.int32([0, 1, 3, 2, 2, 3, 5, 4])}
+    bundle = Bundle({"points": points, **topology})
+    for name, (values, domain) in extra.items():
+        bundle = bundle.with_attribute(name, np.float32(values), domain)
+    return bundle
+
+
+def covered(image):
+    return (image != image[0, 0]).any(axis=-1)
+
+
+def test_polygons_become_fans_and_edges():
+    topology = Topology(np.array([3, 0, 2, 5]), np.arange(10) + 10)
+    assert (topology.point_triangles - 10).tolist() == [[0, 1, 2], [5, 6, 7], [5, 7, 8], [5, 8, 9]]
+    assert (topology.point_edges - 10)[:5].tolist() == [[0, 1], [1, 2], [2, 0], [3, 4], [4, 3]]
+
+
+def test_face_colours_come_out_the_right_way_up(opengl):
+    image = render_geometry(two_quads(displayColor=([BLUE, RED], "face")))
+    assert (image.shape, image.dtype) == ((720, 960, 3), np.uint8)
+    assert image[260, 480].argmax() == 0
+    assert image[460, 480].argmax() == 2
+    assert not covered(image)[[0, -1]].any()
+
+
+def test_a_square_covers_what_perspective_says(opengl):
+    camera = Camera(distance=10, yaw=0, pitch=0)
+    with closing(Renderer()) as renderer:
+        drawable = make_drawable(attributes_of(two_quads()))
+        solid = renderer.render(drawable, camera, Display(grid=False), (300, 200))
+        wires = renderer.render(drawable, camera, Display(shaded=False, wireframe=True, grid=False), (300, 200))
+    side = 200 / (10 * np.tan(np.radians(17.5)))
+    assert covered(solid).sum() == pytest.approx(side**2, rel=0.06)
+    assert 5 * side <= covered(wires).sum() <= 12 * side
+
+
+def test_points_alone_draw_even_beside_nans(opengl):
+    points = np.float32([(0, 0, 0), (1, 1, 1), (np.nan, 0, 0), (np.inf, 0, 0)])
+    small = covered(render_geometry(Bundle({"points": points}))).sum()
+    wide = covered(render_geometry(Bundle({"points": points, "widths": np.full(4, 0.1, np.float32)}))).sum()
+    assert 0 < small < 100 < wide
+
+
+def test_no_points_give_an_empty_picture(opengl):
+    assert not covered(render_geometry(Bundle({"points": np.zeros((0, 3), np.float32)}))).any()
+
+
+@pytest.mark.parametrize(
+    ("bundle", "complaint"),
+    [
+        (Bundle(), "no `points`"),
+        (two_quads().with_attribute("faceVertexIndices", np.arange(8, dtype=np.int32)), "not among the 6"),
+        (two_quads().with_attribute("faceVertexCounts", np.int32([4, 5])), "does not add up"),
+    ],
+)
+def test_unsound_geometry_is_refused(bundle, complaint):
+    with pytest.raises(TreadleError, match=complaint):
+        render_geometry(bundle)
+
+
+def test_rendering_needs_neither_qt_nor_a_display(opengl, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    script = (
+        "import sys, numpy, treadle_ui, treadle_ogn\n"
+        "assert 'moderngl' not in sys.modules\n"
+        "treadle_ui.render_geometry(treadle_ogn.Bundle({'points': numpy.eye(3, dtype='f')}))\n"
+        "assert 'PySide6' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
