@@ -34,6 +34,13 @@ class CpuEmitter(Emitter):
         let = self.text.let
         return let(f"call i1 {let('load ptr, ptr %worker')}(ptr %worker) cold nounwind")
 
+    def print(self, op: ir.Op) -> None:
+        text = self.text
+        text.declare("printf", "declare i32 @printf(ptr, ...)")
+        shown = "".join(f", {self.type_of(value)} {self.scalar(value)}" for value in op.args)
+        text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.detail)}{shown})")
+        text.call("i32", "fflush", ("ptr", "null"))
+
     def _load_arguments(self) -> list[str]:
         """Define the parameters, and give the launch's shape."""
         text, codes, rank = self.text, argument_format(self.program), max(self.program.rank, 1)

@@ -26,6 +26,10 @@ class Emitter(Lanes):
     def may_continue(self) -> str:
         """Ask whether the launch is still wanted."""
 
+    @abstractmethod
+    def print(self, op: Op) -> None:
+        """Print for the one thread; a kernel that prints has one lane."""
+
     def reset_budget(self) -> None:
         self.text.do(f"store i32 {WORK_BETWEEN_POLLS}, ptr {self.text.slot('budget', 'i32')}")
 
@@ -52,6 +56,8 @@ class Emitter(Lanes):
             elif op.code == "check":
                 wide = self.is_wide(op.args[0])
                 self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
+            elif op.code == "print":
+                self.print(op)
             elif op.code == "loop":
                 self._loop(op)
             elif self.is_wide(op.args[0]):

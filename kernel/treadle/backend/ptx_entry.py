@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from treadle.backend.emitter import Emitter
-from treadle.backend.memory import stored_type
+from treadle.backend.memory import store_scalar, stored_type
 from treadle.backend.text import type_text
+from treadle.compiler.ir import Op
 
 FAULT_CLAIMED = 2
 
@@ -28,6 +29,17 @@ class PtxEmitter(Emitter):
 
     def may_continue(self) -> str:
         return self.text.let(f"icmp eq i64 {self.text.let('load volatile i64, ptr %control')}, 0")
+
+    def print(self, op: Op) -> None:
+        text = self.text
+        packed, end = text.slot(text.label("printed"), f"[{len(op.args)} x i64]"), 0
+        for value in op.args:
+            size = value.type._bits_ // 8
+            start = -(-end // size) * size
+            end = start + size
+            store_scalar(self, value.type, self.scalar(value), text.offset(packed, start))
+        form = text.let(f"addrspacecast ptr addrspace(1) {text.string(op.detail, 'addrspace(1)')} to ptr")
+        text.call("i32", "vprintf", ("ptr", form), ("ptr", packed))
 
     def _register(self, name: str) -> str:
         return self.text.let(f"zext i32 {self.text.call('i32', f'llvm.nvvm.read.ptx.sreg.{name}.x')} to i64")

@@ -108,6 +108,16 @@ class FunctionText:
             return ""
         return self.let(text)
 
+    def string(self, text: str, space: str = "") -> str:
+        """A constant C string."""
+        name, data = f"@{self.label('text')}", text.encode(errors="replace") + b"\0"
+        escaped = "".join(f"\\{byte:02x}" for byte in data)
+        self._declarations[name] = f'{name} = private {space} constant [{len(data)} x i8] c"{escaped}"'
+        return name
+
+    def declare(self, name: str, declaration: str) -> None:
+        self._declarations[name] = declaration
+
     def slot(self, name: str, kind: str) -> str:
         """Stack space, the same for each use of a name."""
         self._slots[name] = f"%{name} = alloca {kind}, align 8"

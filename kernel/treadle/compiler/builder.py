@@ -20,7 +20,7 @@ MOST_OPERATIONS = 200_000
 
 class Builder:
     def __init__(self) -> None:
-        self.block = Block()
+        self.block = self.outermost = Block()
         self.site: Site | None = None
         self.operation_count = 0
         self._constants: dict[tuple[Any, ...], Value] = {}

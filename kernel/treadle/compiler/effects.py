@@ -26,6 +26,7 @@ class Effects:
     """Had atomics on each thread's own element alone, which are now plain loads and stores."""
     has_ordered_atomics: bool = False
     """Some atomic depends on the order of threads."""
+    prints: bool = False
 
 
 def _origins(address: Value) -> set[Value]:
@@ -90,6 +91,7 @@ def settle_effects(program: Program) -> Effects:
                 accesses[origin].append(op)
 
     effects, plain = Effects(used=set(accesses)), set()
+    effects.prints = any(op.code == "print" for op in ir.walk(program.body))
     for base, ops in accesses.items():
         codes, atomics = {op.code for op in ops}, [op for op in ops if op.code == "atomic"]
         combines = {op.detail.combine for op in atomics}

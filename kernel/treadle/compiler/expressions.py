@@ -18,7 +18,18 @@ from treadle.compiler.constructors import construct
 from treadle.compiler.definitions import BUILTINS, Definition, Function
 from treadle.compiler.ir import Value
 from treadle.compiler.overloads import choose_overload
-from treadle.compiler.places import Element, Key, Place, Temporary, Variable, index_array, index_composite, member_of
+from treadle.compiler.places import (
+    Element,
+    Key,
+    Place,
+    Temporary,
+    Variable,
+    array_attribute,
+    index_array,
+    index_composite,
+    known_slice,
+    member_of,
+)
 from treadle.compiler.scope import Conflict, Scope
 from treadle.compiler.source import Site
 from treadle.compiler.values import (
@@ -188,13 +199,7 @@ class Expressions(Scope):
     def _key(self, node: ast.expr) -> Key:
         if not isinstance(node, ast.Slice):
             return self.value(node)
-        bounds = [
-            part and self.known_integer(self.value(part), "a slice's bound")
-            for part in (node.lower, node.upper, node.step)
-        ]
-        if bounds[2] == 0:
-            self.fail("a slice cannot have a step of zero")
-        return slice(*bounds)
+        return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
 
     def _subscript(self, owner: Place, keys: Sequence[Key], reading: bool) -> Place:
         if not keys:
@@ -212,7 +217,7 @@ class Expressions(Scope):
 
     def _pick(self, parts: tuple[Operand, ...], key: Key) -> Operand:
         if isinstance(key, slice):
-            return parts[key]
+            return parts[known_slice(self, key)]
         if isinstance(key, Value) and key.constant is None and parts:
             return index_composite(self, Temporary(self, self.call_builtin("vector", *parts)), [key]).read()
         index = self.known_integer(key, "the index of a tuple")
@@ -237,16 +242,8 @@ class Expressions(Scope):
             if kind._family_ != "matrix" and COMPONENT_NAMES.get(name, math.inf) < kind._length_:
                 return self._subscript(owner, [Literal(COMPONENT_NAMES[name])], reading)
         operand = owner.read()
-        if isinstance(operand, Array) and name in ("shape", "ndim", "size"):
-            size = operand.shape[0]
-            for extent in operand.shape[1:]:
-                size = builder.apply("mul", size, extent)
-            facts: dict[str, Operand] = {
-                "shape": tuple(operand.shape),
-                "ndim": Literal(len(operand.shape)),
-                "size": size,
-            }
-            return Temporary(self, facts[name])
+        if isinstance(operand, Array):
+            return Temporary(self, array_attribute(self, operand, name))
         if not isinstance(operand, Static):
             self.fail(f"{describe(operand)} has no attribute {name}")
         try:

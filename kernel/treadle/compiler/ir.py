@@ -46,6 +46,7 @@ class Op:
     """`detail` is a memory operation's Access, the axis of a `tid`, or the message of a `check`.
 
     A `check` faults unless its first argument holds; the others fill the `{}` in its message.
+    A `print` has a format for C's printf, and arguments of the types that it expects.
     """
 
     code: str
@@ -77,6 +78,12 @@ class Access:
     whole: bool = False
     combine: str = ""
     """An atomic's operation: add, min, max, and, or, xor, exchange, or swap_if, which takes two sets of values."""
+    no_alias: bool = False
+    """No other array shares this one's memory, so a store to another leaves its loads valid."""
+    random_access: bool = False
+    """Neighbouring threads are not expected to touch neighbouring elements."""
+    optional: bool = False
+    """It need not be done, or checked, if its result is unused."""
 
 
 def axes_of(op: Op) -> list[Axis]:

@@ -12,6 +12,7 @@ from treadle.compiler.definitions import Definition
 from treadle.compiler.effects import Effects, settle_effects
 from treadle.compiler.ir import Program, Value
 from treadle.compiler.passes import optimise
+from treadle.compiler.scope import AmbientArray
 from treadle.compiler.statements import Statements
 from treadle.compiler.values import Array, Operand, Record, assemble
 from treadle.compiler.verifier import verify
@@ -27,7 +28,8 @@ class LoweredKernel:
     program: Program
     effects: Effects
     arrays: Sequence[Array]
-    """The arrays among the arguments, in order, those inside structs included."""
+    """The arrays among the arguments, in order, those inside structs included, and then the ambient ones."""
+    ambient: Sequence[AmbientArray]
 
 
 _lowered_count = 0
@@ -48,6 +50,20 @@ def bounded_nesting(builder: Builder) -> Iterator[None]:
 
 
 def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strided: bool) -> LoweredKernel:
+    return finish(*translate(definition, argument_types, strided=strided))
+
+
+def finish(program: Program, arrays: Sequence[Array], ambient: Sequence[AmbientArray]) -> LoweredKernel:
+    with bounded_nesting(Builder()):
+        optimise(program)
+        effects = settle_effects(program)
+        verify(program)
+    return LoweredKernel(program, effects, arrays, ambient)
+
+
+def translate(
+    definition: Definition, argument_types: Sequence[Any], *, strided: bool, front_end: type[Statements] = Statements
+) -> tuple[Program, list[Array], list[AmbientArray]]:
     """Unless `strided`, the code relies on each array's last axis having no gaps."""
     global _lowered_count
     _lowered_count += 1
@@ -67,12 +83,9 @@ def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strid
         params = [Value(scalar) for scalar in layout_of(kind).scalars]
         builder.block.params += params
         operands.append(note_arrays(assemble(kind, iter(params), parameter.name)))
-    scope = Statements(builder, definition)
+    scope = front_end(builder, definition)
     scope.is_kernel = True
     with bounded_nesting(builder):
         scope.run(operands)
-        program = Program(definition.name, builder.block, scope.launch_rank)
-        optimise(program)
-        effects = settle_effects(program)
-        verify(program)
-    return LoweredKernel(program, effects, arrays)
+    program = Program(definition.name, builder.block, scope.launch_rank)
+    return program, [*arrays, *scope.ambient_arrays.values()], list(scope.ambient_arrays)

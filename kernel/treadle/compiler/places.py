@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -226,6 +227,24 @@ def index_array(scope: Scope, array: Array, keys: Sequence[Key]) -> Place:
     )
 
 
+def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
+    match name:
+        case "shape":
+            return tuple(array.shape)
+        case "ndim":
+            return Literal(len(array.shape))
+        case "size":
+            return functools.reduce(functools.partial(scope.builder.apply, "mul"), array.shape)
+    scope.fail(f"{describe(array)} has no attribute {name}", "an array has shape, ndim, size and dtype")
+
+
+def known_slice(scope: Scope, key: slice) -> slice:
+    bounds = [part and scope.known_integer(part, "a slice's bound") for part in (key.start, key.stop, key.step)]
+    if bounds[2] == 0:
+        scope.fail("a slice cannot have a step of zero")
+    return slice(*bounds)
+
+
 def member_of(scope: Scope, owner: Place, name: str) -> Place:
     assert is_struct_type(owner.type)
     if isinstance(owner, Element):
@@ -242,7 +261,7 @@ def index_composite(scope: Scope, owner: Place, keys: Sequence[Key]) -> Place:
     for key, extent in zip(keys, kind._shape_, strict=False):
         if isinstance(key, Literal) and isinstance(key.number, int) and not -extent <= key.number < extent:
             scope.fail(f"index {key.number} is out of range for a {kind.__name__}")
-        pick: Any = key if isinstance(key, slice) else _index(scope, key)
+        pick: Any = known_slice(scope, key) if isinstance(key, slice) else _index(scope, key)
         known = isinstance(pick, Value) and pick.constant is not None and -extent <= pick.constant < extent
         picks.append(pick.constant % extent if known else pick)
     if not any(isinstance(pick, slice) for pick in picks):

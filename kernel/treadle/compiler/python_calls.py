@@ -68,6 +68,8 @@ def _compile(scope: Statements, definition: Definition, operands: Sequence[Opera
     else:
         returned, variables = scope.inline(definition, operands)
         result = (returned, *(variables[each.name] for each in definition.parameters if each.updated))
+    if scope.ambient_arrays:
+        scope.fail(f"{definition.name} can only be used in a launched kernel")
     block = scope.builder.block
     block.yields = list(flatten(scope.builder, result))
     remove_dead_code(block)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from treadle.compiler.builder import Builder
 from treadle.compiler.definitions import BUILTINS, Definition, Function
@@ -21,9 +21,11 @@ from treadle.compiler.values import (
     rebuild,
     type_of,
 )
+from treadle.devices import Device
 from treadle.errors import CompileError
 from treadle.types import scalars
-from treadle.types.patterns import type_name
+from treadle.types.layout import layout_of
+from treadle.types.patterns import ArrayType, type_name
 from treadle.types.scalars import ScalarType, integer_range, is_scalar_type
 
 # There are no jumps: these hidden variables say which threads have left. Each implies those before it.
@@ -37,6 +39,16 @@ class Conflict:
 
     one: str
     other: str
+
+
+class AmbientArray(Protocol):
+    """A contiguous 1-D array that each launch is given unasked, such as the table that geometry ids index."""
+
+    name: str
+    type: ArrayType
+
+    def on(self, device: Device) -> Any:
+        """The array as it is now. The launch holds it until it ends."""
 
 
 @dataclass
@@ -58,6 +70,7 @@ class Scope(ABC):
         self.loops: list[OpenLoop] = []
         self.root: Scope = caller.root if caller else self
         self.launch_rank = 0
+        self.ambient_arrays: dict[AmbientArray, Array] = {}
         self.unpack_count = 1
         """How many names the call being compiled is unpacked into, which `tid` needs to know."""
 
@@ -71,6 +84,16 @@ class Scope(ABC):
         result = self.call_builtin(name, *arguments)
         assert isinstance(result, Value)
         return result
+
+    def ambient(self, source: AmbientArray) -> Array:
+        """An array that no argument holds. It becomes one more parameter of the kernel."""
+        known = self.root.ambient_arrays
+        if source not in known:
+            data, _, extent = params = [Value(scalar) for scalar in layout_of(source.type).scalars]
+            self.builder.outermost.params += params
+            strides = [self.builder.constant(layout_of(source.type.dtype).size, scalars.int64)]
+            known[source] = Array(source.type, data, strides, [extent], source.name, read_only=True)
+        return known[source]
 
     def error(self, message: str, hint: str | None = None) -> CompileError:
         site = self.builder.site

@@ -47,7 +47,7 @@ class Statements(Expressions):
             if caller.definition is definition:
                 self.fail(f"{definition.name} calls itself", "kernel code cannot recurse; use a loop")
             caller = caller.caller
-        site, callee = self.builder.site, Statements(self.builder, definition, self)
+        site, callee = self.builder.site, type(self)(self.builder, definition, self)
         result = callee.run(operands)
         self.builder.site = site
         return result, callee.variables
@@ -275,6 +275,9 @@ class Statements(Expressions):
     def _for(self, node: ast.For) -> None:
         sequence = self.value(node.iter)
         self.at(node.iter)
+        if isinstance(sequence, Record) and hasattr(sequence.type, "_advance_"):
+            self._iterate(node, sequence)
+            return
         if not isinstance(sequence, Range):
             if isinstance(sequence, Value | Array | Record):
                 self.fail(f"a loop cannot run over {describe(sequence)}", "loop over range(...)")
@@ -295,6 +298,27 @@ class Statements(Expressions):
                     return
                 start = self.builder.constant(indices[done], int32)
         self._count(node, node.target.id, start, stop, step)
+
+    def _iterate(self, node: ast.For, iterator: Record) -> None:
+        """Loop over a query. Its type's `_advance_` gives the next state, whether there was an item, and it."""
+        state, builder = f"{_COUNTER}{self.loop_depth}", self.builder
+
+        def use(item: Operand) -> None:
+            self._bind_loop_variable(node.target, item)
+            self.block(node.body)
+
+        def one_pass() -> Value:
+            self.at(node.iter)
+            advanced = self.call(iterator.type._advance_, [self.variables[state]], {})  # type: ignore[attr-defined]
+            self.variables[state], found, item = self.parts_of(advanced)
+            self.only_if(self.truth(found), lambda: use(item))
+            return builder.apply("and", self.truth(found), builder.negate(self.variables[LEFT_LOOP]))
+
+        for name in self._assigned([node.target]) | {"_"}:
+            self.variables.pop(name, None)
+        self.variables[state] = iterator
+        self.repeat([state, *self._changed_by(node.body)], one_pass)
+        del self.variables[state]
 
     def _bind_loop_variable(self, target: ast.expr, operand: Operand) -> None:
         for name in self._assigned([target]):

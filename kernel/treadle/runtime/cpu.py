@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +38,12 @@ class CpuKernel:
         self, lowered: LoweredKernel, processor: toolchain.Processor, *, small_arrays: bool, repeatable: bool
     ) -> None:
         program, effects = lowered.program, lowered.effects
-        options = CodeOptions(processor.lanes, processor.has_masked_memory, small_arrays, shared_atomics=not repeatable)
+        options = CodeOptions(
+            1 if effects.prints else processor.lanes,
+            processor.has_masked_memory,
+            small_arrays,
+            shared_atomics=not repeatable,
+        )
         emitter = CpuEmitter(program, options)
         self._library = toolchain.load(toolchain.machine_code(emitter.emit(), processor), ["kernel"])
         self._entry: int = self._library["kernel"]
@@ -50,10 +56,12 @@ class CpuKernel:
         def numbered(bases: Any) -> list[int]:
             return [at for at, each in enumerate(lowered.arrays) if each.data in bases]
 
+        self.ambient = lowered.ambient
         self._names = [each.name for each in lowered.arrays]
         self._used, self._written = numbered(effects.used), numbered(effects.written)
         self._updated_in_place = numbered(effects.updated_in_place)
-        self._in_order = repeatable and effects.has_ordered_atomics
+        self._prints = effects.prints
+        self._in_order = effects.prints or (repeatable and effects.has_ordered_atomics)
         self._accumulated = [
             (at, program.body.params.index(lowered.arrays[at].data), effects.accumulated[lowered.arrays[at].data])
             for at in (numbered(effects.accumulated) if repeatable else ())
@@ -64,6 +72,8 @@ class CpuKernel:
         for at in self._written:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        if self._prints and sys.stdout is not None:
+            sys.stdout.flush()
         chunks = repeats * math.prod(shape[:-1]) * -(-shape[-1] // self._lanes)
         worth = min(chunks * self._chunk_work // WORK_PER_THREAD, chunks)
         if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):

@@ -10,7 +10,7 @@ from treadle.arrays.array import array, as_shape
 from treadle.arrays.memory import LONGEST_AXIS
 from treadle.backend.toolchain import Processor, host_processor
 from treadle.compiler.definitions import REQUIRED
-from treadle.devices import Device, get_device
+from treadle.devices import CPU, Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime.kernel import Kernel
 from treadle.types.patterns import is_generic
@@ -61,6 +61,9 @@ def launch_on(processor: Processor, kernel: Kernel, dim: int | Sequence[int], ar
     native = instance.native(processor, strided, small)
     if 0 in shape:
         return
+    for source in native.ambient:
+        arrays.append(source.on(CPU))
+        fields += arrays[-1]._fields
     rank, repeats = native.rank, 1
     if rank == 0:
         shape = (math.prod(shape),)
