@@ -5,6 +5,8 @@ from treadle.arrays import api as _arrays
 from treadle.arrays.api import *
 from treadle.compiler.constants import constant
 from treadle.compiler.definitions import Function, func
+from treadle.cuda import api as _cuda
+from treadle.cuda.api import *
 from treadle.devices import Device, get_device, get_devices, synchronize
 from treadle.errors import (
     AllocationError,
@@ -17,6 +19,10 @@ from treadle.errors import (
     TreadleError,
     TrustError,
 )
+from treadle.geometry import api as _geometry
+from treadle.geometry.api import *
+from treadle.gradients import api as _gradients
+from treadle.gradients.api import *
 from treadle.library import api as _library
 from treadle.library.api import *
 from treadle.runtime.kernel import Kernel, kernel
@@ -51,3 +57,6 @@ __all__ = [
 __all__ += _arrays.__all__
 __all__ += _library.__all__
 __all__ += _types.__all__
+__all__ += _geometry.__all__
+__all__ += _cuda.__all__
+__all__ += _gradients.__all__

@@ -1,0 +1,1 @@
+"""Running on NVIDIA GPUs, through the driver alone."""

@@ -1,0 +1,3 @@
+"""The cuda names that `treadle` exports."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Spatial structures, and the queries that kernels make of them."""

@@ -1,0 +1,3 @@
+"""The geometry names that `treadle` exports."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The gradients names that `treadle` exports."""
+
+__all__: list[str] = []
