@@ -1,5 +1,52 @@
-"""Makers of vector, matrix and quaternion types of any size and scalar type."""
+"""Makers of composite types of any size and scalar type, and questions about types."""
 
-from treadle.types.composites import matrix, quaternion, vector
+from treadle.types.composites import matrix, quaternion, transformation, vector
+from treadle.types.queries import (
+    float_types,
+    int_types,
+    np_dtype_to_warp_type,
+    scalar_types,
+    type_is_float,
+    type_is_int,
+    type_is_matrix,
+    type_is_quaternion,
+    type_is_scalar,
+    type_is_struct,
+    type_is_transformation,
+    type_is_vector,
+    type_length,
+    type_repr,
+    type_scalar_type,
+    type_size,
+    type_size_in_bytes,
+    types_equal,
+    vector_types,
+    warp_type_to_np_dtype,
+)
 
-__all__ = ["matrix", "quaternion", "vector"]
+__all__ = [
+    "float_types",
+    "int_types",
+    "matrix",
+    "np_dtype_to_warp_type",
+    "quaternion",
+    "scalar_types",
+    "transformation",
+    "type_is_float",
+    "type_is_int",
+    "type_is_matrix",
+    "type_is_quaternion",
+    "type_is_scalar",
+    "type_is_struct",
+    "type_is_transformation",
+    "type_is_vector",
+    "type_length",
+    "type_repr",
+    "type_scalar_type",
+    "type_size",
+    "type_size_in_bytes",
+    "types_equal",
+    "vector",
+    "vector_types",
+    "warp_type_to_np_dtype",
+]

@@ -27,5 +27,6 @@ class KernelArithmetic:
     __rtruediv__ = _operator("div", reflected=True)
     __mod__ = _operator("mod")
     __rmod__ = _operator("mod", reflected=True)
+    __rmatmul__ = _operator("mul", reflected=True)
     __neg__ = _operator("neg")
     __pos__ = _operator("pos")

@@ -1,7 +1,8 @@
-"""Vectors, matrices and quaternions: fixed numbers of one scalar type."""
+"""Vectors, matrices, quaternions, transforms and complex numbers: fixed numbers of one scalar type."""
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +12,15 @@ import numpy as np
 
 from treadle.types.arithmetic import KernelArithmetic
 from treadle.types.patterns import Pattern, is_placeholder
-from treadle.types.scalars import SCALAR_OF_PYTHON, Number, ScalarType, convert, is_scalar_type, to_python
+from treadle.types.scalars import (
+    SCALAR_OF_NUMPY,
+    SCALAR_OF_PYTHON,
+    Number,
+    ScalarType,
+    convert,
+    is_scalar_type,
+    to_python,
+)
 
 MOST_COMPONENTS = 4096
 COMPONENT_NAMES = {"x": 0, "y": 1, "z": 2, "w": 3}
@@ -36,6 +45,8 @@ class CompositeBase(KernelArithmetic):
     dtype: ClassVar[ScalarType]
     _items_: list[Number]
     """The components, row by row."""
+    _row_of_: tuple[CompositeBase, int] | None = None
+    """Set on a row taken from a matrix, so that `m[0][1] = x` changes the matrix."""
 
     __array_priority__ = 1.0  # So that `numpy_scalar * vector` is ours to compute.
 
@@ -49,6 +60,14 @@ class CompositeBase(KernelArithmetic):
             raise ValueError(f"{type(self).__name__} needs {self._length_} numbers, not {len(items)}")
         self._items_ = items
 
+    @classmethod
+    def from_ptr(cls, ptr: int) -> Self:
+        """A copy of the value that lies at an address."""
+        if not ptr:
+            raise RuntimeError(f"a {cls.__name__} cannot be read from a null pointer")
+        numpy = cls._scalar_._numpy_
+        return cls(np.frombuffer(ctypes.string_at(ptr, cls._length_ * numpy.itemsize), numpy))
+
     def __len__(self) -> int:
         return self._shape_[0]
 
@@ -59,19 +78,26 @@ class CompositeBase(KernelArithmetic):
         positions = self._positions(key)
         if positions.ndim == 0:
             return to_python(self._items_[positions], self._scalar_)
-        return shaped(positions.shape, self._scalar_)([self._items_[at] for at in positions.flat])
+        part = shaped(positions.shape, self._scalar_)([self._items_[at] for at in positions.flat])
+        if isinstance(key, int):
+            part._row_of_ = self, key
+        return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         positions = self._positions(key)
         items = [convert(number, self._scalar_) for number in _numbers(value)]
-        if not hasattr(value, "__len__"):
+        if not hasattr(value, "__len__") and (isinstance(key, slice) or positions.ndim == 0 or type(key) is tuple):
             items *= positions.size
-        if len(items) != positions.size or (positions.ndim == 0 and hasattr(value, "__len__")):
+        if len(items) != positions.size or (positions.ndim == 0 and np.ndim(value) > 0):
             raise ValueError(f"this part of a {type(self).__name__} holds {positions.size} numbers, not {len(items)}")
         for at, item in zip(positions.flat, items, strict=True):
             self._items_[at] = item
+            if self._row_of_:
+                self._row_of_[0][self._row_of_[1], at] = item
 
     def _positions(self, key: Any) -> Any:
+        if not all(isinstance(each, int | np.integer | slice) for each in (key if type(key) is tuple else (key,))):
+            raise KeyError(f"a {type(self).__name__} is indexed by integers and slices, not {key!r}")
         return np.arange(self._length_).reshape(self._shape_)[key]
 
     def __eq__(self, other: object) -> bool:
@@ -85,6 +111,9 @@ class CompositeBase(KernelArithmetic):
     def __copy__(self) -> Self:
         return type(self)(self._items_)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._family_, self._shape_, self._scalar_, self._items_)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(self._items_, dtype or self._scalar_._numpy_).reshape(self._shape_)
 
@@ -92,7 +121,7 @@ class CompositeBase(KernelArithmetic):
         return str(np.asarray(self).tolist())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self})"
+        return f"{type(self).__name__}({np.asarray(self).tolist()})"
 
 
 CompositeType: TypeAlias = type[CompositeBase]
@@ -119,11 +148,82 @@ class QuaternionBase(VectorBase):
 class MatrixBase(CompositeBase):
     _family_ = "matrix"
 
+    def get_row(self, index: int) -> Any:
+        return self[index]
+
+    def set_row(self, index: int, row: Any) -> None:
+        self[index] = row
+
+    def get_col(self, index: int) -> Any:
+        return self[:, index]
+
+    def set_col(self, index: int, column: Any) -> None:
+        self[:, index] = column
+
+    def __str__(self) -> str:
+        return super().__str__().replace("], ", "],\n ")
+
+
+class TransformBase(CompositeBase):
+    """A translation `p`, then a rotation `q`. Either defaults to none."""
+
+    _family_ = "transform"
+
+    def __init__(self, *values: Any, p: Any = None, q: Any = None) -> None:
+        if len(values) > 2 or (len(values) == 1 and q is None and np.size(values[0]) != 3):
+            super().__init__(*values)
+            return
+        p, q = (*values, *(p, q)[len(values) :])
+        super().__init__((0, 0, 0) if p is None else p, (0, 0, 0, 1) if q is None else q)
+
+    @property
+    def p(self) -> Any:
+        return self[:3]
+
+    @p.setter
+    def p(self, translation: Any) -> None:
+        self[:3] = translation
+
+    @property
+    def q(self) -> Any:
+        return quaternion(self._scalar_)(self._items_[3:])
+
+    @q.setter
+    def q(self, rotation: Any) -> None:
+        self[3:] = rotation
+
+
+class ComplexBase(CompositeBase):
+    _family_ = "complex"
+    real, imag = map(_component, range(2))
+
+    def __init__(self, real: Any = 0.0, imag: Any = None) -> None:
+        if imag is not None:
+            super().__init__(real, imag)
+        elif isinstance(real, int | float | complex | np.number):
+            super().__init__(complex(real).real, complex(real).imag)
+        else:
+            super().__init__(real)
+
+    def __complex__(self) -> complex:
+        return complex(*self._items_)
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(type(self)(other) if isinstance(other, int | float | complex | np.number) else other)
+
+    def __str__(self) -> str:
+        return str(complex(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.real!s}, {self.imag!s})"
+
 
 _BASES: dict[str, tuple[CompositeType, str]] = {
     "vector": (VectorBase, "vec"),
     "matrix": (MatrixBase, "mat"),
     "quaternion": (QuaternionBase, "quat"),
+    "transform": (TransformBase, "transform"),
+    "complex": (ComplexBase, "complex"),
 }
 
 
@@ -134,9 +234,16 @@ def composite_type(family: str, shape: tuple[int, ...], scalar: ScalarType) -> C
         raise ValueError(f"a {family} has from 1 to {MOST_COMPONENTS} components, so it cannot have shape {shape}")
     base, stem = _BASES[family]
     size = ("" if max(shape) < 10 else "x").join(map(str, shape)) if family in ("vector", "matrix") else ""
-    name = stem + size + SUFFIXES.get(scalar._numpy_.str[1:], "bool")
+    suffix = str(2 * scalar._bits_) if family == "complex" else SUFFIXES.get(scalar._numpy_.str[1:], "bool")
+    name = stem + size + suffix
+    if family not in ("vector", "matrix") and (scalar._kind_ != "f" or name == "complex32"):
+        raise ValueError(f"a {family}{' number' * (family == 'complex')} cannot be made of {scalar.__name__}")
     members = {"_shape_": shape, "_length_": length, "_scalar_": scalar, "dtype": scalar, "_type_": scalar._type_}
     return type(name, (base,), {**members, "__module__": "treadle"})
+
+
+def _restore(family: str, shape: tuple[int, ...], scalar: ScalarType, items: list[Number]) -> CompositeBase:
+    return composite_type(family, shape, scalar)(items)
 
 
 def shaped(shape: tuple[int, ...], scalar: Any) -> CompositeType:
@@ -150,9 +257,11 @@ def is_composite_type(candidate: object) -> bool:
 
 def _concrete_or_generic(family: str, shape: tuple[Any, ...], dtype: Any) -> Any:
     scalar: Any = SCALAR_OF_PYTHON.get(dtype, dtype)
+    if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
+        scalar = SCALAR_OF_NUMPY.get(np.dtype(dtype), dtype)
     if not is_scalar_type(scalar) and not is_placeholder(scalar):
         raise TypeError(f"the components of a {family} must be scalars, not {dtype!r}")
-    sizes = tuple(None if size is Any else int(size) for size in shape)
+    sizes = tuple(None if size is Any or size == 0 else int(size) for size in shape)
     if None in sizes or is_placeholder(scalar):
         return Pattern(family, sizes, scalar)
     return composite_type(family, sizes, scalar)
@@ -172,3 +281,8 @@ def matrix(shape: Any, dtype: Any) -> Any:
 def quaternion(dtype: Any = Any) -> Any:
     """The type of quaternions (x, y, z, w) with components of `dtype`."""
     return _concrete_or_generic("quaternion", (4,), dtype)
+
+
+def transformation(dtype: Any = Any) -> Any:
+    """The type of rigid transforms (a translation, then a quaternion) with components of `dtype`."""
+    return _concrete_or_generic("transform", (7,), dtype)

@@ -1,0 +1,110 @@
+"""Questions about types, for generic code in plain Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from treadle.types import aliases, scalars
+from treadle.types.annotations import canonical
+from treadle.types.composites import is_composite_type
+from treadle.types.layout import layout_of
+from treadle.types.patterns import type_name
+from treadle.types.structs import is_struct_type
+
+int_types, float_types = scalars.INTEGER_TYPES, scalars.FLOAT_TYPES
+scalar_types = (*int_types, *float_types)
+vector_types = tuple(
+    dict.fromkeys(kind for kind in vars(aliases).values() if is_composite_type(kind) and kind._family_ != "complex")
+)
+np_dtype_to_warp_type: dict[Any, Any] = {
+    key: scalar for numpy, scalar in scalars.SCALAR_OF_NUMPY.items() for key in (numpy, numpy.type)
+}
+warp_type_to_np_dtype: dict[Any, Any] = {scalar: scalar._numpy_.type for scalar in scalars.SCALAR_TYPES}
+_COMPLEX_OF_NUMPY: dict[Any, Any] = {np.complex64: aliases.complex64, np.complex128: aliases.complex128}
+
+
+def dtype_from_numpy(numpy_dtype: Any) -> Any:
+    """The type that stands for a NumPy type of numbers."""
+    numpy = np.dtype(numpy_dtype)
+    found = scalars.SCALAR_OF_NUMPY.get(numpy) or _COMPLEX_OF_NUMPY.get(numpy.type)
+    if found is None:
+        raise TypeError(f"kernels have no type for NumPy's {numpy}")
+    return found
+
+
+def dtype_to_numpy(dtype: Any) -> Any:
+    """The NumPy type that stands for a scalar or complex type."""
+    kind = canonical(dtype)
+    found = (warp_type_to_np_dtype | {ours: numpy for numpy, ours in _COMPLEX_OF_NUMPY.items()}).get(kind)
+    if found is None:
+        raise TypeError(f"NumPy has no type for {type_name(kind)}")
+    return found
+
+
+def _known(dtype: Any) -> Any:
+    try:
+        return canonical(dtype)
+    except TypeError:
+        return dtype
+
+
+def types_equal(a: Any, b: Any) -> bool:
+    """Whether two annotations name one type, as `float` and `float32` do."""
+    return bool(_known(a) == _known(b))
+
+
+def type_size(dtype: Any) -> int:
+    """How many components a type has; 1 for a scalar."""
+    return int(getattr(canonical(dtype), "_length_", 1))
+
+
+type_length = type_size
+
+
+def type_size_in_bytes(dtype: Any) -> int:
+    """The size of one element of an array of this type."""
+    return layout_of(canonical(dtype)).size
+
+
+def type_scalar_type(dtype: Any) -> Any:
+    """The type of a type's components; a scalar type is its own."""
+    return getattr(canonical(dtype), "_scalar_", dtype)
+
+
+def type_repr(dtype: Any) -> str:
+    """A type's name, as messages show it."""
+    return type_name(_known(dtype))
+
+
+def type_is_int(dtype: Any) -> bool:
+    return _known(dtype) in int_types
+
+
+def type_is_float(dtype: Any) -> bool:
+    return _known(dtype) in float_types
+
+
+def type_is_scalar(dtype: Any) -> bool:
+    return _known(dtype) in scalar_types
+
+
+def type_is_vector(dtype: Any) -> bool:
+    return getattr(dtype, "_family_", None) == "vector"
+
+
+def type_is_matrix(dtype: Any) -> bool:
+    return getattr(dtype, "_family_", None) == "matrix"
+
+
+def type_is_quaternion(dtype: Any) -> bool:
+    return getattr(dtype, "_family_", None) == "quaternion"
+
+
+def type_is_transformation(dtype: Any) -> bool:
+    return getattr(dtype, "_family_", None) == "transform"
+
+
+def type_is_struct(dtype: Any) -> bool:
+    return is_struct_type(dtype)
