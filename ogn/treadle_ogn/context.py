@@ -10,6 +10,7 @@ It reads `inputs.NAME` and assigns `outputs.NAME`, and raises GraphError for bad
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from treadle_ogn.buffers import BufferPool
 from treadle_ogn.errors import GraphError
 from treadle_ogn.file_watch import FileStamp
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
-from treadle_ogn.model import Node
+from treadle_ogn.model import Node, exposed_name
 from treadle_ogn.registry import Registry
 from treadle_ogn.text_files import read_text, resolve_path
 
@@ -42,6 +43,9 @@ class Session:
     folder: Path = Path()
     frame: float = 0.0
     fps: float = 24.0
+    start: int = 1
+    supplies: dict[str, Any] = field(default_factory=dict)
+    files_read: set[Path] = field(default_factory=set)
     # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
     load_kernel: Callable[[str, str, bool], wp.Kernel] = field(default_factory=lambda: lru_cache(128)(load_kernel))
 
@@ -95,6 +99,11 @@ class Context:
         """The frame in seconds."""
         return self.frame / self.fps
 
+    def supplied(self) -> Any:
+        """What the host supplies to this Input or Host Input at this frame; None if nothing."""
+        supply = self._session.supplies.get(exposed_name(self._node))
+        return supply(math.ceil(self.frame)) if callable(supply) else supply
+
     def warn(self, message: str) -> None:
         """Add a warning to the node's status."""
         self._warnings.append(message)
@@ -104,6 +113,7 @@ class Context:
         file = self._resolve(path)
         if file not in self._files:
             self._files[file] = FileStamp(file)
+            self._session.files_read.add(file)
         return file
 
     def read_text(self, path: str | os.PathLike[str]) -> str:

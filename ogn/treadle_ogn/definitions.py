@@ -82,6 +82,12 @@ class NodeType:
         return bool(self.metadata.get("hidden"))
 
     @cached_property
+    def role(self) -> str | None:
+        """The part that the engine gives this type in zones and subgraphs, such as "simulationBegin"; usually None."""
+        role = "subgraph" if "subgraph" in self.metadata else self.metadata.get("role")
+        return role if isinstance(role, str) else None
+
+    @cached_property
     def kernel_code(self) -> str | None:
         """The type as Kernel-node text, if it is published or its module's `compute` is a kernel. Nothing is run."""
         if "kernelCode" in self.metadata:
@@ -180,6 +186,8 @@ def _node_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
         categories = tuple(_tokens(list(categories) if isinstance(categories, dict) else categories))
     with located(key="metadata.kernelCode"):
         joined_text(metadata.get("kernelCode", ""))
+    with located(key="metadata.subgraph"):
+        joined_text(metadata.get("subgraph", ""))
     inputs, outputs, state = (_ports(body, section) for section in ("inputs", "outputs", "state"))
     for port in (*inputs.values(), *outputs.values()):
         source = port.metadata.get("typeFrom")

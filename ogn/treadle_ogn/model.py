@@ -16,6 +16,9 @@ from treadle_ogn.port_types import ANY, PortType
 Side = Literal["inputs", "outputs"]
 Point = tuple[float, float]
 
+ZONE_ENDS = {"simulationEnd": "simulationBegin", "repeatEnd": "repeatBegin"}
+ZONE_ROLES = frozenset((*ZONE_ENDS, *ZONE_ENDS.values()))
+
 _ids = itertools.count(1)
 
 
@@ -79,7 +82,13 @@ class Node:
     @cached_property
     def outputs(self) -> Mapping[str, Port]:
         """Every output, the type's first. For a placeholder's, ask `Graph.outputs`."""
-        return self._resolved(self.definition.outputs, self.user_outputs) if self.definition else {}
+        added = self.user_inputs if self.role in ZONE_ROLES else self.user_outputs
+        return self._resolved(self.definition.outputs, added) if self.definition else {}
+
+    @cached_property
+    def role(self) -> str | None:
+        """Its type's role."""
+        return self.definition.role if self.definition else None
 
     def user_ports(self, side: Side) -> tuple[Port, ...]:
         """The ports that this node adds to its type's "inputs" or "outputs"."""
@@ -126,6 +135,11 @@ def same_settings(old: Node, new: Node) -> bool:
         and same_value(old.values, new.values)
         and same_value(old.keyframes, new.keyframes)
     )
+
+
+def exposed_name(node: Node) -> str:
+    """What an Input, Host Input or Output is called outside its graph. Inside a subgraph, no host can name it."""
+    return node.name if "/" in node.name else str(node.values.get("name") or node.name)
 
 
 def split_address(address: object) -> tuple[str, str]:

@@ -28,7 +28,9 @@ _PRECISIONS = {"h": "float16", "f": "float32", "d": "float64"}
 _ROLES = {"point": (3,), "normal": (3,), "vector": (3,), "color": (3, 4), "texcoord": (2, 3), "quat": (4,)}
 _MATRICES = {"matrixd": (2, 3, 4), "frame": (4,), "transform": (4,)}
 _TEXTS = ("token", "string", "path")
-_NEVER_ARRAYS = ("execution", "bundle", "target", "any")
+# These take only wires, as a bundle does. Each is listed with what its wire carries.
+_CARRIED = {"bundle": "bundle", "mesh": "bundle", "hashGrid": "bundle", "volume": "volume", "zone": "zone"}
+_NEVER_ARRAYS = ("execution", "target", "any", *_CARRIED)
 
 # The tuple sizes that each base takes; 0 stands for none.
 _SIZES: dict[str, tuple[int, ...]] = {
@@ -100,7 +102,9 @@ class PortType:
 
     @cached_property
     def kind(self) -> str:
-        """One of bool, integer, real, text, target, execution, bundle, any (which unions are too)."""
+        """One of bool, integer, real, text, target, execution, any (unions too), bundle (all that takes only wires)."""
+        if self.base in _CARRIED:
+            return "bundle"
         if self.base in _TEXTS:
             return "text"
         if self.base in _NEVER_ARRAYS or self.base == "bool":
@@ -134,6 +138,11 @@ class PortType:
         return wp.types.vector(self.size, scalar) if self.size else scalar
 
     @cached_property
+    def _has_id(self) -> bool:
+        """Whether kernels see this as the id of something that they can query."""
+        return self.base in ("mesh", "hashGrid", "volume")
+
+    @cached_property
     def _is_real_scalar(self) -> bool:
         return self.kind == "real" and not (self.size or self.is_array)
 
@@ -147,7 +156,9 @@ class PortType:
         if self.members or source.members:
             return any(mine.accepts(theirs) for mine in self.members or [self] for theirs in source.members or [source])
         if "any" in (self.kind, source.kind):
-            return "execution" not in (self.kind, source.kind)
+            return not {"execution", "zone"} & {self.base, source.base}
+        if "bundle" in (self.kind, source.kind):
+            return _CARRIED.get(self.base) == _CARRIED.get(source.base)
         if self.is_number and source.is_number:
             return self.shape == source.shape
         if (self.kind, self.is_array) != (source.kind, source.is_array):

@@ -11,14 +11,15 @@ from typing import Any, TypeVar
 from treadle_ogn.definitions import NodeType, Port, as_table, read_port
 from treadle_ogn.errors import GraphError, brief, located, suggest
 from treadle_ogn.literals import default_value, same_value
-from treadle_ogn.model import Node, Side, check_name
+from treadle_ogn.model import ZONE_ROLES, Node, Side, check_name
 from treadle_ogn.node_edits import refitted
 
 MAX_PORTS = 1024
 
+_HELP = ("uiName", "description")
 _OPTIONS = {
-    "inputs": ("type", "optional", "ndim", "default", "minimum", "maximum", "allowedTokens", "uiName", "description"),
-    "outputs": ("type", "size", "domain", "uiName", "description"),
+    "inputs": ("type", "optional", "ndim", "size", "default", "minimum", "maximum", "allowedTokens", *_HELP),
+    "outputs": ("type", "size", "domain", *_HELP),
 }
 _STRINGS_AND_COMMENTS = r'''#[^\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
 
@@ -31,13 +32,17 @@ def read_user_port(definition: NodeType | None, side: Side, name: str, spec: obj
         _check_port_name(definition, name)
         options = {"type": spec} if isinstance(spec, str) else as_table(spec)
         for key in options:
-            if key not in _OPTIONS[side]:
+            if key not in _OPTIONS[side] or ((key, side) == ("size", "inputs") and options.get("type") != "hashGrid"):
                 raise GraphError(f"an {side[:-1]} has no option {brief(key)}", hint=suggest(key, _OPTIONS[side]))
         port = read_port(name, options)
-        if port.type.dtype is None:
-            raise GraphError(f"a kernel cannot take {port.type}", hint="use a numeric type, bool or token")
+        assert definition
+        _check_port_type(definition, side, port)
         for key in ("ndim", "size", "domain"):
-            if options.get(key) is not None and not port.type.is_array:
+            if (
+                options.get(key) is not None
+                and not port.type.is_array
+                and (key, port.type.base) != ("size", "hashGrid")
+            ):
                 raise GraphError(f"only an array has {key}, and this is {port.type}")
         if port.type.base == "token" and (port.ndim or 1) > 1:
             raise GraphError("an array of tokens has one dimension")
@@ -118,6 +123,7 @@ def renamed(node: Node, side: Side, name: str, new_name: str) -> Node:
     return replace(
         node,
         values=_rekeyed(values, name, new_name),
+        user_inputs=tuple(replace(port, size=new_name) if port.size == name else port for port in node.user_inputs),
         wires=_rekeyed(node.wires, name, new_name),
         keyframes=_rekeyed(node.keyframes, name, new_name),
         user_outputs=tuple(
@@ -150,6 +156,17 @@ def _find(node: Node, side: Side, name: str) -> tuple[list[Port], int]:
 def _check_unused(node: Node, side: Side, name: str) -> None:
     if any(port.name == name for port in node.user_ports(side)):
         raise GraphError(f"there is already an {side[:-1]} '{name}'")
+
+
+def _check_port_type(definition: NodeType, side: Side, port: Port) -> None:
+    if definition.role is None:
+        if port.type.dtype is None and not (side == "inputs" and port.type._has_id):
+            hint = "use a numeric type, bool or token" + (", or mesh, hashGrid or volume" if side == "inputs" else "")
+            raise GraphError(f"a kernel cannot take {port.type}", hint=hint)
+    elif definition.role in ZONE_ROLES and side == "outputs":
+        raise GraphError("a zone's state is listed under its inputs", hint="each is an output too")
+    elif port.type.base in ("execution", "zone", "mesh", "hashGrid"):
+        raise GraphError(f"this port cannot be of type {port.type}", hint="use a value, an array, bundle or volume")
 
 
 def _check_port_name(definition: NodeType | None, name: str) -> None:
