@@ -7,8 +7,8 @@ from typing import Any
 
 from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
-from treadle.compiler.values import Composite, Literal, Operand, Record, describe, zero
-from treadle.types.composites import COMPONENT_NAMES
+from treadle.compiler.values import Composite, Literal, Operand, Record, describe, flatten, lift, type_of, zero
+from treadle.types.composites import COMPONENT_NAMES, quaternion, vector
 from treadle.types.scalars import is_scalar_type
 from treadle.types.structs import is_struct_type
 
@@ -16,6 +16,11 @@ from treadle.types.structs import is_struct_type
 def construct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
     if is_struct_type(kind):
         return _struct(scope, kind, arguments, named)
+    family = getattr(kind, "_family_", None)
+    if family == "transform":
+        return _transform(scope, kind, arguments, named)
+    if family == "complex":
+        return _complex(scope, kind, arguments, named)
     if named:
         names = [name for name, at in COMPONENT_NAMES.items() if len(arguments) <= at < kind._length_]
         if len(kind._shape_) != 1 or set(names) != set(named):
@@ -49,10 +54,45 @@ def _struct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mappin
     return Record(kind, members)
 
 
+def _by_position(
+    scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand], defaults: Mapping[str, Operand]
+) -> list[Operand]:
+    rest = list(defaults)[len(arguments) :]
+    if len(arguments) > len(defaults) or named.keys() - rest:
+        scope.fail(f"these arguments do not fit {kind.__name__}", f"give each of {' and '.join(defaults)} once")
+    return [*arguments, *(named.get(name, defaults[name]) for name in rest)]
+
+
+def _transform(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
+    if not named and not arguments:
+        return zero(scope.builder, kind)
+    if named or getattr(type_of(arguments[0]), "_shape_", None) == (3,):
+        p, q = vector(3, kind._scalar_), quaternion(kind._scalar_)
+        parts = _by_position(
+            scope, kind, arguments, named, {"p": lift(scope.builder, p()), "q": lift(scope.builder, q(0, 0, 0, 1))}
+        )
+        arguments = [scope.expect(parts[0], p, "the translation"), scope.expect(parts[1], q, "the rotation")]
+    return _composite(scope, kind, arguments)
+
+
+def _complex(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
+    if len(arguments) == 1 and not named and not isinstance(arguments[0], Value | Literal):
+        return _composite(scope, kind, [scope.settle(arguments[0], kind)])
+    parts = _by_position(scope, kind, arguments, named, {"real": Literal(0), "imag": Literal(0)})
+    return Composite(kind, [flatten(scope.builder, construct(scope, kind._scalar_, [x], {}))[0] for x in parts])
+
+
+def is_placement(arguments: Sequence[Operand]) -> bool:
+    """Whether these are a position, a rotation and a scale."""
+    return [getattr(type_of(each), "_family_", None) for each in arguments] == ["vector", "quaternion", "vector"]
+
+
 def _composite(scope: Scope, kind: Any, arguments: Sequence[Operand]) -> Operand:
     scalar, first = kind._scalar_, arguments[0]
     if len(arguments) == 1 and isinstance(first, Composite) and first.type._shape_ == kind._shape_:
         return Composite(kind, [scope.builder.cast(item, scalar) for item in first.items])
+    if kind._shape_ == (4, 4) and is_placement(arguments):
+        return scope.expect(scope.call_builtin("transform_compose", *arguments), kind, "this matrix")
     if kind._family_ == "matrix" and all(isinstance(argument, Composite) for argument in arguments):
         return _matrix_of_parts(scope, kind, arguments)
     items: list[Any] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from treadle.compiler import ir
@@ -37,6 +38,9 @@ class Evaluator:
             while again:
                 again, *args = self.run(op.blocks[0], args)
             return args
+        if op.code == "print":
+            print(re.sub(r"(%%)|(%[-+ #.\d]*)ll", r"\1\2", op.detail) % tuple(args), end="")
+            return []
         span = op.site.span if op.site else None
         if op.code != "check":
             raise CompileError("thread indices and arrays can only be used in a launched kernel", span)

@@ -9,6 +9,7 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ from treadle.compiler.definitions import BUILTINS, Definition, Function
 from treadle.compiler.ir import Value
 from treadle.compiler.overloads import choose_overload
 from treadle.compiler.places import (
+    Components,
     Element,
     Key,
     Place,
@@ -45,8 +47,9 @@ from treadle.compiler.values import (
     to_python_value,
 )
 from treadle.errors import CompileError
+from treadle.types.aliases import spatial_vector
 from treadle.types.annotations import canonical
-from treadle.types.composites import COMPONENT_NAMES, is_composite_type
+from treadle.types.composites import COMPONENT_NAMES, is_composite_type, quaternion, vector
 from treadle.types.patterns import ArrayType, is_generic, type_name
 from treadle.types.scalars import int32
 from treadle.types.structs import is_struct_type
@@ -65,6 +68,7 @@ _COMPARISONS: dict[type, str] = {
 }
 _UNSUPPORTED: dict[type, str] = {ast.List: "a list", ast.Dict: "a dictionary", ast.Set: "a set", ast.Lambda: "lambda"}
 _UNSUPPORTED |= {ast.ListComp: "a comprehension", ast.GeneratorExp: "a generator", ast.JoinedStr: "an f-string"}
+_COMPONENTS = {"vector": COMPONENT_NAMES, "quaternion": COMPONENT_NAMES, "complex": {"real": 0, "imag": 1}}
 _LOADED_WHOLE = 4
 
 
@@ -91,7 +95,7 @@ class Expressions(Scope):
                 place = self.place(node, reading=True)
                 self.at(node)
                 return place.read()
-            case ast.Constant(value=constant) if constant is None or isinstance(constant, int | float | str):
+            case ast.Constant(value=constant) if constant is None or isinstance(constant, int | float | complex | str):
                 return lift(self.builder, constant)
             case ast.BinOp():
                 left, right = self.value(node.left), self.value(node.right)
@@ -239,13 +243,18 @@ class Expressions(Scope):
         if is_composite_type(kind):
             if name == "shape":
                 return Temporary(self, tuple(builder.constant(size, int32) for size in kind._shape_))
-            if kind._family_ != "matrix" and COMPONENT_NAMES.get(name, math.inf) < kind._length_:
-                return self._subscript(owner, [Literal(COMPONENT_NAMES[name])], reading)
+            components = _COMPONENTS.get(kind._family_, {})
+            if components.get(name, math.inf) < kind._length_:
+                return self._subscript(owner, [Literal(components[name])], reading)
+            if kind._family_ == "transform" and name in ("p", "q"):
+                return self._part_of_transform(owner, name)
         operand = owner.read()
         if isinstance(operand, Array):
             return Temporary(self, array_attribute(self, operand, name))
         if not isinstance(operand, Static):
             self.fail(f"{describe(operand)} has no attribute {name}")
+        if operand.thing is sys.modules["treadle"] and (only := self._kernel_only_name(name)):
+            return Temporary(self, only)
         try:
             return Temporary(self, self._lift_outer(attribute_of(operand.thing, name, self.definition.trusted), name))
         except AttributeError:
@@ -255,6 +264,20 @@ class Expressions(Scope):
                 f"{operand.thing.__name__ if is_module else describe(operand)} has no {name}", suggest(name, known)
             )
 
+    def _kernel_only_name(self, name: str) -> Operand | None:
+        """What `wp.name` means in a kernel, where plain Python has no such name."""
+        if name in ("float", "int"):
+            return Static(getattr(builtins, name))
+        is_builtin = name in BUILTINS and name[0] != "_" and name not in sys.modules["treadle"].__all__
+        return Static(BUILTINS[name]) if is_builtin else None
+
+    def _part_of_transform(self, owner: Place, name: str) -> Place:
+        scalar = owner.type._scalar_
+        part, start = (vector(3, scalar), 0) if name == "p" else (quaternion(scalar), 3)
+        if isinstance(owner, Element):
+            return replace(owner, part=part, offset=owner.offset + start * scalar._numpy_.itemsize)
+        return Components(self, owner, part, [(self.builder.true, range(start, start + part._length_))])
+
     def call_expression(self, node: ast.Call, unpack_count: int = 1) -> Operand:
         callee = self.value(node.func)
         thing = callee.thing if isinstance(callee, Static) else None
@@ -262,6 +285,8 @@ class Expressions(Scope):
             thing, type
         ):
             thing = BUILTINS.get(getattr(thing, "__name__", ""), thing)
+        if thing is spatial_vector and getattr(node.func, "attr", getattr(node.func, "id", "")) == "spatial_vector":
+            thing = BUILTINS["spatial_vector"]  # This one name is both a type and a maker for any precision.
         if thing is BUILTINS["static"]:
             return self._static(node)
         arguments = self._values(node.args)

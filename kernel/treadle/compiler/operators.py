@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 from treadle.compiler import ir
 from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
-from treadle.compiler.values import Composite, Literal, Operand, Static, describe
+from treadle.compiler.values import Composite, Literal, Operand, Static, describe, type_of
 from treadle.types import scalars
-from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarType, float32, float64, int64, integer_range, uint64
+from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarType, convert, float32, float64, int64, integer_range, uint64
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@"}
 SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}
@@ -25,6 +26,49 @@ def _scalar_type(operand: Operand) -> ScalarType | None:
 def binary(scope: Scope, name: str, left: Operand, right: Operand) -> Operand:
     if name == "pow" and right == Literal(2) and isinstance(left, Value) and scope.adapts(right, left.type):
         return binary(scope, "mul", left, left)
+    if _is_complex(left) or _is_complex(right):
+        return _complex_binary(scope, name, left, right)
+    return _by_shape(scope, name, left, right)
+
+
+def _is_complex(operand: Operand) -> bool:
+    """A complex literal is a Static until it meets a type."""
+    return (
+        isinstance(getattr(operand, "thing", None), complex) or getattr(type_of(operand), "_family_", "") == "complex"
+    )
+
+
+def _complex_pair(scope: Scope, left: Operand, right: Operand) -> tuple[Any, Any, Any]:
+    """Both operands with types, and the complex type of one of them."""
+    typed = [each.type._scalar_ for each in (left, right) if isinstance(each, Value | Composite)]
+    a, b = (scope.settle(each, typed[0] if typed else float32) for each in (left, right))
+    return a, b, a.type if _is_complex(a) else b.type
+
+
+def _as_complex(scope: Scope, operand: Operand, kind: Any) -> Operand:
+    if isinstance(operand, Value) and operand.type is kind._scalar_:
+        return Composite(kind, [operand, scope.builder.constant(0, operand.type)])
+    return operand
+
+
+def _complex_binary(scope: Scope, name: str, left: Operand, right: Operand) -> Operand:
+    written = [getattr(each, "number", getattr(each, "thing", None)) for each in (left, right)]
+    if name in ("add", "sub", "mul") and all(isinstance(each, int | float | complex) for each in written):
+        numbers = [each if isinstance(each, complex) else convert(each, float64) for each in written]
+        return Static(getattr(operator, name)(*numbers))
+    a, b, kind = _complex_pair(scope, left, right)
+    x, y = _as_complex(scope, a, kind), _as_complex(scope, b, kind)
+    if type_of(x) is not type_of(y) or name not in ("add", "sub", "mul", "div", "pow"):
+        hint = f"complex numbers have + - * / and **, with a {kind.__name__} or a {kind._scalar_.__name__}"
+        scope.fail(f"{describe(a)} {SYMBOLS[name]} {describe(b)} is not defined", hint)
+    if name == "pow":
+        return _by_shape(scope, "mul", x, x) if right == Literal(2) else scope.call_builtin("pow", x, y)
+    if name == "div" and not isinstance(b, Value):
+        return scope.call_builtin("_quotient", x, y)
+    return _by_shape(scope, name, *((x, y) if name in ("add", "sub") else (a, b)))
+
+
+def _by_shape(scope: Scope, name: str, left: Operand, right: Operand) -> Operand:
     a, b = scope.settle(left, _scalar_type(right)), scope.settle(right, _scalar_type(left))
     scalar = _scalar_type(a)
     if scalar is not None and scalar is _scalar_type(b):
@@ -95,6 +139,8 @@ def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Value:
 
 def unary(scope: Scope, name: str, operand: Operand) -> Operand:
     """`name` is neg, pos or invert."""
+    if isinstance(operand, Static) and isinstance(operand.thing, complex) and name != "invert":
+        return Static(0 - operand.thing) if name == "neg" else operand
     builder, scalar = scope.builder, _scalar_type(operand)
     if scalar is None or scalar._kind_ not in ("biu" if name == "invert" else "iuf"):
         scope.fail(f"{ {'neg': '-', 'pos': '+', 'invert': '~'}[name] } is not defined for {describe(operand)}")
@@ -122,6 +168,9 @@ def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
         return _compare_scalars(scope, name, _comparable(scope, left, right), _comparable(scope, right, left))
     if name in ("eq", "ne"):
         same = None
+        if _is_complex(left) or _is_complex(right):
+            a, b, kind = _complex_pair(scope, left, right)
+            left, right = _as_complex(scope, a, kind), _as_complex(scope, b, kind)
         if isinstance(left, Static) and isinstance(right, Static):
             things = [SCALAR_OF_PYTHON.get(x, x) if isinstance(x, type) else x for x in (left.thing, right.thing)]
             same = builder.constant(

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from treadle.compiler.definitions import REQUIRED, Definition, Function, Parameter
+from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
-from treadle.compiler.values import Literal, Operand, describe, lift, type_of
+from treadle.compiler.values import Composite, Literal, Operand, Static, describe, lift, type_of
 from treadle.types.patterns import is_generic, matches
 from treadle.types.scalars import float32
 
@@ -65,6 +66,9 @@ def choose_overload(
 ) -> tuple[Definition, list[Operand]]:
     """The definition to call, and an operand for each of its parameters. Literals adapt only if they must."""
     overloads = function.overloads
+    if any(isinstance(getattr(each, "thing", None), complex) for each in arguments):
+        scalar = next((each.type._scalar_ for each in arguments if isinstance(each, Value | Composite)), None)
+        arguments = [scope.settle(each, scalar) if isinstance(each, Static) else each for each in arguments]
     if len(overloads) > 1 and not overloads[0].in_library:
         overloads = sorted(overloads, key=lambda each: any(is_generic(p.annotation) for p in each.parameters))
     candidates = [(each, pairs) for each in overloads if (pairs := _bind(scope, each, arguments, named)) is not None]

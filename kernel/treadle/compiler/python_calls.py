@@ -89,7 +89,7 @@ def _compiled_for(definition: Definition, operands: tuple[Operand, ...]) -> tupl
 
 def apply_operator(name: str, operands: Sequence[Any]) -> Any:
     """An operator with a typed value on at least one side."""
-    if not all(isinstance(each, ScalarBase | CompositeBase | int | float | np.number) for each in operands):
+    if not all(isinstance(each, ScalarBase | CompositeBase | int | float | complex | np.number) for each in operands):
         return NotImplemented
     plain = [each.item() if isinstance(each, np.number) else each for each in operands]
     if {type(each) is float for each in plain if isinstance(each, IntegerBase) or type(each) is float} == {True, False}:

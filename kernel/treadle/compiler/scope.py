@@ -18,12 +18,14 @@ from treadle.compiler.values import (
     describe,
     flatten,
     is_static,
+    lift,
     rebuild,
     type_of,
 )
 from treadle.devices import Device
 from treadle.errors import CompileError
 from treadle.types import scalars
+from treadle.types.aliases import complex64, complex128
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType, type_name
 from treadle.types.scalars import ScalarType, integer_range, is_scalar_type
@@ -120,6 +122,9 @@ class Scope(ABC):
         """Give literals a type: `wanted` where they can take it, else their default."""
         if isinstance(operand, Literal):
             return self.typed_literal(operand, wanted if self.adapts(operand, wanted) else operand.type)
+        if isinstance(operand, Static) and isinstance(operand.thing, complex):
+            kind = complex128 if getattr(wanted, "_scalar_", None) is scalars.float64 else complex64
+            return lift(self.builder, kind(operand.thing))
         if isinstance(operand, tuple):
             kinds = wanted if isinstance(wanted, tuple) and len(wanted) == len(operand) else [None] * len(operand)
             return tuple(map(self.settle, operand, kinds))

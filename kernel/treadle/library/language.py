@@ -4,6 +4,7 @@ import builtins
 
 from treadle.compiler import operators
 from treadle.compiler.definitions import intrinsic
+from treadle.compiler.ir import Value
 from treadle.compiler.values import (
     Array,
     Composite,
@@ -16,7 +17,8 @@ from treadle.compiler.values import (
     rebuild,
     type_of,
 )
-from treadle.types.scalars import int32
+from treadle.library.shapes import scalar_type
+from treadle.types.scalars import int32, int64
 
 MOST_THREAD_INDICES = 4
 
@@ -46,6 +48,39 @@ def range(scope, *bounds):
     if builtins.len(bounds) == 1:
         bounds = (Literal(0), *bounds)
     return Range(*(scope.expect(each, int32, "each bound of a range") for each in (*bounds, Literal(1))[:3]))
+
+
+@intrinsic
+def reversed(scope, range):
+    """A range, or a tuple, from its last item to its first."""
+    if isinstance(range, tuple):
+        return range[::-1]
+    if not isinstance(range, Range):
+        scope.fail(f"{describe(range)} cannot be reversed", "reverse a range, as in reversed(range(len(a)))")
+    builder, apply = scope.builder, scope.builder.apply
+    start, stop, step = (builder.cast(each, int64) for each in flatten(builder, range))
+    zero, one, minus_one = (builder.constant(number, int64) for number in (0, 1, -1))
+    builder.check(apply("ne", step, zero), "a range cannot have a step of zero")
+    back = apply("select", apply("lt", zero, step), minus_one, one)
+    steps = operators.binary(scope, "floordiv", apply("add", apply("sub", stop, start), back), step)
+    end = apply("add", start, back)
+    last = apply("select", apply("lt", steps, zero), end, apply("add", start, apply("mul", steps, step)))
+    return Range(*(builder.cast(each, int32) for each in (last, end, apply("neg", step))))
+
+
+@intrinsic
+def unot(scope, a):
+    """`not a`."""
+    return scope.builder.negate(scope.truth(a))
+
+
+@intrinsic
+def cast(scope, a, dtype):
+    """The number of type `dtype` that has the same bits as `a`."""
+    value, kind = scope.settle(a), scalar_type(scope, dtype)
+    if not isinstance(value, Value) or value.type._bits_ != kind._bits_ or "b" in (kind._kind_, value.type._kind_):
+        scope.fail(f"{describe(value)} cannot be read as {kind.__name__}", "cast between numbers of one width")
+    return scope.builder.apply("bitcast" if "f" in (kind._kind_, value.type._kind_) else "cast", value, to=kind)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from treadle.library.language import where
 from treadle.library.primitives import _bits, _by_width, _from_bits, abs, fma, max, min, trunc
 from treadle.types import scalars
 from treadle.types.patterns import Float, Int, Scalar
-from treadle.types.scalars import float16, float32
+from treadle.types.scalars import float16, float32, uint64
 
 PI = pi = math.pi
 HALF_PI = half_pi = math.pi / 2
@@ -21,6 +21,7 @@ PHI = phi = (1 + math.sqrt(5)) / 2
 INF = inf = math.inf
 NAN = nan = math.nan
 
+_ALL_BITS = {bits: (1 << bits) - 1 for bits in (8, 16, 32, 64)}
 _SIGN_BIT = {bits: -(1 << bits - 1) for bits in (16, 32, 64)}
 _JUST_UNDER_HALF = {16: 0.5 - 2.0**-12, 32: 0.5 - 2.0**-25, 64: 0.5 - 2.0**-54}
 _EXACT_QUOTIENT = 2.0**20
@@ -124,6 +125,15 @@ def pow(x: Int, y: Int) -> Int:
         x *= x
         y >>= 1
     return result
+
+
+@builtin
+def bit_count(x: Int) -> int:
+    """How many bits are set, with a negative number in two's complement."""
+    bits = uint64(x) & _by_width(x, _ALL_BITS)
+    bits -= (bits >> 1) & 0x5555555555555555
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
+    return int((((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56)
 
 
 @builtin

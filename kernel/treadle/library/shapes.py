@@ -1,18 +1,20 @@
 """Annotations for families of types, and builtins that make a value of a type worked out from their arguments."""
 
-from treadle.compiler.constructors import construct
+from treadle.compiler.constructors import construct, is_placement
 from treadle.compiler.definitions import intrinsic
 from treadle.compiler.ir import Value
-from treadle.compiler.values import NOTHING, Composite, Literal, describe
+from treadle.compiler.values import NOTHING, Composite, Literal, Static, describe, type_of
 from treadle.types.composites import composite_type
 from treadle.types.patterns import Pattern
 from treadle.types.scalars import SCALAR_OF_PYTHON, float32, is_scalar_type
 
 Vector = Pattern("vector", (None,))
-Vector2, Vector3, Vector4 = (Pattern("vector", (length,)) for length in (2, 3, 4))
+Vector2, Vector3, Vector4, Vector6 = (Pattern("vector", (length,)) for length in (2, 3, 4, 6))
 Matrix = Pattern("matrix", (None, None))
-Matrix22, Matrix33, Matrix44 = (Pattern("matrix", (size, size)) for size in (2, 3, 4))
+Matrix22, Matrix33, Matrix44, Matrix66 = (Pattern("matrix", (size, size)) for size in (2, 3, 4, 6))
 Quaternion = Pattern("quaternion", (4,))
+Transform = Pattern("transform", (7,))
+Complex = Pattern("complex", (2,))
 
 
 def is_given(operand):
@@ -35,12 +37,12 @@ def scalar_type(scope, dtype, values=(), default=None):
     return found
 
 
-def make_composite(scope, family, shape, scalar, values):
+def make_composite(scope, family, shape, scalar, values, named=None):
     try:
         kind = composite_type(family, shape, scalar)
     except ValueError as error:
-        scope.fail(str(error))
-    return construct(scope, kind, values, {})
+        scope.fail(str(error), "choose another size or dtype")
+    return construct(scope, kind, values, named or {})
 
 
 @intrinsic
@@ -58,6 +60,8 @@ def matrix(scope, *values, shape=None, dtype=None):
     """A matrix of `shape` from its numbers row by row, from its columns, from one number, or of zeros."""
     if len(values) == 1 and isinstance(values[0], Composite) and not is_given(shape):
         sizes = values[0].type._shape_
+    elif is_placement(values) and not is_given(shape):
+        sizes = (4, 4)
     else:
         sizes = [scope.known_integer(size, "a matrix's size") for size in shape] if isinstance(shape, tuple) else ()
     if len(sizes) != 2:
@@ -69,6 +73,49 @@ def matrix(scope, *values, shape=None, dtype=None):
 def quaternion(scope, *values, dtype=None):
     """A quaternion from x, y, z and w, from a vector and w, or from another quaternion."""
     return make_composite(scope, "quaternion", (4,), scalar_type(scope, dtype, values, float32), values)
+
+
+@intrinsic
+def transformation(scope, *values, p=None, q=None, dtype=None):
+    """A transform from a translation and a rotation, from its seven numbers, or from another transform."""
+    named = {name: part for name, part in (("p", p), ("q", q)) if is_given(part)}
+    scalar = scalar_type(scope, dtype, [*values, *named.values()], float32)
+    return make_composite(scope, "transform", (7,), scalar, values, named)
+
+
+@intrinsic
+def transform_identity(scope, dtype=None):
+    """The transform that changes nothing."""
+    return scope.call(
+        transformation, [*[Literal(0)] * 6, Literal(1)], {"dtype": Static(scalar_type(scope, dtype, (), float32))}
+    )
+
+
+@intrinsic
+def spatial_vector(scope, *values, dtype=None):
+    """A vector of six floats, from those, from one, or from its angular and linear parts."""
+    typed = [each for each in values if not isinstance(each, Literal)]
+    return make_composite(scope, "vector", (6,), scalar_type(scope, dtype, typed, float32), values)
+
+
+def _stack(scope, vectors):
+    if not vectors or any(getattr(type_of(each), "_family_", None) != "vector" for each in vectors):
+        scope.fail(f"a matrix cannot be made from ({', '.join(map(describe, vectors))})", "give one or more vectors")
+    kind = vectors[0].type
+    items = [item for each in vectors for item in scope.expect(each, kind, "each vector").items]
+    return make_composite(scope, "matrix", (len(vectors), kind._length_), kind._scalar_, items)
+
+
+@intrinsic
+def matrix_from_rows(scope, *rows):
+    """The matrix whose rows are these vectors."""
+    return _stack(scope, rows)
+
+
+@intrinsic
+def matrix_from_cols(scope, *columns):
+    """The matrix whose columns are these vectors."""
+    return scope.call_builtin("transpose", _stack(scope, columns))
 
 
 @intrinsic

@@ -2,9 +2,21 @@
 
 from treadle.compiler.definitions import builtin
 from treadle.library.language import where
-from treadle.library.primitives import max, min, sqrt
+from treadle.library.primitives import abs, max, min, sqrt
 from treadle.library.scalar import isfinite, isinf, isnan, sign
-from treadle.library.shapes import Matrix, Quaternion, Vector, Vector3, _flat, _same_type, _shaped_like, matrix, vector
+from treadle.library.shapes import (
+    Complex,
+    Matrix,
+    Quaternion,
+    Transform,
+    Vector,
+    Vector3,
+    _flat,
+    _same_type,
+    _shaped_like,
+    matrix,
+    vector,
+)
 from treadle.types import scalars
 from treadle.types.patterns import Float, Scalar
 from treadle.types.scalars import uint32
@@ -52,6 +64,39 @@ def normalize(a: Vector[Float]) -> Vector[Float]:
     """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes the identity."""
     size = length(a)
     return where(size > 0.0, a / size, type(a)())
+
+
+@builtin
+def norm_l1(v: Vector[Scalar]) -> Scalar:
+    """The sum of the sizes of the components."""
+    return dot(abs(v), type(v)(1))
+
+
+@builtin
+def norm_l2(v: Vector[Float]) -> Float:
+    """The same as `length`."""
+    return length(v)
+
+
+@builtin
+def norm_huber(v: Vector[Float], delta: Float = 1.0) -> Float:
+    """Half the squared length while the length is within `delta`, and a straight continuation beyond."""
+    square = dot(v, v)
+    if square <= delta * delta:
+        return 0.5 * square
+    return delta * (sqrt(square) - 0.5 * delta)
+
+
+@builtin
+def norm_pseudo_huber(v: Vector[Float], delta: Float = 1.0) -> Float:
+    """A length that is smooth at zero, where it is `delta`."""
+    return delta * sqrt(1.0 + dot(v, v) / (delta * delta))
+
+
+@builtin
+def smooth_normalize(v: Vector[Float], delta: Float = 1.0) -> Vector[Float]:
+    """`v / norm_pseudo_huber(v, delta)`."""
+    return v / norm_pseudo_huber(v, delta)
 
 
 @builtin
@@ -118,7 +163,7 @@ for Family in (Vector, Matrix):
         return _shaped_like(result, a)
 
 
-for Family in (Vector, Matrix, Quaternion):
+for Family in (Vector, Matrix, Quaternion, Transform, Complex):
 
     @builtin
     def lerp(a: Family[Float], b: Family[Float], t: Float) -> Family[Float]:

@@ -45,8 +45,6 @@ class CompositeBase(KernelArithmetic):
     dtype: ClassVar[ScalarType]
     _items_: list[Number]
     """The components, row by row."""
-    _row_of_: tuple[CompositeBase, int] | None = None
-    """Set on a row taken from a matrix, so that `m[0][1] = x` changes the matrix."""
 
     __array_priority__ = 1.0  # So that `numpy_scalar * vector` is ours to compute.
 
@@ -78,22 +76,17 @@ class CompositeBase(KernelArithmetic):
         positions = self._positions(key)
         if positions.ndim == 0:
             return to_python(self._items_[positions], self._scalar_)
-        part = shaped(positions.shape, self._scalar_)([self._items_[at] for at in positions.flat])
-        if isinstance(key, int):
-            part._row_of_ = self, key
-        return part
+        return shaped(positions.shape, self._scalar_)([self._items_[at] for at in positions.flat])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         positions = self._positions(key)
         items = [convert(number, self._scalar_) for number in _numbers(value)]
-        if not hasattr(value, "__len__") and (isinstance(key, slice) or positions.ndim == 0 or type(key) is tuple):
+        if not hasattr(value, "__len__"):
             items *= positions.size
         if len(items) != positions.size or (positions.ndim == 0 and np.ndim(value) > 0):
             raise ValueError(f"this part of a {type(self).__name__} holds {positions.size} numbers, not {len(items)}")
         for at, item in zip(positions.flat, items, strict=True):
             self._items_[at] = item
-            if self._row_of_:
-                self._row_of_[0][self._row_of_[1], at] = item
 
     def _positions(self, key: Any) -> Any:
         if not all(isinstance(each, int | np.integer | slice) for each in (key if type(key) is tuple else (key,))):
