@@ -1,223 +1,486 @@
-"""The array class, and its spellings as an annotation."""
+"""The array class: an address, a shape, strides, and an owner that keeps the memory alive."""
 
 from __future__ import annotations
 
+import ctypes
 import math
 import operator
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from treadle.arrays.memory import HostArray, address_of, allocate, check_axes
-from treadle.devices import Device, get_device
-from treadle.types.annotations import canonical
-from treadle.types.composites import CompositeBase
-from treadle.types.layout import layout_of
+from treadle import recording
+from treadle.arrays import holding, storage
+from treadle.arrays.base import AnyArray, holder_for
+from treadle.arrays.elements import as_elements, element_type, has_packed_elements, infer_element_type, shown
+from treadle.arrays.memory import HostArray, address_of, check_axes
+from treadle.arrays.shapes import (
+    ArrayError,
+    Sizes,
+    as_shape,
+    as_sizes,
+    byte_range,
+    check_rank,
+    is_packed,
+    packed_strides,
+    resolve_shape,
+    select,
+    spell_out,
+)
+from treadle.arrays.spelling import ArrayOfRank, array_type
+from treadle.devices import CPU, Device, get_device
+from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
-from treadle.types.scalars import SCALAR_OF_NUMPY, ScalarBase
-from treadle.types.structs import StructBase, coerce, is_struct_type
+from treadle.types.scalars import float32
 
-MOST_DIMENSIONS = 4
-
-
-def as_shape(shape: Any) -> tuple[int, ...]:
-    sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__iter__") else (operator.index(shape),)
-    if min(sizes, default=0) < 0:
-        raise ValueError(f"a shape cannot have a negative size: {sizes}")
-    return sizes
+__all__ = ["ArrayOfRank", "array", "as_shape"]
 
 
-def element_type(dtype: Any) -> Any:
-    kind = canonical(dtype)
-    if is_generic(kind) or not isinstance(kind, type):
-        raise TypeError(f"an array cannot hold elements of type {type_name(kind)}")
-    return kind
+class _Address(int):
+    """Whoever keeps an array's fields for a later launch keeps its memory too, even past a resize."""
+
+    owner: Any
 
 
-def _infer_element_type(data: Any) -> Any:
-    first = data
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if isinstance(first, ScalarBase | CompositeBase | StructBase):
-        return canonical(type(first))
-    numpy = np.asarray(data).dtype.newbyteorder("=")
-    if numpy not in SCALAR_OF_NUMPY:
-        raise TypeError(f"an array cannot hold NumPy's {numpy}; give a dtype")
-    return SCALAR_OF_NUMPY[numpy]
+class _Lent:
+    """Memory that someone else owns, to be given back when its last view dies."""
+
+    def __init__(self, deleter: Callable[[int, int], None], address: int, capacity: int) -> None:
+        weakref.finalize(self, deleter, address, capacity)
 
 
-def _struct_records(data: Any) -> Any:
-    return data.numpy_value() if isinstance(data, StructBase) else [_struct_records(item) for item in data]
+@cache
+def _facts(dtype: Any, ndim: int) -> tuple[ArrayType, int]:
+    check_rank(ndim)
+    return ArrayType(dtype, ndim), layout_of(dtype).size
 
 
-def _as_elements(data: Any, dtype: Any) -> HostArray:
-    """`data` in NumPy with the element's own axes last; a view of it where that is possible."""
-    if is_struct_type(dtype):
-        records = data if isinstance(data, np.ndarray) else _struct_records(data)
-        return np.atleast_1d(np.asarray(records, layout_of(dtype).numpy))
-    host = np.atleast_1d(np.asarray(data, dtype._scalar_._numpy_))
-    inner = dtype._shape_
-    if not inner or host.shape[-len(inner) :] == inner:
-        return host if host.ndim > len(inner) else host[np.newaxis]
-    if host.ndim > 1 and host.shape[-1] == dtype._length_:
-        return host.reshape(*host.shape[:-1], *inner)
-    if host.size == 0 or (host.ndim == 1 and host.size % dtype._length_ == 0):
-        return host.reshape(-1, *inner)
-    raise ValueError(f"data of shape {host.shape} does not divide into elements of type {type_name(dtype)}")
+class array(AnyArray):
+    """Elements of one kernel type, in up to eight dimensions, on a device.
 
-
-def _has_packed_elements(host: HostArray, dtype: Any) -> bool:
-    if host.size == 0 or not dtype._shape_:
-        return host.flags.aligned
-    return host.flags.aligned and bool(host[(0,) * (host.ndim - len(dtype._shape_))].flags.c_contiguous)
-
-
-class array:
-    """Elements of one kernel type, in one to four dimensions, on a device.
-
-    `data` is copied unless `copy` is false, which shares a NumPy array's memory where its type and layout allow.
-    With neither data nor a shape the result is empty, and serves as an annotation.
+    `data` is copied unless `copy` is false, which shares its memory where the type and layout allow. `ptr` wraps
+    memory that the caller owns. With only a shape the elements are zero; with nothing, the result is an annotation.
     """
 
-    dtype: Any
-    ndim: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    strides: Sizes
     """Bytes from one element to the next, along each axis."""
-    size: int
-    ptr: int
-    device: Device
+    pinned = False
+    _address: int
+    _owner: Any
+    _grad: array | None = None
+    _steady: array | None = None
+    """The view that arrays of structs hold in this one's place."""
+    _exported: tuple[Any, ...] = ()
 
     def __init__(
         self,
         data: Any = None,
         dtype: Any = Any,
         shape: Any = None,
+        strides: Sequence[int] | None = None,
         *,
+        ptr: int | None = None,
+        capacity: int | None = None,
         device: Device | str | None = None,
+        pinned: bool = False,
         copy: bool = True,
-        ndim: int | None = None,
+        deleter: Callable[[int, int], None] | None = None,
+        ndim: Any = None,
+        grad: array | None = None,
+        requires_grad: bool = False,
+        order: str = "C",
+        traits: Any = (),
     ) -> None:
+        if data is None and ptr is None and shape is None:
+            self._annotate(array_type(dtype, 1 if ndim is None else ndim, "array", traits))
+            return
         self.device = get_device(device)
+        if pinned:
+            self.pinned = self.device.is_cpu
         if data is not None:
-            self._take(data, dtype, shape, copy)
-        elif shape is not None:
-            kind = element_type(float if dtype is Any else dtype)
-            self._adopt(allocate(as_shape(shape), layout_of(kind).numpy, zeroed=True), kind)
+            if ptr is not None:
+                raise ArrayError("an array is made from data or from a pointer, not both")
+            self._take(data, dtype, () if ndim == 0 else shape, strides, copy, order)
+        elif ptr is not None:
+            self._borrow(operator.index(ptr), dtype, shape, strides, capacity, deleter, order)
         else:
-            self._annotate(canonical(dtype), 1 if ndim is None else ndim)
-        if ndim is not None and ndim != self.ndim:
-            raise ValueError(f"an array of shape {self.shape} does not have {ndim} dimensions")
-
-    def _take(self, data: Any, dtype: Any, shape: Any, copy: bool) -> None:
-        if isinstance(data, array):
-            data, dtype = data.numpy(), data.dtype if dtype is Any else dtype
-        kind = _infer_element_type(data) if dtype is Any else element_type(dtype)
-        host = _as_elements(data, kind)
-        if shape is not None:
-            host = host.reshape(*as_shape(shape), *kind._shape_)
-        if copy or not _has_packed_elements(host, kind):
-            source, host = host, allocate(host.shape, host.dtype, zeroed=False)
-            host[...] = source
-        self._adopt(host, kind)
-
-    def _annotate(self, dtype: Any, ndim: int) -> None:
-        _check_rank(ndim)
-        if isinstance(dtype, ArrayType | tuple):
-            raise TypeError(f"an array cannot hold elements of type {type_name(dtype)}")
-        stored = canonical(float) if is_generic(dtype) else dtype
-        self._adopt(np.empty((0,) * ndim, layout_of(stored).numpy), stored)
-        self.dtype, self._array_type_ = dtype, ArrayType(dtype, ndim)
-
-    def _adopt(self, host: HostArray, dtype: Any) -> None:
-        self.dtype = dtype
-        self.ndim = host.ndim - len(dtype._shape_)
-        _check_rank(self.ndim)
-        self.shape, self.strides = host.shape[: self.ndim], host.strides[: self.ndim]
-        check_axes(self.shape)
-        self.size = math.prod(self.shape)
-        self.ptr = address_of(host)
-        self._host = host
-        self._array_type_ = ArrayType(dtype, self.ndim)
-        element_size = layout_of(dtype).size
-        # A launch reads these, so they are worked out once.
-        self._read_only = not host.flags.writeable
-        self._strided = self.size > 0 and self.shape[-1] > 1 and self.strides[-1] != element_size
-        self._reach = element_size + sum(abs(step) * (n - 1) for step, n in zip(self.strides, self.shape, strict=True))
-        self._fields = (self.ptr, *self.strides, *self.shape)
+            kind = float32 if dtype is Any else element_type(dtype)
+            self._allocate(kind, as_shape(shape), None if strides is None else as_sizes(strides), order, zeroed=True)
+        if ndim is not None and ndim is not Any and ndim != self.ndim:
+            raise ArrayError(f"an array of shape {self.shape} does not have {ndim} dimensions")
+        if grad is not None:
+            self.grad = grad
+        elif requires_grad:
+            self.requires_grad = True
 
     @classmethod
-    def _wrap(cls, host: HostArray, dtype: Any, device: Device) -> array:
-        wrapped = cls.__new__(cls)
-        wrapped.device = device
-        wrapped._adopt(host, dtype)
-        return wrapped
+    def _new(
+        cls, dtype: Any, shape: Sizes, device: Device, order: str = "C", *, zeroed: bool = False, pinned: bool = False
+    ) -> array:
+        made = cls.__new__(cls)
+        made.device = device
+        if pinned:
+            made.pinned = device.is_cpu
+        made._allocate(dtype, shape, None, order, zeroed=zeroed)
+        return made
 
-    def __class_getitem__(cls, dtype: Any) -> ArrayType:
-        return array1d[dtype]
+    @classmethod
+    def _over(cls, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any, device: Device) -> array:
+        made = cls.__new__(cls)
+        made.device = device
+        made._place(address, dtype, shape, strides, owner)
+        return made
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    @classmethod
+    def _wrap(cls, host: HostArray, dtype: Any, device: Device = CPU) -> array:
+        """Trusted host memory that has the axes of its elements last."""
+        made = cls.__new__(cls)
+        made.device = device
+        made._adopt(host, dtype)
+        return made
 
-    def __repr__(self) -> str:
-        return f"array(shape={self.shape}, dtype={type_name(self.dtype)}, device={self.device!r})"
+    def _place(self, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any) -> None:
+        self._array_type_, element_size = _facts(dtype, len(shape))
+        check_axes(shape)
+        self.dtype, self.ndim, self.shape, self.strides = dtype, len(shape), shape, strides
+        self.size = math.prod(shape)
+        self._address, self._owner = address, owner
+        # A launch reads these, so they are worked out once.
+        self._strided = self.size > 1 and shape[-1] > 1 and strides[-1] != element_size
+        low, high = byte_range(shape, strides, element_size)
+        self._reach = sys.maxsize if held_arrays(dtype) else high - low
+        kept = _Address(address)
+        kept.owner = owner
+        self._fields = (kept, *strides, *shape)
 
-    def __str__(self) -> str:
-        return str(self._host)
+    def _allocate(self, dtype: Any, shape: Sizes, strides: Sizes | None, order: str, *, zeroed: bool) -> None:
+        element_size = _facts(dtype, len(shape))[1]
+        if strides is None:
+            strides, low, high = packed_strides(shape, element_size, order), 0, math.prod(shape) * element_size
+        else:
+            _check_strides(dtype, shape, strides)
+            low, high = byte_range(shape, strides, element_size)
+        self._held = holder_for(dtype)  # The addresses in such elements must never be garbage.
+        zeroed = zeroed or self._held is not None
+        address, owner = storage.reserve(self.device, high - low, zeroed=zeroed, pinned=self.pinned)
+        self._place(address - low, dtype, shape, strides, owner)
+
+    def _adopt(self, host: HostArray, dtype: Any) -> None:
+        rank = host.ndim - len(dtype._shape_)
+        owner = host.base if isinstance(host.base, np.ndarray) else host
+        self._place(address_of(host), dtype, host.shape[:rank], host.strides[:rank], owner)
+        self._read_only = not host.flags.writeable
+        self._host = host.view()  # The caller may reshape theirs.
+
+    def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
+        source = data if isinstance(data, AnyArray) else None
+        if source is not None:
+            data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
+        elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
+            data = np.from_dlpack(data)
+        kind = infer_element_type(data) if dtype is Any else element_type(dtype)
+        host = as_elements(data, kind)
+        if shape is None and source is not None and source.ndim == 0:
+            shape = ()
+        if strides is not None:
+            host = _restrided(host, kind, shape, as_sizes(strides))
+        elif shape is not None:
+            host = host.reshape(resolve_shape(shape, math.prod(_outer_shape(host, kind))) + kind._shape_)
+        if not copy and self.device.is_cpu and not held_arrays(kind) and has_packed_elements(host, kind):
+            self._adopt(host, kind)
+            return
+        self._allocate(kind, _outer_shape(host, kind), None, order, zeroed=False)
+        if self._held is not None and source is not None and source._held is not None and source.dtype is kind:
+            self._held.arrays |= source._held.arrays
+        elif self._held is not None:
+            self._held.add_described(host, kind)
+        storage.upload(self, host)
+
+    def _borrow(
+        self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str
+    ) -> None:
+        if dtype is Any or shape is None:
+            raise ArrayError("an array over a pointer needs a dtype and a shape")
+        kind, shape = element_type(dtype), as_shape(shape)
+        layout = layout_of(kind)
+        strides = packed_strides(shape, layout.size, order) if strides is None else as_sizes(strides)
+        _check_strides(kind, shape, strides)
+        needed = byte_range(shape, strides, layout.size)[1]
+        if not 0 <= address < 2**64 or (needed and (address == 0 or address % layout.numpy.alignment)):
+            raise ArrayError(f"{address:#x} cannot be the address of {type_name(kind)} elements")
+        if capacity is not None and capacity < needed:
+            raise ArrayError(f"an array of shape {shape} needs {needed} bytes, but the capacity is {capacity}")
+        self._place(address, kind, shape, strides, None)
+        if deleter is not None:
+            self._place(address, kind, shape, strides, _Lent(deleter, address, capacity or needed))
+        self._held = holder_for(kind)
+
+    def _annotate(self, kind: ArrayType) -> None:
+        stored, shape = float32 if is_generic(kind.dtype) else kind.dtype, (0,) * (kind.ndim or 0)
+        self.device = CPU
+        if kind.ndim == 0:
+            self._allocate(stored, shape, None, "C", zeroed=True)
+        else:
+            self._place(0, stored, shape, packed_strides(shape, layout_of(stored).size), None)
+            self._held = holder_for(stored)
+        self.dtype, self._array_type_ = kind.dtype, kind
+
+    def _view(self, offset: int, shape: Sizes, strides: Sizes, dtype: Any = None) -> array:
+        view = array._over(self._address + offset, dtype or self.dtype, shape, strides, self._owner, self.device)
+        view._read_only, view._held, view.pinned = self._read_only, self._held, self.pinned
+        if self._grad is not None:
+            view._grad = self._grad._view(offset, shape, strides, dtype)
+        return view
+
+    def _become(self, other: array) -> None:
+        exported = self._exported
+        self.__dict__ = {**vars(other), "_exported": exported}
+
+    @cached_property
+    def _host(self) -> HostArray:
+        host = storage.expose(self)
+        if self._read_only:
+            host.flags.writeable = False
+        return host
+
+    def _download(self) -> HostArray:
+        return storage.download(self)
+
+    def _upload(self, elements: HostArray) -> None:
+        (storage.fill if elements.ndim == len(self.dtype._shape_) else storage.upload)(self, elements)
+
+    def _record_overwrite(self, elements: HostArray) -> bool:
+        assert recording.state.tape is not None
+        recording.state.tape.record_overwrite(self)
+        return False
+
+    def _descriptor(self) -> tuple[Any, ...]:
+        return holding.describe(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return array, (self._host, self.dtype)  # A copy must not keep this array's address.
+        data = self.numpy() if self._held is None else self.list()  # A copy must not keep any address.
+        return _restore, (
+            data,
+            self.dtype,
+            self.shape,
+            str(self.device),
+            None if self._grad is None else self._grad.numpy(),
+        )
 
     @property
-    def __array_interface__(self) -> dict[str, Any]:
-        return self._host.__array_interface__
+    def ptr(self) -> int | None:
+        """The address of element zero, or None if there are no elements."""
+        return self._address if self.size else None
+
+    @property
+    def capacity(self) -> int:
+        """The bytes from the first element in memory to the end of the last."""
+        low, high = byte_range(self.shape, self.strides, layout_of(self.dtype).size)
+        return high - low
 
     @property
     def is_contiguous(self) -> bool:
-        return self._host.flags.c_contiguous
+        """Whether the elements lie in row-major order with no gaps."""
+        return is_packed(self.shape, self.strides, layout_of(self.dtype).size)
 
-    def numpy(self) -> HostArray:
-        """The elements in NumPy, with a vector's or matrix's own axes last. On the CPU nothing is copied."""
-        return self._host.view()
+    @property
+    def order(self) -> str | None:
+        """'C' for row-major, 'F' for column-major, or None for any other layout."""
+        size = layout_of(self.dtype).size
+        return next((order for order in "CF" if is_packed(self.shape, self.strides, size, order)), None)
 
-    def zero_(self) -> None:
-        """Set every element to zero."""
-        self._host[...] = np.zeros((), self._host.dtype)
+    @property
+    def requires_grad(self) -> bool:
+        """Whether there is a `grad`. Setting this makes one, of zeros, or drops it."""
+        return self._grad is not None
 
-    def fill_(self, value: Any) -> None:
-        """Set every element to `value`. One number fills all the components of a vector or matrix."""
-        self._host[...] = _as_elements([coerce(value, self.dtype)], self.dtype)[0]
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            self.grad = None
+        elif self._grad is None:
+            self.grad = array(None, self.dtype, self.shape, self.strides, device=self.device, pinned=self.pinned)
 
-    def assign(self, source: Any) -> None:
-        """Copy in the elements of an array, NumPy array or list of the same size."""
-        if isinstance(source, array) and source.dtype is not self.dtype:
-            raise TypeError(f"cannot assign {type_name(source.dtype)} elements to an array of {type_name(self.dtype)}")
-        elements = _as_elements(source.numpy() if isinstance(source, array) else source, self.dtype)
-        if elements.size != self._host.size:
-            raise ValueError(f"cannot assign data of shape {elements.shape} to an array of shape {self.shape}")
-        self._host[...] = elements.reshape(self._host.shape)
+    @property
+    def grad(self) -> array | None:
+        """Where gradients gather. It has this array's type, shape and strides; a view's is a view of its parent's."""
+        return self._grad
 
-    def to(self, device: Device | str | None) -> array:
-        """This array if it is on `device`, else a copy there."""
-        return self if get_device(device) is self.device else array(self, device=device)
+    @grad.setter
+    def grad(self, grad: array | None) -> None:
+        if grad is not None and not (isinstance(grad, array) and grad._footprint() == self._footprint()):
+            raise ArrayError(f"the gradient of {self!r} needs the same type, shape, strides and device")
+        self._grad = grad
+        if self._steady is not None:
+            self._steady._grad = grad
+
+    def _footprint(self) -> tuple[Any, ...]:
+        steps = [stride for stride, extent in zip(self.strides, self.shape, strict=True) if extent > 1 and self.size]
+        return self.dtype, self.shape, steps, self.device
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if not self.device.is_cpu:
+            raise AttributeError("only an array on the CPU has __array_interface__")
+        if not any(owner is self._owner for owner in self._exported):
+            self._exported += (self._owner,)  # The reader holds this object alone, which a resize would change.
+        return self.numpy().__array_interface__
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._host.__dlpack_device__()
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        if stream is not None and stream != -1:
+            raise ArrayError(f"an array on the CPU has no stream, so DLPack's must be None or -1, not {stream!r}")
+        return shown(self._host, self.dtype).__dlpack__(**options)
+
+    def cptr(self) -> Any:
+        """A ctypes pointer to the elements of a contiguous CPU array."""
+        if not self.is_contiguous or not self.device.is_cpu:
+            raise ArrayError("only a contiguous array on the CPU has a ctypes pointer")
+        pointer = ctypes.cast(self._address, ctypes.POINTER(_ctypes_type(layout_of(self.dtype).numpy)))
+        vars(pointer)["owner"] = self._owner
+        return pointer
+
+    def __getitem__(self, key: Any) -> Any:
+        """A view. Integers and slices give a plain array, and int32 arrays an indexed one."""
+        keys = spell_out(key, self.ndim)
+        indices = [each if isinstance(each, array) else None for each in keys if not hasattr(each, "__index__")]
+        keys = [slice(None) if isinstance(each, array) else each for each in keys]
+        view = self._view(*select(self.shape, self.strides, keys))
+        if all(each is None for each in indices):
+            return view
+        from treadle.arrays.indexed import indexedarray
+
+        return indexedarray(view, indices)
+
+    def __iter__(self) -> Iterator[array]:
+        return (self[at] for at in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.shape[0] if self.shape else True)
+
+    def reshape(self, shape: Any, *more: int) -> array:
+        """A view with another shape, in which one -1 stands for what is left."""
+        sizes = resolve_shape((shape, *more) if more else shape, self.size)
+        if sizes == self.shape:
+            return self._view(0, sizes, self.strides)
+        if not self.is_contiguous:
+            raise ArrayError("only a contiguous array can change shape; call contiguous() first")
+        return self._view(0, sizes, packed_strides(sizes, layout_of(self.dtype).size))
+
+    def flatten(self) -> array:
+        """A view with one dimension."""
+        return self.reshape(self.size)
+
+    def transpose(self, axes: Sequence[int] | None = None) -> array:
+        """A view with the axes in this order, by default reversed."""
+        given = range(self.ndim)[::-1] if axes is None else as_sizes(axes)
+        order = [axis + self.ndim if axis < 0 else axis for axis in given]
+        if sorted(order) != list(range(self.ndim)):
+            raise ArrayError(f"{axes} does not name each of {self.ndim} axes once")
+        return self._view(0, tuple(self.shape[at] for at in order), tuple(self.strides[at] for at in order))
+
+    def view(self, dtype: Any) -> array:
+        """The same bytes as another type of the same size. Vectors and matrices also split into scalars, and back."""
+        kind, old = element_type(dtype), self.dtype
+        if kind is old:
+            return self._view(0, self.shape, self.strides)
+        layout, rank = layout_of(kind), self.ndim - len(kind._shape_)
+        if held_arrays(kind) or held_arrays(old):
+            raise ArrayError("structs that hold arrays cannot be viewed as another type")
+        if old._shape_ and kind is old._scalar_:
+            return self._view(
+                0, self.shape + old._shape_, self.strides + packed_strides(old._shape_, layout.size), kind
+            )
+        if kind._shape_ and old is kind._scalar_ and self.shape[rank:] == kind._shape_:
+            if is_packed(kind._shape_, self.strides[rank:], layout_of(old).size):
+                return self._view(0, self.shape[:rank], self.strides[:rank], kind)
+        elif layout.size == layout_of(old).size and not math.gcd(self._address, *self.strides) % layout.numpy.alignment:
+            return self._view(0, self.shape, self.strides, kind)
+        raise ArrayError(f"the elements of {self!r} do not lie in memory as {type_name(kind)} elements would")
+
+    def contiguous(self) -> array:
+        return self if self.is_contiguous else super().contiguous()
+
+    def to(self, device: Device | str | None, requires_grad: bool | None = None) -> array:
+        """This array if it is on `device` and as `requires_grad` asks, else a copy."""
+        from treadle.arrays.creation import clone
+
+        if get_device(device) is self.device and requires_grad in (None, self.requires_grad):
+            return self
+        return clone(self, get_device(device), requires_grad)
+
+    def astype(self, dtype: Any) -> array:
+        """A copy with each number cast as in a kernel. A scalar type applies to a vector's or matrix's components."""
+        from treadle.arrays.casting import astype
+
+        return astype(self, dtype)
+
+    def set_precision(self, dtype: Any) -> None:
+        """Become `astype(dtype)`. Earlier views keep the old memory."""
+        self._check_replaceable()
+        self._become(self.astype(dtype))
+
+    def resize(self, shape: Any) -> None:
+        """Take a new shape of the same rank. Elements keep their indices, and new ones are zero.
+
+        Earlier views keep the old memory.
+        """
+        self._check_replaceable()
+        sizes = as_shape(shape)
+        if len(sizes) != self.ndim:
+            raise ArrayError(f"an array of shape {self.shape} cannot be resized to {sizes}, which has another rank")
+        self._become(self._resized(sizes, self.order or "C"))
+
+    def _resized(self, shape: Sizes, order: str) -> array:
+        resized = array._new(self.dtype, shape, self.device, order, zeroed=True, pinned=self.pinned)
+        common = tuple(map(slice, map(min, shape, self.shape)))
+        resized[common].assign(self[common])
+        resized._grad = None if self._grad is None else self._grad._resized(shape, order)
+        return resized
+
+    def _check_replaceable(self) -> None:
+        self._check_writable()
+        if recording.state.tape is not None:
+            raise ArrayError("an array cannot change its shape or type while a tape is recording")
 
 
-def _check_rank(ndim: int) -> None:
-    if not 1 <= ndim <= MOST_DIMENSIONS:
-        raise ValueError(f"an array has from 1 to {MOST_DIMENSIONS} dimensions, not {ndim}")
+def _outer_shape(host: HostArray, dtype: Any) -> Sizes:
+    return host.shape[: host.ndim - len(dtype._shape_)]
 
 
-class ArrayOfRank:
-    """`array2d(dtype=T)` and `array2d[T]` both mean `array(dtype=T, ndim=2)`."""
-
-    def __init__(self, ndim: int) -> None:
-        self._array_type_ = ArrayType(Any, ndim)
-
-    def __call__(self, *arguments: Any, **options: Any) -> array:
-        return array(*arguments, **{**options, "ndim": self._array_type_.ndim})
-
-    def __getitem__(self, dtype: Any) -> ArrayType:
-        return self(dtype=dtype)._array_type_
+def _check_strides(dtype: Any, shape: Sizes, strides: Sizes) -> None:
+    layout = layout_of(dtype)
+    unit = layout.size if held_arrays(dtype) else layout.numpy.alignment  # Overlapping structs would mix addresses.
+    if len(strides) != len(shape) or any(stride % unit or abs(stride) >= 2**63 for stride in strides):
+        raise ArrayError(f"an array of shape {shape} needs {len(shape)} strides, each a multiple of {unit}: {strides}")
 
 
-array1d, array2d, array3d, array4d = map(ArrayOfRank, (1, 2, 3, 4))
+def _restrided(host: HostArray, dtype: Any, shape: Any, strides: Sizes) -> HostArray:
+    """Strides that come with data say where in that data each element lies."""
+    shape = _outer_shape(host, dtype) if shape is None else as_shape(shape)
+    _check_strides(dtype, shape, strides)
+    if shape == _outer_shape(host, dtype) and strides == host.strides[: len(shape)]:
+        return host
+    return np.ndarray(shape, layout_of(dtype).numpy, np.ascontiguousarray(host), 0, strides)
+
+
+def _ctypes_type(numpy: np.dtype[Any]) -> Any:
+    if numpy.shape:
+        return _ctypes_type(numpy.base) * math.prod(numpy.shape)
+    if numpy.names is not None:
+        return type("Record", (ctypes.Structure,), {"_fields_": [(n, _ctypes_type(numpy[n])) for n in numpy.names]})
+    return ctypes.c_uint16 if numpy == np.float16 else np.ctypeslib.as_ctypes_type(numpy)
+
+
+def _restore(data: Any, dtype: Any, shape: Sizes, device: str, grad: HostArray | None) -> array:
+    restored_grad = None if grad is None else array(grad, dtype, shape, device=device)
+    return array(data, dtype, shape, device=device, grad=restored_grad)
+
+
+array1d, array2d, array3d, array4d = (ArrayOfRank(array, ndim) for ndim in (1, 2, 3, 4))

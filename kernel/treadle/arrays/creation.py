@@ -1,90 +1,165 @@
-"""Making and copying arrays."""
+"""Making arrays. `order` is 'C' for row-major or 'F' for column-major."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
-from treadle.arrays.array import array, as_shape, element_type
-from treadle.arrays.memory import HostArray, allocate
+import numpy as np
+
+from treadle.arrays.array import array
+from treadle.arrays.base import AnyArray
+from treadle.arrays.copying import copy
+from treadle.arrays.elements import element_type, infer_element_type, is_complex, one_element
+from treadle.arrays.memory import HostArray
+from treadle.arrays.shapes import ArrayError, as_shape
 from treadle.devices import Device, get_device
 from treadle.types.composites import shaped
-from treadle.types.layout import layout_of
-from treadle.types.patterns import type_name
+from treadle.types.scalars import SCALAR_OF_PYTHON
 from treadle.types.structs import type_of
 
+Where: TypeAlias = Device | str | None
 
-def zeros(shape: Any = 0, dtype: Any = float, device: Device | str | None = None) -> array:
+
+def zeros(
+    shape: Any = 0,
+    dtype: Any = float,
+    device: Where = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    *,
+    order: str = "C",
+) -> array:
     """A new array of zeros."""
-    return array(dtype=dtype, shape=shape, device=device)
+    sizes = 0 if shape is None else shape
+    return array(None, dtype, sizes, device=device, requires_grad=requires_grad, pinned=pinned, order=order)
 
 
-def empty(shape: Any = 0, dtype: Any = float, device: Device | str | None = None) -> array:
+def empty(
+    shape: Any = 0,
+    dtype: Any = float,
+    device: Where = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    *,
+    order: str = "C",
+) -> array:
     """A new array whose elements may hold anything."""
-    kind = element_type(dtype)
-    element = layout_of(kind).numpy
-    # A struct may hold an array's address, which must never be garbage.
-    return array._wrap(allocate(as_shape(shape), element, zeroed=bool(element.names)), kind, get_device(device))
+    sizes = as_shape(0 if shape is None else shape)
+    made = array._new(element_type(dtype), sizes, get_device(device), order, pinned=pinned)
+    if requires_grad:
+        made.requires_grad = True
+    return made
 
 
-def full(shape: Any = 0, value: Any = 0, dtype: Any = Any, device: Device | str | None = None) -> array:
-    """A new array of `value`, by default of that value's type."""
-    filled = empty(shape, type_of(value) if dtype is Any else dtype, device)
-    filled.fill_(value)
-    return filled
+def full(
+    shape: Any = 0,
+    value: Any = 0,
+    dtype: Any = Any,
+    device: Where = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    *,
+    order: str = "C",
+) -> array:
+    """A new array of `value`, by default of that value's type. A list is a vector, and a list of lists a matrix."""
+    made = empty(shape, _type_of_fill(value) if dtype in (Any, None) else dtype, device, False, pinned, order=order)
+    element = one_element(value, made.dtype)
+    if made._held is not None:
+        made._held.add_described(element, made.dtype)
+    made._upload(element)
+    made.requires_grad = requires_grad
+    return made
 
 
-def ones(shape: Any = 0, dtype: Any = float, device: Device | str | None = None) -> array:
+def _type_of_fill(value: Any) -> Any:
+    if not isinstance(value, list | tuple | np.ndarray):
+        return type_of(value)
+    host = np.asarray(value)
+    if host.ndim not in (1, 2) or host.size == 0:
+        raise ArrayError(f"a value of shape {host.shape} is neither a vector nor a matrix")
+    first = value[0] if host.ndim == 1 else value[0][0]
+    return shaped(host.shape, SCALAR_OF_PYTHON[type(host.item(0))] if type(first) in (int, float) else type_of(first))
+
+
+def ones(
+    shape: Any = 0,
+    dtype: Any = float,
+    device: Where = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    *,
+    order: str = "C",
+) -> array:
     """A new array in which every component is one."""
-    return full(shape, 1, dtype, device)
+    return full(shape, 1, dtype, device, requires_grad, pinned, order=order)
 
 
-def zeros_like(src: array, device: Device | str | None = None) -> array:
-    """Zeros with the shape and type of `src`."""
-    return zeros(src.shape, src.dtype, device or src.device)
+def _like(src: AnyArray, device: Where, requires_grad: bool | None, pinned: bool | None) -> tuple[Any, ...]:
+    if not isinstance(src, AnyArray):
+        raise ArrayError(f"expected an array, not {type(src).__name__}")
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    return src.dtype, device or src.device, requires_grad, getattr(src, "pinned", False) if pinned is None else pinned
 
 
-def empty_like(src: array, device: Device | str | None = None) -> array:
-    """An unset array with the shape and type of `src`."""
-    return empty(src.shape, src.dtype, device or src.device)
+def zeros_like(
+    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+) -> array:
+    """Zeros with the shape, type and options of `src`."""
+    options = _like(src, device, requires_grad, pinned)
+    return zeros(src.shape, *options)
 
 
-def full_like(src: array, value: Any, device: Device | str | None = None) -> array:
-    """An array of `value` with the shape and type of `src`."""
-    return full(src.shape, value, src.dtype, device or src.device)
+def empty_like(
+    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+) -> array:
+    """An unset array with the shape, type and options of `src`."""
+    options = _like(src, device, requires_grad, pinned)
+    return empty(src.shape, *options)
 
 
-def ones_like(src: array, device: Device | str | None = None) -> array:
-    """Ones with the shape and type of `src`."""
-    return full_like(src, 1, device)
+def full_like(
+    src: AnyArray, value: Any, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+) -> array:
+    """An array of `value` with the shape, type and options of `src`."""
+    options = _like(src, device, requires_grad, pinned)
+    return full(src.shape, value, *options)
 
 
-def clone(src: array, device: Device | str | None = None) -> array:
+def ones_like(
+    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+) -> array:
+    """Ones with the shape, type and options of `src`."""
+    return full_like(src, 1, device, requires_grad, pinned)
+
+
+def clone(src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None) -> array:
     """A contiguous copy of `src`."""
-    return array(src, device=device or src.device)
+    made = empty_like(src, device, requires_grad, pinned)
+    copy(made, src)
+    return made
 
 
-def from_numpy(arr: HostArray, dtype: Any = None, shape: Any = None, device: Device | str | None = None) -> array:
+def from_numpy(
+    arr: HostArray, dtype: Any = None, shape: Any = None, device: Where = None, requires_grad: bool = False
+) -> array:
     """A copy of a NumPy array. With no dtype, a second axis makes vectors and a third makes matrices."""
     if dtype is None:
-        dtype = element_type(arr.dtype)
-        if arr.ndim in (2, 3):
+        dtype = infer_element_type(arr)
+        if arr.ndim in (2, 3) and not is_complex(dtype):
             dtype = shaped(arr.shape[1:], dtype)
-    return array(arr, dtype, shape, device=device)
+    return array(arr, dtype, shape, device=device, requires_grad=requires_grad)
 
 
-def copy(dest: array, src: array, dest_offset: int = 0, src_offset: int = 0, count: int = 0) -> None:
-    """Copy `count` elements, or all of `src`. Offsets count elements in row-major order."""
-    if dest.dtype is not src.dtype:
-        raise TypeError(f"cannot copy {type_name(src.dtype)} elements into an array of {type_name(dest.dtype)}")
-    count = count or src.size - src_offset
-    if min(dest_offset, src_offset, count) < 0 or src_offset + count > src.size or dest_offset + count > dest.size:
-        raise ValueError(
-            f"cannot copy {count} elements from offset {src_offset} of {src.size} to {dest_offset} of {dest.size}"
-        )
-    if count == src.size and src.shape == dest.shape:
-        dest.numpy()[...] = src.numpy()
-    elif dest.is_contiguous or dest.ndim == 1:
-        source, target = (side.numpy().reshape(side.size, *side.dtype._shape_) for side in (src, dest))
-        target[dest_offset : dest_offset + count] = source[src_offset : src_offset + count]
-    else:
-        raise ValueError(f"a view with gaps takes only a whole array of its own shape, {dest.shape}")
+def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device: Where = None) -> array:
+    """`length` elements, or a shape of them, in memory that the caller keeps alive."""
+    return array(None, Any if dtype is None else dtype, length if shape is None else shape, ptr=ptr, device=device)
+
+
+def asarray(data: Any, dtype: Any = None, device: Where = None) -> array:
+    """`data` as an array, which shares its memory unless the type or the device must change."""
+    if isinstance(data, AnyArray):
+        found = data if isinstance(data, array) else data.contiguous()
+        found = found if dtype is None or element_type(dtype) is found.dtype else found.astype(dtype)
+        return found.to(device or found.device)
+    is_number = isinstance(data, int | float | complex) or getattr(data, "ndim", None) == 0
+    return array(data, Any if dtype is None else dtype, () if is_number else None, device=device, copy=False)

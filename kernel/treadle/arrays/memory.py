@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import gc
 import math
 import os
 import sys
+import threading
+import weakref
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,7 +22,7 @@ HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 LONGEST_AXIS = 2**31 - 1
 CACHE_LINE = 64
-_WORTH_ALIGNING = 4096
+_WORTH_COUNTING = 2**16
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -34,21 +38,81 @@ def memory_limit() -> int:
     return min(limits)
 
 
-def allocate(shape: tuple[int, ...], element: np.dtype[Any], *, zeroed: bool) -> HostArray:
-    """A large array starts on a cache line, so that no wide load straddles two."""
-    size = math.prod(shape) * element.itemsize
+class _Ledger:
+    """The bytes in large blocks that are still alive."""
+
+    def __init__(self) -> None:
+        self.live = 0
+        self._lock = threading.RLock()  # A collection may release a block in the middle of a claim.
+
+    def claim(self, size: int) -> bool:
+        with self._lock:
+            if size <= memory_limit() < self.live + size:
+                gc.collect()
+            if self.live + size > memory_limit():
+                return False
+            self.live += size
+            return True
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self.live -= size
+
+
+ledger = _Ledger()
+
+
+def allocate_block(size: int, *, zeroed: bool) -> tuple[int, HostArray]:
+    """An address with `size` bytes after it, and their owner. It starts a cache line, so no wide load straddles two."""
     make = np.zeros if zeroed else np.empty
-    if size <= memory_limit():
-        check_axes(shape)
-        with contextlib.suppress(MemoryError):
-            if size < _WORTH_ALIGNING:
-                return make(shape, element)
+    block: HostArray | None = None
+    if size < _WORTH_COUNTING:
+        block = make(size + CACHE_LINE, np.uint8)
+    elif ledger.claim(size):
+        try:
             block = make(size + CACHE_LINE, np.uint8)
-            return np.ndarray(shape, element, block, -address_of(block) % CACHE_LINE)
-    raise AllocationError(
-        f"an array of shape {shape} needs {size / 2**30:,.1f} GiB, which does not fit in memory "
-        f"({memory_limit() / 2**30:,.1f} GiB in all)"
-    )
+            weakref.finalize(block, ledger.release, size).atexit = False
+        except MemoryError:
+            ledger.release(size)
+    if block is None:
+        raise AllocationError(
+            f"an array needs {size / 2**30:,.1f} GiB, which does not fit in memory "
+            f"({memory_limit() / 2**30:,.1f} GiB in all, of which arrays hold {ledger.live / 2**30:,.1f})"
+        )
+    start = address_of(block)
+    return start + -start % CACHE_LINE, block
+
+
+def allocate(shape: tuple[int, ...], element: np.dtype[Any], *, zeroed: bool) -> HostArray:
+    address, block = allocate_block(math.prod(shape) * element.itemsize, zeroed=zeroed)
+    return np.ndarray(shape, element, block, address - address_of(block))
+
+
+class _Borrowed:
+    """Memory as NumPy reads it, with whatever keeps it alive."""
+
+    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def host_view(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], element: np.dtype[Any], owner: Any
+) -> HostArray:
+    """Host memory in NumPy. Where the owner is a block from this module, it is the view's base."""
+    if type(owner) is np.ndarray and owner.flags.c_contiguous and owner.size and 0 not in shape:
+        with contextlib.suppress(TypeError, ValueError):
+            return np.ndarray(shape, element, owner, address - address_of(owner), strides)
+    if 0 in shape or element.itemsize == 0:
+        return np.empty(shape, element)[...]
+    inner = element.shape
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "typestr": f"|V{element.itemsize}" if element.names else element.base.str,
+        "shape": shape + inner,
+        "strides": strides + tuple(element.base.itemsize * math.prod(inner[at + 1 :]) for at in range(len(inner))),
+    }
+    return np.asarray(_Borrowed(interface, owner)).view(element.base)
 
 
 def check_axes(shape: tuple[int, ...]) -> None:
@@ -57,4 +121,7 @@ def check_axes(shape: tuple[int, ...]) -> None:
 
 
 def address_of(host: HostArray) -> int:
-    return int(host.__array_interface__["data"][0])
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(host))  # Several times faster, where it works.
+    except (TypeError, ValueError):
+        return host.ctypes.data

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle.types.composites import composite_type
 from treadle.types.patterns import ArrayType, Pattern, is_placeholder
 from treadle.types.scalars import SCALAR_OF_NUMPY, SCALAR_OF_PYTHON
 
@@ -31,6 +32,9 @@ def canonical(annotation: Any) -> Any:
     is_numpy = isinstance(annotation, np.dtype) or (isinstance(annotation, type) and issubclass(annotation, np.generic))
     if is_numpy and np.dtype(annotation) in SCALAR_OF_NUMPY:
         return SCALAR_OF_NUMPY[np.dtype(annotation)]
+    if annotation is complex or (is_numpy and np.dtype(annotation) in (np.complex64, np.complex128)):
+        part = np.dtype(np.float32) if annotation is complex else np.finfo(annotation).dtype
+        return composite_type("complex", (2,), SCALAR_OF_NUMPY[part])
     raise TypeError(f"{getattr(annotation, '__name__', None) or repr(annotation)} is not a type that kernels can use")
 
 

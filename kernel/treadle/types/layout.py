@@ -27,18 +27,52 @@ def layout_of(kind: Any) -> Layout:
     """An array held in a struct is its address, then its strides in bytes, then its shape."""
     if isinstance(kind, ArrayType):
         rank = kind.ndim or 0
-        numpy = np.dtype([("data", "u8"), ("strides", "i8", (rank,)), ("shape", "i4", (rank,))], align=True)
-        offsets = (*range(0, 8 + 8 * rank, 8), *range(8 + 8 * rank, 8 + 12 * rank, 4))
-        return Layout((uint64, *[int64] * rank, *[int32] * rank), offsets, numpy.itemsize, numpy)
+        head = {"data": layout_of(uint64), "strides": _repeated(int64, rank)}
+        if kind.form != "array":
+            head = {name: layout_of(part) for name, part in parts_of(kind).items()}
+        return _record({**head, "shape": _repeated(int32, rank)})
     if hasattr(kind, "_members_"):
-        members = {name: layout_of(member) for name, member in kind._members_.items()}
-        numpy = np.dtype([(name, member.numpy) for name, member in members.items()], align=True)
-        scalars = tuple(scalar for member in members.values() for scalar in member.scalars)
-        offsets = tuple(_field_offset(numpy, name) + at for name, member in members.items() for at in member.offsets)
-        return Layout(scalars, offsets, numpy.itemsize, numpy)
+        return _record({name: layout_of(member) for name, member in kind._members_.items()})
     numpy = np.dtype((kind._scalar_._numpy_, kind._shape_))
     offsets = tuple(range(0, numpy.itemsize, numpy.base.itemsize))
     return Layout((kind._scalar_,) * kind._length_, offsets, numpy.itemsize, numpy)
+
+
+def _repeated(scalar: ScalarType, count: int) -> Layout:
+    numpy = np.dtype((scalar._numpy_, (count,)))
+    return Layout((scalar,) * count, tuple(range(0, numpy.itemsize, scalar._numpy_.itemsize)), numpy.itemsize, numpy)
+
+
+def _record(members: dict[str, Layout]) -> Layout:
+    numpy = np.dtype([(name, member.numpy) for name, member in members.items()], align=True)
+    scalars = tuple(scalar for member in members.values() for scalar in member.scalars)
+    offsets = tuple(_field_offset(numpy, name) + at for name, member in members.items() for at in member.offsets)
+    return Layout(scalars, offsets, numpy.itemsize, numpy)
+
+
+def parts_of(kind: ArrayType) -> dict[str, ArrayType]:
+    """The plain arrays that make up an indexed or bucketed one, in order. Its shape follows them."""
+    if kind.form == "indexedarray":
+        indices = {f"indices{axis}": ArrayType(int32) for axis in range(kind.ndim or 0)}
+        return {"data": ArrayType(kind.dtype, kind.ndim), **indices}
+    parts = {"buckets": ArrayType(bucket_type(kind.dtype)), "starts": ArrayType(int32)}
+    return parts if kind.form == "fabricarray" else {**parts, "indices0": ArrayType(int32)}
+
+
+@cache
+def bucket_type(dtype: Any) -> Any:
+    from treadle.types.structs import new_struct  # Structs are built on this module.
+
+    return new_struct("Bucket", {"values": ArrayType(dtype)})
+
+
+@cache
+def held_arrays(kind: Any) -> tuple[tuple[tuple[str, ...], ArrayType], ...]:
+    """Each plain array inside a value, with the field names that lead to it."""
+    if isinstance(kind, ArrayType) and kind.form == "array":
+        return (((), kind),)
+    members = parts_of(kind) if isinstance(kind, ArrayType) else getattr(kind, "_members_", {})
+    return tuple(((name, *path), held) for name, member in members.items() for path, held in held_arrays(member))
 
 
 def member_offset(struct: Any, name: str) -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import enum
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from treadle.types.scalars import is_scalar_type
@@ -31,15 +32,26 @@ class Pattern:
         return f"{self.family.title()}{size if shown else ''}[{type_name(self.scalar)}]"
 
 
+class Trait(enum.Enum):
+    """How a kernel touches an array, said in its annotation."""
+
+    Atomic = enum.auto()
+    NoAlias = enum.auto()
+    RandomAccess = enum.auto()
+
+
 @dataclass(frozen=True)
 class ArrayType:
-    """Arrays of one element type and rank; a rank of None is open."""
+    """Arrays of one element type and rank; a rank of None is open. Traits do not change which arrays fit."""
 
     dtype: Any
     ndim: int | None = 1
+    form: str = "array"
+    """The name of the class whose instances fit: array, indexedarray, fabricarray or indexedfabricarray."""
+    traits: frozenset[Trait] = field(default=frozenset(), compare=False)
 
     def __repr__(self) -> str:
-        return f"array{'' if self.ndim in (1, None) else f'{self.ndim}d'}[{type_name(self.dtype)}]"
+        return f"{self.form}{'' if self.ndim in (1, None) else f'{self.ndim}d'}[{type_name(self.dtype)}]"
 
 
 def is_placeholder(annotation: object) -> bool:
@@ -68,7 +80,7 @@ def matches(annotation: Any, actual: Any, bound: dict[Any, Any] | None = None) -
         return bound is None or bound.setdefault(annotation, actual) == actual
     if isinstance(annotation, ArrayType):
         same_rank = isinstance(actual, ArrayType) and annotation.ndim in (None, actual.ndim)
-        return same_rank and matches(annotation.dtype, actual.dtype, bound)
+        return same_rank and annotation.form == actual.form and matches(annotation.dtype, actual.dtype, bound)
     if isinstance(annotation, Pattern):
         return (
             getattr(actual, "_family_", None) == annotation.family

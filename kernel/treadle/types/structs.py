@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,14 @@ class StructBase:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a member of {type(self).__name__} cannot be deleted")
+
+    def to(self, device: Any) -> Self:
+        """A copy whose arrays, those of inner structs included, are on `device`."""
+        values = [vars(self)[name] for name in self._members_]
+        return type(self)(*(type(value).to(value, device) if hasattr(value, "to") else value for value in values))
+
     @classmethod
     def numpy_dtype(cls: Any) -> np.dtype[Any]:
         """The structured NumPy type with this struct's layout."""
@@ -56,8 +64,12 @@ StructType: TypeAlias = type[StructBase]
 
 def _numpy_value(value: Any, kind: Any) -> Any:
     if isinstance(kind, ArrayType):
-        return (0, 0, 0) if value is None else (value.ptr, value.strides, value.shape)
-    return value.numpy_value() if isinstance(value, StructBase) else np.asarray(value, kind._scalar_._numpy_)
+        return np.zeros((), layout_of(kind).numpy)[()] if value is None else value._descriptor()
+    return StructBase.numpy_value(value) if isinstance(value, StructBase) else _components(value, kind)
+
+
+def _components(value: Any, kind: Any) -> Any:
+    return np.array(getattr(value, "_items_", value), kind._scalar_._numpy_).reshape(kind._shape_)
 
 
 def is_struct_type(candidate: object) -> bool:
@@ -72,7 +84,10 @@ def zero_of(kind: Any) -> Any:
 
 def type_of(value: Any) -> Any:
     """The kernel type of a Python value. Raises TypeError if it has none."""
-    if isinstance(value, ScalarBase | CompositeBase | StructBase | np.generic) or type(value) in SCALAR_OF_PYTHON:
+    if (
+        isinstance(value, ScalarBase | CompositeBase | StructBase | np.generic | complex)
+        or type(value) in SCALAR_OF_PYTHON
+    ):
         return canonical(type(value))
     if isinstance(getattr(value, "_array_type_", None), ArrayType):
         return value._array_type_
@@ -82,7 +97,7 @@ def type_of(value: Any) -> Any:
 def coerce(value: Any, kind: Any) -> Any:
     """A Python value as one of type `kind`. Numbers convert; arrays and structs must match."""
     if isinstance(kind, ArrayType):
-        if value is None or getattr(value, "_array_type_", None) == kind:
+        if value is None or (getattr(value, "_array_type_", None) == kind and hasattr(value, "_descriptor")):
             return value
     elif issubclass(kind, ScalarBase):
         return to_python(convert(value, kind), kind)

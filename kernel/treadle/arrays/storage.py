@@ -1,0 +1,45 @@
+"""All that reserves, fills, copies or exposes a device's memory. Everything else works on addresses and strides."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from treadle.arrays.memory import HostArray, allocate_block, host_view
+from treadle.devices import Device
+from treadle.types.layout import layout_of
+
+if TYPE_CHECKING:
+    from treadle.arrays.array import array
+
+
+def reserve(device: Device, size: int, *, zeroed: bool, pinned: bool) -> tuple[int, Any]:
+    """The address of `size` new bytes, and the object that frees them when it dies."""
+    return allocate_block(size, zeroed=zeroed)
+
+
+def expose(source: array) -> HostArray:
+    """A CPU array's own memory, with the axes of its elements last."""
+    return host_view(source._address, source.shape, source.strides, layout_of(source.dtype).numpy, source._owner)
+
+
+def download(source: array) -> HostArray:
+    """The elements in host memory, which on the CPU is their own."""
+    return source._host
+
+
+def upload(target: array, elements: HostArray) -> None:
+    """Store host elements that have the target's shape."""
+    target._host[...] = elements
+
+
+def fill(target: array, element: HostArray) -> None:
+    host = target._host
+    if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
+        host.fill(element.flat[0])  # NumPy is far slower at repeating a short row.
+    else:
+        host[...] = element
+
+
+def transfer(target: array, source: array) -> None:
+    """Copy between arrays of one shape and type, which may overlap."""
+    target._host[...] = source._host
