@@ -66,6 +66,13 @@ def test_csv_keeps_every_digit_and_names_as_text():
     assert [(int(line[0]), np.float32(line[1])) for line in lines] == [(1, values[1]), (0, values[0])]
 
 
+def test_csv_has_columns_that_the_table_leaves_out():
+    wide, file = np.arange(2 * 3000 * 3).reshape(2, 3000, 3), io.BytesIO()
+    Sheet({"wide": wide}).write_csv(file)
+    file.seek(0)
+    np.testing.assert_array_equal(np.loadtxt(file, delimiter=",", skiprows=1)[:, 1:], wide.reshape(2, -1))
+
+
 def test_npy_of_several_arrays_has_a_field_for_each(arrays):
     file = io.BytesIO()
     Sheet(arrays).write_npy(file, np.array([5, 2]))

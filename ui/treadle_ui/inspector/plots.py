@@ -91,6 +91,8 @@ class ImageView(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(theme.FIELD))
+            shrunk = self._area().width() * self.devicePixelRatioF() < self.image.width()
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shrunk)
             painter.drawImage(self._area(), self.image)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:

@@ -4,9 +4,10 @@ import ast
 import csv
 import io
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +19,8 @@ Rows = NDArray[np.intp]
 
 CHUNK = 1 << 18
 HISTOGRAM_BINS = 48
-MAX_COMPONENTS = 4096
+MAX_COMPONENTS = 4096  # Of one array, in the table. An export has them all.
+CSV_CELLS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,11 @@ class Sheet:
         """The arrays' first axes are the rows, and must be equally long."""
         self.arrays = dict(arrays)
         self.row_count = min((len(array) for array in arrays.values()), default=0)
-        self.columns: dict[str, NDArray[Any]] = {}
-        for name, array in arrays.items():
-            for _, component in zip(range(MAX_COMPONENTS), np.ndindex(array.shape[1:]), strict=False):
-                if len(component) == 1 and array.shape[1] <= 4:
-                    suffix = "." + "xyzw"[component[0]]
-                else:
-                    suffix = f"[{','.join(map(str, component))}]" if component else ""
-                self.columns[name + suffix] = array[(slice(None), *component)]
+        self.columns = {
+            label: array[(slice(None), *component)]
+            for name, array in arrays.items()
+            for label, component in islice(_components(name, array), MAX_COMPONENTS)
+        }
 
     def select(self, condition: str, sort_by: str | None = None, descending: bool = False) -> Rows | None:
         """The rows that meet `condition`, in order; None stands for all rows as they lie. NaN sorts last."""
@@ -90,11 +89,14 @@ class Sheet:
     def write_csv(self, file: IO[bytes], rows: Rows | None = None) -> None:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         writer = csv.writer(text)
-        writer.writerow(["index", *map(_as_csv_text, self.columns)])
+        labels = [label for name, array in self.arrays.items() for label, _ in _components(name, array)]
+        writer.writerow(["index", *map(_as_csv_text, labels)])
         rows = np.arange(self.row_count) if rows is None else rows
-        for start in range(0, len(rows), 2048):
-            part = rows[start : start + 2048]
-            writer.writerows(zip(part, *(column[part].astype(str) for column in self.columns.values()), strict=True))
+        step = max(1, CSV_CELLS_AT_ONCE // (len(labels) + 1))
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            blocks = [part, *(array[part] for array in self.arrays.values())]
+            writer.writerows(np.hstack([block.reshape(len(part), -1).astype(str) for block in blocks]).tolist())
         text.detach()
 
     def write_npy(self, file: IO[bytes], rows: Rows | None = None) -> None:
@@ -106,6 +108,15 @@ class Sheet:
             for name, array in self.arrays.items():
                 whole[name] = array
         np.save(file, whole if rows is None else whole[rows], allow_pickle=False)
+
+
+def _components(name: str, array: NDArray[Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The label and the index of each number in a row."""
+    for component in np.ndindex(array.shape[1:]):
+        if len(component) == 1 and array.shape[1] <= 4:
+            yield f"{name}.{'xyzw'[component[0]]}", component
+        else:
+            yield name + (f"[{','.join(map(str, component))}]" if component else ""), component
 
 
 def _as_csv_text(text: str) -> str:

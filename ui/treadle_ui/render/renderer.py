@@ -1,5 +1,6 @@
 """Drawing into an off-screen buffer, for the viewport and for image files alike."""
 
+import ctypes
 import math
 import sys
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ BACKGROUND = (0.118, 0.125, 0.145)
 SURFACE, WIRE_ON_SURFACE, WIRE, VECTOR = (0.76, 0.78, 0.82), (0.05, 0.06, 0.08), (0.7, 0.75, 0.82), (1.0, 0.72, 0.25)
 GRID_CELLS = 40
 # moderngl holds the GIL while it draws, so a big mesh goes in batches that let other threads run between them.
-BATCH_VERTICES = 60_000
+BATCH_VERTICES = 30_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Renderer:
         self._targets: list[Any] = []
         self._buffers: dict[str, tuple[NDArray[Any], Any]] = {}
         self._on_software = any(name in self._gl.info["GL_RENDERER"] for name in ("llvmpipe", "softpipe"))
+        # Waiting for a software rasteriser through ctypes lets go of the GIL, which moderngl's own `finish` keeps.
+        self._finish = ctypes.CDLL("libGL.so.1").glFinish if sys.platform == "linux" else self._gl.finish
 
     def close(self) -> None:
         self._gl.release()
@@ -78,7 +81,9 @@ class Renderer:
         if display.grid:
             self._draw_grid(camera)
         if target is not resolved:
+            self._finish()
             gl.copy_framebuffer(resolved, target)
+        self._finish()
         pixels = np.frombuffer(resolved.read(components=4), dtype=np.uint8).reshape(height, width, 4)
         return np.ascontiguousarray(pixels[::-1, :, :3])
 
@@ -174,6 +179,6 @@ class Renderer:
         total = vertex_array.vertices
         for first in range(0, total, BATCH_VERTICES):
             vertex_array.render(mode, vertices=min(BATCH_VERTICES, total - first), first=first)
-            if self._on_software:
-                self._gl.finish()
+            if self._on_software and first + BATCH_VERTICES < total:
+                self._finish()
         vertex_array.release()

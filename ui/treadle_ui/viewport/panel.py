@@ -92,7 +92,9 @@ class ViewportPanel(QWidget):
 
     def _draw(self, name: str | None, output: str, bundle: Bundle) -> None:
         if not bundle:
-            self.view.show_subject(None, name or "", "" if name else "Select a node that outputs geometry.")
+            self.view.show_subject(
+                None, name or "", "No geometry to draw." if name else "Select a node that outputs geometry."
+            )
             return
         counts = [f"{count:,} {domain}s" for domain in ("point", "face") if (count := bundle.count(domain))]
         subject = Subject(attributes_of(bundle), self._wanted_color, self._wanted_vectors)
