@@ -1,6 +1,9 @@
 """The array names that `treadle` exports."""
 
+from treadle import utils
 from treadle.arrays.array import array, array1d, array2d, array3d, array4d
+from treadle.arrays.bucketed import fabricarray, fabricarrayarray, indexedfabricarray, indexedfabricarrayarray
+from treadle.arrays.casting import result_type
 from treadle.arrays.copying import copy
 from treadle.arrays.creation import (
     asarray,
@@ -16,6 +19,8 @@ from treadle.arrays.creation import (
     zeros,
     zeros_like,
 )
+from treadle.arrays.exchange import from_dlpack, to_dlpack
+from treadle.arrays.indexed import indexedarray, indexedarray1d, indexedarray2d, indexedarray3d, indexedarray4d
 from treadle.arrays.shapes import ArrayError
 from treadle.arrays.spelling import Atomic, NoAlias, RandomAccess
 
@@ -34,12 +39,25 @@ __all__ = [
     "copy",
     "empty",
     "empty_like",
+    "fabricarray",
+    "fabricarrayarray",
+    "from_dlpack",
     "from_numpy",
     "from_ptr",
     "full",
     "full_like",
+    "indexedarray",
+    "indexedarray1d",
+    "indexedarray2d",
+    "indexedarray3d",
+    "indexedarray4d",
+    "indexedfabricarray",
+    "indexedfabricarrayarray",
     "ones",
     "ones_like",
+    "result_type",
+    "to_dlpack",
+    "utils",
     "zeros",
     "zeros_like",
 ]

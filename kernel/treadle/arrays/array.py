@@ -39,6 +39,8 @@ from treadle.types.scalars import float32
 
 __all__ = ["ArrayOfRank", "array", "as_shape"]
 
+_FIXED = frozenset({"dtype", "ndim", "shape", "strides", "size"})
+
 
 class _Address(int):
     """Whoever keeps an array's fields for a later launch keeps its memory too, even past a resize."""
@@ -71,6 +73,11 @@ class array(AnyArray):
     pinned = False
     _address: int
     _owner: Any
+    _fields: tuple[int, ...]
+    """The address, strides and shape, as a launch passes them."""
+    _strided: bool
+    _reach: int
+    """The most bytes that an index can move by, in this array or in one that it holds."""
     _grad: array | None = None
     _steady: array | None = None
     """The view that arrays of structs hold in this one's place."""
@@ -144,18 +151,28 @@ class array(AnyArray):
         return made
 
     def _place(self, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any) -> None:
-        self._array_type_, element_size = _facts(dtype, len(shape))
+        kind, element_size = _facts(dtype, len(shape))
         check_axes(shape)
-        self.dtype, self.ndim, self.shape, self.strides = dtype, len(shape), shape, strides
-        self.size = math.prod(shape)
-        self._address, self._owner = address, owner
-        # A launch reads these, so they are worked out once.
-        self._strided = self.size > 1 and shape[-1] > 1 and strides[-1] != element_size
-        low, high = byte_range(shape, strides, element_size)
-        self._reach = sys.maxsize if held_arrays(dtype) else high - low
-        kept = _Address(address)
+        size, (low, high), kept = math.prod(shape), byte_range(shape, strides, element_size), _Address(address)
         kept.owner = owner
-        self._fields = (kept, *strides, *shape)
+        vars(self).update(
+            dtype=dtype,
+            ndim=len(shape),
+            shape=shape,
+            strides=strides,
+            size=size,
+            _array_type_=kind,
+            _address=address,
+            _owner=owner,
+            _strided=size > 1 and shape[-1] > 1 and strides[-1] != element_size,
+            _reach=sys.maxsize if held_arrays(dtype) else high - low,
+            _fields=(kept, *strides, *shape),
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED:
+            raise AttributeError(f"an array's {name} cannot be assigned; see reshape, view, resize and astype")
+        object.__setattr__(self, name, value)
 
     def _allocate(self, dtype: Any, shape: Sizes, strides: Sizes | None, order: str, *, zeroed: bool) -> None:
         element_size = _facts(dtype, len(shape))[1]
@@ -227,7 +244,7 @@ class array(AnyArray):
         else:
             self._place(0, stored, shape, packed_strides(shape, layout_of(stored).size), None)
             self._held = holder_for(stored)
-        self.dtype, self._array_type_ = kind.dtype, kind
+        vars(self).update(dtype=kind.dtype, _array_type_=kind)
 
     def _view(self, offset: int, shape: Sizes, strides: Sizes, dtype: Any = None) -> array:
         view = array._over(self._address + offset, dtype or self.dtype, shape, strides, self._owner, self.device)

@@ -61,6 +61,10 @@ class AnyArray:
         """This array as a member of a struct in memory."""
         raise NotImplementedError
 
+    def _held_arrays(self) -> builtins.list[array]:
+        """The plain arrays that the elements may point to, at any depth."""
+        return [] if self._held is None else list(self._held.reachable())
+
     def _check_writable(self) -> None:
         if self._read_only:
             raise ArrayError("this array is read-only; change a clone of it")

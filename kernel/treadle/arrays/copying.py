@@ -10,6 +10,7 @@ from treadle.arrays.array import array
 from treadle.arrays.base import AnyArray
 from treadle.arrays.shapes import ArrayError
 from treadle.devices import CPU
+from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
 
 
@@ -20,6 +21,8 @@ def copy(
     if not isinstance(dest, AnyArray) or not isinstance(src, AnyArray):
         raise ArrayError(f"copy takes two arrays, not {type(dest).__name__} and {type(src).__name__}")
     count = count or src.size - src_offset
+    if dest.dtype is not src.dtype and layout_of(dest.dtype).size == layout_of(src.dtype).size:
+        src = src.contiguous().view(dest.dtype)
     if dest.dtype is not src.dtype:
         scalar = getattr(src.dtype, "_scalar_", None)
         if getattr(dest.dtype, "_scalar_", ...) is not scalar or not isinstance(dest, array):

@@ -67,7 +67,7 @@ def guard_launch(arrays: Sequence[array], written: Sequence[int], *, writes_held
     holders = [arrays[at] for at in written if arrays[at]._held is not None]
     if not holders and not writes_held:
         return
-    inner = [each for outer in arrays if outer._held is not None for each in outer._held.reachable()]
+    inner = [each for outer in arrays for each in outer._held_arrays()]
     if writes_held:
         if any(each._read_only for each in inner):
             raise LaunchError("the kernel writes to arrays inside an array, and one of those is read-only")

@@ -34,6 +34,11 @@ def subscripted(key: Any, ndim: Any, form: str) -> ArrayType:
     return array_type(dtype, ndim, form, rest)
 
 
+def spells_array_type(thing: Any) -> bool:
+    """Whether this is an array class or one of its ranks, which make an annotation from keywords or a subscript."""
+    return isinstance(thing, ArrayOfRank) or (isinstance(thing, type) and hasattr(thing, "_descriptor"))
+
+
 class ArrayOfRank:
     """`array2d(dtype=T)` and `array2d[T]` both mean `array(dtype=T, ndim=2)`."""
 

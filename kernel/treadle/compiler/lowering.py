@@ -11,10 +11,10 @@ from treadle.compiler.builder import Builder
 from treadle.compiler.definitions import Definition
 from treadle.compiler.effects import Effects, settle_effects
 from treadle.compiler.ir import Program, Value
+from treadle.compiler.outlining import FrontEnd
 from treadle.compiler.passes import optimise
 from treadle.compiler.scope import AmbientArray
-from treadle.compiler.statements import Statements
-from treadle.compiler.values import Array, Operand, Record, assemble
+from treadle.compiler.values import Array, Gathered, Operand, Record, assemble
 from treadle.compiler.verifier import verify
 from treadle.errors import CompileError
 from treadle.types.layout import layout_of
@@ -62,27 +62,32 @@ def finish(program: Program, arrays: Sequence[Array], ambient: Sequence[AmbientA
 
 
 def translate(
-    definition: Definition, argument_types: Sequence[Any], *, strided: bool, front_end: type[Statements] = Statements
+    definition: Definition, argument_types: Sequence[Any], *, strided: bool, front_end: type[FrontEnd] = FrontEnd
 ) -> tuple[Program, list[Array], list[AmbientArray]]:
     """Unless `strided`, the code relies on each array's last axis having no gaps."""
     global _lowered_count
     _lowered_count += 1
     builder, arrays = Builder(), []
 
-    def note_arrays(operand: Operand) -> Operand:
+    def note_arrays(operand: Operand, traits: frozenset[Any] = frozenset()) -> Operand:
         if isinstance(operand, Record):
             return replace(operand, members={name: note_arrays(member) for name, member in operand.members.items()})
         if not isinstance(operand, Array):
             return operand
+        if isinstance(operand, Gathered):
+            parts: dict[str, Any] = {name: note_arrays(part, traits) for name, part in operand.parts.items()}
+            return replace(operand, type=replace(operand.type, traits=operand.type.traits | traits), parts=parts)
+        operand = replace(operand, type=replace(operand.type, traits=operand.type.traits | traits))
         arrays.append(operand)
         packed = builder.constant(layout_of(operand.type.dtype).size, int64)
-        return operand if strided else replace(operand, strides=[*operand.strides[:-1], packed])
+        return operand if strided or not operand.shape else replace(operand, strides=[*operand.strides[:-1], packed])
 
     operands = []
     for parameter, kind in zip(definition.parameters, argument_types, strict=True):
         params = [Value(scalar) for scalar in layout_of(kind).scalars]
         builder.block.params += params
-        operands.append(note_arrays(assemble(kind, iter(params), parameter.name)))
+        traits = getattr(parameter.annotation, "traits", frozenset[Any]())
+        operands.append(note_arrays(assemble(kind, iter(params), parameter.name), traits))
     scope = front_end(builder, definition)
     scope.is_kernel = True
     with bounded_nesting(builder):

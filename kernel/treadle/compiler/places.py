@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from treadle.compiler.ir import Access, Axis, Value
+from treadle.compiler import array_views
+from treadle.compiler.ir import Access, Axis, Block, Value
 from treadle.compiler.scope import Conflict, Scope
 from treadle.compiler.values import (
     Array,
     Composite,
+    Gathered,
     Literal,
     Operand,
     Record,
@@ -27,11 +29,12 @@ from treadle.compiler.values import (
 )
 from treadle.types.composites import is_composite_type, shaped
 from treadle.types.layout import layout_of, member_offset
-from treadle.types.patterns import ArrayType, type_name
-from treadle.types.scalars import int32, int64, integer_range, uint64
+from treadle.types.patterns import Trait, type_name
+from treadle.types.scalars import int32, int64, integer_range, uint8, uint16, uint32, uint64
 from treadle.types.structs import is_struct_type
 
 Key: TypeAlias = "Operand | slice"
+_UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 READ_ONLY_HINT = "write to an output, or copy the value to a variable first"
 
 
@@ -45,6 +48,9 @@ class Place(ABC):
 
     @abstractmethod
     def write(self, operand: Operand) -> None: ...
+
+    def modify(self, change: Callable[[Operand], Operand]) -> None:
+        self.write(change(self.read()))
 
 
 @dataclass
@@ -169,6 +175,8 @@ class Element(Place):
         rank = len(array.leading) + len(array.shape)
         offsets = tuple(self.offset + offset for offset in layout.offsets)
         access = Access(array.name, len(self.axes), rank, offsets, self.part is array.type.dtype, combine)
+        if traits := array.type.traits:
+            access = replace(access, no_alias=Trait.NoAlias in traits, random_access=Trait.RandomAccess in traits)
         if not offsets:
             return ()
         return self.scope.builder.memory(
@@ -180,11 +188,38 @@ class Element(Place):
         what = f"{'an element' if whole else 'this part of an element'} of {self.array.name}"
         return flatten(self.scope.builder, self.scope.expect(operand, self.part, what))
 
+    @property
+    def _is_atomic(self) -> bool:
+        return Trait.Atomic in self.array.type.traits and hasattr(self.part, "_scalar_")
+
     def read(self) -> Operand:
-        return assemble(self.part, iter(self._emit("load")), f"{self.array.name}[...]")
+        if self._is_atomic:
+            self.scope.builder.forget_memory()
+        return assemble(self.part, iter(self._emit("load")), f"{self.array.name}[...]", self.array.read_only)
 
     def write(self, operand: Operand) -> None:
-        self._emit("store", self._scalars(operand))
+        if _holds_read_only(operand):
+            self.scope.fail(f"a read-only array cannot be stored in {self.array.name}")
+        if self._is_atomic:
+            self.update("exchange", operand)
+        else:
+            self._emit("store", self._scalars(operand))
+
+    def modify(self, change: Callable[[Operand], Operand]) -> None:
+        """With the atomic trait, try again until no other thread came between the read and the write."""
+        if not self._is_atomic:
+            self.write(change(self.read()))
+            return
+        builder, scalar = self.scope.builder, self.part._scalar_
+        first = flatten(builder, self.read())
+        for at, offset in enumerate(layout_of(self.part).offsets):
+            component, body = replace(self, part=scalar, offset=self.offset + offset), Block([Value(scalar)])
+            with builder.inside(body):
+                old = assemble(self.part, iter([*first[:at], body.params[0], *first[at + 1 :]]))
+                (seen,) = component._emit("atomic", [body.params[0], self._scalars(change(old))[at]], "swap_if")
+                bits = [builder.apply("bitcast", each, to=_UNSIGNED[scalar._bits_]) for each in (seen, body.params[0])]
+                body.yields = [builder.apply("ne", *bits), seen]
+            builder.loop([first[at]], body)
 
     def update(self, combine: str, *operands: Operand) -> Operand:
         """Change the element atomically, and give its old value."""
@@ -195,6 +230,12 @@ class Element(Place):
         if combine == "sub":
             combine, values = "add", [self.scope.builder.apply("neg", value) for value in values]
         return assemble(self.part, iter(self._emit("atomic", values, combine)))
+
+
+def _holds_read_only(operand: Operand) -> bool:
+    if isinstance(operand, Record):
+        return any(map(_holds_read_only, operand.members.values()))
+    return isinstance(operand, Array) and operand.read_only
 
 
 def _index(scope: Scope, key: Key) -> Value:
@@ -213,28 +254,49 @@ def _index(scope: Scope, key: Key) -> Value:
     return builder.cast(index, int32 if integer_range(index.type)[1] < 2**31 else int64)
 
 
+def _pick(scope: Scope, key: Key) -> array_views.Pick:
+    if not isinstance(key, slice):
+        return _index(scope, key)
+    bounds = (key.start, key.stop, key.step)
+    return slice(*(None if part is None else scope.builder.cast(_index(scope, part), int64) for part in bounds))
+
+
 def index_array(scope: Scope, array: Array, keys: Sequence[Key]) -> Place:
-    rank = len(array.shape)
+    rank, builder = len(array.shape), scope.builder
+    if rank == 0:  # Its one element is at index 0.
+        one, size = builder.constant(1, int32), builder.constant(layout_of(array.type.dtype).size, int64)
+        line = replace(array, type=replace(array.type, ndim=1), shape=[one], strides=[size])
+        return index_array(scope, line, keys or [Literal(0)])
     if len(keys) > rank:
         scope.fail(f"{array.name} has {rank} dimension{'s' * (rank > 1)}, so it cannot take {len(keys)} indices")
-    axes = [*array.leading, *map(Axis, (_index(scope, key) for key in keys), array.shape, array.strides)]
-    if len(keys) == rank:
-        return Element(scope, array, axes, array.type.dtype)
-    rest = slice(len(keys), None)
-    kind = ArrayType(array.type.dtype, rank - len(keys))
-    return Temporary(
-        scope, replace(array, type=kind, strides=array.strides[rest], shape=array.shape[rest], leading=axes)
-    )
+    picks = [_pick(scope, key) for key in keys]
+    indices = [pick for pick in picks if isinstance(pick, Value)]
+    if len(indices) < len(picks):
+        if isinstance(array, Gathered):
+            scope.fail(f"{array.name} is {describe(array)}, which cannot be sliced", "only plain arrays can")
+        return Temporary(scope, array_views.sliced(scope, array, picks))
+    if not isinstance(array, Gathered):
+        view = array_views.narrowed(array, indices)
+    elif array.type.form == "indexedarray":
+        view = array_views.through_indices(scope, array, indices)
+    else:
+        view = array_views.narrowed(array_views.through_buckets(scope, array, indices[0]), indices[1:])
+    return Temporary(scope, view) if view.shape else Element(scope, view, view.leading, view.type.dtype)
 
 
 def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
+    builder = scope.builder
     match name:
         case "shape":
             return tuple(array.shape)
         case "ndim":
             return Literal(len(array.shape))
         case "size":
-            return functools.reduce(functools.partial(scope.builder.apply, "mul"), array.shape)
+            return functools.reduce(functools.partial(builder.apply, "mul"), array.shape, builder.constant(1, int32))
+        case "strides" if not isinstance(array, Gathered):
+            return tuple(builder.cast(stride, int32) for stride in array.strides)
+        case "ptr" if not isinstance(array, Gathered):
+            return flatten(builder, array)[0]
     scope.fail(f"{describe(array)} has no attribute {name}", "an array has shape, ndim, size and dtype")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from treadle.compiler.ir import Access, Axis, Value
 from treadle.types import scalars
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase, CompositeType, is_composite_type
-from treadle.types.layout import layout_of
+from treadle.types.layout import layout_of, parts_of
 from treadle.types.patterns import ArrayType, type_name
 from treadle.types.scalars import Number, ScalarBase, float32, int32, to_python, uint64
 from treadle.types.structs import StructBase, StructType, is_struct_type
@@ -53,6 +53,13 @@ class Array:
     name: str
     read_only: bool = False
     leading: Sequence[Axis] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Gathered(Array):
+    """An indexed or bucketed array: a shape, and the plain arrays that `parts_of` lists. It has no strides."""
+
+    parts: dict[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,6 +117,8 @@ def flatten(builder: Builder, operand: Operand) -> Sequence[Value]:
             return (builder.constant(operand.number, operand.type),)
         case Range():
             return operand.start, operand.stop, operand.step
+        case Gathered():
+            return *(value for part in operand.parts.values() for value in flatten(builder, part)), *operand.shape
         case Array():
             data = operand.data
             if operand.leading:
@@ -124,6 +133,8 @@ def flatten(builder: Builder, operand: Operand) -> Sequence[Value]:
 
 def assemble(kind: Any, values: Iterator[Value], name: str = "", read_only: bool = False) -> Operand:
     """The operand of a type whose scalars come next in `values`."""
+    if isinstance(kind, ArrayType) and kind.form != "array":
+        return _assemble_gathered(kind, values, name, read_only)
     if isinstance(kind, ArrayType):
         data, strides, shape = next(values), *([next(values) for _ in range(kind.ndim or 0)] for _ in range(2))
         return Array(kind, data, strides, shape, name, read_only)
@@ -133,6 +144,17 @@ def assemble(kind: Any, values: Iterator[Value], name: str = "", read_only: bool
     if is_composite_type(kind):
         return Composite(kind, [next(values) for _ in range(kind._length_)])
     return next(values)
+
+
+def _assemble_gathered(kind: ArrayType, values: Iterator[Value], name: str, read_only: bool) -> Gathered:
+    parts: dict[str, Any] = {}
+    for key, part in parts_of(kind).items():
+        if key == "data":
+            parts[key] = assemble(replace(part, traits=kind.traits), values, name, read_only)
+        else:
+            parts[key] = assemble(part, values, f"{name}.{key.rstrip('0123')}", read_only)
+    shape = [next(values) for _ in range(kind.ndim or 0)]
+    return Gathered(kind, next(iter(parts.values())).data, (), shape, name, read_only, parts=parts)
 
 
 def rebuild(like: Operand, values: Iterator[Value], other: Operand | None = None) -> Operand:

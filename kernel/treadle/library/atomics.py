@@ -9,7 +9,7 @@ def _atomic(name, combine, doc, value_count=1):
     def emit(scope, arr, *indices_then_value):
         if not isinstance(arr, Array):
             scope.fail(f"{name} takes an array first, not {describe(arr)}", f"write wp.{name}(array, index, value)")
-        rank = len(arr.shape)
+        rank = len(arr.shape) or int(len(indices_then_value) > value_count)
         if len(indices_then_value) != rank + value_count:
             wanted = (
                 f"{rank} {'index' if rank == 1 else 'indices'} and {'a value' if value_count == 1 else 'two values'}"

@@ -8,7 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treadle.arrays.array import array
+from treadle.arrays.gathered import GatheredArray
+from treadle.arrays.indexed import indexedarray
 from treadle.types.composites import is_composite_type
+from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name
 from treadle.types.scalars import convert
 from treadle.types.structs import coerce, is_struct_type
@@ -19,7 +22,7 @@ Flattener: TypeAlias = Callable[[Any, list[Any], list[array]], None]
 
 def flattener_for(kind: Any) -> Flattener:
     if isinstance(kind, ArrayType):
-        return _array_flattener(kind)
+        return _array_flattener(kind) if kind.form == "array" else _gathered_flattener(kind)
     if is_struct_type(kind):
         return _struct_flattener(kind)
     if is_composite_type(kind):
@@ -47,12 +50,31 @@ def _array_flattener(kind: ArrayType) -> Flattener:
     return flatten
 
 
+def _gathered_flattener(kind: ArrayType) -> Flattener:
+    missing = [array(dtype=part.dtype, ndim=part.ndim) for part in parts_of(kind).values()]
+
+    def flatten(value: Any, fields: list[Any], arrays: list[array]) -> None:
+        if isinstance(value, array) and kind.form == "indexedarray":
+            value = indexedarray(value)
+        if value is not None and not (isinstance(value, GatheredArray) and value._array_type_ == kind):
+            raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
+        parts = missing if value is None else value._parts or missing
+        for part, like in zip(parts, missing, strict=True):
+            if part.dtype is not like.dtype:
+                raise TypeError(f"an array behind this {kind} has changed its type")
+            fields += part._fields
+        fields += (0,) * (kind.ndim or 0) if value is None else value.shape
+        arrays += parts
+
+    return flatten
+
+
 def _borrow(value: Any, kind: ArrayType) -> array:
     """Use a NumPy array in place. It is never copied, since the kernel's stores would then be lost."""
     if not hasattr(value, "__array_interface__") or isinstance(value, np.generic):
-        raise TypeError(f"expected {kind}, not {type_name(type(value))}")
+        raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
     host = np.asarray(value)
-    borrowed = array(host, kind.dtype, copy=False)
+    borrowed = array(host, kind.dtype, () if kind.ndim == 0 else None, copy=False, device="cpu")
     if host.size and not np.may_share_memory(host, borrowed.numpy()):
         raise TypeError(f"a NumPy array of {host.dtype} with this layout cannot be used as {kind} in place")
     return borrowed

@@ -1,0 +1,59 @@
+"""Arrays that kernels receive as several plain ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from treadle.arrays.array import array
+from treadle.arrays.base import AnyArray
+from treadle.arrays.creation import clone, empty
+from treadle.arrays.memory import HostArray
+from treadle.arrays.shapes import ArrayError
+from treadle.devices import CPU, Device
+from treadle.types.patterns import ArrayType
+from treadle.types.scalars import int32
+
+
+class GatheredArray(AnyArray):
+    _parts: tuple[array, ...] = ()
+    """In the order of `parts_of`; none in an annotation."""
+
+    def _annotate(self, kind: ArrayType) -> None:
+        self._array_type_, self.dtype, self.ndim, self.device = kind, kind.dtype, kind.ndim or 0, CPU
+        self.shape, self.size = (0,) * self.ndim, 0
+
+    def _descriptor(self) -> tuple[Any, ...]:
+        return *(part._descriptor() for part in self._parts), self.shape
+
+    def _record_overwrite(self, elements: HostArray) -> bool:
+        staged = empty(self.shape, self.dtype, self.device)
+        staged._held = self._held
+        staged._upload(elements)
+        self.assign(staged)
+        return True
+
+    @property
+    def is_contiguous(self) -> bool:
+        return False
+
+    def to(self, device: Device | str | None) -> Any:
+        """This array if it is on `device`, else a plain copy there."""
+        return self if self.device == (device or self.device) else clone(self, device)
+
+
+def checked_indices(indices: Any, device: Device) -> array:
+    if not isinstance(indices, array) or indices.dtype is not int32 or indices.ndim != 1:
+        raise ArrayError(f"indices must be a 1-D array of int32, not {getattr(indices, '_array_type_', type(indices))}")
+    if indices.device is not device:
+        raise ArrayError(f"the indices are on {indices.device}, but the elements are on {device}")
+    return indices[:]
+
+
+def host_indices(indices: array, extent: int) -> HostArray:
+    host = indices.numpy()
+    outside = host[(host < -extent) | (host >= extent)]
+    if outside.size:
+        raise IndexError(f"index {outside[0]} is out of range for an axis of {extent} elements")
+    return np.asarray(host)

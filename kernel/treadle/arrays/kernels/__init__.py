@@ -1,0 +1,1 @@
+"""Kernels behind array operations. No result depends on the number of threads."""

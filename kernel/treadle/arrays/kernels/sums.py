@@ -1,0 +1,89 @@
+"""Sums and scans. The work is cut into blocks of a fixed size, so the order of additions never varies."""
+
+from typing import Any
+
+from treadle.arrays.array import array, array2d, array3d
+from treadle.arrays.creation import empty
+from treadle.library.api import tid
+from treadle.runtime.kernel import kernel
+from treadle.runtime.launch import launch
+
+ROWS = 64
+LANES = 32
+SCAN_BLOCK = 272  # Not a power of two, so that neighbouring threads use different sets of the cache.
+
+
+@kernel
+def _add_rows(values: array2d[Any], sums: array3d[Any]):
+    line, block, column = tid()
+    width = sums.shape[2]
+    start = block * ROWS * width
+    left = values.shape[1] - start
+    total = sums.dtype(0)
+    for row in range(min(ROWS, (left - 1) // width + 1)):
+        if row * width + column < left:
+            total += values[line, start + row * width + column]
+    sums[line, block, column] = total
+
+
+@kernel
+def _add_products(a: array2d[Any], b: array2d[Any], sums: array3d[Any]):
+    line, block, column = tid()
+    width = sums.shape[2]
+    start = block * ROWS * width
+    left = a.shape[1] - start
+    total = sums.dtype(0)
+    for row in range(min(ROWS, (left - 1) // width + 1)):
+        if row * width + column < left:
+            at = start + row * width + column
+            total += a[line, at] * b[line, at]
+    sums[line, block, column] = total
+
+
+def column_sums(factors, columns):
+    """Read each line of a 2-D array, or of the product of two, as rows of `columns` numbers, and add the rows."""
+    while True:
+        first = factors[0]
+        lines, length = first.shape
+        width = columns if length <= ROWS * columns else columns * -(-LANES // columns)
+        blocks = max(-(-length // (ROWS * width)), 1)
+        wanted = any(each.requires_grad for each in factors)
+        sums = empty((lines, blocks, width), first.dtype, first.device, wanted)
+        launch(_add_rows if len(factors) == 1 else _add_products, sums.shape, [*factors, sums], device=first.device)
+        factors = [sums.reshape(lines, blocks * width)]
+        if blocks * width == columns:
+            return factors[0]
+
+
+@kernel
+def _total_blocks(values: array[Any], totals: array[Any]):
+    block = tid()
+    start = block * SCAN_BLOCK
+    total = totals.dtype(0)
+    for step in range(min(SCAN_BLOCK, values.shape[0] - start)):
+        total += values[start + step]
+    totals[block] = total
+
+
+@kernel
+def _scan_blocks(values: array[Any], before: array[Any], inclusive: bool, scanned: array[Any]):
+    block = tid()
+    start = block * SCAN_BLOCK
+    base = scanned.dtype(0)
+    if block > 0:
+        base = before[block - 1]
+    total = scanned.dtype(0)
+    for step in range(min(SCAN_BLOCK, values.shape[0] - start)):
+        following = total + values[start + step]
+        scanned[start + step] = base + (following if inclusive else total)
+        total = following
+
+
+def scan(values, scanned, inclusive):
+    """Prefix sums of a 1-D array, which may be scanned in place."""
+    blocks, device = -(-values.size // SCAN_BLOCK), values.device
+    totals = empty(max(blocks - 1, 0), values.dtype, device, values.requires_grad)
+    if blocks > 1:
+        launch(_total_blocks, blocks - 1, [values, totals], device=device)
+        scan(totals, totals, True)
+    launch(_scan_blocks, blocks, [values, totals, inclusive, scanned], device=device)
