@@ -1,3 +1,103 @@
-"""The geometry names that `treadle` exports."""
+"""The geometry that `treadle` exports, with its queries."""
 
-__all__: list[str] = []
+from treadle.geometry.bvh import Bvh
+from treadle.geometry.checks import GeometryError
+from treadle.geometry.hash_grid import HashGrid
+from treadle.geometry.kernels.bvh import (
+    BvhQuery,
+    bvh_query_aabb,
+    bvh_query_capsule,
+    bvh_query_next,
+    bvh_query_ray,
+    bvh_query_sphere,
+)
+from treadle.geometry.kernels.hash_grid import HashGridQuery, hash_grid_point_id, hash_grid_query, hash_grid_query_next
+from treadle.geometry.kernels.mesh import (
+    mesh_eval_face_normal,
+    mesh_eval_position,
+    mesh_eval_velocity,
+    mesh_get,
+    mesh_get_bvh,
+    mesh_get_index,
+    mesh_get_point,
+    mesh_get_velocity,
+)
+from treadle.geometry.kernels.mesh_points import (
+    MeshQuery,
+    MeshQueryPoint,
+    mesh_query_aabb,
+    mesh_query_aabb_next,
+    mesh_query_furthest_point_no_sign,
+    mesh_query_next,
+    mesh_query_point,
+    mesh_query_point_no_sign,
+    mesh_query_point_sign_normal,
+    mesh_query_point_sign_parity,
+    mesh_query_point_sign_winding_number,
+    mesh_query_sphere,
+)
+from treadle.geometry.kernels.mesh_rays import (
+    MeshQueryRay,
+    mesh_query_ray,
+    mesh_query_ray_anyhit,
+    mesh_query_ray_count_intersections,
+)
+from treadle.geometry.kernels.triangles import closest_point_edge_edge, intersect_tri_tri
+from treadle.geometry.mesh import Mesh
+
+# Warp's other names for these types.
+MeshQueryAABB = MeshQuery
+bvh_query_t = BvhQuery
+hash_grid_query_t = HashGridQuery
+mesh_query_aabb_t = MeshQuery
+mesh_query_point_t = MeshQueryPoint
+mesh_query_ray_t = MeshQueryRay
+
+__all__ = [
+    "Bvh",
+    "BvhQuery",
+    "GeometryError",
+    "HashGrid",
+    "HashGridQuery",
+    "Mesh",
+    "MeshQuery",
+    "MeshQueryAABB",
+    "MeshQueryPoint",
+    "MeshQueryRay",
+    "bvh_query_aabb",
+    "bvh_query_capsule",
+    "bvh_query_next",
+    "bvh_query_ray",
+    "bvh_query_sphere",
+    "bvh_query_t",
+    "closest_point_edge_edge",
+    "hash_grid_point_id",
+    "hash_grid_query",
+    "hash_grid_query_next",
+    "hash_grid_query_t",
+    "intersect_tri_tri",
+    "mesh_eval_face_normal",
+    "mesh_eval_position",
+    "mesh_eval_velocity",
+    "mesh_get",
+    "mesh_get_bvh",
+    "mesh_get_index",
+    "mesh_get_point",
+    "mesh_get_velocity",
+    "mesh_query_aabb",
+    "mesh_query_aabb_next",
+    "mesh_query_aabb_t",
+    "mesh_query_furthest_point_no_sign",
+    "mesh_query_next",
+    "mesh_query_point",
+    "mesh_query_point_no_sign",
+    "mesh_query_point_sign_normal",
+    "mesh_query_point_sign_parity",
+    "mesh_query_point_sign_winding_number",
+    "mesh_query_point_t",
+    "mesh_query_ray",
+    "mesh_query_ray_anyhit",
+    "mesh_query_ray_count_intersections",
+    "mesh_query_ray_t",
+    "mesh_query_sphere",
+]

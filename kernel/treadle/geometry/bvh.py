@@ -1,0 +1,51 @@
+"""A hierarchy of boxes, for finding those that a box, ball or ray touches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from treadle.arrays.api import array
+from treadle.geometry import tree
+from treadle.geometry.checks import GeometryError, checked_array
+from treadle.geometry.kernels.bvh import TREES
+from treadle.geometry.kernels.tree_build import fit_items
+from treadle.geometry.table import Registered
+from treadle.recording import paused
+from treadle.runtime.launch import launch
+from treadle.types.api import vec3
+
+
+class Bvh(Registered):
+    """A tree over the boxes from `lowers[i]` to `uppers[i]`, on their device. A box with a NaN is never found.
+
+    `constructor` and `leaf_size` are accepted for Warp's sake and change nothing.
+    """
+
+    _table = TREES
+
+    def __init__(self, lowers: array, uppers: array, constructor: Any = None, *, leaf_size: int = 1) -> None:
+        self.lowers, self.uppers = lowers, uppers
+        self.device = checked_array("a Bvh's lowers", lowers, vec3).device
+        self.rebuild()
+
+    @paused()
+    def rebuild(self, constructor: Any = None) -> None:
+        """Arrange the tree afresh, which keeps queries fast after boxes have moved far. The id stays."""
+        self._check(len(self.lowers))
+        self._order = tree.order_items(self.lowers, self.uppers)
+        self._nodes = tree.new_nodes(len(self._order), self._order)
+        self.refit()
+        self._publish(nodes=self._nodes, order=self._order)
+
+    @paused()
+    def refit(self) -> None:
+        """Take in changes to `lowers` and `uppers`."""
+        count = len(self._order)
+        self._check(count)
+        launch(fit_items, count, [self.lowers, self.uppers, self._order, self._nodes], device=self.device)
+        tree.fit_inner_nodes(self._nodes, count)
+
+    def _check(self, count: int) -> None:
+        for name, corners in (("lowers", self.lowers), ("uppers", self.uppers)):
+            if len(checked_array(f"a Bvh's {name}", corners, vec3, self.device)) != count:
+                raise GeometryError(f"a Bvh of {count} boxes cannot have {len(corners)} {name}")

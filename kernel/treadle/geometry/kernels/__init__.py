@@ -1,0 +1,1 @@
+"""Geometry queries and builds, in the kernel language."""

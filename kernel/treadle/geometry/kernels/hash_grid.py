@@ -1,0 +1,175 @@
+"""Building and querying a hash grid.
+
+Points are sorted by cell, with x running fastest, so the cells that a query meets in one row are one run of points.
+"""
+
+from typing import Any
+
+from treadle.arrays.array import array, array2d
+from treadle.compiler.definitions import Updated, builtin
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _packed
+from treadle.geometry.table import Table
+from treadle.library.api import clamp, floor, isfinite, isnan, tid, where
+from treadle.library.shapes import Vector3
+from treadle.runtime.kernel import kernel
+from treadle.types.api import float64, struct, uint64, vec3i
+from treadle.types.patterns import Float
+
+FURTHEST_CELL = 2.0**40
+
+
+@struct
+class GridEntry:
+    id: uint64
+    order: Buffer
+    starts: Buffer
+    groups: Buffer
+    cells_per_unit: float64
+    size: vec3i
+
+
+GRIDS = Table("HashGrid", GridEntry)
+
+
+@struct
+class HashGridQuery:
+    """The points in the cells that a ball touches, one at a time."""
+
+    _grid: uint64
+    _cursor: int
+    _end: int
+    _cell: vec3i
+    _left: vec3i
+    _first: vec3i
+    _span: vec3i
+    _grouped: bool
+    _group: int
+
+
+@builtin
+def _grid_cell(coordinate: Float, cells_per_unit: float64) -> float64:
+    return clamp(float64(floor(coordinate * type(coordinate)(cells_per_unit))), -FURTHEST_CELL, FURTHEST_CELL)
+
+
+@builtin
+def _wrapped_cell(cell: float64, size: int) -> int:
+    """In floats, since processors have no vector division of integers."""
+    return int(cell - floor(cell / float64(size)) * float64(size))
+
+
+@kernel
+def number_cells(points: array[Any], cells_per_unit: float64, size: vec3i, cells: array[int], order: array[int]):
+    i = tid()
+    point, cell = points[i], 0
+    for axis in range(2, -1, -1):
+        cell = cell * size[axis] + _wrapped_cell(_grid_cell(point[axis], cells_per_unit), size[axis])
+    cells[i] = where(isfinite(point), cell, size.x * size.y * size.z)  # Past every cell, so no query finds it.
+    order[i] = i
+
+
+@builtin
+def _first_not_below(keys: array[int], key: int, low: int, high: int) -> int:
+    while low < high:
+        middle = low + ((high - low) >> 1)
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def find_row_starts(cells: array[int], count: int, row_length: int, row_starts: array[int]):
+    row = tid()
+    row_starts[row] = _first_not_below(cells, row * row_length, 0, count)
+
+
+@kernel
+def find_cell_starts(cells: array[int], row_starts: array[int], starts: array2d[int]):
+    """Each row has one more start than cells. An empty row costs no search."""
+    row, x = tid()
+    starts[row, x] = _first_not_below(cells, row * (starts.shape[1] - 1) + x, row_starts[row], row_starts[row + 1])
+
+
+@builtin
+def hash_grid_query(id: uint64, point: Vector3[Float], max_dist: Float) -> HashGridQuery:
+    """Every point within `max_dist` of `point`, and others that share their cells: test each one's distance.
+
+    Loop over it with `for`, or with `hash_grid_query_next`. With `group`, only that group's points are given.
+    """
+    grid, query = _entry(GRIDS, id), HashGridQuery()
+    for axis in range(3):
+        low = _grid_cell(point[axis] - max_dist, grid.cells_per_unit)
+        high = _grid_cell(point[axis] + max_dist, grid.cells_per_unit)
+        query._first[axis] = _wrapped_cell(low, grid.size[axis])
+        query._span[axis] = min(int(high - low + 1.0), grid.size[axis])
+    if grid.order.length == 0 or min(query._span) <= 0 or not isfinite(point) or isnan(max_dist):
+        query._span.z = 0
+    query._grid, query._cell, query._left = id, query._first, query._span
+    return query
+
+
+@builtin
+def hash_grid_query(id: uint64, point: Vector3[Float], max_dist: Float, group: int) -> HashGridQuery:
+    query = hash_grid_query(id, point, max_dist)
+    query._grouped, query._group = _entry(GRIDS, id).groups.length > 0, group
+    return query
+
+
+@builtin
+def _next_grid_run(grid: GridEntry, query: HashGridQuery) -> HashGridQuery:
+    """Move on to the next row, or to the rest of this one where it wraps round the grid."""
+    starts, size, cell, left = _packed(grid.starts, int), grid.size, query._cell, query._left
+    row, stop = (cell.z * size.y + cell.y) * (size.x + 1), min(cell.x + left.x, size.x)
+    query._cursor, query._end = starts[row + cell.x], starts[row + stop]
+    left.x -= stop - cell.x
+    cell.x = 0
+    for axis in range(2):
+        if left[axis] == 0:
+            cell[axis], left[axis] = query._first[axis], query._span[axis]
+            cell[axis + 1] = where(cell[axis + 1] + 1 == size[axis + 1], 0, cell[axis + 1] + 1)
+            left[axis + 1] -= 1
+    query._cell, query._left = cell, left
+    return query
+
+
+@builtin
+def _next_in_grid_cells(grid: GridEntry, query: HashGridQuery):
+    while (query._cursor >= query._end) & (query._left.z > 0):
+        query = _next_grid_run(grid, query)
+    found, index = query._cursor < query._end, 0
+    if found:
+        index = _packed(grid.order, int)[query._cursor]
+        query._cursor += 1
+    return query, found, index
+
+
+@builtin
+def _advance_grid_query(query: HashGridQuery):
+    grid = _entry(GRIDS, query._grid)
+    query, found, index = _next_in_grid_cells(grid, query)
+    if query._grouped:
+        while found and _borrowed(grid.groups, int, "the grid's groups")[index] != query._group:
+            query, found, index = _next_in_grid_cells(grid, query)
+    return query, found, index
+
+
+HashGridQuery._advance_ = _advance_grid_query
+
+
+@builtin
+def hash_grid_query_next(query: Updated[HashGridQuery], index: Updated[int]) -> bool:
+    """Set `index` to the query's next point, and say whether there was one."""
+    query, found, following = _advance_grid_query(query)
+    index = where(found, following, index)
+    return found
+
+
+@builtin
+def hash_grid_point_id(id: uint64, index: int) -> int:
+    """The point that is `index`-th in the order of cells, or -1 if the grid holds none.
+
+    Threads that take their points in this order share their neighbours, and run several times faster.
+    """
+    order = _borrowed(_entry(GRIDS, id).order, int, "the grid's points")
+    return order[index] if len(order) > 0 else -1

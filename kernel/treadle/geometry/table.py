@@ -1,0 +1,110 @@
+"""The tables that geometry ids index, so that a kernel is never handed a raw address."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treadle.arrays.array import array
+from treadle.arrays.holding import Held
+from treadle.devices import Device
+from treadle.types.layout import layout_of
+from treadle.types.patterns import ArrayType
+
+SLOT_BITS = 24
+"""An id is its slot in these low bits, under a generation that no other id of any kind has had."""
+
+_generations = itertools.count(1)
+
+
+class _Entry(NamedTuple):
+    device: Device
+    record: bytes
+    held: Held
+
+
+class Table:
+    """One kind of geometry. A launch gets a snapshot, which keeps alive every array that it points to.
+
+    There is no lock, because the garbage collector may call `remove` at any point of any thread.
+    """
+
+    def __init__(self, kind: str, entry_type: Any) -> None:
+        self.kind = kind
+        self.name = f"the table of {kind} ids"
+        self.type = ArrayType(entry_type, 1)
+        self._entries: dict[int, _Entry] = {}
+        self._new_slots = itertools.count(1)
+        self._free_slots: list[int] = []
+        self._snapshots: dict[Device, array] = {}
+
+    def new_id(self) -> int:
+        try:
+            slot = self._free_slots.pop()
+        except IndexError:
+            slot = next(self._new_slots)
+        return next(_generations) << SLOT_BITS | slot
+
+    def store(self, id: int, device: Device, members: Mapping[str, Any]) -> None:
+        """Set what kernels see of an id. An array becomes a `Buffer`, and a member left out is zero."""
+        record = np.zeros((), layout_of(self.type.dtype).numpy)
+        record["id"], held = id, Held()
+        for name, value in members.items():
+            if isinstance(value, array):
+                record[name] = value.ptr or 0, value.strides[0], len(value)
+                held.add(value)
+            elif value is not None:
+                record[name] = value
+        self._entries[_slot_of(id)] = _Entry(device, record.tobytes(), held)
+        self._snapshots = {}
+
+    def remove(self, id: int) -> None:
+        self._entries.pop(_slot_of(id), None)
+        self._snapshots = {}
+        self._free_slots.append(_slot_of(id))
+
+    def on(self, device: Device) -> array:
+        snapshots = self._snapshots  # A change from now on replaces this dictionary, so it is never stale.
+        if device not in snapshots:
+            entries = {slot: entry for slot, entry in self._entries.copy().items() if entry.device == device}
+            element = layout_of(self.type.dtype).numpy
+            blank = bytes(element.itemsize)
+            rows = [entries[slot].record if slot in entries else blank for slot in range(max(entries, default=0) + 1)]
+            snapshot = array(np.frombuffer(b"".join(rows), element), self.type.dtype, device=device)
+            snapshot._held = Held()
+            for entry in entries.values():
+                snapshot._held.arrays |= entry.held.arrays
+            snapshots[device] = snapshot
+        return snapshots[device]
+
+
+def _slot_of(id: int) -> int:
+    return id & (1 << SLOT_BITS) - 1
+
+
+class Registered:
+    """Geometry that kernels reach through its `id`, for as long as this object lives."""
+
+    device: Device
+    _table: Table
+    _id = 0
+
+    @property
+    def id(self) -> int:
+        """What a kernel takes as a `uint64`."""
+        return self._id
+
+    def _publish(self, **members: Any) -> None:
+        self._id = self._id or self._table.new_id()
+        self._table.store(self._id, self.device, members)
+
+    def __del__(self) -> None:
+        id, self._id = self._id, 0
+        if id:
+            self._table.remove(id)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; make another from its arrays")
