@@ -41,7 +41,7 @@ class Sheet:
         self.arrays = dict(arrays)
         self.row_count = min((len(array) for array in arrays.values()), default=0)
         self.columns = {
-            label: array[(slice(None), *component)]
+            label: np.moveaxis(array, 0, -1)[component]
             for name, array in arrays.items()
             for label, component in islice(_components(name, array), MAX_COMPONENTS)
         }
