@@ -12,6 +12,8 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from treadle.compatibility import init, set_module_options
+from treadle.compiler.budget import WORK_FOR_CONSTANTS, Budget
 from treadle.compiler.constants import TRUST_HINT, ConstantEvaluator, attribute_of
 from treadle.compiler.definitions import (
     REQUIRED,
@@ -24,11 +26,15 @@ from treadle.compiler.definitions import (
 )
 from treadle.compiler.source import Site, SourceFile
 from treadle.errors import CompileError, Span, TrustError
+from treadle.overloading import overload
 from treadle.runtime.kernel import Kernel, kernel
+from treadle.types.layout import layout_of
 from treadle.types.structs import new_struct, struct
 
 MOST_CHARACTERS = 1_000_000
 _UNDERSTOOD_MODULES = frozenset({"treadle", "treadle.types", "math", "typing"})
+_IDLE_CALLS = (init, set_module_options, overload)
+"""As statements, these change nothing here."""
 
 
 def _our_name(module: str) -> str:
@@ -41,7 +47,10 @@ def load_source(
 ) -> Mapping[str, Any]:
     """What the text defines, along with `wp` and `names`. Raises TrustError if it needs real Python and lacks trust."""
     if len(text) > MOST_CHARACTERS:
-        raise CompileError(f"{filename} is too long: kernel text may have {MOST_CHARACTERS:,} characters")
+        raise CompileError(
+            f"{filename} is too long: kernel text may have {MOST_CHARACTERS:,} characters",
+            hint="pass large data in arrays",
+        )
     file = SourceFile(filename, io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines())
     predefined = {"wp": sys.modules["treadle"], **(names or {})}
     try:
@@ -55,15 +64,22 @@ def load_source(
 class _Reader:
     def __init__(self, file: SourceFile, names: dict[str, Any], trust: bool) -> None:
         self.file, self.names, self.trust = file, names, trust
-        self.evaluate = ConstantEvaluator(file, names, trusted=False).evaluate
+        self.budget = Budget(WORK_FOR_CONSTANTS)
+        self.evaluate = ConstantEvaluator(file, names, trusted=False, budget=self.budget).evaluate
 
     def read(self) -> dict[str, Any]:
         for node in self.file.tree.body:
-            self._statement(node)
+            try:
+                self._statement(node)
+            except RecursionError:
+                raise self._error(node, "this is nested too deeply", "use fewer levels") from None
         return self.names
 
-    def _error(self, node: ast.AST, message: str) -> CompileError:
-        return CompileError(message, Site(self.file, node).span)
+    def _error(self, node: ast.AST, message: str, hint: str) -> CompileError:
+        return CompileError(message, Site(self.file, node).span, hint)
+
+    def _spend(self, node: ast.AST, units: int) -> None:
+        self.budget.spend(units, Site(self.file, node))
 
     def _needs_python(self, node: ast.AST, what: str) -> TrustError:
         return TrustError(
@@ -95,6 +111,8 @@ class _Reader:
                 self.names[node.name] = self._function(node)
             case ast.ClassDef():
                 self.names[node.name] = self._struct(node)
+            case ast.Expr(value=ast.Call(func=called)) if any(self.evaluate(called) is each for each in _IDLE_CALLS):
+                pass
             case ast.Expr():
                 self.evaluate(node.value)
             case _:
@@ -109,6 +127,7 @@ class _Reader:
         module = self._module(node, "." * node.level + (node.module or ""))
         for alias in node.names:
             if alias.name == "*":
+                self._spend(node, len(vars(module)))
                 for name in dir(module):
                     with contextlib.suppress(AttributeError):
                         self.names[name] = attribute_of(module, name, trusted=False)
@@ -118,7 +137,7 @@ class _Reader:
             except AttributeError:
                 if hasattr(module, alias.name):
                     raise self._needs_python(node, f"importing {alias.name}") from None
-                raise self._error(node, f"{node.module} has no {alias.name}") from None
+                raise self._error(node, f"{node.module} has no {alias.name}", "check the spelling") from None
 
     def _assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -143,12 +162,18 @@ class _Reader:
 
     def _function(self, node: ast.FunctionDef) -> Any:
         decorator, options = self._decorator(node)
+        if decorator is overload and isinstance(self.names.get(node.name), Kernel):
+            return self.names[node.name]
         if decorator is not kernel and decorator is not func:
             error = self._needs_python(node, f"{node.name}, which is marked neither @wp.func nor @wp.kernel,")
             error.hint = f"mark it; or {TRUST_HINT}"
             raise error
         if unknown := options.keys() - ({"repeatable", "enable_backward", "module"} if decorator is kernel else set()):
-            raise self._error(node.decorator_list[0], f"there is no option {min(unknown)}")
+            raise self._error(
+                node.decorator_list[0],
+                f"there is no option {min(unknown)}",
+                "a kernel takes repeatable, enable_backward and module",
+            )
         site, arguments = Site(self.file, node), node.args
         check_plain_parameters(site)
         positional = [*arguments.posonlyargs, *arguments.args]
@@ -162,7 +187,7 @@ class _Reader:
             for each, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
         ]
         if len({each.name for each in parameters}) < len(parameters):
-            raise self._error(node, f"two parameters of {node.name} have the same name")
+            raise self._error(node, f"two parameters of {node.name} have the same name", "rename one")
         returns = node.returns and self.evaluate(node.returns)
         definition = Definition(
             node.name,
@@ -175,7 +200,9 @@ class _Reader:
         )
         if decorator is kernel:
             return Kernel(definition, repeatable=bool(options.get("repeatable", True)))
-        return overloaded(definition, self.names.get(node.name))
+        function = overloaded(definition, self.names.get(node.name))
+        self._spend(node, sum(len(each.parameters) for each in function.overloads))
+        return function
 
     def _struct(self, node: ast.ClassDef) -> Any:
         if self._decorator(node) != (struct, {}) or node.bases or node.keywords:
@@ -190,9 +217,11 @@ class _Reader:
                 case _:
                     raise self._needs_python(each, "this part of a struct")
         try:
-            return new_struct(node.name, members)
+            made = new_struct(node.name, members)
         except TypeError as error:
-            raise self._error(node, str(error)) from None
+            raise self._error(node, str(error), "give each member one definite type, as in mass: float") from None
+        self._spend(node, len(layout_of(made).scalars))
+        return made
 
 
 def _import_with_warp_as_treadle(name: str, *context: Any, **named: Any) -> Any:
@@ -215,5 +244,7 @@ def _execute(file: SourceFile, predefined: Mapping[str, Any]) -> dict[str, Any]:
         line = (lines[-1] if lines else getattr(error, "lineno", None)) or 1
         text = file.line(line)
         span = Span(file.name, line, len(text) - len(text.lstrip()) + 1, line, len(text) + 1, text)
-        raise CompileError(f"{type(error).__name__}: {error}", span) from None
+        raise CompileError(
+            f"{type(error).__name__}: {error}", span, "Python raised this while it ran the text"
+        ) from None
     return names

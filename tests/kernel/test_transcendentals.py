@@ -1,5 +1,8 @@
 """Each function keeps the error that its help states, over every kind of float, against wider arithmetic."""
 
+import decimal
+import functools
+import math
 import re
 
 import numpy as np
@@ -115,3 +118,68 @@ def test_plain_python_gets_the_bits_that_a_kernel_does(name, kind, mapped):
     x = np.concatenate([samples(kind)[:40], samples(kind)[::9973]])
     expected = np.array([getattr(wp, name)(kind(each)) for each in x], kind._numpy_)
     np.testing.assert_array_equal(mapped(f"wp.{name}(a)", kind, x), expected)
+
+
+def exact_erfc(x):
+    """By series, in decimals wide enough for the tail."""
+    with decimal.localcontext(prec=60 + int(0.45 * x * x)) as context:
+        x = term = total = decimal.Decimal(float(x))
+        count = 1
+        while abs(term) > abs(total).scaleb(-context.prec):
+            count += 2
+            term *= 2 * x * x / count
+            total += term
+        erf = total * (-x * x).exp() * two_over_root_pi()
+        return erf, 1 - erf
+
+
+@functools.cache
+def two_over_root_pi():
+    with decimal.localcontext(prec=420):
+        mean, other, total = decimal.Decimal(1), decimal.Decimal("0.5").sqrt(), decimal.Decimal("0.25")
+        for step in range(10):
+            mean, other, total = (mean + other) / 2, (mean * other).sqrt(), total - 2**step * ((mean - other) / 2) ** 2
+        return 2 * total.sqrt() / mean
+
+
+def spread(kind, reach):
+    rng, limits = np.random.default_rng(3), np.finfo(kind._numpy_)
+    tiny = np.exp(rng.uniform(np.log(float(limits.smallest_subnormal)), 0, 300))
+    return np.concatenate([rng.uniform(-1, 1, 1000), rng.uniform(-reach / 4, reach, 600), tiny]).astype(kind._numpy_)
+
+
+def assert_within_stated_ulps(errors, results, function):
+    stated = float(re.search(r"within ([\d.]+) ulps", function.__doc__)[1])
+    units = np.spacing(np.abs(results))
+    assert max(abs(error) / decimal.Decimal(float(unit)) for error, unit in zip(errors, units, strict=True)) <= stated
+
+
+@pytest.mark.parametrize("kind", FLOATS)
+@pytest.mark.parametrize(("name", "part"), [("erf", 0), ("erfc", 1)])
+def test_error_function(name, part, kind, mapped):
+    x = spread(kind, {16: 4, 32: 11, 64: 28}[kind._bits_])
+    found = mapped(f"wp.{name}(a)", kind, x)
+    errors = [decimal.Decimal(float(y)) - exact_erfc(float(at))[part] for at, y in zip(x, found, strict=True)]
+    assert_within_stated_ulps(errors, found, getattr(wp, name))
+    edges = np.array([*EDGES[:2], *EDGES[-3:], 6e4, -6e4], kind._numpy_)
+    expected = np.array([getattr(math, name)(each) for each in edges], kind._numpy_)
+    np.testing.assert_array_equal(mapped(f"wp.{name}(a)", kind, edges), expected)
+
+
+@pytest.mark.parametrize("kind", FLOATS)
+@pytest.mark.parametrize(("name", "part"), [("erfinv", 0), ("erfcinv", 1)])
+def test_inverse_error_function(name, part, kind, mapped):
+    y = spread(kind, 2)
+    y = np.concatenate([y, 1 - y[-300:] ** 0.05])
+    y = y[(y > part - 1) & (y < part + 1)]
+    found = mapped(f"wp.{name}(a)", kind, y)
+    errors = [
+        (exact_erfc(float(x))[part] - decimal.Decimal(float(at)))
+        * decimal.Decimal(float(x) ** 2).exp()
+        / two_over_root_pi()
+        for at, x in zip(y, found, strict=True)
+    ]
+    assert_within_stated_ulps(errors, found, getattr(wp, name))
+    edges = np.array([1, -1, 0, 1.5, np.inf, np.nan], kind._numpy_)
+    found = mapped(f"wp.{name}(a)", kind, 1 - edges if part else edges)
+    np.testing.assert_array_equal(found, [np.inf, -np.inf, 0, np.nan, np.nan, np.nan])

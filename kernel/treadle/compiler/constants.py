@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from treadle.arrays.array import ArrayOfRank, array
+from treadle.compiler.budget import Budget, shared_budget
 from treadle.compiler.definitions import Function
 from treadle.compiler.source import Site, SourceFile
 from treadle.errors import CompileError, KernelError, TreadleError, TrustError
@@ -22,8 +23,10 @@ from treadle.types.structs import StructBase
 
 MOST_INTEGER_BITS = 4096
 MOST_ITEMS = 65536
-MOST_STEPS = 200_000
+_WORK_OF_A_CALL = 5
 TRUST_HINT = "run with --trust, or trust the graph in the editor, if you know where it came from"
+
+_MEND_HINT = "it is worked out as Python would, before the kernel is compiled"
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -56,14 +59,14 @@ _PYTHON_BUILTINS: dict[str, Any] = {
     each.__name__: each for each in (abs, bool, float, int, len, max, min, pow, round, tuple)
 }
 _UNBOUNDED_MATHS = frozenset({"comb", "factorial", "lcm", "perm", "prod", "sumprod"})
-_PLAIN_ATTRIBUTES = frozenset({"x", "y", "z", "w", "p", "q", "dtype", "value", "_length_", "_shape_"})
+_PLAIN_ATTRIBUTES = frozenset({"x", "y", "z", "w", "p", "q", "real", "imag", "dtype", "value", "_length_", "_shape_"})
 
 Known = TypeVar("Known")
 
 
 def constant(x: Known) -> Known:
     """Mark a value for use in kernels. Any global number, vector or matrix can be used, so this only checks it."""
-    if not isinstance(x, int | float | str | CompositeBase | StructBase) and getattr(x, "ndim", None) != 0:
+    if not isinstance(x, int | float | complex | str | CompositeBase | StructBase) and getattr(x, "ndim", None) != 0:
         raise TypeError(f"a constant is a number, vector, matrix or struct, not {type(x).__name__}")
     return x
 
@@ -81,16 +84,20 @@ def attribute_of(thing: Any, name: str, trusted: bool) -> Any:
     return getattr(thing, name)
 
 
-def _is_too_large(value: Any) -> bool:
+def _size(value: Any) -> int:
+    """How many items a value holds, counted no further than just past the limit."""
     pending, count = [value], 0
     while pending and count <= MOST_ITEMS:
         item = pending.pop()
         if isinstance(item, int) and item.bit_length() > MOST_INTEGER_BITS:
-            return True
+            return MOST_ITEMS + 1
+        if isinstance(item, StructBase):
+            pending += [getattr(item, name) for name in item._members_]
+            count += len(item._members_)
         count += len(item) if isinstance(item, str | tuple | list) else getattr(type(item), "_length_", 0)
         if isinstance(item, tuple | list):
             pending += item
-    return count > MOST_ITEMS
+    return count
 
 
 def _would_be_too_large(function: Any, args: list[Any]) -> bool:
@@ -110,7 +117,10 @@ def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bo
         return not args and named.keys() <= {"dtype", "ndim"}
     if isinstance(function, Function) or (isinstance(function, type) and hasattr(function, "_shape_")):
         return True
-    if any(function is maker for maker in (constant, composites.vector, composites.matrix, composites.quaternion)):
+    if any(
+        function is maker
+        for maker in (constant, composites.vector, composites.matrix, composites.quaternion, composites.transformation)
+    ):
         return True
     name = getattr(function, "__name__", "")
     is_maths = getattr(math, name, None) is function and name not in _UNBOUNDED_MATHS
@@ -120,8 +130,8 @@ def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bo
 class ConstantEvaluator:
     """Gives what Python would. What it does not know needs trust, and is then left to Python."""
 
-    def __init__(self, file: SourceFile, names: Mapping[str, Any], trusted: bool) -> None:
-        self.file, self._names, self._trusted = file, names, trusted
+    def __init__(self, file: SourceFile, names: Mapping[str, Any], trusted: bool, budget: Budget) -> None:
+        self.file, self._names, self._trusted, self._budget = file, names, trusted, budget
 
     def evaluate(self, node: ast.expr) -> Any:
         try:
@@ -130,7 +140,9 @@ class ConstantEvaluator:
             if not self._trusted:
                 raise
         except RecursionError:
-            raise CompileError("this constant is nested too deeply", Site(self.file, node).span) from None
+            raise CompileError(
+                "this constant is nested too deeply", Site(self.file, node).span, "split it into several constants"
+            ) from None
         return self._attempt(node, eval, compile(ast.Expression(node), self.file.name, "eval"), dict(self._names))
 
     def _needs_python(self, node: ast.expr, what: str = "this expression") -> TrustError:
@@ -142,29 +154,37 @@ class ConstantEvaluator:
         try:
             return function(*args, **named)
         except (CompileError, KernelError) as error:
-            raise CompileError(error.message, error.span or Site(self.file, node).span, error.hint) from None
+            raise CompileError(
+                error.message, error.span or Site(self.file, node).span, error.hint or _MEND_HINT
+            ) from None
         except Exception as error:
             cause = error if isinstance(error, TreadleError) else f"{type(error).__name__}: {error}"
-            raise CompileError(f"this constant cannot be worked out ({cause})", Site(self.file, node).span) from None
+            raise CompileError(
+                f"this constant cannot be worked out ({cause})", Site(self.file, node).span, _MEND_HINT
+            ) from None
 
     def _apply(
         self, node: ast.expr, function: Callable[..., Any], args: list[Any], named: Mapping[str, Any] | None = None
     ) -> Any:
-        from treadle.compiler.python_calls import step_limit  # The front end imports this module.
-
+        if not self._trusted:
+            self._budget.spend(_WORK_OF_A_CALL + sum(map(_size, args)), Site(self.file, node))
         if not _would_be_too_large(function, args):
-            token = step_limit.set(math.inf if self._trusted else MOST_STEPS)
+            token = shared_budget.set(None if self._trusted else self._budget)
             try:
                 result = self._attempt(node, function, *args, **(named or {}))
             finally:
-                step_limit.reset(token)
-            if not _is_too_large(result):
+                shared_budget.reset(token)
+            if self._trusted:
                 return result
-        raise CompileError("this constant is too large", Site(self.file, node).span)
+            size = _size(result)
+            if size <= MOST_ITEMS:
+                self._budget.spend(size, Site(self.file, node))
+                return result
+        raise CompileError("this constant is too large", Site(self.file, node).span, "pass large data in an array")
 
     def _value(self, node: ast.expr) -> Any:
         match node:
-            case ast.Constant(value=value) if value is None or isinstance(value, int | float | str):
+            case ast.Constant(value=value) if value is None or isinstance(value, int | float | complex | str):
                 return value
             case ast.Name():
                 return self._name(node)
@@ -215,7 +235,7 @@ class ConstantEvaluator:
                 return table[node.id]
         if hasattr(builtins, node.id):
             raise self._needs_python(node, node.id)
-        raise CompileError(f"{node.id} is not defined", Site(self.file, node).span)
+        raise CompileError(f"{node.id} is not defined", Site(self.file, node).span, "define it above this line")
 
     def _attribute(self, node: ast.Attribute) -> Any:
         owner = self._value(node.value)
@@ -224,4 +244,6 @@ class ConstantEvaluator:
         except AttributeError:
             if hasattr(owner, node.attr):
                 raise self._needs_python(node) from None
-            raise CompileError(f"{ast.unparse(node.value)} has no {node.attr}", Site(self.file, node).span) from None
+            raise CompileError(
+                f"{ast.unparse(node.value)} has no {node.attr}", Site(self.file, node).span, "check the spelling"
+            ) from None

@@ -7,9 +7,9 @@ from typing import Any
 
 from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
-from treadle.compiler.values import Composite, Literal, Operand, Record, describe, flatten, lift, type_of, zero
+from treadle.compiler.values import Composite, Literal, Operand, Record, Static, describe, flatten, lift, type_of, zero
 from treadle.types.composites import COMPONENT_NAMES, quaternion, vector
-from treadle.types.scalars import is_scalar_type
+from treadle.types.scalars import SCALAR_OF_PYTHON, is_scalar_type
 from treadle.types.structs import is_struct_type
 
 
@@ -17,6 +17,7 @@ def construct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapp
     if is_struct_type(kind):
         return _struct(scope, kind, arguments, named)
     family = getattr(kind, "_family_", None)
+    named = _without_restated_type(scope, kind, named) if family else named
     if family == "transform":
         return _transform(scope, kind, arguments, named)
     if family == "complex":
@@ -24,15 +25,35 @@ def construct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapp
     if named:
         names = [name for name, at in COMPONENT_NAMES.items() if len(arguments) <= at < kind._length_]
         if len(kind._shape_) != 1 or set(names) != set(named):
-            scope.fail(f"{kind.__name__} does not take the keywords {', '.join(named)}")
+            scope.fail(f"{kind.__name__} does not take the keywords {', '.join(named)}", "give the numbers in order")
         arguments = [*arguments, *(named[name] for name in names)]
     if not arguments:
         return zero(scope.builder, kind)
     if is_scalar_type(kind):
         if len(arguments) != 1 or not isinstance(arguments[0], Value | Literal):
-            scope.fail(f"{kind.__name__} converts one number, not {', '.join(map(describe, arguments))}")
+            scope.fail(
+                f"{kind.__name__} converts one number, not {', '.join(map(describe, arguments))}",
+                "pick one component, as in v[0]",
+            )
         return _convert(scope, arguments[0], kind)
     return _composite(scope, kind, arguments)
+
+
+def _without_restated_type(scope: Scope, kind: Any, named: Mapping[str, Operand]) -> Mapping[str, Operand]:
+    """A constructor may be told the length, shape or dtype that its type already has."""
+    rest = dict(named)
+    for name, actual in (("length", (kind._length_,)), ("shape", kind._shape_), ("dtype", kind._scalar_)):
+        if name in rest:
+            given = rest.pop(name)
+            if isinstance(given, Static):
+                stated = SCALAR_OF_PYTHON.get(given.thing, given.thing) if isinstance(given.thing, type) else None
+            else:
+                stated = tuple(
+                    scope.known_integer(x, "a size") for x in (given if isinstance(given, tuple) else [given])
+                )
+            if stated != actual:
+                scope.fail(f"this {name} is not that of a {kind.__name__}", "leave it out")
+    return rest
 
 
 def _convert(scope: Scope, number: Value | Literal, kind: Any) -> Value:
@@ -43,7 +64,10 @@ def _convert(scope: Scope, number: Value | Literal, kind: Any) -> Value:
 def _struct(scope: Scope, kind: Any, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand:
     given = dict(zip(kind._members_, arguments, strict=False))
     if len(arguments) > len(given) or not named.keys() <= kind._members_.keys() - given.keys():
-        scope.fail(f"{kind.__name__} takes each of its members once: {', '.join(kind._members_)}")
+        scope.fail(
+            f"{kind.__name__} takes each of its members once: {', '.join(kind._members_)}",
+            "leave out those that start as zero",
+        )
     given |= named
     members = {
         name: scope.expect(given[name], member, f"{kind.__name__}.{name}")
@@ -106,12 +130,18 @@ def _composite(scope: Scope, kind: Any, arguments: Sequence[Operand]) -> Operand
     if len(arguments) == 1 and not isinstance(first, Composite):
         items *= kind._length_
     if len(items) != kind._length_:
-        scope.fail(f"a {kind.__name__} needs {kind._length_} numbers, not {len(items)}")
+        scope.fail(
+            f"a {kind.__name__} needs {kind._length_} numbers, not {len(items)}",
+            "give them all, one to repeat, or none for zeros",
+        )
     return Composite(kind, items)
 
 
 def _matrix_of_parts(scope: Scope, kind: Any, parts: Sequence[Any]) -> Operand:
     rows, columns = kind._shape_
     if len(parts) != columns or any(p.type._shape_ != (rows,) or p.type._scalar_ is not kind._scalar_ for p in parts):
-        scope.fail(f"a {kind.__name__} cannot be made from {', '.join(map(describe, parts))}")
+        scope.fail(
+            f"a {kind.__name__} cannot be made from {', '.join(map(describe, parts))}",
+            "give one vector for each column, or use wp.matrix_from_rows",
+        )
     return Composite(kind, [column.items[row] for row in range(rows) for column in parts])

@@ -100,7 +100,9 @@ def check_plain_parameters(site: Site) -> None:
     arguments: ast.arguments = site.node.args
     for odd in (arguments.vararg, arguments.kwarg):
         if odd is not None:
-            raise CompileError("kernel code cannot take * or ** parameters", Site(site.file, odd).span)
+            raise CompileError(
+                "kernel code cannot take * or ** parameters", Site(site.file, odd).span, "name each parameter"
+            )
 
 
 def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) -> Any:
@@ -110,7 +112,7 @@ def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) ->
             return canonical(annotation)
         problem, hint = f"the parameter {name} needs a type", f"write, for example, {name}: float"
     except TypeError as error:
-        problem, hint = str(error), None
+        problem, hint = str(error), "use a type such as float, wp.vec3 or wp.array[float]"
     site = find_site()
     nodes = [node for node in ast.walk(site.node.args) if isinstance(node, ast.arg) and node.arg == name]
     raise CompileError(problem, Site(site.file, nodes[0] if nodes else site.node.returns).span, hint)

@@ -6,24 +6,24 @@ import re
 from collections.abc import Sequence
 
 from treadle.compiler import ir
+from treadle.compiler.budget import Budget
 from treadle.compiler.folding import fold
 from treadle.errors import CompileError, KernelError
 from treadle.types.scalars import Number
 
 
 class Evaluator:
-    def __init__(self, most_steps: float) -> None:
+    def __init__(self, budget: Budget | None) -> None:
         self._numbers: dict[ir.Value, Number] = {}
-        self._steps_left = most_steps
+        self._budget = budget
 
     def _read(self, values: Sequence[ir.Value]) -> list[Number]:
         return [self._numbers[value] if value.constant is None else value.constant for value in values]
 
     def run(self, block: ir.Block, arguments: Sequence[Number]) -> list[Number]:
         self._numbers.update(zip(block.params, arguments, strict=True))
-        self._steps_left -= len(block.ops) + 1
-        if self._steps_left < 0:
-            raise CompileError("this constant takes too long to work out", hint="compute it in the kernel")
+        if self._budget:
+            self._budget.spend(len(block.ops) + len(block.yields) + 1, None)
         for op in block.ops:
             self._numbers.update(zip(op.results, self._results(op, self._read(op.args)), strict=True))
         return self._read(block.yields)
@@ -43,7 +43,9 @@ class Evaluator:
             return []
         span = op.site.span if op.site else None
         if op.code != "check":
-            raise CompileError("thread indices and arrays can only be used in a launched kernel", span)
+            raise CompileError(
+                "thread indices and arrays can only be used in a launched kernel", span, "run it with wp.launch"
+            )
         if not args[0]:
             raise KernelError(op.detail.format(*args[1:]), span)
         return []

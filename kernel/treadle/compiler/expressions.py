@@ -40,6 +40,7 @@ from treadle.compiler.values import (
     Composite,
     Literal,
     Operand,
+    Record,
     Static,
     describe,
     flatten,
@@ -50,6 +51,7 @@ from treadle.errors import CompileError
 from treadle.types.aliases import spatial_vector
 from treadle.types.annotations import canonical
 from treadle.types.composites import COMPONENT_NAMES, is_composite_type, quaternion, vector
+from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
 from treadle.types.scalars import int32
 from treadle.types.structs import is_struct_type
@@ -77,6 +79,14 @@ def suggest(name: str, known: Iterable[str]) -> str | None:
     return f"did you mean {close[0]}?" if close else None
 
 
+def _size(operand: Operand) -> int:
+    if isinstance(operand, tuple):
+        return 1 + sum(map(_size, operand))
+    if isinstance(operand, Record):
+        return 1 + len(layout_of(operand.type).scalars)
+    return len(operand.items) if isinstance(operand, Composite) else 1
+
+
 class Expressions(Scope):
     definition: Definition
 
@@ -90,6 +100,11 @@ class Expressions(Scope):
             self.builder.site = Site(self.definition.site.file, node)
 
     def value(self, node: ast.expr) -> Operand:
+        operand = self._value(node)
+        self.spend(_size(operand))
+        return operand
+
+    def _value(self, node: ast.expr) -> Operand:
         match node:
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 place = self.place(node, reading=True)
@@ -120,7 +135,11 @@ class Expressions(Scope):
             case ast.Tuple():
                 return tuple(self._values(node.elts))
         self.at(node)
-        hint = "use a vector, such as wp.vec3(1.0, 2.0, 3.0), or an array" if isinstance(node, ast.List) else None
+        hint = (
+            "use print(...) or wp.printf(...)"
+            if isinstance(node, ast.JoinedStr)
+            else "use a vector, a tuple, an array or a @wp.func"
+        )
         self.fail(f"{_UNSUPPORTED.get(type(node), 'this kind of expression')} cannot be used in a kernel", hint)
 
     def _values(self, nodes: Sequence[ast.expr]) -> list[Operand]:
@@ -135,9 +154,10 @@ class Expressions(Scope):
             whole = Temporary(self, operand)
             return [index_composite(self, whole, [Literal(at)]).read() for at in range(operand.type._shape_[0])]
         if isinstance(operand, Static) and isinstance(operand.thing, list):
+            self.spend(len(operand.thing))
             return [lift(self.builder, item) for item in operand.thing]
         if not isinstance(operand, tuple):
-            self.fail(f"{describe(operand)} cannot be unpacked")
+            self.fail(f"{describe(operand)} cannot be unpacked", "tuples, vectors and matrices can")
         return operand
 
     def condition(self, node: ast.expr) -> Value:
@@ -193,7 +213,10 @@ class Expressions(Scope):
             return Static(BUILTINS[name])
         if name in package.__all__:
             return lift(self.builder, getattr(package, name))
-        self.fail(f"{name} is not defined", suggest(name, [*self.variables, *names, *BUILTINS]))
+        self.fail(
+            f"{name} is not defined",
+            suggest(name, [*self.variables, *names, *BUILTINS]) or "assign it first, or make it a parameter",
+        )
 
     def _lift_outer(self, thing: Any, name: str) -> Operand:
         if not callable(thing) and hasattr(thing, "__array_interface__") and getattr(thing, "ndim", 0) > 0:
@@ -207,8 +230,10 @@ class Expressions(Scope):
 
     def _subscript(self, owner: Place, keys: Sequence[Key], reading: bool) -> Place:
         if not keys:
-            self.fail("an index is missing")
+            self.fail("an index is missing", "write, for example, a[i]")
         if is_composite_type(owner.type):
+            is_running = any(isinstance(key, Value) and key.constant is None for key in keys)
+            self.spend(owner.type._length_ // (1 if is_running else 64))
             if reading and isinstance(owner, Element) and owner.type._length_ <= _LOADED_WHOLE:
                 owner = Temporary(self, owner.read())  # One load then serves every component.
             return index_composite(self, owner, keys)
@@ -217,7 +242,7 @@ class Expressions(Scope):
             return index_array(self, operand, keys)
         if len(keys) == 1 and (isinstance(operand, tuple) or isinstance(getattr(operand, "thing", None), list)):
             return Temporary(self, self._pick(tuple(self.parts_of(operand)), keys[0]))
-        self.fail(f"{describe(operand)} cannot be indexed")
+        self.fail(f"{describe(operand)} cannot be indexed", "arrays, vectors, matrices and tuples can")
 
     def _pick(self, parts: tuple[Operand, ...], key: Key) -> Operand:
         if isinstance(key, slice):
@@ -226,7 +251,7 @@ class Expressions(Scope):
             return index_composite(self, Temporary(self, self.call_builtin("vector", *parts)), [key]).read()
         index = self.known_integer(key, "the index of a tuple")
         if not -len(parts) <= index < len(parts):
-            self.fail(f"index {index} is out of range for {len(parts)} values")
+            self.fail(f"index {index} is out of range for {len(parts)} values", "indices start at 0")
         return parts[index]
 
     def _attribute(self, owner: Place, name: str, reading: bool) -> Place:
@@ -241,7 +266,9 @@ class Expressions(Scope):
         if name == "dtype" and (isinstance(kind, ArrayType) or hasattr(kind, "_scalar_")):
             return Temporary(self, Static(kind.dtype if isinstance(kind, ArrayType) else kind._scalar_))
         if is_composite_type(kind):
-            if name == "shape":
+            if name in ("length", "_length_"):
+                return Temporary(self, builder.constant(kind._length_, int32))
+            if name in ("shape", "_shape_"):
                 return Temporary(self, tuple(builder.constant(size, int32) for size in kind._shape_))
             components = _COMPONENTS.get(kind._family_, {})
             if components.get(name, math.inf) < kind._length_:
@@ -252,7 +279,10 @@ class Expressions(Scope):
         if isinstance(operand, Array):
             return Temporary(self, array_attribute(self, operand, name))
         if not isinstance(operand, Static):
-            self.fail(f"{describe(operand)} has no attribute {name}")
+            self.fail(
+                f"{describe(operand)} has no attribute {name}",
+                "vectors have x, y, z and w, transforms p and q, complex numbers real and imag",
+            )
         if operand.thing is sys.modules["treadle"] and (only := self._kernel_only_name(name)):
             return Temporary(self, only)
         try:
@@ -261,7 +291,8 @@ class Expressions(Scope):
             is_module = isinstance(operand.thing, ModuleType)
             known = getattr(operand.thing, "__all__", ()) if is_module else ()
             self.fail(
-                f"{operand.thing.__name__ if is_module else describe(operand)} has no {name}", suggest(name, known)
+                f"{operand.thing.__name__ if is_module else describe(operand)} has no {name}",
+                suggest(name, known) or "the builtins are listed in docs/builtins.md",
             )
 
     def _kernel_only_name(self, name: str) -> Operand | None:
@@ -300,7 +331,11 @@ class Expressions(Scope):
         except TypeError:
             kind = None
         if not isinstance(kind, type) or is_generic(kind):
-            hint = "mark it with @wp.func" if callable(thing) and hasattr(thing, "__code__") else None
+            hint = (
+                "mark it with @wp.func"
+                if callable(thing) and hasattr(thing, "__code__")
+                else "kernels call builtins, types and functions marked @wp.func"
+            )
             what = type_name(thing) if callable(thing) else describe(callee)
             self.fail(f"{what} cannot be called in a kernel", hint)
         return construct(self, kind, arguments, named)
@@ -328,7 +363,7 @@ class Expressions(Scope):
     def _static(self, node: ast.Call) -> Operand:
         self.at(node)
         if len(node.args) != 1 or node.keywords:
-            self.fail("static takes one expression")
+            self.fail("static takes one expression", "write, for example, wp.static(2 * SIZE)")
         names = {**self.definition.names, **self.definition.early_names}
         for used in ast.walk(node.args[0]):
             if isinstance(used, ast.Name) and used.id in self.variables:
@@ -340,9 +375,12 @@ class Expressions(Scope):
                 )
                 if None in numbers:
                     self.at(used)
-                    self.fail(f"{used.id} is not known until the kernel runs, so static cannot use it")
+                    self.fail(
+                        f"{used.id} is not known until the kernel runs, so static cannot use it",
+                        "move it outside wp.static(...)",
+                    )
                 names[used.id] = to_python_value(operand, iter(numbers))
-        evaluator = ConstantEvaluator(self.definition.site.file, names, self.definition.trusted)
+        evaluator = ConstantEvaluator(self.definition.site.file, names, self.definition.trusted, self.budget)
         try:
             return self._lift_outer(evaluator.evaluate(node.args[0]), "this")
         except CompileError as error:

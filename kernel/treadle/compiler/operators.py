@@ -143,7 +143,10 @@ def unary(scope: Scope, name: str, operand: Operand) -> Operand:
         return Static(0 - operand.thing) if name == "neg" else operand
     builder, scalar = scope.builder, _scalar_type(operand)
     if scalar is None or scalar._kind_ not in ("biu" if name == "invert" else "iuf"):
-        scope.fail(f"{ {'neg': '-', 'pos': '+', 'invert': '~'}[name] } is not defined for {describe(operand)}")
+        scope.fail(
+            f"{ {'neg': '-', 'pos': '+', 'invert': '~'}[name] } is not defined for {describe(operand)}",
+            "- and + take numbers, and ~ takes integers",
+        )
     if name == "pos":
         return operand
     if isinstance(operand, Literal):
@@ -181,7 +184,10 @@ def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
             same = functools.reduce(functools.partial(builder.apply, "and"), each)
         if same is not None:
             return same if name == "eq" else builder.negate(same)
-    scope.fail(f"{describe(left)} and {describe(right)} cannot be compared like this")
+    scope.fail(
+        f"{describe(left)} and {describe(right)} cannot be compared like this",
+        "numbers have an order; two vectors or matrices of one type have == and !=",
+    )
 
 
 def _comparable(scope: Scope, operand: Value | Literal, other: Value | Literal) -> Value:

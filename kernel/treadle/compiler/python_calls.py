@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
+import operator
 from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from treadle.compiler.budget import shared_budget
 from treadle.compiler.builder import Builder
 from treadle.compiler.definitions import BUILTINS, Definition, Function
 from treadle.compiler.evaluator import Evaluator
@@ -20,11 +23,12 @@ from treadle.compiler.passes import remove_dead_code
 from treadle.compiler.statements import Statements
 from treadle.compiler.values import NOTHING, Operand, flatten, is_static, lift, rebuild, to_python_value, type_of
 from treadle.errors import CompileError
-from treadle.types.composites import CompositeBase
-from treadle.types.scalars import IntegerBase, ScalarBase
+from treadle.types.annotations import canonical
+from treadle.types.composites import CompositeBase, composite_type
+from treadle.types.scalars import IntegerBase, ScalarBase, float16, float32, float64, is_scalar_type
 
-step_limit: ContextVar[float] = ContextVar("step_limit", default=math.inf)
-"""How long a call may run. Constants in a graph's text set it."""
+MOST_READINGS = 64
+_FLOAT_OPERATORS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "mod")} | {"div": operator.truediv}
 
 _compiled: WeakKeyDictionary[Definition, dict[Any, tuple[Block, Operand]]] = WeakKeyDictionary()
 
@@ -33,7 +37,42 @@ class ArgumentError(CompileError, TypeError):
     """A call from plain Python does not fit the function."""
 
 
+def _readings(argument: Any) -> list[Any]:
+    """What an argument may stand for, the likeliest first. A sequence of numbers may be any composite that it fills."""
+    if type(argument) is np.float64:
+        return [float64(argument), argument]
+    found = [argument]
+    if not isinstance(argument, tuple | list | np.ndarray):
+        return found
+    with contextlib.suppress(TypeError, ValueError, IndexError):
+        shape = np.shape(argument)
+        first = argument[0] if len(shape) == 1 else argument[0][0]
+        side = math.isqrt(shape[0])
+        forms = [("matrix", shape)] if len(shape) == 2 else [("vector", shape)] if len(shape) == 1 else []
+        forms += [("matrix", (side, side))] * (shape == (side * side,))
+        forms += [form for form in (("quaternion", (4,)), ("transform", (7,))) if form[1] == shape]
+        is_whole = type(first) is not int or all(type(each) is int for each in np.array(argument, object).flat)
+        for scalar in dict.fromkeys([canonical(type(first)) if is_whole else float32, float32]):
+            if is_scalar_type(scalar) and (scalar is canonical(type(first)) or type(first) is int):
+                found += [
+                    composite_type(*form, scalar)(argument)
+                    for form in forms
+                    if scalar._kind_ == "f" or form[0] in ("vector", "matrix")
+                ]
+    return found
+
+
 def call_from_python(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    errors = []
+    for reading in itertools.islice(itertools.product(*map(_readings, arguments)), MOST_READINGS):
+        try:
+            return _call(function, reading, named)
+        except ArgumentError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _call(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     builder = Builder()
     scope = Statements(builder, None)
     try:
@@ -52,7 +91,7 @@ def call_from_python(function: Function, arguments: Sequence[Any], named: Mappin
         if error.span is not None:
             raise
         raise ArgumentError(error.message, hint=error.hint) from None
-    returned, *updated = to_python_value(result, iter(Evaluator(step_limit.get()).run(block, numbers)))
+    returned, *updated = to_python_value(result, iter(Evaluator(shared_budget.get()).run(block, numbers)))
     given = dict(zip((each.name for each in definition.parameters), arguments, strict=False)) | dict(named)
     for parameter, new in zip((each for each in definition.parameters if each.updated), updated, strict=True):
         if isinstance(given[parameter.name], CompositeBase):
@@ -69,7 +108,10 @@ def _compile(scope: Statements, definition: Definition, operands: Sequence[Opera
         returned, variables = scope.inline(definition, operands)
         result = (returned, *(variables[each.name] for each in definition.parameters if each.updated))
     if scope.ambient_arrays:
-        scope.fail(f"{definition.name} can only be used in a launched kernel")
+        scope.fail(
+            f"{definition.name} can only be used in a launched kernel",
+            "call it from a kernel, and run that with wp.launch",
+        )
     block = scope.builder.block
     block.yields = list(flatten(scope.builder, result))
     remove_dead_code(block)
@@ -92,6 +134,7 @@ def apply_operator(name: str, operands: Sequence[Any]) -> Any:
     if not all(isinstance(each, ScalarBase | CompositeBase | int | float | complex | np.number) for each in operands):
         return NotImplemented
     plain = [each.item() if isinstance(each, np.number) else each for each in operands]
-    if {type(each) is float for each in plain if isinstance(each, IntegerBase) or type(each) is float} == {True, False}:
-        return NotImplemented  # Python's own float then takes the integer, as it would any other.
+    if any(type(each) is float for each in plain) and any(isinstance(each, IntegerBase | float16) for each in plain):
+        # Python's own float takes the narrower number, as it would any other.
+        return _FLOAT_OPERATORS[name](*map(float, plain))
     return call_from_python(BUILTINS[name], plain, {})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
+from treadle.compiler.budget import WORK_FOR_A_KERNEL, Budget, shared_budget
 from treadle.compiler.builder import Builder
 from treadle.compiler.definitions import BUILTINS, Definition, Function
 from treadle.compiler.ir import Block, Value
@@ -71,6 +72,7 @@ class Scope(ABC):
         self.variables: dict[str, Any] = dict.fromkeys(EXIT_FLAGS, builder.false)
         self.loops: list[OpenLoop] = []
         self.root: Scope = caller.root if caller else self
+        self.budget: Budget = caller.budget if caller else shared_budget.get() or Budget(WORK_FOR_A_KERNEL)
         self.launch_rank = 0
         self.ambient_arrays: dict[AmbientArray, Array] = {}
         self.unpack_count = 1
@@ -97,9 +99,14 @@ class Scope(ABC):
             known[source] = Array(source.type, data, strides, [extent], source.name, read_only=True)
         return known[source]
 
+    def spend(self, units: int) -> None:
+        self.budget.spend(units, self.builder.site)
+
     def error(self, message: str, hint: str | None = None) -> CompileError:
         site = self.builder.site
-        return CompileError(message, site.span if site else None, hint)
+        return CompileError(
+            message, site.span if site else None, hint or "the language's rules are in docs/language.md"
+        )
 
     def fail(self, message: str, hint: str | None = None) -> NoReturn:
         raise self.error(message, hint)
@@ -153,7 +160,10 @@ class Scope(ABC):
     def known_integer(self, operand: Operand, what: str) -> int:
         number = operand.number if isinstance(operand, Literal) else getattr(operand, "constant", None)
         if not isinstance(number, int):
-            self.fail(f"{what} must be an integer that is known when the kernel is compiled")
+            self.fail(
+                f"{what} must be an integer that is known when the kernel is compiled",
+                "use a number, a constant or wp.static(...)",
+            )
         return number
 
     def unassigned(self, name: str, like: Operand, depth: int | None = None) -> Operand:
@@ -206,6 +216,7 @@ class Scope(ABC):
             for block, operand in zip(blocks, (one, other), strict=True):
                 with builder.inside(block):
                     block.yields += flatten(builder, operand)
+        self.spend(len(self.variables) // 8 + len(blocks[0].yields))
         merged = iter(builder.branch(condition, *blocks))
         for name, one, other in merging:
             self.variables[name] = rebuild(one, merged, other)
@@ -240,7 +251,7 @@ class Scope(ABC):
         self.branch(condition, lambda: compile_side(then), lambda: compile_side(otherwise))
         chosen: Operand | Conflict = self.variables.pop(name)
         if isinstance(chosen, Conflict):
-            self.fail(f"the two choices must have one type, not {chosen.one} and {chosen.other}")
+            self.fail(f"the two choices must have one type, not {chosen.one} and {chosen.other}", "convert one of them")
         return chosen
 
     def repeat(self, changed: Iterable[str], one_pass: Callable[[], Value]) -> None:
@@ -264,17 +275,24 @@ class Scope(ABC):
                 last = after.get(name, carried)
                 if isinstance(last, Conflict) or type_of(last) != type_of(carried):
                     if name in before:
-                        self.fail(f"{name} is {describe(carried)} before this loop and changes type inside it")
+                        self.fail(
+                            f"{name} is {describe(carried)} before this loop and changes type inside it",
+                            "use another name, or convert the new value",
+                        )
                     after[name] = last if isinstance(last, Conflict) else Conflict(describe(carried), describe(last))
                     last = carried
                 loop.body.yields += flatten(builder, last)
         self.loops.pop()
+        self.spend(len(after) + len(loop.initial))
         results = iter(builder.loop(loop.initial, loop.body))
         self.variables = dict(before)
         for name, operand in after.items():
             if name not in loop.carried and name not in EXIT_FLAGS and operand is not before.get(name):
                 if name in before and not isinstance(before[name], Conflict):
-                    self.fail(f"{name} is fixed when the kernel is compiled, so a loop cannot change it")
+                    self.fail(
+                        f"{name} is fixed when the kernel is compiled, so a loop cannot change it",
+                        "use another name inside the loop",
+                    )
                 self.variables[name] = operand if isinstance(operand, Conflict | Static) else before.get(name)
         for name, carried in loop.carried.items():
             result = rebuild(carried, results, after.get(name))

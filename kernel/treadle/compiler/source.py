@@ -24,10 +24,14 @@ class SourceFile:
                 warnings.simplefilter("ignore")
                 return ast.parse("".join(self.lines), self.name)
         except SyntaxError as error:
-            raise CompileError(error.msg, self._span_of_syntax_error(error)) from None
+            raise CompileError(
+                error.msg, self._span_of_syntax_error(error), "kernel code is written in Python's syntax"
+            ) from None
         except (ValueError, RecursionError, MemoryError) as error:
             cause = error if isinstance(error, ValueError) else "it is nested too deeply"
-            raise CompileError(f"{self.name} cannot be parsed: {cause}") from None
+            raise CompileError(
+                f"{self.name} cannot be parsed: {cause}", hint="save it as plain text, with fewer levels of nesting"
+            ) from None
 
     def _span_of_syntax_error(self, error: SyntaxError) -> Span:
         line, column = error.lineno or 1, max(error.offset or 1, 1)

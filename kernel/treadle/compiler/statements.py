@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from treadle.compiler import operators
@@ -21,7 +22,6 @@ from treadle.types.scalars import int32, uint32
 MOST_UNROLLED_PASSES = 16
 MOST_UNROLLED_OPERATIONS = 1000
 MOST_STATIC_PASSES = 4096
-MOST_STATEMENTS = 200_000
 _ATOMIC_UPDATES = frozenset({"add", "sub", "and", "or", "xor"})
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _COUNTER = "$counter"
@@ -38,7 +38,6 @@ def _mentions_static(statements: Sequence[ast.AST]) -> bool:
 class Statements(Expressions):
     loop_depth = 0
     result_type: object = None
-    statement_count = 0
     is_kernel = False
 
     def inline(self, definition: Definition, operands: Sequence[Operand]) -> tuple[Operand, Mapping[str, Operand]]:
@@ -59,7 +58,10 @@ class Statements(Expressions):
         self.block(definition.site.node.body)
         if definition.returns is not None and RESULT not in self.variables:
             self.at(definition.site.node.returns)
-            self.fail(f"{definition.name} should return {type_name(definition.returns)}, but returns nothing")
+            self.fail(
+                f"{definition.name} should return {type_name(definition.returns)}, but returns nothing",
+                "add a return, or remove the annotation",
+            )
         return Variable(self, RESULT).read() if RESULT in self.variables else NOTHING
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
@@ -76,11 +78,7 @@ class Statements(Expressions):
 
     def statement(self, node: ast.stmt) -> None:
         self.at(node)
-        root = self.root
-        assert isinstance(root, Statements)
-        root.statement_count += 1
-        if root.statement_count > MOST_STATEMENTS:
-            self.fail(f"this code expands to more than {MOST_STATEMENTS:,} statements")
+        self.spend(1)
         match node:
             case ast.Assign():
                 self._assign(node)
@@ -94,13 +92,15 @@ class Statements(Expressions):
                 self._if(node, node.orelse)
             case ast.For() | ast.While():
                 if node.orelse:
-                    self.fail("a loop cannot have an else in a kernel")
+                    self.fail(
+                        "a loop cannot have an else in a kernel", "set a flag before break, and test it after the loop"
+                    )
                 self.loop_depth += 1
                 self._for(node) if isinstance(node, ast.For) else self._while(node)
                 self.loop_depth -= 1
             case ast.Break() | ast.Continue():
                 if not self.loop_depth:
-                    self.fail("break and continue belong inside a loop")
+                    self.fail("break and continue belong inside a loop", "use return to leave a function")
                 self._leave(2 if isinstance(node, ast.Break) else 1)
             case ast.Assert():
                 holds = self.condition(node.test)
@@ -112,8 +112,11 @@ class Statements(Expressions):
             case ast.Pass():
                 pass
             case _:
-                keyword = self.definition.site.file.line(node.lineno).split()[0].rstrip(":")
-                self.fail(f"'{keyword}' cannot be used in a kernel")
+                keyword = re.split(r"[\s:]", ast.unparse(node).lstrip("@"))[0]
+                self.fail(
+                    f"'{keyword}' cannot be used in a kernel",
+                    "kernels have assignment, if, for, while, return and assert; define functions and imports outside",
+                )
 
     def _leave(self, flag_count: int) -> None:
         self.variables.update(dict.fromkeys(EXIT_FLAGS[:flag_count], self.builder.true))
@@ -126,7 +129,7 @@ class Statements(Expressions):
             operand = self.value(node.value)
         if operand is NOTHING:
             self.at(node.value)
-            self.fail("this gives no value to assign")
+            self.fail("this gives no value to assign", "call it by itself, or make the function return a value")
         for target in node.targets:
             self._store(target, operand)
 
@@ -135,7 +138,10 @@ class Statements(Expressions):
         if isinstance(target, ast.Tuple | ast.List):
             parts = self.parts_of(operand)
             if len(parts) != len(target.elts):
-                self.fail(f"{len(parts)} values cannot be unpacked into {len(target.elts)} names")
+                self.fail(
+                    f"{len(parts)} values cannot be unpacked into {len(target.elts)} names",
+                    "give one name for each value; _ discards one",
+                )
             for each, part in zip(target.elts, parts, strict=True):
                 self._store(each, part)
         elif isinstance(target, ast.Name):
@@ -162,10 +168,12 @@ class Statements(Expressions):
         definition = self.definition
         try:
             kind = canonical(
-                ConstantEvaluator(definition.site.file, definition.names, definition.trusted).evaluate(node.annotation)
+                ConstantEvaluator(definition.site.file, definition.names, definition.trusted, self.budget).evaluate(
+                    node.annotation
+                )
             )
         except TypeError as error:
-            self.fail(str(error))
+            self.fail(str(error), "write, for example, x: float = 1.0")
         operand = self.settle(self.value(node.value), kind)
         if not matches(kind, type_of(operand)):
             self.expect(operand, kind, "this value")
@@ -178,12 +186,18 @@ class Statements(Expressions):
         operand = self.settle(operand, self.result_type or declared)
         if is_static(operand) and not self.in_library:
             if getattr(operand, "thing", True) is not None:
-                self.fail(f"a function cannot return {describe(operand)}")
+                self.fail(
+                    f"a function cannot return {describe(operand)}",
+                    "return numbers, vectors, matrices, structs or arrays",
+                )
             operand = NOTHING
         if operand is not NOTHING and self.is_kernel:
             self.fail("a kernel cannot return a value", "store it in an array")
         if declared is not None and not matches(declared, type_of(operand)):
-            self.fail(f"{self.definition.name} should return {type_name(declared)}, not {describe(operand)}")
+            self.fail(
+                f"{self.definition.name} should return {type_name(declared)}, not {describe(operand)}",
+                "convert the value, or change the annotation",
+            )
         if self.result_type not in (None, type_of(operand)):
             self.fail(f"this returns {describe(operand)}, unlike an earlier return", "every return must give one type")
         self.result_type = type_of(operand)
@@ -221,9 +235,9 @@ class Statements(Expressions):
                 self.variables[name] = self.unassigned(name, found[name])
 
     def _assigned(self, statements: Sequence[ast.AST]) -> set[str]:
-        return {
-            node.id for node in _nodes(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        }
+        nodes = list(_nodes(statements))
+        self.spend(len(nodes) // 4)
+        return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
     def _changed_by(self, statements: Sequence[ast.AST]) -> list[str]:
         """The variables that a loop's body may change, whole or in part, or through a builtin that updates them."""
@@ -284,14 +298,19 @@ class Statements(Expressions):
             self._unroll(node, self.parts_of(sequence), may_stop=False)
             return
         if not isinstance(node.target, ast.Name):
-            self.fail("a loop over a range has one variable")
+            self.fail("a loop over a range has one variable", "write for i in range(...)")
         start, stop, step = sequence.start, sequence.stop, sequence.step
         if start.constant is not None and stop.constant is not None and step.constant:
             indices = range(int(start.constant), int(stop.constant), int(step.constant))
-            jumps = any(isinstance(inner, _JUMPS) for inner in _nodes(node.body))
+            inside = list(_nodes(node.body))
+            self.spend(len(inside) // 4)
+            jumps = any(isinstance(inner, _JUMPS) for inner in inside)
             insisted = _mentions_static([node.iter, *node.body]) or (self.in_library and not jumps)
             if insisted and len(indices) > MOST_STATIC_PASSES:
-                self.fail(f"a loop that uses static is unrolled, so it can have at most {MOST_STATIC_PASSES} passes")
+                self.fail(
+                    f"a loop that uses static is unrolled, so it can have at most {MOST_STATIC_PASSES} passes",
+                    "move the static expression out of the loop",
+                )
             if insisted or (0 < len(indices) <= MOST_UNROLLED_PASSES and not jumps):
                 done = self._unroll(node, [self.builder.constant(index, int32) for index in indices], not insisted)
                 if done == len(indices):

@@ -56,7 +56,7 @@ def erfc(x: Float) -> Float:
 def _invert_erf(value: Float, gap: Float) -> Float:
     """Newton's method, on `erf` near zero and on the logarithm of `erfc` beyond. `gap` is `1 - abs(value)`, exactly."""
     near, target = gap > 0.5, log(where(gap > 0.0, gap, 0.5))
-    x = where(near, _HALF_ROOT_PI * value, sqrt(-target - 0.5 * log(1.0 - 2.0 * target) + where(near, 1.0, 0.0)))
+    x = where(near, _HALF_ROOT_PI * value, sqrt(where(near, 1.0, -target - 0.5 * log(1.0 - 2.0 * target))))
     steps = 0
     while steps < _by_width(x, _NEWTON_STEPS):
         scaled = _scaled_erfc(abs(x))

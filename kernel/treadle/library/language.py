@@ -28,7 +28,7 @@ def tid(scope):
     """This thread's index in the launch. Unpack it, as in `i, j = tid()`, for up to four axes."""
     count = scope.unpack_count
     if count > MOST_THREAD_INDICES:
-        scope.fail(f"tid() gives at most {MOST_THREAD_INDICES} indices, not {count}")
+        scope.fail(f"tid() gives at most {MOST_THREAD_INDICES} indices, not {count}", "fold the other axes into one")
     scope.root.launch_rank = max(scope.root.launch_rank, count)
     indices = tuple(map(scope.builder.thread_index, builtins.range(count)))
     return indices if count > 1 else indices[0]
@@ -44,7 +44,7 @@ def static(scope, expr):
 def range(scope, *bounds):
     """The integers from `start`, by default 0, up to `stop`, in steps of `step`, by default 1."""
     if not 1 <= builtins.len(bounds) <= 3:
-        scope.fail("range takes a stop, a start and a stop, or those and a step")
+        scope.fail("range takes a stop, a start and a stop, or those and a step", "write, for example, range(0, n, 2)")
     if builtins.len(bounds) == 1:
         bounds = (Literal(0), *bounds)
     return Range(*(scope.expect(each, int32, "each bound of a range") for each in (*bounds, Literal(1))[:3]))
@@ -97,7 +97,7 @@ def len(scope, a):
     if isinstance(a, Composite):
         return scope.builder.constant(a.type._shape_[0], int32)
     if not isinstance(a, tuple) and not isinstance(getattr(a, "thing", None), list):
-        scope.fail(f"{describe(a)} has no length")
+        scope.fail(f"{describe(a)} has no length", "arrays, vectors, matrices and tuples have one")
     return scope.builder.constant(builtins.len(getattr(a, "thing", a)), int32)
 
 
@@ -108,7 +108,7 @@ def where(scope, cond, value_if_true, value_if_false):
     yes = scope.settle(value_if_true, type_of(value_if_false))
     no = scope.settle(value_if_false, type_of(yes))
     if type_of(yes) != type_of(no) or is_static(yes):
-        scope.fail(f"the two choices must have one type, not {describe(yes)} and {describe(no)}")
+        scope.fail(f"the two choices must have one type, not {describe(yes)} and {describe(no)}", "convert one of them")
     pairs = zip(flatten(builder, yes), flatten(builder, no), strict=True)
     return rebuild(yes, (builder.apply("select", condition, *pair) for pair in pairs), no)
 

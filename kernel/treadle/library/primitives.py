@@ -49,7 +49,10 @@ def fma(scope, a: Float, b: Float, c: Float) -> Float:
 
 def _by_component(scope, code, *vectors):
     if len({each.type for each in vectors}) > 1:
-        scope.fail(f"{code} needs vectors of one length, not {' and '.join(each.type.__name__ for each in vectors)}")
+        scope.fail(
+            f"{code} needs vectors of one length, not {' and '.join(each.type.__name__ for each in vectors)}",
+            "slice the longer one, as in v[:2]",
+        )
     return Composite(
         vectors[0].type,
         [scope.builder.apply(code, *items) for items in zip(*(each.items for each in vectors), strict=True)],
@@ -124,5 +127,5 @@ def _polynomial(scope, x: Float, table):
 def _require(scope, condition, message):
     """A compile error if the condition is known to fail, and otherwise a check when the kernel runs."""
     if condition.constant is False:
-        scope.fail(message.thing)
+        scope.fail(message.thing, "see this builtin in docs/builtins.md")
     scope.builder.check(condition, message.thing)

@@ -27,7 +27,7 @@ def scalar_type(scope, dtype, values=(), default=None):
         kind = getattr(dtype, "thing", None)
         kind = SCALAR_OF_PYTHON.get(kind, kind) if isinstance(kind, type) else None
         if not is_scalar_type(kind):
-            scope.fail(f"dtype must be a scalar type, not {describe(dtype)}")
+            scope.fail(f"dtype must be a scalar type, not {describe(dtype)}", "write, for example, dtype=float")
         return kind
     typed = [each.type._scalar_ for each in values if isinstance(each, Value | Composite)]
     literal = [each.type for each in values if isinstance(each, Literal)]
@@ -56,8 +56,14 @@ def vector(scope, *values, length=None, dtype=None):
 
 
 @intrinsic
-def matrix(scope, *values, shape=None, dtype=None):
-    """A matrix of `shape` from its numbers row by row, from its columns, from one number, or of zeros."""
+def matrix(scope, *values, pos=None, rot=None, scale=None, shape=None, dtype=None):
+    """A matrix of `shape` from its numbers row by row, from its columns, from one number, or of zeros.
+
+    From `pos`, `rot` and `scale`, it is `transform_compose`.
+    """
+    if values and isinstance(values[-1], Static) and not is_given(dtype):
+        *values, dtype = values
+    values = [*values, *filter(is_given, (pos, rot, scale))]
     if len(values) == 1 and isinstance(values[0], Composite) and not is_given(shape):
         sizes = values[0].type._shape_
     elif is_placement(values) and not is_given(shape):
@@ -150,5 +156,8 @@ def _shaped_like(scope, flat, like):
 @intrinsic
 def _same_type(scope, a, b):
     if a.type is not b.type:
-        scope.fail(f"these must have the same shape, and {describe(a)} and {describe(b)} do not")
+        scope.fail(
+            f"these must have the same shape, and {describe(a)} and {describe(b)} do not",
+            "slice the larger one, or build one of the other's shape",
+        )
     return NOTHING
