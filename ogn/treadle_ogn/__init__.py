@@ -10,7 +10,9 @@ from treadle_ogn.model import Change, Comment, Keyframe, Node, Timeline
 from treadle_ogn.port_types import PortType
 from treadle_ogn.publishing import make_editable, publish
 from treadle_ogn.registry import Registry
+from treadle_ogn.subgraphs import exposed, make_subgraph, open_subgraph, store_subgraph
 from treadle_ogn.verifying import check_definition, run_definition_tests
+from treadle_ogn.zone_layout import Zone
 
 __all__ = [
     "Bundle",
@@ -31,9 +33,14 @@ __all__ = [
     "PortType",
     "Registry",
     "Timeline",
+    "Zone",
     "check_definition",
+    "exposed",
     "load_definition",
     "make_editable",
+    "make_subgraph",
+    "open_subgraph",
     "publish",
     "run_definition_tests",
+    "store_subgraph",
 ]

@@ -6,8 +6,6 @@ from typing import Any
 import treadle as wp
 from treadle_ogn.arrays import frozen_array
 
-_WORTH_CHECKING = 256  # MiB
-
 
 class Buffer:
     """One allocation, as the array that a kernel writes and as the read-only one that wires carry."""
@@ -54,16 +52,4 @@ class BufferPool:
                     self._taken.append(spares.pop(index))
                     return spare
         self._taken.append(Buffer(shape, dtype))
-        self._check_total()
         return self._taken[-1]
-
-    def _check_total(self) -> None:
-        """Arrays that each fit may not fit together, and the system would only say so by killing the process."""
-        mebibytes = sum(buffer.frozen.numpy().nbytes for buffer in self._taken) >> 20
-        if mebibytes > _WORTH_CHECKING:
-            try:
-                wp.empty((mebibytes, 2**20), dtype=wp.uint8)  # Never touched, so it costs no memory.
-            except wp.AllocationError:
-                self._taken.clear()
-                message = f"the outputs need {mebibytes / 1024:,.1f} GiB or more together, which does not fit in memory"
-                raise wp.AllocationError(message) from None

@@ -43,6 +43,7 @@ class Document:
     def __init__(self, *, registry: Registry | None = None) -> None:
         self.registry = Registry.default() if registry is None else registry
         self._path: Path | None = None
+        self._folder: Path | None = None
         self._nodes: dict[str, Node] = {}
         self._comments: dict[str, Comment] = {}
         self._timeline = Timeline()
@@ -75,7 +76,7 @@ class Document:
     @property
     def folder(self) -> Path:
         """What relative paths start from: the file's folder, or the working directory until there is a file."""
-        return self._path.parent if self._path else Path.cwd()
+        return self._path.parent if self._path else self._folder or Path.cwd()
 
     @property
     def modified(self) -> bool:
@@ -153,7 +154,7 @@ class Document:
     def snapshot(self) -> Self:
         """A copy with no history or listeners, which shares every record. It is safe to hand to another thread."""
         copy = type(self)(registry=self.registry)
-        copy._path, copy._timeline = self._path, self._timeline
+        copy._path, copy._folder, copy._timeline = self._path, self._folder, self._timeline
         copy._nodes, copy._comments = self._nodes.copy(), self._comments.copy()
         copy._revision, copy._owns_revision = self._revision, False
         return copy

@@ -6,6 +6,7 @@ steps alone, so nodes that are current cost nothing.
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -15,14 +16,22 @@ from typing import Any
 
 import treadle as wp
 from treadle.hosting import Cancellation
+from treadle_ogn.checkpoints import restore_checkpoint, write_checkpoint
 from treadle_ogn.context import Session
-from treadle_ogn.errors import NodeError
+from treadle_ogn.errors import GraphError, NodeError, brief, suggest
+from treadle_ogn.expansion import INPUT_ROLES, interface
+from treadle_ogn.fingerprints import fingerprint, relative_names
+from treadle_ogn.frame_cache import DEFAULT_BUDGET
 from treadle_ogn.graph import Graph
 from treadle_ogn.keyframes import read_frame
-from treadle_ogn.model import split_address
+from treadle_ogn.literals import same_value
+from treadle_ogn.model import ZONE_ROLES, Node, split_address
 from treadle_ogn.plan import Plan
-from treadle_ogn.step import State, Step
+from treadle_ogn.runners import unpaired_end
+from treadle_ogn.step import State, Step, node_error
 from treadle_ogn.wiring import find_port
+from treadle_ogn.zone_layout import upstream
+from treadle_ogn.zones import SimulationRun
 
 
 @dataclass(frozen=True)
@@ -55,17 +64,37 @@ class Engine:
         *,
         trust: bool = False,
         output_folder: str | os.PathLike[str] | None = None,
+        cache_budget: int = DEFAULT_BUDGET,
     ) -> None:
         self.graph = graph
         self.trust = trust
         folder = None if output_folder is None else Path(output_folder).absolute()
         self._session = Session(wp.get_device(device), trust, folder, graph.registry, frame=float(graph.timeline.start))
         self._plan = Plan(self._session)
+        self.cache_budget = cache_budget
 
     @property
     def device(self) -> wp.Device:
         """The device of nodes that do not choose their own."""
         return self._session.device
+
+    @property
+    def cache_budget(self) -> int:
+        """How many bytes the cached frames of all simulations may take. It can be set."""
+        return self._plan.cache.budget
+
+    @cache_budget.setter
+    def cache_budget(self, budget: int) -> None:
+        if not budget >= 0:
+            raise GraphError(f"a cache budget is a number of bytes, not {brief(budget)}")
+        self._plan.cache.budget = budget
+        self._plan.cache.trim(self._session.frame, self._session.start)
+
+    @property
+    def cache_bytes(self) -> int:
+        """How many bytes they take."""
+        self._follow()
+        return self._plan.cache.used
 
     def evaluate(self, output: str, frame: float | None = None, *, cancellation: Cancellation | None = None) -> Any:
         """The value of "node.output" at a frame (by default the timeline's first), or the NodeError that prevents it.
@@ -73,7 +102,8 @@ class Engine:
         Arrays come as read-only `wp.array`s, geometry as a Bundle, vectors as tuples.
         """
         name, port = split_address(output)
-        node = self.graph.node(name)
+        self._follow()
+        node = self._node(name)
         if node.definition:
             find_port(node, "outputs", port)
         (step,) = self._pull([name], frame, cancellation)
@@ -91,16 +121,14 @@ class Engine:
         cancellation: Cancellation | None = None,
     ) -> list[NodeError]:
         """Evaluate these nodes, or every end of the graph. Returns the errors that stopped any, and raises none."""
-        names = self.graph.ends() if nodes is None else [self.graph.node(name).name for name in _listed(nodes)]
-        steps = self._pull(names, frame, cancellation)
-        return [step.error for step in self._plan.failures(steps) if step.error]
+        return self._plan.failures(self._pull(self._names(nodes), frame, cancellation))
 
     def check(self, nodes: Iterable[str] | None = None) -> list[NodeError]:
         """Load and compile these nodes, or all, and evaluate nothing. Returns the errors."""
         self._follow()
-        chosen = self.graph.nodes.values() if nodes is None else map(self.graph.node, _listed(nodes))
-        errors = (Step(node, self._session).check() for node in sorted(chosen, key=lambda node: node.id))
-        return [error for error in errors if error]
+        chosen = sorted(self.graph.nodes if nodes is None else _listed(nodes), key=lambda name: self._node(name).id)
+        names = [each for name in chosen for each in (name, *self._plan.table.inside(name))]
+        return [error for name in names if (error := self._check(self._node(name)))]
 
     def status(self, node: str) -> NodeStatus:
         """A node's status at the frame last asked for; `outdated` if an edit has touched it since."""
@@ -108,6 +136,9 @@ class Engine:
         if step is None:
             return NodeStatus()
         if step.outdated:
+            for end in filter(None, (simulation.end for simulation in self._plan.simulations())):
+                if end.error and end.error.node == node and not end.outdated:  # It failed at another time.
+                    return NodeStatus("failed", error=end.error, runs=step.runs)
             return NodeStatus(runs=step.runs)
         device = step.context.device.alias if step.state in ("ok", "failed") else None
         return NodeStatus(step.state, device, step.seconds, step.error, tuple(step.context._warnings), step.runs)
@@ -121,17 +152,99 @@ class Engine:
         """Whether a file that a node read has changed since; poll it to reload while idle."""
         return self._plan.check_files()
 
-    def _current(self, name: str) -> Step | None:
-        self.graph.node(name)
+    def supply(self, name: str, value: Any, since: float | None = None) -> None:
+        """Feed the Input or Host Input exposed as `name`: a value, a function from a whole frame to one, or None.
+
+        None, also from the function, leaves the node to its own value. `since` is the first frame for which this
+        differs from what was supplied before; simulations keep the frames before it.
+        """
         self._follow()
+        inputs = interface(
+            {each: self._node(each) for each in self._plan.table.exposed if "/" not in each}, INPUT_ROLES
+        )
+        if name not in inputs and value is not None:
+            raise GraphError(f"the graph exposes no input {brief(name)}", hint=suggest(name, inputs))
+        first = -math.inf if since is None else read_frame(since)
+        supplies = self._session.supplies
+        if callable(value) or not same_value(value, supplies.get(name)):
+            supplies[name] = value
+            if value is None:
+                del supplies[name]
+            self._plan.follow_supply(name, first)
+
+    def cached_frames(self, node: str | None = None) -> list[int]:
+        """The frames that need no simulating, for a node or for the whole graph; empty if it has no simulation."""
+        held = [simulation.frames() for simulation in self._simulations(node)]
+        return sorted(set.intersection(*held)) if held else []
+
+    def clear_cache(self) -> None:
+        """Forget every simulated frame."""
+        for simulation in self._plan.simulations():
+            simulation.drop()
+
+    def checkpoint(
+        self, frame: int, nodes: Iterable[str] | None = None, *, cancellation: Cancellation | None = None
+    ) -> bytes:
+        """The state at a frame of every simulation that these nodes, or any, depend on. Raises their NodeError."""
+        frame = max(math.floor(read_frame(frame)), self.graph.timeline.start)
+        simulations = self._simulations(nodes)
+        for step in self._pull([each.steps[-1].node.name for each in simulations], frame, cancellation):
+            if step.error:
+                raise step.error.with_traceback(None)
+        return write_checkpoint(self._plan, simulations, frame)
+
+    def restore(self, checkpoint: bytes) -> int:
+        """Go on from a checkpoint, and return its frame. One that does not fit the graph and its files is refused."""
+        return restore_checkpoint(self._plan, self._simulations(None), checkpoint)
+
+    def files_read(self) -> list[str]:
+        """Every file that a node has read or looked for, relative to the graph's folder."""
+        self._follow()
+        return relative_names(self._session.files_read, self._session.folder)
+
+    def fingerprint(self, nodes: Iterable[str] | None = None, files: Iterable[str] | None = None) -> str:
+        """A digest of all that these nodes, or the graph's ends, depend on, and of the content of `files`.
+
+        `files` is `files_read()` by default. Store that list beside the digest, to compare before evaluating.
+        """
+        names = self._names(nodes)
+        return fingerprint(names, self._plan.table.nodes, self.files_read() if files is None else files, self._session)
+
+    def _simulations(self, nodes: Iterable[str] | None) -> list[SimulationRun]:
+        self._follow()
+        table = self._plan.table
+        ends = table.zone_ends
+        if nodes and ends:
+            ends = ends & upstream(self._names(nodes), table.nodes).keys()
+        zones = [self._plan.zone(table.nodes[name]) for name in sorted(ends)]
+        return [zone for zone in zones if isinstance(zone, SimulationRun)]
+
+    def _check(self, node: Node) -> NodeError | None:
+        if node.role in ZONE_ROLES:
+            if (zone := self._plan.zone(node)) is None:
+                return node_error(node.name, unpaired_end(node))
+            error = zone.layout.error
+            return node_error(node.name, error) if error and error.node == node.name else None
+        return Step(node, self._session).check()
+
+    def _names(self, nodes: Iterable[str] | None) -> list[str]:
+        self._follow()
+        return self.graph.ends() if nodes is None else [self._node(name).name for name in _listed(nodes)]
+
+    def _node(self, name: str) -> Node:
+        """A node by its name, or by its path in a subgraph."""
+        return self._plan.table.nodes.get(name) or self.graph.node(name)
+
+    def _current(self, name: str) -> Step | None:
+        self._follow()
+        self._node(name)
         return self._plan.steps.get(name)
 
     def _follow(self) -> None:
         self._plan.follow(self.graph, self.trust)
 
     def _pull(self, names: list[str], frame: float | None, cancellation: Cancellation | None) -> list[Step]:
-        self._follow()
-        self._plan.set_time(read_frame(self.graph.timeline.start if frame is None else frame), self._session.fps)
+        self._plan.set_time(read_frame(self._session.start if frame is None else frame))
         self._plan.check_files()
         with cancellation or nullcontext():
             return self._plan.pull(names, cancellation)

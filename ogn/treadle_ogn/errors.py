@@ -40,6 +40,11 @@ class NodeError(GraphError):
     """The failure of the node named `node`. `cause` is the CompileError, KernelError or other exception behind it."""
 
     cause: BaseException | None = None
+    frame: int | None = None
+    """The frame that a simulation had reached, if the node is inside one."""
+
+    def _place(self) -> str:
+        return super()._place() + ("" if self.frame is None else f"frame {self.frame}: ")
 
     def __str__(self) -> str:
         if isinstance(self.cause, TreadleError) and not isinstance(self.cause, GraphError):

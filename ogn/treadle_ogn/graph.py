@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
@@ -14,10 +15,24 @@ from treadle_ogn import graph_reader, graph_writer, keyframes, node_edits, user_
 from treadle_ogn.definitions import Port
 from treadle_ogn.document import Document
 from treadle_ogn.errors import GraphError, brief, located, suggest
-from treadle_ogn.model import Change, Comment, Node, Side, check_name, same_settings, split_address
+from treadle_ogn.model import (
+    ZONE_ENDS,
+    ZONE_ROLES,
+    Change,
+    Comment,
+    Node,
+    Side,
+    check_name,
+    same_settings,
+    split_address,
+)
+from treadle_ogn.paths import PathRebaser
 from treadle_ogn.port_types import ANY
 from treadle_ogn.registry import Registry
 from treadle_ogn.text_files import read_text, write_text
+from treadle_ogn.zone_layout import Zone, begin_of, lay_out, pair_up
+
+_ZONE_WIDTH = 640.0
 
 
 class Graph(Document):
@@ -50,7 +65,7 @@ class Graph(Document):
         target = self._path if path is None else Path(path).absolute()
         if target is None:
             raise GraphError("the graph has no file yet", hint="give save() a path")
-        rebase = node_edits.PathRebaser(self.folder, target.parent)
+        rebase = PathRebaser(self.folder, target.parent, self.registry)
         nodes = [rebase(node) for node in self._nodes.values()]
         write_text(target, graph_writer.write_graph(self._timeline, nodes, self._comments.values()))
         self._path, self.modified = target, False
@@ -147,6 +162,27 @@ class Graph(Document):
         ends = sorted(map(split_address, wires))
         return {port: Port(port, ANY, label=port) for source, port in ends if source == name}
 
+    # Zones
+
+    def add_zone(self, kind: str = "simulation", *, position: Sequence[float] | None = None) -> tuple[str, str]:
+        """Add the paired beginning and end of a "simulation" or "repeat" zone, and return their names."""
+        if kind not in ("simulation", "repeat"):
+            raise GraphError(f'a zone is "simulation" or "repeat", not {brief(kind)}')
+        x, y = graph_reader.read_point(position or (0.0, 0.0))
+        with self.group(f"Add {kind} zone"):
+            begin = self.add(f"treadle.{kind.capitalize()}Begin", position=position)
+            end = self.add(f"treadle.{kind.capitalize()}End", position=position and (x + _ZONE_WIDTH, y))
+            for port in ("zone", "geometry"):
+                self.connect(f"{begin}.{port}", f"{end}.{port}")
+        return begin, end
+
+    def zones(self) -> list[Zone]:
+        """Every zone; each comes before those inside it."""
+        nodes = self._nodes
+        pairs = pair_up([name for name, node in nodes.items() if node.role in ZONE_ENDS], nodes)
+        zones = [lay_out(name, nodes, pairs)[0] for name, node in nodes.items() if node.role in ZONE_ENDS.values()]
+        return sorted(zones, key=lambda zone: (-len(zone.nodes), nodes[zone.begin].id))
+
     # Values
 
     def get(self, input: str, frame: float | None = None) -> Any:
@@ -215,32 +251,46 @@ class Graph(Document):
             return error.message
         return None
 
-    # A Kernel node's own ports
+    # A node's own ports. A zone's are its state, and an edit of them is made at both of its ends.
 
     def add_port(self, node: str, side: Side, name: str, type: str, **options: Any) -> None:
         """Add to a node's "inputs" or "outputs". The options are those of a port in a graph file."""
-        self._update(f"Add port {name}", user_ports.added(self.node(node), side, name, {"type": type, **options}))
+        self._edit_port(f"Add port {name}", node, side, user_ports.added, name, {"type": type, **options})
 
     def change_port(self, node: str, side: Side, name: str, **options: Any) -> None:
         """Change a port's `type` or options; None clears one. Wires, values and options that no longer fit go."""
-        self._update_ports(f"Change port {name}", user_ports.changed(self.node(node), side, name, options))
+        self._edit_port(f"Change port {name}", node, side, user_ports.changed, name, options)
 
     def move_port(self, node: str, side: Side, name: str, index: int) -> None:
         """Put a port at `index` among the node's own."""
-        self._update(f"Move port {name}", user_ports.moved(self.node(node), side, name, index))
+        self._edit_port(f"Move port {name}", node, side, user_ports.moved, name, index)
 
     def remove_port(self, node: str, side: Side, name: str) -> None:
         """Remove a port, with its wires, value and keyframes."""
-        self._update_ports(f"Remove port {name}", user_ports.removed(self.node(node), side, name))
+        self._edit_port(f"Remove port {name}", node, side, user_ports.removed, name)
 
     def rename_port(self, node: str, side: Side, name: str, new_name: str) -> None:
         """Rename a port. Its wires, value and keyframes follow, and so do `dimSource`, sizes and embedded code."""
-        edited = [user_ports.renamed(self.node(node), side, name, new_name)]
-        if side == "outputs":
-            ends = {f"{node}.{name}": f"{node}.{new_name}"}
-            users = [self._nodes[user] for user in self.consumers(node)]
-            edited += [wiring.rewired(user, lambda wire: ends.get(wire, wire)) for user in users]
-        self._commit(f"Rename port {name}", self._changes(edited))
+        edited = self._with_port_edit(node, side, user_ports.renamed, name, new_name)
+        if side == "outputs" or edited[node].role in ZONE_ROLES:
+            ends = {f"{owner}.{name}": f"{owner}.{new_name}" for owner in edited}
+            for user in dict.fromkeys(user for owner in edited for user in self.consumers(owner)):
+                edited[user] = wiring.rewired(edited.get(user, self._nodes[user]), lambda wire: ends.get(wire, wire))
+        self._commit(f"Rename port {name}", self._changes(edited.values()))
+
+    def _edit_port(self, label: str, node: str, side: Side, edit: Callable[..., Node], *arguments: Any) -> None:
+        self._update_ports(label, *self._with_port_edit(node, side, edit, *arguments).values())
+
+    def _with_port_edit(self, name: str, side: Side, edit: Callable[..., Node], *arguments: Any) -> dict[str, Node]:
+        node = self.node(name)
+        if node.role not in ZONE_ROLES:
+            return {name: edit(node, side, *arguments)}
+        edited = {name: edit(node, "inputs", *arguments)}
+        ends = [user for user in self.consumers(name) if begin_of(self._nodes[user], self._nodes) == name]
+        for partner in filter(None, (begin_of(node, self._nodes), *ends)):
+            with suppress(GraphError):  # The two may differ, and this edit may be what mends that.
+                edited[partner] = edit(self._nodes[partner], "inputs", *arguments)
+        return edited
 
     # Comment boxes
 
@@ -292,15 +342,15 @@ class Graph(Document):
     def _update(self, label: str, node: Node) -> None:
         self._commit(label, self._changes([node]))
 
-    def _update_ports(self, label: str, node: Node) -> None:
-        """Commit an edit that may have changed the node's ports, without the wires that no longer fit them."""
-        old = self._nodes[node.name]
-        edited = [node]
-        if node.inputs != old.inputs or node.outputs != old.outputs:
-            edited += [self._nodes[user] for user in self.consumers(node.name)]
-            nodes = ChainMap({node.name: node}, self._nodes)
-            edited = [wiring.without_misfits(each, nodes) for each in edited]
-        self._commit(label, self._changes(edited))
+    def _update_ports(self, label: str, *nodes: Node) -> None:
+        """Commit an edit that may have changed the nodes' ports, without the wires that no longer fit them."""
+        edited = {node.name: node for node in nodes}
+        ports = attrgetter("inputs", "outputs")
+        if any(ports(node) != ports(self._nodes[node.name]) for node in nodes):
+            after = ChainMap(edited, self._nodes)
+            names = [*edited, *(user for name in edited for user in self.consumers(name))]
+            edited = {name: wiring.without_misfits(after[name], after) for name in names}
+        self._commit(label, self._changes(edited.values()))
 
 
 def _same_node(old: Node, new: Node) -> bool:

@@ -5,6 +5,7 @@ The Kernel node, the types published from it and library nodes whose `compute` i
 
 from __future__ import annotations
 
+import ast
 import hashlib
 from functools import lru_cache
 from typing import Any
@@ -31,12 +32,24 @@ Shape = tuple[int, ...]
 
 def load_kernel(code: str, filename: str, trust: bool) -> wp.Kernel:
     """The `compute` kernel that Kernel-node text defines."""
-    names = hosting.load_source(code, filename=filename, names={"Inputs": Any, "Outputs": Any}, trust=trust)
+    hint = "write @wp.kernel above def compute(inputs: Inputs, outputs: Outputs):"
+    try:
+        names = hosting.load_source(code, filename=filename, names={"Inputs": Any, "Outputs": Any}, trust=trust)
+    except wp.TrustError as error:
+        if error.span and _is_bare_compute(code, error.span.line):
+            raise wp.CompileError("compute is not a kernel", error.span, hint) from None
+        raise
     kernel = names.get("compute")
     if not isinstance(kernel, wp.Kernel):
         problem = "the code defines no kernel named compute" if kernel is None else "compute is not a kernel"
-        raise wp.CompileError(problem, hint="write @wp.kernel above def compute(inputs: Inputs, outputs: Outputs):")
+        raise wp.CompileError(problem, hint=hint)
     return kernel
+
+
+def _is_bare_compute(code: str, line: int) -> bool:
+    """Whether the statement at a line defines compute with no decorator. Trust would not make that a kernel."""
+    functions = [each for each in ast.parse(code.removeprefix("\ufeff")).body if isinstance(each, ast.FunctionDef)]
+    return any(each.name == "compute" and each.lineno == line and not each.decorator_list for each in functions)
 
 
 def default_dim_source(node: Node) -> str:
@@ -63,7 +76,7 @@ class KernelLauncher:
         self._inputs = {name: port for name, port in node.inputs.items() if name not in BUILT_IN_PORTS}
         self._outputs = {name: port for name, port in node.outputs.items() if name not in BUILT_IN_PORTS}
         for port in (*self._inputs.values(), *self._outputs.values()):
-            if port.type.dtype is None:
+            if port.type.dtype is None and not (port.type._has_id and port is self._inputs.get(port.name)):
                 raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
         self._array_inputs = [name for name, port in self._inputs.items() if port.type.is_array]
         self._all_inputs = node.inputs
@@ -127,6 +140,8 @@ class KernelLauncher:
                     value = frozen_array(np.array(list(map(token_id, value)), np.uint64))
                 arrays[name] = _checked_array(value, port, values.get("geometry", UNWIRED)).to(device)
                 setattr(self._input_struct, name, arrays[name])
+            elif port.type._has_id:
+                setattr(self._input_struct, name, 0 if value is None else value.id)
             elif self._held.get(name) is not value:
                 setattr(self._input_struct, name, token_id(value) if port.type.base == "token" else value)
                 self._held[name] = value
@@ -224,7 +239,7 @@ def _gives_length(port: Port) -> bool:
 
 
 def _member(port: Port, ndim: int, is_array: bool = True) -> Any:
-    return wp.array(dtype=port.type.dtype, ndim=ndim) if is_array else port.type.dtype
+    return wp.array(dtype=port.type.dtype, ndim=ndim) if is_array else port.type.dtype or wp.uint64
 
 
 def _checked_array(array: wp.array, port: Port, geometry: Any) -> wp.array:

@@ -1,16 +1,13 @@
 """Edits of one node's values, and finding free names."""
 
-import os
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, located
 from treadle_ogn.keyframes import read_keyframes
 from treadle_ogn.model import Node
-from treadle_ogn.text_files import resolve_path
 
 
 def with_value(node: Node, port: Port, value: object) -> Node:
@@ -49,30 +46,6 @@ def free_names(wanted: Iterable[str], taken: Container[str]) -> dict[str, str]:
             names[name] = _free_name(name, lambda other: other in taken or other in used)
             used.add(names[name])
     return names
-
-
-class PathRebaser:
-    """Rewrites nodes' relative paths to existing files, so that they reach the same files from another folder."""
-
-    def __init__(self, old_folder: Path, new_folder: Path) -> None:
-        self._old, self._new = old_folder.resolve(), new_folder.resolve()
-        self.moves = self._old != self._new
-
-    def __call__(self, node: Node) -> Node:
-        if not self.moves:
-            return node
-        paths = [name for name, port in node.inputs.items() if str(port.type) == "path" and node.values.get(name)]
-        return replace(node, values={**node.values, **{name: self._rebased(node.values[name]) for name in paths}})
-
-    def _rebased(self, text: str) -> str:
-        file = resolve_path(self._old, text)
-        is_sequence = "#" in file.name and os.path.isdir(file.parent)
-        if os.path.isabs(os.path.expanduser(text)) or not (is_sequence or os.path.exists(file)):
-            return text
-        try:
-            return Path(os.path.relpath(file, self._new)).as_posix()
-        except ValueError:  # On another Windows drive.
-            return file.as_posix()
 
 
 def _settled(old: Node, new: Node) -> Node:

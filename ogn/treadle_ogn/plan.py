@@ -2,150 +2,283 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn.context import Session
-from treadle_ogn.document import Document, Revision
-from treadle_ogn.model import Node, split_address
+from treadle_ogn.document import Document
+from treadle_ogn.errors import NodeError
+from treadle_ogn.expansion import INPUT_ROLES, NodeTable
+from treadle_ogn.frame_cache import FrameCache
+from treadle_ogn.model import ZONE_ENDS, ZONE_ROLES, Node, exposed_name, split_address
 from treadle_ogn.step import Link, Step
+from treadle_ogn.wiring import with_sources_renamed
+from treadle_ogn.zone_layout import begin_of, lay_out, pair_up
+from treadle_ogn.zones import RepeatRun, SimulationRun, Work, ZoneRun
 
 
 class Plan:
     """A step is made when it is first needed, and linked again only when its wires change."""
 
     def __init__(self, session: Session) -> None:
+        self.session = session
+        self.table = NodeTable()
         self.steps: dict[str, Step] = {}
-        self._session = session
-        self._nodes: dict[str, Node] = {}
-        self._revision = Revision()
+        self.cache = FrameCache()
+        self.timed: set[str] = set()
+        self.watching: set[str] = set()
+        self._retrying: set[str] = set()
         self._place: object = None
         self._consumers: dict[str, set[str]] = {}
-        self._timed: set[str] = set()
-        self._watching: set[str] = set()
-        self._retrying: set[str] = set()
+        self._pairs: dict[str, list[str]] = {}
+        self._zones: dict[Step, ZoneRun] = {}
+
+    # Following changes
 
     def follow(self, graph: Document, trust: bool) -> None:
         """Outdate whatever the graph's edits since the last call have touched."""
-        session = self._session
-        self._nodes, session.registry = graph._nodes, graph.registry
-        if graph._revision is not self._revision:
-            edited = self._revision.names_until(graph._revision)
-            for name in list(self.steps) if edited is None else edited:
-                if name in self.steps:
-                    self._follow_node(name)
-            self._revision = graph._revision
+        session, timeline = self.session, graph._timeline
+        session.registry = graph.registry
+        if before := self.table.follow(graph):
+            self._follow_renames(before)
+            for name in before.keys() & self.steps.keys():
+                self._follow_node(name)
+            self._follow_zones(before)
         if trust != session.trust:
             session.trust = trust
-            self._force(self.steps)
-        if (place := graph.path or os.getcwd()) is not self._place and place != self._place:
-            self._place, session.folder = place, graph.folder
-            self._force([name for name, step in self.steps.items() if step.context._uses_folder])
-        self.set_time(session.frame, graph.timeline.fps)
+            self.force(self.steps)
+            self._drop(self.simulations())
+        if (place := graph._path or graph._folder or os.getcwd()) is not self._place and place != self._place:
+            self._place, folder, session.folder = place, session.folder, graph.folder
+            if folder != session.folder:
+                self.force([name for name, step in self.steps.items() if step.context._uses_folder])
+                self._drop([each for each in self.simulations() if each.files])
+                session.files_read.clear()
+        if timeline.fps != session.fps or timeline.start != session.start:
+            session.fps, session.start = timeline.fps, timeline.start
+            self.outdate(self.timed)
+            self._drop(self.simulations())
 
-    def set_time(self, frame: float, fps: float) -> None:
-        if frame != self._session.frame or fps != self._session.fps:
-            self._session.frame, self._session.fps = frame, fps
-            for name in self._timed:
-                self.steps[name].must_run |= self.steps[name].context._reads_time
-            self._outdate(self._timed)
+    def set_time(self, frame: float) -> None:
+        if frame != self.session.frame:
+            self.session.frame = frame
+            self.outdate(self.timed)
 
     def check_files(self) -> bool:
-        """Outdate the steps whose files have changed. Returns whether there were any."""
+        """Outdate the steps and frames whose files have changed. Returns whether there were any."""
         stale = [
-            name
-            for name in self._watching
-            if any(stamp.changed() for stamp in self.steps[name].context._files.values())
+            name for name in self.watching if any(stamp.changed() for stamp in self.steps[name].context._files.values())
         ]
-        self._watching.difference_update(stale)
-        self._force(stale)
-        return bool(stale)
+        self.watching.difference_update(stale)
+        self.force(stale)
+        found = bool(stale)
+        for simulation in self.simulations() if self._zones else ():
+            if frames := [frame for stamp, frame in simulation.files.values() if stamp.changed()]:
+                self._drop([simulation], min(frames))
+                found = True
+        return found
+
+    def follow_supply(self, exposed: str, first: float) -> None:
+        """Outdate what reads a host's value, from a frame on."""
+        names = [name for name in self.table.exposed if exposed_name(self.table.nodes[name]) == exposed]
+        self.force(names)
+        first = -math.inf if first <= self.session.start else first
+        self._drop([each for each in self.simulations() if not each.needed.keys().isdisjoint(names)], first)
+
+    def force(self, names: Iterable[str]) -> None:
+        """Make steps run again."""
+        for name in self.steps.keys() & names:
+            self.steps[name].must_run = True
+            self.outdate([name])
+
+    def outdate(self, names: Iterable[str]) -> None:
+        waiting, steps, consumers = list(names), self.steps, self._consumers
+        while waiting:
+            name = waiting.pop()
+            if (step := steps.get(name)) and not step.outdated:
+                step.outdated = True
+                if name in consumers:
+                    waiting += consumers[name]
+
+    # Evaluating
 
     def pull(self, names: list[str], cancellation: Cancellation | None) -> list[Step]:
         """Bring these nodes up to date, sources first."""
-        self._force(self._retrying)
-        wanted = [self._step(name) for name in names]
-        stack = wanted[::-1]
-        while stack:
-            step = stack[-1]
-            if step.outdated:
-                links = self._link(step) if step.links is None else step.links
-                if waiting := [link.source for link in links if link.source.outdated]:
-                    stack += reversed(waiting)
-                    continue
-                if cancellation is not None and cancellation.cancelled:
-                    raise wp.Cancelled("the evaluation was cancelled")
-                self._update(step)
-            stack.pop()
+        if self._retrying:
+            for simulation in self.simulations():
+                if simulation.failure and simulation.failure[1].node in self._retrying:
+                    self._drop([simulation], simulation.failure[0])
+            self.force(self._retrying)
+        wanted = [self.step(name) for name in names]
+        stack: list[Step | Work[None]] = []
+        try:
+            # A simulation visits other frames, which can outdate steps that were done before it.
+            while stack := [step for step in reversed(wanted) if step.outdated]:
+                self._work_off(stack, cancellation)
+        finally:
+            for entry in reversed(stack):
+                if not isinstance(entry, Step):
+                    entry.close()
         return wanted
 
-    def failures(self, steps: list[Step]) -> list[Step]:
-        """The failed steps among these, or that block them, in file order."""
+    def failures(self, steps: list[Step]) -> list[NodeError]:
+        """The errors of the failed nodes among these, or that block them, in file order."""
         found = {step for step in steps if step.error}
-        waiting = list(found)
+        waiting, errors = list(found), {}
         while waiting:
-            sources = {link.source for link in waiting.pop().links or () if link.source.error} - found
-            found |= sources
-            waiting += sources
-        return sorted((step for step in found if step.state == "failed"), key=lambda step: step.node.id)
+            step = waiting.pop()
+            assert step.error
+            if step.state == "failed" or step.node.role in ZONE_ROLES:
+                errors[step.error.node or ""] = step.error
+            else:
+                sources = {link.source for link in step.links or () if link.source.error} - found
+                found |= sources
+                waiting += sources
+        nodes = self.table.nodes
+        return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
+
+    def step(self, name: str) -> Step:
+        if name not in self.steps:
+            self.steps[name] = Step(self.table.nodes[name], self.session)
+        return self.steps[name]
+
+    def zone(self, node: Node) -> ZoneRun | None:
+        """The zone that a node begins or ends; None for an end that is not wired to a beginning."""
+        name = begin_of(node, self.table.nodes) if node.role in ZONE_ENDS else node.name
+        if name is None:
+            return None
+        if (begin := self.step(name)) not in self._zones:
+            layout, needed = lay_out(name, self.table.nodes, self._pairs)
+            self._zones[begin] = (SimulationRun if layout.kind == "simulation" else RepeatRun)(self, layout, needed)
+        return self._zones[begin]
+
+    def simulations(self) -> list[SimulationRun]:
+        """The simulations that have been asked for."""
+        return [zone for zone in self._zones.values() if isinstance(zone, SimulationRun)]
+
+    def link_zone(self, begin: Step, end: Step | None) -> None:
+        """Link a repeat zone. Its beginning shows the last iteration, so it is outdated whenever its end is."""
+        for step in (begin, end):
+            if step:
+                if step.links is None:
+                    self._link(step)
+                (self.timed.add if step.node.keyframes else self.timed.discard)(step.node.name)
+        if end:
+            self._consumers.setdefault(end.node.name, set()).add(begin.node.name)
+
+    def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> None:
+        while stack:
+            step = stack[-1]
+            if cancellation is not None and cancellation.cancelled:
+                raise wp.Cancelled("the evaluation was cancelled")
+            if not isinstance(step, Step):
+                if (waiting := next(step, None)) is None:
+                    stack.pop()
+                else:
+                    stack += reversed(waiting)
+            elif not step.outdated:
+                stack.pop()
+            elif step.node.role in ZONE_ROLES and (zone := self.zone(step.node)):
+                if zone.driving:
+                    step.outdated = False
+                else:
+                    stack.append(zone.work(step))
+            else:
+                height = len(stack)
+                for link in reversed(self._link(step) if step.links is None else step.links):
+                    if link.source.outdated:
+                        stack.append(link.source)
+                if len(stack) == height:
+                    self._update(step)
+                    stack.pop()
 
     def _update(self, step: Step) -> None:
         name, context = step.node.name, step.context
         try:
             step.update()
         finally:
-            # Memory and disk may come free with no change that the engine can see.
-            cause = step.error.cause if step.error and step.state == "failed" else None
-            retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
-            (self._timed.add if context._reads_time or step.node.keyframes else self._timed.discard)(name)
-            (self._watching.add if context._files else self._watching.discard)(name)
-            (self._retrying.add if retry else self._retrying.discard)(name)
-
-    def _step(self, name: str) -> Step:
-        if name not in self.steps:
-            self.steps[name] = Step(self._nodes[name], self._session)
-        return self.steps[name]
+            (self.timed.add if context._reads_time or step.node.keyframes else self.timed.discard)(name)
+            if context._files or self.watching:
+                (self.watching.add if context._files else self.watching.discard)(name)
+            if step.error or self._retrying:
+                # Memory and disk may come free with no change that the engine can see.
+                cause = step.error.cause if step.error and step.state == "failed" else None
+                retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
+                (self._retrying.add if retry else self._retrying.discard)(name)
 
     def _link(self, step: Step) -> list[Link]:
         links = []
         for input, group in step.node.wires.items():
             for source, output in map(split_address, group):
-                links.append(Link(input, self._step(source), output))
+                links.append(Link(input, self.step(source), output))
                 self._consumers.setdefault(source, set()).add(step.node.name)
         step.links = links
         return links
 
     def _unlink(self, step: Step) -> None:
-        for link in step.links or ():
-            self._consumers.get(link.source.node.name, set()).discard(step.node.name)
+        for source in step.node.sources() if step.links else ():
+            self._consumers.get(source, set()).discard(step.node.name)
         step.links = None
 
+    def _drop(self, simulations: list[SimulationRun], first: float = -math.inf) -> None:
+        """Forget frames of these simulations, and of those that read them."""
+        begins = {each.layout.begin for each in simulations}
+        for each in self.simulations() if begins else ():
+            if each in simulations or not begins.isdisjoint(each.needed):
+                each.drop(first)
+
     def _follow_node(self, name: str) -> None:
-        step, node = self.steps[name], self._nodes.get(name)
+        step, node = self.steps[name], self.table.nodes.get(name)
         if node is step.node:
             return
-        if node is None or node.wires != step.node.wires:
+        if node is None or node.wires != step.node.wires or node.role != step.node.role:
             self._unlink(step)
         if node is None or step.adopt(node):
-            self._outdate([name])
+            self.outdate([name])
         if node is None:
             del self.steps[name]
             self._consumers.pop(name, None)
-            for names in (self._timed, self._watching, self._retrying):
+            for names in (self.timed, self.watching, self._retrying):
                 names.discard(name)
 
-    def _force(self, names: Iterable[str]) -> None:
-        for name in names:
-            self.steps[name].must_run = True
-            self._outdate([name])
+    def _follow_renames(self, before: Mapping[str, Node | None]) -> None:
+        """Carry steps over to their nodes' new names, so that nothing reruns."""
+        nodes = self.table.nodes
+        gone = {old.id: name for name, old in before.items() if old and name not in nodes and "/" not in name}
+        added = [name for name, old in before.items() if gone and old is None and name in nodes and "/" not in name]
+        names = {gone[nodes[name].id]: name for name in added if nodes[name].id in gone}
+        for old, new in list(names.items()):
+            names |= {old + path[len(new) :]: path for path in self.table.inside(new)}
+        if not names:
+            return
+        for name in before.keys() & self.steps.keys():
+            step = self.steps.pop(name)
+            step.node = replace(with_sources_renamed(step.node, names), name=names.get(name, name))
+            self.steps[step.node.name] = step
+        self._consumers = {
+            names.get(name, name): {names.get(user, user) for user in users} for name, users in self._consumers.items()
+        }
+        for group in (self.timed, self.watching, self._retrying):
+            moved = group & names.keys()
+            group -= moved
+            group |= {names[name] for name in moved}
+        # An error names its node, and a host knows an input by its name.
+        renamed = [self.steps[name] for name in names.values() if name in self.steps]
+        self.force([step.node.name for step in renamed if step.error or step.node.role in INPUT_ROLES])
 
-    def _outdate(self, names: Iterable[str]) -> None:
-        waiting = list(names)
-        while waiting:
-            name = waiting.pop()
-            step = self.steps[name]
-            if not step.outdated:
-                step.outdated = True
-                waiting += self._consumers.get(name, ())
+    def _follow_zones(self, before: Mapping[str, Node | None]) -> None:
+        nodes, old_pairs = self.table.nodes, self._pairs
+        if any(node and node.role in ZONE_ROLES for name in before for node in (before[name], nodes.get(name))):
+            self._pairs = pair_up(self.table.zone_ends, nodes)
+        for begin, zone in list(self._zones.items()):
+            name = begin.node.name
+            if self.steps.get(name) is not begin or begin.node.role != f"{zone.layout.kind}Begin":
+                self.cache.drop(self._zones.pop(begin), -math.inf)
+            elif old_pairs != self._pairs or zone.layout.error or not zone.needed.keys().isdisjoint(before):
+                zone.adopt(*lay_out(name, nodes, self._pairs))
+        if old_pairs != self._pairs or any(zone.layout.error for zone in self._zones.values()):
+            self.force([name for name in self.table.zone_ends if name in self.steps and self.steps[name].error])

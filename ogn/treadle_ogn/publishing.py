@@ -8,20 +8,28 @@ from typing import Any
 
 from treadle_ogn.definitions import NodeType, Port, load_definition
 from treadle_ogn.errors import GraphError, brief, located
+from treadle_ogn.expansion import Expander, subgraph_text, with_paths_from
 from treadle_ogn.graph import Graph
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
 from treadle_ogn.model import Node, Side
+from treadle_ogn.paths import PathRebaser
+from treadle_ogn.subgraphs import SUBGRAPH_TYPE, open_subgraph, store_subgraph
 from treadle_ogn.text_files import plain_lines, read_text, resolve_path, write_text
 from treadle_ogn.user_ports import port_options, read_user_port, with_ports
 
 KERNEL_TYPE = "treadle.Kernel"
 
-_CODE_PORTS = ("codeProvider", "codeStr", "codeFile")
+_CODE_PORTS: tuple[str, ...] = ("codeProvider", "codeStr", "codeFile")
 
 
 def make_editable(graph: Graph, name: str) -> None:
-    """Turn a node whose type has `kernel_code` into a Kernel node with that code, in one undo step."""
+    """Turn a node whose type has `kernel_code` into a Kernel node with that code, in one undo step.
+
+    A node of a published subgraph's type becomes a Subgraph.
+    """
     node = graph.node(name)
+    if node.role == "subgraph":
+        return store_subgraph(graph, name, open_subgraph(graph, name))
     code = node.definition and node.definition.kernel_code
     if not code:
         raise GraphError(f"{node.type} is not written as a kernel, so it has no code to edit", node=name)
@@ -42,34 +50,46 @@ def make_editable(graph: Graph, name: str) -> None:
 def publish(
     graph: Graph, name: str, path: str | os.PathLike[str], *, type_name: str | None = None, description: str = ""
 ) -> NodeType:
-    """Write a Kernel node as an `.ogn` file that holds its code, and add the type to the graph's registry.
+    """Write a Kernel or Subgraph node as an `.ogn` file that holds its code, and add the type to the graph's registry.
 
     Stored values become defaults. The type is named `user.` and the file's stem unless `type_name` is given.
     """
     node, file = graph.node(name), Path(path)
     type_name = type_name or f"user.{file.stem}"
-    if node.type != KERNEL_TYPE:
-        raise GraphError(f"only a Kernel node can be published, not {node.type}", node=name)
+    if node.type not in (KERNEL_TYPE, SUBGRAPH_TYPE):
+        raise GraphError(f"only a Kernel node or a Subgraph can be published, not {node.type}", node=name)
     if file.suffix.lower() != ".ogn":
         raise GraphError("a node type's file must end in .ogn", file=file)
     if "." not in type_name or not all(part.isidentifier() for part in type_name.split(".")):
         raise GraphError(f"{brief(type_name)} cannot name a node type", hint="use a name such as studio.Ripple")
     if (known := graph.registry.get(type_name)) and known.path.resolve() != file.resolve():
         raise GraphError(f"the node type {type_name} is already defined by {known.path}")
+    if node.type == KERNEL_TYPE:
+        content, own = {"kernelCode": _code(graph, node).split("\n")}, _CODE_PORTS
+    else:
+        node = PathRebaser(graph.folder, file.absolute().parent, graph.registry)(node)
+        _check_subgraph(graph, node, type_name)
+        content, own = {"subgraph": subgraph_text(node).split("\n")}, ("graph",)
+        # A default that is a path would start from each graph's folder, not from this file's.
+        node = with_paths_from(node, file.absolute().parent, graph.registry)
     body = {
         "version": 1,
         "description": description,
         "categories": ["Published"],
-        "inputs": {
-            key: _attribute(node, "inputs", port) for key, port in node.inputs.items() if key not in _CODE_PORTS
-        },
+        "inputs": {key: _attribute(node, "inputs", port) for key, port in node.inputs.items() if key not in own},
         "outputs": {key: _attribute(node, "outputs", port) for key, port in node.outputs.items()},
-        "metadata": {"kernelCode": _code(graph, node).split("\n")},
+        "metadata": content,
     }
     write_text(file, json.dumps({type_name: body}, indent=4, ensure_ascii=False) + "\n")
     node_type = load_definition(file)
     graph.registry.add(node_type)
     return node_type
+
+
+def _check_subgraph(graph: Graph, node: Node, type_name: str) -> None:
+    with located(node=node.name):
+        if any(each.type == type_name for each in Expander(graph.registry).expand(node)):
+            raise GraphError(f"the subgraph {type_name} would include itself")
 
 
 def _code(graph: Graph, node: Node) -> str:

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import treadle as wp
 from treadle_ogn.context import Context
 from treadle_ogn.definitions import NodeType
 from treadle_ogn.errors import GraphError
+from treadle_ogn.expansion import FAILURE
+from treadle_ogn.model import ZONE_ENDS, Node
 from treadle_ogn.registry import load_module
 
 
@@ -20,6 +23,10 @@ class Runner(NamedTuple):
 @lru_cache(maxsize=1024)
 def runner_for(node_type: NodeType) -> Runner:
     """Load a type's code. A published Kernel node's is only parsed, as is a kernel module that no registry scanned."""
+    if node_type.role in ZONE_ENDS:
+        return Runner(_refuse_end, None)
+    if node_type.role in ("results", "subgraph", *ZONE_ENDS.values()):
+        return Runner(_pass_results, lambda inputs, context: _pass_results(inputs, SimpleNamespace(), context))
     if "kernelCode" in node_type.metadata or (node_type.module_name is None and node_type.kernel_code):
         code = node_type.kernel_code or ""
         path = node_type.path if "kernelCode" in node_type.metadata else node_type.path.with_suffix(".py")
@@ -31,6 +38,21 @@ def runner_for(node_type: NodeType) -> Runner:
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
     return _kernel_runner(lambda _: compute)
+
+
+def unpaired_end(node: Node) -> GraphError:
+    kind = str(node.role).removesuffix("End").capitalize()
+    return GraphError("this end has no beginning", hint=f"wire its zone input to a {kind} Begin", key="wires.zone")
+
+
+def _refuse_end(inputs: Any, outputs: Any, context: Context) -> None:
+    raise unpaired_end(context.node)
+
+
+def _pass_results(inputs: Any, outputs: Any, context: Context) -> None:
+    if failure := context.node.values.get(FAILURE):
+        raise GraphError(failure[0], hint=failure[1])
+    vars(outputs).update(vars(inputs))
 
 
 def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:

@@ -18,6 +18,7 @@ from treadle_ogn.kernel_launch import BUILT_IN_PORTS
 from treadle_ogn.keyframes import value_at
 from treadle_ogn.literals import same_value
 from treadle_ogn.model import Node, same_settings
+from treadle_ogn.queries import Queries, may_refit
 from treadle_ogn.runners import Runner, runner_for
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
 
@@ -57,6 +58,15 @@ class Step:
         self._stored: dict[str, Any] = {}
         self._stored_is_current = False
         self._open_ports: list[Port] = []
+        self._query_ports: list[Port] = []
+        self._time = (0.0, 0.0)
+        self.queries: dict[str, Queries] = {}
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it might give other results from the same wires."""
+        time_differs = self._time != (self._session.frame, self._session.fps)
+        return self.must_run or (time_differs and bool(self.context._reads_time or self.node.keyframes))
 
     def adopt(self, node: Node) -> bool:
         """Follow an edit of the node. Returns whether it could change the results."""
@@ -76,7 +86,7 @@ class Step:
         for _, source, output in self.links or ():
             stamp = source.stamps.get(output)
             if stamp is None and source.error:
-                return self._stop("blocked", source.error)
+                return self.stop(source.error)
             seen.append(stamp)
         animated = {}
         if self.node.keyframes:
@@ -84,7 +94,13 @@ class Step:
             animated = {
                 name: value_at(keys, self._session.frame) for name, keys in tracks if name not in self.node.wires
             }
-        if self.must_run or seen != self._seen or (animated and not same_value(animated, self._animated)):
+        earlier, self._time = self._time, (self._session.frame, self._session.fps)
+        if (
+            self.must_run
+            or seen != self._seen
+            or (self.context._reads_time and earlier != self._time)
+            or (animated and not same_value(animated, self._animated))
+        ):
             self.must_run, self._seen, self._animated = True, seen, animated
             self.run()
         self.outdated = self.must_run = False
@@ -109,6 +125,9 @@ class Step:
                 self.state, values = "bypassed", self._passed_through(inputs)
             else:
                 self.runs += 1
+                for port in self._query_ports:
+                    with located(key=f"inputs.{port.name}"):
+                        inputs[port.name] = self._queried(port, inputs)
                 outputs = SimpleNamespace()
                 runner.compute(SimpleNamespace(**inputs), outputs, context)
                 self.state, values = "ok", self._collect(vars(outputs))
@@ -118,11 +137,33 @@ class Step:
             self.state, self.error, values = "failed", node_error(node.name, error), {}
         self.seconds = time.perf_counter() - started
         context._buffers.end_run()
+        self._stamp(values, earlier, stamps)
+
+    def show(self, values: dict[str, Any]) -> None:
+        """Take these as the results, as the ends of a zone do."""
+        self.state, self.error = "bypassed" if self.node.bypass else "ok", None
+        self.outdated = self.must_run = False
+        self._time = (self._session.frame, self._session.fps)
+        self._stamp(values, self.values, self.stamps)
+
+    def stop(self, error: NodeError) -> None:
+        """Give no results, because of this node's error or another's."""
+        self.context._begin()
+        name = self.node.name
+        if error.node and error.node.startswith(name + "/"):
+            error = _seen_from_outside(name, error)
+        self.state = "failed" if error.node == name else "blocked"
+        self.error, self.values, self.stamps, self.seconds = error, {}, {}, 0.0
+        self.outdated, self.must_run = False, True
+
+    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
+        self.values, self.stamps = values, {}
         for name, value in values.items():
-            fires = value is True and node.outputs[name].type.kind == "execution"
-            unchanged = name in earlier and not fires and same_value(earlier[name], value)
+            if value is True:
+                unchanged = self.node.outputs[name].type.kind != "execution" and earlier.get(name) is True
+            else:
+                unchanged = name in earlier and same_value(earlier[name], value)
             self.stamps[name] = stamps[name] if unchanged else next(_stamps)
-        self.values = values
 
     def check(self) -> NodeError | None:
         """Load and compile the node without running it; wired inputs read as their stored values."""
@@ -134,11 +175,6 @@ class Step:
         except (Exception, SystemExit) as error:
             return node_error(self.node.name, error)
         return None
-
-    def _stop(self, state: State, error: NodeError) -> None:
-        self.context._begin()
-        self.state, self.error, self.values, self.stamps, self.seconds = state, error, {}, {}, 0.0
-        self.outdated, self.must_run = False, True
 
     def _runner(self) -> Runner:
         if self.node.definition is None:
@@ -158,6 +194,7 @@ class Step:
             decided = BUILT_IN_PORTS.union(node.wires, node.keyframes, node.values)
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
             self._open_ports = [port for port in numeric if port.name not in decided]
+            self._query_ports = [port for port in node.inputs.values() if port.type._has_id]
             self._stored_is_current = True
         return self._stored
 
@@ -187,6 +224,31 @@ class Step:
                 if port.name in geometry and (value := _attribute_for(port, geometry)) is not None:
                     inputs[port.name] = value
         return inputs
+
+    def _queried(self, port: Port, inputs: dict[str, Any]) -> Any:
+        """The mesh, grid or volume for a port; None if it is optional and there is nothing in it."""
+        value = inputs[port.name]
+        if port.type.base != "volume":
+            name = "geometry" if value is UNWIRED else port.name
+            link = next((link for link in self.links or () if link.input == name), None)
+            queries = link.source.queries.setdefault(link.output, Queries()) if link else Queries()
+            stamp = link.source.stamps[link.output] if link else 0
+            geometry, device = inputs.get(name, UNWIRED), self.context._choose_device(SimpleNamespace(**inputs))
+            if port.type.base == "mesh":
+                from_file = inputs.get("codeProvider") == "file"
+                code = self.context.read_text(inputs["codeFile"]) if from_file else inputs.get("codeStr", "")
+                value = queries.mesh(geometry, stamp, may_refit(self.node, code), device)
+            elif isinstance(cell_size := inputs.get(port.size or "radius"), int | float):
+                value = queries.grid(geometry, stamp, cell_size, device)
+            else:
+                message = f"a grid's cell size comes from a number input named '{port.size or 'radius'}'"
+                raise GraphError(message, hint="add that input, or name another with the port's size option")
+        if value is None and not port.optional:
+            lack = {"mesh": "this geometry has no faces", "hashGrid": "this geometry has no points"}
+            raise GraphError(
+                lack.get(port.type.base, "there is no volume"), hint="wire it, or give the port optional = true"
+            )
+        return value
 
     def _collect(self, assigned: dict[str, Any]) -> dict[str, Any]:
         ports, values = self.node.outputs, {}
@@ -232,6 +294,14 @@ def node_error(name: str, error: BaseException) -> NodeError:
         failure = NodeError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})", node=name)
     failure.cause = failure.__cause__ = error
     traceback.clear_frames(error.__traceback__)  # Their variables would keep arrays alive.
+    return failure
+
+
+def _seen_from_outside(name: str, error: NodeError) -> NodeError:
+    """The failure of a node in a subgraph, as that of the node which holds it."""
+    inner = ": ".join(filter(None, (f"in '{str(error.node).removeprefix(name + '/')}'", error.key)))
+    failure = NodeError(error.message, hint=error.hint, node=name, key=inner)
+    failure.cause, failure.frame = error.cause, error.frame
     return failure
 
 

@@ -13,6 +13,7 @@ from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError
 from treadle_ogn.literals import as_literal, number_range
 from treadle_ogn.port_types import PortType
+from treadle_ogn.queries import is_volume
 
 # What an unwired bundle input reads. It is known by identity, so it never travels along a wire.
 UNWIRED = Bundle()
@@ -22,7 +23,7 @@ _EMPTY = Bundle()
 def from_stored(value: Any, port: Port) -> Any:
     """What an input reads from its stored value or default."""
     if port.type.kind == "bundle":
-        return UNWIRED
+        return None if port.type.base in ("volume", "zone") else UNWIRED
     if not port.type.is_array or port.type.kind == "text":
         return value
     if value == ():
@@ -39,6 +40,8 @@ def from_node(value: Any, port: Port) -> Any:
         value = _EMPTY
     elif isinstance(value, wp.array):
         value = frozen_array(value)
+    elif port_type.kind == "any" and is_volume(value):
+        pass
     elif port_type.kind == "any":
         is_array = isinstance(value, np.ndarray)
         value = (
@@ -56,6 +59,9 @@ def conform(value: Any, port_type: PortType) -> Any:
     kind = port_type.kind
     if isinstance(value, wp.array):
         if port_type.is_array and value.dtype is port_type.dtype and kind != "text":
+            return value
+    elif port_type.base in ("volume", "zone"):
+        if value is None or is_volume(value):
             return value
     elif isinstance(value, Bundle):
         if kind == "bundle":

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,14 @@ def test_the_tests_in_each_definition(node_type):
 
 def test_every_built_in_type_loads_and_is_documented():
     assert Registry.default().errors == []
-    sections = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", (DOCS / "nodes.md").read_text(), re.M | re.S))
-    assert sorted(sections) == [node_type.name for node_type in BUILT_IN]
     for node_type in BUILT_IN:
         ports = [*node_type.inputs.values(), *node_type.outputs.values()]
         assert all(each.description for each in (node_type, *ports))
-        assert node_type.has_user_ports or all(f"`{port.name}`" in sections[node_type.name] for port in ports)
+
+
+def test_the_node_reference_is_current():
+    reference = runpy.run_path(str(DOCS / "make_node_reference.py"))["reference"]()
+    assert (DOCS / "nodes.md").read_text(encoding="utf-8") == reference, "run python docs/make_node_reference.py"
 
 
 def test_the_api_reference_is_complete_and_its_example_runs():

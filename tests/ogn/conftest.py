@@ -23,6 +23,11 @@ TEST_NODES = {
         {"values": {"type": "float[]"}},
         "outputs.values = context.empty(inputs.count, float_type); outputs.values.fill_(inputs.a)",
     ),
+    "Mix": (
+        {"a": REAL, "b": REAL, "c": REAL},
+        {"sum": REAL},
+        "outputs.sum = (inputs.a * 1.37 + inputs.b - inputs.c * 0.3) % 101.0",
+    ),
     "Read": ({"path": {"type": "path"}}, {"sum": REAL}, "outputs.sum = float(context.read_text(inputs.path))"),
     "Write": ({"path": {"type": "path"}}, {}, "context.write_path(inputs.path).write_text('written')"),
     "Script": ({"code": {"type": "string"}, "a": {"type": "any"}}, {"value": {"type": "any"}}, "exec(inputs.code)"),

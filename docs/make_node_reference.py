@@ -1,0 +1,69 @@
+"""Writes docs/nodes.md from the `.ogn` files of the built-in node types: `python docs/make_node_reference.py`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from treadle_ogn import NodeType, Port, Registry
+
+INTRODUCTION = """# Nodes
+
+The built-in node types. To add your own, see [Writing nodes](writing-nodes.md). This page is made from their `.ogn`
+files by `python docs/make_node_reference.py`.
+"""
+GUIDES = {
+    "treadle.Kernel": "[The Kernel node](kernel-node.md)",
+    "treadle.ReadGeometry": "[Geometry files](geometry-files.md)",
+}
+ROLE_GUIDE = "[Simulation, subgraphs and hosts](simulation.md)"
+
+
+def reference() -> str:
+    types = [each for name, each in Registry.default().items() if name.startswith("treadle.") and not each.hidden]
+    lines = [INTRODUCTION, "| category | nodes |", "|---|---|"]
+    for category in sorted({name for each in types for name in each.categories}):
+        links = [f"[{each.label}](#{_anchor(each)})" for each in types if category in each.categories]
+        lines.append(f"| {category} | {', '.join(links)} |")
+    for node_type in types:
+        lines += _section(node_type)
+    return "\n".join(lines) + "\n"
+
+
+def _anchor(node_type: NodeType) -> str:
+    return node_type.name.replace(".", "").lower()
+
+
+def _section(node_type: NodeType) -> Iterator[str]:
+    guide = GUIDES.get(node_type.name, ROLE_GUIDE if node_type.role else None)
+    editable = " It is a kernel, which you can open and change." if node_type.kernel_code else ""
+    yield from ("", f"## {node_type.name}", "", node_type.description + editable + (f" See {guide}." if guide else ""))
+    yield from ("", "| port | type | default | meaning |", "|---|---|---|---|")
+    for side, ports in (("in", node_type.inputs), ("out", node_type.outputs)):
+        for port in ports.values():
+            source = port.metadata.get("typeFrom")
+            cells = (
+                f"{side} `{port.name}`",
+                f"as `{source}` says" if source else f"`{port.type}`",
+                _default(port) if side == "in" else "",
+                " ".join([port.description, *_limits(port)]),
+            )
+            yield "| " + " | ".join(cell.replace("|", "\\|").replace("\n", " ") for cell in cells) + " |"
+
+
+def _default(port: Port) -> str:
+    if port.default in (None, "", ()) or port.type.kind == "execution" or "\n" in str(port.default):
+        return ""
+    return f"`{port.default if isinstance(port.default, str) else json.dumps(port.default)}`"
+
+
+def _limits(port: Port) -> Iterator[str]:
+    if port.allowed_tokens:
+        yield "One of " + ", ".join(f"`{token}`" for token in port.allowed_tokens) + "."
+    if port.minimum is not None:
+        yield f"At least {port.minimum}." if port.maximum is None else f"From {port.minimum} to {port.maximum}."
+    elif port.maximum is not None:
+        yield f"At most {port.maximum}."
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("nodes.md").write_text(reference(), encoding="utf-8")
