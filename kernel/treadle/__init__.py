@@ -26,7 +26,7 @@ from treadle.gradients.api import *
 from treadle.library import api as _library
 from treadle.library.api import *
 from treadle.runtime.kernel import Kernel, kernel
-from treadle.runtime.launch import launch
+from treadle.runtime.launch import Launch, launch
 from treadle.runtime.pool import set_thread_count
 from treadle.types import api as _types
 from treadle.types.api import *
@@ -40,6 +40,7 @@ __all__ = [
     "Function",
     "Kernel",
     "KernelError",
+    "Launch",
     "LaunchError",
     "Span",
     "TreadleError",

@@ -47,8 +47,9 @@ def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType) 
 def checked_address(lanes: Lanes, op: Op) -> Address:
     """The general way, for any indices."""
     text, base, axes = lanes.text, op.args[0], ir.axes_of(op)
-    offset_type = int32 if lanes.options.small_arrays and base.op is None else int64
     wide_base = lanes.is_wide(base)
+    small = (op.detail.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
+    offset_type = int32 if small else int64
     pointer = "null" if wide_base else text.let(f"inttoptr i64 {lanes.scalar(base)} to ptr")
     offsets = lanes.vector(base) if wide_base else None
     shared_inside = each_inside = None
@@ -71,6 +72,8 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
 def may_be_consecutive(lanes: Lanes, op: Op) -> bool:
     """Whether neighbouring lanes are likely to touch neighbouring elements."""
     axes = ir.axes_of(op)
+    if op.detail.random_access:
+        return False
     rising = lanes.spreads[axes[-1].position] in (Spread.LINEAR, Spread.NEARLY_LINEAR)
     shared = [op.args[0], *(value for axis in axes for value in (axis.extent, axis.stride))]
     apart = any(lanes.spreads[axis.position] is Spread.LINEAR for axis in axes[:-1])

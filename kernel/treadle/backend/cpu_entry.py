@@ -11,7 +11,10 @@ from collections.abc import Sequence
 
 from treadle.backend.emitter import Emitter
 from treadle.backend.memory import load_scalar
+from treadle.backend.subroutines import result_type, symbol_of
+from treadle.backend.text import CPU_ATTRIBUTES, type_text
 from treadle.compiler import ir
+from treadle.compiler.passes import split_by_dependence
 
 FINISHED, STOPPED, FAULTED = range(3)
 FAULT_RECORD_OFFSET = 32
@@ -41,6 +44,17 @@ class CpuEmitter(Emitter):
         text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.detail)}{shown})")
         text.call("i32", "fflush", ("ptr", "null"))
 
+    def call(self, op: ir.Op) -> None:
+        width = self.width if self.is_wide(op.results[0]) else 1
+        self.called.add((op.detail, width))
+        kind, arguments = (
+            result_type(op.detail, width),
+            [(type_text(arg.type, width), self.read(arg, width > 1)) for arg in op.args],
+        )
+        results = self.text.call(kind, symbol_of(op.detail, width), *arguments)
+        for at, result in enumerate(op.results):
+            self.define(result, self.text.let(f"extractvalue {kind} {results}, {at}"))
+
     def _load_arguments(self) -> list[str]:
         """Define the parameters, and give the launch's shape."""
         text, codes, rank = self.text, argument_format(self.program), max(self.program.rank, 1)
@@ -56,7 +70,9 @@ class CpuEmitter(Emitter):
     def emit(self) -> str:
         text, let, width = self.text, self.text.let, self.width
         *outer_sizes, length = self._load_arguments()
+        once, each_row, each_chunk = split_by_dependence(self.program)
         self.reset_budget()
+        self.block(once)
         row_chunks = let(f"udiv i64 {let(f'add i64 {length}, {width - 1}')}, {width}")
         first_row, first_chunk = (let(f"{code} i64 %begin, {row_chunks}") for code in ("udiv", "urem"))
         wanted = let("sub i64 %end, %begin")
@@ -74,7 +90,9 @@ class CpuEmitter(Emitter):
         )
         first_thread = let(f"mul i64 {chunk[0]}, {width}")
         past = let(f"mul i64 {let(f'add i64 {chunk[0]}, {here}')}, {width}")
-        text.jump("chunk")
+        self.thread_indices = indices
+        self.block(each_row)
+        row_end = text.jump("chunk")
 
         text.begin("chunk")
         thread = text.open_phi()
@@ -86,11 +104,11 @@ class CpuEmitter(Emitter):
             self.count = let(f"trunc i64 {count} to i32")
             counts = text.splat("i32", width, self.count)
             self.mask = self.entry_mask = let(f"icmp slt <{width} x i32> {self.lane_numbers()}, {counts}")
-        self.block(self.program.body)
+        self.block(each_chunk)
         self.spend(ir.cost(self.program.body))
         following = let(f"add i64 {thread[0]}, {width}")
         chunk_end = text.fork(let(f"icmp ult i64 {following}, {past}"), "chunk", "row.end")
-        text.close_phi(thread, "i64", (first_thread, "row"), (following, chunk_end))
+        text.close_phi(thread, "i64", (first_thread, row_end), (following, chunk_end))
 
         text.begin("row.end")
         next_row, left = let(f"add i64 {row[0]}, 1"), let(f"sub i64 {remaining[0]}, {here}")
@@ -102,7 +120,4 @@ class CpuEmitter(Emitter):
             text.begin(label)
             text.do(f"ret i32 {status}")
         header = "define i32 @kernel(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
-        return text.module(
-            header,
-            '"min-legal-vector-width"="512" "prefer-vector-width"="512" "no-builtins" "probe-stack"="inline-asm"',
-        )
+        return text.module(header, CPU_ATTRIBUTES)

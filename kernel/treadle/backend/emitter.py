@@ -18,6 +18,10 @@ WORK_BETWEEN_POLLS = 1 << 20
 _MEMORY = {"load": emit_load, "store": emit_store, "atomic": emit_atomic, "address": emit_address}
 
 
+def _is_seldom_run(block: Block) -> bool:
+    return any(op.code == "call" for op in block.ops)
+
+
 class Emitter(Lanes):
     thread_indices: Sequence[str]
     """The index on each axis of the thread in the first lane."""
@@ -49,6 +53,8 @@ class Emitter(Lanes):
         for op in block.ops:
             if op.code == "tid":
                 self._thread_index(op)
+            elif op.code == "call":
+                self.call(op)
             elif op.code in ir.PURE:
                 self._pure(op)
             elif op.code in _MEMORY:
@@ -64,6 +70,13 @@ class Emitter(Lanes):
                 self._divergent_if(op)
             else:
                 self._uniform_if(op)
+
+    def call(self, op: Op) -> None:
+        """Expand a subroutine in place, which suits one lane."""
+        body: Block = op.detail.body
+        self.scalars.update(zip(body.params, map(self.scalar, op.args), strict=True))
+        self.block(body)
+        self.scalars.update(zip(op.results, map(self.scalar, body.yields), strict=True))
 
     def _thread_index(self, op: Op) -> None:
         result = op.results[0]
@@ -97,7 +110,7 @@ class Emitter(Lanes):
     def _uniform_if(self, op: Op) -> None:
         text = self.text
         labels, joined, arrivals = (text.label("then"), text.label("else")), text.label("joined"), []
-        text.fork(self.scalar(op.args[0]), *labels)
+        text.fork(self.scalar(op.args[0]), *labels, likely=False if _is_seldom_run(op.blocks[0]) else None)
         for label, block in zip(labels, op.blocks, strict=True):
             text.begin(label)
             self.block(block)
@@ -119,7 +132,7 @@ class Emitter(Lanes):
             return list(map(self.vector, block.yields))
         text, outer_mask = self.text, self.mask
         taken, joined = text.label("masked"), text.label("unmasked")
-        skipped = text.fork(self.any(mask), taken, joined)
+        skipped = text.fork(self.none(mask), joined, taken, likely=_is_seldom_run(block) or None)
         text.begin(taken)
         self.mask = mask
         self.block(block)

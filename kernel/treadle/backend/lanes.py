@@ -30,12 +30,12 @@ class CodeOptions:
 class Lanes(ABC):
     """Code under a mask runs only while at least one lane is active, so scalar code needs no mask."""
 
-    def __init__(self, program: Program, options: CodeOptions) -> None:
+    def __init__(self, program: Program, options: CodeOptions, varying: Sequence[Value] = ()) -> None:
         self.program = program
         self.options = options
         self.width = options.lanes
         self.text = FunctionText()
-        self.spreads = Spreads(program, self.width)
+        self.spreads = Spreads(program, self.width, varying)
         self.narrow, self.wide = Arithmetic(self.text, 1), Arithmetic(self.text, self.width)
         self.mask_type = widen("i1", self.width)
         self.scalars: dict[Value, str] = {}
@@ -45,6 +45,8 @@ class Lanes(ABC):
         """How many lanes hold a thread at all; they come first."""
         self.mask = self.entry_mask = "true"
         self.fault_sites: list[Op] = []
+        self.called: set[tuple[Program, int]] = set()
+        """The subroutines that the code links to, each with its width."""
         self.used_values = {value for op in ir.walk(program.body) for value in op.args}
         self.used_values.update(value for op in ir.walk(program.body) for inner in op.blocks for value in inner.yields)
 

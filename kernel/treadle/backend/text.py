@@ -9,6 +9,10 @@ import numpy as np
 
 from treadle.types.scalars import Number, ScalarType
 
+# Without the second, LLVM would split 512-bit vectors; without the last, it takes an offset from null as unreachable.
+CPU_ATTRIBUTES = '"probe-stack"="inline-asm" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+CPU_ATTRIBUTES += " null_pointer_is_valid"
+
 
 def element_name(scalar: ScalarType) -> str:
     """A float16 is kept as its bits, since few processors can compute with one."""
@@ -84,8 +88,8 @@ class FunctionText:
         self.do(f"br label %{label}")
         return self.block
 
-    def fork(self, condition: str, yes: str, no: str, likely: bool = False) -> str:
-        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + (", !prof !0" if likely else ""))
+    def fork(self, condition: str, yes: str, no: str, likely: bool | None = None) -> str:
+        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + ("" if likely is None else f", !prof !{int(likely)}"))
         return self.block
 
     def phi(self, kind: str, *arrivals: tuple[str, str]) -> str:
@@ -149,7 +153,11 @@ class FunctionText:
 
     def module(self, header: str, attributes: str) -> str:
         body = [f"{header} #0 {{", "entry:", *self._slots.values(), *self.lines, "}"]
-        footer = [f"attributes #0 = {{ nounwind {attributes} }}", '!0 = !{!"branch_weights", i32 2000, i32 1}', ""]
+        weights = [
+            f'!{at} = !{{!"branch_weights", i32 {yes}, i32 {no}}}'
+            for at, (yes, no) in enumerate([(1, 2000), (2000, 1)])
+        ]
+        footer = [f"attributes #0 = {{ nounwind {attributes} }}", *weights, ""]
         return "\n".join([*body, *self._declarations.values(), *footer])
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -20,8 +19,7 @@ _lock = threading.RLock()
 _library_numbers = itertools.count()
 
 
-@dataclass(frozen=True)
-class Processor:
+class Processor(NamedTuple):
     """A kind of CPU, as LLVM names it, and how many threads share each of its vectors."""
 
     name: str
@@ -58,10 +56,13 @@ def _optimised(text: str, machine: Any) -> Any:
         module.verify()
     except RuntimeError as error:
         raise CompileError(f"internal error: the generated code is malformed: {error}") from None
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
-    builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    # Our own passes have done the rest of what -O2 would, and it takes six times as long as these.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
     return module
 
 

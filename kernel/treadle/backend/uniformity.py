@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 from treadle.compiler.ir import Block, Op, Program, Value
@@ -21,8 +22,8 @@ _KEEP_NEARLY_LINEAR = frozenset({"min", "max", "abs", "cast", "select"})
 
 
 class Spreads:
-    def __init__(self, program: Program, lanes: int) -> None:
-        self._of: dict[Value, Spread] = {}
+    def __init__(self, program: Program, lanes: int, varying: Sequence[Value] = ()) -> None:
+        self._of = dict.fromkeys(varying if lanes > 1 else (), Spread.VARYING)
         self._lane_axis = program.rank - 1
         if lanes > 1:
             self._visit(program.body)

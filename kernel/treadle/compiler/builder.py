@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +27,8 @@ class Builder:
         self._constants: dict[tuple[Any, ...], Value] = {}
         self._known: dict[tuple[Any, ...], Sequence[Value]] = {}
         self._writes = 0
+        self._writes_to: Counter[Value | None] = Counter()
+        """By the parameter that holds the array's address, with None for any other."""
         self.true = self.constant(True, scalars.bool)
         self.false = self.constant(False, scalars.bool)
 
@@ -52,6 +55,7 @@ class Builder:
     def forget_memory(self) -> None:
         """Let no later load reuse an earlier one."""
         self._writes += 1
+        self._writes_to[None] += 1
 
     def append(self, op: Op, result_types: Sequence[ScalarType] = ()) -> Sequence[Value]:
         self.operation_count += 1
@@ -140,13 +144,25 @@ class Builder:
         result_types: Sequence[ScalarType] = (),
     ) -> Sequence[Value]:
         op = Op(code, (base, *(value for axis in axes for value in axis), *values), self.site, access)
+        where = op.args[: len(op.args) - len(values)]
         if code in ("store", "atomic"):
-            self.forget_memory()
-            return self.append(op, result_types)
-        key = (code, op.args, access.offsets, tuple(result_types), self._writes)
+            self._writes += 1
+            self._writes_to[base if base.op is None else None] += 1
+            results = self.append(op, result_types)
+            if code == "store" and base.op is None:  # A load that follows at once would only read this back.
+                self._known[self._read_key("load", access, where, [value.type for value in values])] = values
+            return results
+        key = self._read_key(code, access, where, result_types)
         if key not in self._known:
             self._known[key] = self.append(op, result_types)
         return self._known[key]
+
+    def _read_key(
+        self, code: str, access: Access, where: Sequence[Value], kinds: Sequence[ScalarType]
+    ) -> tuple[Any, ...]:
+        alone = access.no_alias and where[0].op is None
+        version = (self._writes_to[where[0]], self._writes_to[None]) if alone else self._writes
+        return code, where, access.offsets, tuple(kinds), version
 
     def branch(self, condition: Value, then: Block, otherwise: Block) -> Sequence[Value]:
         """The yields of whichever block runs. A value that both yield comes from outside, and is passed round."""
@@ -162,8 +178,9 @@ class Builder:
                 merged[pair] = self.apply("select", condition, *pair)
         return [merged.get(pair, pair[0]) for pair in pairs]
 
-    def loop(self, initial: Sequence[Value], body: Block) -> Sequence[Value]:
-        op = Op("loop", initial, self.site, blocks=(body,))
+    def loop(self, initial: Sequence[Value], body: Block, ends: bool = False) -> Sequence[Value]:
+        """A loop that surely `ends` is dropped if nothing needs it."""
+        op = Op("loop", initial, self.site, ends or None, blocks=(body,))
         for param in body.params:
             param.op = op
         return self.append(op, [value.type for value in initial])

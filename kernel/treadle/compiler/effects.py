@@ -17,6 +17,7 @@ class Effects:
     """Arrays are named by the parameter that holds their address."""
 
     used: set[Value] = field(default_factory=set)
+    read: set[Value] = field(default_factory=set)
     written: set[Value] = field(default_factory=set)
     overwritten: set[Value] = field(default_factory=set)
     """Never read, and every thread stores the whole of its own element."""
@@ -24,28 +25,33 @@ class Effects:
     """Touched only by one kind of atomic whose result is unused, so that partial results can be merged."""
     updated_in_place: set[Value] = field(default_factory=set)
     """Had atomics on each thread's own element alone, which are now plain loads and stores."""
+    extremes: set[Value] = field(default_factory=set)
+    """Targets of an atomic minimum or maximum."""
+    no_alias: set[Value] = field(default_factory=set)
     has_ordered_atomics: bool = False
     """Some atomic depends on the order of threads."""
     prints: bool = False
 
 
-def _origins(address: Value) -> set[Value]:
+def origins_of(address: Value) -> set[Value]:
     """The parameters, or the values loaded from memory, that an address may have come from."""
     found, seen, pending = set(), set(), [address]
     while pending:
         value = pending.pop()
         if value not in seen:
             seen.add(value)
-            if value.op is None or value.op.code == "load":
+            if value.constant is not None:
+                continue
+            if value.op is None or value.op.code in ("load", "shadow"):
                 found.add(value)
             elif value.op.code == "address":
                 pending.append(value.op.args[0])
             else:
                 pending += value.op.args[1:] if value.op.code == "select" else sources_of(value)
-    return found
+    return found or {address}
 
 
-def _is_own_element(op: Op, rank: int) -> bool:
+def is_own_element(op: Op, rank: int) -> bool:
     sources = [axis.position.op for axis in ir.axes_of(op)[:rank]]
     return (
         op.args[0].op is None
@@ -62,11 +68,11 @@ def _always_stores(block: Block, base: Value) -> bool:
     )
 
 
-def _make_plain(block: Block, atomics: set[Op]) -> None:
+def make_plain(block: Block, atomics: set[Op]) -> None:
     ops = []
     for op in block.ops:
         for inner in op.blocks:
-            _make_plain(inner, atomics)
+            make_plain(inner, atomics)
         if op not in atomics:
             ops.append(op)
             continue
@@ -87,7 +93,7 @@ def settle_effects(program: Program) -> Effects:
     for op in ir.walk(program.body):
         read_values.update(op.args, *(inner.yields for inner in op.blocks))
         if op.code in ("load", "store", "atomic"):
-            for origin in _origins(op.args[0]):
+            for origin in origins_of(op.args[0]):
                 accesses[origin].append(op)
 
     effects, plain = Effects(used=set(accesses)), set()
@@ -95,13 +101,19 @@ def settle_effects(program: Program) -> Effects:
     for base, ops in accesses.items():
         codes, atomics = {op.code for op in ops}, [op for op in ops if op.code == "atomic"]
         combines = {op.detail.combine for op in atomics}
-        private = program.rank > 0 and all(_is_own_element(op, program.rank) for op in ops)
+        private = program.rank > 0 and all(is_own_element(op, program.rank) for op in ops)
+        if "load" in codes:
+            effects.read.add(base)
         if codes != {"load"}:
             effects.written.add(base)
         if codes == {"store"} and private and _always_stores(program.body, base):
             effects.overwritten.add(base)
+        if any(op.detail.no_alias for op in ops):
+            effects.no_alias.add(base)
         if not atomics:
             continue
+        if combines & {"min", "max"}:
+            effects.extremes.add(base)
         if private and combines <= ir.ARITHMETIC.keys():
             effects.updated_in_place.add(base)
             plain.update(atomics)
@@ -115,5 +127,5 @@ def settle_effects(program: Program) -> Effects:
             effects.accumulated[base] = combines.pop()
         else:
             effects.has_ordered_atomics = True
-    _make_plain(program.body, plain)
+    make_plain(program.body, plain)
     return effects

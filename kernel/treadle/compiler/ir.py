@@ -19,7 +19,7 @@ ARITHMETIC = dict.fromkeys(("add", "sub", "mul", "div", "neg", "abs", "min", "ma
 ARITHMETIC |= dict.fromkeys(("sqrt", "floor", "ceil", "trunc", "rint", "fma"), "f")
 ARITHMETIC |= dict.fromkeys(("rem", "shl", "shr"), "iu") | dict.fromkeys(("and", "or", "xor"), "biu")
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-PURE = frozenset({*ARITHMETIC, *COMPARISONS, "select", "cast", "bitcast", "tid"})
+PURE = frozenset({*ARITHMETIC, *COMPARISONS, "select", "cast", "bitcast", "tid", "call"})
 MEMORY = frozenset({"load", "store", "atomic", "address"})
 
 
@@ -46,6 +46,7 @@ class Op:
     """`detail` is a memory operation's Access, the axis of a `tid`, or the message of a `check`.
 
     A `check` faults unless its first argument holds; the others fill the `{}` in its message.
+    A `call` has the Program that it runs. A `loop` has True if it is known to end.
     A `print` has a format for C's printf, and arguments of the types that it expects.
     """
 
@@ -82,6 +83,8 @@ class Access:
     """No other array shares this one's memory, so a store to another leaves its loads valid."""
     random_access: bool = False
     """Neighbouring threads are not expected to touch neighbouring elements."""
+    small: bool = False
+    """The array is known to span less than 2 GiB, even though it is not an argument."""
     optional: bool = False
     """It need not be done, or checked, if its result is unused."""
 
@@ -112,7 +115,7 @@ def walk(block: Block) -> Iterator[Op]:
             pending += inner.ops[::-1]
 
 
-_COSTS = {"div": 10, "rem": 10, "sqrt": 10, "load": 4, "store": 4, "atomic": 30, "bitcast": 0, "tid": 0}
+_COSTS = {"div": 10, "rem": 10, "sqrt": 10, "load": 4, "store": 4, "atomic": 30, "call": 25, "bitcast": 0, "tid": 0}
 
 
 def cost(block: Block) -> int:

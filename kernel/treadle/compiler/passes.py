@@ -14,6 +14,7 @@ def optimise(program: Program) -> None:
     forward_unchanged_values(program.body)
     remove_dead_code(program.body)
     flatten_small_branches(program.body)
+    reuse_loads(program.body)
     hoist_from_loops(program.body)
 
 
@@ -42,12 +43,44 @@ def forward_unchanged_values(body: Block) -> None:
                         same_as[result] = one
 
     find(body)
-    if same_as:
+    _replace_uses(body, {value: resolve(value) for value in same_as})
+
+
+def _replace_uses(body: Block, replacements: dict[Value, Value]) -> None:
+    if replacements:
         for op in ir.walk(body):
-            op.args = [resolve(value) for value in op.args]
+            op.args = [replacements.get(value, value) for value in op.args]
             for inner in op.blocks:
-                inner.yields = [resolve(value) for value in inner.yields]
-        body.yields = [resolve(value) for value in body.yields]
+                inner.yields = [replacements.get(value, value) for value in inner.yields]
+        body.yields = [replacements.get(value, value) for value in body.yields]
+
+
+def _writes(op: Op) -> bool:
+    return any(each.code in ("store", "atomic") for each in ir.walk(Block(ops=[op])))
+
+
+def reuse_loads(body: Block) -> None:
+    """Drop a load that repeats an earlier one. The builder cannot, inside a loop that it has not finished."""
+    replacements: dict[Value, Value] = {}
+
+    def visit(block: Block, known: dict[object, Op]) -> None:
+        kept = []
+        for op in block.ops:
+            if op.code == "load":
+                key = (*(replacements.get(arg, arg) for arg in op.args), op.detail, *(each.type for each in op.results))
+                if known.setdefault(key, op) is not op:
+                    replacements.update(zip(op.results, known[key].results, strict=True))
+                    continue
+            kept.append(op)
+            writes = op.code not in ir.PURE and _writes(op)
+            for inner in op.blocks:
+                visit(inner, {} if writes and op.code == "loop" else dict(known))
+            if writes:
+                known.clear()
+        block.ops = kept
+
+    visit(body, {})
+    _replace_uses(body, replacements)
 
 
 def sources_of(value: Value) -> Sequence[Value]:
@@ -55,7 +88,7 @@ def sources_of(value: Value) -> Sequence[Value]:
     op = value.op
     if op is None:
         return ()
-    if op.code == "if":
+    if op.code in ("if", "replayed"):
         return [block.yields[op.results.index(value)] for block in op.blocks]
     if op.code == "loop":
         body = op.blocks[0]
@@ -64,35 +97,47 @@ def sources_of(value: Value) -> Sequence[Value]:
     return op.args
 
 
+def _must_run(op: Op) -> bool:
+    """Whether an operation may itself fault, write or run for ever."""
+    if op.code in ir.MEMORY:
+        return not op.detail.optional
+    return op.code not in ir.PURE and op.code != "if" and not (op.code == "loop" and op.detail)
+
+
+def _controls(op: Op) -> Sequence[Value]:
+    """What an operation needs if it runs at all."""
+    if op.code == "loop":
+        return op.blocks[0].yields[:1]
+    return op.args if op.code == "if" else [*op.args, *(value for block in op.blocks for value in block.yields)]
+
+
 def remove_dead_code(body: Block) -> None:
-    """Anything that may fault, write or run for ever stays."""
     live: set[Value] = set()
+    effects: set[Op] = set()
     pending = list(body.yields)
 
     def find_effects(block: Block) -> bool:
-        found = False
+        count = len(effects)
         for op in block.ops:
             inner_effects = [find_effects(inner) for inner in op.blocks]
-            if op.code not in ir.PURE and (op.code != "if" or any(inner_effects)):
+            if any(inner_effects) or _must_run(op):
                 effects.add(op)
-                pending.extend(op.blocks[0].yields[:1] if op.code == "loop" else op.args)
-                found = True
-        return found
+                pending.extend(_controls(op))
+        return len(effects) > count
 
-    effects: set[Op] = set()
     find_effects(body)
     while pending:
         value = pending.pop()
         if value.op is not None and value not in live:
             live.add(value)
             pending += sources_of(value)
-            if value.op.code == "if":
-                pending += value.op.args
+            if value.op.blocks:
+                pending += _controls(value.op)
 
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op in effects or not live.isdisjoint(op.results)]
         for op in block.ops:
-            if op.blocks:
+            if op.code in ("if", "loop"):
                 _keep_slots(op, [value in live for value in (op.blocks[0].params or op.results)])
             for inner in op.blocks:
                 sweep(inner)
@@ -134,6 +179,43 @@ def flatten_small_branches(block: Block) -> None:
     block.ops = ops
 
 
+def free_values(block: Block) -> list[Value]:
+    """The values from outside that a block uses."""
+    defined, used = set(block.params), list(block.yields)
+    for op in ir.walk(block):
+        defined.update(op.results, *(inner.params for inner in op.blocks))
+        used += [*op.args, *(value for inner in op.blocks for value in inner.yields)]
+    return [value for value in dict.fromkeys(used) if value not in defined and value.constant is None]
+
+
+def _inputs_if_pure(op: Op) -> Sequence[Value] | None:
+    if op.code != "if":
+        return op.args if op.code in ir.PURE else None
+    alone = Block(ops=[op])
+    return free_values(alone) if all(each.blocks or each.code in ir.PURE for each in ir.walk(alone)) else None
+
+
+def split_by_dependence(program: Program) -> list[Block]:
+    """The body as what is the same for the whole launch, what is the same along its last axis, and the rest."""
+    parts, level_of = [Block(), Block(), Block()], dict.fromkeys(program.body.params, 0)
+    for op in program.body.ops:
+        inputs = _inputs_if_pure(op)
+        if op.code == "tid":
+            level = 2 if op.detail == program.rank - 1 else 1
+        elif inputs is None or any(each.code == "tid" for block in op.blocks for each in ir.walk(block)):
+            level = 2
+        else:
+            level = max((level_of.get(value, 0) for value in inputs), default=0)
+        level_of.update(dict.fromkeys(op.results, level))
+        parts[level].ops.append(op)
+    return parts
+
+
+def _is_unaffected(load: Op, targets: set[Value]) -> bool:
+    apart = load.detail.no_alias and load.args[0] not in targets
+    return not targets or (apart and all(base.op is None for base in (load.args[0], *targets)))
+
+
 def hoist_from_loops(block: Block) -> None:
     """Move out what every pass would repeat. A loop runs at least once, so no fault is added."""
     ops = []
@@ -142,11 +224,11 @@ def hoist_from_loops(block: Block) -> None:
             hoist_from_loops(inner)
         if op.code == "loop":
             body = op.blocks[0]
-            writes = any(each.code in ("store", "atomic") for each in ir.walk(body))
+            targets = {each.args[0] for each in ir.walk(body) if each.code in ("store", "atomic")}
             changing, staying = set(body.params), []
             for each in body.ops:
-                movable = each.code in ir.PURE or (each.code == "load" and not writes)
-                if movable and changing.isdisjoint(each.args):
+                inputs = each.args if each.code == "load" and _is_unaffected(each, targets) else _inputs_if_pure(each)
+                if inputs is not None and changing.isdisjoint(inputs):
                     ops.append(each)
                 else:
                     staying.append(each)

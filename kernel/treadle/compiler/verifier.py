@@ -58,6 +58,8 @@ def _is_well_typed(op: ir.Op) -> bool:
             return results == [int32]
         case "check":
             return args[0] is scalars.bool and all(kind is int64 for kind in args[1:])
+        case "call":
+            return (args, results) == (_types(op.detail.body.params), _types(op.detail.body.yields))
         case "print":
             return all(kind is scalars.float64 or (kind._kind_ in "iu" and kind._bits_ >= 32) for kind in args)
         case "if":

@@ -1,3 +1,6 @@
-"""The gradients names that `treadle` exports."""
+"""The names for gradients that `treadle` exports."""
 
-__all__: list[str] = []
+from treadle.gradients.tape import Tape
+from treadle.gradients.tracing import adjoint, func_grad, func_replay
+
+__all__ = ["Tape", "adjoint", "func_grad", "func_replay"]

@@ -11,16 +11,20 @@ from typing import Any
 import numpy as np
 
 from treadle.arrays.array import array
+from treadle.arrays.holding import guard_launch
 from treadle.arrays.memory import CACHE_LINE, HostArray, address_of, allocate
 from treadle.backend import toolchain
 from treadle.backend.atomics import identity_of
 from treadle.backend.cpu_entry import CpuEmitter, argument_format
 from treadle.backend.lanes import CodeOptions
+from treadle.backend.subroutines import addresses_of
 from treadle.compiler import ir
 from treadle.compiler.lowering import LoweredKernel
 from treadle.errors import LaunchError
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
+from treadle.runtime.overlap import may_overlap, share_memory
+from treadle.types.layout import held_arrays
 
 WORK_PER_THREAD = 30_000
 """About what waking a thread costs, in the units of `ir.cost`."""
@@ -45,7 +49,8 @@ class CpuKernel:
             shared_atomics=not repeatable,
         )
         emitter = CpuEmitter(program, options)
-        self._library = toolchain.load(toolchain.machine_code(emitter.emit(), processor), ["kernel"])
+        code = toolchain.machine_code(emitter.emit(), processor)
+        self._library = toolchain.load(code, ["kernel"], addresses_of(emitter.called, processor))
         self._entry: int = self._library["kernel"]
         self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
         self._packer = struct.Struct(argument_format(program) + "0q")
@@ -59,6 +64,11 @@ class CpuKernel:
         self.ambient = lowered.ambient
         self._names = [each.name for each in lowered.arrays]
         self._used, self._written = numbered(effects.used), numbered(effects.written)
+        self._writes_held = any(base.op is not None for base in effects.written)
+        self._guarded = self._writes_held or any(held_arrays(lowered.arrays[at].type.dtype) for at in self._written)
+        alone = numbered(effects.no_alias)
+        pairs = [(at, other) for at in alone for other in self._used if other != at]
+        self._kept_apart = [pair for pair in pairs if not set(pair).isdisjoint(self._written)]
         self._updated_in_place = numbered(effects.updated_in_place)
         self._prints = effects.prints
         self._in_order = effects.prints or (repeatable and effects.has_ordered_atomics)
@@ -72,6 +82,11 @@ class CpuKernel:
         for at in self._written:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        if self._guarded:
+            guard_launch(arrays, self._written, writes_held=self._writes_held)
+        for at, other in self._kept_apart:
+            if share_memory(arrays[at], arrays[other]):
+                raise LaunchError(f"{self._names[at]} is marked no-alias, but shares memory with {self._names[other]}")
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
         chunks = repeats * math.prod(shape[:-1]) * -(-shape[-1] // self._lanes)
@@ -91,7 +106,7 @@ class CpuKernel:
             raise self._fault_sites[fault[0]].error(fault[1:])
 
     def _overlaps_another(self, at: int, arrays: Sequence[array]) -> bool:
-        return any(other != at and np.may_share_memory(arrays[at]._host, arrays[other]._host) for other in self._used)
+        return any(other != at and may_overlap(arrays[at], arrays[other]) for other in self._used)
 
     def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
         """Whether an element that the compiler took for one thread's own could be another's too."""
@@ -100,6 +115,8 @@ class CpuKernel:
     def _partition_count(self, arrays: Sequence[array], chunks: int, worth: int) -> int:
         """This must not depend on the number of threads, or sums would."""
         targets = [arrays[at] for at, _, _ in self._accumulated]
+        if not all(hasattr(target.dtype, "_scalar_") for target in targets):
+            return 1
         if any(not arrays[at].is_contiguous or self._overlaps_another(at, arrays) for at, _, _ in self._accumulated):
             return 1
         size = sum(target._host.nbytes for target in targets) + CACHE_LINE
@@ -113,7 +130,11 @@ class CpuKernel:
         """Each block accumulates into a buffer of its own, and the buffers are merged in order."""
         block_chunks = -(-chunks // self._partition_count(arrays, chunks, worth))
         blocks = -(-chunks // block_chunks)
+        if blocks == 1:
+            self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
+            return
         buffers = [_private_buffers(arrays[at], combine, blocks - 1) for at, _, combine in self._accumulated]
+        fields = list(fields)
         packed, starts = [self._packer.pack(*shape, *fields)], list(map(address_of, buffers))
         for block in range(blocks - 1):
             for (_, field, _), start, private in zip(self._accumulated, starts, buffers, strict=True):
@@ -125,7 +146,8 @@ class CpuKernel:
 
 
 def _as_scalars(target: array) -> HostArray:
-    return target._host.reshape(-1)
+    flat: HostArray = target._host.reshape(-1).view(target.dtype._scalar_._numpy_)
+    return flat
 
 
 def _private_buffers(target: array, combine: str, count: int) -> HostArray:

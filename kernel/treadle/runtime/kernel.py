@@ -10,7 +10,7 @@ from typing import Any, overload
 from treadle.backend import toolchain
 from treadle.backend.lanes import CodeOptions
 from treadle.backend.ptx_entry import PtxEmitter
-from treadle.compiler.definitions import Definition, define
+from treadle.compiler.definitions import Definition, Function, define
 from treadle.compiler.lowering import LoweredKernel, lower_kernel
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
@@ -34,16 +34,20 @@ class Instance:
     """A kernel with definite argument types."""
 
     def __init__(self, kernel: Kernel, types: Sequence[Any]) -> None:
-        self._definition, self._repeatable, self._types = kernel._definition, kernel._repeatable, types
+        self.kernel, self.types = kernel, types
+        self.adjoints: dict[Any, Any] = {}
         self.flatteners = list(map(flattener_for, types))
         self._lowered: dict[bool, LoweredKernel] = {}
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
         self._lock = threading.RLock()
 
+    def _lower(self, strided: bool) -> LoweredKernel:
+        return lower_kernel(self.kernel._definition, self.types, strided=strided)
+
     def lowered(self, *, strided: bool = False) -> LoweredKernel:
         with self._lock:
             if strided not in self._lowered:
-                self._lowered[strided] = lower_kernel(self._definition, self._types, strided=strided)
+                self._lowered[strided] = self._lower(strided)
             return self._lowered[strided]
 
     def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
@@ -52,7 +56,7 @@ class Instance:
         if found is None:
             lowered = self.lowered(strided=strided)
             found = self._native[key] = CpuKernel(
-                lowered, processor, small_arrays=small_arrays, repeatable=self._repeatable
+                lowered, processor, small_arrays=small_arrays, repeatable=self.kernel._repeatable
             )
         return found
 
@@ -60,8 +64,15 @@ class Instance:
 class Kernel:
     """A function that `launch` runs once for each index. Make one with `@kernel`."""
 
-    def __init__(self, definition: Definition, *, repeatable: bool = True) -> None:
-        self.key = self.__name__ = definition.name
+    def __init__(
+        self, func: Any, key: str | None = None, *, repeatable: bool = True, enable_backward: bool | None = None
+    ) -> None:
+        definition = (
+            func if isinstance(func, Definition) else func.overloads[-1] if isinstance(func, Function) else define(func)
+        )
+        self.key = self.__name__ = key or definition.name
+        self._enable_backward = enable_backward is not False
+        self._only_instance: Instance | None = None
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)
@@ -85,6 +96,7 @@ class Kernel:
                         f"{self.key}, argument {parameter.name}: expected {wanted}, not {type_name(kind)}"
                     )
             found = self._instances.setdefault(types, Instance(self, types))
+            self._only_instance = None if self._generic else found
         return found
 
     def ptx(self, arch: int = 90, argument_types: Sequence[Any] | None = None) -> str:
@@ -111,11 +123,11 @@ def kernel(
     """Make a kernel from a function whose parameters are annotated.
 
     Without `repeatable`, atomics always use every core, and their order varies from run to run.
-    `enable_backward` and `module` are accepted for Warp's sake and change nothing: code is compiled only when used.
+    A tape skips a kernel whose `enable_backward` is false. `module` is accepted for Warp's sake, and changes nothing.
     """
 
     def make(function: Callable[..., Any]) -> Kernel:
-        return Kernel(define(function), repeatable=repeatable)
+        return Kernel(function, repeatable=repeatable, enable_backward=enable_backward)
 
     return make if function is None else make(function)
 

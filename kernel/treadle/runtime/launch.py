@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from treadle import recording
 from treadle.arrays.array import array, as_shape
 from treadle.arrays.memory import LONGEST_AXIS
 from treadle.backend.toolchain import Processor, host_processor
 from treadle.compiler.definitions import REQUIRED
-from treadle.devices import CPU, Device, get_device
+from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
-from treadle.runtime.kernel import Kernel
+from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.patterns import is_generic
 from treadle.types.structs import type_of
 
@@ -21,23 +22,94 @@ MOST_LAUNCH_THREADS = 2**60
 SMALL_ARRAY_BYTES = 2**31
 
 
+class BoundLaunch(NamedTuple):
+    """A launch with its arguments checked and flattened into scalars and arrays."""
+
+    instance: Instance
+    shape: tuple[int, ...]
+    fields: list[Any]
+    arrays: list[array]
+    device: Device
+    arguments: Sequence[Any] = ()
+
+
 def launch(
     kernel: Kernel,
     dim: int | Sequence[int],
     inputs: Sequence[Any] = (),
     outputs: Sequence[Any] = (),
-    *,
+    adj_inputs: Sequence[Any] = (),
+    adj_outputs: Sequence[Any] = (),
     device: Device | str | None = None,
-) -> None:
+    *,
+    adjoint: bool = False,
+    record_tape: bool = True,
+    record_cmd: bool = False,
+    max_blocks: int = 0,
+    block_dim: int | None = None,
+) -> Launch | None:
     """Run `kernel` once for each index in `dim`, with `inputs` and then `outputs` as its arguments.
 
     Raises `KernelError` for the first fault, such as a bad index; the arrays that it writes are then incomplete.
+    With `adjoint`, run it backwards, on the gradients in `adj_inputs` and `adj_outputs` or else the arrays' own.
+    With `record_cmd`, run nothing and give a `Launch`. `max_blocks` and `block_dim` are hints that change no result.
     """
-    get_device(device)
-    launch_on(host_processor(), kernel, dim, [*inputs, *outputs])
+    if record_cmd:
+        return Launch(kernel, device, dim, [*inputs, *outputs])
+    bound = bind(kernel, dim, [*inputs, *outputs], get_device(device))
+    if adjoint:
+        from treadle.gradients.adjoint_launch import launch_adjoint  # Gradients are built on launches.
+
+        launch_adjoint(bound, [*adj_inputs, *adj_outputs])
+        return None
+    if record_tape and recording.state.tape is not None:
+        recording.state.tape.record_launch(bound)
+    run(bound)
+    return None
+
+
+class Launch:
+    """A launch that is kept, to be changed and run many times."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        device: Device | str | None = None,
+        dim: int | Sequence[int] = 0,
+        arguments: Sequence[Any] | None = None,
+    ) -> None:
+        self.kernel, self.device, self._dim = kernel, get_device(device), dim
+        self._names = [each.name for each in kernel._definition.parameters]
+        self._arguments = list(arguments or ())
+        self._arguments += [
+            None if each.default is REQUIRED else each.default
+            for each in kernel._definition.parameters[len(self._arguments) :]
+        ]
+
+    def set_dim(self, dim: int | Sequence[int]) -> None:
+        self._dim = _launch_shape(dim)
+
+    def set_param_at_index(self, index: int, value: Any) -> None:
+        self._arguments[index] = value
+
+    def set_param_by_name(self, name: str, value: Any) -> None:
+        if name not in self._names:
+            raise LaunchError(f"{self.kernel.key} has no parameter {name}")
+        self._arguments[self._names.index(name)] = value
+
+    def set_params(self, values: Sequence[Any]) -> None:
+        self._arguments[: len(values)] = values
+
+    def launch(self) -> None:
+        launch(self.kernel, self._dim, self._arguments, device=self.device)
 
 
 def launch_on(processor: Processor, kernel: Kernel, dim: int | Sequence[int], arguments: list[Any]) -> None:
+    """Launch with the code for another kind of CPU, or another number of lanes."""
+    run(bind(kernel, dim, arguments, get_device("cpu")), processor)
+
+
+def bind(kernel: Kernel, dim: int | Sequence[int], arguments: list[Any], device: Device) -> BoundLaunch:
     if not isinstance(kernel, Kernel):
         raise LaunchError(f"only a function marked with @kernel can be launched, not {kernel!r}")
     shape = (dim,) if type(dim) is int and 0 <= dim <= LONGEST_AXIS else _launch_shape(dim)
@@ -46,24 +118,33 @@ def launch_on(processor: Processor, kernel: Kernel, dim: int | Sequence[int], ar
         arguments = arguments + [each.default for each in parameters[len(arguments) :] if each.default is not REQUIRED]
         if len(arguments) != len(parameters):
             raise LaunchError(f"{kernel._definition.signature} takes {len(parameters)} arguments, not {len(arguments)}")
-    instance = kernel._instance(_argument_types(kernel, arguments) if kernel._generic else kernel._annotations)
+    instance = kernel._only_instance or kernel._instance(_argument_types(kernel, arguments))
     fields: list[Any] = []
     arrays: list[array] = []
-    for parameter, flatten, argument in zip(parameters, instance.flatteners, arguments, strict=True):
-        try:
-            flatten(argument, fields, arrays)
-        except (TypeError, ValueError) as error:
-            raise LaunchError(f"{kernel.key}, argument {parameter.name}: {error}") from None
+    at = 0
+    try:
+        for flatten in instance.flatteners:
+            flatten(arguments[at], fields, arrays)
+            at += 1
+    except (TypeError, ValueError) as error:
+        raise LaunchError(f"{kernel.key}, argument {parameters[at].name}: {error}") from None
+    return BoundLaunch(instance, shape, fields, arrays, device, arguments)
+
+
+def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
+    instance, shape, fields, arrays, device, _ = bound
     strided, small = False, True
     for each in arrays:
-        strided |= each._strided
-        small &= each._reach < SMALL_ARRAY_BYTES
-    native = instance.native(processor, strided, small)
+        if each._strided:
+            strided = True
+        if each._reach >= SMALL_ARRAY_BYTES:
+            small = False
+    native = instance.native(processor or host_processor(), strided, small)
     if 0 in shape:
         return
     for source in native.ambient:
-        arrays.append(source.on(CPU))
-        fields += arrays[-1]._fields
+        arrays = [*arrays, source.on(device)]
+        fields = [*fields, *arrays[-1]._fields]
     rank, repeats = native.rank, 1
     if rank == 0:
         shape = (math.prod(shape),)
@@ -87,9 +168,11 @@ def _launch_shape(dim: Any) -> tuple[int, ...]:
 
 def _argument_types(kernel: Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
     types = []
-    for parameter, argument in zip(kernel._definition.parameters, arguments, strict=True):
+    for parameter, annotation, argument in zip(
+        kernel._definition.parameters, kernel._annotations, arguments, strict=True
+    ):
         try:
-            types.append(type_of(argument) if is_generic(parameter.annotation) else parameter.annotation)
+            types.append(type_of(argument) if is_generic(annotation) else annotation)
         except TypeError as error:
             raise LaunchError(f"{kernel.key}, argument {parameter.name}: {error}") from None
     return tuple(types)

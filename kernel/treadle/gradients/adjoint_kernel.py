@@ -1,0 +1,127 @@
+"""A kernel's adjoint: the same threads and arguments, with the address of each gradient besides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from treadle.compiler import ir
+from treadle.compiler.definitions import Definition
+from treadle.compiler.effects import origins_of
+from treadle.compiler.ir import Access, Axis, Op, Program, Value
+from treadle.compiler.lowering import LoweredKernel, bounded_nesting, finish, translate
+from treadle.compiler.passes import forward_unchanged_values, remove_dead_code
+from treadle.compiler.values import Array
+from treadle.errors import CompileError
+from treadle.gradients.analysis import active_values, earlier_writes
+from treadle.gradients.own_elements import follow_own_elements
+from treadle.gradients.reverse import Reverser
+from treadle.gradients.tracing import Tracing
+from treadle.types.composites import vector
+from treadle.types.patterns import ArrayType
+from treadle.types.scalars import int32, int64, uint64
+
+ShadowEntry = vector(3, uint64)
+"""Where an array's memory starts and ends, and how far from it the gradient lies."""
+
+
+@dataclass(frozen=True)
+class LoweredAdjoint:
+    """After the kernel's own arguments come an address for each gradient, then a table of ShadowEntry."""
+
+    kernel: LoweredKernel
+    rereads: Sequence[tuple[int, int]]
+    """Pairs of arrays, one written before the other is read for the gradient. They must not share memory."""
+
+
+class _AdjointBuilder(Reverser):
+    def __init__(self, program: Program, arrays: Sequence[Array], with_gradient: Sequence[int], searches: bool) -> None:
+        super().__init__()
+        self.shadows = {arrays[at].data: Value(uint64) for at in with_gradient}
+        self.table = Array(ArrayType(ShadowEntry), Value(uint64), [Value(int64)], [Value(int32)], "gradients")
+        self.searches = searches
+        self.active = active_values(program, self.has_gradient)
+
+    def has_gradient(self, base: Value) -> bool:
+        return any(each in self.shadows or (self.searches and each.op is not None) for each in origins_of(base))
+
+    def shadow_of(self, base: Value) -> Value:
+        builder, (origin, *others) = self.builder, origins_of(base)
+        if not self.has_gradient(base):
+            return builder.constant(0, uint64)
+        if base in self.shadows:
+            return self.shadows[base]
+        if origin in self.shadows and not others:
+            return builder.apply("add", self.new(base), builder.apply("sub", self.shadows[origin], origin))
+        return self._search(self.new(base))
+
+    def _search(self, address: Value) -> Value:
+        """For an array that is only known when the kernel runs, such as a mesh's points."""
+        builder, apply, table = self.builder, self.builder.apply, self.table
+        access = Access(table.name, 1, 1, (0, 8, 16), optional=True)
+
+        def one_pass(params: Sequence[Value]) -> list[Value]:
+            at, found = params
+            axis = Axis(at, table.shape[0], table.strides[0])
+            start, end, distance = builder.memory("load", access, table.data, [axis], (), [uint64] * 3)
+            inside = apply("and", apply("le", start, address), apply("lt", address, end))
+            following = apply("add", at, builder.constant(1, int32))
+            return [
+                apply("lt", following, table.shape[0]),
+                following,
+                apply("select", inside, apply("add", address, distance), found),
+            ]
+
+        return self.repeat([builder.constant(0, int32), builder.constant(0, uint64)], one_pass)[1]
+
+
+def lower_adjoint(
+    definition: Definition, types: Sequence[Any], with_gradient: Sequence[int], *, strided: bool, searches: bool
+) -> LoweredAdjoint:
+    """`with_gradient` numbers the arrays that have one. `searches` says that some held in memory have one too."""
+    program, arrays, ambient = translate(definition, types, strided=strided, front_end=Tracing)
+    given_count = len(arrays) - len(ambient)
+    forward_unchanged_values(program.body)
+    remove_dead_code(program.body)
+    followed = follow_own_elements(program)
+    remove_dead_code(program.body)
+    making = _AdjointBuilder(program, arrays, with_gradient, searches)
+    with bounded_nesting(making.builder):
+        making.reverse(program.body, program.body.params, {})
+    params, table, body = program.body.params, making.table, making.builder.block
+    split = params.index(arrays[given_count].data) if ambient else len(params)
+    body.params = [*params[:split], *making.shadows.values(), table.data, *table.strides, *table.shape, *params[split:]]
+    gradients = [
+        replace(arrays[at], data=making.shadows[arrays[at].data], name=f"{arrays[at].name}.grad")
+        for at in with_gradient
+    ]
+    all_arrays = [*arrays[:given_count], *gradients, table, *arrays[given_count:]]
+    forward_unchanged_values(body)
+    remove_dead_code(body)
+    needed = set(ir.walk(body))
+    reads = [original for copy, original in making.reads if copy in needed]
+    rereads = _check_reads(program, reads, followed, [each.data for each in arrays[:given_count]])
+    return LoweredAdjoint(finish(Program(f"{program.name}_adjoint", body, program.rank), all_arrays, ambient), rereads)
+
+
+def _check_reads(
+    program: Program, reads: Sequence[Op], followed: set[Value], bases: list[Value]
+) -> list[tuple[int, int]]:
+    """Recomputing writes nothing, so it cannot see what the thread itself wrote. Refuse where that matters."""
+    writes_before, rereads = earlier_writes(program), set()
+    for original in reads:
+        span, origins = original.site.span if original.site else None, origins_of(original.args[0])
+        if original.code == "atomic":
+            hint = "put it in a @wp.func, and give that a @wp.func_replay that recalls the result"
+            raise CompileError(
+                "the gradient needs what this atomic operation gave, which cannot be recomputed", span, hint
+            )
+        written = writes_before.get(original, set()) - (origins & followed)
+        if origins & written:
+            message = (
+                f"the gradient needs this value of {original.detail.array}, which the kernel may have written earlier"
+            )
+            raise CompileError(message, span, "keep the value in a variable, or write to another array")
+        rereads |= {(bases.index(a), bases.index(b)) for a in written for b in origins if a in bases and b in bases}
+    return sorted(rereads)

@@ -1,0 +1,112 @@
+"""Running a launch backwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from treadle import recording
+from treadle.arrays.api import copy
+from treadle.arrays.array import array
+from treadle.compiler.lowering import LoweredKernel
+from treadle.errors import LaunchError
+from treadle.gradients.adjoint_kernel import ShadowEntry, lower_adjoint
+from treadle.runtime.kernel import Instance
+from treadle.runtime.launch import BoundLaunch, run
+from treadle.runtime.overlap import address_range, share_memory
+
+
+class _AdjointInstance(Instance):
+    def __init__(self, forward: Instance, with_gradient: tuple[int, ...], searches: bool) -> None:
+        super().__init__(forward.kernel, forward.types)
+        self._with_gradient, self._searches = with_gradient, searches
+        self.rereads: Sequence[tuple[int, int]] = ()
+
+    def _lower(self, strided: bool) -> LoweredKernel:
+        adjoint = lower_adjoint(
+            self.kernel._definition, self.types, self._with_gradient, strided=strided, searches=self._searches
+        )
+        self.rereads = adjoint.rereads
+        return adjoint.kernel
+
+
+def held_arrays(bound: BoundLaunch) -> list[array]:
+    """The arrays that a launch can reach through memory, such as the points of meshes."""
+    tables = [source.on(bound.device) for source in bound.instance.lowered().ambient]
+    return [held for each in (*bound.arrays, *tables) if each._held is not None for held in each._held.reachable()]
+
+
+def launch_adjoint(bound: BoundLaunch, adjoints: Sequence[Any]) -> None:
+    """`adjoints` has, for each argument, None or something like it that holds gradients."""
+    gradients = [each.grad for each in bound.arrays]
+    if len(adjoints) > len(bound.arguments):
+        raise LaunchError(f"there are {len(adjoints)} adjoints for {len(bound.arguments)} arguments")
+    start = 0
+    for flatten, argument, adjoint in zip(bound.instance.flatteners, bound.arguments, adjoints, strict=False):
+        own: list[array] = []
+        flatten(argument, [], own)
+        if own and adjoint is not None:
+            given: list[array] = []
+            try:
+                flatten(adjoint, [], given)
+            except (TypeError, ValueError) as error:
+                raise LaunchError(f"the adjoint of an argument must be like it: {error}") from None
+            for at, gradient in enumerate(given, start):
+                gradients[at] = gradient if gradient.size else gradients[at]
+        start += len(own)
+    run_adjoint(bound, gradients, held_arrays(bound))
+
+
+def run_adjoint(bound: BoundLaunch, gradients: Sequence[array | None], held: Sequence[array]) -> None:
+    """`gradients` has one for each of the launch's arrays that has any."""
+    forward, lowered = bound.instance, bound.instance.lowered()
+    present = {
+        at: each
+        for at, each in enumerate(gradients)
+        if each is not None and lowered.arrays[at].data in lowered.effects.used
+    }
+    held = [each for each in held if each.grad is not None and each.size]
+    if not present and not held:
+        return
+    key = (tuple(present), bool(held))
+    if key not in forward.adjoints:
+        forward.adjoints[key] = _AdjointInstance(forward, *key)
+    instance = forward.adjoints[key]
+    with recording.paused():
+        fields, arrays = list(bound.fields), list(bound.arrays)
+        for at, gradient in present.items():
+            if gradient.shape != arrays[at].shape or gradient.dtype is not arrays[at].dtype:
+                raise LaunchError(f"the gradient of {lowered.arrays[at].name} must have its shape and type")
+            arrays[at] = _laid_out_like(gradient, arrays[at])
+        for operand, each in zip(lowered.arrays, arrays, strict=False):
+            start = lowered.program.body.params.index(operand.data)
+            fields[start : start + len(each._fields)] = each._fields
+        instance.lowered(strided=any(each._strided for each in arrays))
+        for written, read in instance.rereads:
+            if share_memory(bound.arrays[written], bound.arrays[read]):
+                names = lowered.arrays[read].name, lowered.arrays[written].name
+                raise LaunchError(
+                    "the gradient needs {}, which the kernel had by then overwritten through {}".format(*names)
+                )
+        pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
+        table = _shadow_table(pairs, bound)
+        fields += [*(gradient._address for gradient in present.values()), *table._fields]
+        run(bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]))
+
+
+def _laid_out_like(gradient: array, values: array) -> array:
+    """The adjoint kernel uses one set of strides for an array and its gradient."""
+    if gradient.strides == values.strides or not values.size:
+        return values
+    moved = array(None, values.dtype, values.shape, gradient.strides, device=values.device)
+    copy(moved, values)
+    return moved
+
+
+def _shadow_table(pairs: Sequence[tuple[array, Any]], bound: BoundLaunch) -> array:
+    if any(values.strides != gradient.strides for values, gradient in pairs if values.size):
+        raise LaunchError("an array that a struct or a mesh holds must have the same strides as its gradient")
+    rows = [(*address_range(values), (gradient._address - values._address) % 2**64) for values, gradient in pairs]
+    return array(np.array(rows, np.uint64), ShadowEntry, device=bound.device)

@@ -1,0 +1,1 @@
+"""Code in the kernel language that gradients use."""

@@ -1,0 +1,265 @@
+"""The reverse sweep: from the adjoints of what a block gives to those of what it uses.
+
+Nothing is stored between the sweeps. A block's values are recomputed just before it is reversed. A loop that only
+sums runs forwards; any other runs backwards, and reaches each pass from a checkpoint at most sqrt(n) passes before.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+from treadle.compiler import ir
+from treadle.compiler.ir import Block, Op, Value
+from treadle.compiler.passes import free_values
+from treadle.errors import CompileError
+from treadle.gradients.analysis import counter_steps, is_float, only_sums
+from treadle.gradients.replay import Replayer
+from treadle.types.scalars import float32, int32
+
+Adjoints = dict[Value, Value]
+"""From a value of the original program to its adjoint in the new one. A missing one is zero."""
+
+
+class Reverser(Replayer):
+    active: set[Value]
+
+    @abstractmethod
+    def has_gradient(self, base: Value) -> bool:
+        """Whether the array at an address of the original program may have a gradient."""
+
+    def _zero(self, like: Value) -> Value:
+        return self.builder.constant(0, like.type)
+
+    def _read(self, adjoints: Adjoints, values: Sequence[Value]) -> list[Value]:
+        return [adjoints.get(value) or self._zero(value) for value in values]
+
+    def _add(self, adjoints: Adjoints, value: Value, more: Value | None) -> None:
+        if more is not None and more.constant != 0 and value in self.active and is_float(value):
+            adjoints[value] = self.builder.apply("add", adjoints[value], more) if value in adjoints else more
+
+    def _tracked(self, values: Sequence[Value]) -> list[Value]:
+        return [value for value in dict.fromkeys(values) if value in self.active and is_float(value)]
+
+    def reverse(self, block: Block, arguments: Sequence[Value], adjoints: Adjoints) -> list[Value]:
+        """Recompute a block and run it backwards, adding to `adjoints`. Gives its yields."""
+        yields = self.replay(block, arguments)
+        for op in reversed(block.ops):
+            self.builder.site = op.site
+            if op.code in ir.MEMORY:
+                if op.code != "address" and self.has_gradient(op.args[0]):
+                    self._reverse_memory(op, adjoints)
+            elif op.code in ir.PURE:
+                if op.results[0] in adjoints:
+                    for arg, share in zip(op.args, self._shares(op, adjoints[op.results[0]]), strict=True):
+                        self._add(adjoints, arg, share)
+            elif op.blocks and (not adjoints.keys().isdisjoint(op.results) or self._writes_gradients(op)):
+                {"if": self._reverse_if, "loop": self._reverse_loop, "custom": self._reverse_custom}.get(
+                    op.code, self._reverse_replayed
+                )(op, adjoints)
+        return yields
+
+    def _writes_gradients(self, op: Op) -> bool:
+        inner = ir.walk(Block(ops=[op]))
+        return any(
+            each.code == "shadow" or (each.code in ("store", "atomic") and self.has_gradient(each.args[0]))
+            for each in inner
+        )
+
+    def _unless_zero(self, adjoint: Value, share: Value) -> Value:
+        """A side that `where` did not choose may hold NaN or infinity, which must not come through."""
+        zero = self._zero(share)
+        return self.builder.apply("select", self.builder.apply("eq", adjoint, self._zero(adjoint)), zero, share)
+
+    def _shares(self, op: Op, g: Value) -> Sequence[Value | None]:
+        apply, zero, args, result = self.builder.apply, self._zero(g), self.news(op.args), self.new(op.results[0])
+
+        def times(factor: Value) -> Value:
+            product = apply("mul", g, factor)
+            return product if factor.constant is not None else self._unless_zero(g, product)
+
+        def either(condition: Value) -> list[Value]:
+            return [apply("select", condition, g, zero), apply("select", condition, zero, g)]
+
+        match op.code:
+            case "add":
+                return g, g
+            case "sub":
+                return g, apply("neg", g)
+            case "neg":
+                return [apply("neg", g)]
+            case "mul" | "fma":
+                return [times(args[1]), times(args[0]), g][: len(args)]
+            case "div":
+                share = apply("div", g, args[1])
+                return self._unless_zero(g, share), self._unless_zero(g, apply("neg", apply("mul", share, result)))
+            case "sqrt":  # Zero at zero, which keeps the gradient of a length finite.
+                share = apply("select", apply("eq", result, zero), zero, apply("div", g, apply("add", result, result)))
+                return [self._unless_zero(g, share)]
+            case "abs":
+                return [apply("select", apply("lt", args[0], zero), apply("neg", g), g)]
+            case "min" | "max":
+                first = apply("lt", *(args if op.code == "min" else args[::-1]))
+                return either(apply("or", first, apply("ne", args[1], args[1])))
+            case "select":
+                return [None, *either(args[0])]
+            case "cast" if is_float(op.args[0]):
+                return [self.builder.cast(g, op.args[0].type)]
+        raise CompileError(
+            "this works on the bits of a float, so it has no gradient",
+            op.site.span if op.site else None,
+            "put it in a @wp.func, and give that a @wp.func_grad",
+        )
+
+    def _reverse_memory(self, op: Op, adjoints: Adjoints) -> None:
+        builder, combine = self.builder, op.detail.combine
+        values = op.results if op.code == "load" else ir.written_values(op)[-len(op.detail.offsets) :]
+        slots = [at for at, value in enumerate(values) if is_float(value) and (op.code != "load" or value in adjoints)]
+        if op.code == "atomic" and (combine == "swap_if" or not adjoints.keys().isdisjoint(op.results)) and slots:
+            raise CompileError("what this atomic operation gives has no gradient", op.site.span if op.site else None)
+        if not slots:
+            return
+        values, shadow = [values[at] for at in slots], self.shadow_of(op.args[0])
+        offsets, kinds, axes = (
+            tuple(op.detail.offsets[at] for at in slots),
+            [value.type for value in values],
+            self.new_axes(op),
+        )
+        access = replace(op.detail, offsets=offsets, whole=False, combine="", no_alias=False)
+        zeros = list(map(self._zero, values))
+
+        def move() -> Sequence[Value]:
+            if op.code == "load":
+                builder.memory(
+                    "atomic", replace(access, combine="add"), shadow, axes, self._read(adjoints, values), kinds
+                )
+                return zeros
+            if combine in ("min", "max"):
+                return [
+                    self._claim_extreme(op, shadow, replace(access, offsets=(at,)), value)
+                    for at, value in zip(offsets, values, strict=True)
+                ]
+            taken = builder.memory("load", access, shadow, axes, (), kinds)
+            if combine != "add":  # What was there before has been overwritten, so it gets nothing.
+                builder.memory("store", access, shadow, axes, zeros)
+            return taken
+
+        present = (
+            builder.true
+            if shadow.op is None and shadow.constant is None
+            else builder.apply("ne", shadow, self._zero(shadow))
+        )
+        for value, share in zip(values, self.when(present, move, lambda: zeros), strict=True):
+            self._add(adjoints, value, share)
+
+    def _claim_extreme(self, op: Op, shadow: Value, access: ir.Access, value: Value) -> Value:
+        """The gradient of a minimum or maximum goes to one thread that offered the final value."""
+        builder, axes, zero = self.builder, self.new_axes(op), self._zero(value)
+        (final,) = builder.memory("load", access, self.new(op.args[0]), axes, (), [value.type])
+        exchange = replace(access, combine="exchange")
+        won = builder.apply("eq", final, self.new(value))
+        return self.when(
+            won, lambda: builder.memory("atomic", exchange, shadow, axes, [zero], [value.type]), lambda: [zero]
+        )[0]
+
+    def _seed(self, inner: Adjoints, block: Block, op: Op, outer: Adjoints) -> None:
+        for value, result in zip(block.yields, op.results, strict=True):
+            self._add(inner, value, outer.get(result))
+
+    def _reverse_if(self, op: Op, adjoints: Adjoints) -> None:
+        outside = self._tracked([value for block in op.blocks for value in free_values(block)])
+
+        def side(block: Block) -> list[Value]:
+            inner: Adjoints = {}
+            self._seed(inner, block, op, adjoints)
+            self.reverse(block, (), inner)
+            return self._read(inner, outside)
+
+        shares = self.when(self.new(op.args[0]), lambda: side(op.blocks[0]), lambda: side(op.blocks[1]))
+        for value, share in zip(outside, shares, strict=True):
+            self._add(adjoints, value, share)
+
+    def _reverse_replayed(self, op: Op, adjoints: Adjoints) -> None:
+        self._seed(adjoints, op.blocks[1], op, adjoints)
+        self.reverse(op.blocks[1], (), adjoints)
+
+    def _reverse_custom(self, op: Op, adjoints: Adjoints) -> None:
+        incoming = self._read(adjoints, op.results)
+        shares = self.replay(op.blocks[1], [*self.news(op.results), *incoming], effects=True)
+        for arg, share in zip(op.args, shares, strict=True):
+            if is_float(arg):
+                self._add(adjoints, arg, self._unless_zero(incoming[0], share) if len(incoming) == 1 else share)
+
+    def _reverse_loop(self, op: Op, adjoints: Adjoints) -> None:
+        body, initial = op.blocks[0], self.news(op.args)
+        outside, seeds = self._tracked(free_values(body)), self._read(adjoints, op.results)
+
+        def reverse_pass(
+            state: Sequence[Value], seeds: Sequence[Value], sums: Sequence[Value]
+        ) -> tuple[list[Value], Adjoints]:
+            inner = dict(zip(outside, sums, strict=True))
+            for value, seed in zip(body.yields[1:], seeds, strict=True):
+                self._add(inner, value, seed)
+            return self.reverse(body, state, inner), inner
+
+        def forwards(params: Sequence[Value]) -> list[Value]:
+            yields, inner = reverse_pass(params[: len(initial)], seeds, params[len(initial) :])
+            return yields + self._read(inner, outside)
+
+        nothing = list(map(self._zero, outside))
+        if only_sums(op, self.active):
+            shares = [*seeds, *self.repeat([*initial, *nothing], forwards)[len(initial) :]]
+        else:
+            walk = _Backwards(self, op)
+
+            def backwards(params: Sequence[Value]) -> list[Value]:
+                cursor, carried = params[: len(walk.start)], params[len(walk.start) :]
+                again, cursor, state = walk.step(cursor)
+                inner = reverse_pass(state, carried[: len(seeds)], carried[len(seeds) :])[1]
+                return [again, *cursor, *self._read(inner, [*body.params, *outside])]
+
+            shares = list(self.repeat([*walk.start, *seeds, *nothing], backwards)[len(walk.start) :])
+        for value, share in zip([*op.args, *outside], shares, strict=True):
+            self._add(adjoints, value, share)
+
+
+class _Backwards:
+    """Gives the state at the start of each pass of a loop, last pass first.
+
+    Its cursor is how many passes are left, then the checkpoint: a pass's number and its state.
+    """
+
+    def __init__(self, replayer: Replayer, loop: Op) -> None:
+        self.replayer, self.builder, self.body = replayer, replayer.builder, loop.blocks[0]
+        builder, count = self.builder, replayer.pass_counts[loop]
+        self.initial, self.steps = replayer.news(loop.args), counter_steps(loop)
+        self.spacing = builder.cast(builder.apply("sqrt", builder.cast(count, float32)), int32)
+        self.zero, self.one = builder.constant(0, int32), builder.constant(1, int32)
+        self.start = [count, count, *self.initial]
+
+    def _advance(self, state: Sequence[Value], passes: Value) -> Sequence[Value]:
+        apply, replayer = self.builder.apply, self.replayer
+
+        def one_pass(params: Sequence[Value]) -> list[Value]:
+            left = apply("sub", params[0], self.one)
+            return [apply("lt", self.zero, left), left, *replayer.replay(self.body, params[1:])[1:]]
+
+        return replayer.when(
+            apply("lt", self.zero, passes), lambda: replayer.repeat([passes, *state], one_pass)[1:], lambda: state
+        )
+
+    def step(self, cursor: Sequence[Value]) -> tuple[Value, list[Value], list[Value]]:
+        builder, apply = self.builder, self.builder.apply
+        number = apply("sub", cursor[0], self.one)
+
+        def new_checkpoint() -> list[Value]:
+            first = apply("sub", number, apply("rem", number, self.spacing))
+            return [first, *self._advance(self.initial, first)]
+
+        first, *saved = self.replayer.when(apply("lt", number, cursor[1]), new_checkpoint, lambda: cursor[1:])
+        state = list(self._advance(saved, apply("sub", number, first)))
+        for slot, step in self.steps.items():
+            moved = apply("mul", builder.cast(number, step.type), self.replayer.new(step))
+            state[slot] = apply("add", self.initial[slot], moved)
+        return apply("lt", self.zero, number), [number, first, *saved], state
