@@ -82,6 +82,7 @@ class Tape:
                 if output.grad is None:
                     raise ValueError("an output that is given a gradient must be made with requires_grad=True")
                 copy(output.grad, weights)
+            self.gradients = {each: self.get_adjoint(each) for each in self.gradients}
             for step in reversed(self.launches):
                 step.backward()
 
@@ -96,7 +97,7 @@ class Tape:
     def reset(self) -> None:
         """Zero the gradients, and forget what was recorded."""
         self.zero()
-        self.launches, self._scopes, self._readers, self.gradients = [], [], {}, {}
+        self.launches, self._scopes, self._readers = [], [], {}
 
     def record_func(self, backward: Callable[[], None], arrays: Sequence[array]) -> None:
         """Record an operation of your own. `backward` must pass gradients between the `grad` of these arrays."""
