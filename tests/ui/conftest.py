@@ -56,8 +56,11 @@ def x_display():
 
 
 @pytest.fixture
-def open_editor(qapp, qtbot, tmp_path, monkeypatch):
-    """Opens windows that share one settings folder, each with a User to work it."""
+def open_editor(qapp, qtbot, tmp_path, monkeypatch, request):
+    """Opens windows that share one settings folder, each with a User to work it.
+
+    Drawing in software is slow, so the viewport shows only in tests that ask for `opengl`.
+    """
     from treadle_ui.application import editor_application
 
     driver = import_module(".driver", __package__)
@@ -65,7 +68,7 @@ def open_editor(qapp, qtbot, tmp_path, monkeypatch):
     users = []
 
     def open_one(text=None):
-        users.append(driver.User(qtbot, tmp_path))
+        users.append(driver.User(qtbot, tmp_path, viewport="opengl" in request.fixturenames))
         if text is not None:
             users[-1].open_text(text)
         return users[-1]

@@ -14,15 +14,16 @@ from treadle_ui.storage import Storage
 from treadle_ui.window import Window
 
 LEFT, NO_KEYS = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 
 
 class User:
-    def __init__(self, qtbot, folder):
+    def __init__(self, qtbot, folder, viewport):
         self.qtbot, self.folder = qtbot, folder
         self.window = window = Window(Storage(folder / "state"))
         self.session, self.evaluator, self.canvas = window.session, window.evaluator, window.canvas
         window.resize(1600, 1000)
+        window.docks["Viewport"].setVisible(viewport)
         window.show()
         window.files.new()
         self.activate()

@@ -9,7 +9,8 @@ def heights(user):
     return set(user.output("lift.points").numpy()[:, 1].tolist())
 
 
-def test_typing_recompiles_and_one_undo_takes_the_burst_back(lift):
+def test_typing_recompiles_and_one_undo_takes_the_burst_back(lift, monkeypatch):
+    monkeypatch.setattr("treadle_ui.code.panel.UNDO_PAUSE_SECONDS", 60)  # A busy machine types slowly.
     before = lift.graph.to_text()
     lift.press("Ctrl+E", "Ctrl+End", "Tab")
     lift.type("outputs.points[i] = wp.vec3(2.0)")

@@ -116,5 +116,6 @@ def test_without_opengl_the_panel_explains_and_the_rest_works(open_editor, monke
 
     monkeypatch.setattr("moderngl.create_context", no_driver)
     user = open_editor('format = 1\n[nodes.grid]\ntype = "treadle.Grid"')
+    user.menu("Viewport")
     user.wait(lambda: "libegl1" in user.window.viewport.view.message)
     assert user.window.inspector.table.model.total > 0

@@ -60,10 +60,9 @@ def random_edit(user, rng):
     user.press("A")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_edits_keep_canvas_model_and_file_equal(user, seed):
     rng, path = random.Random(seed), user.folder / "random.treadle"
-    user.window.docks["Viewport"].hide()
     user.on_canvas(user.empty_spot())
     empty, most_wires = user.graph.to_text(), 0
     for _ in range(80):

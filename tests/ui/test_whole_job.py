@@ -5,6 +5,7 @@ from treadle_ogn import Engine, Graph
 
 def test_build_mend_inspect_undo_redo_save_and_reopen_a_deformer(user):
     window = user.window
+    user.menu("Viewport")
     empty = user.graph.to_text()
 
     # A grid from the Tab menu, then a Kernel node from a wire dropped on empty space.

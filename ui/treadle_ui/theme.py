@@ -69,6 +69,8 @@ QFrame#popup {{ background: {PANEL}; border: 1px solid {HOVER}; }}
 
 
 def apply_theme(application: QApplication) -> None:
+    if application.styleSheet() == STYLE_SHEET:
+        return
     role = QPalette.ColorRole
     palette = QPalette(QColor("#292c33"), QColor(PANEL))
     for roles, color in (
