@@ -1,5 +1,19 @@
 """The device and CUDA names that `treadle` exports."""
 
+from treadle.cuda.capture import ScopedCapture, capture_begin, capture_end, capture_launch
+from treadle.cuda.streams import (
+    Event,
+    ScopedStream,
+    Stream,
+    get_event_elapsed_time,
+    get_stream,
+    record_event,
+    set_stream,
+    synchronize_event,
+    synchronize_stream,
+    wait_event,
+    wait_stream,
+)
 from treadle.devices import (
     ScopedDevice,
     get_cuda_device,
@@ -14,14 +28,29 @@ from treadle.devices import (
 )
 
 __all__ = [
+    "Event",
+    "ScopedCapture",
     "ScopedDevice",
+    "ScopedStream",
+    "Stream",
+    "capture_begin",
+    "capture_end",
+    "capture_launch",
     "get_cuda_device",
     "get_cuda_device_count",
     "get_cuda_devices",
+    "get_event_elapsed_time",
     "get_preferred_device",
+    "get_stream",
     "is_cpu_available",
     "is_cuda_available",
     "is_device_available",
+    "record_event",
     "set_device",
+    "set_stream",
     "synchronize_device",
+    "synchronize_event",
+    "synchronize_stream",
+    "wait_event",
+    "wait_stream",
 ]

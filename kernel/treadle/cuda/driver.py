@@ -91,5 +91,11 @@ def start() -> Driver:
             f"the NVIDIA driver is too old: it offers CUDA {version_text(version)}, "
             f"and Treadle needs {version_text(OLDEST_DRIVER)} (driver 525) or later"
         )
+    built_for = driver.bindings.CUDA_VERSION // 1000
+    if version // 1000 < built_for:
+        raise DeviceError(
+            f"the NVIDIA driver offers CUDA {version_text(version)}, but the package cuda-bindings is for {built_for}; "
+            f"update the driver, or install 'cuda-bindings<{version // 1000 + 1}'"
+        )
     driver.cuInit(0)
     return driver

@@ -1,0 +1,120 @@
+"""A kernel as PTX loaded on one GPU, and its launch."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import llvmlite
+import numpy as np
+
+from treadle.backend import disk_cache, toolchain
+from treadle.backend.lanes import CodeOptions
+from treadle.backend.ptx_entry import ENTRY, MOST_PARAMETER_BYTES, PtxEmitter, parameter_packer
+from treadle.compiler.lowering import LoweredKernel
+from treadle.cuda import transfers
+from treadle.cuda.gpu import Gpu, is_cancelled
+from treadle.errors import Cancelled, LaunchError
+from treadle.runtime.faults import FaultSite
+from treadle.runtime.overlap import may_overlap, share_memory
+
+if TYPE_CHECKING:
+    from treadle.arrays.array import array
+
+BLOCK_THREADS = 256
+"""The most that fit in a multiprocessor however many registers each takes."""
+MOST_GRID_THREADS = 2**31
+NEWEST_ARCHITECTURE = 90
+"""The driver compiles this for newer GPUs too, and every driver that we accept reads its PTX."""
+
+_kernel_numbers = itertools.count(1)
+
+
+def _ptx(text: str, gpu_arch: int) -> bytes:
+    arch = max(each for each in toolchain.PTX_ARCHITECTURES if each <= min(gpu_arch, NEWEST_ARCHITECTURE))
+    key = disk_cache.key_of(text, f"sm_{arch}", llvmlite.__version__)
+    code = disk_cache.fetch(key)
+    if code is None:
+        code = toolchain.ptx_code(text, arch).encode()
+        disk_cache.store(key, code)
+    return code
+
+
+class CudaKernel:
+    def __init__(self, lowered: LoweredKernel, gpu: Gpu, *, threads_may_collide: bool = False) -> None:
+        program, effects = lowered.program, lowered.effects
+        emitter = PtxEmitter(program, CodeOptions(shared_atomics=True))
+        emitter.threads_may_collide = threads_may_collide
+        code = _ptx(emitter.emit(), gpu.device.arch)
+        self.rank, self.ambient = program.rank, lowered.ambient
+        self._gpu, self._number, self._packer = gpu, next(_kernel_numbers), parameter_packer(program)
+
+        def numbered(bases: Any) -> list[int]:
+            return [at for at, each in enumerate(lowered.arrays) if each.data in bases]
+
+        self._lowered, self._names = lowered, [each.name for each in lowered.arrays]
+        self._written = numbered(effects.written)
+        pairs = [(at, other) for at in numbered(effects.no_alias) for other in numbered(effects.used) if other != at]
+        self._kept_apart = [pair for pair in pairs if not set(pair).isdisjoint(self._written)]
+        self._updated_in_place = [] if threads_may_collide else numbered(effects.updated_in_place)
+        self._with_atomics: CudaKernel | None = None
+        if not gpu.stream.is_capturing:
+            gpu.synchronize()  # Loading may wait for running kernels, where it could not be cancelled.
+        with gpu as driver:
+            module = driver.cuModuleLoadData(code + b"\0")
+            gpu.destroy_with(self, "cuModuleUnload", module, self._number)
+            self._function = driver.cuModuleGetFunction(module, ENTRY.encode())
+        gpu.fault_sites[self._number] = list(map(FaultSite.of, emitter.fault_sites))
+
+    def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
+        pairs = ((at, other) for at in self._updated_in_place for other in self._written if other != at)
+        return repeats > 1 or any(may_overlap(arrays[at], arrays[other]) for at, other in pairs)
+
+    def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
+        """Queue a thread for each index in `shape`, `repeats` times over."""
+        for at in self._written:
+            if arrays[at]._read_only:
+                raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        for at, other in self._kept_apart:
+            if share_memory(arrays[at], arrays[other]):
+                raise LaunchError(f"{self._names[at]} is marked no-alias, but shares memory with {self._names[other]}")
+        if self._updated_in_place and self._may_collide(repeats, arrays):
+            self._with_atomics = self._with_atomics or CudaKernel(self._lowered, self._gpu, threads_may_collide=True)
+            self._with_atomics.launch(shape, repeats, fields, arrays)
+            return
+        gpu, stream = self._gpu, self._gpu.stream
+        if is_cancelled():
+            gpu.abandon()
+            raise Cancelled("the launch was cancelled")
+        control = stream._graph._control if stream._graph else gpu.own_control()
+        threads = repeats * math.prod(shape)
+        for first in range(0, threads, MOST_GRID_THREADS):
+            if first and not stream.is_capturing:
+                gpu.wait([stream])
+            end = min(first + MOST_GRID_THREADS, threads)
+            packed, spilled = self._packer.pack(*control.addresses, self._number, first, end, *shape, *fields), None
+            if len(packed) > MOST_PARAMETER_BYTES:
+                spilled = gpu.memory.take(len(packed), stream)
+                transfers.upload(gpu, spilled.ptr, np.frombuffer(packed, np.uint8), spilled)
+                packed = spilled.ptr.to_bytes(8, "little")
+            parameters, blocks = ctypes.c_char_p(packed), -(-(end - first) // BLOCK_THREADS)
+            with gpu as driver:
+                driver.cuLaunchKernel(
+                    self._function,
+                    blocks,
+                    1,
+                    1,
+                    BLOCK_THREADS,
+                    1,
+                    1,
+                    0,
+                    stream._handle,
+                    ctypes.addressof(parameters),
+                    0,
+                )
+            if not stream.is_capturing:
+                gpu.watch(control)
+            stream._queued(self, arrays)
