@@ -112,12 +112,12 @@ class Expander:
                     raise GraphError(f"its graph has no {what} named '{port.name}'", hint=suggest(port.name, nodes))
         yield _results(node, {name: (f"{prefix}{outputs[name].name}.value",) for name in node.outputs}, {})
         for each in inner.values():
-            port = node.inputs.get(exposed_name(each)) if each.role in INPUT_ROLES else None
+            feeding = node.inputs.get(exposed_name(each)) if each.role in INPUT_ROLES else None
             each = replace(rewired(each, prefix.__add__), name=prefix + each.name)
             if published:
                 each = with_paths_from(each, node.definition.path.parent, self.registry)
-            if port:
-                each = _fed(each, node, port)
+            if feeding:
+                each = _fed(each, node, feeding)
             if each.role == "subgraph" and not each.bypass:
                 yield from self._walk(each, (*enclosing, node.type))
             else:

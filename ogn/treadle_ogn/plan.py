@@ -117,7 +117,8 @@ class Plan:
         stack: list[Step | Work[None]] = []
         try:
             # A simulation visits other frames, which can outdate steps that were done before it.
-            while stack := [step for step in reversed(wanted) if step.outdated]:
+            while outdated := [step for step in wanted if step.outdated]:
+                stack += reversed(outdated)
                 self._work_off(stack, cancellation)
         finally:
             for entry in reversed(stack):

@@ -14,9 +14,8 @@ from treadle_ogn.errors import GraphError
 from treadle_ogn.model import Node
 
 # The results of these depend on the shape of the tree, which after a refit depends on the frames visited before.
-_SEES_THE_TREE = re.compile(r"aabb|winding|mesh_get_bvh")
+_SEES_THE_TREE = re.compile(r"query_aabb|query_sphere|winding|mesh_get_bvh")
 _MOST_GRIDS = 4
-_WP: Any = wp
 
 
 def is_volume(value: object) -> bool:
@@ -35,7 +34,6 @@ class Queries:
     """The mesh and the grids of one output's geometry."""
 
     def __init__(self) -> None:
-        self.builds = self.refits = 0
         self._mesh: Any = None
         self._faces: tuple[wp.array, ...] = ()
         self._mesh_stamp: int | None = None
@@ -61,20 +59,19 @@ class Queries:
                 if moved:
                     mesh.points.assign(points)
                     mesh.refit()
-                    self.refits, self._fresh = self.refits + 1, False
+                    self._fresh = False
                 self._mesh, self._mesh_stamp = mesh, stamp
                 return mesh
         indices = _triangles(geometry, len(points))
         if not indices.size:
             return None
-        self._mesh = _WP.Mesh(
+        self._mesh = wp.Mesh(
             points=wp.array(points, dtype=wp.vec3, device=device),
             indices=wp.array(indices, dtype=wp.int32, device=device),
             velocities=wp.array(velocities, dtype=wp.vec3, device=device),
             support_winding_number=not refit,
         )
         self._faces, self._mesh_stamp, self._fresh = faces, stamp, True
-        self.builds += 1
         return self._mesh
 
     def grid(self, geometry: Bundle, stamp: int, cell_size: float, device: wp.Device) -> Any:
@@ -89,10 +86,9 @@ class Queries:
         # The table's size sets the order of neighbours, so it depends on nothing but the points.
         side = 2 ** min(max(math.ceil(math.log2(len(points)) / 3) + 1, 4), 7)
         if grid is None or grid[0] != (side, device):
-            built_for, grid = None, ((side, device), _WP.HashGrid(side, side, side, device=device))
+            built_for, grid = None, ((side, device), wp.HashGrid(side, side, side, device=device))
         if built_for != stamp:
             grid[1].build(points, cell_size)
-            self.builds += 1
         self._grids = dict(list(self._grids.items())[1 - _MOST_GRIDS :]) | {cell_size: (stamp, grid)}
         return grid[1]
 
@@ -124,4 +120,4 @@ def _triangles(geometry: Bundle, point_count: int) -> np.ndarray[Any, Any]:
     fans = np.maximum(counts - 2, 0)
     first = np.repeat(np.cumsum(counts) - counts, fans)
     turn = np.arange(first.size) - np.repeat(np.cumsum(fans) - fans, fans)
-    return corners[np.stack([first, first + turn + 1, first + turn + 2], axis=1).ravel()].astype(np.int32)
+    return np.asarray(corners[np.stack([first, first + turn + 1, first + turn + 2], axis=1).ravel()], np.int32)
