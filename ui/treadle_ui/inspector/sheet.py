@@ -40,7 +40,7 @@ class Sheet:
         """The arrays' first axes are the rows, and must be equally long."""
         self.arrays = dict(arrays)
         self.row_count = min((len(array) for array in arrays.values()), default=0)
-        self.columns = {
+        self.columns: dict[str, NDArray[Any]] = {
             label: np.moveaxis(array, 0, -1)[component]
             for name, array in arrays.items()
             for label, component in islice(_components(name, array), MAX_COMPONENTS)
