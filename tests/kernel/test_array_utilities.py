@@ -58,6 +58,13 @@ def test_sorting_is_stable(kind, count):
     assert np.array_equal(keys.numpy()[:count], host[order])
 
 
+def test_sorting_by_some_bits():
+    host = RANDOM.integers(0, 2**31, 6000, np.int32)
+    keys, values = wp.array(host), wp.array(np.arange(6000), dtype=float)
+    utils.radix_sort_pairs(keys, values, 3000, 3, 22)
+    assert np.array_equal(values.numpy()[:3000], np.argsort(host[:3000] >> 3 & 2**19 - 1, kind="stable"))
+
+
 @pytest.mark.parametrize("count", [0, 1, 5000])
 def test_runs_expand_to_the_values(count):
     host = RANDOM.integers(0, 3, count, np.int32)

@@ -16,7 +16,14 @@ import numpy as np
 from treadle import recording
 from treadle.arrays import holding, storage
 from treadle.arrays.base import AnyArray, holder_for
-from treadle.arrays.elements import as_elements, element_type, has_packed_elements, infer_element_type, shown
+from treadle.arrays.elements import (
+    as_elements,
+    ctypes_type,
+    element_type,
+    has_packed_elements,
+    infer_element_type,
+    shown,
+)
 from treadle.arrays.memory import HostArray, address_of, check_axes
 from treadle.arrays.shapes import (
     ArrayError,
@@ -56,9 +63,9 @@ class _Lent:
 
 
 @cache
-def _facts(dtype: Any, ndim: int) -> tuple[ArrayType, int]:
+def _facts(dtype: Any, ndim: int) -> tuple[ArrayType, int, bool]:
     check_rank(ndim)
-    return ArrayType(dtype, ndim), layout_of(dtype).size
+    return ArrayType(dtype, ndim), layout_of(dtype).size, bool(held_arrays(dtype))
 
 
 class array(AnyArray):
@@ -71,6 +78,8 @@ class array(AnyArray):
     strides: Sizes
     """Bytes from one element to the next, along each axis."""
     pinned = False
+    retain_grad = False
+    """Whether `grad` keeps its value where a backward pass undoes a store."""
     _address: int
     _owner: Any
     _fields: tuple[int, ...]
@@ -99,6 +108,7 @@ class array(AnyArray):
         ndim: Any = None,
         grad: array | None = None,
         requires_grad: bool = False,
+        retain_grad: bool = False,
         order: str = "C",
         traits: Any = (),
     ) -> None:
@@ -123,6 +133,8 @@ class array(AnyArray):
             self.grad = grad
         elif requires_grad:
             self.requires_grad = True
+        if retain_grad:
+            self.retain_grad = True
 
     @classmethod
     def _new(
@@ -142,16 +154,8 @@ class array(AnyArray):
         made._place(address, dtype, shape, strides, owner)
         return made
 
-    @classmethod
-    def _wrap(cls, host: HostArray, dtype: Any, device: Device = CPU) -> array:
-        """Trusted host memory that has the axes of its elements last."""
-        made = cls.__new__(cls)
-        made.device = device
-        made._adopt(host, dtype)
-        return made
-
     def _place(self, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any) -> None:
-        kind, element_size = _facts(dtype, len(shape))
+        kind, element_size, holds_arrays = _facts(dtype, len(shape))
         check_axes(shape)
         size, (low, high), kept = math.prod(shape), byte_range(shape, strides, element_size), _Address(address)
         kept.owner = owner
@@ -165,7 +169,7 @@ class array(AnyArray):
             _address=address,
             _owner=owner,
             _strided=size > 1 and shape[-1] > 1 and strides[-1] != element_size,
-            _reach=sys.maxsize if held_arrays(dtype) else high - low,
+            _reach=sys.maxsize if holds_arrays else high - low,
             _fields=(kept, *strides, *shape),
         )
 
@@ -175,14 +179,14 @@ class array(AnyArray):
         object.__setattr__(self, name, value)
 
     def _allocate(self, dtype: Any, shape: Sizes, strides: Sizes | None, order: str, *, zeroed: bool) -> None:
-        element_size = _facts(dtype, len(shape))[1]
+        _, element_size, holds_arrays = _facts(dtype, len(shape))
         if strides is None:
             strides, low, high = packed_strides(shape, element_size, order), 0, math.prod(shape) * element_size
         else:
             _check_strides(dtype, shape, strides)
             low, high = byte_range(shape, strides, element_size)
-        self._held = holder_for(dtype)  # The addresses in such elements must never be garbage.
-        zeroed = zeroed or self._held is not None
+        if holds_arrays:
+            self._held, zeroed = holder_for(dtype), True  # The addresses in such elements must never be garbage.
         address, owner = storage.reserve(self.device, high - low, zeroed=zeroed, pinned=self.pinned)
         self._place(address - low, dtype, shape, strides, owner)
 
@@ -190,8 +194,7 @@ class array(AnyArray):
         rank = host.ndim - len(dtype._shape_)
         owner = host.base if isinstance(host.base, np.ndarray) else host
         self._place(address_of(host), dtype, host.shape[:rank], host.strides[:rank], owner)
-        self._read_only = not host.flags.writeable
-        self._host = host.view()  # The caller may reshape theirs.
+        vars(self).update(_read_only=not host.flags.writeable, _host=host.view())  # The caller may reshape theirs.
 
     def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
         source = data if isinstance(data, AnyArray) else None
@@ -248,14 +251,14 @@ class array(AnyArray):
 
     def _view(self, offset: int, shape: Sizes, strides: Sizes, dtype: Any = None) -> array:
         view = array._over(self._address + offset, dtype or self.dtype, shape, strides, self._owner, self.device)
-        view._read_only, view._held, view.pinned = self._read_only, self._held, self.pinned
+        vars(view).update(_read_only=self._read_only, _held=self._held, pinned=self.pinned)
         if self._grad is not None:
-            view._grad = self._grad._view(offset, shape, strides, dtype)
+            view._grad, view.retain_grad = self._grad._view(offset, shape, strides, dtype), self.retain_grad
         return view
 
     def _become(self, other: array) -> None:
         exported = self._exported
-        self.__dict__ = {**vars(other), "_exported": exported}
+        self.__dict__ = {**vars(other), "_exported": exported, "retain_grad": self.retain_grad}
 
     @cached_property
     def _host(self) -> HostArray:
@@ -359,7 +362,7 @@ class array(AnyArray):
         """A ctypes pointer to the elements of a contiguous CPU array."""
         if not self.is_contiguous or not self.device.is_cpu:
             raise ArrayError("only a contiguous array on the CPU has a ctypes pointer")
-        pointer = ctypes.cast(self._address, ctypes.POINTER(_ctypes_type(layout_of(self.dtype).numpy)))
+        pointer = ctypes.cast(self._address, ctypes.POINTER(ctypes_type(layout_of(self.dtype).numpy)))
         vars(pointer)["owner"] = self._owner
         return pointer
 
@@ -468,7 +471,7 @@ class array(AnyArray):
 
 
 def _outer_shape(host: HostArray, dtype: Any) -> Sizes:
-    return host.shape[: host.ndim - len(dtype._shape_)]
+    return tuple(host.shape[: host.ndim - len(dtype._shape_)])
 
 
 def _check_strides(dtype: Any, shape: Sizes, strides: Sizes) -> None:
@@ -485,14 +488,6 @@ def _restrided(host: HostArray, dtype: Any, shape: Any, strides: Sizes) -> HostA
     if shape == _outer_shape(host, dtype) and strides == host.strides[: len(shape)]:
         return host
     return np.ndarray(shape, layout_of(dtype).numpy, np.ascontiguousarray(host), 0, strides)
-
-
-def _ctypes_type(numpy: np.dtype[Any]) -> Any:
-    if numpy.shape:
-        return _ctypes_type(numpy.base) * math.prod(numpy.shape)
-    if numpy.names is not None:
-        return type("Record", (ctypes.Structure,), {"_fields_": [(n, _ctypes_type(numpy[n])) for n in numpy.names]})
-    return ctypes.c_uint16 if numpy == np.float16 else np.ctypeslib.as_ctypes_type(numpy)
 
 
 def _restore(data: Any, dtype: Any, shape: Sizes, device: str, grad: HostArray | None) -> array:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from treadle.arrays.array import array
-from treadle.arrays.base import holder_for
 from treadle.arrays.creation import asarray
+from treadle.arrays.fabric import described_buckets
 from treadle.arrays.gathered import GatheredArray, checked_indices, host_indices
 from treadle.arrays.memory import HostArray, check_axes
 from treadle.arrays.shapes import ArrayError
 from treadle.arrays.spelling import ArrayOfRank, array_type
 from treadle.devices import Device, get_device
-from treadle.types.layout import bucket_type, layout_of
+from treadle.types.layout import bucket_type, held_arrays, layout_of
 from treadle.types.scalars import int32
 
 
@@ -41,17 +41,28 @@ def _table(buckets: Sequence[array | None], dtype: Any, device: Device) -> array
 class fabricarray(GatheredArray):
     """The elements of 1-D arrays, one array after another, with nothing copied.
 
-    With `ndim=2`, element `i` is the whole of bucket `i`. With no buckets the result is an annotation.
+    With `ndim=2`, element `i` is the whole of bucket `i`. `data` may also be a Fabric interface, with the name
+    of an attribute. With no data the result is an annotation.
     """
 
     def __init__(
-        self, data: Sequence[Any] | None = None, dtype: Any = Any, ndim: int | None = None, *, traits: Any = ()
+        self,
+        data: Any = None,
+        attrib: str | None = None,
+        dtype: Any = Any,
+        ndim: int | None = None,
+        *,
+        traits: Any = (),
     ) -> None:
         if ndim not in (None, 1, 2):
             raise ArrayError(f"a bucketed array has 1 or 2 dimensions, not {ndim}")
         if data is None:
             self._annotate(array_type(dtype, ndim or 1, "fabricarray", traits))
             return
+        if isinstance(data, Mapping) or hasattr(data, "__fabric_arrays_interface__"):
+            data, dtype, ndim = described_buckets(data, attrib)
+        elif attrib is not None:
+            raise ArrayError("attrib names an attribute of a Fabric interface; give a list's element type as dtype=")
         self.buckets = buckets = tuple(_shared(each, dtype) for each in data)
         if dtype is Any and not buckets:
             raise ArrayError("a bucketed array with no buckets needs a dtype")
@@ -62,10 +73,10 @@ class fabricarray(GatheredArray):
                 raise ArrayError(f"buckets are 1-D arrays of one type on one device, which {bucket!r} is not")
         self._starts = [0, *itertools.accumulate(bucket.size for bucket in buckets)]
         self.size = self._starts[-1] if self.ndim == 1 else len(buckets)
-        self.shape = (self.size, 0)[: self.ndim]
+        self.shape = (self.size,)
         check_axes((self._starts[-1],))
-        self._read_only, self._held = any(bucket._read_only for bucket in buckets), holder_for(self.dtype)
-        if self._held is not None:
+        self._read_only = any(bucket._read_only for bucket in buckets)
+        if held_arrays(self.dtype):
             raise ArrayError("a bucketed array cannot be made of structs that hold arrays")
         self._parts = (_table(buckets, self.dtype, self.device), array(self._starts, int32, device=self.device))
 
@@ -77,7 +88,10 @@ class fabricarray(GatheredArray):
     def grad(self) -> fabricarray | None:
         """The buckets' gradients, if each has one."""
         grads = [bucket.grad for bucket in self.buckets]
-        return None if any(grad is None for grad in grads) else fabricarray(grads, self.dtype, self.ndim)
+        return None if any(grad is None for grad in grads) else fabricarray(grads, None, self.dtype, self.ndim)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return fabricarray, (self.buckets if self._parts else None, None, self.dtype, self.ndim)
 
     def __getitem__(self, indices: array) -> indexedfabricarray:
         return indexedfabricarray(self, indices)
@@ -127,7 +141,7 @@ class indexedfabricarray(GatheredArray):
         self._annotate(array_type(fa.dtype, fa.ndim, "indexedfabricarray"))
         self._source, self.indices = fa, checked_indices(indices, fa.device)
         self.size, self.device, self._read_only = self.indices.size, fa.device, fa._read_only
-        self.shape, self._parts = (self.size, 0)[: self.ndim], (*fa._parts, self.indices)
+        self.shape, self._parts = (self.size,), (*fa._parts, self.indices)
 
     @property
     def requires_grad(self) -> bool:
@@ -138,6 +152,9 @@ class indexedfabricarray(GatheredArray):
         """The same elements of the buckets' gradients."""
         grads = self._source.grad
         return None if grads is None else grads[self.indices]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return indexedfabricarray, (self.data, self.indices if self._parts else None, self.dtype, self.ndim)
 
     def _download(self) -> HostArray:
         return self._source._download()[host_indices(self.indices, self._source.size)]

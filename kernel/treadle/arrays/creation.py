@@ -1,4 +1,4 @@
-"""Making arrays. `order` is 'C' for row-major or 'F' for column-major."""
+"""Making arrays. `order` is 'C' for row-major or 'F' for column-major, and `n` is an old name for `shape`."""
 
 from __future__ import annotations
 
@@ -20,18 +20,32 @@ from treadle.types.structs import type_of
 Where: TypeAlias = Device | str | None
 
 
+def _sizes(shape: Any, n: int | None) -> tuple[int, ...]:
+    return as_shape(n if n is not None else 0 if shape is None else shape)
+
+
+def _with_grad(made: array, requires_grad: bool, retain_grad: bool) -> array:
+    if requires_grad:
+        made.requires_grad = True
+    if retain_grad:
+        made.retain_grad = True
+    return made
+
+
 def zeros(
     shape: Any = 0,
     dtype: Any = float,
     device: Where = None,
     requires_grad: bool = False,
     pinned: bool = False,
+    retain_grad: bool = False,
     *,
     order: str = "C",
+    n: int | None = None,
 ) -> array:
     """A new array of zeros."""
-    sizes = 0 if shape is None else shape
-    return array(None, dtype, sizes, device=device, requires_grad=requires_grad, pinned=pinned, order=order)
+    made = array._new(element_type(dtype), _sizes(shape, n), get_device(device), order, zeroed=True, pinned=pinned)
+    return _with_grad(made, requires_grad, retain_grad)
 
 
 def empty(
@@ -40,15 +54,14 @@ def empty(
     device: Where = None,
     requires_grad: bool = False,
     pinned: bool = False,
+    retain_grad: bool = False,
     *,
     order: str = "C",
+    n: int | None = None,
 ) -> array:
     """A new array whose elements may hold anything."""
-    sizes = as_shape(0 if shape is None else shape)
-    made = array._new(element_type(dtype), sizes, get_device(device), order, pinned=pinned)
-    if requires_grad:
-        made.requires_grad = True
-    return made
+    made = array._new(element_type(dtype), _sizes(shape, n), get_device(device), order, pinned=pinned)
+    return _with_grad(made, requires_grad, retain_grad)
 
 
 def full(
@@ -58,16 +71,18 @@ def full(
     device: Where = None,
     requires_grad: bool = False,
     pinned: bool = False,
+    retain_grad: bool = False,
     *,
     order: str = "C",
+    n: int | None = None,
 ) -> array:
     """A new array of `value`, by default of that value's type. A list is a vector, and a list of lists a matrix."""
-    made = empty(shape, _type_of_fill(value) if dtype in (Any, None) else dtype, device, False, pinned, order=order)
+    kind = _type_of_fill(value) if dtype is Any or dtype is None else dtype
+    made = empty(shape, kind, device, requires_grad, pinned, retain_grad, order=order, n=n)
     element = one_element(value, made.dtype)
     if made._held is not None:
         made._held.add_described(element, made.dtype)
     made._upload(element)
-    made.requires_grad = requires_grad
     return made
 
 
@@ -87,11 +102,13 @@ def ones(
     device: Where = None,
     requires_grad: bool = False,
     pinned: bool = False,
+    retain_grad: bool = False,
     *,
     order: str = "C",
+    n: int | None = None,
 ) -> array:
     """A new array in which every component is one."""
-    return full(shape, 1, dtype, device, requires_grad, pinned, order=order)
+    return full(shape, 1, dtype, device, requires_grad, pinned, retain_grad, order=order, n=n)
 
 
 def _like(src: AnyArray, device: Where, requires_grad: bool | None, pinned: bool | None) -> tuple[Any, ...]:
@@ -102,52 +119,80 @@ def _like(src: AnyArray, device: Where, requires_grad: bool | None, pinned: bool
 
 
 def zeros_like(
-    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+    src: AnyArray,
+    device: Where = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
 ) -> array:
     """Zeros with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return zeros(src.shape, *options)
+    return zeros(src.shape, *options, retain_grad)
 
 
 def empty_like(
-    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+    src: AnyArray,
+    device: Where = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
 ) -> array:
     """An unset array with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return empty(src.shape, *options)
+    return empty(src.shape, *options, retain_grad)
 
 
 def full_like(
-    src: AnyArray, value: Any, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+    src: AnyArray,
+    value: Any,
+    device: Where = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
 ) -> array:
     """An array of `value` with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return full(src.shape, value, *options)
+    return full(src.shape, value, *options, retain_grad)
 
 
 def ones_like(
-    src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None
+    src: AnyArray,
+    device: Where = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
 ) -> array:
     """Ones with the shape, type and options of `src`."""
-    return full_like(src, 1, device, requires_grad, pinned)
+    return full_like(src, 1, device, requires_grad, pinned, retain_grad)
 
 
-def clone(src: AnyArray, device: Where = None, requires_grad: bool | None = None, pinned: bool | None = None) -> array:
+def clone(
+    src: AnyArray,
+    device: Where = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> array:
     """A contiguous copy of `src`."""
-    made = empty_like(src, device, requires_grad, pinned)
+    made = empty_like(src, device, requires_grad, pinned, retain_grad)
     copy(made, src)
     return made
 
 
 def from_numpy(
-    arr: HostArray, dtype: Any = None, shape: Any = None, device: Where = None, requires_grad: bool = False
+    arr: HostArray,
+    dtype: Any = None,
+    shape: Any = None,
+    device: Where = None,
+    requires_grad: bool = False,
+    retain_grad: bool = False,
 ) -> array:
     """A copy of a NumPy array. With no dtype, a second axis makes vectors and a third makes matrices."""
     if dtype is None:
         dtype = infer_element_type(arr)
         if arr.ndim in (2, 3) and not is_complex(dtype):
             dtype = shaped(arr.shape[1:], dtype)
-    return array(arr, dtype, shape, device=device, requires_grad=requires_grad)
+    return array(arr, dtype, shape, device=device, requires_grad=requires_grad, retain_grad=retain_grad)
 
 
 def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device: Where = None) -> array:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,11 @@ from treadle.types.structs import StructBase, coerce, is_struct_type
 
 
 def element_type(dtype: Any) -> Any:
+    return _element_class(dtype) if isinstance(dtype, type) else _element_class.__wrapped__(dtype)
+
+
+@lru_cache(maxsize=1024)
+def _element_class(dtype: Any) -> Any:
     kind = canonical(dtype)
     if not isinstance(kind, type) or is_generic(kind):
         raise ArrayError(f"an array cannot hold elements of type {type_name(kind)}")
@@ -61,7 +69,8 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
         return np.atleast_1d(_as_records(data, dtype))
     if is_complex(dtype):
         numbers = _nested(data, lambda item: complex(*item._items_) if isinstance(item, CompositeBase) else item)
-        return np.atleast_1d(np.asarray(numbers, numpy_type(dtype)))[..., np.newaxis].view(dtype._scalar_._numpy_)
+        parts: HostArray = np.atleast_1d(np.asarray(numbers, numpy_type(dtype)))[..., np.newaxis]
+        return parts.view(np.dtype(dtype._scalar_._numpy_.str))
     if isinstance(data, np.ndarray) and data.dtype.kind == "c":
         raise ArrayError(f"complex numbers do not fit in elements of type {type_name(dtype)}")
     try:
@@ -104,3 +113,12 @@ def has_packed_elements(host: HostArray, dtype: Any) -> bool:
 def shown(host: HostArray, dtype: Any) -> HostArray:
     """A new view of elements as users see them: the two parts of a complex number are one."""
     return host.view(numpy_type(dtype))[..., 0] if is_complex(dtype) else host.view()
+
+
+def ctypes_type(numpy: np.dtype[Any]) -> Any:
+    if numpy.shape:
+        numbers = ctypes_type(numpy.base) * math.prod(numpy.shape)
+        return type("Components", (numbers,), {"__iter__": lambda self: iter(self[:])})
+    if numpy.names is not None:
+        return type("Record", (ctypes.Structure,), {"_fields_": [(n, ctypes_type(numpy[n])) for n in numpy.names]})
+    return ctypes.c_uint16 if numpy == np.float16 else np.ctypeslib.as_ctypes_type(numpy)

@@ -12,6 +12,7 @@ from treadle.arrays.creation import clone, empty
 from treadle.arrays.memory import HostArray
 from treadle.arrays.shapes import ArrayError
 from treadle.devices import CPU, Device
+from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import int32
 
@@ -24,8 +25,20 @@ class GatheredArray(AnyArray):
         self._array_type_, self.dtype, self.ndim, self.device = kind, kind.dtype, kind.ndim or 0, CPU
         self.shape, self.size = (0,) * self.ndim, 0
 
+    def _plain_parts(self) -> tuple[array, ...]:
+        wanted = parts_of(self._array_type_).values()
+        parts = self._parts or tuple(array(dtype=part.dtype, ndim=part.ndim) for part in wanted)
+        if any(part.dtype is not like.dtype for part, like in zip(parts, wanted, strict=True)):
+            raise ArrayError(f"the array behind this {self._array_type_} has changed its type")
+        return parts
+
     def _descriptor(self) -> tuple[Any, ...]:
-        return *(part._descriptor() for part in self._parts), self.shape
+        return *(part._descriptor() for part in self._plain_parts()), self._extents
+
+    @property
+    def _extents(self) -> tuple[int, ...]:
+        """The shape as kernels see it. Rows that differ in length count as empty."""
+        return (*self.shape, 0)[: self.ndim]
 
     def _record_overwrite(self, elements: HostArray) -> bool:
         staged = empty(self.shape, self.dtype, self.device)
@@ -48,7 +61,7 @@ def checked_indices(indices: Any, device: Device) -> array:
         raise ArrayError(f"indices must be a 1-D array of int32, not {getattr(indices, '_array_type_', type(indices))}")
     if indices.device is not device:
         raise ArrayError(f"the indices are on {indices.device}, but the elements are on {device}")
-    return indices[:]
+    return indices._view(0, indices.shape, indices.strides)
 
 
 def host_indices(indices: array, extent: int) -> HostArray:

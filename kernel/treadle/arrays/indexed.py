@@ -9,6 +9,7 @@ import numpy as np
 
 from treadle.arrays.array import array
 from treadle.arrays.gathered import GatheredArray, checked_indices, host_indices
+from treadle.arrays.holding import Held
 from treadle.arrays.memory import HostArray
 from treadle.arrays.shapes import ArrayError
 from treadle.arrays.spelling import ArrayOfRank, array_type
@@ -43,9 +44,13 @@ class indexedarray(GatheredArray):
         self.indices += [None] * (rank - len(listed))
         self.shape = tuple(n if each is None else each.size for each, n in zip(self.indices, data.shape, strict=True))
         self.size, self.device = math.prod(self.shape), data.device
-        self._read_only, self._held = data._read_only, data._held
+        self._read_only = data._read_only
         whole = array._new(int32, (0,), data.device)
         self._parts = (data, *(whole if each is None else each for each in self.indices))
+
+    @property
+    def _held(self) -> Held | None:  # type: ignore[override]
+        return self._parts[0]._held if self._parts else None  # A resize gives the data a new one.
 
     @property
     def requires_grad(self) -> bool:
@@ -61,11 +66,11 @@ class indexedarray(GatheredArray):
         return np.ix_(*(np.arange(n) if each is None else host_indices(each, extent) for each, extent, n in axes))
 
     def _download(self) -> HostArray:
-        gathered: HostArray = self._parts[0]._download()[self._mesh()]
+        gathered: HostArray = self._plain_parts()[0]._download()[self._mesh()]
         return gathered
 
     def _upload(self, elements: HostArray) -> None:
-        data = self._parts[0]
+        data = self._plain_parts()[0]
         host = data._download()
         host[self._mesh()] = elements
         if not data.device.is_cpu:

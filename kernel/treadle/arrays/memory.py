@@ -116,12 +116,12 @@ def host_view(
 
 
 def check_axes(shape: tuple[int, ...]) -> None:
-    if max(shape, default=0) > LONGEST_AXIS:
+    if shape and max(shape) > LONGEST_AXIS:
         raise AllocationError(f"an array of shape {shape} is too long: an axis holds at most {LONGEST_AXIS:,} elements")
 
 
 def address_of(host: HostArray) -> int:
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(host))  # Several times faster, where it works.
+        return ctypes.addressof(ctypes.c_char.from_buffer(host.data))  # Several times faster, where it works.
     except (TypeError, ValueError):
         return host.ctypes.data

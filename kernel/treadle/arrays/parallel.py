@@ -109,10 +109,11 @@ def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> Non
         copy(out_array, target)
 
 
-def radix_sort_pairs(keys: array, values: array, count: int) -> None:
+def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0, end_bit: int | None = None) -> None:
     """Sort the first `count` keys, with their values, keeping equal keys in order.
 
-    Each array needs room for twice `count`: the second half is scratch.
+    Each array needs room for twice `count`: the second half is scratch. Only the bits from `begin_bit` up to
+    `end_bit` are compared.
     """
     from treadle.arrays.kernels.ordering import sort_pairs
 
@@ -120,9 +121,12 @@ def radix_sort_pairs(keys: array, values: array, count: int) -> None:
     _check_together("radix_sort_pairs", keys, values)
     if not 0 <= 2 * operator.index(count) <= min(keys.size, values.size):
         raise ArrayError(f"sorting {count} pairs needs room for twice as many, not {min(keys.size, values.size)}")
+    end_bit = keys.dtype._bits_ if end_bit is None else end_bit
+    if not 0 <= begin_bit <= end_bit <= keys.dtype._bits_:
+        raise ArrayError(f"{type_name(keys.dtype)} keys have no bits from {begin_bit} to {end_bit}")
     if count:
         with recording.paused():
-            sort_pairs(keys.flatten(), values.flatten(), operator.index(count))
+            sort_pairs(keys.flatten(), values.flatten(), operator.index(count), range(begin_bit, end_bit))
 
 
 def runlength_encode(

@@ -37,6 +37,8 @@ def check_rank(ndim: int) -> None:
 
 
 def packed_strides(shape: Sizes, element_size: int, order: str = "C") -> Sizes:
+    if len(shape) == 1 and order == "C":
+        return (element_size,)
     if order not in ("C", "F"):
         raise ArrayError(f"the order is 'C' for row-major or 'F' for column-major, not {order!r}")
     strides = []
@@ -98,7 +100,7 @@ def select(shape: Sizes, strides: Sizes, keys: Sequence[Any]) -> tuple[int, Size
             span = range(extent)[key]
             offset += span.start * stride if span else 0
             picked.append((len(span), stride * span.step if len(span) > 1 else stride))
-        elif not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+        elif not hasattr(key, "__index__") or getattr(key, "shape", ()) != ():
             raise ArrayError(f"an index is an integer, a slice or an int32 array, not {type(key).__name__}")
         elif -extent <= key < extent:
             offset += operator.index(key) % extent * stride

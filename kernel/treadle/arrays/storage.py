@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from treadle.arrays.memory import HostArray, allocate_block, host_view
+from treadle.arrays.shapes import ArrayError
 from treadle.devices import Device
 from treadle.types.layout import layout_of
 
@@ -12,27 +14,42 @@ if TYPE_CHECKING:
     from treadle.arrays.array import array
 
 
+@cache
+def _on_gpu() -> Any:
+    from treadle.cuda import storage  # It is built on arrays and launches.
+
+    return storage
+
+
 def reserve(device: Device, size: int, *, zeroed: bool, pinned: bool) -> tuple[int, Any]:
     """The address of `size` new bytes, and the object that frees them when it dies."""
-    return allocate_block(size, zeroed=zeroed)
+    return allocate_block(size, zeroed=zeroed) if device.is_cpu else _on_gpu().reserve(device, size, zeroed=zeroed)
 
 
 def expose(source: array) -> HostArray:
     """A CPU array's own memory, with the axes of its elements last."""
+    if source.device.is_cuda:
+        raise ArrayError(f"this array is on {source.device}, where the host cannot reach it; use numpy() or to('cpu')")
     return host_view(source._address, source.shape, source.strides, layout_of(source.dtype).numpy, source._owner)
 
 
 def download(source: array) -> HostArray:
     """The elements in host memory, which on the CPU is their own."""
-    return source._host
+    return source._host if source.device.is_cpu else _on_gpu().download(source)
 
 
 def upload(target: array, elements: HostArray) -> None:
     """Store host elements that have the target's shape."""
-    target._host[...] = elements
+    if target.device.is_cpu:
+        target._host[...] = elements
+    else:
+        _on_gpu().upload(target, elements)
 
 
 def fill(target: array, element: HostArray) -> None:
+    if target.device.is_cuda:
+        _on_gpu().fill(target, element)
+        return
     host = target._host
     if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
         host.fill(element.flat[0])  # NumPy is far slower at repeating a short row.
@@ -42,4 +59,7 @@ def fill(target: array, element: HostArray) -> None:
 
 def transfer(target: array, source: array) -> None:
     """Copy between arrays of one shape and type, which may overlap."""
-    target._host[...] = source._host
+    if target.device.is_cpu and source.device.is_cpu:
+        target._host[...] = source._host
+    else:
+        _on_gpu().transfer(target, source)

@@ -101,7 +101,7 @@ def _span(scope: Scope, pick: slice, extent: Value) -> tuple[Value, Value, Value
     zero, one, size = builder.constant(0, int64), builder.constant(1, int64), builder.cast(extent, int64)
     step = pick.step or one
     if step.constant == 0:
-        scope.fail("a slice cannot have a step of zero")
+        scope.fail("a slice cannot have a step of zero", "leave the step out, or use 1")
     builder.check(apply("ne", step, zero), "a slice cannot have a step of zero")
     step = apply("max", apply("min", step, builder.constant(2**31, int64)), builder.constant(-(2**31), int64))
     backwards = apply("lt", step, zero)
@@ -143,13 +143,13 @@ def array_from_pointer(scope: Scope, arguments: Sequence[Operand], named: Mappin
     builder = scope.builder
     given = {**dict(zip(("ptr", "shape", "dtype"), arguments, strict=False)), **named}
     if given.keys() != {"ptr", "shape", "dtype"} or len(arguments) + len(named) != 3:
-        scope.fail("in a kernel, array takes ptr, shape and dtype")
+        scope.fail("in a kernel, array takes ptr, shape and dtype", "make other arrays in Python, and pass them in")
     dtype: Any = given["dtype"].thing if isinstance(given["dtype"], Static) else None
     if not isinstance(dtype, type) or not (hasattr(dtype, "_shape_") or dtype in (bool, int, float)):
-        scope.fail(f"dtype must be a type, not {describe(given['dtype'])}")
+        scope.fail(f"dtype must be a type, not {describe(given['dtype'])}", "write, for example, dtype=float")
     dtype = canonical(dtype)
     if is_generic(dtype) or held_arrays(dtype):
-        scope.fail(f"an array over a pointer cannot hold {dtype.__name__}")
+        scope.fail(f"an array over a pointer cannot hold {dtype.__name__}", "use a type with no arrays in it")
     sizes = given["shape"] if isinstance(given["shape"], tuple) else (given["shape"],)
     extents = [flatten(builder, scope.expect(size, int32, "an array's size"))[0] for size in sizes]
     shape = [builder.apply("max", extent, builder.constant(0, int32)) for extent in extents]

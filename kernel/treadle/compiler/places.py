@@ -81,7 +81,10 @@ class Variable(Place):
     def read(self) -> Operand:
         operand: Operand | Conflict = self.scope.variables[self.name]
         if isinstance(operand, Conflict):
-            self.scope.fail(f"{self.name} is {operand.one} on one path to here and {operand.other} on another")
+            self.scope.fail(
+                f"{self.name} is {operand.one} on one path to here and {operand.other} on another",
+                "give it one type on every path",
+            )
         return operand
 
     def write(self, operand: Operand) -> None:
@@ -199,7 +202,7 @@ class Element(Place):
 
     def write(self, operand: Operand) -> None:
         if _holds_read_only(operand):
-            self.scope.fail(f"a read-only array cannot be stored in {self.array.name}")
+            self.scope.fail(f"a read-only array cannot be stored in {self.array.name}", "store a writable array")
         if self._is_atomic:
             self.update("exchange", operand)
         else:
@@ -225,7 +228,10 @@ class Element(Place):
         """Change the element atomically, and give its old value."""
         kinds = "biu" if combine in ("and", "or", "xor") else "biuf" if combine in ("exchange", "swap_if") else "iuf"
         if not hasattr(self.part, "_scalar_") or self.part._scalar_._kind_ not in kinds:
-            self.scope.fail(f"this atomic operation is not defined for {type_name(self.part)}")
+            self.scope.fail(
+                f"this atomic operation is not defined for {type_name(self.part)}",
+                "bitwise ones take integers, and the others numbers, vectors or matrices",
+            )
         values = [value for operand in operands for value in self._scalars(operand)]
         if combine == "sub":
             combine, values = "add", [self.scope.builder.apply("neg", value) for value in values]
@@ -246,7 +252,7 @@ def _index(scope: Scope, key: Key) -> Value:
         else scope.settle(key, int64 if abs(getattr(key, "number", 0)) >= 2**31 else None)
     )
     if not isinstance(index, Value) or index.type._kind_ not in "iu":
-        hint = "convert it with int(...)" if isinstance(index, Value) else None
+        hint = "convert it with int(...)" if isinstance(index, Value) else "use one integer for each axis"
         scope.fail(f"an index must be an integer, not {'a slice' if index is None else describe(index)}", hint)
     builder = scope.builder
     if index.type is uint64:
@@ -268,7 +274,8 @@ def index_array(scope: Scope, array: Array, keys: Sequence[Key]) -> Place:
         line = replace(array, type=replace(array.type, ndim=1), shape=[one], strides=[size])
         return index_array(scope, line, keys or [Literal(0)])
     if len(keys) > rank:
-        scope.fail(f"{array.name} has {rank} dimension{'s' * (rank > 1)}, so it cannot take {len(keys)} indices")
+        hint = "index an element's components separately, as in a[i][j]"
+        scope.fail(f"{array.name} has {rank} dimension{'s' * (rank > 1)}, so it cannot take {len(keys)} indices", hint)
     picks = [_pick(scope, key) for key in keys]
     indices = [pick for pick in picks if isinstance(pick, Value)]
     if len(indices) < len(picks):
@@ -291,6 +298,8 @@ def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
             return tuple(array.shape)
         case "ndim":
             return Literal(len(array.shape))
+        case "size" if array.type.form.endswith("fabricarray"):
+            return array.shape[0]
         case "size":
             return functools.reduce(functools.partial(builder.apply, "mul"), array.shape, builder.constant(1, int32))
         case "strides" if not isinstance(array, Gathered):
@@ -303,7 +312,7 @@ def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
 def known_slice(scope: Scope, key: slice) -> slice:
     bounds = [part and scope.known_integer(part, "a slice's bound") for part in (key.start, key.stop, key.step)]
     if bounds[2] == 0:
-        scope.fail("a slice cannot have a step of zero")
+        scope.fail("a slice cannot have a step of zero", "leave the step out, or use 1")
     return slice(*bounds)
 
 
@@ -318,11 +327,11 @@ def index_composite(scope: Scope, owner: Place, keys: Sequence[Key]) -> Place:
     kind, builder = owner.type, scope.builder
     assert is_composite_type(kind)
     if len(keys) > len(kind._shape_):
-        scope.fail(f"a {kind.__name__} cannot take {len(keys)} indices")
+        scope.fail(f"a {kind.__name__} cannot take {len(keys)} indices", f"give at most {len(kind._shape_)}")
     picks: list[Any] = []
     for key, extent in zip(keys, kind._shape_, strict=False):
         if isinstance(key, Literal) and isinstance(key.number, int) and not -extent <= key.number < extent:
-            scope.fail(f"index {key.number} is out of range for a {kind.__name__}")
+            scope.fail(f"index {key.number} is out of range for a {kind.__name__}", f"use 0 to {extent - 1}")
         pick: Any = known_slice(scope, key) if isinstance(key, slice) else _index(scope, key)
         known = isinstance(pick, Value) and pick.constant is not None and -extent <= pick.constant < extent
         picks.append(pick.constant % extent if known else pick)
@@ -352,7 +361,7 @@ def _choose_components(scope: Scope, owner: Place, picks: Sequence[Any]) -> Plac
         positions = grid[tuple(pick for _, pick in combination)]
         choices.append((builder.apply("and", combination[0][0], combination[-1][0]), positions.ravel().tolist()))
     if positions.size == 0:
-        scope.fail(f"this slice of a {kind.__name__} is empty")
+        scope.fail(f"this slice of a {kind.__name__} is empty", "its start must come before its end")
     return Components(
         scope, owner, shaped(positions.shape, kind._scalar_) if positions.ndim else kind._scalar_, choices
     )

@@ -14,7 +14,7 @@ def _atomic(name, combine, doc, value_count=1):
             wanted = (
                 f"{rank} {'index' if rank == 1 else 'indices'} and {'a value' if value_count == 1 else 'two values'}"
             )
-            scope.fail(f"after {arr.name}, {name} takes {wanted}")
+            scope.fail(f"after {arr.name}, {name} takes {wanted}", "give one index for each of the array's axes")
         return index_array(scope, arr, indices_then_value[:rank]).update(combine, *indices_then_value[rank:])
 
     emit.__name__, emit.__doc__ = name, f"{doc}, atomically, and give its old value."

@@ -58,12 +58,10 @@ def _gathered_flattener(kind: ArrayType) -> Flattener:
             value = indexedarray(value)
         if value is not None and not (isinstance(value, GatheredArray) and value._array_type_ == kind):
             raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
-        parts = missing if value is None else value._parts or missing
-        for part, like in zip(parts, missing, strict=True):
-            if part.dtype is not like.dtype:
-                raise TypeError(f"an array behind this {kind} has changed its type")
+        parts = missing if value is None else value._plain_parts()
+        for part in parts:
             fields += part._fields
-        fields += (0,) * (kind.ndim or 0) if value is None else value.shape
+        fields += (0,) * (kind.ndim or 0) if value is None else value._extents
         arrays += parts
 
     return flatten

@@ -34,7 +34,8 @@ def canonical(annotation: Any) -> Any:
         return SCALAR_OF_NUMPY[np.dtype(annotation)]
     if annotation is complex or (is_numpy and np.dtype(annotation) in (np.complex64, np.complex128)):
         part = np.dtype(np.float32) if annotation is complex else np.finfo(annotation).dtype
-        return composite_type("complex", (2,), SCALAR_OF_NUMPY[part])
+        scalar: Any = SCALAR_OF_NUMPY[part]
+        return composite_type("complex", (2,), scalar)
     raise TypeError(f"{getattr(annotation, '__name__', None) or repr(annotation)} is not a type that kernels can use")
 
 

@@ -38,7 +38,7 @@ def _copy_4d(target: Any, source: Any):
     target[i, j, k, m] = source[i, j, k, m]
 
 
-def copy_by_kernel(target, source):
+def copy_by_kernel(target: Any, source: Any) -> None:
     """Copy between arrays of any form, with one shape, as a launch that a tape can record."""
     copier = (_copy_1d, _copy_2d, _copy_3d, _copy_4d)[target.ndim - 1]
     launch(copier, target.shape, [target, source], device=target.device)

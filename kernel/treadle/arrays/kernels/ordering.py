@@ -13,24 +13,23 @@ from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 
 DIGIT_BITS = 8
 DIGITS = 1 << DIGIT_BITS
-LAST_DIGIT = DIGITS - 1
 SORT_BLOCK = 2064  # Not a power of two, so that neighbouring threads use different sets of the cache.
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
 @func
-def _digit(key: Any, sign: Any, negative_flip: Any, shift: Any):
+def _digit(key: Any, sign: Any, negative_flip: Any, shift: Any, mask: Any):
     """Flipping the sign bit, and the rest of a negative float, puts keys in the order of their bits."""
     flip = negative_flip if (key & sign) != 0 else sign
-    return int(((key ^ flip) >> shift) & LAST_DIGIT)
+    return int(((key ^ flip) >> shift) & mask)
 
 
 @kernel
-def _count_digits(keys: array[Any], sign: Any, negative_flip: Any, shift: Any, counts: array2d[int]):
+def _count_digits(keys: array[Any], sign: Any, negative_flip: Any, shift: Any, mask: Any, counts: array2d[int]):
     block = tid()
     start = block * SORT_BLOCK
     for step in range(min(SORT_BLOCK, keys.shape[0] - start)):
-        digit = _digit(keys[start + step], sign, negative_flip, shift)
+        digit = _digit(keys[start + step], sign, negative_flip, shift, mask)
         counts[digit, block] = counts[digit, block] + 1
 
 
@@ -41,6 +40,7 @@ def _move_pairs(
     sign: Any,
     negative_flip: Any,
     shift: Any,
+    mask: Any,
     places: array2d[int],
     moved_keys: array[Any],
     moved_values: array[Any],
@@ -49,14 +49,14 @@ def _move_pairs(
     start = block * SORT_BLOCK
     for step in range(min(SORT_BLOCK, keys.shape[0] - start)):
         key = keys[start + step]
-        digit = _digit(key, sign, negative_flip, shift)
+        digit = _digit(key, sign, negative_flip, shift, mask)
         place = places[digit, block]
         places[digit, block] = place + 1
         moved_keys[place] = key
         moved_values[place] = values[start + step]
 
 
-def sort_pairs(keys, values, count):
+def sort_pairs(keys: array, values: array, count: int, sorted_bits: range) -> None:
     """A stable sort of the first `count` pairs, which moves them to the next `count` places and back."""
     bits, kind, device = keys.dtype._bits_, keys.dtype._kind_, keys.device
     unsigned = _UNSIGNED[bits]
@@ -67,13 +67,15 @@ def sort_pairs(keys, values, count):
     blocks = -(-count // SORT_BLOCK)
     places = empty((DIGITS, blocks), int32, device)
     flat = places.flatten()
-    for shift in map(unsigned, range(0, bits, DIGIT_BITS)):
+    shifts = sorted_bits[::DIGIT_BITS]
+    for shift in shifts:
+        digit = [unsigned(shift), unsigned((1 << min(DIGIT_BITS, sorted_bits.stop - shift)) - 1)]
         places.zero_()
-        launch(_count_digits, blocks, [here[0], *flips, shift, places], device=device)
+        launch(_count_digits, blocks, [here[0], *flips, *digit, places], device=device)
         scan(flat, flat, False)
-        launch(_move_pairs, blocks, [*here, *flips, shift, places, *there], device=device)
+        launch(_move_pairs, blocks, [*here, *flips, *digit, places, *there], device=device)
         here, there = there, here
-    if bits == DIGIT_BITS:
+    if len(shifts) % 2:
         for target, source in zip(there, here, strict=True):
             target.assign(source)
 
@@ -104,7 +106,7 @@ def _measure_runs(runs_so_far: array[int], starts: array[int], run_lengths: arra
         run_count[0] = count
 
 
-def encode_runs(values, run_values, run_lengths, run_count):
+def encode_runs(values: array, run_values: array, run_lengths: array, run_count: array) -> None:
     count, device = values.size, values.device
     runs_so_far, starts = empty(count, int32, device), empty(count, int32, device)
     launch(_mark_starts, count, [values, runs_so_far], device=device)

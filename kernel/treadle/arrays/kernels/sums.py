@@ -40,7 +40,7 @@ def _add_products(a: array2d[Any], b: array2d[Any], sums: array3d[Any]):
     sums[line, block, column] = total
 
 
-def column_sums(factors, columns):
+def column_sums(factors: list[array], columns: int) -> array:
     """Read each line of a 2-D array, or of the product of two, as rows of `columns` numbers, and add the rows."""
     while True:
         first = factors[0]
@@ -79,7 +79,7 @@ def _scan_blocks(values: array[Any], before: array[Any], inclusive: bool, scanne
         total = following
 
 
-def scan(values, scanned, inclusive):
+def scan(values: array, scanned: array, inclusive: bool) -> None:
     """Prefix sums of a 1-D array, which may be scanned in place."""
     blocks, device = -(-values.size // SCAN_BLOCK), values.device
     totals = empty(max(blocks - 1, 0), values.dtype, device, values.requires_grad)
