@@ -11,9 +11,9 @@ from treadle_ogn.errors import GraphError, brief
 def frozen_array(values: Any, dtype: Any = None) -> wp.array:
     """A read-only array that shares the memory of `values` if it can. With no dtype, rows of 2 to 4 are vectors."""
     if isinstance(values, wp.array):
-        host, dtype = values.numpy(), values.dtype
-        if not host.flags.writeable:
+        if values._read_only:
             return values
+        host, dtype = values.numpy(), values.dtype
     else:
         host = values
     try:

@@ -10,19 +10,16 @@ from treadle_ogn.arrays import frozen_array
 class Buffer:
     """One allocation, as the array that a kernel writes and as the read-only one that wires carry."""
 
-    __slots__ = ("_idle", "_owner", "frozen", "writable")
+    __slots__ = ("_owner", "frozen", "idle", "layout", "writable")
 
     def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
         self.writable = wp.empty(shape, dtype=dtype)
         self.frozen = frozen_array(self.writable)
         self._owner = self.writable.numpy().base  # Every NumPy view of the memory refers to this.
-        self._idle = self._holders()
+        self.layout = (shape, dtype)
+        self.idle = self.holders()
 
-    @property
-    def is_free(self) -> bool:
-        return self._holders() == self._idle
-
-    def _holders(self) -> int:
+    def holders(self) -> int:
         return sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
 
 
@@ -34,21 +31,18 @@ class BufferPool:
         self._last: list[Buffer] = []
         self._older: list[Buffer] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._taken)
-
     def begin_run(self) -> None:
         self._taken, self._last, self._older = [], self._taken, self._last
 
     def end_run(self) -> None:
         self._older.clear()
         if self._last:
-            self._last = [buffer for buffer in self._last if not buffer.is_free]
+            self._last = [buffer for buffer in self._last if buffer.holders() != buffer.idle]
 
     def take(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
         for spares in (self._last, self._older):
             for index, spare in enumerate(spares):
-                if spare.frozen.shape == shape and spare.frozen.dtype is dtype and spare.is_free:
+                if spare.layout == (shape, dtype) and spare.holders() == spare.idle:
                     self._taken.append(spares.pop(index))
                     return spare
         self._taken.append(Buffer(shape, dtype))

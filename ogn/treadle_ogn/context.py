@@ -148,7 +148,8 @@ class Context:
 
     def launch(self, kernel: wp.Kernel, inputs: Inputs, outputs: Outputs) -> None:
         """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`."""
-        self._kernel_launcher().launch(kernel, inputs, outputs, self._choose_device(inputs), self._buffers)
+        device = self._device if getattr(inputs, "device", "auto") == "auto" else self._choose_device(inputs)
+        (self._launcher or self._kernel_launcher()).launch(kernel, inputs, outputs, device, self._buffers)
 
     def _kernel_launcher(self) -> KernelLauncher:
         if self._launcher is None:

@@ -174,7 +174,7 @@ class Engine:
 
     def cached_frames(self, node: str | None = None) -> list[int]:
         """The frames that need no simulating, for a node or for the whole graph; empty if it has no simulation."""
-        held = [simulation.frames() for simulation in self._simulations(node)]
+        held = [simulation.frames() for simulation in self._simulations(node) if not simulation.idle]
         return sorted(set.intersection(*held)) if held else []
 
     def clear_cache(self) -> None:

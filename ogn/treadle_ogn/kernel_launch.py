@@ -15,9 +15,9 @@ import numpy as np
 import treadle as wp
 from treadle import hosting
 from treadle_ogn.arrays import frozen_array
-from treadle_ogn.buffers import Buffer, BufferPool
+from treadle_ogn.buffers import BufferPool
 from treadle_ogn.definitions import Port
-from treadle_ogn.errors import GraphError, brief, located, suggest
+from treadle_ogn.errors import GraphError, brief, suggest
 from treadle_ogn.model import Node
 from treadle_ogn.wire_values import UNWIRED, element_value
 
@@ -88,6 +88,16 @@ class KernelLauncher:
         self._compiled_for: tuple[object, ...] = ()
         self._output_struct: Any = None
         self._facts: Any = None
+        self._array_ranks = [(name, self._inputs[name].ndim or 1) for name in self._array_inputs]
+        self._single_inputs = [name for name in self._inputs if name not in self._array_inputs]
+        self._unpacked = [
+            port for port in self._outputs.values() if not port.type.is_array or port.type.base == "token"
+        ]
+        sizes = [port.size for port in self._outputs.values() if port.size and port.size not in self._array_inputs]
+        self._steering = [name for name in ("dimSource", "dimCount", *DIMENSIONS, *sizes) if name in node.inputs]
+        self._planned_for: list[object] = []
+        self._dim: int | Shape = 0
+        self._writes: list[tuple[str, Port, Shape, Any, str]] = []
 
     def check(self, kernel: wp.Kernel, inputs: Any, device: wp.Device, rank_is_known: bool) -> None:
         """Compile with no data. If a wire gives the launch rank, any rank that compiles will do."""
@@ -105,54 +115,82 @@ class KernelLauncher:
         raise errors[0]
 
     def launch(self, kernel: wp.Kernel, inputs: Any, outputs: Any, device: wp.Device, pool: BufferPool) -> None:
-        values = vars(inputs)
-        buffers: dict[str, Buffer] = {}
+        # This runs for every node at every step, so it fills the structs directly: the launch checks them anyway.
+        values, results, members = inputs.__dict__, outputs.__dict__, self._input_struct.__dict__
+        geometry = values.get("geometry", UNWIRED)
+        written: dict[str, Any] = {}
         try:
-            arrays = self._fill_inputs(values, device)
-            launch = self._launch_shape(values)
-            plans = [self._output_plan(port, values, arrays, launch) for port in self._outputs.values()]
-            self._compile(kernel, [len(shape) for shape, _ in plans], device)
-            covers_all = self._facts.rank == len(launch)
-            for (name, port), (shape, source) in zip(self._outputs.items(), plans, strict=True):
-                buffer = buffers[name] = pool.take(shape, port.type.dtype)
-                if not (covers_all and shape == launch and f"outputs.{name}" in self._facts.overwritten):
-                    _initialise(buffer.writable, source)
-                setattr(self._output_struct, name, buffer.writable)
-            # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
-            geometry = self._outgoing_geometry(values.get("geometry", UNWIRED), buffers)
-            if buffers:
-                dim = launch[0] if len(launch) == 1 else launch
-                wp.launch(kernel, dim, [self._input_struct, self._output_struct], device=device)
-        finally:
-            self._release(buffers)
-        results = vars(outputs)
-        for name, port in self._outputs.items():
-            results[name] = self._result(port, buffers[name].frozen, values)
+            key = [kernel, device, *map(values.get, self._steering)]
+            for name, ndim in self._array_ranks:
+                array = values[name]
+                if type(array) is not wp.array or array.ndim != ndim or array.device is not device or not array.size:
+                    array = self._converted(name, array, geometry, device)
+                members[name] = array
+                key.append(array.shape)
+            for name in self._single_inputs:
+                if type(value := values[name]) is float:
+                    members[name] = value
+                elif self._held.get(name, self) is not value:
+                    self._set_single(name, value)
+            if key != self._planned_for:
+                self._planned_for = []
+                self._plan(kernel, values, device)
+                self._planned_for = key
+            written = self._output_struct.__dict__
+            for name, port, shape, dtype, start in self._writes:
+                buffer = pool.take(shape, dtype)
+                written[name], results[name] = buffer.writable, buffer.frozen
+                if start == "zeros":
+                    buffer.writable.zero_()
+                elif start == "copy":
+                    wp.copy(buffer.writable, members[name])
+                # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
+                if geometry is not UNWIRED and self._has_geometry and port.type.is_array:
+                    try:
+                        geometry = geometry.with_attribute(name, buffer.frozen, port.domain)
+                    except GraphError as error:
+                        error.key = f"outputs.{name}"
+                        raise
+            if self._writes:
+                wp.launch(kernel, self._dim, (self._input_struct, self._output_struct), device=device)
+        finally:  # The structs must not keep arrays from being reused.
+            for name in self._array_inputs:
+                members[name] = None
+            for name in written:
+                written[name] = None
+        for port in self._unpacked:
+            results[port.name] = self._result(port, results[port.name], values)
         if self._has_geometry:
             results["geometry"] = geometry
 
-    def _fill_inputs(self, values: dict[str, Any], device: wp.Device) -> dict[str, wp.array]:
-        arrays = {}
-        for name, port in self._inputs.items():
-            value = values[name]
-            if port.type.is_array:
-                if port.type.base == "token":
-                    value = frozen_array(np.array(list(map(token_id, value)), np.uint64))
-                arrays[name] = _checked_array(value, port, values.get("geometry", UNWIRED)).to(device)
-                setattr(self._input_struct, name, arrays[name])
-            elif port.type._has_id:
-                setattr(self._input_struct, name, 0 if value is None else value.id)
-            elif self._held.get(name) is not value:
-                setattr(self._input_struct, name, token_id(value) if port.type.base == "token" else value)
-                self._held[name] = value
-        return arrays
+    def _converted(self, name: str, value: Any, geometry: Any, device: wp.Device) -> wp.array:
+        port = self._inputs[name]
+        if port.type.base == "token":
+            value = frozen_array(np.array(list(map(token_id, value)), np.uint64))
+        return _checked_array(value, port, geometry).to(device)
 
-    def _release(self, buffers: dict[str, Buffer]) -> None:
-        """The structs must not keep arrays from being reused."""
-        for name in self._array_inputs:
-            setattr(self._input_struct, name, None)
-        for name in buffers:
-            setattr(self._output_struct, name, None)
+    def _set_single(self, name: str, value: Any) -> None:
+        port_type = self._inputs[name].type
+        if port_type._has_id:
+            setattr(self._input_struct, name, 0 if value is None else value.id)
+        else:
+            setattr(self._input_struct, name, token_id(value) if port_type.base == "token" else value)
+            if port_type.kind != "real" or port_type.size:  # A float may be put in its place unseen.
+                self._held[name] = value
+
+    def _plan(self, kernel: wp.Kernel, values: dict[str, Any], device: wp.Device) -> None:
+        """Work out all that stays the same while the kernel and the shapes do."""
+        arrays = {name: getattr(self._input_struct, name) for name in self._array_inputs}
+        launch = self._launch_shape(values)
+        plans = [self._output_plan(port, values, arrays, launch) for port in self._outputs.values()]
+        self._compile(kernel, [len(shape) for shape, _ in plans], device)
+        self._dim, self._writes = launch[0] if len(launch) == 1 else launch, []
+        for (name, port), (shape, source) in zip(self._outputs.items(), plans, strict=True):
+            covered = (
+                self._facts.rank == len(launch) and shape == launch and f"outputs.{name}" in self._facts.overwritten
+            )
+            start = "unset" if covered else "zeros" if source is None else "copy"
+            self._writes.append((name, port, shape, port.type.dtype, start))
 
     def _launch_shape(self, values: dict[str, Any]) -> Shape:
         source = values.get("dimSource", self._dim_source)
@@ -201,15 +239,7 @@ class KernelLauncher:
                 self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)
             except wp.LaunchError:
                 raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
-            self._output_struct, self._compiled_for = output_type(), key
-
-    def _outgoing_geometry(self, geometry: Any, buffers: dict[str, Buffer]) -> Any:
-        if geometry is not UNWIRED and self._has_geometry:
-            for name, port in self._outputs.items():
-                if port.type.is_array:
-                    with located(key=f"outputs.{name}"):
-                        geometry = geometry.with_attribute(name, buffers[name].frozen, port.domain)
-        return geometry
+            self._output_struct, self._compiled_for, self._planned_for = output_type(), key, []
 
     def _result(self, port: Port, array: wp.array, values: dict[str, Any]) -> Any:
         if port.type.base != "token":
@@ -225,13 +255,6 @@ class KernelLauncher:
         except KeyError as error:
             raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
         return tokens if port.type.is_array else tokens[0]
-
-
-def _initialise(array: wp.array, source: wp.array | None) -> None:
-    if source is None:
-        array.zero_()
-    else:
-        wp.copy(array, source)
 
 
 def _gives_length(port: Port) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import treadle as wp
+from treadle_ogn.bundle import Bundle
 from treadle_ogn.errors import GraphError, brief, suggest
 
 _SCALARS = {
@@ -143,8 +144,11 @@ class PortType:
         return self.base in ("mesh", "hashGrid", "volume")
 
     @cached_property
-    def _is_real_scalar(self) -> bool:
-        return self.kind == "real" and not (self.size or self.is_array)
+    def _python_type(self) -> type | None:
+        """A class whose instances all fit as they are, so that the commonest values need no checking."""
+        if self.kind == "real" and not (self.size or self.is_array):
+            return float
+        return Bundle if _CARRIED.get(self.base) == "bundle" else None
 
     @cached_property
     def is_number(self) -> bool:

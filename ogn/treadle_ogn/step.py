@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +27,10 @@ State = Literal["outdated", "ok", "failed", "blocked", "skipped", "bypassed"]
 
 _HOLD_BUFFERS = (wp.array, Bundle)
 _stamps = itertools.count(1)
+
+
+class _Inputs:
+    """What compute reads. Unlike a SimpleNamespace, it can take a dictionary without copying it."""
 
 
 class Link(NamedTuple):
@@ -59,6 +64,7 @@ class Step:
         self._stored_is_current = False
         self._open_ports: list[Port] = []
         self._query_ports: list[Port] = []
+        self._compute: Callable[[Any, Any, Context], None] | None = None
         self._time = (0.0, 0.0)
         self.queries: dict[str, Queries] = {}
 
@@ -75,7 +81,7 @@ class Step:
         self.context._adopt(node, same_ports)
         if same_ports and same_settings(old, node):
             return False
-        self.must_run, self._stored_is_current = True, False
+        self.must_run, self._stored_is_current, self._compute = True, False, None
         unchanged = [name for name in self._stored if same_ports and old.values.get(name) is node.values.get(name)]
         self._stored = {name: self._stored[name] for name in unchanged}
         return True
@@ -110,32 +116,33 @@ class Step:
         context, node = self.context, self.node
         # Arrays from the node's own buffers are let go first, so that this run can reuse them.
         earlier = self.values
-        if context._buffers:
-            earlier = {name: value for name, value in self.values.items() if not isinstance(value, _HOLD_BUFFERS)}
+        if context._buffers._taken:
+            earlier = {name: value for name, value in earlier.items() if type(value) not in _HOLD_BUFFERS}
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
-        started = time.perf_counter()
+        started = perf_counter()
         try:
-            runner = None if node.bypass and node.definition else self._runner()
-            inputs = self._gather(given)
+            compute = self._compute or (None if node.bypass and node.definition else self._runner().compute)
+            self._compute, inputs = compute, self._gather(given)
             if inputs is None:
                 self.state = "skipped"
                 values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
-            elif runner is None:
+            elif compute is None:
                 self.state, values = "bypassed", self._passed_through(inputs)
             else:
                 self.runs += 1
                 for port in self._query_ports:
                     with located(key=f"inputs.{port.name}"):
                         inputs[port.name] = self._queried(port, inputs)
-                outputs = SimpleNamespace()
-                runner.compute(SimpleNamespace(**inputs), outputs, context)
-                self.state, values = "ok", self._collect(vars(outputs))
+                readable, outputs = _Inputs(), SimpleNamespace()
+                readable.__dict__ = inputs
+                compute(readable, outputs, context)
+                self.state, values = "ok", self._collect(outputs.__dict__)
         except wp.Cancelled:
             raise
         except (Exception, SystemExit) as error:
             self.state, self.error, values = "failed", node_error(node.name, error), {}
-        self.seconds = time.perf_counter() - started
+        self.seconds = perf_counter() - started
         context._buffers.end_run()
         self._stamp(values, earlier, stamps)
 
@@ -157,13 +164,11 @@ class Step:
         self.outdated, self.must_run = False, True
 
     def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
-        self.values, self.stamps = values, {}
-        for name, value in values.items():
-            if value is True:
-                unchanged = self.node.outputs[name].type.kind != "execution" and earlier.get(name) is True
-            else:
-                unchanged = name in earlier and same_value(earlier[name], value)
-            self.stamps[name] = stamps[name] if unchanged else next(_stamps)
+        self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
+        for name, old in earlier.items():
+            fired = old is True and name in values and self.node.outputs[name].type.kind == "execution"
+            if not fired and name in values and same_value(old, values[name]):
+                self.stamps[name] = stamps[name]
 
     def check(self) -> NodeError | None:
         """Load and compile the node without running it; wired inputs read as their stored values."""
@@ -200,13 +205,18 @@ class Step:
 
     def _gather(self, given: dict[str, Any] | None) -> dict[str, Any] | None:
         """Every input's value; None if the node is not to run."""
-        inputs = {**self._stored_inputs(), **self._animated, **(given or {})}
+        inputs = (self._stored if self._stored_is_current else self._stored_inputs()).copy()
+        if self._animated or given:
+            inputs |= self._animated | (given or {})
         ports = self.node.inputs
         gated = fired = False
         for name, source, output in self.links or ():
             if output not in source.values:
                 return None
             value, port_type = source.values[output], ports[name].type
+            if type(value) is port_type._python_type:
+                inputs[name] = value
+                continue
             if port_type.kind == "execution":
                 gated, fired = True, fired or value
                 inputs[name] = inputs[name] or value
@@ -219,9 +229,13 @@ class Step:
         if gated and not fired:
             return None
         geometry = inputs.get("geometry")
-        if self._open_ports and isinstance(geometry, Bundle):
+        if type(geometry) is Bundle:
             for port in self._open_ports:
-                if port.name in geometry and (value := _attribute_for(port, geometry)) is not None:
+                if (array := geometry._arrays.get(port.name)) is None:
+                    continue
+                if port.type.is_array and array.dtype is port.type.dtype:
+                    inputs[port.name] = array
+                elif (value := _single_attribute(port, geometry)) is not None:
                     inputs[port.name] = value
         return inputs
 
@@ -254,7 +268,12 @@ class Step:
         ports, values = self.node.outputs, {}
         for name, port in ports.items():
             try:
-                values[name] = from_node(assigned.pop(name), port) if name in assigned else _unassigned(port)
+                if name not in assigned:
+                    values[name] = port.type.kind == "execution" or _unassigned(port)
+                elif type(value := assigned.pop(name)) is port.type._python_type and value is not UNWIRED:
+                    values[name] = value
+                else:
+                    values[name] = from_node(value, port)
             except GraphError as error:
                 error.key = f"outputs.{name}"
                 raise
@@ -306,22 +325,18 @@ def _seen_from_outside(name: str, error: NodeError) -> NodeError:
 
 
 def _unassigned(port: Port) -> Any:
-    if port.type.kind == "execution":
-        return True
     if port.type.kind == "any" and port.default is None:
         raise GraphError("this output has no value")
     return from_node(from_stored(port.default, port), port)
 
 
-def _attribute_for(port: Port, geometry: Bundle) -> Any:
-    """What an input reads from the attribute of its name. A single value reads only a lone element of the whole."""
+def _single_attribute(port: Port, geometry: Bundle) -> Any:
+    """A single value reads only a lone element of the whole. An array input comes here if its type differs."""
     array = geometry[port.name]
     if not port.type.is_array:
         if geometry.domain(port.name) != "whole" or array.shape != (1,):
             return None
         with located(key=f"inputs.{port.name}"):
             return conform(element_value(array.numpy()[0]), port.type)
-    if array.dtype is not port.type.dtype:
-        message = f"the port takes {port.type}, but the geometry's '{port.name}' holds {array.dtype.__name__}"
-        raise GraphError(message, key=f"inputs.{port.name}")
-    return array
+    message = f"the port takes {port.type}, but the geometry's '{port.name}' holds {array.dtype.__name__}"
+    raise GraphError(message, key=f"inputs.{port.name}")

@@ -34,8 +34,8 @@ def from_stored(value: Any, port: Port) -> Any:
 def from_node(value: Any, port: Port) -> Any:
     """What an output carries, given what a node assigned to it."""
     port_type = port.type
-    if type(value) is float and port_type._is_real_scalar:
-        return value
+    if type(value) is wp.array and value._read_only and port_type.is_array and value.dtype is port_type.dtype:
+        return value if port_type.kind != "text" else conform(value, port_type)
     if value is UNWIRED:
         value = _EMPTY
     elif isinstance(value, wp.array):
@@ -54,7 +54,7 @@ def from_node(value: Any, port: Port) -> Any:
 
 def conform(value: Any, port_type: PortType) -> Any:
     """A wire's value as `port_type`. Numbers convert; anything else must match."""
-    if type(value) is float and port_type._is_real_scalar:
+    if type(value) is port_type._python_type:
         return value
     kind = port_type.kind
     if isinstance(value, wp.array):

@@ -111,7 +111,7 @@ class ZoneRun:
         self.begin = plan.step(layout.begin)
         self.end = plan.step(layout.end) if layout.end else None
         self.steps = [self.begin, self.end] if self.end else [self.begin]
-        self._idle = self.end is None or any(step.node.bypass for step in self.steps)
+        self.idle = self.end is None or any(step.node.bypass for step in self.steps)
         state = ["geometry", *(port.name for port in self.begin.node.user_inputs)]
         self._initial = _Reader(plan, layout.begin, state)
         self._count = _Reader(plan, layout.begin, [self.count_port])
@@ -170,7 +170,7 @@ class RepeatRun(ZoneRun):
         driven = False
         try:
             state = yield from self._initial.read()
-            count = 0 if self._idle else (yield from self._read_count())
+            count = 0 if self.idle else (yield from self._read_count())
             self._drive(state, iteration=0)
             driven = True
             for index in range(count):
@@ -241,7 +241,7 @@ class SimulationRun(ZoneRun):
     def _work(self, step: Step) -> Work[None]:
         plan, session = self._plan, self._plan.session
         now = session.frame
-        target = session.start if self._idle else max(math.floor(now), session.start)
+        target = session.start if self.idle else max(math.floor(now), session.start)
         plan.timed.update(each.node.name for each in self.steps)
         error, state = None, None
         self.driving = True

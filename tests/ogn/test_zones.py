@@ -50,6 +50,14 @@ def test_the_manuals_fall_matches_semi_implicit_euler():
         assert engine.evaluate("out.geometry", frame)["points"].numpy().tobytes() == played[frame - 1].tobytes()
 
 
+def test_later_steps_never_overwrite_a_slice_that_is_held():
+    engine = Engine(Graph.from_text(EXAMPLES[0]), cache_budget=0)
+    held = engine.evaluate("out.geometry", 3)["points"][1:4]
+    expected = held.numpy().copy()
+    engine.evaluate("out.geometry", 12)
+    np.testing.assert_array_equal(held.numpy(), expected)
+
+
 def test_the_manuals_other_examples():
     repeat, host, subgraph = (Engine(Graph.from_text(text)) for text in EXAMPLES[1:])
     assert set(repeat.evaluate("out.geometry")["last"].numpy()) == {7}
