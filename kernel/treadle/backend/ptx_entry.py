@@ -170,4 +170,6 @@ class PtxEmitter(Emitter):
         text.begin("stop")
         text.do("ret void")
         passing = f"byval([{size // 8} x i64])" if size <= MOST_PARAMETER_BYTES else "noalias"
-        return text.module(f"define ptx_kernel void @{ENTRY}(ptr {passing} align 8 %arguments)", "")
+        return text.module(
+            f"define ptx_kernel void @{ENTRY}(ptr {passing} align 8 %arguments)", "null_pointer_is_valid"
+        )

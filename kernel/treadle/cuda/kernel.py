@@ -17,9 +17,10 @@ from treadle.backend.ptx_entry import ENTRY, MOST_PARAMETER_BYTES, PtxEmitter, p
 from treadle.compiler.lowering import LoweredKernel
 from treadle.cuda import transfers
 from treadle.cuda.gpu import Gpu, is_cancelled
-from treadle.errors import Cancelled, LaunchError
+from treadle.errors import Cancelled
 from treadle.runtime.faults import FaultSite
-from treadle.runtime.overlap import may_overlap, share_memory
+from treadle.runtime.guards import GuardedKernel
+from treadle.runtime.overlap import may_overlap
 
 if TYPE_CHECKING:
     from treadle.arrays.array import array
@@ -43,23 +44,15 @@ def _ptx(text: str, gpu_arch: int) -> bytes:
     return code
 
 
-class CudaKernel:
+class CudaKernel(GuardedKernel):
     def __init__(self, lowered: LoweredKernel, gpu: Gpu, *, threads_may_collide: bool = False) -> None:
-        program, effects = lowered.program, lowered.effects
+        super().__init__(lowered)
+        program = lowered.program
         emitter = PtxEmitter(program, CodeOptions(shared_atomics=True))
         emitter.threads_may_collide = threads_may_collide
         code = _ptx(emitter.emit(), gpu.device.arch)
-        self.rank, self.ambient = program.rank, lowered.ambient
         self._gpu, self._number, self._packer = gpu, next(_kernel_numbers), parameter_packer(program)
-
-        def numbered(bases: Any) -> list[int]:
-            return [at for at, each in enumerate(lowered.arrays) if each.data in bases]
-
-        self._lowered, self._names = lowered, [each.name for each in lowered.arrays]
-        self._written = numbered(effects.written)
-        pairs = [(at, other) for at in numbered(effects.no_alias) for other in numbered(effects.used) if other != at]
-        self._kept_apart = [pair for pair in pairs if not set(pair).isdisjoint(self._written)]
-        self._updated_in_place = [] if threads_may_collide else numbered(effects.updated_in_place)
+        self._lowered, self._is_atomic = lowered, threads_may_collide or not self._updated_in_place
         self._with_atomics: CudaKernel | None = None
         if not gpu.stream.is_capturing:
             gpu.synchronize()  # Loading may wait for running kernels, where it could not be cancelled.
@@ -75,13 +68,8 @@ class CudaKernel:
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Queue a thread for each index in `shape`, `repeats` times over."""
-        for at in self._written:
-            if arrays[at]._read_only:
-                raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
-        for at, other in self._kept_apart:
-            if share_memory(arrays[at], arrays[other]):
-                raise LaunchError(f"{self._names[at]} is marked no-alias, but shares memory with {self._names[other]}")
-        if self._updated_in_place and self._may_collide(repeats, arrays):
+        self._check(arrays)
+        if not self._is_atomic and self._may_collide(repeats, arrays):
             self._with_atomics = self._with_atomics or CudaKernel(self._lowered, self._gpu, threads_may_collide=True)
             self._with_atomics.launch(shape, repeats, fields, arrays)
             return

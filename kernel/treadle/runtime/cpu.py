@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from treadle.arrays.array import array
-from treadle.arrays.holding import guard_launch
 from treadle.arrays.memory import CACHE_LINE, HostArray, address_of, allocate
 from treadle.backend import toolchain
 from treadle.backend.atomics import identity_of
@@ -20,11 +19,10 @@ from treadle.backend.lanes import CodeOptions
 from treadle.backend.subroutines import addresses_of
 from treadle.compiler import ir
 from treadle.compiler.lowering import LoweredKernel
-from treadle.errors import LaunchError
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
-from treadle.runtime.overlap import may_overlap, share_memory
-from treadle.types.layout import held_arrays
+from treadle.runtime.guards import GuardedKernel
+from treadle.runtime.overlap import may_overlap
 
 WORK_PER_THREAD = 30_000
 """About what waking a thread costs, in the units of `ir.cost`."""
@@ -37,10 +35,11 @@ MOST_PARTITION_BYTES = 256 * 2**20
 _MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
 
 
-class CpuKernel:
+class CpuKernel(GuardedKernel):
     def __init__(
         self, lowered: LoweredKernel, processor: toolchain.Processor, *, small_arrays: bool, repeatable: bool
     ) -> None:
+        super().__init__(lowered)
         program, effects = lowered.program, lowered.effects
         options = CodeOptions(
             1 if effects.prints else processor.lanes,
@@ -54,39 +53,19 @@ class CpuKernel:
         self._entry: int = self._library["kernel"]
         self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
         self._packer = struct.Struct(argument_format(program) + "0q")
-        self._lanes, self.rank = options.lanes, program.rank
+        self._lanes = options.lanes
         has_loops = any(op.code == "loop" for op in ir.walk(program.body))
         self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
-
-        def numbered(bases: Any) -> list[int]:
-            return [at for at, each in enumerate(lowered.arrays) if each.data in bases]
-
-        self.ambient = lowered.ambient
-        self._names = [each.name for each in lowered.arrays]
-        self._used, self._written = numbered(effects.used), numbered(effects.written)
-        self._writes_held = any(base.op is not None for base in effects.written)
-        self._guarded = self._writes_held or any(held_arrays(lowered.arrays[at].type.dtype) for at in self._written)
-        alone = numbered(effects.no_alias)
-        pairs = [(at, other) for at in alone for other in self._used if other != at]
-        self._kept_apart = [pair for pair in pairs if not set(pair).isdisjoint(self._written)]
-        self._updated_in_place = numbered(effects.updated_in_place)
         self._prints = effects.prints
         self._in_order = effects.prints or (repeatable and effects.has_ordered_atomics)
         self._accumulated = [
             (at, program.body.params.index(lowered.arrays[at].data), effects.accumulated[lowered.arrays[at].data])
-            for at in (numbered(effects.accumulated) if repeatable else ())
+            for at in (self._numbered(effects.accumulated) if repeatable else ())
         ]
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Run a thread for each index in `shape`, `repeats` times over."""
-        for at in self._written:
-            if arrays[at]._read_only:
-                raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
-        if self._guarded:
-            guard_launch(arrays, self._written, writes_held=self._writes_held)
-        for at, other in self._kept_apart:
-            if share_memory(arrays[at], arrays[other]):
-                raise LaunchError(f"{self._names[at]} is marked no-alias, but shares memory with {self._names[other]}")
+        self._check(arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
         chunks = repeats * math.prod(shape[:-1]) * -(-shape[-1] // self._lanes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from treadle.backend import toolchain
 from treadle.backend.lanes import CodeOptions
@@ -18,6 +18,10 @@ from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu import CpuKernel
 from treadle.types.annotations import canonical
 from treadle.types.patterns import is_generic, matches, type_name
+
+if TYPE_CHECKING:
+    from treadle.cuda.gpu import Gpu
+    from treadle.cuda.kernel import CudaKernel
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Instance:
         self.flatteners = list(map(flattener_for, types))
         self._lowered: dict[bool, LoweredKernel] = {}
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
+        self._loaded: dict[tuple[Gpu, bool], CudaKernel] = {}
         self._lock = threading.RLock()
 
     def _lower(self, strided: bool) -> LoweredKernel:
@@ -58,6 +63,14 @@ class Instance:
             found = self._native[key] = CpuKernel(
                 lowered, processor, small_arrays=small_arrays, repeatable=self.kernel._repeatable
             )
+        return found
+
+    def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:
+        found = self._loaded.get((gpu, strided))
+        if found is None:
+            from treadle.cuda.kernel import CudaKernel
+
+            found = self._loaded[gpu, strided] = CudaKernel(self.lowered(strided=strided), gpu)
         return found
 
 
@@ -134,9 +147,12 @@ def kernel(
 
 def compile_kernel(kernel: Kernel, argument_types: Sequence[Any], device: Device | str | None = None) -> KernelFacts:
     """Compile a kernel for these types without launching it."""
-    get_device(device)
+    device = get_device(device)
     instance = kernel._instance(tuple(map(canonical, argument_types)))
-    instance.native(toolchain.host_processor())
+    if device.is_cuda:
+        instance.on_gpu(device._gpu)
+    else:
+        instance.native(toolchain.host_processor())
     lowered = instance.lowered()
     overwritten = frozenset(each.name for each in lowered.arrays if each.data in lowered.effects.overwritten)
     return KernelFacts(lowered.program.rank, overwritten)

@@ -11,6 +11,7 @@ from treadle.arrays.array import array, as_shape
 from treadle.arrays.memory import LONGEST_AXIS
 from treadle.backend.toolchain import Processor, host_processor
 from treadle.compiler.definitions import REQUIRED
+from treadle.cuda.streams import ScopedStream, Stream
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime.kernel import Instance, Kernel
@@ -41,6 +42,7 @@ def launch(
     adj_inputs: Sequence[Any] = (),
     adj_outputs: Sequence[Any] = (),
     device: Device | str | None = None,
+    stream: Stream | None = None,
     *,
     adjoint: bool = False,
     record_tape: bool = True,
@@ -51,9 +53,16 @@ def launch(
     """Run `kernel` once for each index in `dim`, with `inputs` and then `outputs` as its arguments.
 
     Raises `KernelError` for the first fault, such as a bad index; the arrays that it writes are then incomplete.
+    On a GPU the launch is queued, on `stream` if one is given, and the error comes from whatever next waits for it.
     With `adjoint`, run it backwards, on the gradients in `adj_inputs` and `adj_outputs` or else the arrays' own.
     With `record_cmd`, run nothing and give a `Launch`. `max_blocks` and `block_dim` are hints that change no result.
     """
+    if stream is not None:
+        if device is not None and get_device(device) is not stream.device:
+            raise LaunchError(f"a launch on {get_device(device)} cannot use a stream of {stream.device}")
+        with ScopedStream(stream, sync_enter=False):
+            options: dict[str, Any] = {"adjoint": adjoint, "record_tape": record_tape, "record_cmd": record_cmd}
+            return launch(kernel, dim, inputs, outputs, adj_inputs, adj_outputs, **options)
     if record_cmd:
         return Launch(kernel, device, dim, [*inputs, *outputs])
     bound = bind(kernel, dim, [*inputs, *outputs], get_device(device))
@@ -100,8 +109,8 @@ class Launch:
     def set_params(self, values: Sequence[Any]) -> None:
         self._arguments[: len(values)] = values
 
-    def launch(self) -> None:
-        launch(self.kernel, self._dim, self._arguments, device=self.device)
+    def launch(self, stream: Stream | None = None) -> None:
+        launch(self.kernel, self._dim, self._arguments, device=self.device, stream=stream)
 
 
 def launch_on(processor: Processor, kernel: Kernel, dim: int | Sequence[int], arguments: list[Any]) -> None:
@@ -139,7 +148,15 @@ def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
             strided = True
         if each._reach >= SMALL_ARRAY_BYTES:
             small = False
-    native = instance.native(processor or host_processor(), strided, small)
+        if each.device is not device and each.size:
+            _check_devices(bound)
+    if not small:  # Arrays that hold others count as large.
+        _check_devices(bound)
+    native = (
+        instance.native(processor or host_processor(), strided, small)
+        if device.is_cpu
+        else instance.on_gpu(device._gpu, strided)
+    )
     if 0 in shape:
         return
     for source in native.ambient:
@@ -152,6 +169,17 @@ def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
         # As in Warp, an index with no axis is 0, and an axis with no index repeats the threads.
         shape, repeats = (*shape, *[1] * rank)[:rank], math.prod(shape[rank:])
     native.launch(shape, repeats, fields, arrays)
+
+
+def _check_devices(bound: BoundLaunch) -> None:
+    for operand, outer in zip(bound.instance.lowered().arrays, bound.arrays, strict=False):
+        for each in (outer, *(outer._held.reachable() if outer._held else ())):
+            if each.device is not bound.device and each.size:
+                name = operand.name if each is outer else f"an array inside {operand.name}"
+                raise LaunchError(
+                    f"{bound.instance.kernel.key} is launched on {bound.device}, but {name} is on {each.device}; "
+                    f"copy it with .to({bound.device!r}), or launch with device={each.device!r}"
+                )
 
 
 def _launch_shape(dim: Any) -> tuple[int, ...]:
