@@ -127,7 +127,7 @@ def zeros_like(
 ) -> array:
     """Zeros with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return zeros(src.shape, *options, retain_grad)
+    return zeros(src.shape, *options, retain_grad=retain_grad)
 
 
 def empty_like(
@@ -139,7 +139,7 @@ def empty_like(
 ) -> array:
     """An unset array with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return empty(src.shape, *options, retain_grad)
+    return empty(src.shape, *options, retain_grad=retain_grad)
 
 
 def full_like(
@@ -152,7 +152,7 @@ def full_like(
 ) -> array:
     """An array of `value` with the shape, type and options of `src`."""
     options = _like(src, device, requires_grad, pinned)
-    return full(src.shape, value, *options, retain_grad)
+    return full(src.shape, value, *options, retain_grad=retain_grad)
 
 
 def ones_like(

@@ -70,7 +70,7 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
     if is_complex(dtype):
         numbers = _nested(data, lambda item: complex(*item._items_) if isinstance(item, CompositeBase) else item)
         parts: HostArray = np.atleast_1d(np.asarray(numbers, numpy_type(dtype)))[..., np.newaxis]
-        return parts.view(np.dtype(dtype._scalar_._numpy_.str))
+        return parts.view(layout_of(dtype).numpy.base)
     if isinstance(data, np.ndarray) and data.dtype.kind == "c":
         raise ArrayError(f"complex numbers do not fit in elements of type {type_name(dtype)}")
     try:
