@@ -111,7 +111,9 @@ def ones(
     return full(shape, 1, dtype, device, requires_grad, pinned, retain_grad, order=order, n=n)
 
 
-def _like(src: AnyArray, device: Where, requires_grad: bool | None, pinned: bool | None) -> tuple[Any, ...]:
+def _like(
+    src: AnyArray, device: Where, requires_grad: bool | None, pinned: bool | None
+) -> tuple[Any, Where, bool, bool]:
     if not isinstance(src, AnyArray):
         raise ArrayError(f"expected an array, not {type(src).__name__}")
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
