@@ -97,3 +97,41 @@ def test_a_bad_constant_is_refused_with_its_line(text, message, load):
 def test_an_exception_in_trusted_text_has_its_line(load):
     with pytest.raises(wp.CompileError, match="line 2, column 1: KeyError"):
         load("import os\nos.environ['no such name']", trust=True)
+
+
+KERNEL = "@wp.kernel\ndef compute(out: wp.array[wp.vec3]):\n"
+SLOW_FUNCTION = "@wp.func\ndef f(n: int):\n    while n < 9000:\n        n += 1\n    return n\n"
+LARGE_STRUCT = "M = wp.mat((64, 64), float)\n@wp.struct\nclass S:\n    a: M\n    b: M\n"
+STATIC_LOOPS = "    for i in range(wp.static(4096)):\n        for j in range(wp.static(4096)):\n            "
+DEMANDING = {
+    "many slow calls": SLOW_FUNCTION + "X = f(0)\n" * 5000,
+    "many large constants": "X = (0,) * 60000\n" * 5000,
+    "many large structs": LARGE_STRUCT + "X = S()\n" * 5000,
+    "doubling annotations": "T0 = float\n" + "".join(f"T{n + 1} = tuple[T{n}, T{n}]\n" for n in range(60)),
+    "doubling tuples": KERNEL + "    t0 = 1\n" + "".join(f"    t{n + 1} = (t{n}, t{n})\n" for n in range(60)),
+    "folding without end": f"{LARGE_STRUCT}{KERNEL}    m = M()\n{STATIC_LOOPS}m = m + m",
+    "static without end": f"{SLOW_FUNCTION}{KERNEL}{STATIC_LOOPS}x = wp.static(f(j))",
+}
+
+
+@pytest.mark.parametrize("name", DEMANDING)
+def test_no_text_keeps_the_compiler_busy_for_ever(name, load, monkeypatch):
+    monkeypatch.setattr("treadle.loading.WORK_FOR_CONSTANTS", 100_000)
+    monkeypatch.setattr("treadle.compiler.scope.WORK_FOR_A_KERNEL", 100_000)
+    with pytest.raises(wp.CompileError, match=r"too long|too large") as caught:
+        launched(load(DEMANDING[name]))
+    assert caught.value.span is not None
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["x = wp.array(ptr=wp.uint64(8), shape=(1,), dtype=float)", "x = wp.static(wp.vec3.from_ptr(8))"],
+)
+def test_addresses_need_trust(line, load):
+    with pytest.raises(wp.TrustError):
+        launched(load(f"{KERNEL}    {line}"))
+
+
+def test_the_calls_around_a_warp_program_need_no_trust(load):
+    more = "wp.init()\nwp.set_module_options({'enable_backward': False})\nwp.overload(compute, [wp.array[Point]])"
+    assert launched(load(TEXT + more))[1] == 1.0

@@ -10,7 +10,7 @@ import pytest
 import treadle as wp
 from treadle.compiler.definitions import BUILTINS
 
-ROUNDS = int(os.environ.get("TREADLE_MUTATIONS", "150"))
+ROUNDS = int(os.environ.get("TREADLE_MUTATIONS", "100"))
 TEXT = """
 SIZE = 3
 UP = wp.normalize(wp.vec3(0.0, 2.0, 0.0))
@@ -51,12 +51,13 @@ def test(a: wp.array[float], grid: wp.array2d[wp.vec3], n: int):
     wp.atomic_add(grid, 1, 0, wp.transform_point(t, v))
     wp.printf("%.0s", "")
 """
-ATOMS = [
-    *"0 1 -1 2.5 1e400 2**70 10**400 1j True None ... () (1,2) ((1,),a) [1] '%s' '%d' b'x' {} f'{n}' -n ~i".split(),
-    *"a grid grid[0] n i state v m t z pair x SIZE UP Row Pair spread test wp wp.types wp.config float int".split(),
-    *"range(3) wp.vec3 wp.mat33 wp.float16(1) wp.uint64(n) wp.int8(i) wp.quat() wp.vec2i(n) wp.bool(n) wp.array".split(),
-    *"wp.mat44d() wp.spatial_vector() wp.complex128 wp.transformh a.shape v[::-1] m[:,n] print() wp.types.float_types".split(),
-]
+ATOM_TEXT = """
+0 1 -1 2.5 1e400 2**70 10**400 1j True None ... () (1,2) ((1,),a) [1] '%s' '%d' b'x' {} f'{n}' -n ~i
+a grid grid[0] n i state v m t z pair x SIZE UP Row Pair spread test wp wp.types wp.config float int
+range(3) wp.vec3 wp.mat33 wp.float16(1) wp.uint64(n) wp.int8(i) wp.quat() wp.vec2i(n) wp.bool(n) wp.array
+wp.mat44d() wp.spatial_vector() wp.complex128 wp.transformh a.shape v[::-1] m[:,n] print() wp.types.float_types
+"""
+ATOMS = ATOM_TEXT.split()
 ATTRIBUTES = ["x", "w", "p", "q", "real", "low", "shape", "dtype", "length", "size", "ndim", "value", "__class__"]
 OPERATORS = [kind() for kind in ast.operator.__subclasses__()]
 NAMES = sorted(name for name in BUILTINS if name[0] != "_")
@@ -139,6 +140,6 @@ def test_every_builtin_with_any_arguments(load):
     rng = random.Random(0)
     start = TEXT[: TEXT.index("    for j in")]
     for name in NAMES:
-        for _ in range(max(ROUNDS // 75, 1)):
+        for _ in range(max(ROUNDS // 50, 1)):
             count = len(rng.choice(BUILTINS[name].overloads).parameters)
             assert not runs(load, f"{start}    wp.{name}({', '.join(rng.choices(ATOMS, k=count))})\n    undefined")

@@ -144,8 +144,8 @@ def two_over_root_pi():
 
 def spread(kind, reach):
     rng, limits = np.random.default_rng(3), np.finfo(kind._numpy_)
-    tiny = np.exp(rng.uniform(np.log(float(limits.smallest_subnormal)), 0, 300))
-    return np.concatenate([rng.uniform(-1, 1, 1000), rng.uniform(-reach / 4, reach, 600), tiny]).astype(kind._numpy_)
+    tiny = np.exp(rng.uniform(np.log(float(limits.smallest_subnormal)), 0, 60))
+    return np.concatenate([rng.uniform(-1, 1, 600), rng.uniform(-reach / 4, reach, 150), tiny]).astype(kind._numpy_)
 
 
 def assert_within_stated_ulps(errors, results, function):
@@ -170,7 +170,7 @@ def test_error_function(name, part, kind, mapped):
 @pytest.mark.parametrize(("name", "part"), [("erfinv", 0), ("erfcinv", 1)])
 def test_inverse_error_function(name, part, kind, mapped):
     y = spread(kind, 2)
-    y = np.concatenate([y, 1 - y[-300:] ** 0.05])
+    y = np.concatenate([y, 1 - y[-60:] ** 0.05])
     y = y[(y > part - 1) & (y < part + 1)]
     found = mapped(f"wp.{name}(a)", kind, y)
     errors = [

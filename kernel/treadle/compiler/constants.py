@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeVar
 
-from treadle.arrays.array import ArrayOfRank, array
+from treadle.arrays.spelling import spells_array_type
 from treadle.compiler.budget import Budget, shared_budget
 from treadle.compiler.definitions import Function
 from treadle.compiler.source import Site, SourceFile
@@ -61,6 +61,8 @@ _PYTHON_BUILTINS: dict[str, Any] = {
 _UNBOUNDED_MATHS = frozenset({"comb", "factorial", "lcm", "perm", "prod", "sumprod"})
 _PLAIN_ATTRIBUTES = frozenset({"x", "y", "z", "w", "p", "q", "real", "imag", "dtype", "value", "_length_", "_shape_"})
 
+_SUBSCRIPTED_TYPES = (tuple, typing.Tuple, typing.Literal)  # noqa: UP006
+
 Known = TypeVar("Known")
 
 
@@ -74,7 +76,7 @@ def constant(x: Known) -> Known:
 def attribute_of(thing: Any, name: str, trusted: bool) -> Any:
     """Untrusted text reaches only the public names of the modules that it may import, and the parts of values."""
     if thing is typing:
-        public = name in ("Any", "Tuple")
+        public = name in ("Any", "Callable", "Literal", "Tuple")
     elif isinstance(thing, ModuleType):
         public = name in getattr(thing, "__all__", ()) or (thing is math and name[0] != "_")
     else:
@@ -91,6 +93,9 @@ def _size(value: Any) -> int:
         item = pending.pop()
         if isinstance(item, int) and item.bit_length() > MOST_INTEGER_BITS:
             return MOST_ITEMS + 1
+        if arguments := typing.get_args(item):
+            pending += arguments
+            count += len(arguments)
         if isinstance(item, StructBase):
             pending += [getattr(item, name) for name in item._members_]
             count += len(item._members_)
@@ -113,8 +118,8 @@ def _would_be_too_large(function: Any, args: list[Any]) -> bool:
 
 
 def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bool:
-    if function is array or isinstance(function, ArrayOfRank):
-        return not args and named.keys() <= {"dtype", "ndim"}
+    if spells_array_type(function):
+        return not args and named.keys() <= {"dtype", "ndim", "traits"}
     if isinstance(function, Function) or (isinstance(function, type) and hasattr(function, "_shape_")):
         return True
     if any(
@@ -215,11 +220,8 @@ class ConstantEvaluator:
                 return self._value(node.body if self._apply(node, bool, [self._value(node.test)]) else node.orelse)
             case ast.Subscript():
                 owner = self._value(node.value)
-                if (
-                    owner in (array, tuple)
-                    if isinstance(owner, type)
-                    else isinstance(owner, tuple | list | CompositeBase | ArrayOfRank | Pattern)
-                ):
+                is_annotation = spells_array_type(owner) or any(owner is each for each in _SUBSCRIPTED_TYPES)
+                if is_annotation or isinstance(owner, tuple | list | CompositeBase | Pattern):
                     return self._apply(node, lambda key: owner[key], [self._value(node.slice)])
             case ast.Call() if all(each.arg for each in node.keywords):
                 function, args = self._value(node.func), list(map(self._value, node.args))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import typing
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -107,6 +108,8 @@ def check_plain_parameters(site: Site) -> None:
 
 def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) -> Any:
     """The type that the annotation of parameter `name` gives; "return" names the result."""
+    if annotation is Function or annotation is Callable or typing.get_origin(annotation) is Callable:
+        return Any
     try:
         if annotation is not REQUIRED:
             return canonical(annotation)
@@ -198,12 +201,23 @@ def overloaded(definition: Definition, earlier: object) -> Function:
     return function
 
 
-def func(function: Callable[..., Any]) -> Function:
-    """Make a function that kernels can call. Defining a name again with other parameter types adds an overload."""
+@typing.overload
+def func(function: Callable[..., Any], /) -> Function: ...
+@typing.overload
+def func(*, name: str | None = ..., module: Any = ...) -> Callable[[Callable[..., Any]], Function]: ...
+def func(function: Callable[..., Any] | None = None, /, *, name: str | None = None, module: Any = None) -> Any:
+    """Make a function that kernels can call. Defining a name again with other parameter types adds an overload.
+
+    `name` and `module` are accepted for Warp's sake and change nothing.
+    """
     frame = inspect.currentframe()
     caller = frame.f_back.f_locals if frame and frame.f_back else {}
-    definition = define(function)
-    return overloaded(definition, caller.get(definition.name))
+
+    def make(function: Callable[..., Any]) -> Function:
+        definition = define(function)
+        return overloaded(definition, caller.get(definition.name))
+
+    return make if function is None else make(function)
 
 
 BUILTINS: dict[str, Function] = {}

@@ -13,8 +13,10 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+from treadle.arrays.array import array
 from treadle.compiler import operators
-from treadle.compiler.constants import ConstantEvaluator, attribute_of
+from treadle.compiler.array_views import array_from_pointer
+from treadle.compiler.constants import TRUST_HINT, ConstantEvaluator, attribute_of
 from treadle.compiler.constructors import construct
 from treadle.compiler.definitions import BUILTINS, Definition, Function
 from treadle.compiler.ir import Value
@@ -47,7 +49,7 @@ from treadle.compiler.values import (
     lift,
     to_python_value,
 )
-from treadle.errors import CompileError
+from treadle.errors import CompileError, TrustError
 from treadle.types.aliases import spatial_vector
 from treadle.types.annotations import canonical
 from treadle.types.composites import COMPONENT_NAMES, is_composite_type, quaternion, vector
@@ -229,7 +231,7 @@ class Expressions(Scope):
         return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
 
     def _subscript(self, owner: Place, keys: Sequence[Key], reading: bool) -> Place:
-        if not keys:
+        if not keys and not isinstance(owner.type, ArrayType):
             self.fail("an index is missing", "write, for example, a[i]")
         if is_composite_type(owner.type):
             is_running = any(isinstance(key, Value) and key.constant is None for key in keys)
@@ -263,6 +265,8 @@ class Expressions(Scope):
             error = self.error(f"{kind.__name__} has no member {name}", hint)
             error.missing_member = (kind.__name__, name)
             raise error
+        if name == "value" and isinstance(owner, Temporary) and isinstance(owner.operand, Literal):
+            return owner  # A member of an integer enumeration.
         if name == "dtype" and (isinstance(kind, ArrayType) or hasattr(kind, "_scalar_")):
             return Temporary(self, Static(kind.dtype if isinstance(kind, ArrayType) else kind._scalar_))
         if is_composite_type(kind):
@@ -326,6 +330,12 @@ class Expressions(Scope):
         if isinstance(thing, Function):
             self.unpack_count = unpack_count
             return self.call(thing, arguments, named, node)
+        if thing is array:
+            if not self.definition.trusted:
+                raise TrustError(
+                    "an array made from an address needs trust", Site(self.definition.site.file, node).span, TRUST_HINT
+                )
+            return array_from_pointer(self, arguments, named)
         try:
             kind = canonical(thing)
         except TypeError:

@@ -134,7 +134,8 @@ def apply_operator(name: str, operands: Sequence[Any]) -> Any:
     if not all(isinstance(each, ScalarBase | CompositeBase | int | float | complex | np.number) for each in operands):
         return NotImplemented
     plain = [each.item() if isinstance(each, np.number) else each for each in operands]
-    if any(type(each) is float for each in plain) and any(isinstance(each, IntegerBase | float16) for each in plain):
+    is_mixed = name in _FLOAT_OPERATORS and any(type(each) is float for each in plain)
+    if is_mixed and any(isinstance(each, IntegerBase | float16) for each in plain):
         # Python's own float takes the narrower number, as it would any other.
         return _FLOAT_OPERATORS[name](*map(float, plain))
     return call_from_python(BUILTINS[name], plain, {})

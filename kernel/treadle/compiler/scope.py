@@ -152,7 +152,7 @@ class Scope(ABC):
             case Literal():
                 return self.builder.constant(operand.number != 0, scalars.bool)
             case Array():
-                return self.builder.cast(operand.shape[0], scalars.bool)
+                return self.builder.cast(operand.shape[0], scalars.bool) if operand.shape else self.builder.true
             case Static(None | str()):
                 return self.builder.constant(bool(operand.thing), scalars.bool)
         self.fail(f"{describe(operand)} is neither true nor false", "compare one of its numbers")

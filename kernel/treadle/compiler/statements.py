@@ -160,7 +160,7 @@ class Statements(Expressions):
         if isinstance(place, Element) and name in _ATOMIC_UPDATES:
             place.update(name, operand)
         else:
-            place.write(operators.binary(self, name, place.read(), operand))
+            place.modify(lambda old: operators.binary(self, name, old, operand))
 
     def _declare(self, node: ast.AnnAssign) -> None:
         if node.value is None:

@@ -5,6 +5,7 @@ import builtins
 from treadle.compiler import operators
 from treadle.compiler.definitions import intrinsic
 from treadle.compiler.ir import Value
+from treadle.compiler.places import Temporary, index_composite
 from treadle.compiler.values import (
     Array,
     Composite,
@@ -69,6 +70,14 @@ def reversed(scope, range):
 
 
 @intrinsic
+def extract(scope, a, *indices):
+    """`a[indices]`, for a vector or matrix."""
+    if not isinstance(a, Composite) or not indices:
+        scope.fail(f"a part cannot be extracted from {describe(a)}", "give a vector or matrix, and its indices")
+    return index_composite(scope, Temporary(scope, a), indices).read()
+
+
+@intrinsic
 def unot(scope, a):
     """`not a`."""
     return scope.builder.negate(scope.truth(a))
@@ -92,7 +101,7 @@ def type(scope, x):
 @intrinsic
 def len(scope, a):
     """The size of the first axis of an array, vector, matrix or tuple."""
-    if isinstance(a, Array):
+    if isinstance(a, Array) and a.shape:
         return a.shape[0]
     if isinstance(a, Composite):
         return scope.builder.constant(a.type._shape_[0], int32)
@@ -139,6 +148,7 @@ add = _binary("add", "add", "`a + b`.")
 sub = _binary("sub", "sub", "`a - b`.")
 mul = _binary("mul", "mul", "`a * b`.")
 div = _binary("div", "div", "`a / b`, which truncates on integers.")
+div_approx = _binary("div_approx", "div", "The same as `div`.")
 floordiv = _binary("floordiv", "floordiv", "`a // b`, which rounds down.")
 mod = _binary("mod", "mod", "`a % b`, which has the sign of `a`.")
 bit_and = _binary("bit_and", "and", "`a & b`.")

@@ -145,8 +145,14 @@ def inverse(a: Matrix44[Float]) -> Matrix44[Float]:
 
 
 @builtin
+def inverse_approx(a: Matrix[Float]) -> Matrix[Float]:
+    """The same as `inverse`."""
+    return inverse(a)
+
+
+@builtin
 def transform_point(mat: Matrix44[Float], point: Vector3[Float]) -> Vector3[Float]:
-    """Transform a point, which a matrix takes as a column with w = 1."""
+    """Move a point by a transform, or by a matrix, which takes it as a column with w = 1."""
     return (mat * vector(point, 1.0))[:3]
 
 

@@ -76,8 +76,9 @@ def matrix(scope, *values, pos=None, rot=None, scale=None, shape=None, dtype=Non
 
 
 @intrinsic
-def quaternion(scope, *values, dtype=None):
+def quaternion(scope, *values, x=None, y=None, z=None, w=None, dtype=None):
     """A quaternion from x, y, z and w, from a vector and w, or from another quaternion."""
+    values = [*values, *filter(is_given, (x, y, z, w))]
     return make_composite(scope, "quaternion", (4,), scalar_type(scope, dtype, values, float32), values)
 
 
@@ -98,8 +99,9 @@ def transform_identity(scope, dtype=None):
 
 
 @intrinsic
-def spatial_vector(scope, *values, dtype=None):
-    """A vector of six floats, from those, from one, or from its angular and linear parts."""
+def spatial_vector(scope, *values, w=None, v=None, dtype=None):
+    """A vector of six floats, from those, from one, or from its angular part `w` and linear part `v`."""
+    values = [*values, *filter(is_given, (w, v))]
     typed = [each for each in values if not isinstance(each, Literal)]
     return make_composite(scope, "vector", (6,), scalar_type(scope, dtype, typed, float32), values)
 

@@ -1,0 +1,56 @@
+"""Writes docs/builtins.md from the builtins' definitions: `python docs/make_builtin_reference.py`."""
+
+import inspect
+from pathlib import Path
+
+from treadle.compiler.definitions import BUILTINS, Function
+
+INTRODUCTION = """# Builtins
+
+Call these as `wp.name(...)` in a [kernel](language.md). Those that need no array or thread index also work in plain
+Python. This page is made from their definitions by `python docs/make_builtin_reference.py`.
+
+`Float`, `Int` and `Scalar` stand for any float, integer or number type, the same one throughout a signature. An error
+in ulps holds for `float16`, `float32` and `float64`, and not for complex numbers.
+
+The constants are `pi`, `half_pi`, `tau`, `e`, `phi`, `ln2`, `ln10`, `log2e`, `log10e`, `inf` and `nan`, also in capitals.
+"""
+SECTIONS = {
+    "Language": ["language"],
+    "Numbers": ["primitives", "scalar", "exponential", "trigonometry", "error_function", "complex_numbers"],
+    "Making values": ["shapes"],
+    "Vectors and matrices": ["vectors", "matrices", "decompositions"],
+    "Quaternions": ["quaternions"],
+    "Transforms and spatial vectors": ["transforms"],
+    "Random numbers and noise": ["random", "noise"],
+    "Arrays": ["atomics", "searching"],
+    "Printing": ["printing"],
+}
+
+
+def _section_of(function: Function) -> str:
+    """By the module of the overload that has the help. Another package's builtins go under its own name."""
+    documented = next((each for each in function.overloads if each.doc), function.overloads[0])
+    _, package, *modules = documented.names["__name__"].split(".")
+    if package != "library":
+        return package.title()
+    return next(title for title, members in SECTIONS.items() if modules[0] in members)
+
+
+def reference() -> str:
+    sections: dict[str, list[Function]] = {title: [] for title in SECTIONS}
+    for name, function in sorted(BUILTINS.items()):
+        if not name.startswith("_"):
+            sections.setdefault(_section_of(function), []).append(function)
+    lines = [INTRODUCTION, *(f"- [{title}](#{title.lower().replace(' ', '-')})" for title in sections)]
+    for title, functions in sections.items():
+        lines += ["", f"## {title}", "", "| signature | meaning |", "|---|---|"]
+        for function in functions:
+            signatures = "<br>".join(f"`{each.signature}`" for each in function.overloads)
+            meaning = " ".join(inspect.cleandoc(function.__doc__ or "").split()).replace("|", "\\|")
+            lines.append(f"| {signatures} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("builtins.md").write_text(reference(), encoding="utf-8")
