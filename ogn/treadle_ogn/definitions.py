@@ -102,7 +102,17 @@ class NodeType:
 
 def load_definition(path: str | os.PathLike[str], *, prefix: str = "") -> NodeType:
     """Read an `.ogn` file. A name with no dot takes `prefix`. Its module is not touched."""
-    file = Path(path).absolute()
+    return make_type(*read_definition(path, prefix), Path(path))
+
+
+def make_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
+    """A type from what `read_definition` gave."""
+    with located(file=path):
+        return _node_type(name, body, path.absolute())
+
+
+def read_definition(path: str | os.PathLike[str], prefix: str) -> tuple[str, dict[str, Any]]:
+    """The name and the JSON of an `.ogn` file, which take far less time than its ports do."""
     with located(file=Path(path)):
         text = read_text(Path(path))
         try:
@@ -117,7 +127,7 @@ def load_definition(path: str | os.PathLike[str], *, prefix: str = "") -> NodeTy
         ((name, body),) = document.items()
         if not all(part.isidentifier() for part in name.split(".")):
             raise GraphError(f"{brief(name)} cannot name a node type", hint="use identifiers joined by dots")
-        return _node_type(name if "." in name or not prefix else f"{prefix}.{name}", as_table(body, name), file)
+        return name if "." in name or not prefix else f"{prefix}.{name}", as_table(body, name)
 
 
 def as_table(value: object, key: str | None = None) -> dict[str, Any]:

@@ -271,6 +271,11 @@ class Plan:
         renamed = [self.steps[name] for name in names.values() if name in self.steps]
         self.force([step.node.name for step in renamed if step.error or step.node.role in INPUT_ROLES])
 
+    def _looks_outwards(self, zone: ZoneRun) -> bool:
+        """Whether wires that a zone does not depend on can decide if it may run, as when it lies in another."""
+        others = self._pairs.keys() & zone.needed.keys()
+        return bool(zone.layout.error) or any(self._pairs[other][0] not in zone.needed for other in others)
+
     def _follow_zones(self, before: Mapping[str, Node | None]) -> None:
         nodes, old_pairs = self.table.nodes, self._pairs
         if any(node and node.role in ZONE_ROLES for name in before for node in (before[name], nodes.get(name))):
@@ -279,7 +284,7 @@ class Plan:
             name = begin.node.name
             if self.steps.get(name) is not begin or begin.node.role != f"{zone.layout.kind}Begin":
                 self.cache.drop(self._zones.pop(begin), -math.inf)
-            elif old_pairs != self._pairs or zone.layout.error or not zone.needed.keys().isdisjoint(before):
+            elif old_pairs != self._pairs or self._looks_outwards(zone) or not zone.needed.keys().isdisjoint(before):
                 zone.adopt(*lay_out(name, nodes, self._pairs))
         if old_pairs != self._pairs or any(zone.layout.error for zone in self._zones.values()):
             self.force([name for name in self.table.zone_ends if name in self.steps and self.steps[name].error])

@@ -15,8 +15,9 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from treadle_ogn.definitions import NodeType, load_definition
+from treadle_ogn.definitions import NodeType, make_type, read_definition
 from treadle_ogn.errors import GraphError
 
 _import_lock = threading.RLock()
@@ -27,7 +28,16 @@ class Registry(Mapping[str, NodeType]):
 
     def __init__(self) -> None:
         self._types: dict[str, NodeType] = {}
-        self.errors: list[GraphError] = []
+        self._errors: list[GraphError] = []
+        # A scanned type is made when it is first asked for, since most graphs use few.
+        self._waiting: dict[str, tuple[dict[str, Any], Path, str]] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def errors(self) -> list[GraphError]:
+        """Why definitions failed to load."""
+        self._make(list(self._waiting))
+        return self._errors
 
     @staticmethod
     def default() -> Registry:
@@ -35,17 +45,21 @@ class Registry(Mapping[str, NodeType]):
         return _discover(os.environ.get("TREADLE_NODE_PATH", ""))
 
     def __getitem__(self, name: str) -> NodeType:
+        if name in self._waiting:
+            self._make([name])
         return self._types[name]
 
     def __iter__(self) -> Iterator[str]:
+        self._make(list(self._waiting))
         return iter(sorted(self._types))
 
     def __len__(self) -> int:
+        self._make(list(self._waiting))
         return len(self._types)
 
     def add(self, node_type: NodeType) -> None:
         """Add a type. It may replace only an earlier reading of its own file."""
-        known = self._types.get(node_type.name)
+        known = self.get(node_type.name)
         if known and known.path.resolve() != node_type.path.resolve():
             raise GraphError(f"the node type {known.name} is already defined by {known.path}", file=node_type.path)
         self._types[node_type.name] = node_type
@@ -54,7 +68,7 @@ class Registry(Mapping[str, NodeType]):
         """Add every `.ogn` file under a folder whose Python you trust. Its name is the types' prefix."""
         root = Path(folder).expanduser().resolve()
         if not root.is_dir():
-            self.errors.append(GraphError("this folder of node types does not exist", file=root))
+            self._errors.append(GraphError("this folder of node types does not exist", file=root))
         self._scan(root, folder_prefix(root), None)
 
     def _scan(self, root: Path, prefix: str, package: str | None) -> None:
@@ -64,10 +78,24 @@ class Registry(Mapping[str, NodeType]):
                 continue
             unique = "_treadle_node_" + hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
             try:
-                node_type = load_definition(path, prefix=prefix)
-                self.add(replace(node_type, module_name=".".join((package, *parts)) if package else unique))
+                name, body = read_definition(path, prefix)
+                module = ".".join((package, *parts)) if package else unique
+                if name in self:
+                    self.add(replace(make_type(name, body, path), module_name=module))
+                else:
+                    self._waiting[name] = body, path, module
             except GraphError as error:
-                self.errors.append(error)
+                self._errors.append(error)
+
+    def _make(self, names: list[str]) -> None:
+        with self._lock:
+            for name in filter(self._waiting.__contains__, names):
+                body, path, module = self._waiting[name]
+                try:
+                    self._types[name] = replace(make_type(name, body, path), module_name=module)
+                except GraphError as error:
+                    self._errors.append(error)
+                del self._waiting[name]
 
 
 def folder_prefix(folder: Path) -> str:
@@ -108,7 +136,7 @@ def _discover(node_path: str) -> Registry:
             if spec is None or not spec.submodule_search_locations:
                 raise ImportError("it is not a package")
         except Exception as error:  # Finding a subpackage runs its parent's code.
-            registry.errors.append(GraphError(f"cannot load the node package {entry.module}: {error}"))
+            registry._errors.append(GraphError(f"cannot load the node package {entry.module}: {error}"))
             continue
         for folder in spec.submodule_search_locations:
             registry._scan(Path(folder), entry.name, entry.module)

@@ -187,6 +187,16 @@ def test_zones_that_do_not_fit_together_are_errors_until_mended(counter):
     assert engine.evaluate("loopEnd.x", 3) == 0
 
 
+def test_a_nested_zone_notices_when_its_result_stops_reaching_the_outer_end(counter):
+    zone(counter, "repeat", "loop")
+    counter.connect("add.sum", "loop.x")
+    counter.connect("loopEnd.x", "simEnd.x")
+    engine = Engine(counter)
+    assert engine.evaluate("loopEnd.x", 3) == 2
+    counter.disconnect("simEnd.x")
+    assert "reads from inside" in engine.run("loopEnd", 3)[0].message
+
+
 def test_state_ports_are_edited_at_both_ends(counter):
     counter.rename_port("simEnd", "outputs", "x", "y")
     assert counter.node("add").wires["a"] == ("sim.y",) and Engine(counter).evaluate("simEnd.y", 3) == 2
