@@ -13,7 +13,8 @@ Python. This page is made from their definitions by `python docs/make_builtin_re
 `Float`, `Int` and `Scalar` stand for any float, integer or number type, the same one throughout a signature. An error
 in ulps holds for `float16`, `float32` and `float64`, and not for complex numbers.
 
-The constants are `pi`, `half_pi`, `tau`, `e`, `phi`, `ln2`, `ln10`, `log2e`, `log10e`, `inf` and `nan`, also in capitals.
+The constants are `pi`, `half_pi`, `tau`, `e`, `phi`, `ln2`, `ln10`, `log2e`, `log10e`, `inf` and `nan`,
+also in capitals.
 """
 SECTIONS = {
     "Language": ["language"],

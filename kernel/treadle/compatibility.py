@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cProfile
 import inspect
 import time
 from collections.abc import Mapping, Sequence
@@ -50,7 +51,8 @@ def get_module_options(module: Any = None) -> dict[str, Any]:
 class ScopedTimer:
     """Times a `with` block into `elapsed`, in milliseconds. It prints that, and appends it to `dict[name]`.
 
-    With `synchronize`, the time includes work queued on devices. Warp's other options are accepted and ignored.
+    With `synchronize`, the time includes work queued on devices. With `detailed`, Python's profile is printed too.
+    Warp's other options are accepted and ignored.
     """
 
     enabled: ClassVar[bool] = True
@@ -70,6 +72,7 @@ class ScopedTimer:
     ) -> None:
         self.name, self.active, self.elapsed = name, active and self.enabled, 0.0
         self._prints, self._synchronizes = print, synchronize
+        self._profile = cProfile.Profile() if detailed else None
         self._history = [] if dict is None else dict.setdefault(name, [])
 
     def _now(self) -> float:
@@ -81,12 +84,16 @@ class ScopedTimer:
         if self.active:
             self._start = self._now()
             ScopedTimer._depth += self._prints
+            if self._profile:
+                self._profile.enable()
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self.active:
             ScopedTimer._depth -= self._prints
             self.elapsed = self._now() - self._start
+            if self._profile:
+                self._profile.print_stats(sort="tottime")
             self._history.append(self.elapsed)
             if self._prints:
                 print(f"{'    ' * ScopedTimer._depth}{self.name} took {self.elapsed:.2f} ms")

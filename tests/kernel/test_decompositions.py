@@ -79,3 +79,26 @@ def test_results_can_be_written_to_given_variables_in_plain_python():
 
 def test_nan_does_not_hang():
     assert wp.isnan(wp.svd3(wp.mat33(wp.nan))[1])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "wp.trace(wp.svd3(m)[0] * wp.transpose(wp.svd3(m)[2])) + wp.svd3(m)[1][1]",
+        "wp.qr3(m)[0][1, 2] + wp.eig3(m + wp.transpose(m))[1][0]",
+        "wp.erfinv(0.3 * m[0, 0]) + wp.erfc(m[1, 1]) + wp.erfcinv(0.1 * wp.abs(m[2, 2]))",
+    ],
+)
+def test_gradients_through_iterations_match_finite_differences(expression, kernel_of):
+    kernel = kernel_of(
+        "a: wp.array[wp.mat33d], out: wp.array[wp.float64]", f"m = a[wp.tid()]\nout[wp.tid()] = {expression}"
+    )
+    steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
+    start = np.random.default_rng(0).normal(size=(3, 3))
+    a = wp.array([start, *(start + steps), *(start - steps)], dtype=wp.mat33d, requires_grad=True)
+    out = wp.zeros(len(a), dtype=wp.float64, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(kernel, len(a), [a, out])
+    differences = (out.numpy()[1:10] - out.numpy()[10:]) / 2e-6
+    tape.backward(grads={out: wp.ones_like(out)})
+    np.testing.assert_allclose(a.grad.numpy()[0].ravel(), differences, atol=1e-6)

@@ -29,6 +29,7 @@ PARAMETERS = "a: wp.array[float], n: int"
         ("x = [1, 2]", "[1, 2]", "a list cannot be used"),
         ("a[0, 1] = 1.0", "a[0, 1]", "has 1 dimension"),
         ("return n", "return n", "a kernel cannot return a value"),
+        ("m = wp.mat33(); wp.qr3(*(m, m, m))", "wp.qr3(*(m, m, m))", "cannot be unpacked"),
         ("del n", "del n", "'del' cannot be used"),
         ("wp.atomic_add(a, 1.0)", "wp.atomic_add(a, 1.0)", "1 index and a value"),
         ("x = wp.static(n + 1)", "n", "not known until the kernel runs"),
@@ -39,6 +40,7 @@ def test_a_compile_error_marks_its_cause(body, marked, message, kernel_of):
     with pytest.raises(wp.CompileError, match=message) as caught:
         wp.launch(kernel_of(PARAMETERS, body), 1, [wp.zeros(1), 1])
     span = caught.value.span
+    assert caught.value.hint
     assert (span.file, span.line, span.text[span.column - 1 : span.end_column - 1]) == ("test.py", 3, marked)
 
 

@@ -45,6 +45,7 @@ def _without_restated_type(scope: Scope, kind: Any, named: Mapping[str, Operand]
     for name, actual in (("length", (kind._length_,)), ("shape", kind._shape_), ("dtype", kind._scalar_)):
         if name in rest:
             given = rest.pop(name)
+            stated: object
             if isinstance(given, Static):
                 stated = SCALAR_OF_PYTHON.get(given.thing, given.thing) if isinstance(given.thing, type) else None
             else:

@@ -48,6 +48,7 @@ from treadle.compiler.values import (
     flatten,
     lift,
     to_python_value,
+    type_of,
 )
 from treadle.errors import CompileError, TrustError
 from treadle.types.aliases import spatial_vector
@@ -85,7 +86,7 @@ def _size(operand: Operand) -> int:
     if isinstance(operand, tuple):
         return 1 + sum(map(_size, operand))
     if isinstance(operand, Record):
-        return 1 + len(layout_of(operand.type).scalars)
+        return 1 + len(layout_of(type_of(operand)).scalars)
     return len(operand.items) if isinstance(operand, Composite) else 1
 
 
@@ -364,6 +365,8 @@ class Expressions(Scope):
         result, variables = self.inline(definition, operands)
         for at, parameter in enumerate(definition.parameters):
             if parameter.updated and node is not None:
+                if any(isinstance(each, ast.Starred) for each in node.args):
+                    self.fail(f"{definition.name} changes its arguments, so they cannot be unpacked", "name each one")
                 given = node.args[at : at + 1] or [each.value for each in node.keywords if each.arg == parameter.name]
                 place = self.place(given[0]) if isinstance(given[0], ast.Name | ast.Attribute | ast.Subscript) else None
                 if place is not None and not isinstance(place, Temporary):

@@ -4,6 +4,7 @@ from treadle.types.composites import matrix, quaternion, transformation, vector
 from treadle.types.queries import (
     float_types,
     int_types,
+    non_atomic_types,
     np_dtype_to_warp_type,
     scalar_types,
     type_is_float,
@@ -28,6 +29,7 @@ __all__ = [
     "float_types",
     "int_types",
     "matrix",
+    "non_atomic_types",
     "np_dtype_to_warp_type",
     "quaternion",
     "scalar_types",

@@ -235,7 +235,7 @@ def composite_type(family: str, shape: tuple[int, ...], scalar: ScalarType) -> C
     return type(name, (base,), {**members, "__module__": "treadle"})
 
 
-def _restore(family: str, shape: tuple[int, ...], scalar: ScalarType, items: list[Number]) -> CompositeBase:
+def _restore(family: str, shape: tuple[int, ...], scalar: Any, items: list[Number]) -> CompositeBase:
     return composite_type(family, shape, scalar)(items)
 
 

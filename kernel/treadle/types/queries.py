@@ -15,6 +15,8 @@ from treadle.types.structs import is_struct_type
 
 int_types, float_types = scalars.INTEGER_TYPES, scalars.FLOAT_TYPES
 scalar_types = (*int_types, *float_types)
+non_atomic_types = (scalars.int8, scalars.uint8, scalars.int16, scalars.uint16, scalars.int64)
+"""Those that Warp 1.5 cannot update atomically. Treadle can."""
 vector_types = tuple(
     dict.fromkeys(kind for kind in vars(aliases).values() if is_composite_type(kind) and kind._family_ != "complex")
 )
