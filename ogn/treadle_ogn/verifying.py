@@ -14,10 +14,12 @@ from treadle_ogn.arrays import frozen_array
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Session
 from treadle_ogn.definitions import NodeType, as_table, load_definition
+from treadle_ogn.engine import Engine
 from treadle_ogn.errors import GraphError, brief, located
+from treadle_ogn.graph import Graph
 from treadle_ogn.graph_reader import read_node
 from treadle_ogn.literals import as_literal
-from treadle_ogn.model import Node
+from treadle_ogn.model import Change, Node
 from treadle_ogn.port_types import PortType
 from treadle_ogn.registry import Registry
 from treadle_ogn.step import Step
@@ -33,7 +35,11 @@ def check_definition(path: str | os.PathLike[str], *, trust: bool = False) -> No
     node_type = load_definition(path)
     installed = [known for known in Registry.default().values() if known.path.resolve() == node_type.path.resolve()]
     module = node_type.path.with_suffix(".py")
-    if installed or node_type.kernel_code:
+    if node_type.role == "subgraph":
+        for failure in Engine(_graph_of(Node("node", node_type.name, node_type)), trust=trust).check():
+            failure.file = Path(path)
+            raise failure
+    elif installed or node_type.kernel_code:
         node_type = replace(node_type, module_name=installed[0].module_name if installed else None)
         has_code = node_type.kernel_code or module.is_file()
         name = node_type.name.rpartition(".")[2]
@@ -81,17 +87,41 @@ def _run_case(node_type: NodeType, case: Mapping[str, Any]) -> None:
         elif isinstance(inputs.get(name), dict) and port.type.kind == "any":
             given[name] = _typed(inputs.pop(name))
     table = {"type": node_type.name, "inputs": inputs, "ports": case.get("ports", {})}
-    step = Step(read_node("test", table, session.registry), session)
-    step.run(given)
-    if step.error:
-        raise step.error
+    node = read_node("test", table, session.registry)
+    if node.role == "subgraph":
+        values = _run_subgraph(node, given, session.frame)
+    else:
+        step = Step(node, session)
+        step.run(given)
+        if step.error:
+            raise step.error
+        values = step.values
     for name, value in expected.items():
-        port_type = find_port(step.node, "outputs", name).type
+        port_type = find_port(node, "outputs", name).type
         with located(key=f"outputs.{name}"):
             if port_type.kind == "bundle":
-                _compare_bundles(step.values[name], _bundle(value))
+                _compare_bundles(values[name], _bundle(value))
             else:
-                _compare(step.values[name], _typed(value) if isinstance(value, dict) else value)
+                _compare(values[name], _typed(value) if isinstance(value, dict) else value)
+
+
+def _graph_of(node: Node) -> Graph:
+    """A graph of one node, whose type need not be installed."""
+    graph = Graph()
+    graph._commit("Add", [Change(None, node)])
+    return graph
+
+
+def _run_subgraph(node: Node, given: Mapping[str, Any], frame: float) -> Mapping[str, Any]:
+    graph = _graph_of(node)
+    engine = Engine(graph)
+    for name, value in given.items():
+        source = graph.add("treadle.Input", f"given_{name}", inputs={"type": "any"})
+        graph.connect(f"{source}.value", f"{node.name}.{name}")
+        engine.supply(source, value)
+    for error in engine.run(node.name, frame):
+        raise error
+    return engine.outputs(node.name)
 
 
 def _section(case: Mapping[str, Any], side: str) -> dict[str, Any]:

@@ -7,11 +7,13 @@ from treadle_ogn import (
     Graph,
     GraphError,
     NodeError,
+    check_definition,
     load_definition,
     make_editable,
     make_subgraph,
     open_subgraph,
     publish,
+    run_definition_tests,
     store_subgraph,
 )
 
@@ -81,6 +83,22 @@ def test_a_published_subgraph_reads_its_files_from_any_graph(graph, tmp_path):
     make_subgraph(other, ["second"], "again")
     with pytest.raises(GraphError, match="would include itself"):
         publish(other, "again", tmp_path / "types/Plus.ogn")
+
+
+def test_a_subgraph_type_is_checked_and_runs_its_tests(tmp_path, make_registry):
+    graph, file = Graph(registry=make_registry()), tmp_path / "Mark.ogn"
+    graph.add("treadle.Grid", "grid")
+    graph.add("treadle.SetAttribute", "mark", inputs={"name": "heat", "value": 2.0})
+    graph.connect("grid.geometry", "mark.geometry")
+    publish(graph, make_subgraph(graph, ["mark"]), file)
+    definition = json.loads(file.read_text())
+    case = {"inputs": {"geometry": {"points": {"type": "float[3][]", "value": [[0, 0, 0]]}}}}
+    definition["user.Mark"]["tests"] = [case | {"outputs": {"geometry": {"heat": {"type": "float[]", "value": [2]}}}}]
+    file.write_text(json.dumps(definition))
+    assert run_definition_tests(check_definition(file)) == 1
+    file.write_text(json.dumps(definition).replace("treadle.SetAttribute", "treadle.Missing"))
+    with pytest.raises(GraphError, match="unknown node type"):
+        check_definition(file)
 
 
 def test_types_that_include_each_other_are_refused(graph, tmp_path):
