@@ -59,3 +59,29 @@ def test_closures_made_in_a_loop_keep_their_own_values():
     for gain, kernel in [(gain, make(gain)) for gain in (2.0, 3.0)]:
         wp.launch(kernel, 1, [out])
         assert out.numpy()[0] == gain * gain + 1
+
+
+def test_functions_named_after_operators_serve_structs(load):
+    text = """
+    @wp.struct
+    class Interval:
+        low: float
+        high: float
+
+    @wp.func
+    def add(a: Interval, b: Interval):
+        return Interval(a.low + b.low, a.high + b.high)
+
+    @wp.func
+    def neg(a: Interval):
+        return Interval(-a.high, -a.low)
+
+    @wp.kernel
+    def test(out: wp.array[wp.vec2]):
+        total = Interval(1.0, 2.0) + -Interval(10.0, 20.0)
+        total += total
+        out[0] = wp.vec2(total.low, total.high)
+    """
+    out = wp.zeros(1, dtype=wp.vec2)
+    wp.launch(load(text)["test"], 1, [out])
+    assert out.numpy().tolist() == [[-38, -16]]

@@ -62,6 +62,7 @@ from treadle.types.structs import is_struct_type
 BINARY_OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod"}
 BINARY_OPERATORS |= {ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "shl"}
 BINARY_OPERATORS |= {ast.RShift: "shr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
+_OPERATOR_FUNCTIONS = {"and": "bit_and", "or": "bit_or", "xor": "bit_xor", "shl": "lshift", "shr": "rshift"}
 _UNARY_OPERATORS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 _COMPARISONS: dict[type, str] = {
     ast.Lt: "lt",
@@ -118,7 +119,7 @@ class Expressions(Scope):
             case ast.BinOp():
                 left, right = self.value(node.left), self.value(node.right)
                 self.at(node)
-                return operators.binary(self, BINARY_OPERATORS[type(node.op)], left, right)
+                return self.operate(BINARY_OPERATORS[type(node.op)], left, right)
             case ast.Call():
                 return self.call_expression(node)
             case ast.UnaryOp(op=ast.Not()):
@@ -126,7 +127,7 @@ class Expressions(Scope):
             case ast.UnaryOp():
                 operand = self.value(node.operand)
                 self.at(node)
-                return operators.unary(self, _UNARY_OPERATORS[type(node.op)], operand)
+                return self.operate(_UNARY_OPERATORS[type(node.op)], operand)
             case ast.Compare():
                 return self._compare(node, self.value(node.left), 0)
             case ast.BoolOp():
@@ -144,6 +145,18 @@ class Expressions(Scope):
             else "use a vector, a tuple, an array or a @wp.func"
         )
         self.fail(f"{_UNSUPPORTED.get(type(node), 'this kind of expression')} cannot be used in a kernel", hint)
+
+    def operate(self, name: str, *operands: Operand) -> Operand:
+        """Where an operator has no meaning of its own, the user's function of its name may give it one."""
+        site = self.builder.site
+        try:
+            return operators.binary(self, name, *operands) if operands[1:] else operators.unary(self, name, *operands)
+        except CompileError:
+            own = self.definition.names.get(_OPERATOR_FUNCTIONS.get(name, name))
+            if not isinstance(own, Function) or own.overloads[0].in_library:
+                raise
+        self.builder.site = site
+        return self.call(own, operands, {})
 
     def _values(self, nodes: Sequence[ast.expr]) -> list[Operand]:
         operands: list[Operand] = []

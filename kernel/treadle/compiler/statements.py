@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from treadle.compiler import operators
 from treadle.compiler.constants import ConstantEvaluator
 from treadle.compiler.definitions import Definition
 from treadle.compiler.expressions import BINARY_OPERATORS, Expressions
@@ -18,6 +17,7 @@ from treadle.errors import CompileError
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
 from treadle.types.scalars import int32, uint32
+from treadle.types.structs import is_struct_type
 
 MOST_UNROLLED_PASSES = 16
 MOST_UNROLLED_OPERATIONS = 1000
@@ -157,10 +157,10 @@ class Statements(Expressions):
         name, operand = BINARY_OPERATORS[type(node.op)], self.value(node.value)
         place = self.place(node.target)
         self.at(node)
-        if isinstance(place, Element) and name in _ATOMIC_UPDATES:
+        if isinstance(place, Element) and name in _ATOMIC_UPDATES and not is_struct_type(place.type):
             place.update(name, operand)
         else:
-            place.modify(lambda old: operators.binary(self, name, old, operand))
+            place.modify(lambda old: self.operate(name, old, operand))
 
     def _declare(self, node: ast.AnnAssign) -> None:
         if node.value is None:
