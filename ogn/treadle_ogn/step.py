@@ -199,7 +199,8 @@ class Step:
             decided = BUILT_IN_PORTS.union(node.wires, node.keyframes, node.values)
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
             self._open_ports = [port for port in numeric if port.name not in decided]
-            self._query_ports = [port for port in node.inputs.values() if port.type._has_id]
+            used = [] if node.role else [port for port in node.inputs.values() if "typeFrom" not in port.metadata]
+            self._query_ports = [port for port in used if port.type._has_id]  # The others only pass a value on.
             self._stored_is_current = True
         return self._stored
 

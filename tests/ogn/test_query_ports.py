@@ -108,3 +108,15 @@ def test_a_grid_finds_what_brute_force_does(engine):
         engine.supply("cloud", Bundle({"points": points}))
         expected = (np.linalg.norm(points[:, None] - points, axis=2) < reach).sum(axis=1)
         np.testing.assert_array_equal(engine.evaluate("near.count").numpy(), expected)
+
+
+def test_a_missing_volume_travels_as_far_as_the_node_that_needs_it():
+    graph = Graph()
+    graph.add("treadle.Input", "fog", inputs={"type": "volume"})
+    graph.add("treadle.Kernel", "use", ports={"inputs": {"fog": "volume"}})
+    graph.connect("fog.value", "use.fog")
+    (error,) = Engine(graph).run()
+    assert (error.node, error.message) == ("use", "there is no volume")
+    assert "takes bundle" in graph.wire_refusal("fog.value", "use.geometry")
+    graph.change_port("use", "inputs", "fog", optional=True)
+    assert Engine(graph).run() == []
