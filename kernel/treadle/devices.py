@@ -105,6 +105,22 @@ def started_gpus() -> list[Gpu]:
     return [device._started for device in _found[0].values() if device._started] if _found else []
 
 
+def has_found_gpus() -> bool:
+    """Unlike `is_cuda_available`, this does not look."""
+    return _found is not None and bool(_found[0])
+
+
+def queued_work() -> int:
+    """A count that rises with every launch and copy on any GPU."""
+    return sum(gpu.clock for gpu in started_gpus())
+
+
+def abandon_work() -> None:
+    """Stop what this thread has queued on every GPU."""
+    for gpu in started_gpus():
+        gpu.abandon()
+
+
 def get_cuda_devices() -> list[Device]:
     """Every GPU that can run kernels."""
     return list(_gpus()[0].values())

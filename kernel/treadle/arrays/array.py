@@ -91,6 +91,8 @@ class array(AnyArray):
     _steady: array | None = None
     """The view that arrays of structs hold in this one's place."""
     _exported: tuple[Any, ...] = ()
+    _copies: dict[Device, array] | None = None
+    """Only a frozen array has this: its elements on other devices, each copied once."""
 
     def __init__(
         self,
@@ -197,7 +199,14 @@ class array(AnyArray):
         vars(self).update(_read_only=not host.flags.writeable, _host=host.view())  # The caller may reshape theirs.
 
     def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
+        if not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
+            from treadle.cuda.exchange import from_cuda_interface
+
+            data = from_cuda_interface(data)
         source = data if isinstance(data, AnyArray) else None
+        on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
+        if on_gpus and strides is None and self._take_on_gpu(data, dtype, shape, copy, order):
+            return
         if source is not None:
             data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
@@ -219,6 +228,26 @@ class array(AnyArray):
         elif self._held is not None:
             self._held.add_described(host, kind)
         storage.upload(self, host)
+
+    def _take_on_gpu(self, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
+        """Say whether the elements could be taken as they lie, with no trip through the host."""
+        kind = source.dtype if dtype is Any else element_type(dtype)
+        if kind is not source.dtype and getattr(kind, "_scalar_", None) is not source.dtype:
+            return False
+        try:
+            source = source.view(kind)
+            source = source if shape is None else source.reshape(shape)
+        except ArrayError:
+            return False
+        if copy or source.device is not self.device:
+            self._allocate(kind, source.shape, None, order, zeroed=False)
+            if self._held is not None and source._held is not None:
+                self._held.arrays |= source._held.arrays
+            storage.transfer(self, source)
+        else:
+            self._place(source._address, kind, source.shape, source.strides, source._owner)
+            self._read_only, self._held = source._read_only, source._held
+        return True
 
     def _borrow(
         self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str
@@ -268,7 +297,14 @@ class array(AnyArray):
         return host
 
     def _download(self) -> HostArray:
-        return storage.download(self)
+        return storage.download(self if self._copies is None else self.to(CPU))
+
+    def _frozen(self) -> array:
+        """This array, read-only, on its holder's word that the elements will not change."""
+        frozen = self if self._read_only else self._view(0, self.shape, self.strides)
+        if frozen._copies is None:
+            frozen._read_only, frozen._grad, frozen._copies = True, None, {}
+        return frozen
 
     def _upload(self, elements: HostArray) -> None:
         (storage.fill if elements.ndim == len(self.dtype._shape_) else storage.upload)(self, elements)
@@ -346,14 +382,36 @@ class array(AnyArray):
     def __array_interface__(self) -> dict[str, Any]:
         if not self.device.is_cpu:
             raise AttributeError("only an array on the CPU has __array_interface__")
-        if not any(owner is self._owner for owner in self._exported):
-            self._exported += (self._owner,)  # The reader holds this object alone, which a resize would change.
+        self._keep_for_reader()
         return self.numpy().__array_interface__
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        """NumPy comes here only for an array on a GPU, which it would otherwise walk element by element."""
+        if copy is False and self.device.is_cuda:
+            raise ArrayError(f"an array on {self.device} must be copied to reach NumPy")
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self.device.is_cuda:
+            raise AttributeError("only an array on a GPU has __cuda_array_interface__")
+        from treadle.cuda.exchange import cuda_interface
+
+        self._keep_for_reader()
+        return cuda_interface(self)
+
+    def _keep_for_reader(self) -> None:
+        if not any(owner is self._owner for owner in self._exported):
+            self._exported += (self._owner,)  # The reader holds this object alone, which a resize would change.
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._host.__dlpack_device__()
+        return (2, self.device.ordinal) if self.device.is_cuda else (1, 0)
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        if self.device.is_cuda:
+            from treadle.cuda.exchange import to_capsule
+
+            return to_capsule(self, stream, options)
         if stream is not None and stream != -1:
             raise ArrayError(f"an array on the CPU has no stream, so DLPack's must be None or -1, not {stream!r}")
         return shown(self._host, self.dtype).__dlpack__(**options)
@@ -429,11 +487,19 @@ class array(AnyArray):
 
     def to(self, device: Device | str | None, requires_grad: bool | None = None) -> array:
         """This array if it is on `device` and as `requires_grad` asks, else a copy."""
+        device = get_device(device)
+        if device is self.device and requires_grad in (None, self.requires_grad):
+            return self
         from treadle.arrays.creation import clone
 
-        if get_device(device) is self.device and requires_grad in (None, self.requires_grad):
-            return self
-        return clone(self, get_device(device), requires_grad)
+        if self._copies is None or requires_grad:
+            return clone(self, device, requires_grad)
+        if device not in self._copies:
+            copied = clone(self, device)._frozen()
+            if device.is_cuda and device._gpu.stream.is_capturing:  # Its elements would arrive only with a replay.
+                return copied
+            self._copies[device] = copied
+        return self._copies[device]
 
     def astype(self, dtype: Any) -> array:
         """A copy with each number cast as in a kernel. A scalar type applies to a vector's or matrix's components."""

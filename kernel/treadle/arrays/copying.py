@@ -9,6 +9,7 @@ from treadle.arrays import storage
 from treadle.arrays.array import array
 from treadle.arrays.base import AnyArray
 from treadle.arrays.shapes import ArrayError
+from treadle.cuda.streams import ScopedStream
 from treadle.devices import CPU
 from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
@@ -20,6 +21,9 @@ def copy(
     """Copy `count` elements, or the rest of `src`. Offsets count elements in row-major order."""
     if not isinstance(dest, AnyArray) or not isinstance(src, AnyArray):
         raise ArrayError(f"copy takes two arrays, not {type(dest).__name__} and {type(src).__name__}")
+    if stream is not None:
+        with ScopedStream(stream, sync_enter=False):
+            return copy(dest, src, dest_offset, src_offset, count)
     count = count or src.size - src_offset
     if dest.dtype is not src.dtype and layout_of(dest.dtype).size == layout_of(src.dtype).size:
         src = src.contiguous().view(dest.dtype)

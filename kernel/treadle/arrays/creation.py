@@ -12,6 +12,7 @@ from treadle.arrays.copying import copy
 from treadle.arrays.elements import element_type, infer_element_type, is_complex, one_element
 from treadle.arrays.memory import HostArray
 from treadle.arrays.shapes import ArrayError, as_shape
+from treadle.cuda.exchange import from_cuda_interface
 from treadle.devices import Device, get_device
 from treadle.types.composites import shaped
 from treadle.types.scalars import SCALAR_OF_PYTHON
@@ -204,6 +205,9 @@ def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device
 
 def asarray(data: Any, dtype: Any = None, device: Where = None) -> array:
     """`data` as an array, which shares its memory unless the type or the device must change."""
+    if device is None and not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
+        data = from_cuda_interface(data)
+        return array(data, Any if dtype is None else dtype, device=data.device, copy=False)
     if isinstance(data, AnyArray):
         found = data if isinstance(data, array) else data.contiguous()
         found = found if dtype is None or element_type(dtype) is found.dtype else found.astype(dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from treadle.arrays.array import array
 from treadle.arrays.elements import element_type, is_complex, numpy_type
 from treadle.arrays.shapes import ArrayError
+from treadle.cuda import exchange as on_gpu
 from treadle.types.patterns import type_name
 
 _HOST = (1, 0)
@@ -41,6 +42,8 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
         scalars = source.dtype._scalar_ if source.dtype._shape_ and not is_complex(source.dtype) else source.dtype
         shared = source.view(scalars)
         shared.grad = None
+    elif on_gpu.is_on_gpu(source):
+        shared = on_gpu.from_capsule(source)
     else:
         host = np.from_dlpack(source if hasattr(source, "__dlpack__") else _Capsule(source))
         shared = array(host, shape=host.shape, copy=False)

@@ -9,7 +9,8 @@ import numpy as np
 from treadle.backend.lanes import MOST_FAULT_NUMBERS
 from treadle.backend.ptx_entry import CANCEL_WORD, FAULT_WORDS, KERNEL_WORD
 from treadle.cuda.memory import pinned_bytes
-from treadle.errors import KernelError
+from treadle.errors import Cancelled, TreadleError
+from treadle.runtime.faults import FaultSite
 
 if TYPE_CHECKING:
     from treadle.cuda.gpu import Gpu
@@ -37,9 +38,12 @@ class Control:
         self._words[CANCEL_WORD] = 1
 
     @property
-    def has_faulted(self) -> bool:
-        return bool(self._words[KERNEL_WORD])
+    def has_stopped(self) -> bool:
+        return bool(self._words[KERNEL_WORD] or self._words[CANCEL_WORD])
 
-    def error(self) -> KernelError:
+    def error(self) -> TreadleError:
+        if not self._words[KERNEL_WORD]:  # A second Ctrl-C came before the first was dealt with.
+            return Cancelled("the launch was cancelled")
         site, *numbers = self._words[FAULT_WORDS:].tolist()
-        return self._gpu.fault_sites[int(self._words[KERNEL_WORD])][site].error(numbers)
+        fault: FaultSite = self._gpu.fault_sites[int(self._words[KERNEL_WORD])][site]
+        return fault.error(numbers)

@@ -150,7 +150,7 @@ class Gpu:
 
     def raise_fault(self) -> None:
         for control in self._watched():
-            if control.has_faulted:
+            if control.has_stopped:
                 self._settle(self._running(), politely=True)
                 error = control.error()
                 control.reset()

@@ -149,4 +149,4 @@ class PinnedPool(Pool):
 
 def pinned_bytes(block: Block) -> HostArray:
     """A pinned block in NumPy, good for as long as the block is held."""
-    return np.frombuffer((ctypes.c_char * block.size).from_address(block.ptr), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * block.size).from_address(block.ptr)), np.uint8)

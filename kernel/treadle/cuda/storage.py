@@ -78,6 +78,7 @@ def reserve(device: Device, size: int, *, zeroed: bool) -> tuple[int, Any]:
 def download(source: array) -> HostArray:
     host, packed = allocate(source.shape, layout_of(source.dtype).numpy, zeroed=False), _packed(source)
     transfers.download(source.device._gpu, host, packed._address)
+    host.flags.writeable = not source._read_only
     return host
 
 

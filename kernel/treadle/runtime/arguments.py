@@ -10,6 +10,7 @@ import numpy as np
 from treadle.arrays.array import array
 from treadle.arrays.gathered import GatheredArray
 from treadle.arrays.indexed import indexedarray
+from treadle.cuda.exchange import from_cuda_interface
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name
@@ -69,6 +70,8 @@ def _gathered_flattener(kind: ArrayType) -> Flattener:
 
 def _borrow(value: Any, kind: ArrayType) -> array:
     """Use a NumPy array in place. It is never copied, since the kernel's stores would then be lost."""
+    if hasattr(value, "__cuda_array_interface__"):
+        return from_cuda_interface(value).view(kind.dtype)
     if not hasattr(value, "__array_interface__") or isinstance(value, np.generic):
         raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
     host = np.asarray(value)

@@ -34,7 +34,7 @@ class GuardedKernel:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
         if self._guarded:
-            guard_launch(arrays, self._written, writes_held=self._writes_held)
+            guard_launch(arrays[: len(arrays) - len(self.ambient)], self._written, writes_held=self._writes_held)
         for at, other in self._kept_apart:
             if share_memory(arrays[at], arrays[other]):
                 raise LaunchError(f"{self._names[at]} is marked no-alias, but shares memory with {self._names[other]}")

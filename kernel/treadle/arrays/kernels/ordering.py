@@ -14,6 +14,7 @@ from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 DIGIT_BITS = 8
 DIGITS = 1 << DIGIT_BITS
 SORT_BLOCK = 2064  # Not a power of two, so that neighbouring threads use different sets of the cache.
+GPU_SORT_BLOCK = 128  # A GPU needs thousands of threads.
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
@@ -25,10 +26,12 @@ def _digit(key: Any, sign: Any, negative_flip: Any, shift: Any, mask: Any):
 
 
 @kernel
-def _count_digits(keys: array[Any], sign: Any, negative_flip: Any, shift: Any, mask: Any, counts: array2d[int]):
+def _count_digits(
+    keys: array[Any], sign: Any, negative_flip: Any, shift: Any, mask: Any, span: int, counts: array2d[int]
+):
     block = tid()
-    start = block * SORT_BLOCK
-    for step in range(min(SORT_BLOCK, keys.shape[0] - start)):
+    start = block * span
+    for step in range(min(span, keys.shape[0] - start)):
         digit = _digit(keys[start + step], sign, negative_flip, shift, mask)
         counts[digit, block] = counts[digit, block] + 1
 
@@ -41,13 +44,14 @@ def _move_pairs(
     negative_flip: Any,
     shift: Any,
     mask: Any,
+    span: int,
     places: array2d[int],
     moved_keys: array[Any],
     moved_values: array[Any],
 ):
     block = tid()
-    start = block * SORT_BLOCK
-    for step in range(min(SORT_BLOCK, keys.shape[0] - start)):
+    start = block * span
+    for step in range(min(span, keys.shape[0] - start)):
         key = keys[start + step]
         digit = _digit(key, sign, negative_flip, shift, mask)
         place = places[digit, block]
@@ -64,16 +68,17 @@ def sort_pairs(keys: array, values: array, count: int, sorted_bits: range) -> No
     flips = [unsigned(sign), unsigned(-1 if kind == "f" else sign)]
     keys = keys.view(unsigned)
     here, there = ([keys[start : start + count], values[start : start + count]] for start in (0, count))
-    blocks = -(-count // SORT_BLOCK)
+    span = SORT_BLOCK if device.is_cpu else GPU_SORT_BLOCK
+    blocks = -(-count // span)
     places = empty((DIGITS, blocks), int32, device)
     flat = places.flatten()
     shifts = sorted_bits[::DIGIT_BITS]
     for shift in shifts:
         digit = [unsigned(shift), unsigned((1 << min(DIGIT_BITS, sorted_bits.stop - shift)) - 1)]
         places.zero_()
-        launch(_count_digits, blocks, [here[0], *flips, *digit, places], device=device)
+        launch(_count_digits, blocks, [here[0], *flips, *digit, span, places], device=device)
         scan(flat, flat, False)
-        launch(_move_pairs, blocks, [*here, *flips, *digit, places, *there], device=device)
+        launch(_move_pairs, blocks, [*here, *flips, *digit, span, places, *there], device=device)
         here, there = there, here
     if len(shifts) % 2:
         for target, source in zip(there, here, strict=True):

@@ -11,6 +11,7 @@ from treadle.runtime.launch import launch
 ROWS = 64
 LANES = 32
 SCAN_BLOCK = 272  # Not a power of two, so that neighbouring threads use different sets of the cache.
+GPU_SCAN_BLOCK = 32  # Only for integers, whose sums do not depend on the order.
 
 
 @kernel
@@ -56,24 +57,24 @@ def column_sums(factors: list[array], columns: int) -> array:
 
 
 @kernel
-def _total_blocks(values: array[Any], totals: array[Any]):
+def _total_blocks(values: array[Any], span: int, totals: array[Any]):
     block = tid()
-    start = block * SCAN_BLOCK
+    start = block * span
     total = totals.dtype(0)
-    for step in range(min(SCAN_BLOCK, values.shape[0] - start)):
+    for step in range(min(span, values.shape[0] - start)):
         total += values[start + step]
     totals[block] = total
 
 
 @kernel
-def _scan_blocks(values: array[Any], before: array[Any], inclusive: bool, scanned: array[Any]):
+def _scan_blocks(values: array[Any], before: array[Any], span: int, inclusive: bool, scanned: array[Any]):
     block = tid()
-    start = block * SCAN_BLOCK
+    start = block * span
     base = scanned.dtype(0)
     if block > 0:
         base = before[block - 1]
     total = scanned.dtype(0)
-    for step in range(min(SCAN_BLOCK, values.shape[0] - start)):
+    for step in range(min(span, values.shape[0] - start)):
         following = total + values[start + step]
         scanned[start + step] = base + (following if inclusive else total)
         total = following
@@ -81,9 +82,10 @@ def _scan_blocks(values: array[Any], before: array[Any], inclusive: bool, scanne
 
 def scan(values: array, scanned: array, inclusive: bool) -> None:
     """Prefix sums of a 1-D array, which may be scanned in place."""
-    blocks, device = -(-values.size // SCAN_BLOCK), values.device
+    span = GPU_SCAN_BLOCK if values.device.is_cuda and values.dtype._scalar_._kind_ != "f" else SCAN_BLOCK
+    blocks, device = -(-values.size // span), values.device
     totals = empty(max(blocks - 1, 0), values.dtype, device, values.requires_grad)
     if blocks > 1:
-        launch(_total_blocks, blocks - 1, [values, totals], device=device)
+        launch(_total_blocks, blocks - 1, [values, span, totals], device=device)
         scan(totals, totals, True)
-    launch(_scan_blocks, blocks, [values, totals, inclusive, scanned], device=device)
+    launch(_scan_blocks, blocks, [values, totals, span, inclusive, scanned], device=device)
