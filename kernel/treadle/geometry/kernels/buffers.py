@@ -1,8 +1,9 @@
 """From a geometry id to its entry, and from an entry's buffers to arrays."""
 
 from treadle.compiler.definitions import intrinsic
+from treadle.compiler.ir import Access, Axis
 from treadle.compiler.places import index_array
-from treadle.compiler.values import Array
+from treadle.compiler.values import Array, assemble, flatten
 from treadle.geometry.table import SLOT_BITS
 from treadle.types.annotations import canonical
 from treadle.types.api import int32, int64, struct, uint64
@@ -32,11 +33,19 @@ def _entry(scope, table, id):
 
 
 @intrinsic
-def _packed(scope, buffer, dtype):
-    """A buffer that the library made, and so has no gaps, as an array."""
-    kind, members = canonical(dtype.thing), buffer.members
-    stride = scope.builder.constant(layout_of(kind).size, int64)
-    return Array(ArrayType(kind, 1), members["address"], [stride], [members["length"]], "the geometry's own data")
+def _read(scope, buffer, dtype, index):
+    """An element of a buffer that the library made. Under 2 GiB, 32-bit offsets halve the number of gathers."""
+    builder, kind, length = scope.builder, canonical(dtype.thing), buffer.members["length"]
+    layout = layout_of(kind)
+    axis = Axis(scope.settle(index), length, builder.constant(layout.size, int64))
+
+    def load(small):
+        access = Access("the geometry's own data", 1, 1, layout.offsets, whole=True, small=small)
+        values = builder.memory("load", access, buffer.members["address"], [axis], (), layout.scalars)
+        return assemble(kind, iter(values))
+
+    fits = builder.apply("le", length, builder.constant((2**31 - 1) // layout.size, int32))
+    return scope.choose(fits, lambda: load(True), lambda: load(False))
 
 
 @intrinsic
@@ -44,3 +53,23 @@ def _borrowed(scope, buffer, dtype, name):
     """A buffer that the user gave, as a read-only array."""
     kind, members = ArrayType(canonical(dtype.thing), 1), buffer.members
     return Array(kind, members["address"], [members["stride"]], [members["length"]], name.thing, read_only=True)
+
+
+def _at_byte(scope, buffer, kind, byte):
+    """Where a value lies in a buffer of bytes, which is never as long as 2 GiB."""
+    builder, layout = scope.builder, layout_of(kind)
+    room = builder.apply("sub", buffer.members["length"], builder.constant(layout.size - 1, int32))
+    access = Access("the volume's bytes", 1, 1, layout.offsets, small=True)
+    return access, buffer.members["address"], [Axis(scope.settle(byte), room, builder.constant(1, int64))]
+
+
+@intrinsic
+def _read_at_byte(scope, buffer, dtype, byte):
+    kind = canonical(dtype.thing)
+    values = scope.builder.memory("load", *_at_byte(scope, buffer, kind, byte), (), layout_of(kind).scalars)
+    return assemble(kind, iter(values))
+
+
+@intrinsic
+def _write_at_byte(scope, buffer, byte, value):
+    scope.builder.memory("store", *_at_byte(scope, buffer, value.type, byte), flatten(scope.builder, value))

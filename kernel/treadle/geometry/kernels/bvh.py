@@ -1,7 +1,7 @@
 """Queries that give, one at a time, the boxes or faces whose bounds something touches."""
 
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import Buffer, _entry, _packed
+from treadle.geometry.kernels.buffers import Buffer, _entry, _read
 from treadle.geometry.kernels.tree import FINISHED, INFINITY, Slabs, _box_distance_sq, _box_entry, _next_item, _slabs
 from treadle.geometry.table import Table
 from treadle.library.api import isfinite, where
@@ -86,7 +86,7 @@ def _advance_bvh_query(query: BvhQuery):
     count, index = tree.order.length, 0
     item, query._node, query._trail = _next_item(tree.nodes, count, query._node, query._trail, query, _query_touches)
     if item != 0:
-        index = _packed(tree.order, int)[item - count]
+        index = _read(tree.order, int, item - count)
     return query, item != 0, index
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle.arrays.array import array, array2d
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _packed
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _read
 from treadle.geometry.table import Table
 from treadle.library.api import clamp, floor, isfinite, isnan, tid, where
 from treadle.library.shapes import Vector3
@@ -119,9 +119,9 @@ def hash_grid_query(id: uint64, point: Vector3[Float], max_dist: Float, group: i
 @builtin
 def _next_grid_run(grid: GridEntry, query: HashGridQuery) -> HashGridQuery:
     """Move on to the next row, or to the rest of this one where it wraps round the grid."""
-    starts, size, cell, left = _packed(grid.starts, int), grid.size, query._cell, query._left
+    size, cell, left = grid.size, query._cell, query._left
     row, stop = (cell.z * size.y + cell.y) * (size.x + 1), min(cell.x + left.x, size.x)
-    query._cursor, query._end = starts[row + cell.x], starts[row + stop]
+    query._cursor, query._end = _read(grid.starts, int, row + cell.x), _read(grid.starts, int, row + stop)
     left.x -= stop - cell.x
     cell.x = 0
     for axis in range(2):
@@ -139,7 +139,7 @@ def _next_in_grid_cells(grid: GridEntry, query: HashGridQuery):
         query = _next_grid_run(grid, query)
     found, index = query._cursor < query._end, 0
     if found:
-        index = _packed(grid.order, int)[query._cursor]
+        index = _read(grid.order, int, query._cursor)
         query._cursor += 1
     return query, found, index
 

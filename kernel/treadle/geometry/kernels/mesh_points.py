@@ -1,7 +1,7 @@
 """The closest and furthest points of a mesh, and the faces near a place."""
 
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import _entry, _packed
+from treadle.geometry.kernels.buffers import _entry, _read
 from treadle.geometry.kernels.bvh import BALL, BvhQuery, _query_touches, bvh_query_aabb, bvh_query_sphere
 from treadle.geometry.kernels.mesh import MESHES, MeshEntry, mesh_get_bvh
 from treadle.geometry.kernels.mesh_signs import _sign_by_normal, _sign_by_parity, _sign_by_rays, _winding_number
@@ -41,7 +41,7 @@ def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
     limit = where(isfinite(point), max_dist * max_dist, -1.0)
     item = _least_face(mesh.nodes, count, point, limit, _box_distance_sq, _face_distance_sq, False)
     if item != 0:
-        face = _packed(mesh.nodes, Node)[item]
+        face = _read(mesh.nodes, Node, item)
         hit.result, hit.face = True, _face_number(face)
         _, hit.u, hit.v = _closest_on_triangle(point, face.a, face.b, face.c)
     return hit, face
@@ -129,7 +129,7 @@ def mesh_query_furthest_point_no_sign(id: uint64, point: vec3, min_dist: float) 
     if isfinite(point):
         item = _least_face(mesh.nodes, count, point, limit, _box_reach_cost, _face_reach_cost, False)
     if item != 0:
-        face = _packed(mesh.nodes, Node)[item]
+        face = _read(mesh.nodes, Node, item)
         hit.result, hit.face, costs = True, _face_number(face), _corner_costs(point, face)
         hit.u, hit.v = float(costs.x == min(costs)), float((costs.y == min(costs)) & (costs.y != costs.x))
     return hit
@@ -224,10 +224,10 @@ def _advance_mesh_query(query: MeshQuery):
     while (item == 0) & (node != FINISHED):
         item, node, trail = _next_item(mesh.nodes, count, node, trail, boxes, _query_touches)
         if boxes._kind == BALL and item != 0:
-            item = where(_face_distance_sq(boxes._lower, _packed(mesh.nodes, Node)[item]) <= boxes._reach, item, 0)
+            item = where(_face_distance_sq(boxes._lower, _read(mesh.nodes, Node, item)) <= boxes._reach, item, 0)
     query._boxes._node, query._boxes._trail = node, trail
     if item != 0:
-        index = _packed(mesh.order, int)[item - count]
+        index = _read(mesh.order, int, item - count)
     return query, item != 0, index
 
 

@@ -1,7 +1,7 @@
 """Rays against a mesh."""
 
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import _entry, _packed
+from treadle.geometry.kernels.buffers import _entry, _read
 from treadle.geometry.kernels.mesh import MESHES, MeshEntry
 from treadle.geometry.kernels.tree import (
     FINISHED,
@@ -68,7 +68,7 @@ def _first_hit(mesh: MeshEntry, start: vec3, direction: vec3, max_t: float) -> M
     ray, count, hit = _mesh_ray(start, direction, max_t), mesh.order.length, MeshQueryRay()
     item = _least_face(mesh.nodes, count, ray, ray.max_t, _ray_box_bound, _ray_face_cost, False)
     if item != 0:
-        face = _packed(mesh.nodes, Node)[item]
+        face = _read(mesh.nodes, Node, item)
         hit.result, hit.face = True, _face_number(face)
         hit.t, hit.u, hit.v = _ray_meets_triangle(ray.frame, face.a, face.b, face.c)
         hit.normal = _unit_normal(face.a, face.b, face.c)
@@ -121,6 +121,6 @@ def mesh_query_ray_count_intersections(id: uint64, start: vec3, dir: vec3) -> in
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
         if item != 0:
-            face = _packed(mesh.nodes, Node)[item]
+            face = _read(mesh.nodes, Node, item)
             crossings += int(_ray_crosses_triangle(ray.frame, face.a, face.b, face.c))
     return crossings

@@ -1,7 +1,7 @@
 """Ways to tell whether a point is inside a mesh. Each gives -1 for inside and 1 for outside."""
 
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import _packed
+from treadle.geometry.kernels.buffers import _read
 from treadle.geometry.kernels.mesh import MeshEntry, Patch
 from treadle.geometry.kernels.mesh_rays import _first_hit, mesh_query_ray_count_intersections
 from treadle.geometry.kernels.tree import FINISHED, INFINITY, Node, _box_distance_sq, _next_item, _next_node
@@ -80,7 +80,7 @@ def _sign_by_normal(mesh: MeshEntry, point: vec3, nearest: Node, u: float, v: fl
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ball, _ball_touches)
         if item != 0:
-            normal += _area_normal_in_ball(_packed(mesh.nodes, Node)[item], closest, radius)
+            normal += _area_normal_in_ball(_read(mesh.nodes, Node, item), closest, radius)
     return where(dot(normal, point - closest) < 0.0, -1.0, 1.0)
 
 
@@ -91,11 +91,11 @@ def _winding_number(mesh: MeshEntry, point: vec3, accuracy: float) -> float:
     while node != FINISHED:
         enter = False
         if node >= mesh.order.length:
-            face = _packed(mesh.nodes, Node)[node]
+            face = _read(mesh.nodes, Node, node)
             if isfinite(face.a.x):
                 total += _solid_angle(face.a - point, face.b - point, face.c - point)
         else:
-            patch = _packed(mesh.patches, Patch)[node]
+            patch = _read(mesh.patches, Patch, node)
             offset = patch.centre - point
             distance = length(offset)
             enter = distance <= accuracy * patch.radius

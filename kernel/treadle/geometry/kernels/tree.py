@@ -9,7 +9,7 @@ An empty box is NaN, which fails every test. A walk keeps a trail, with a bit fo
 from typing import Any
 
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import Buffer, _packed
+from treadle.geometry.kernels.buffers import Buffer, _read
 from treadle.library.api import cw_mul, fma, where
 from treadle.library.primitives import _bits
 from treadle.types.api import struct, vec3
@@ -104,10 +104,10 @@ def _least_face(nodes: Buffer, count: int, probe: Any, limit: float, box_bound: 
     The shape of the tree never shows in the answer: a tie goes to the lowest face, and no face is let cost less than
     `box_bound` of its box, whatever the rounding. Only an integer comes out, so gradients need not pass through.
     """
-    records, first_item = _packed(nodes, Node), max(count, 1)
+    first_item = max(count, 1)
     node, trail, best, best_face, limit = 0, 0, 0, -1, _smaller(LARGEST, limit)
     while node != FINISHED:
-        record, is_face = records[node], node >= first_item
+        record, is_face = _read(nodes, Node, node), node >= first_item
         lower, upper = record.a, record.b
         for axis in range(3):
             a, b, c = record.a[axis], record.b[axis], record.c[axis]
@@ -127,9 +127,9 @@ def _least_face(nodes: Buffer, count: int, probe: Any, limit: float, box_bound: 
 @builtin
 def _next_item(nodes: Buffer, count: int, node: int, trail: int, probe: Any, touches: Any):
     """Walk on to the next item whose box `touches(probe, lower, upper)`. Gives its node or 0, and where to resume."""
-    records, first_item, item = _packed(nodes, Node), max(count, 1), 0
+    first_item, item = max(count, 1), 0
     while (node != FINISHED) & (node < first_item):
-        record = records[node]
+        record = _read(nodes, Node, node)
         first, second = touches(probe, record.a, record.b), touches(probe, record.c, record.d)
         node, trail = _next_node(node, trail, first | second, not first, first & second)
     if node != FINISHED:

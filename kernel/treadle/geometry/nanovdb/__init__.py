@@ -1,0 +1,1 @@
+"""NanoVDB, version 32: how a grid lies in memory, and the .nvdb files that hold grids."""
