@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import os
 import tempfile
 from pathlib import Path
 
@@ -83,9 +84,9 @@ def through_warp(folder):
     return evaluate
 
 
-def edit(library):
+def edit():
     folder, frequencies, results = tempfile.TemporaryDirectory(), itertools.count(80), []
-    evaluate = {"treadle": through_the_engine, "warp": through_warp}[library](Path(folder.name))
+    evaluate = {"treadle": through_the_engine, "warp": through_warp}[os.environ["KERNEL_LIBRARY"]](Path(folder.name))
 
     def step():
         results[:] = [evaluate(CODE.format(frequency=next(frequencies))), folder]

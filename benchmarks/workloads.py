@@ -6,14 +6,10 @@ Each function prepares its data, and gives the step to time and a function that 
 import importlib
 import os
 
-import numpy as np
+from scenes import random_points, wave_heights
 
 wp = importlib.import_module(os.environ.get("KERNEL_LIBRARY", "treadle"))
 DEVICE = os.environ.get("KERNEL_DEVICE", "cpu")
-
-
-def random_points(count, seed=7):
-    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)).astype(np.float32)
 
 
 def point_array(count, seed=7):
@@ -68,8 +64,7 @@ def advance_heights(now: wp.array2d(dtype=float), before: wp.array2d(dtype=float
 
 def wave():
     """A five-point stencil on 2048 x 2048 cells, clamped at the edges."""
-    heights = np.random.default_rng(7).random((3, 2048, 2048), dtype=np.float32)
-    grids = [wp.array(each, dtype=float, device=DEVICE) for each in heights]
+    grids = [wp.array(each, dtype=float, device=DEVICE) for each in wave_heights()]
     return launching(advance_heights, (2048, 2048), grids, grids[2])
 
 
