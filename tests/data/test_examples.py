@@ -12,7 +12,7 @@ def smoothstep(low, high, x):
 
 def test_ripple_is_first_and_an_unknown_name_lists_the_others():
     assert example_names()[0] == "ripple"
-    with pytest.raises(ValueError, match="choose from ripple, mandelbrot"):
+    with pytest.raises(ValueError, match="choose from ripple, .*cloth"):
         example_path("../examples/ripple")
 
 

@@ -1,0 +1,187 @@
+"""Cloth, by extended position-based dynamics in small steps (Macklin et al., 2019)."""
+
+import math
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.colliders import Collider
+from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive
+from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
+from treadle_nodes.library.solvers.springs import Springs
+from treadle_nodes.library.solvers.surfaces import derived
+from treadle_ogn import Context, GraphError, Inputs, Outputs
+
+MOST_NEIGHBOURS = 64
+
+
+@wp.struct
+class Air:
+    gravity: wp.vec3
+    wind: wp.vec3
+    drag: float
+    damping: float
+
+
+@wp.kernel
+def _predict(
+    points: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    normals: wp.array[wp.vec3],
+    areas: wp.array[float],
+    pins: wp.array[float],
+    targets: wp.array[wp.vec3],
+    substeps_left: float,
+    density: float,
+    air: Air,
+    seconds: float,
+    moved: wp.array[wp.vec4],
+):
+    """Each result is a place and an inverse mass, which the springs then read in one go."""
+    i = wp.tid()
+    point, normal = points[i], normals[i]
+    velocity = (velocities[i] + seconds * air.gravity) / (1.0 + seconds * air.damping)
+    facing = wp.dot(air.wind - velocity, normal)
+    push = seconds * air.drag * wp.abs(facing) / density
+    step, lightness = seconds * (velocity + normal * facing * push / (1.0 + push)), 1.0 / (density * areas[i])
+    if len(pins) > 0 and pins[i] >= 0.5:
+        step, lightness = (targets[i] - point) / substeps_left, 0.0
+    point += step
+    moved[i] = wp.vec4(point.x, point.y, point.z, lightness)
+
+
+@wp.func
+def _place(body: wp.vec4):
+    return wp.vec3(body.x, body.y, body.z)
+
+
+@wp.kernel
+def _pull(
+    first: int,
+    ends: wp.array[wp.vec2i],
+    lengths: wp.array[float],
+    kinds: wp.array[int],
+    compliances: wp.vec3,
+    moved: wp.array[wp.vec4],
+):
+    spring = first + wp.tid()
+    pair = ends[spring]
+    one, other = moved[pair.x], moved[pair.y]
+    span = _place(other) - _place(one)
+    length = wp.length(span)
+    pull = (length - lengths[spring]) / ((one.w + other.w + compliances[kinds[spring]]) * length + 1.0e-20)
+    impulse = pull * wp.vec4(span.x, span.y, span.z, 0.0)
+    moved[pair.x], moved[pair.y] = one + one.w * impulse, other - other.w * impulse
+
+
+@wp.kernel
+def _separate(
+    near: Neighbours,
+    rest: wp.array[wp.vec3],
+    points: wp.array[wp.vec3],
+    moved: wp.array[wp.vec4],
+    gap: float,
+    friction: float,
+    pushes: wp.array[wp.vec3],
+):
+    slot = wp.tid()
+    i = near.order[slot]
+    point, home = _place(moved[i]), rest[i]
+    step, push, touches = point - points[i], wp.vec3(), float(0.0)
+    for k in range(near.counts[slot]):
+        j = near.others[k, slot]
+        other = _place(moved[j])
+        if wp.length_sq(point - other) < gap * gap:
+            distance = wp.length(point - other)
+            depth = wp.min(gap, 0.7 * wp.length(home - rest[j])) - distance
+            if depth > 0.0:
+                normal, slip = (point - other) / (distance + 1.0e-20), step - (other - points[j])
+                slip -= wp.dot(slip, normal) * normal
+                push += depth * normal - wp.min(friction * depth / (wp.length(slip) + 1.0e-20), 1.0) * slip
+                touches += 1.0
+    pushes[i] = push / wp.max(touches, 2.0)
+
+
+@wp.kernel
+def _finish(
+    world: Surroundings,
+    moved: wp.array[wp.vec4],
+    pushes: wp.array[wp.vec3],
+    seconds: float,
+    points: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+):
+    i = wp.tid()
+    start, point = points[i], _place(moved[i])
+    if moved[i].w > 0.0:
+        point = arrive(world, i, start, point + pushes[i])
+    points[i], velocities[i] = point, (point - start) / seconds
+
+
+@wp.kernel
+def _measure_pins(
+    pins: wp.array[float], points: wp.array[wp.vec3], targets: wp.array[wp.vec3], moves: wp.array[wp.vec3]
+):
+    i = wp.tid()
+    moves[i] = wp.where(pins[i] >= 0.5, targets[i] - points[i], wp.vec3())
+
+
+def _pins(inputs: Inputs, points: wp.array) -> tuple[wp.array, wp.array, float]:
+    """Which points are pinned, where they must be after the step, and the furthest that one has to go."""
+    device = points.device
+    pins = inputs.pins.to(device)
+    if pins.size and pins.shape != points.shape:
+        raise GraphError(f"there are {pins.size} pins for {len(points)} points", key="inputs.pins")
+    if not pins.size or not state.has_points(inputs.targets):
+        return pins, points, 0.0
+    targets, moves = inputs.targets["points"].to(device), wp.empty_like(points)
+    if targets.shape != points.shape or targets.dtype is not wp.vec3:
+        raise GraphError(f"the targets need one float[3] point for each of {len(points)}", key="inputs.targets")
+    wp.launch(_measure_pins, len(points), [pins, points, targets, moves], device=device)
+    return pins, targets, state.longest(moves, "points", "targets")
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    state.check_settings(inputs, context)
+    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
+    outputs.geometry = geometry
+    if not state.has_points(geometry) or duration == 0.0:
+        return
+    points, velocities, speed = state.moving_points(geometry, device)
+    rest, count = state.rest_points(geometry, device), len(points)
+    springs, collider = derived(Springs, geometry, rest), Collider(inputs, device)
+    pins, targets, pin_travel = _pins(inputs, points)
+    travel = max((speed + math.hypot(*inputs.gravity) * duration) * duration, pin_travel) + collider.sweep
+    substeps = state.substep_count(inputs.substeps, 1.25 * travel / (STRIDE * inputs.thickness), context)
+    seconds = duration / substeps
+
+    air = Air()
+    air.gravity, air.wind, air.drag, air.damping = inputs.gravity, inputs.wind, inputs.drag, inputs.damping
+    stiffnesses = (inputs.stretchStiffness, inputs.shearStiffness, inputs.bendStiffness)
+    compliances = wp.vec3(*(1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses))
+    contacts = Contacts(inputs, collider, points, inputs.thickness, inputs.friction)
+    # Points any smaller than the mesh's spacing would slip between each other.
+    gap = springs.spacing
+    search = NeighbourSearch(points, gap, 0.9 * gap, MOST_NEIGHBOURS) if inputs.selfCollision else None
+    moved, pushes = wp.empty(count, dtype=wp.vec4, device=device), wp.zeros_like(points)
+    for substep in range(substeps):
+        if substep % 4 == 0 and (inputs.drag or not substep):
+            normals = springs.shading.normals(points)
+        contacts.prepare(substep, substeps)
+        body = [points, velocities, normals, springs.areas, pins, targets, float(substeps - substep), inputs.density]
+        wp.launch(_predict, count, [*body, air, seconds, moved], device=device)
+        first = 0
+        for size in springs.batch_sizes:
+            arguments = [first, springs.ends, springs.lengths, springs.kinds, compliances, moved]
+            wp.launch(_pull, size, arguments, device=device)
+            first += size
+        if search:
+            search.update(points, travel / substeps)
+            wp.launch(_separate, count, [search.near, rest, points, moved, gap, inputs.friction, pushes], device=device)
+        wp.launch(_finish, count, [contacts.world, moved, pushes, seconds, points, velocities], device=device)
+    outputs.geometry = state.with_attributes(
+        collider.remembered_by(geometry),
+        points=points,
+        velocities=velocities,
+        normals=springs.shading.normals(points),
+        restPoints=rest,
+    )

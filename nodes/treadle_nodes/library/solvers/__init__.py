@@ -1,0 +1,1 @@
+"""Nodes that step a simulation. The guide is docs/solvers.md."""

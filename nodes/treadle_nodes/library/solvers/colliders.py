@@ -1,0 +1,79 @@
+"""A solver's collider: its mesh at any moment of the step, and how it moves."""
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.surfaces import Faces, faces_of, remembered
+from treadle_ogn import Bundle, Inputs
+
+
+@wp.func
+def face_motion(mesh: wp.uint64, motion: wp.array[wp.vec3], face: int, u: float, v: float):
+    corners = wp.mesh_get(mesh).indices
+    a, b, c = motion[corners[3 * face]], motion[corners[3 * face + 1]], motion[corners[3 * face + 2]]
+    return u * a + v * b + (1.0 - u - v) * c
+
+
+@wp.kernel
+def _add_scaled(base: wp.array[wp.vec3], scale: float, offsets: wp.array[wp.vec3], result: wp.array[wp.vec3]):
+    i = wp.tid()
+    result[i] = base[i] + scale * offsets[i]
+
+
+def mesh_arrays(geometry: Bundle, port: str, device: wp.Device) -> tuple[wp.array, wp.array]:
+    """The points, which are finite, and three indices for each triangle."""
+    points, faces = state.per_point(geometry, "points", wp.vec3, device, port), faces_of(geometry, port)
+    state.longest(points, "points", port)
+
+    def triangles() -> wp.array:
+        return wp.array(Faces(*faces, len(points), port).fans().astype(np.int32).ravel(), dtype=int, device=device)
+
+    return points, remembered(("triangles", len(points), device), faces, triangles)
+
+
+def still_mesh(points: wp.array, indices: wp.array) -> wp.Mesh:
+    return remembered(("mesh", points.device), (indices, points), lambda: wp.Mesh(points, indices))
+
+
+class Collider:
+    """False if there is none. `motion` is how far each of its points goes in the step, and `sweep` the furthest."""
+
+    def __init__(self, inputs: Inputs, device: wp.Device) -> None:
+        self.sweep = 0.0
+        self._points: wp.array | None = None
+        self._mesh: wp.Mesh | None = None
+        if not state.has_points(inputs.collider):
+            return
+        points, self._indices = mesh_arrays(inputs.collider, "collider", device)
+        self._points, self.motion = points, wp.zeros_like(points)
+        before = inputs.geometry.get("colliderPoints")
+        if before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
+            terms = [points, -1.0, before.to(device)]
+        else:
+            velocities = state.per_point(inputs.collider, "velocities", wp.vec3, device, "collider")
+            terms = [self.motion, inputs.deltaSeconds, velocities]
+        wp.launch(_add_scaled, len(points), [*terms, self.motion], device=device)
+        self.sweep = state.longest(self.motion, "velocities", "collider")
+
+    def __bool__(self) -> bool:
+        return self._points is not None
+
+    def at(self, fraction: float) -> wp.Mesh:
+        """The mesh part of the way through the step."""
+        if self.sweep == 0.0:
+            self._mesh = self._mesh or still_mesh(self._points, self._indices)
+            return self._mesh
+        points = self._mesh.points if self._mesh else wp.empty_like(self.motion)
+        wp.launch(_add_scaled, len(points), [self._points, fraction - 1.0, self.motion, points], device=points.device)
+        if self._mesh:
+            self._mesh.refit()
+        else:
+            self._mesh = wp.Mesh(points, self._indices)
+        return self._mesh
+
+    def remembered_by(self, geometry: Bundle) -> Bundle:
+        """The state, with what the next step needs to tell how the collider moves."""
+        if self:
+            return geometry.with_attribute("colliderPoints", self._points, "whole")
+        return geometry.without("colliderPoints") if "colliderPoints" in geometry else geometry

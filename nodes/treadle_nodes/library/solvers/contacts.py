@@ -1,0 +1,111 @@
+"""Keeping points off the ground and off a collider, which may move and deform.
+
+A collider has no inside: each point stays on the side of the surface where it began. Before each substep, a point
+near it gets the plane that touches it, and may then move too little to reach any other face's far side.
+"""
+
+import treadle as wp
+from treadle_nodes.library.solvers.colliders import Collider, face_motion
+from treadle_ogn import Inputs
+
+STRIDE = 0.8
+"""How far a point may move in a substep, in radii."""
+NOWHERE = -1.0e30
+
+
+@wp.struct
+class Surroundings:
+    radius: float
+    friction: float
+    ground: float
+    has_collider: bool
+    planes: wp.array[wp.vec4]  # A normal and an offset along it, at the end of the substep.
+    drifts: wp.array[wp.vec3]  # How far the surface moves in the substep.
+
+
+@wp.func
+def _slide(start: wp.vec3, point: wp.vec3, normal: wp.vec3, depth: float, friction: float):
+    """Lift a point by `depth`, and take back as much of its slip since `start` as Coulomb's law allows."""
+    slip = point - start
+    slip -= wp.dot(slip, normal) * normal
+    return point + depth * normal - wp.min(friction * depth / (wp.length(slip) + 1.0e-20), 1.0) * slip
+
+
+@wp.func
+def collide(world: Surroundings, i: int, start: wp.vec3, point: wp.vec3):
+    """Where point `i` gets to, on its way from `start` to `point`."""
+    depth = world.ground + world.radius - point.y
+    if depth > 0.0:
+        point = _slide(start, point, wp.vec3(0.0, 1.0, 0.0), depth, world.friction)
+    if world.has_collider:
+        plane = world.planes[i]
+        normal = wp.vec3(plane.x, plane.y, plane.z)
+        depth = plane.w + world.radius - wp.dot(normal, point)
+        if depth > 0.0:
+            point = _slide(start + world.drifts[i], point, normal, depth, world.friction)
+            point.y = wp.max(point.y, world.ground)
+    return point
+
+
+@wp.kernel
+def _find_planes(
+    world: Surroundings,
+    mesh: wp.uint64,
+    motion: wp.array[wp.vec3],
+    share: float,
+    sweep: float,
+    points: wp.array[wp.vec3],
+    anchors: wp.array[wp.vec4],
+):
+    """An anchor is where a point last searched from, and how far it may stray before it must search again."""
+    i = wp.tid()
+    point, anchor, plane, drift = points[i], anchors[i], world.planes[i], world.drifts[i]
+    anchor.w -= sweep
+    if wp.length(point - wp.vec3(anchor.x, anchor.y, anchor.z)) >= anchor.w:
+        near = 2.0 * world.radius + sweep
+        distance = 3.0 * near
+        plane, drift = wp.vec4(0.0, 0.0, 0.0, NOWHERE), wp.vec3()
+        hit = wp.mesh_query_point_no_sign(mesh, point, distance)
+        if hit.result:
+            closest = wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v)
+            distance = wp.length(point - closest)
+            if distance < near:
+                normal = (point - closest) / distance
+                if distance < 1.0e-3 * world.radius:
+                    normal = wp.mesh_eval_face_normal(mesh, hit.face)
+                plane = wp.vec4(normal.x, normal.y, normal.z, wp.dot(normal, closest))
+                drift = share * face_motion(mesh, motion, hit.face, hit.u, hit.v)
+        anchor = wp.vec4(point.x, point.y, point.z, wp.max(distance - near, 0.1 * world.radius))
+    plane.w += wp.dot(wp.vec3(plane.x, plane.y, plane.z), drift)
+    anchors[i], world.planes[i], world.drifts[i] = anchor, plane, drift
+
+
+class Contacts:
+    """The `Surroundings` of some points through the substeps of one step."""
+
+    def __init__(self, inputs: Inputs, collider: Collider, points: wp.array, radius: float, friction: float) -> None:
+        self._collider, self._points = collider, points
+        count, device = len(points) if collider else 0, points.device
+        world = self.world = Surroundings()
+        world.radius, world.friction, world.has_collider = radius, friction, bool(collider)
+        world.ground = inputs.groundHeight if inputs.ground else NOWHERE
+        world.planes, self._anchors = (wp.zeros(count, dtype=wp.vec4, device=device) for _ in range(2))
+        world.drifts = wp.zeros(count, dtype=wp.vec3, device=device)
+
+    def prepare(self, substep: int, substeps: int) -> None:
+        collider, points = self._collider, self._points
+        if collider:
+            mesh, share = collider.at(substep / substeps), 1.0 / substeps
+            arguments = [self.world, mesh.id, collider.motion, share, share * collider.sweep, points, self._anchors]
+            wp.launch(_find_planes, len(points), arguments, device=points.device)
+
+
+@wp.func
+def limited(vector: wp.vec3, most: float):
+    return vector * wp.min(most / (wp.length(vector) + 1.0e-20), 1.0)
+
+
+@wp.func
+def arrive(world: Surroundings, i: int, start: wp.vec3, point: wp.vec3):
+    """`collide` for the end of a substep, which also holds the point to its stride."""
+    return collide(world, i, start, start + limited(point - start, STRIDE * world.radius))

@@ -1,0 +1,82 @@
+"""Reading a solver's inputs and state, with an error for whatever it cannot step."""
+
+import math
+from typing import Any
+
+import treadle as wp
+from treadle_ogn import Bundle, Context, GraphError, Inputs
+
+LARGEST = 1.0e18
+"""The square of anything larger would overflow."""
+MOST_SUBSTEPS = 1000
+
+
+def check_settings(inputs: Inputs, context: Context) -> None:
+    """Hold numbers to their ports' limits, which the engine does not do for what a wire brings."""
+    for name, port in context.node.inputs.items():
+        value = getattr(inputs, name)
+        numbers = value if isinstance(value, tuple) else (value,) if isinstance(value, int | float) else ()
+        low = -LARGEST if port.minimum is None else port.minimum
+        high = LARGEST if port.maximum is None else port.maximum
+        if not all(abs(number) < LARGEST for number in numbers):
+            raise GraphError(f"must be finite, not {value}", key=f"inputs.{name}")
+        if not all(low - 1e-6 * abs(low) <= number <= high + 1e-6 * abs(high) for number in numbers):
+            limits = f"at least {low}" if port.maximum is None else f"from {low} to {high}"
+            raise GraphError(f"must be {limits}, not {value}", key=f"inputs.{name}")
+
+
+def has_points(geometry: Bundle) -> bool:
+    return "points" in geometry and geometry["points"].size > 0
+
+
+def per_point(geometry: Bundle, name: str, dtype: Any, device: wp.Device, port: str = "geometry") -> wp.array:
+    """A point attribute on the device, or zeros if there is none."""
+    count = len(geometry["points"])
+    if name not in geometry:
+        return wp.zeros(count, dtype=dtype, device=device)
+    values = geometry[name]
+    if values.dtype is not dtype or values.shape != (count,) or geometry.domain(name) != "point":
+        spelling = "float[3]" if dtype is wp.vec3 else "float"
+        raise GraphError(f"'{name}' must hold one {spelling} for each point", key=f"inputs.{port}")
+    return values.to(device)
+
+
+def rest_points(geometry: Bundle, device: wp.Device) -> wp.array:
+    """The points as the first step found them."""
+    return per_point(geometry, "restPoints" if "restPoints" in geometry else "points", wp.vec3, device)
+
+
+def with_attributes(geometry: Bundle, **arrays: wp.array) -> Bundle:
+    for name, values in arrays.items():
+        geometry = geometry.with_attribute(name, values)
+    return geometry
+
+
+@wp.kernel
+def _measure(vectors: wp.array[wp.vec3], longest: wp.array[float]):
+    length = wp.length(vectors[wp.tid()])
+    wp.atomic_max(longest, 0, wp.where(length < LARGEST, length, wp.INF))
+
+
+def longest(vectors: wp.array, name: str, port: str = "geometry") -> float:
+    """The greatest length among the vectors, all of which must be finite."""
+    result = wp.zeros(1, dtype=float, device=vectors.device)
+    wp.launch(_measure, len(vectors), [vectors, result], device=vectors.device)
+    length = float(result.numpy()[0])
+    if length == math.inf:
+        index = next(i for i, vector in enumerate(vectors.numpy()) if not math.hypot(*vector) < 0.99 * LARGEST)
+        raise GraphError(f"'{name}' is not finite at point {index}", key=f"inputs.{port}")
+    return length
+
+
+def moving_points(geometry: Bundle, device: wp.Device) -> tuple[wp.array, wp.array, float]:
+    """Copies of the points and the velocities, to change, and the greatest speed."""
+    points, velocities = (wp.clone(per_point(geometry, name, wp.vec3, device)) for name in ("points", "velocities"))
+    longest(points, "points")
+    return points, velocities, longest(velocities, "velocities")
+
+
+def substep_count(least: int, needed: float, context: Context) -> int:
+    if needed > MOST_SUBSTEPS:
+        context.warn(f"this step needs more than {MOST_SUBSTEPS} substeps, so it is slowed; raise the zone's substeps")
+    return max(least, math.ceil(min(needed, MOST_SUBSTEPS)))

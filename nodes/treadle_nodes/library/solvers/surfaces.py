@@ -1,0 +1,119 @@
+"""What solvers work out from a mesh's faces and rest shape, once for as long as those stay the same."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import treadle as wp
+from treadle_nodes.library.solvers.state import longest
+from treadle_ogn import Bundle, GraphError
+
+Table = TypeVar("Table")
+_recent: deque[tuple[Any, tuple[wp.array, ...], Any]] = deque(maxlen=12)
+_lock = threading.Lock()
+
+
+class Faces:
+    """Polygons by corner: its `point`, its `face`, and the corners `ahead` of it and `behind` it in that face."""
+
+    def __init__(self, counts: wp.array, indices: wp.array, point_count: int, port: str = "geometry") -> None:
+        key = f"inputs.{port}"
+        if any(each.numpy().ndim != 1 or each.numpy().dtype.kind not in "iu" for each in (counts, indices)):
+            raise GraphError("faceVertexCounts and faceVertexIndices must be lists of integers", key=key)
+        sizes, self.point = counts.numpy().astype(np.int64), indices.numpy().astype(np.int64)
+        if sizes.sum() != len(self.point) or (sizes < 0).any():
+            raise GraphError(f"the faces' counts do not add up to the {len(indices)} corners", key=key)
+        if (outside := self.point[(self.point < 0) | (self.point >= point_count)]).size:
+            raise GraphError(f"a face uses point {outside[0]}, but there are {point_count} points", key=key)
+        self.face = np.repeat(np.arange(len(sizes)), sizes)
+        self.size, self.first = sizes[self.face], (np.cumsum(sizes) - sizes)[self.face]
+        turn = np.arange(len(self.point)) - self.first
+        self.ahead, self.behind = (self.first + (turn + step) % self.size for step in (1, -1))
+
+    def fans(self) -> NDArray[np.int64]:
+        """The points of each triangle, with polygons split into fans."""
+        inner = np.flatnonzero((np.arange(len(self.point)) != self.first) & (self.ahead != self.first))
+        return self.point[np.stack([self.first[inner], inner, self.ahead[inner]], axis=1)]
+
+
+class Surface(Faces):
+    """Faces with the places of their points at `rest`."""
+
+    def __init__(self, counts: wp.array, indices: wp.array, rest: wp.array) -> None:
+        super().__init__(counts, indices, len(rest))
+        longest(rest, "restPoints")
+        self.device, self.rest = rest.device, rest.numpy().astype(np.float64)
+
+    def areas(self) -> NDArray[np.float64]:
+        """Each point's share of the faces round it."""
+        origin = self.rest[self.point[self.first]]
+        spans = np.cross(self.rest[self.point] - origin, self.rest[self.point[self.ahead]] - origin)
+        faces = np.bincount(self.face, np.linalg.norm(spans, axis=1) / 2)
+        return np.bincount(self.point, faces[self.face] / self.size, len(self.rest))
+
+    def upload(self, values: NDArray[Any], dtype: Any) -> wp.array:
+        return wp.array(np.ascontiguousarray(values, dtype._scalar_._numpy_), dtype=dtype, device=self.device)
+
+    def by_point(self, owners: NDArray[np.int64]) -> tuple[NDArray[np.int64], wp.array]:
+        """The order that groups items by the point that owns them, and where each point's group starts."""
+        starts = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(self.rest)))])
+        return np.argsort(owners, kind="stable"), self.upload(starts, wp.int32)
+
+
+def faces_of(geometry: Bundle, port: str = "geometry") -> tuple[wp.array, wp.array]:
+    if not all(name in geometry and geometry[name].size for name in ("faceVertexCounts", "faceVertexIndices")):
+        raise GraphError("this must be a mesh, but it has no faces", key=f"inputs.{port}")
+    return geometry["faceVertexCounts"], geometry["faceVertexIndices"]
+
+
+def remembered(key: Any, arrays: tuple[wp.array, ...], make: Callable[[], Table]) -> Table:
+    """`make()`, which must depend on nothing but the key and the arrays' content, so that this hides no state."""
+    with _lock:
+        for at, (known_key, known, table) in enumerate(_recent):
+            if known_key == key and all(map(_same, known, arrays)):
+                del _recent[at]
+                _recent.appendleft((key, arrays, table))
+                return table
+    table = make()
+    with _lock:
+        _recent.appendleft((key, arrays, table))
+    return table
+
+
+def derived(make: Callable[[Surface], Table], geometry: Bundle, rest: wp.array) -> Table:
+    arrays = (*faces_of(geometry), rest)
+    return remembered((make, rest.device), arrays, lambda: make(Surface(*arrays)))
+
+
+def _same(one: wp.array, other: wp.array) -> bool:
+    return one is other or (one.dtype is other.dtype and np.array_equal(one.numpy(), other.numpy()))
+
+
+@wp.kernel
+def _find_normals(
+    points: wp.array[wp.vec3], starts: wp.array[int], wings: wp.array[wp.vec2i], normals: wp.array[wp.vec3]
+):
+    i = wp.tid()
+    point, total = points[i], wp.vec3()
+    for corner in range(starts[i], starts[i + 1]):
+        wing = wings[corner]
+        total += wp.cross(points[wing.x] - point, points[wing.y] - point)
+    normals[i] = wp.normalize(total)
+
+
+class Shading:
+    """Gives a mesh's point normals as it deforms."""
+
+    def __init__(self, surface: Surface) -> None:
+        order, self._starts = surface.by_point(surface.point)
+        wings = surface.point[np.stack([surface.ahead, surface.behind], axis=1)]
+        self._wings = surface.upload(wings[order], wp.vec2i)
+
+    def normals(self, points: wp.array) -> wp.array:
+        normals = wp.empty_like(points)
+        wp.launch(_find_normals, len(points), [points, self._starts, self._wings, normals], device=points.device)
+        return normals
