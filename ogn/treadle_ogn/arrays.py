@@ -11,18 +11,14 @@ from treadle_ogn.errors import GraphError, brief
 def frozen_array(values: Any, dtype: Any = None) -> wp.array:
     """A read-only array that shares the memory of `values` if it can. With no dtype, rows of 2 to 4 are vectors."""
     if isinstance(values, wp.array):
-        if values._read_only:
-            return values
-        host, dtype = values.numpy(), values.dtype
-    else:
-        host = values
+        return values._frozen()
     try:
-        host = np.asarray(host, None if dtype is None or host is not values else dtype._scalar_._numpy_).view()
+        host = np.asarray(values, None if dtype is None else dtype._scalar_._numpy_).view()
         host.flags.writeable = False
-        array = wp.array(host, dtype=dtype or _element_type(host), copy=False)
+        array = wp.array(host, dtype=dtype or _element_type(host), device="cpu", copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise GraphError(f"cannot make an array of {brief(values)}: {error}") from None
-    return frozen_array(array)  # Memory that could not be shared has been copied, into a writable array.
+    return array._frozen()
 
 
 def describe(value: object) -> str:

@@ -12,11 +12,13 @@ class Buffer:
 
     __slots__ = ("_owner", "frozen", "idle", "layout", "writable")
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
-        self.writable = wp.empty(shape, dtype=dtype)
+    def __init__(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> None:
+        self.writable = wp.empty(shape, dtype=dtype, device=device)
         self.frozen = frozen_array(self.writable)
-        self._owner = self.writable.numpy().base  # Every NumPy view of the memory refers to this.
-        self.layout = (shape, dtype)
+        self._owner = self.writable._owner  # Every view of the memory refers to this.
+        if device.is_cpu:  # An array keeps its first NumPy view, which must not pass for a holder.
+            self.writable.numpy(), self.frozen.numpy()
+        self.layout = (shape, dtype, device)
         self.idle = self.holders()
 
     def holders(self) -> int:
@@ -39,11 +41,12 @@ class BufferPool:
         if self._last:
             self._last = [buffer for buffer in self._last if buffer.holders() != buffer.idle]
 
-    def take(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
+    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> Buffer:
         for spares in (self._last, self._older):
             for index, spare in enumerate(spares):
-                if spare.layout == (shape, dtype) and spare.holders() == spare.idle:
+                if spare.layout == (shape, dtype, device) and spare.holders() == spare.idle:
+                    spare.frozen._copies = {}
                     self._taken.append(spares.pop(index))
                     return spare
-        self._taken.append(Buffer(shape, dtype))
+        self._taken.append(Buffer(shape, dtype, device))
         return self._taken[-1]

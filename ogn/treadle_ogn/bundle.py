@@ -28,17 +28,18 @@ class Bundle(Mapping[str, wp.array]):
     (face) and `faceVertexIndices` (corner).
     """
 
-    __slots__ = ("_arrays", "_counts", "_domains")
+    __slots__ = ("_arrays", "_counts", "_device", "_domains")
 
     def __init__(self, attributes: Mapping[str, Any] | None = None, domains: Mapping[str, str] | None = None) -> None:
         self._arrays: dict[str, wp.array] = {}
         self._domains: dict[str, str] = {}
         self._counts: dict[str, int] = {}
+        self._device: wp.Device | None = None
         for name, values in (attributes or {}).items():
             self._put(name, values, (domains or {}).get(name))
 
     def __getitem__(self, name: str) -> wp.array:
-        return self._arrays[name]
+        return self._arrays[name] if self._device is None else self._arrays[name].to(self._device)
 
     def __contains__(self, name: object) -> bool:
         return name in self._arrays
@@ -50,7 +51,8 @@ class Bundle(Mapping[str, wp.array]):
         return len(self._arrays)
 
     def __repr__(self) -> str:
-        return f"Bundle({', '.join(f'{name}: {self[name].shape[0]} on {self._domains[name]}' for name in self)})"
+        arrays = self._arrays.items()
+        return f"Bundle({', '.join(f'{name}: {len(a)} on {self._domains[name]}' for name, a in arrays)})"
 
     def domain(self, name: str) -> str:
         """The domain of an attribute: point, face, corner or whole."""
@@ -65,6 +67,7 @@ class Bundle(Mapping[str, wp.array]):
     def with_attribute(self, name: str, values: Any, domain: str | None = None) -> Bundle:
         """A bundle with one attribute added or replaced, which shares all the others."""
         bundle = Bundle.__new__(Bundle)
+        bundle._device = self._device
         old = self._arrays.get(name) if type(values) is wp.array and type(name) is str else None
         same_domain = old is not None and self._domains[name] == (domain or _USUAL_DOMAINS.get(name, "point"))
         if old is not None and same_domain and values._read_only and values.shape == old.shape:
@@ -80,7 +83,17 @@ class Bundle(Mapping[str, wp.array]):
 
     def without(self, *names: str) -> Bundle:
         """A bundle that shares all attributes but these."""
-        return Bundle({name: array for name, array in self._arrays.items() if name not in names}, self._domains)
+        kept = Bundle({name: array for name, array in self._arrays.items() if name not in names}, self._domains)
+        return kept._read_on(self._device)
+
+    def _read_on(self, device: wp.Device | None) -> Bundle:
+        """The same attributes, each crossing to `device` if it is read. With None, they stay where they are."""
+        if device is self._device:
+            return self
+        bundle = Bundle.__new__(Bundle)
+        bundle._arrays, bundle._domains, bundle._counts = self._arrays, self._domains, self._counts
+        bundle._device = device
+        return bundle
 
     def _put(self, name: str, values: Any, domain: str | None) -> None:
         if not isinstance(name, str) or not name:

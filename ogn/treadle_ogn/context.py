@@ -22,6 +22,7 @@ import treadle as wp
 from treadle_ogn.buffers import BufferPool
 from treadle_ogn.errors import GraphError
 from treadle_ogn.file_watch import FileStamp
+from treadle_ogn.gpu_work import GpuWork
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
 from treadle_ogn.model import Node, exposed_name
 from treadle_ogn.registry import Registry
@@ -46,6 +47,7 @@ class Session:
     start: int = 1
     supplies: dict[str, Any] = field(default_factory=dict)
     files_read: set[Path] = field(default_factory=set)
+    gpu_work: GpuWork = field(default_factory=GpuWork)
     # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
     load_kernel: Callable[[str, str, bool], wp.Kernel] = field(default_factory=lambda: lru_cache(128)(load_kernel))
 
@@ -80,7 +82,7 @@ class Context:
 
     @property
     def device(self) -> wp.Device:
-        """The device to launch on."""
+        """The device to launch on, where `empty` and the inputs' arrays are too."""
         return self._device
 
     @property
@@ -123,6 +125,7 @@ class Context:
     def write_path(self, path: str | os.PathLike[str]) -> Path:
         """Resolve a path to write to. Outside the graph's folder and the output folder, that needs trust."""
         file, session = self._resolve(path), self._session
+        session.gpu_work.confirm()  # An execution wire from a kernel that turns out to fail must write nothing.
         real = Path(os.path.realpath(file))
         folders = [folder.resolve() for folder in (session.folder, session.output_folder) if folder]
         if not session.trust and not any(real.is_relative_to(folder) for folder in folders):
@@ -132,7 +135,8 @@ class Context:
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
         """An array of undefined content for an output, from the engine's reused buffers."""
-        return self._buffers.take((shape,) if isinstance(shape, int) else tuple(shape), dtype).writable
+        sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+        return self._buffers.take(sizes, dtype, self._device).writable
 
     def load_kernel(self, code: str, filename: str) -> wp.Kernel:
         """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""
@@ -165,7 +169,8 @@ class Context:
             try:
                 self._device = wp.get_device(name)
             except wp.DeviceError:
-                self.warn(f"there is no device {name}; using {self._device.alias}")
+                if (warning := f"there is no device {name}; using {self._device.alias}") not in self._warnings:
+                    self.warn(warning)
         return self._device
 
     def _resolve(self, path: str | os.PathLike[str]) -> Path:

@@ -138,7 +138,7 @@ class KernelLauncher:
                 self._planned_for = key
             written = self._output_struct.__dict__
             for name, port, shape, dtype, start in self._writes:
-                buffer = pool.take(shape, dtype)
+                buffer = pool.take(shape, dtype, device)
                 written[name], results[name] = buffer.writable, buffer.frozen
                 if start == "zeros":
                     buffer.writable.zero_()
@@ -275,6 +275,6 @@ def _checked_array(array: wp.array, port: Port, geometry: Any) -> wp.array:
     if array.ndim == ndim:
         return array
     if not array.size:
-        return wp.zeros((0,) * ndim, dtype=port.type.dtype)
+        return wp.zeros((0,) * ndim, dtype=port.type.dtype, device="cpu")
     message = f"the port takes a {ndim}-D array, but this one has shape {array.shape}"
     raise GraphError(message, hint=f"give the port ndim = {array.ndim}", key=key)

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import treadle as wp
+from treadle.devices import abandon_work, has_found_gpus
 from treadle.hosting import Cancellation
 from treadle_ogn.context import Session
 from treadle_ogn.document import Document
 from treadle_ogn.errors import NodeError
 from treadle_ogn.expansion import INPUT_ROLES, NodeTable
 from treadle_ogn.frame_cache import FrameCache
+from treadle_ogn.gpu_work import LateFault
 from treadle_ogn.model import ZONE_ENDS, ZONE_ROLES, Node, exposed_name, split_address
 from treadle_ogn.step import Link, Step
 from treadle_ogn.wiring import with_sources_renamed
@@ -108,6 +110,36 @@ class Plan:
 
     def pull(self, names: list[str], cancellation: Cancellation | None) -> list[Step]:
         """Bring these nodes up to date, sources first."""
+        work = self.session.gpu_work
+        if has_found_gpus() and not work.waits_for_each_node:
+            wp.synchronize()  # A fault of the caller's own launches is no node's.
+        try:
+            wanted = self._pull(names, cancellation)
+            work.confirm()
+            return wanted
+        except LateFault:
+            self._distrust_gpu_work()
+        except BaseException:
+            self._distrust_gpu_work()
+            raise
+        waited, work.waits_for_each_node = work.waits_for_each_node, True
+        try:
+            return self.pull(names, cancellation)
+        finally:
+            work.waits_for_each_node = waited
+
+    def _distrust_gpu_work(self) -> None:
+        work = self.session.gpu_work
+        for step in work.steps:
+            for link in step.links or ():
+                link.source.queries.clear()
+        self.force([step.node.name for step in work.steps])
+        for simulation, frame in work.frames.items():
+            self._drop([simulation], frame)
+        work.forget()
+        abandon_work()
+
+    def _pull(self, names: list[str], cancellation: Cancellation | None) -> list[Step]:
         if self._retrying:
             for simulation in self.simulations():
                 if simulation.failure and simulation.failure[1].node in self._retrying:

@@ -48,12 +48,14 @@ class Queries:
         if not all(name in geometry and geometry[name].size for name in ("points", "faceVertexIndices")):
             return None
         faces = tuple(geometry[name] for name in ("faceVertexIndices", "faceVertexCounts") if name in geometry)
-        points = _vectors(geometry, "points")
-        velocities = _vectors(geometry, "velocities") if "velocities" in geometry else np.zeros_like(points)
+        points = _vectors(geometry, "points").to(device)
+        has_velocities = "velocities" in geometry
+        velocities = _vectors(geometry, "velocities").to(device) if has_velocities else wp.zeros_like(points)
         self._mesh = self._mesh_stamp = None  # Until it is whole again.
         reusable = mesh is not None and len(mesh.points) == len(points) and mesh.points.device == device
         if reusable and _same_arrays(faces, self._faces):
-            moved = mesh.points.numpy().tobytes() != points.tobytes()
+            # On a GPU, looking would cost more than the refit.
+            moved = device.is_cuda or mesh.points.numpy().tobytes() != points.numpy().tobytes()
             if refit or (self._fresh and not moved):
                 mesh.velocities.assign(velocities)
                 if moved:
@@ -66,9 +68,9 @@ class Queries:
         if not indices.size:
             return None
         self._mesh = wp.Mesh(
-            points=wp.array(points, dtype=wp.vec3, device=device),
+            points=wp.clone(points),
             indices=wp.array(indices, dtype=wp.int32, device=device),
-            velocities=wp.array(velocities, dtype=wp.vec3, device=device),
+            velocities=wp.clone(velocities),
             support_winding_number=not refit,
         )
         self._faces, self._mesh_stamp, self._fresh = faces, stamp, True
@@ -80,8 +82,7 @@ class Queries:
             raise GraphError(f"a grid's cell size must be above zero and finite, not {cell_size}")
         if "points" not in geometry or not geometry["points"].size:
             return None
-        _vectors(geometry, "points")
-        points = geometry["points"].to(device)
+        points = _vectors(geometry, "points").to(device)
         built_for, grid = self._grids.pop(cell_size, (None, None))
         # The table's size sets the order of neighbours, so it depends on nothing but the points.
         side = 2 ** min(max(math.ceil(math.log2(len(points)) / 3) + 1, 4), 7)
@@ -93,11 +94,11 @@ class Queries:
         return grid[1]
 
 
-def _vectors(geometry: Bundle, name: str) -> np.ndarray[Any, Any]:
+def _vectors(geometry: Bundle, name: str) -> wp.array:
     array = geometry[name]
     if array.dtype is not wp.vec3 or array.shape != geometry["points"].shape[:1]:
         raise GraphError(f"the geometry's '{name}' must hold one float[3] for each point")
-    return array.numpy()
+    return array
 
 
 def _same_arrays(first: tuple[wp.array, ...], second: tuple[wp.array, ...]) -> bool:

@@ -12,12 +12,14 @@ from treadle_ogn.definitions import NodeType
 from treadle_ogn.errors import GraphError
 from treadle_ogn.expansion import FAILURE
 from treadle_ogn.model import ZONE_ENDS, Node
+from treadle_ogn.placement import memory_type
 from treadle_ogn.registry import load_module
 
 
 class Runner(NamedTuple):
     compute: Callable[[Any, Any, Context], None]
     check: Callable[[Any, Context], None] | None
+    memory_type: str = "any"
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +36,7 @@ def runner_for(node_type: NodeType) -> Runner:
     module = load_module(node_type)
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
-        return Runner(compute, getattr(module, "check", None))
+        return Runner(compute, getattr(module, "check", None), memory_type(node_type))
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
     return _kernel_runner(lambda _: compute)
@@ -59,4 +61,5 @@ def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:
     return Runner(
         lambda inputs, outputs, context: context.launch(find_kernel(context), inputs, outputs),
         lambda inputs, context: context.compile(find_kernel(context), inputs),
+        "cuda",
     )

@@ -11,14 +11,17 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import treadle as wp
+from treadle.devices import has_found_gpus, queued_work
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Context, Session
 from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, NodeError, brief, located, suggest
+from treadle_ogn.gpu_work import LateFault, Stopwatch
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS
 from treadle_ogn.keyframes import value_at
 from treadle_ogn.literals import same_value
 from treadle_ogn.model import Node, same_settings
+from treadle_ogn.placement import InputsOn
 from treadle_ogn.queries import Queries, may_refit
 from treadle_ogn.runners import Runner, runner_for
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
@@ -66,6 +69,7 @@ class Step:
         self._query_ports: list[Port] = []
         self._compute: Callable[[Any, Any, Context], None] | None = None
         self._time = (0.0, 0.0)
+        self._stopwatch: Stopwatch | None = None
         self.queries: dict[str, Queries] = {}
 
     @property
@@ -129,11 +133,13 @@ class Step:
                 values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
             elif compute is None:
                 self.state, values = "bypassed", self._passed_through(inputs)
+            elif has_found_gpus():
+                self.runs += 1
+                self.state, values = "ok", self._run_among_gpus(inputs)
             else:
                 self.runs += 1
-                for port in self._query_ports:
-                    with located(key=f"inputs.{port.name}"):
-                        inputs[port.name] = self._queried(port, inputs)
+                if self._query_ports:
+                    self._add_queries(inputs)
                 readable, outputs = _Inputs(), SimpleNamespace()
                 readable.__dict__ = inputs
                 compute(readable, outputs, context)
@@ -141,10 +147,44 @@ class Step:
         except wp.Cancelled:
             raise
         except (Exception, SystemExit) as error:
+            work = self._session.gpu_work
+            if isinstance(error, wp.KernelError) and work.steps and not work.waits_for_each_node:
+                raise LateFault from None
             self.state, self.error, values = "failed", node_error(node.name, error), {}
         self.seconds = perf_counter() - started
         context._buffers.end_run()
         self._stamp(values, earlier, stamps)
+
+    def _add_queries(self, inputs: dict[str, Any]) -> None:
+        for port in self._query_ports:
+            with located(key=f"inputs.{port.name}"):
+                inputs[port.name] = self._queried(port, inputs)
+
+    def _run_among_gpus(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        runner, context, work = self._runner(), self.context, self._session.gpu_work
+        queued, stopwatch, outputs = queued_work(), None, SimpleNamespace()
+        if runner.memory_type != "cuda":
+            context._device = wp.get_device("cpu")
+        device = context._choose_device(SimpleNamespace(**inputs))
+        if device.is_cuda:
+            if self._stopwatch is None or self._stopwatch.device is not device:
+                self._stopwatch = Stopwatch(device)
+            stopwatch = self._stopwatch
+            stopwatch.start()
+        try:
+            with wp.ScopedDevice(device):
+                self._add_queries(inputs)
+                readable = SimpleNamespace(**inputs) if runner.memory_type == "any" else InputsOn(device, inputs)
+                runner.compute(readable, outputs, context)
+        finally:
+            if stopwatch:
+                stopwatch.stop()
+            if stopwatch or queued_work() != queued:
+                work.steps[self] = stopwatch
+                if work.waits_for_each_node:
+                    wp.synchronize()
+        values = self._collect(vars(outputs))
+        return {name: value._read_on(None) if isinstance(value, Bundle) else value for name, value in values.items()}
 
     def show(self, values: dict[str, Any]) -> None:
         """Take these as the results, as the ends of a zone do."""

@@ -27,7 +27,7 @@ def from_stored(value: Any, port: Port) -> Any:
     if not port.type.is_array or port.type.kind == "text":
         return value
     if value == ():
-        return frozen_array(wp.zeros((0,) * (port.ndim or 1), dtype=port.type.dtype))
+        return frozen_array(wp.zeros((0,) * (port.ndim or 1), dtype=port.type.dtype, device="cpu"))
     return frozen_array(value, port.type.dtype)
 
 

@@ -283,6 +283,9 @@ class SimulationRun(ZoneRun):
         plan = self._plan
         frame = before.frame + 1 if before else plan.session.start
         self._frame_on_show, driven = None, False
+        work = plan.session.gpu_work
+        if self in work.frames:  # So a fault or a cancel in a long jump costs one frame at most.
+            work.confirm()
         try:
             plan.set_time(float(frame))
             if before is None:
@@ -305,6 +308,8 @@ class SimulationRun(ZoneRun):
         finally:
             self._note_files(frame)
         self._frame_on_show = frame if driven else None
+        if work.steps:
+            work.frames[self] = frame
         return self.keep(FrameState(frame, values, steps))
 
     def _show_start(self, state: FrameState) -> Work[None]:

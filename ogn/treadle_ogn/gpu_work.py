@@ -1,0 +1,60 @@
+"""Work that nodes have queued on GPUs, and whose results are trusted only once it has ended without a fault.
+
+The engine waits once, when all is queued. A fault then cannot be laid at any one node's door, and later launches
+were skipped; so all that was unconfirmed is done again, with a wait after each node.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import treadle as wp
+
+if TYPE_CHECKING:
+    from treadle_ogn.step import Step
+    from treadle_ogn.zones import SimulationRun
+
+
+class LateFault(BaseException):
+    """A kernel faulted, and it may have been an earlier node's. No node's own handler should catch this."""
+
+
+class Stopwatch:
+    """One node's time on one GPU."""
+
+    def __init__(self, device: wp.Device) -> None:
+        self.device = device
+        self._start, self._end = (wp.Event(device, enable_timing=True) for _ in range(2))
+
+    def start(self) -> None:
+        wp.record_event(self._start)
+
+    def stop(self) -> None:
+        wp.record_event(self._end)
+
+    def seconds(self) -> float:
+        return wp.get_event_elapsed_time(self._start, self._end) / 1000
+
+
+class GpuWork:
+    def __init__(self) -> None:
+        self.waits_for_each_node = False
+        self.steps: dict[Step, Stopwatch | None] = {}
+        self.frames: dict[SimulationRun, int] = {}
+        """The frame that each simulation has cached on the strength of those steps."""
+
+    def confirm(self) -> None:
+        if not self.steps:
+            return
+        try:
+            wp.synchronize()
+        except wp.KernelError:
+            raise LateFault from None
+        for step, stopwatch in self.steps.items():
+            if stopwatch:
+                step.seconds = stopwatch.seconds()
+        self.forget()
+
+    def forget(self) -> None:
+        self.steps.clear()
+        self.frames.clear()
