@@ -77,6 +77,14 @@ def check(
 
 
 @app.command()
+def devices() -> None:
+    """List the devices that can run kernels, and say why any other cannot."""
+    from treadle_cli.devices import list_devices
+
+    list_devices()
+
+
+@app.command()
 def edit(
     graph: Annotated[str | None, typer.Argument(metavar="[GRAPH]", help=_GRAPH_HELP)] = None,
     trust: Trust = False,
