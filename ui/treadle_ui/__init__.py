@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from treadle_ui.errors import EditorUnavailable
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
 
     import numpy as np
@@ -31,11 +32,12 @@ def run_editor(path: Path | None, *, trust: bool = False) -> int:
     return run(path, trust)
 
 
-def render_geometry(bundle: Bundle) -> NDArray[np.uint8]:
+def render_geometry(bundle: Bundle, *, bounds: Sequence[Sequence[float]] | None = None) -> NDArray[np.uint8]:
     """A 720 by 960 RGB picture of a bundle, framed whole, top row first. It needs no display.
 
+    `bounds`, the low and high corners of a box, is framed instead, so that several pictures share a camera.
     Raises EditorUnavailable without OpenGL, and TreadleError if the bundle is not geometry.
     """
     from treadle_ui.render.still import render_still
 
-    return render_still(bundle)
+    return render_still(bundle, bounds)

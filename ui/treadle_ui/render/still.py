@@ -1,9 +1,11 @@
 """One picture of a bundle, for an image file."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from treadle_ogn import Bundle
 from treadle_ui.render.camera import Camera
@@ -12,10 +14,14 @@ from treadle_ui.render.renderer import Display, Renderer
 from treadle_ui.values import attributes_of
 
 WIDTH, HEIGHT = 960, 720
+FINE = 2  # Multisampling does not smooth the edges of particles; drawing larger does.
 
 
-def render_still(bundle: Bundle) -> NDArray[np.uint8]:
+def render_still(bundle: Bundle, bounds: Sequence[Sequence[float]] | None = None) -> NDArray[np.uint8]:
     drawable = make_drawable(attributes_of(bundle))
-    camera = Camera().framing(*drawable.bounds, WIDTH / HEIGHT)
+    low, high = ((x, y, z) for x, y, z in (drawable.bounds if bounds is None else bounds))
+    camera = Camera().framing(low, high, WIDTH / HEIGHT)
     with closing(Renderer()) as renderer:
-        return renderer.render(drawable, camera, Display(grid=False), (WIDTH, HEIGHT))
+        display = Display(grid=False, point_pixels=Display.point_pixels * FINE)
+        fine = renderer.render(drawable, camera, display, (WIDTH * FINE, HEIGHT * FINE))
+    return np.array(Image.fromarray(fine).reduce(FINE))
