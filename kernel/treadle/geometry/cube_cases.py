@@ -34,7 +34,7 @@ _EDGES_OF_FACES = [{_edge(face[at - 1], face[at]) for at in range(4)} for face i
 
 
 def _loops(case: int) -> Iterator[list[int]]:
-    following = {}
+    following: dict[int, int] = {}
     for face in _FACES:
         inside = [case >> corner & 1 for corner in face]
         crossed = [(inside[at], _edge(face[at - 1], face[at])) for at in range(4) if inside[at] != inside[at - 1]]

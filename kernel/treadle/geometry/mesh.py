@@ -9,6 +9,7 @@ from treadle.geometry import tree
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels import mesh as kernels
 from treadle.geometry.kernels.bvh import TREES
+from treadle.geometry.kernels.plates import fit_plates
 from treadle.geometry.table import Registered
 from treadle.recording import paused
 from treadle.runtime.launch import launch
@@ -89,8 +90,9 @@ class Mesh(Registered):
         count, nodes, device = len(self._order), self._nodes, self.device
         launch(kernels.fit_faces, count, [self._points, self._indices, self._order, nodes], device=device)
         tree.fit_inner_nodes(nodes, count)
-        if self._patches is not None:
-            for first, width in tree.levels_upwards(count):
+        for first, width in tree.levels_upwards(count):
+            launch(fit_plates, width, [first, count, nodes], device=device)
+            if self._patches is not None:
                 launch(kernels.fit_patches, width, [first, nodes, self._patches], device=device)
 
     def _per_point(self, name: str, values: array) -> array:

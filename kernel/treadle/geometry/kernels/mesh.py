@@ -75,7 +75,7 @@ def bound_faces(points: array[vec3], indices: array[int], lowers: array[vec3], u
 def fit_faces(points: array[vec3], indices: array[int], order: array[int], nodes: array[Node]):
     i = tid()
     a, b, c = _finite_face(points, indices, order[i])
-    nodes[len(order) + i] = Node(a, b, c, vec3(_from_bits(order[i]), 0.0, 0.0))
+    nodes[len(order) + i] = Node(a, b, c, vec3(_from_bits(order[i]), 0.0, 0.0), vec3(), 0.0)
     _store_box(nodes, len(order) + i, min(min(a, b), c), max(max(a, b), c))
 
 

@@ -14,6 +14,7 @@ from treadle.geometry.kernels.tree import (
     _least_face,
     _next_item,
 )
+from treadle.geometry.kernels.plates import _plate_distance_sq
 from treadle.geometry.kernels.triangles import _closest_on_triangle
 from treadle.library.api import isfinite, where
 from treadle.types.api import struct, uint64, vec3
@@ -39,7 +40,7 @@ def _face_distance_sq(point: vec3, face: Node) -> float:
 def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
     count, hit, face = mesh.order.length, MeshQueryPoint(), Node()
     limit = where(isfinite(point), max_dist * max_dist, -1.0)
-    item = _least_face(mesh.nodes, count, point, limit, _box_distance_sq, _face_distance_sq, False)
+    item = _least_face(mesh.nodes, count, point, limit, _plate_distance_sq, _face_distance_sq, False)
     if item != 0:
         face = _read(mesh.nodes, Node, item)
         hit.result, hit.face = True, _face_number(face)
@@ -104,7 +105,7 @@ def mesh_query_point_sign_winding_number(
 
 
 @builtin
-def _box_reach_cost(point: vec3, lower: vec3, upper: vec3) -> float:
+def _box_reach_cost(point: vec3, lower: vec3, upper: vec3, node: Node) -> float:
     reach = max(point - lower, upper - point)
     return -_fused_dot(reach, reach)
 

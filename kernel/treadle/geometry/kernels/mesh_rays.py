@@ -54,7 +54,7 @@ def _mesh_ray(start: vec3, direction: vec3, max_t: float) -> Ray:
 
 
 @builtin
-def _ray_box_bound(ray: Ray, lower: vec3, upper: vec3) -> float:
+def _ray_box_bound(ray: Ray, lower: vec3, upper: vec3, node: Node) -> float:
     return _box_entry(ray.slabs, lower, upper)
 
 

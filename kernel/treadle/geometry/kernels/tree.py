@@ -27,6 +27,9 @@ class Node:
     b: vec3
     c: vec3
     d: vec3
+    reach: vec3
+    level: float
+    """With `reach`, the plate of a node in a mesh: see `plates.py`."""
 
 
 @struct
@@ -113,7 +116,7 @@ def _least_face(nodes: Buffer, count: int, probe: Any, limit: float, box_bound: 
             a, b, c = record.a[axis], record.b[axis], record.c[axis]
             lower[axis] = where(is_face, _smaller(_smaller(a, b), c), a)
             upper[axis] = where(is_face, _larger(_larger(a, b), c), b)
-        first, second = box_bound(probe, lower, upper), box_bound(probe, record.c, record.d)
+        first, second = box_bound(probe, lower, upper, record), box_bound(probe, record.c, record.d, record)
         first_due, second_due = first <= limit, second <= limit
         if is_face & first_due:
             cost, face = _larger(first, face_cost(probe, record)), _face_number(record)

@@ -95,7 +95,7 @@ def _store_box(nodes: array[Node], node: int, lower: vec3, upper: vec3):
 
 @kernel
 def empty_top(nodes: array[Node]):
-    nodes[0] = Node(vec3(NAN), vec3(NAN), vec3(NAN), vec3(NAN))
+    nodes[0] = Node(vec3(NAN), vec3(NAN), vec3(NAN), vec3(NAN), vec3(), 0.0)
 
 
 @kernel

@@ -63,7 +63,7 @@ def read_grids(content: Any) -> HostArray:
         return np.frombuffer(reader.rest, np.uint8)
     if bytes(reader.rest[:8]) not in _FILE_MAGICS:
         raise GeometryError(
-            "this is not a NanoVDB file" + "; convert OpenVDB files first" * (reader.rest[:4] == b" BDV")
+            "this is not a NanoVDB file" + "; convert OpenVDB files first" * (bytes(reader.rest[:4]) == b" BDV")
         )
     pieces: list[bytes | memoryview] = []
     total = 0
