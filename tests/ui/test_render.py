@@ -88,3 +88,24 @@ def test_rendering_needs_neither_qt_nor_a_display(opengl, monkeypatch):
         "assert 'PySide6' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_particle_is_a_ball_of_its_width(opengl):
+    """Half sunk in a wall and then further, it shows the circle in which the wall cuts it."""
+    camera, unit = Camera(distance=10, yaw=0, pitch=0), 600 / (20 * np.tan(np.radians(17.5)))
+    with closing(Renderer()) as renderer:
+        for depth, radius in ((0.0, 0.5), (0.4, 0.3)):
+            wall = two_quads()
+            points = np.vstack([wall["points"].numpy(), np.float32([0, 0, -depth])])
+            colors = np.float32([BLUE] * 6 + [RED])
+            bundle = Bundle({**wall, "points": points, "displayColor": colors, "widths": np.ones(7, np.float32)})
+            image = renderer.render(make_drawable(attributes_of(bundle)), camera, Display(grid=False), (600, 600))
+            assert (image.argmax(axis=-1) == 0).sum() == pytest.approx(np.pi * (radius * unit) ** 2, rel=0.12)
+
+
+def test_loose_points_draw_beside_faces_that_have_their_own_colours(opengl):
+    mesh = two_quads(displayColor=([RED, RED], "face"))
+    bundle = mesh.without("points").with_attribute("points", np.vstack([mesh["points"].numpy(), np.float32([3, 0, 0])]))
+    drawable = make_drawable(attributes_of(bundle))
+    assert drawable.positions[drawable.loose_points].tolist() == [[3, 0, 0]]
+    assert covered(render_geometry(bundle))[:, 700:].any()

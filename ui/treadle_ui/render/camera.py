@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ Point = tuple[float, float, float]
 Matrix = NDArray[np.float64]
 
 HALF_FIELD_OF_VIEW = math.radians(17.5)
+FILL = 0.94  # How much of the picture a framed box may take.
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Camera:
 
     def framing(self, low: Point, high: Point, aspect: float) -> "Camera":
         """Look from the same direction at the whole of a box."""
-        radius = math.dist(low, high) / 2 or 1.0
-        half_angle = math.atan(math.tan(HALF_FIELD_OF_VIEW) * min(aspect, 1.0))
         x, y, z = ((a + b) / 2 for a, b in zip(low, high, strict=True))
-        return replace(self, target=(x, y, z), distance=radius / math.sin(half_angle))
+        corners = (np.array(list(product(*zip(low, high, strict=True)))) - (x, y, z)) @ self.axes().T
+        slopes = math.tan(HALF_FIELD_OF_VIEW) * FILL * np.array([aspect, 1.0])
+        distance = float((np.abs(corners[:, :2]) / slopes + corners[:, 2:]).max())
+        return replace(self, target=(x, y, z), distance=max(distance, math.dist(low, high)) or 3.0)

@@ -35,9 +35,16 @@ class Topology:
             raise TreadleError(f"faceVertexCounts does not add up to the {len(indices)} entries of faceVertexIndices")
         self.counts, self.indices = counts.astype(np.int64), indices.astype(np.int32)
         self._starts = np.cumsum(self.counts) - self.counts
+        self._loose = (-1, self.indices[:0])
 
     def describes(self, counts: NDArray[Any], indices: NDArray[Any]) -> bool:
         return np.array_equal(counts, self.counts) and np.array_equal(indices, self.indices)
+
+    def loose_points(self, point_count: int) -> Indices:
+        if self._loose[0] != point_count:
+            uses = np.bincount(self.indices, minlength=point_count)
+            self._loose = (point_count, np.flatnonzero(uses == 0).astype(np.int32))
+        return self._loose[1]
 
     @cached_property
     def corner_triangles(self) -> Indices:
@@ -74,6 +81,11 @@ class Drawable:
     widths: Floats | None
     vector_lines: Floats | None
     ramp_range: tuple[float, float] | None
+    loose_points: Indices  # The vertices of a mesh's points that are in no face, such as particles beside a collider.
+
+    @property
+    def has_particles(self) -> bool:
+        return self.widths is not None and (self.topology is None or self.loose_points.size > 0)
 
     def triangles(self) -> Indices:
         assert self.topology
@@ -112,20 +124,27 @@ def make_drawable(
         widths = None
     colors, ramp_range = _colors(color_by, usable.get(color_by))
     by_corner = any(item and item.domain in ("face", "corner") for item in (normals, colors, widths))
+    loose = topology.loose_points(len(points)) if topology else np.zeros(0, np.int32)
+    # By corner, the loose points follow the corners.
+    point_order = np.concatenate([topology.indices, loose]) if topology and by_corner else slice(None)
+    positions = points[point_order]
 
     def per_vertex(item: Attribute | None) -> Floats | None:
         if item is None:
             return None
         values = item.values
         if item.domain == "whole":
-            values = np.repeat(values, sizes["corner" if by_corner else "point"], axis=0)
-        elif topology and by_corner and item.domain != "corner":
-            values = values[topology.indices] if item.domain == "point" else np.repeat(values, topology.counts, axis=0)
+            values = np.repeat(values, len(positions), axis=0)
+        elif item.domain == "point":
+            values = values[point_order]
+        elif topology:
+            values = np.repeat(values, topology.counts, axis=0) if item.domain == "face" else values
+            values = np.concatenate([values, np.repeat(values[-1:], len(loose), axis=0)])
         return _floats(values)
 
-    bounds = _bounds(points)
+    bounds = _bounds(points, widths)
     return Drawable(
-        positions=points[topology.indices] if topology and by_corner else points,
+        positions=positions,
         bounds=bounds,
         topology=topology,
         by_corner=by_corner,
@@ -134,6 +153,7 @@ def make_drawable(
         widths=per_vertex(widths),
         vector_lines=_vector_lines(points, usable.get(vectors), math.dist(*bounds) or 1.0),
         ramp_range=ramp_range,
+        loose_points=np.arange(len(positions) - len(loose), len(positions), dtype=np.int32) if by_corner else loose,
     )
 
 
@@ -151,9 +171,10 @@ def _topology(attributes: Mapping[str, Attribute], point_count: int, known: Topo
     return known if known and known.describes(counts, indices) else Topology(counts, indices)
 
 
-def _bounds(points: Floats) -> tuple[Point, Point]:
+def _bounds(points: Floats, widths: Attribute | None) -> tuple[Point, Point]:
     x, y, z = (finite_range(points[:, axis]) or (-1.0, 1.0) for axis in range(3))
-    return (x[0], y[0], z[0]), (x[1], y[1], z[1])
+    pad = max((finite_range(widths.values) or (0.0, 0.0))[1], 0.0) / 2 if widths else 0.0
+    return (x[0] - pad, y[0] - pad, z[0] - pad), (x[1] + pad, y[1] + pad, z[1] + pad)
 
 
 def _colors(name: str, item: Attribute | None) -> tuple[Attribute | None, tuple[float, float] | None]:

@@ -16,7 +16,9 @@ from treadle_ui.render.drawable import Drawable
 
 BACKGROUND = (0.118, 0.125, 0.145)
 SURFACE, WIRE_ON_SURFACE, WIRE, VECTOR = (0.76, 0.78, 0.82), (0.05, 0.06, 0.08), (0.7, 0.75, 0.82), (1.0, 0.72, 0.25)
+PARTICLE = (0.45, 0.72, 1.0)
 GRID_CELLS = 40
+_BALLS = -1  # The style that has a program of its own.
 # moderngl holds the GIL while it draws, so a big mesh goes in batches that let other threads run between them.
 BATCH_VERTICES = 30_000
 
@@ -54,6 +56,10 @@ class Renderer:
     def __init__(self) -> None:
         self._gl = _create_context()
         self._program = self._gl.program(vertex_shader=shaders.VERTEX, fragment_shader=shaders.FRAGMENT)
+        self._balls = self._gl.program(vertex_shader=shaders.VERTEX, fragment_shader=shaders.BALLS)
+        self._hollows = self._gl.program(vertex_shader=shaders.WHOLE_SCREEN, fragment_shader=shaders.HOLLOWS)
+        corners = self._gl.buffer(np.array([-1, -1, 3, -1, -1, 3], np.float32))
+        self._screen = self._gl.vertex_array(self._hollows, corners, "corner")
         self._targets: list[Any] = []
         self._buffers: dict[str, tuple[NDArray[Any], Any]] = {}
         self._on_software = any(name in self._gl.info["GL_RENDERER"] for name in ("llvmpipe", "softpipe"))
@@ -66,15 +72,14 @@ class Renderer:
     def render(
         self, drawable: Drawable | None, camera: Camera, display: Display, size: tuple[int, int], *, draft: bool = False
     ) -> NDArray[np.uint8]:
-        """An RGB image, top row first. A draft goes without antialiasing where that would be slow."""
+        """An RGB image, top row first. A draft goes without antialiasing and dark hollows if they are slow."""
         gl, (width, height) = self._gl, size
-        multisampled, resolved = self._framebuffers(size)
+        multisampled, resolved, colors_only = self._framebuffers(size)
         target = resolved if draft and self._on_software else multisampled
         target.use()
         target.clear(*BACKGROUND, 1.0)
         gl.enable_only(gl.DEPTH_TEST | gl.PROGRAM_POINT_SIZE)
-        self._program["view"].write(camera.view().T.astype(np.float32).tobytes())
-        self._program["projection"].write(camera.projection(width / height).T.astype(np.float32).tobytes())
+        self._set(view=tuple(camera.view().T.flat), projection=tuple(camera.projection(width / height).T.flat))
         self._set(point_pixels=display.point_pixels, pixels_per_unit=height / 2 / math.tan(HALF_FIELD_OF_VIEW))
         if drawable and len(drawable.positions):
             self._draw_geometry(drawable, display)
@@ -83,21 +88,27 @@ class Renderer:
         if target is not resolved:
             self._finish()
             gl.copy_framebuffer(resolved, target)
+            if drawable and drawable.has_particles:
+                colors_only.use()
+                gl.enable_only(gl.BLEND)
+                resolved.depth_attachment.use()
+                self._screen.render()
         self._finish()
         pixels = np.frombuffer(resolved.read(components=4), dtype=np.uint8).reshape(height, width, 4)
         return np.ascontiguousarray(pixels[::-1, :, :3])
 
-    def _framebuffers(self, size: tuple[int, int]) -> tuple[Any, Any]:
+    def _framebuffers(self, size: tuple[int, int]) -> list[Any]:
         if not self._targets or self._targets[0].size != size:
-            for target in self._targets:
-                for part in (*target.color_attachments, target.depth_attachment, target):
-                    part.release()
-            gl = self._gl
-            self._targets = [
-                gl.framebuffer(gl.renderbuffer(size, samples=samples), gl.depth_renderbuffer(size, samples=samples))
-                for samples in (min(4, gl.max_samples), 0)
-            ]
-        return self._targets[0], self._targets[1]
+            for part in self._targets:
+                part.release()
+            gl, samples = self._gl, min(4, self._gl.max_samples)
+            fine = gl.renderbuffer(size, samples=samples), gl.depth_renderbuffer(size, samples=samples)
+            colors, depths = gl.renderbuffer(size), gl.depth_texture(size)
+            depths.compare_func, depths.filter = "", (gl.NEAREST, gl.NEAREST)
+            depths.repeat_x = depths.repeat_y = False
+            framebuffers = gl.framebuffer(*fine), gl.framebuffer(colors, depths), gl.framebuffer(colors)
+            self._targets = [*framebuffers, *fine, colors, depths]
+        return self._targets[:3]
 
     def _draw_geometry(self, drawable: Drawable, display: Display) -> None:
         gl = self._gl
@@ -121,7 +132,9 @@ class Renderer:
             else:
                 self._draw(gl.LINES, buffers, shaders.UNLIT, WIRE, edges)
         if display.points or not has_faces:
-            self._draw(gl.POINTS, buffers, shaders.SPHERES, (0.45, 0.72, 1.0))
+            self._draw(gl.POINTS, buffers, _BALLS, PARTICLE)
+        elif drawable.topology and drawable.loose_points.size:
+            self._draw(gl.POINTS, buffers, _BALLS, PARTICLE, self._upload("loose", drawable.loose_points))
         if drawable.vector_lines is not None:
             self._draw(gl.LINES, {"position": self._upload("vectors", drawable.vector_lines)}, shaders.UNLIT, VECTOR)
 
@@ -154,8 +167,10 @@ class Renderer:
         return buffer
 
     def _set(self, **uniforms: object) -> None:
-        for name, value in uniforms.items():
-            self._program[name].value = value
+        for program in (self._program, self._balls, self._hollows):
+            for name, value in uniforms.items():
+                if (uniform := program.get(name, None)) is not None:
+                    uniform.value = value
 
     def _draw(
         self,
@@ -166,16 +181,18 @@ class Renderer:
         indices: Any = None,
         opacity: float = 1.0,
     ) -> None:
+        biases = {shaders.UNLIT: 0.001, shaders.FADING: -0.002, _BALLS: 0.0 if "width" in buffers else 0.003}
+        program = self._balls if style == _BALLS else self._program
         self._set(
             style=style,
             plain_color=color,
             opacity=opacity,
             has_colors="color" in buffers,
             has_widths="width" in buffers,
-            depth_bias={shaders.UNLIT: 0.001, shaders.SPHERES: 0.003, shaders.FADING: -0.002}.get(style, 0.0),
+            depth_bias=biases.get(style, 0.0),
         )
         layout = [(buffer, "1f" if name == "width" else "3f", name) for name, buffer in buffers.items()]
-        vertex_array = self._gl.vertex_array(self._program, layout, index_buffer=indices)
+        vertex_array = self._gl.vertex_array(program, layout, index_buffer=indices, skip_errors=True)
         total = vertex_array.vertices
         for first in range(0, total, BATCH_VERTICES):
             vertex_array.render(mode, vertices=min(BATCH_VERTICES, total - first), first=first)

@@ -9,18 +9,29 @@ uniform float point_pixels, pixels_per_unit, depth_bias;
 in vec3 position, normal, color;
 in float width;
 out vec3 eye_position, eye_normal, base_color;
+out float radius;
 
 void main() {
     eye_position = (view * vec4(position, 1.0)).xyz;
     eye_normal = mat3(view) * normal;
+    radius = has_widths ? max(width, 0.0) / 2.0 : 0.0;
     base_color = has_colors ? color : plain_color;
     // Sliding towards the eye changes only the depth, which keeps lines in front of their own surface.
     gl_Position = projection * vec4(eye_position * (1.0 - depth_bias), 1.0);
-    gl_PointSize = has_widths ? clamp(width * pixels_per_unit / -eye_position.z, 1.0, 128.0) : point_pixels;
+    gl_PointSize = has_widths ? clamp(width * pixels_per_unit / -eye_position.z, 1.5, 2048.0) : point_pixels;
 }
 """
 
-SMOOTH, FLAT, SPHERES, UNLIT, FADING = range(5)
+SMOOTH, FLAT, UNLIT, FADING = range(4)
+
+_LIGHTING = """
+vec4 lit(vec3 color, vec3 normal) {
+    vec3 key = normalize(vec3(-0.45, 0.65, 0.6));
+    float light = 0.24 + 0.58 * max(dot(normal, key), 0.0) + 0.26 * max(normal.z, 0.0);
+    float shine = 0.14 * pow(max(dot(normal, normalize(key + vec3(0.0, 0.0, 1.0))), 0.0), 40.0);
+    return vec4(color * light + shine, 1.0);
+}
+"""
 
 FRAGMENT = f"""
 #version 330
@@ -29,7 +40,7 @@ uniform float opacity, fade_radius;
 uniform vec3 fade_centre;
 in vec3 eye_position, eye_normal, base_color;
 out vec4 fragment;
-
+{_LIGHTING}
 void main() {{
     vec3 normal = cross(normalize(dFdx(eye_position)), normalize(dFdy(eye_position)));
     if (style == {UNLIT} || style == {FADING}) {{
@@ -37,17 +48,65 @@ void main() {{
         fragment = vec4(base_color, opacity * (1.0 - smoothstep(0.2, 1.0, away)));
         return;
     }}
-    if (style == {SPHERES}) {{
-        vec2 disc = vec2(2.0, -2.0) * (gl_PointCoord - 0.5);
-        if (dot(disc, disc) > 1.0) discard;
-        normal = vec3(disc, sqrt(1.0 - dot(disc, disc)));
-    }} else if (style == {SMOOTH} && dot(eye_normal, eye_normal) > 0.0) {{
+    if (style == {SMOOTH} && dot(eye_normal, eye_normal) > 0.0) {{
         normal = faceforward(eye_normal, -normal, eye_normal);
     }}
-    normal = normalize(normal);
-    vec3 key = normalize(vec3(-0.45, 0.65, 0.6));
-    float light = 0.24 + 0.58 * max(dot(normal, key), 0.0) + 0.26 * max(normal.z, 0.0);
-    float shine = 0.14 * pow(max(dot(normal, normalize(key + vec3(0.0, 0.0, 1.0))), 0.0), 40.0);
-    fragment = vec4(base_color * light + shine, 1.0);
+    fragment = lit(base_color, normalize(normal));
 }}
+"""
+
+# Each point is a disc with a sphere's normals and depth, so that particles cut into each other and into meshes.
+BALLS = f"""
+#version 330
+uniform mat4 projection;
+uniform float depth_bias;
+in vec3 eye_position, base_color;
+in float radius;
+out vec4 fragment;
+{_LIGHTING}
+void main() {{
+    vec2 disc = vec2(2.0, -2.0) * (gl_PointCoord - 0.5);
+    if (dot(disc, disc) > 1.0) discard;
+    vec3 normal = vec3(disc, sqrt(1.0 - dot(disc, disc)));
+    vec4 clip = projection * vec4(eye_position * (1.0 - depth_bias) + radius * normal, 1.0);
+    gl_FragDepth = 0.5 + 0.5 * clip.z / clip.w;
+    fragment = lit(base_color, normal);
+}}
+"""
+
+WHOLE_SCREEN = """
+#version 330
+in vec2 corner;
+void main() { gl_Position = vec4(corner, 0.0, 1.0); }
+"""
+
+# A heap of particles has no shape to the eye until its hollows are dark. A hollow is where both of two opposite
+# neighbours, taken together, are nearer than the pixel between them: a slope has none.
+HOLLOWS = """
+#version 330
+uniform sampler2D depths;
+uniform mat4 projection;
+uniform float pixels_per_unit;
+out vec4 fragment;
+const int PAIRS = 16;
+
+float distance_at(vec2 pixel) {
+    float depth = texture(depths, pixel / vec2(textureSize(depths, 0))).r;
+    return projection[3][2] / (2.0 * depth - 1.0 + projection[2][2]);
+}
+
+void main() {
+    if (texelFetch(depths, ivec2(gl_FragCoord.xy), 0).r == 1.0) discard;
+    float here = distance_at(gl_FragCoord.xy), hidden = 0.0;
+    float turn = 0.3927 * float((int(gl_FragCoord.x) & 3) * 4 + (int(gl_FragCoord.y) & 3));
+    for (int i = 0; i < PAIRS; i++) {
+        float share = (float(i) + 1.0) / float(PAIRS), angle = turn + 2.39996 * float(i);
+        float pixels = 1.0 + 0.025 * pixels_per_unit * share * share, reach = pixels * here / pixels_per_unit;
+        vec2 offset = pixels * vec2(cos(angle), sin(angle));
+        vec2 rise = (here - vec2(distance_at(gl_FragCoord.xy + offset), distance_at(gl_FragCoord.xy - offset))) / reach;
+        vec2 sines = rise * inversesqrt(1.0 + rise * rise) * (1.0 - smoothstep(4.0, 12.0, rise));
+        hidden += max(sines.x + sines.y, 0.0);
+    }
+    fragment = vec4(0.0, 0.0, 0.0, min(0.95 * hidden / float(PAIRS), 0.7));
+}
 """
