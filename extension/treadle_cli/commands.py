@@ -96,3 +96,25 @@ def edit(
     from treadle_ui import run_editor
 
     raise typer.Exit(run_editor(path, trust=trust))
+
+
+blender = typer.Typer(no_args_is_help=True, help="The Blender extension.")
+app.add_typer(blender, name="blender")
+
+
+@blender.command()
+def build(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="A .zip file, or a folder.")] = ".",
+) -> None:
+    """Make the zip that Blender installs."""
+    from treadle_cli.hosts.packaging import build_extension
+
+    report(f"wrote {build_extension(output)}\nIn Blender: Preferences > Add-ons > Install from Disk")
+
+
+@app.command(hidden=True)
+def serve(samples: str, results: str, editor: bool = False) -> None:
+    """Evaluate or edit graphs for the host that started this process."""
+    from treadle_cli.hosts.serving import serve
+
+    raise typer.Exit(serve(samples, results, editor=editor))

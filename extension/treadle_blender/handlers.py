@@ -1,0 +1,228 @@
+"""Keeping every result in step with Blender: its frames, edits, undo, saving and loading."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import bpy
+
+from .child import BridgeError, ChildEnded
+from .link import FOREVER, Link, is_live, link_of, links, trusted
+from .settings import graph_path
+from .stage import is_stage, remove_stages
+
+# How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
+_PATIENCE_SECONDS = 0.2
+_BUSY_POLL_SECONDS = 0.02
+_IDLE_POLL_SECONDS = 0.25
+_RECHECK_SECONDS = 1.0
+
+
+class _State:
+    working = False  # Our own changes call the handlers again.
+    rendering = False
+    rechecked_at = 0.0
+
+
+@contextmanager
+def _working() -> Iterator[None]:
+    before, _State.working = _State.working, True
+    try:
+        yield
+    finally:
+        _State.working = before
+
+
+def _frame(scene: Any) -> int:
+    """The nearest whole frame, so that one geometry lasts through a motion blur's shutter."""
+    return int((scene.frame_current_final + 0.5) // 1)
+
+
+def _results(scene: Any) -> list[Any]:
+    return [each for each in scene.objects if is_live(each)]
+
+
+def _edit_patience() -> float:
+    return FOREVER if bpy.app.background else _PATIENCE_SECONDS
+
+
+def refresh(scene: Any, patience: float = FOREVER, *, recheck: bool = False) -> None:
+    """Bring every result in a scene up to date."""
+    if _State.working:
+        return
+    with _working():
+        results = _results(scene)
+        if links.keys() - {each.session_uid for each in results}:
+            living = {each.session_uid for each in bpy.data.objects if is_live(each) and each.users_collection}
+            for owner in links.keys() - living:
+                links[owner].discard()
+        # A result that another one reads is shown by that one, which must know the change for its own.
+        read = {binding.object for each in results for binding in each.treadle.bindings if binding.used}
+        for result in sorted(results, key=lambda each: each in read):
+            link = link_of(result)
+            link.show(scene, result, _frame(scene), patience, recheck=recheck)
+            if link.editor and link.wanted:
+                link.editor.tell(link.wanted)
+
+
+def _noted(scene: Any, depsgraph: Any) -> bool:
+    """Whether this is one of the hidden scenes, whose changes are only recorded."""
+    if not is_stage(scene):
+        return False
+    if _State.working and (link := links.get(scene["treadle_stage"])):
+        link.stage.note(scene, depsgraph)
+    return True
+
+
+def _on_frame(scene: Any, depsgraph: Any) -> None:
+    if not _noted(scene, depsgraph):
+        screen = bpy.context.screen
+        scrubbing = depsgraph.mode == "VIEWPORT" and screen is not None and screen.is_scrubbing
+        refresh(scene, _PATIENCE_SECONDS if scrubbing else FOREVER, recheck=True)
+
+
+def _on_edit(scene: Any, depsgraph: Any) -> None:
+    if not _noted(scene, depsgraph) and not _State.rendering:
+        refresh(scene, _edit_patience())
+
+
+def _on_render_start(*_: Any) -> None:
+    _State.rendering = True
+
+
+def _on_render_end(*_: Any) -> None:
+    _State.rendering = False
+
+
+def _before_save(*_: Any) -> None:
+    with _working():
+        for result in bpy.data.objects:
+            if link := links.get(result.session_uid):
+                link.stage.catch_up(result)
+        remove_stages()
+
+
+def _after_save(*_: Any) -> None:
+    """Edits are heard through the hidden scenes, so they must be back before the next one."""
+    with _working():
+        for scene in list(bpy.data.scenes):
+            for result in _results(scene):
+                if result.session_uid in links:
+                    link_of(result).show(scene, result, _frame(scene), _edit_patience())
+
+
+def _after_undo(*_: Any) -> None:
+    with _working():
+        remove_stages()
+    for link in links.values():
+        link.distrust()
+    refresh(bpy.context.scene, _edit_patience())
+
+
+def _before_load(*_: Any) -> None:
+    release()
+    trusted.clear()
+
+
+def close_links() -> None:
+    for link in links.values():
+        link.close()
+    links.clear()
+
+
+def release() -> None:
+    """End every process, and take the hidden scenes out of the file."""
+    close_links()
+    if hasattr(bpy.data, "scenes"):
+        with _working():
+            remove_stages()
+
+
+def tick() -> float:
+    """Finish work that outlasted its patience, serve editors and notice changed files. Blender's timer calls it."""
+    scene = bpy.context.scene
+    if _State.working or _State.rendering or scene is None or is_stage(scene):
+        return _IDLE_POLL_SECONDS
+    before = _summary()
+    due = time.monotonic() > _State.rechecked_at + _RECHECK_SECONDS
+    edited = [_serve_editor(scene, each, link_of(each)) for each in _results(scene) if link_of(each).editor]
+    if due or any(edited) or any(link.busy for link in links.values()):
+        refresh(scene, _BUSY_POLL_SECONDS, recheck=due)
+    if due:
+        _State.rechecked_at = time.monotonic()
+    if before != _summary():
+        for window in bpy.context.window_manager.windows:
+            for area in window.screen.areas:
+                if area.type == "PROPERTIES":
+                    area.tag_redraw()
+    return _BUSY_POLL_SECONDS if any(link.busy or link.editor for link in links.values()) else _IDLE_POLL_SECONDS
+
+
+def _summary() -> list[Any]:
+    return [(k.frame, k.reached, k.error, k.notice, k.warnings, k.editor) for k in links.values()]
+
+
+def _serve_editor(scene: Any, result: Any, link: Link) -> bool:
+    """Act on what an editor has said, and return whether the result may need showing again."""
+    editor, heard = link.editor, False
+    assert editor
+    try:
+        for message in editor.messages():
+            heard = True
+            if message["kind"] == "need":
+                refresh(scene, 0.0)
+                with _working():
+                    link.answer(editor.child, scene, result, message["frame"])
+            elif message["kind"] == "frame":
+                scene.frame_current = message["frame"]
+            elif message["kind"] == "failed":
+                link.notice = f"The editor cannot open: {message['message']}"
+            elif message["kind"] == "edited":
+                if message["saved_as"]:
+                    result.treadle.graph = message["saved_as"]
+                    editor.graph = graph_path(result)
+                editor.text = message["text"]
+                if message["trust"] and editor.graph:
+                    trusted.add(editor.graph)
+    except BridgeError as error:
+        editor.child.close()
+        link.editor, heard = None, True
+        if not isinstance(error, ChildEnded):
+            link.notice = str(error)
+        elif editor.child.process.returncode and not link.notice:
+            link.notice = f"The editor {error}"
+        link.ask_again()
+    return heard
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "frame_change_post": _on_frame,
+    "depsgraph_update_post": _on_edit,
+    "render_init": _on_render_start,
+    "render_complete": _on_render_end,
+    "render_cancel": _on_render_end,
+    "save_pre": _before_save,
+    "save_post": _after_save,
+    "save_post_fail": _after_save,
+    "undo_post": _after_undo,
+    "redo_post": _after_undo,
+    "load_pre": _before_load,
+    "load_post": _after_undo,
+}
+
+
+def install() -> None:
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).append(bpy.app.handlers.persistent(handler))
+    bpy.app.timers.register(tick, persistent=True)
+
+
+def uninstall() -> None:
+    for event, handler in _HANDLERS.items():
+        if handler in (installed := getattr(bpy.app.handlers, event)):
+            installed.remove(handler)
+    if bpy.app.timers.is_registered(tick):
+        bpy.app.timers.unregister(tick)

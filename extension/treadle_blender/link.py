@@ -1,0 +1,255 @@
+"""One result object's tie to its engine: what to ask, how long to wait, and what to do when it goes wrong."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from typing import Any
+
+import bpy
+
+from . import values
+from .child import BridgeError, Child, ChildEnded, find_command
+from .editor import Editor
+from .protocol import Attribute, Message
+from .settings import adopt_interface, graph_path, live_bindings, preferences
+from .stage import Stage, remove_stages
+from .writing import MeshWriter, copy_materials, own_mesh, show_as_points
+
+FOREVER = math.inf
+
+links: dict[int, Link] = {}  # By the object's session_uid, which outlasts renaming and undo.
+trusted: set[str] = set()  # Graph files, until Blender opens another file. Never saved.
+
+
+def link_of(result: Any) -> Link:
+    if result.session_uid not in links:
+        links[result.session_uid] = Link(result.session_uid)
+    return links[result.session_uid]
+
+
+def is_live(candidate: Any) -> bool:
+    return bool(candidate.type == "MESH" and candidate.treadle.graph and candidate.treadle.enabled)
+
+
+class Link:
+    """Holds no Blender data between calls, since undo frees it all."""
+
+    def __init__(self, owner: int) -> None:
+        self.error = ""
+        self.notice = ""  # How the last engine was lost.
+        self.warnings: list[str] = []
+        self.needs_trust = False
+        self.frame: int | None = None  # Of the geometry on show.
+        self.reached: int | None = None  # How far a simulation on its way has come.
+        self.seconds = 0.0
+        self.outputs: list[str] = []
+        self.engine: Child | None = None
+        self.editor: Editor | None = None
+        self.stage = Stage(owner)
+        self.writer = MeshWriter()
+        self.generation = 0  # Counts changes that are not of time, for the results that read this one.
+        self._owner = owner
+        self.wanted: Message = {}
+        self._asked: Message | None = None
+        self._answered: Message | None = None
+        self._sources: Any = None
+        self._cancelled = self._retried = self._gave_up = self._visiting = False
+
+    @property
+    def busy(self) -> bool:
+        return self._asked is not None
+
+    @property
+    def outdated(self) -> bool:
+        return self.wanted != self._answered
+
+    def show(self, scene: Any, result: Any, frame: int, patience: float = FOREVER, *, recheck: bool = False) -> None:
+        """Bring the object to a frame. After `patience` seconds the engine works on alone, until a later call.
+
+        `recheck` asks even if nothing here has changed, since a file may have.
+        """
+        if self._visiting:
+            raise BridgeError(f"{result.name} is among its own inputs")
+        if result.data.is_editmode:
+            self.writer.forget()
+            self._answered = None
+            return
+        self._visiting = True
+        try:
+            self._show(scene, result, frame, time.monotonic() + patience, recheck)
+        except BridgeError as error:
+            self._stop_engine()
+            self._fail(result, str(error))
+        finally:
+            self._visiting = False
+
+    def distrust(self) -> None:
+        """Assume nothing about the mesh or the inputs."""
+        self.stage.distrust()
+        self.writer.forget()
+        self._answered = None
+
+    def ask_again(self) -> None:
+        self._answered = None
+
+    def restart(self) -> None:
+        self._stop_engine()
+        self.notice, self._answered = "", None
+
+    def open_editor(self) -> None:
+        if self.editor is None:
+            self.notice = ""
+            self.editor = Editor(find_command(preferences().command))
+
+    def answer(self, child: Child, scene: Any, result: Any, frame: int) -> None:
+        """Send a child the scene at a frame."""
+        self._show_upstream(scene, result, frame)
+        child.send_sample(*self.stage.sample(result, frame))
+
+    def close(self) -> None:
+        """End the processes. This alone is safe while Blender is quitting."""
+        self._stop_engine()
+        if self.editor:
+            self.editor.child.close()
+            self.editor = None
+
+    def discard(self) -> None:
+        self.close()
+        remove_stages(self._owner)
+        del links[self._owner]
+
+    def _show(self, scene: Any, result: Any, frame: int, deadline: float, recheck: bool) -> None:
+        mesh = own_mesh(result)
+        self._describe(scene, result, frame)
+        current = self.wanted == self._answered and (self.error or self.writer.knows(mesh))
+        if self.busy or not current or (recheck and not self._gave_up):
+            self._converse(scene, result, frame, deadline)
+            self._show_upstream(scene, result, frame)
+        source = next((each.object for each in live_bindings(result) if each.object.material_slots), None)
+        if source and result.treadle.inherit_materials:
+            copy_materials(source, mesh)
+        show_as_points(result)
+
+    def _converse(self, scene: Any, result: Any, frame: int, deadline: float) -> None:
+        while True:
+            if self.engine is None:
+                self.engine = Child(find_command(preferences().command))
+            if self._asked is None:
+                self._asked, self._cancelled, self._gave_up = self.wanted, False, False
+                self.engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result.data))
+                self.engine.heard_at = time.monotonic()
+            elif self._asked != self.wanted and not self._cancelled:
+                self._cancelled = True
+                self.engine.send("cancel")
+            limit = preferences().timeout
+            try:
+                message = self.engine.receive(min(deadline, self.engine.heard_at + limit) - time.monotonic())
+            except ChildEnded as ended:
+                self._stop_engine()
+                if self._retried:
+                    raise BridgeError(f"The engine {ended}") from None
+                self._retried, self.notice = True, f"The engine {ended}, and was restarted"
+                continue
+            if message is None and time.monotonic() >= self.engine.heard_at + limit:
+                self.notice = "The engine hung, and was restarted"
+                raise BridgeError(f"The engine gave no answer for {limit:g} s, and was stopped at frame {frame}")
+            if message and self._hear(message, scene, result, frame):
+                return
+            if self.busy and time.monotonic() >= deadline:
+                return
+
+    def _hear(self, message: Message, scene: Any, result: Any, frame: int) -> bool:
+        """Act on a message, and return whether it settles what is wanted."""
+        assert self.engine
+        kind = message["kind"]
+        if kind == "need":
+            self.answer(self.engine, scene, result, message["frame"])
+        elif kind == "progress":
+            self.reached = message["frame"]
+        if kind not in ("result", "failed", "cancelled", "interface"):
+            return False
+        asked, self._asked, self.reached = self._asked, None, None
+        if message.get("sources", self._sources) != self._sources:
+            self._sources = message["sources"]
+            self.generation += 1
+        if kind == "interface":
+            self.outputs = message["outputs"]
+            adopt_interface(result, message)
+            self._describe(scene, result, frame)
+            return False
+        if kind == "result" and (message["everything"] or self.writer.knows(result.data)):
+            self._write(result, message)
+        elif kind == "failed" and asked == self.wanted:
+            self._fail(result, message["message"])
+            self._gave_up, self.needs_trust = False, message["needs_trust"]
+        else:
+            return False
+        self._answered, self._retried = asked, False
+        return asked == self.wanted
+
+    def _write(self, result: Any, message: Message) -> None:
+        assert self.engine
+        entries = message["attributes"]
+        changed = {
+            name: Attribute(entry["domain"], self.engine.results.view(entry, message["size"]))
+            for name, entry in entries.items()
+            if "offset" in entry
+        }
+        self.writer.write(result.data, list(entries), changed, self.stage.origins)
+        self.warnings = [*message["warnings"], *self.writer.warnings.values()]
+        self.error, self.needs_trust = "", False
+        self.frame, self.seconds = message["frame"], message["seconds"]
+
+    def _fail(self, result: Any, error: str) -> None:
+        """Old geometry would pass for current, so it goes; but not for each typo in an editor, which shows them."""
+        if error != self.error:
+            print(f"Treadle: {result.name}: {error}", file=sys.stderr, flush=True)
+        self.error, self.warnings, self.needs_trust = error, [], False
+        self._answered, self._gave_up, self._retried = self.wanted, True, False
+        if self.editor is None or bpy.app.is_job_running("RENDER"):
+            self.writer.clear(own_mesh(result))
+            self.frame = None
+
+    def _stop_engine(self) -> None:
+        if self.engine:
+            self.engine.close(kill=True)
+        self.engine = self._asked = self.reached = None
+        self.writer.forget()
+
+    def _upstream(self, result: Any) -> dict[str, Any]:
+        return {each.name: each.object for each in live_bindings(result) if is_live(each.object)}
+
+    def _show_upstream(self, scene: Any, result: Any, frame: int) -> None:
+        """An input that is itself a result must be at the frame, too."""
+        if upstream := self._upstream(result):
+            for source in upstream.values():
+                link_of(source).show(scene, source, frame)
+            self.stage.catch_up(result, ours=True)
+
+    def _describe(self, scene: Any, result: Any, frame: int) -> None:
+        settings, path = result.treadle, graph_path(result)
+        names = [each.name for each in settings.exposed if values.property_name(each.name) in result]
+        animations = {name: found for name in names if (found := values.animation(result, name))}
+        bindings = live_bindings(result)
+        self.stage.follow(scene, result, bindings, animations)
+        self._show_upstream(scene, result, frame)
+        sampled = {name: [self.stage.revisions[name]] for name in (*(each.name for each in bindings), *animations)}
+        for name, source in self._upstream(result).items():
+            sampled[name].append(link_of(source).generation)
+        fixed = [name for name in names if name not in animations and not values.is_default(result, name)]
+        wanted = {
+            "graph": path,
+            "text": self.editor.text if self.editor and self.editor.graph == path else None,
+            "trust": path in trusted,
+            "device": preferences().device,
+            "output": settings.output,
+            "up": settings.up,
+            "timeline": [scene.frame_start, scene.frame_end, scene.render.fps / scene.render.fps_base],
+            "frame": frame,
+            "values": {name: values.plain(result[values.property_name(name)]) for name in fixed},
+            "sampled": sampled,
+        }
+        self.generation += {**self.wanted, "frame": frame} != wanted
+        self.wanted = wanted

@@ -1,0 +1,129 @@
+"""What a host and its `treadle serve` child say to each other: lines of JSON on a pipe, and arrays in shared memory.
+
+The child first says `hello`. The host then has at most one `evaluate` open, which `cancel` may hurry. The child
+answers with any number of `progress` and `need`, each `need` getting a `sample` of the scene at its frame, and ends
+with one of `result`, `failed`, `cancelled` or `interface`; after the last, the host asks again. An editor takes
+`evaluate` as news and ends none. It says `need`, `edited` and `frame` when it likes.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import mmap
+import os
+import sys
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+VERSION = 1
+TOPOLOGY = ("faceVertexCounts", "faceVertexIndices")
+
+Message = dict[str, Any]
+Array = NDArray[Any]
+
+_ALIGNMENT = 64
+_LEAST_SIZE = 1 << 16
+
+
+class Attribute(NamedTuple):
+    domain: str
+    values: Array
+
+
+Geometry = dict[str, Attribute]
+
+
+class Pipe:
+    """Messages over two file descriptors. Any thread may send, and one may receive."""
+
+    def __init__(self, reading: int, writing: int) -> None:
+        self._reading, self._writing = reading, writing
+        self._lock = threading.Lock()
+
+    def send(self, kind: str, **fields: Any) -> None:
+        data = memoryview(json.dumps({**fields, "kind": kind}).encode() + b"\n")
+        with self._lock:
+            while data:
+                data = data[os.write(self._writing, data) :]
+
+    def messages(self) -> Iterator[Message]:
+        """Each message, until the other side ends. Other lines, such as a wrapper script's, are passed over."""
+        unread = b""
+        while chunk := os.read(self._reading, 1 << 20):
+            *lines, unread = (unread + chunk).split(b"\n")
+            for line in lines:
+                try:
+                    message = json.loads(line)
+                except ValueError:
+                    continue
+                if isinstance(message, dict) and "kind" in message:
+                    yield message
+
+
+class SharedMemory:
+    """Memory that one process writes and another reads. It has no file name, so it ends with them, however they end.
+
+    `handle` is an inherited file descriptor, or on Windows the stem of a mapping's name.
+    """
+
+    def __init__(self, handle: str | None = None) -> None:
+        self.handle = handle or _new_handle()
+        self.size = 0
+        self._map: mmap.mmap | None = None
+
+    def reserve(self, attributes: Iterable[tuple[Message, Array]]) -> list[Array]:
+        """Room for an array like each of these, replacing what was there. Each entry is told where its array is."""
+        entries, end = [], 0
+        for entry, values in attributes:
+            entry.update(offset=end, dtype=values.dtype.str, shape=values.shape)
+            entries.append(entry)
+            end += -(-values.nbytes // _ALIGNMENT) * _ALIGNMENT
+        if end > self.size or self._map is None:
+            size = max(_LEAST_SIZE, end + end // 2)
+            if sys.platform != "win32":
+                os.ftruncate(int(self.handle), size)
+            self._remap(size)
+        return [self.view(entry, self.size) for entry in entries]
+
+    def view(self, entry: Message, size: int) -> Array:
+        """The array that an entry describes, valid until the next message. `size` is the writer's."""
+        if size != self.size:
+            self._remap(size)
+        assert self._map is not None
+        shape = entry["shape"]
+        return np.frombuffer(self._map, entry["dtype"], math.prod(shape), entry["offset"]).reshape(shape)
+
+    def close(self) -> None:
+        self._map = None  # It is unmapped when its last view goes.
+        if sys.platform != "win32":
+            os.close(int(self.handle))
+
+    def _remap(self, size: int) -> None:
+        if sys.platform == "win32":
+            self._map = mmap.mmap(-1, size, tagname=f"{self.handle}-{size}")
+        else:
+            self._map = mmap.mmap(int(self.handle), size)
+        self.size = size
+
+
+def _new_handle() -> str:
+    if sys.platform == "win32":
+        return f"treadle-{uuid.uuid4().hex}"
+    if hasattr(os, "memfd_create"):
+        return str(os.memfd_create("treadle"))
+    with tempfile.TemporaryFile() as file:
+        return str(os.dup(file.fileno()))
+
+
+def same_array(first: Array, second: Array) -> bool:
+    """Whether two arrays are equal. A few elements are tried first, since one that changes mostly changes all over."""
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    return first is second or (np.array_equal(first[::997], second[::997]) and np.array_equal(first, second))

@@ -1,0 +1,114 @@
+"""An evaluated object as a bundle's attributes, in the object's own space."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin, identifier
+from .protocol import Array, Attribute, Geometry, same_array
+
+_MESHABLE = ("MESH", "CURVE", "SURFACE", "FONT", "META")
+_WEIGHT_MODIFIERS = ("VERTEX_WEIGHT", "DYNAMIC_PAINT", "DATA_TRANSFER", "NODES")
+
+
+class ObjectReader:
+    """Reads one bound object. An attribute that has not changed stays the same object, so it is not sent again."""
+
+    def __init__(self, *, with_attributes: bool) -> None:
+        self.geometry: Geometry = {}
+        self.origins: dict[str, Origin] = {}
+        self._with_attributes = with_attributes
+        self._weights: Geometry | None = None
+
+    def forget_weights(self) -> None:
+        self._weights = None
+
+    def read(self, evaluated: Any) -> None:
+        if evaluated.type in _MESHABLE:
+            mesh = evaluated.to_mesh()
+            try:
+                fresh = self._mesh(evaluated, mesh) if mesh else _cloud(np.zeros((0, 3), np.float32))
+            finally:
+                evaluated.to_mesh_clear()
+        elif evaluated.type in ("POINTCLOUD", "CURVES"):
+            fresh = _cloud(np.zeros((0, 3), np.float32)) | self._attributes(evaluated.data, None)
+        else:
+            fresh = _cloud(np.zeros((1, 3), np.float32))
+        self.geometry = {name: self._kept(name, attribute) for name, attribute in fresh.items()}
+
+    def _kept(self, name: str, fresh: Attribute) -> Attribute:
+        old = self.geometry.get(name)
+        return old if old and old.domain == fresh.domain and same_array(old.values, fresh.values) else fresh
+
+    def _mesh(self, evaluated: Any, mesh: Any) -> Geometry:
+        geometry = _cloud(np.zeros((0, 3), np.float32))
+        if mesh.polygons:
+            starts = _get(mesh.polygons, "loop_start", "uint32").view(np.int32)
+            corners = _get(mesh.attributes[".corner_vert"].data, "value", "int32")
+            geometry["faceVertexCounts"] = Attribute("face", np.diff(starts, append=np.int32(len(corners))))
+            geometry["faceVertexIndices"] = Attribute("corner", corners)
+        uv_map = next((layer.name for layer in mesh.uv_layers if layer.active_render), None)
+        geometry |= self._attributes(mesh, uv_map)
+        if not self._with_attributes:
+            return geometry
+        if mesh.polygons:
+            geometry["normals"] = Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))
+        if colors := geometry.get(identifier(mesh.attributes.default_color_name)):
+            geometry["displayColor"] = Attribute(colors.domain, np.ascontiguousarray(colors.values[:, :3]))
+        return self._vertex_groups(evaluated, mesh, geometry) | geometry
+
+    def _attributes(self, data: Any, uv_map: str | None) -> Geometry:
+        geometry: Geometry = {}
+        for attribute in data.attributes:
+            layout, domain = LAYOUTS.get(attribute.data_type), DOMAINS.get(attribute.domain)
+            wanted = self._with_attributes or attribute.name == "position"
+            if not (layout and domain and wanted) or attribute.name.startswith("."):
+                continue
+            name = "st" if attribute.name == uv_map else BUNDLE_NAMES.get(attribute.name) or identifier(attribute.name)
+            while name in geometry or (
+                name in ("points", "faceVertexCounts", "faceVertexIndices") and attribute.name != "position"
+            ):
+                name += "_"
+            values = _get(attribute.data, *layout)
+            geometry[name] = Attribute(domain, values * np.float32(2) if attribute.name == "radius" else values)
+            self.origins[name] = Origin(attribute.name, attribute.data_type)
+        return geometry
+
+    def _vertex_groups(self, evaluated: Any, mesh: Any, geometry: Geometry) -> Geometry:
+        """Blender gives weights one by one, which is slow, so they are read again only if they may have changed."""
+        groups = evaluated.vertex_groups
+        if not groups:
+            return {}
+        corners, known = geometry["faceVertexIndices"], self._weights
+        if (
+            known
+            and len(next(iter(known.values())).values) == len(mesh.vertices)
+            and self._kept("faceVertexIndices", corners) is not corners
+            and not any(modifier.type.startswith(_WEIGHT_MODIFIERS) for modifier in evaluated.modifiers)
+        ):
+            return known
+        weights = np.zeros((len(groups), len(mesh.vertices)), np.float32)
+        for index, vertex in enumerate(mesh.vertices):
+            for member in vertex.groups:
+                if member.group < len(weights):
+                    weights[member.group, index] = member.weight
+        self._weights = {identifier(group.name): Attribute("point", weights[group.index]) for group in groups}
+        self.origins |= {identifier(group.name): Origin(group.name, "FLOAT") for group in groups}
+        return self._weights
+
+
+def _cloud(points: Array) -> Geometry:
+    return {
+        "points": Attribute("point", points),
+        "faceVertexCounts": Attribute("face", np.zeros(0, np.int32)),
+        "faceVertexIndices": Attribute("corner", np.zeros(0, np.int32)),
+    }
+
+
+def _get(collection: Any, field: str, dtype: str, shape: tuple[int, ...] = ()) -> Array:
+    """The dtype must be Blender's own, sign included, or it converts element by element."""
+    values = np.empty((len(collection), *shape), dtype)
+    collection.foreach_get(field, values.reshape(-1))
+    return values

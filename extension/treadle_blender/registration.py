@@ -1,0 +1,47 @@
+"""Enabling and disabling the extension."""
+
+import atexit
+
+import bpy
+
+from . import handlers
+from .operators import AddGraph, EditGraph, RestartEngine, TrustGraph
+from .panel import ExamplesMenu, TreadlePanel, draw_add_menu
+from .settings import TreadleBinding, TreadlePreferences, TreadleSettings
+
+_register_classes, _unregister_classes = bpy.utils.register_classes_factory(
+    (
+        TreadleBinding,
+        TreadleSettings,
+        TreadlePreferences,
+        AddGraph,
+        EditGraph,
+        RestartEngine,
+        TrustGraph,
+        ExamplesMenu,
+        TreadlePanel,
+    )
+)
+
+
+def register() -> None:
+    _register_classes()
+    bpy.types.Object.treadle = bpy.props.PointerProperty(type=TreadleSettings)
+    bpy.types.VIEW3D_MT_add.append(draw_add_menu)
+    handlers.install()
+    atexit.register(_quit)
+
+
+def unregister() -> None:
+    atexit.unregister(_quit)
+    handlers.uninstall()
+    handlers.release()
+    bpy.types.VIEW3D_MT_add.remove(draw_add_menu)
+    del bpy.types.Object.treadle
+    _unregister_classes()
+
+
+def _quit() -> None:
+    """Blender as a Python module disables nothing on its way out, and hangs if a handler is left."""
+    handlers.uninstall()
+    handlers.close_links()

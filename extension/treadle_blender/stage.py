@@ -1,0 +1,178 @@
+"""Evaluating a result's inputs at any frame without moving the artist's timeline.
+
+A simulation needs its collider at every frame before the one on show. A hidden scene gives that: it holds only empties
+that depend on the inputs, so Blender evaluates those, even when they are hidden, and nothing else. Its dependency graph
+is never the active one, so it writes nothing back, and it gives a render the same inputs as the viewport.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import bpy
+import numpy as np
+
+from . import values
+from .attribute_types import Origin
+from .protocol import Array, Geometry
+from .reading import ObjectReader
+
+_MARK = "treadle_stage"
+_NAME = ".Treadle"
+
+
+def is_stage(scene: Any) -> bool:
+    return _MARK in scene
+
+
+def remove_stages(owner: int | None = None) -> None:
+    """Remove the hidden scenes of one result, or of all."""
+    for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[_MARK])]:
+        for probe in [each for each in scene.collection.objects if _MARK in each]:
+            bpy.data.objects.remove(probe)
+        bpy.data.scenes.remove(scene)
+
+
+class Stage:
+    """`revisions` counts, by input name, the edits that may have changed that input at any frame."""
+
+    def __init__(self, owner: int) -> None:
+        self.revisions: Counter[str] = Counter()
+        self._owner = owner
+        self._uid: int | None = None
+        self._layout: Any = None
+        self._readers: dict[str, ObjectReader] = {}
+        self._signatures: dict[str, Any] = {}
+        self._targets: dict[str, int] = {}
+        self._animated: list[str] = []
+        self._unread: set[str] = set()
+        self._updates: list[tuple[Any, bool, bool]] = []
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        return {name: origin for reader in reversed(self._readers.values()) for name, origin in reader.origins.items()}
+
+    def distrust(self) -> None:
+        """Count everything as edited, as after an undo."""
+        self._signatures.clear()
+
+    def note(self, scene: Any, depsgraph: Any) -> None:
+        """Hear what an evaluation changed. Blender says so only during its handlers."""
+        if scene.session_uid == self._uid:
+            self._updates += [(u.id.original, u.is_updated_geometry, u.is_updated_transform) for u in depsgraph.updates]
+
+    def follow(self, scene: Any, result: Any, bindings: list[Any], animations: dict[str, list[Any]]) -> None:
+        """Catch up with the bindings, the animated values and every edit since the last call."""
+        self._targets = {each.name: each.object.session_uid for each in bindings}
+        self._animated = list(animations)
+        self.catch_up(result)
+        rate = (scene.render.fps, scene.render.fps_base)
+        signatures = {each.name: (each.object.session_uid, each.attributes, rate) for each in bindings} | animations
+        self._readers = {name: reader for name, reader in self._readers.items() if name in self._targets}
+        self.revisions.update(name for name, each in signatures.items() if self._signatures.get(name) != each)
+        for each in bindings:
+            if self._signatures.get(each.name) != signatures[each.name]:
+                self._readers[each.name] = ObjectReader(with_attributes=each.attributes)
+                self._unread.add(each.name)
+        self._signatures = signatures
+        physics = scene.rigidbody_world is not None and any(_is_rigid(each.object) for each in bindings)
+        lengths = {name: np.size(result[values.property_name(name)]) for name in animations}
+        layout = (self._targets, lengths, rate, physics, scene.session_uid)
+        if layout != self._layout or self._scene() is None:
+            self._layout = layout
+            remove_stages(self._owner)
+            if signatures:
+                self._build(scene, result, [each.object for each in bindings], physics=physics)
+
+    def catch_up(self, result: Any, *, ours: bool = False) -> None:
+        """Take in edits. Those that are `ours`, from showing another result, are changes of time and no more."""
+        if (stage := self._scene()) is None:
+            return
+        before = self._own_state(stage, result)
+        _depsgraph(stage).update()
+        keyed = any(isinstance(block, bpy.types.Action) for block, _, _ in self._updates)
+        edited = self._take_updates()
+        if ours:
+            return
+        after = self._own_state(stage, result)
+        for name in edited & self._readers.keys():
+            self._readers[name].forget_weights()
+        edited |= {name for name in after if before[name] != after[name]}
+        if keyed:  # Keys that feed a driver may differ at other frames alone.
+            driven = {curve.data_path for curve in result.animation_data.drivers} if result.animation_data else ()
+            edited |= {name for name in self._animated if values.data_path(name) in driven}
+        self.revisions.update(edited)
+
+    def sample(self, result: Any, frame: int) -> tuple[dict[str, Any], dict[str, tuple[Array, Geometry]]]:
+        """The animated values at a frame, and each bound object with its matrix into the result's space."""
+        if (stage := self._scene()) is None:
+            return {}, {}
+        stage.frame_set(frame)
+        self._take_updates()
+        depsgraph = _depsgraph(stage)
+        evaluated = result.evaluated_get(depsgraph)
+        into_result = evaluated.matrix_world.inverted_safe()
+        objects = {}
+        for name, reader in self._readers.items():
+            source = result.treadle.bindings[name].object.evaluated_get(depsgraph)
+            if name in self._unread:
+                reader.read(source)
+                self._unread.discard(name)
+            objects[name] = (np.array(into_result @ source.matrix_world), reader.geometry)
+        return self._values(evaluated), objects
+
+    def _values(self, evaluated: Any) -> dict[str, Any]:
+        return {name: values.plain(evaluated.get(values.property_name(name))) for name in self._animated}
+
+    def _own_state(self, stage: Any, result: Any) -> dict[str, Any]:
+        """What each input takes from the result itself, which Blender reports as changed at the least touch."""
+        evaluated = result.evaluated_get(_depsgraph(stage))
+        return dict.fromkeys(self._targets, evaluated.matrix_world.copy()) | self._values(evaluated)
+
+    def _take_updates(self) -> set[str]:
+        updates, self._updates = self._updates, []
+        reshaped = {block.session_uid for block, geometry, _ in updates if geometry}
+        moved = {block.session_uid for block, _, transform in updates if transform}
+        self._unread |= {name for name, uid in self._targets.items() if uid in reshaped}
+        return {name for name, uid in self._targets.items() if uid in reshaped or uid in moved}
+
+    def _scene(self) -> Any:
+        found = next((scene for scene in bpy.data.scenes if scene.session_uid == self._uid), None)
+        return found if found and _depsgraph(found) else None
+
+    def _build(self, scene: Any, result: Any, sources: list[Any], *, physics: bool) -> None:
+        stage = bpy.data.scenes.new(_NAME)
+        stage[_MARK], self._uid = self._owner, stage.session_uid
+        stage.render.fps, stage.render.fps_base = scene.render.fps, scene.render.fps_base
+        if physics:  # Rigid bodies move only in their own scene.
+            stage.background_set = scene
+        probe = bpy.data.objects.new(_NAME, None)
+        probe[_MARK] = self._owner
+        stage.collection.objects.link(probe)
+        reads = [(result, "matrix_world[0][0]")]
+        reads += [(source, path) for source in sources for path in ("matrix_world[0][0]", "dimensions[0]")]
+        for name in self._animated:
+            value, path = values.plain(result[values.property_name(name)]), values.data_path(name)
+            parts = [f"[{index}]" for index in range(len(value))] if isinstance(value, list) else [""]
+            reads += [(result, path + part) for part in parts]
+        driver = probe.driver_add("empty_display_size").driver
+        driver.type = "SUM"
+        for block, path in reads:
+            target = driver.variables.new().targets[0]
+            target.id, target.data_path = block, path
+        for block in (result, *sources):
+            variable = driver.variables.new()
+            variable.type = "TRANSFORMS"
+            variable.targets[0].id = block
+        stage.frame_set(scene.frame_current)
+        self._take_updates()
+        self._unread |= self._targets.keys()
+
+
+def _depsgraph(stage: Any) -> Any:
+    return stage.view_layers[0].depsgraph
+
+
+def _is_rigid(source: Any) -> bool:
+    return source is not None and (source.rigid_body is not None or _is_rigid(source.parent))

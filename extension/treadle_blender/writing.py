@@ -1,0 +1,201 @@
+"""Putting a graph's result into the mesh that the extension owns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import bpy
+import numpy as np
+
+from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin
+from .protocol import TOPOLOGY, Array, Geometry
+
+_OWNED = "treadle_result"
+_POINTS = "Treadle Points"
+_DEFAULT_RADIUS = 0.02
+_NAME_BYTES = 63
+_BLENDER_NAMES = {ours: theirs for theirs, ours in BUNDLE_NAMES.items()} | {"st": "UVMap"}
+_BLENDER_DOMAINS = {ours: theirs for theirs, ours in DOMAINS.items()}
+
+
+def new_result_mesh(name: str) -> Any:
+    mesh = bpy.data.meshes.new(name)
+    mesh[_OWNED] = True
+    return mesh
+
+
+def own_mesh(result: Any) -> Any:
+    """The object's mesh, once it is one that may be overwritten: made by us, and this object's alone."""
+    mesh = result.data
+    if not mesh.get(_OWNED):
+        mesh.use_fake_user = True
+        result.data = new_result_mesh(result.name)
+        for material in mesh.materials:
+            result.data.materials.append(material)
+    elif mesh.users - mesh.use_fake_user > 1:
+        result.data = mesh.copy()
+    return result.data
+
+
+class MeshWriter:
+    def __init__(self) -> None:
+        self.warnings: dict[str, str] = {}
+        self._written: dict[str, tuple[str, str]] = {}  # The domain and Blender's name, by the bundle's name.
+        self._shape: tuple[int, ...] | None = None
+
+    def forget(self) -> None:
+        self._shape = None
+
+    def knows(self, mesh: Any) -> bool:
+        """Whether the mesh is as it was left, so that changes alone will do."""
+        return self._shape == _shape(mesh)
+
+    def clear(self, mesh: Any) -> None:
+        self.forget()
+        self.warnings.clear()
+        if mesh.vertices:
+            mesh.clear_geometry()
+
+    def write(self, mesh: Any, names: list[str], changed: Geometry, origins: Mapping[str, Origin]) -> None:
+        """`names` are all of the result's attributes. New topology comes with every one of them."""
+        gone = [name for name in self._written if name not in names]
+        if TOPOLOGY[0] in changed:
+            _rebuild(mesh, *(changed[name].values for name in ("points", *TOPOLOGY)))
+            self.warnings.clear()
+        for name in gone:
+            self._remove(mesh, name)
+        for name, (domain, values) in changed.items():
+            if name not in TOPOLOGY:
+                self.warnings.pop(name, None)
+                try:
+                    self._put(mesh, name, domain, values, origins.get(name))
+                except ValueError as error:
+                    self._remove(mesh, name)
+                    self.warnings[name] = f"The attribute '{name}' is left out: {error}"
+        self.warnings = {name: warning for name, warning in self.warnings.items() if name in names}
+        self._shape = _shape(mesh)
+        if changed or gone:
+            mesh.update_tag()
+
+    def _remove(self, mesh: Any, name: str) -> None:
+        domain, label = self._written.pop(name, ("", ""))
+        if domain == "whole":
+            mesh.pop(label, None)
+        elif (attribute := mesh.attributes.get(label)) and not attribute.is_required:
+            mesh.attributes.remove(attribute)
+
+    def _put(self, mesh: Any, name: str, domain: str, values: Array, origin: Origin | None) -> None:
+        label = origin.name if origin else _BLENDER_NAMES.get(name, name)
+        if label.startswith(".") or label == _OWNED or (label == "position" and name != "points"):
+            raise ValueError("Blender keeps that name for itself")
+        if len(label.encode()) > _NAME_BYTES:
+            raise ValueError("its name is too long")
+        if name == "widths":
+            values = values * np.float32(0.5)
+        elif name == "displayColor" and values.shape[1:] == (3,):
+            values = np.concatenate([values, np.ones((len(values), 1), values.dtype)], axis=1, dtype=np.float32)
+        if domain == "whole" and len(values) == 1 and name in ("widths", "displayColor"):
+            domain, values = "point", np.repeat(values, len(mesh.vertices), axis=0)
+        if self._written.get(name, (domain, label)) != (domain, label):
+            self._remove(mesh, name)
+        if domain == "whole":
+            mesh[label] = values.item() if values.size == 1 else values.reshape(-1).tolist()
+        elif len(values):
+            _put_attribute(mesh, label, _BLENDER_DOMAINS[domain], values, origin)
+        self._written[name] = (domain, label)
+        if name == "displayColor" and label in mesh.color_attributes:
+            mesh.attributes.default_color_name = mesh.attributes.active_color_name = label
+        elif name == "st" and label in mesh.uv_layers:
+            mesh.uv_layers.active = mesh.uv_layers[label]
+            mesh.uv_layers[label].active_render = True
+
+
+def _shape(mesh: Any) -> tuple[int, ...]:
+    return mesh.session_uid, len(mesh.vertices), len(mesh.polygons), len(mesh.loops)
+
+
+def _rebuild(mesh: Any, points: Array, counts: Array, corners: Array) -> None:
+    mesh.clear_geometry()
+    mesh.vertices.add(len(points))
+    if len(counts):
+        mesh.loops.add(len(corners))
+        mesh.polygons.add(len(counts))
+        mesh.polygons.foreach_set("loop_start", (np.cumsum(counts, dtype=np.int32) - counts).view(np.uint32))
+        mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
+        mesh.update(calc_edges=True)
+
+
+def _put_attribute(mesh: Any, label: str, domain: str, values: Array, origin: Origin | None) -> None:
+    if values.dtype.kind == "i" and values.shape[1:] not in ((), (2,)):
+        values = values.astype(np.float32)
+    fitting = [key for key, each in LAYOUTS.items() if (each.dtype, each.shape) == (values.dtype, values.shape[1:])]
+    if not fitting:
+        raise ValueError("Blender has no such type")
+    data_type = origin.data_type if origin and origin.data_type in fitting else fitting[0]
+    attribute = mesh.attributes.get(label)
+    if attribute is None or (attribute.domain, attribute.data_type) != (domain, data_type):
+        try:
+            if attribute is not None:
+                mesh.attributes.remove(attribute)
+            attribute = mesh.attributes.new(label, data_type, domain)
+        except RuntimeError:
+            attribute = None
+        if attribute is None or len(attribute.data) != len(values):
+            raise ValueError("Blender needs another type or domain for that name")
+    attribute.data.foreach_set(LAYOUTS[data_type].field, values.reshape(-1))
+
+
+def copy_materials(source: Any, mesh: Any) -> None:
+    """Slots are replaced in place, because clearing them would drop the faces' material indices."""
+    for index, slot in enumerate(source.material_slots):
+        if index == len(mesh.materials):
+            mesh.materials.append(slot.material)
+        elif mesh.materials[index] != slot.material:
+            mesh.materials[index] = slot.material
+
+
+def show_as_points(result: Any) -> None:
+    """Python cannot resize a point cloud, so a modifier turns a result with no faces into one."""
+    mesh, modifier = result.data, result.modifiers.get(_POINTS)
+    if not (result.treadle.as_points and mesh.vertices) or mesh.polygons:
+        if modifier and (mesh.polygons or not result.treadle.as_points):
+            result.modifiers.remove(modifier)
+        return
+    if modifier is None:
+        modifier = result.modifiers.new(_POINTS, "NODES")
+        modifier.node_group = bpy.data.node_groups.get(_POINTS) or _points_group()
+        result.modifiers.move(len(result.modifiers) - 1, 0)
+    socket = modifier.node_group and modifier.node_group.interface.items_tree.get("Material")
+    material = result.material_slots[0].material if result.material_slots else None
+    if socket and modifier.get(socket.identifier) != material:
+        modifier[socket.identifier] = material
+        result.update_tag(refresh={"DATA"})
+
+
+def _points_group() -> Any:
+    group = bpy.data.node_groups.new(_POINTS, "GeometryNodeTree")
+    group.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
+    for name, kind in (("Geometry", "Geometry"), ("Radius", "Float"), ("Material", "Material")):
+        socket = group.interface.new_socket(name, socket_type=f"NodeSocket{kind}")
+        if name == "Radius":
+            socket.default_value, socket.min_value = _DEFAULT_RADIUS, 0.0
+    kinds = ("InputNamedAttribute", "Switch", "MeshToPoints", "SetMaterial")
+    nodes = [group.nodes.new(kind) for kind in ("NodeGroupInput", *(f"GeometryNode{each}" for each in kinds))]
+    nodes.append(group.nodes.new("NodeGroupOutput"))
+    for index, node in enumerate(nodes):
+        node.location = (200 * index, -200 * (index in (1, 2)))
+    given, radius, either, points, material, output = nodes
+    radius.inputs["Name"].default_value, either.input_type = "radius", "FLOAT"
+    for source, target in (
+        (radius.outputs["Exists"], either.inputs["Switch"]),
+        (radius.outputs["Attribute"], either.inputs["True"]),
+        (given.outputs["Radius"], either.inputs["False"]),
+        (either.outputs[0], points.inputs["Radius"]),
+        (given.outputs["Geometry"], points.inputs["Mesh"]),
+        (points.outputs[0], material.inputs["Geometry"]),
+        (given.outputs["Material"], material.inputs["Material"]),
+        (material.outputs[0], output.inputs[0]),
+    ):
+        group.links.new(source, target)
+    return group

@@ -1,0 +1,65 @@
+"""What a graph offers a host, and its values in the host's terms."""
+
+from typing import Any
+
+import numpy as np
+
+from treadle_blender.protocol import Message
+from treadle_cli.hosts.spaces import into_graph
+from treadle_ogn import Graph, GraphError, Port, exposed
+
+_DIRECTED = ("point", "vector", "normal")
+
+
+def describe(graph: Graph, up: str) -> Message:
+    """The host inputs, the values that a host has fields for, and the geometry outputs."""
+    ports = exposed(graph).values()
+    return {
+        "inputs": [port.name for port in ports if _is_geometry(port)],
+        "values": [_describe_value(port, up) for port in ports if _has_field(port)],
+        "outputs": geometry_outputs(graph),
+    }
+
+
+def geometry_outputs(graph: Graph) -> list[str]:
+    """Every output that carries geometry. The graph's result comes first: an Output, `out`, or its last end."""
+    declared = [port.metadata["node"] for port in exposed(graph, "outputs").values()]
+    names = dict.fromkeys(
+        name for name in (*declared, "out", *reversed(graph.ends()), *graph.nodes) if name in graph.nodes
+    )
+    return [f"{name}.{port.name}" for name in names for port in graph.node(name).outputs.values() if _is_geometry(port)]
+
+
+def value_for_graph(port: Port, value: Any, up: str) -> Any:
+    try:
+        if _is_directed(port) and np.shape(value) == (3,):
+            value = (into_graph(up)[:3, :3] @ value).tolist()
+        return port.check(value)
+    except GraphError as error:
+        raise GraphError(f"the value '{port.name}': {error.message}", hint=error.hint) from None
+
+
+def _is_geometry(port: Port) -> bool:
+    return str(port.type) == "bundle"
+
+
+def _has_field(port: Port) -> bool:
+    return not port.type.is_array and (port.type.kind == "text" or port.type.is_number or str(port.type) == "bool")
+
+
+def _is_directed(port: Port) -> bool:
+    return str(port.type).startswith(_DIRECTED) and port.type.shape == (3,)
+
+
+def _describe_value(port: Port, up: str) -> Message:
+    default, spelling = port.default, str(port.type)
+    subtype = "FILE_PATH" if spelling == "path" else "COLOR" if spelling.startswith("color") else "NONE"
+    if _is_directed(port):
+        default, subtype = (into_graph(up)[:3, :3].T @ default + 0.0).tolist(), "XYZ"
+    elif port.type.kind != "text":
+        numbers = np.asarray(default)
+        if numbers.dtype.kind in "iuO":
+            numbers = numbers.clip(-(2**31), 2**31 - 1)  # Blender's integers have 32 bits.
+        default = numbers.reshape(-1).tolist() if numbers.ndim else np.asarray(numbers).item()
+    limits = None if port.minimum is None or port.maximum is None else (port.minimum, port.maximum)
+    return {"name": port.name, "default": default, "description": port.description, "subtype": subtype, "range": limits}

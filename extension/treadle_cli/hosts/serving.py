@@ -1,0 +1,157 @@
+"""`treadle serve`: the engine, as the child of a host. The conversation is in `treadle_blender.protocol`."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import time
+from typing import Any
+
+from treadle import Cancelled, TreadleError, TrustError
+from treadle.hosting import Cancellation
+from treadle_blender.protocol import VERSION, Message, Pipe, SharedMemory
+from treadle_cli.arguments import find_graph, warn_of_broken_node_types
+from treadle_cli.hosts.feeds import Feeds
+from treadle_cli.hosts.interface import describe
+from treadle_cli.hosts.results import ResultPacker
+from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError
+
+
+def serve(samples: str, results: str, *, editor: bool) -> int:
+    pipe = _take_standard_streams()
+    pipe.send("hello", version=VERSION)
+    warn_of_broken_node_types()
+    feeds = Feeds(pipe, SharedMemory(samples))
+    if editor:
+        from treadle_cli.hosts.editing import serve_editor
+
+        return serve_editor(pipe, feeds)
+    Server(pipe, feeds, SharedMemory(results)).run()
+    return 0
+
+
+def _take_standard_streams() -> Pipe:
+    """Keep the pipe to ourselves: what a kernel prints goes to the host's console."""
+    pipe = Pipe(os.dup(0), os.dup(1))
+    os.dup2(2, 1)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
+
+
+def follow_timeline(graph: Graph, request: Message) -> None:
+    start, end, fps = request["timeline"]
+    timeline = graph.timeline
+    if (timeline.start, timeline.end, timeline.fps) != (start, end, fps):
+        graph.set_timeline(start=start, end=end, fps=fps)
+
+
+class Server:
+    def __init__(self, pipe: Pipe, feeds: Feeds, memory: SharedMemory) -> None:
+        self._pipe, self._feeds, self._packer = pipe, feeds, ResultPacker(memory)
+        self._requests: queue.SimpleQueue[tuple[Message, Cancellation]] = queue.SimpleQueue()
+        self._engine: Engine | None = None
+        self._device = ""
+        self._loaded: Any = None
+        self._interface: Message = {}
+        self._sources = 0  # Counts changes of the graph and of the files that it reads.
+
+    def run(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        while True:
+            request, cancellation = self._requests.get()
+            try:
+                reply = self._answer(request, cancellation)
+            except Cancelled:
+                reply = {"kind": "cancelled"}
+            except (TreadleError, MemoryError) as error:
+                untrusted = isinstance(error, NodeError) and isinstance(error.cause, TrustError)
+                reply = {"kind": "failed", "message": str(error) or "out of memory", "needs_trust": untrusted}
+            self._pipe.send(**reply, sources=self._sources)
+
+    def _listen(self) -> None:
+        cancellation = Cancellation()
+        try:
+            for message in self._pipe.messages():
+                if message["kind"] == "evaluate":
+                    cancellation = Cancellation()
+                    self._requests.put((message, cancellation))
+                elif message["kind"] == "sample":
+                    self._feeds.samples.put(message)
+                elif message["kind"] == "cancel":
+                    cancellation.cancel()
+        finally:
+            os._exit(0)  # The host has gone, and nothing that is running matters any more.
+
+    def _answer(self, request: Message, cancellation: Cancellation) -> Message:
+        started, known = time.perf_counter(), self._interface
+        engine = self._follow(request)
+        if self._interface != known:
+            return {"kind": "interface", **self._interface}
+        self._feeds.apply(engine, request)
+        self._sources += engine.files_changed()
+        output, frame = request["output"] or next(iter(self._interface["outputs"]), None), request["frame"]
+        if output is None:
+            raise GraphError("the graph has no geometry to show")
+        self._simulate_towards(engine, output.partition(".")[0], frame, cancellation)
+        geometry = engine.evaluate(output, frame, cancellation=cancellation)
+        if not isinstance(geometry, Bundle):
+            raise GraphError(f"{output} is not geometry")
+        seconds = time.perf_counter() - started
+        warnings = [f"{name}: {warning}" for name in engine.graph.nodes for warning in engine.status(name).warnings]
+        packed = self._packer.pack(geometry, request["up"], everything=request["everything"])
+        return {"kind": "result", **packed, "frame": frame, "seconds": seconds, "warnings": warnings}
+
+    def _follow(self, request: Message) -> Engine:
+        """The engine, on the editor's text if there is one, or else on the file as it is now."""
+        path, text = find_graph(request["graph"]), request["text"]
+        try:
+            stamp = None if text else ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino)
+        except OSError:
+            stamp = None  # Loading says what is wrong.
+        wanted = (path, text, stamp, request["up"], request["device"])
+        if self._engine is None or wanted != self._loaded:
+            graph = Graph.from_text(text, path=path) if text else Graph.load(path)
+            follow_timeline(graph, request)
+            if self._engine is None or self._device != request["device"]:
+                self._engine, self._device = Engine(graph, request["device"]), request["device"]
+            self._engine.graph = graph
+            self._interface, self._loaded = describe(graph, request["up"]), wanted
+            self._sources += 1
+        self._engine.trust = request["trust"]
+        follow_timeline(self._engine.graph, request)
+        return self._engine
+
+    def _simulate_towards(self, engine: Engine, node: str, frame: int, cancellation: Cancellation) -> None:
+        """Take a long jump frame by frame, so that the host can tell it from a hang."""
+        graph = engine.graph
+        if frame <= graph.timeline.start + 1:
+            return
+        cached = engine.cached_frames(node)
+        if not cached:  # This is so for a graph with no simulation, and for one that has not begun.
+            if not (ends := _simulation_ends(graph, node)):
+                return
+            engine.run(ends, graph.timeline.start, cancellation=cancellation)
+            if not (cached := engine.cached_frames(node)):
+                return
+        between = range(max((each for each in cached if each <= frame), default=graph.timeline.start) + 1, frame)
+        ends = _simulation_ends(graph, node) if between else []
+        for step in between:
+            if engine.run(ends, step, cancellation=cancellation):
+                return
+            self._pipe.send("progress", frame=step)
+
+
+def _simulation_ends(graph: Graph, name: str) -> list[str]:
+    """The nearest nodes upstream that end a simulation, or may hold one."""
+    ends = {zone.end for zone in graph.zones() if zone.kind == "simulation"}
+    found, waiting, seen = [], [name], set()
+    while waiting:
+        if (name := waiting.pop()) not in seen and name in graph.nodes:
+            seen.add(name)
+            if name in ends or graph.node(name).role == "subgraph":
+                found.append(name)
+            else:
+                waiting += graph.node(name).sources()
+    return found
