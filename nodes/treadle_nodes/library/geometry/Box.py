@@ -1,0 +1,51 @@
+"""A closed box whose sides share their points."""
+
+import numpy as np
+
+from treadle_nodes.library.attributes import check_finite, check_least, check_size, remembered
+from treadle_ogn import Bundle, Context, Inputs, Outputs
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    check_least(inputs, dims=1, size=0)
+    check_finite(inputs, "size", "center")
+    x, y, z = dims = inputs.dims
+    check_size(8 * (x * y + y * z + z * x), "corners", "use fewer cells")
+    unit = remembered(context, "box", (), lambda: _unit_box(dims), dims)
+    points = unit["points"].numpy() * np.float32(inputs.size) + np.float32(inputs.center)
+    outputs.geometry = unit.with_attribute("points", points)
+
+
+def _unit_box(dims: tuple[int, int, int]) -> Bundle:
+    lattice = tuple(cells + 1 for cells in dims)
+    sides, normals, st = [], [], []
+    for axis in range(3):
+        for far in (False, True):
+            across, up = (axis + 1) % 3, (axis + 2) % 3
+            if not far:  # Swapping the side's axes turns it to face the other way.
+                across, up = up, across
+            place = [0, 0, 0]
+            place[across], place[up] = np.indices((lattice[across], lattice[up]))
+            place[axis] = dims[axis] * far
+            sides.append(np.ravel_multi_index(place, lattice))
+            st.append(_quads(np.stack([place[across] / dims[across], place[up] / dims[up]], axis=-1, dtype=np.float32)))
+            normals.append(
+                np.tile(np.eye(3, dtype=np.float32)[axis] * (2 * far - 1) + 0.0, (dims[across] * dims[up], 1))
+            )
+    used = np.sort(np.concatenate([side.ravel() for side in sides]))
+    used = used[np.diff(used, prepend=-1) > 0]
+    indices = np.concatenate([_quads(np.searchsorted(used, side).astype(np.int32)) for side in sides])
+    arrays = {
+        "points": (np.stack(np.unravel_index(used, lattice), axis=1) / dims - 0.5).astype(np.float32),
+        "faceVertexCounts": np.full(len(indices) // 4, 4, np.int32),
+        "faceVertexIndices": indices,
+        "normals": np.concatenate(normals),
+        "st": np.concatenate(st),
+    }
+    return Bundle(arrays, {"normals": "face", "st": "corner"})
+
+
+def _quads(sheet: np.ndarray) -> np.ndarray:
+    """The values at the corners of each cell of a sheet, counter-clockwise."""
+    corners = np.stack([sheet[:-1, :-1], sheet[1:, :-1], sheet[1:, 1:], sheet[:-1, 1:]], axis=2)
+    return corners.reshape(-1, *sheet.shape[2:])

@@ -1,0 +1,54 @@
+"""A lattice of points inside a mesh."""
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.attributes import check_finite, check_least, check_size, run
+from treadle_nodes.library.surfaces import solid_of
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+
+MOST_CELLS = 2**27
+
+
+@wp.kernel
+def _fill(
+    mesh: wp.uint64,
+    first: wp.vec3,
+    spacing: float,
+    jitter: float,
+    seed: int,
+    margin: float,
+    points: wp.array3d[wp.vec3],
+    inside: wp.array3d[wp.bool],
+) -> None:
+    i, j, k = wp.tid()
+    state = wp.rand_init(seed, (i * points.shape[1] + j) * points.shape[2] + k)
+    point = first + spacing * (wp.vec3(float(i), float(j), float(k)) + jitter * wp.sample_unit_cube(state))
+    hit = wp.mesh_query_point_sign_winding_number(mesh, point, wp.inf)
+    depth = wp.length(point - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
+    points[i, j, k] = point
+    inside[i, j, k] = hit.sign < 0.0 and depth >= margin
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    check_finite(inputs, "spacing", "jitter", "margin", "velocity")
+    check_least(inputs, jitter=0, margin=0)
+    if (spacing := inputs.spacing) <= 0:
+        raise GraphError(f"the spacing must be above zero, not {spacing}", key="inputs.spacing")
+    surface, points = solid_of(inputs.geometry, context), np.zeros((0, 3), np.float32)
+    if bounds := surface.bounds():
+        low, high = bounds
+        cells = np.maximum(np.rint((high - low) / spacing), 1)
+        check_size(cells.prod(), "cells to try", "use a larger spacing", MOST_CELLS)
+        shape, first = tuple(map(int, cells)), wp.vec3(*(low + high - (cells - 1) * spacing) / 2)
+        lattice, inside = (wp.empty(shape, dtype, device=context.device) for dtype in (wp.vec3, wp.bool))
+        settings = (spacing, inputs.jitter, inputs.seed, inputs.margin)
+        run(context, _fill, shape, surface.mesh.id, first, *settings, lattice, inside)
+        points = np.compress(inside.numpy().ravel(), lattice.numpy().reshape(-1, 3), axis=0)
+        if not len(points):
+            context.warn("no point is inside: the mesh is thinner than the spacing, open, or inside out")
+    velocities, widths = (
+        np.tile(np.float32(inputs.velocity), (len(points), 1)),
+        np.full(len(points), spacing, np.float32),
+    )
+    outputs.geometry = Bundle({"points": points, "velocities": velocities, "widths": widths})

@@ -1,0 +1,190 @@
+"""Places on a surface: picking them at random, finding the closest, and reading attributes there."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.formats.geometry import Array
+from treadle_nodes.library.attributes import data_names, is_quaternion, remembered, run, taken, typed, vectors
+from treadle_nodes.library.shading import direction
+from treadle_nodes.library.topology import integers, topology_of
+from treadle_nodes.library.triangulation import triangulate
+from treadle_ogn import Bundle, Context, GraphError
+
+
+class Places(NamedTuple):
+    """A triangle for each place, and the weights of its three corners."""
+
+    triangles: wp.array
+    weights: wp.array
+
+
+@wp.kernel
+def _measure(points: wp.array[wp.vec3], triangles: wp.array[wp.vec3i], areas: wp.array[wp.float64]) -> None:
+    i = wp.tid()
+    a, b, c = triangles[i]
+    origin = wp.vec3d(points[a])
+    area = wp.length(wp.cross(wp.vec3d(points[b]) - origin, wp.vec3d(points[c]) - origin))
+    areas[i] = wp.where(wp.isfinite(area), area, wp.float64(0.0))
+
+
+@wp.kernel
+def _pick(
+    totals: wp.array[wp.float64], seed: int, first: int, triangles: wp.array[int], weights: wp.array[wp.vec3]
+) -> None:
+    i = wp.tid()
+    state = wp.rand_init(seed, first + i)
+    # One draw has 24 bits, which is too few to share fairly among millions of triangles.
+    fraction = wp.float64(wp.randf(state)) + (wp.float64(wp.randf(state)) + 0.5) / 16777216.0
+    triangles[i] = wp.lower_bound(totals, fraction * totals[-1])
+    u, v = wp.sample_triangle(state)
+    weights[i] = wp.vec3(u, v, 1.0 - u - v)
+
+
+@wp.kernel
+def _find_closest(
+    mesh: wp.uint64, points: wp.array[wp.vec3], reach: float, triangles: wp.array[int], weights: wp.array[wp.vec3]
+) -> None:
+    i = wp.tid()
+    hit = wp.mesh_query_point_no_sign(mesh, points[i], reach)
+    triangles[i] = wp.where(hit.result, hit.face, -1)
+    weights[i] = wp.vec3(hit.u, hit.v, 1.0 - hit.u - hit.v)
+
+
+@wp.kernel
+def _blend(
+    values: wp.array2d[float],
+    elements: wp.array[wp.vec3i],
+    triangles: wp.array[int],
+    weights: wp.array[wp.vec3],
+    result: wp.array2d[float],
+) -> None:
+    i = wp.tid()
+    a, b, c = elements[triangles[i]]
+    u, v, _ = weights[i]
+    for k in range(values.shape[1]):
+        base = values[c, k]  # In this form a value that all three corners share comes out exactly.
+        result[i, k] = base + u * (values[a, k] - base) + v * (values[b, k] - base)
+
+
+@wp.kernel
+def _normalize(normals: wp.array[wp.vec3]) -> None:
+    i = wp.tid()
+    normals[i] = direction(normals[i])
+
+
+@wp.kernel
+def _flat_normals(
+    points: wp.array[wp.vec3], elements: wp.array[wp.vec3i], triangles: wp.array[int], normals: wp.array[wp.vec3]
+) -> None:
+    i = wp.tid()
+    a, b, c = elements[triangles[i]]
+    normals[i] = direction(wp.cross(points[b] - points[a], points[c] - points[a]))
+
+
+class Surface:
+    """Geometry as triangles. If it has no faces, each point stands as a triangle of no size."""
+
+    def __init__(self, geometry: Bundle, context: Context, key: str) -> None:
+        self.device, self.points = context.device, vectors(geometry, key=key).to(context.device)
+        topology = topology_of(geometry, context, key)
+        corners, self.faces = triangulate(context, self.points, topology)
+        self.has_faces = bool(len(corners))
+        if self.has_faces:
+            self.elements = {"corner": corners, "point": topology.indices[corners]}
+        else:
+            self.elements = {"point": np.arange(len(self.points), dtype=np.int32).repeat(3).reshape(-1, 3)}
+
+    @cached_property
+    def mesh(self) -> wp.Mesh:
+        indices = integers(self.elements["point"].ravel()).to(self.device)
+        return wp.Mesh(self.points, indices, support_winding_number=self.has_faces)
+
+    @cached_property
+    def shares(self) -> Array:
+        """How likely each triangle is to be picked: by area, or all points alike. Never one that is not finite."""
+        if not self.has_faces:
+            return np.isfinite(self.points.numpy()).all(axis=1).astype(np.float64)
+        areas = wp.empty(len(self.faces), wp.float64, device=self.device)
+        triangles = typed(self.elements["point"], wp.vec3i).to(self.device)
+        wp.launch(_measure, len(areas), [self.points, triangles, areas], device=self.device)
+        return areas.numpy()
+
+    def bounds(self) -> tuple[Array, Array] | None:
+        """The lowest and highest corner of the faces that have an area; None if there are none."""
+        if not self.has_faces or not self.shares.any():
+            return None
+        used = np.zeros(len(self.points), bool)
+        used[self.elements["point"][self.shares > 0]] = True
+        axes = np.ascontiguousarray(self.points.numpy()[used].T, np.float64)
+        return axes.min(axis=1), axes.max(axis=1)
+
+    def random_places(self, context: Context, shares: Array, count: int, seed: int, first: int = 0) -> Places:
+        """Numbers `first` and up of an endless series of places; none if no triangle has a share."""
+        places = self._new_places(count if shares.any() else 0)
+        run(context, _pick, len(places.triangles), typed(np.cumsum(shares), wp.float64), seed, first, *places)
+        return places
+
+    def closest_places(self, context: Context, points: wp.array, reach: float) -> Places:
+        """The triangle is -1 where nothing is within reach."""
+        places = self._new_places(len(points))
+        run(context, _find_closest, len(points), self.mesh.id, points, reach, *places)
+        return places
+
+    def holds(self, geometry: Bundle, name: str) -> bool:
+        """Whether an attribute has a value at every place."""
+        return geometry.domain(name) == "point" or (self.has_faces and geometry.domain(name) != "whole")
+
+    def read(self, context: Context, geometry: Bundle, name: str, places: Places) -> wp.array:
+        """An attribute's values at some places."""
+        array, domain = geometry[name], geometry.domain(name)
+        if domain == "face":
+            return taken(array, self.faces[places.triangles.numpy()])
+        values, elements, count = array.numpy(), self.elements[domain], len(places.triangles)
+        if values.dtype.kind != "f" or is_quaternion(array.dtype) or not self.has_faces or not count:
+            return taken(array, elements[places.triangles.numpy(), places.weights.numpy().argmax(axis=1)])
+        if values.dtype == np.float32:
+            rows = typed(values.reshape(len(values), -1), wp.float32)
+            blended = wp.empty((count, rows.shape[1]), wp.float32, device=self.device)
+            run(context, _blend, count, rows, typed(elements, wp.vec3i), *places, blended)
+            result = typed(blended.numpy().reshape(count, *values.shape[1:]), array.dtype)
+        else:
+            corners = values[elements[places.triangles.numpy()]].astype(np.float64)
+            offsets = np.einsum("ik,ik...->i...", places.weights.numpy(), corners - corners[:, 2:])
+            result = typed(corners[:, 2] + offsets, array.dtype)
+        if name == "normals" and array.dtype is wp.vec3 and array.ndim == 1:
+            result = result.to(self.device)
+            run(context, _normalize, count, result)
+        return result
+
+    def points_at(self, context: Context, geometry: Bundle, places: Places) -> dict[str, wp.array]:
+        """The attributes of new points at some places. On faces they always have normals."""
+        names = [name for name in data_names(geometry) if self.holds(geometry, name)]
+        arrays = {"points": self.read(context, Bundle({"points": self.points}), "points", places)}
+        arrays |= {name: self.read(context, geometry, name, places) for name in names}
+        if self.has_faces and "normals" not in arrays:
+            normals = arrays["normals"] = wp.empty(len(places.triangles), wp.vec3, device=self.device)
+            elements = typed(self.elements["point"], wp.vec3i)
+            run(context, _flat_normals, len(normals), self.points, elements, places.triangles, normals)
+        return arrays
+
+    def _new_places(self, count: int) -> Places:
+        return Places(wp.empty(count, wp.int32, device=self.device), wp.empty(count, wp.vec3, device=self.device))
+
+
+def surface_of(geometry: Bundle, context: Context, key: str = "inputs.geometry") -> Surface:
+    """A `Surface` that lasts, with its tree, for as long as the node sees the same points and faces."""
+    topology = topology_of(geometry, context, key)
+    return remembered(
+        context, f"{key} surface", (topology, geometry.get("points")), lambda: Surface(geometry, context, key)
+    )
+
+
+def solid_of(geometry: Bundle, context: Context) -> Surface:
+    """The surface of geometry that is to be filled."""
+    surface = surface_of(geometry, context)
+    if len(surface.points) and not surface.has_faces:
+        raise GraphError("this geometry has points but no faces, so it has no inside", key="inputs.geometry")
+    return surface

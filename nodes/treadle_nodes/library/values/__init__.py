@@ -1,0 +1,1 @@
+"""Nodes for numbers, arrays and their files."""

@@ -1,0 +1,1 @@
+"""Nodes that make, read and sample volumes."""
