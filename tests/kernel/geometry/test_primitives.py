@@ -82,9 +82,7 @@ def test_triangles_in_one_plane_or_with_no_area():
     assert crossing([*apart, (flat, flat * np.nan)]) == [0] * (len(apart) + 1)
 
 
-@pytest.mark.parametrize(
-    "place", [(0.6, 0.5, 0.7), (1.0, 1.1, -0.3), (1.9, 0.1, 0.2)], ids=["face", "edge", "corner"]
-)
+@pytest.mark.parametrize("place", [(0.6, 0.5, 0.7), (1.0, 1.1, -0.3), (1.9, 0.1, 0.2)], ids=["face", "edge", "corner"])
 def test_gradients_of_queries_match_finite_differences(place, mesh_of, tetrahedron, vectors):
     mesh, start = mesh_of(tetrahedron), np.array([place, np.subtract((0.3, 0.25, 0.2), place)])
 

@@ -59,7 +59,7 @@ def _at_byte(scope, buffer, kind, byte):
     """Where a value lies in a buffer of bytes, which is never as long as 2 GiB."""
     builder, layout = scope.builder, layout_of(kind)
     room = builder.apply("sub", buffer.members["length"], builder.constant(layout.size - 1, int32))
-    access = Access("the volume's bytes", 1, 1, layout.offsets, small=True)
+    access = Access("the geometry's own data", 1, 1, layout.offsets, small=True)
     return access, buffer.members["address"], [Axis(scope.settle(byte), room, builder.constant(1, int64))]
 
 

@@ -7,21 +7,24 @@ from typing import Any
 
 from treadle.arrays.array import array, array2d
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _read
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _read, _read_at_byte
 from treadle.geometry.table import Table
 from treadle.library.api import clamp, floor, isfinite, isnan, tid, where
 from treadle.library.shapes import Vector3
 from treadle.runtime.kernel import kernel
-from treadle.types.api import float64, struct, uint64, vec3i
+from treadle.types.api import float64, struct, uint64, vec3i, vec4i
 from treadle.types.patterns import Float
 
 FURTHEST_CELL = 2.0**40
+BATCH = 4
 
 
 @struct
 class GridEntry:
     id: uint64
     order: Buffer
+    padded_order: Buffer
+    """The bytes of `order`, with room for a batch before and after."""
     starts: Buffer
     groups: Buffer
     cells_per_unit: float64
@@ -36,6 +39,8 @@ class HashGridQuery:
     """The points in the cells that a ball touches, one at a time."""
 
     _grid: uint64
+    _batch: vec4i
+    _taken: int
     _cursor: int
     _end: int
     _cell: vec3i
@@ -134,24 +139,34 @@ def _next_grid_run(grid: GridEntry, query: HashGridQuery) -> HashGridQuery:
 
 
 @builtin
-def _next_in_grid_cells(grid: GridEntry, query: HashGridQuery):
-    while (query._cursor >= query._end) & (query._left.z > 0):
-        query = _next_grid_run(grid, query)
-    found, index = query._cursor < query._end, 0
-    if found:
-        index = _read(grid.order, int, query._cursor)
-        query._cursor += 1
-    return query, found, index
+def _next_grid_batch(query: HashGridQuery) -> HashGridQuery:
+    """Fetch the next few points, or -1 for each that there is not."""
+    grid, batch, have = _entry(GRIDS, query._grid), vec4i(), 0
+    while (have < BATCH) & ((query._cursor < query._end) | (query._left.z > 0)):
+        if query._cursor >= query._end:
+            query = _next_grid_run(grid, query)
+        fetched = _read_at_byte(grid.padded_order, vec4i, 4 * (BATCH + query._cursor - have))
+        taken = kept = min(query._end - query._cursor, BATCH - have)
+        if query._grouped and taken > 0:
+            taken, kept = 1, int(_borrowed(grid.groups, int, "the grid's groups")[fetched[have]] == query._group)
+        for at in range(BATCH):
+            batch[at] = where(at < have, batch[at], fetched[at])
+        query._cursor += taken
+        have += kept
+    for at in range(BATCH):
+        query._batch[at] = where(at < have, batch[at], -1)
+    return query
 
 
 @builtin
 def _advance_grid_query(query: HashGridQuery):
-    grid = _entry(GRIDS, query._grid)
-    query, found, index = _next_in_grid_cells(grid, query)
-    if query._grouped:
-        while found and _borrowed(grid.groups, int, "the grid's groups")[index] != query._group:
-            query, found, index = _next_in_grid_cells(grid, query)
-    return query, found, index
+    """All the lanes of a vector have taken equally many points, so they fetch their batches together."""
+    taken = query._taken
+    if taken & (BATCH - 1) == 0:
+        query = _next_grid_batch(query)
+    batch = query._batch
+    query._batch, query._taken = vec4i(batch.y, batch.z, batch.w, -1), taken + 1
+    return query, batch.x >= 0, batch.x
 
 
 HashGridQuery._advance_ = _advance_grid_query

@@ -5,16 +5,15 @@ from treadle.geometry.kernels.buffers import _entry, _read
 from treadle.geometry.kernels.bvh import BALL, BvhQuery, _query_touches, bvh_query_aabb, bvh_query_sphere
 from treadle.geometry.kernels.mesh import MESHES, MeshEntry, mesh_get_bvh
 from treadle.geometry.kernels.mesh_signs import _sign_by_normal, _sign_by_parity, _sign_by_rays, _winding_number
+from treadle.geometry.kernels.plates import _plate_distance_sq
 from treadle.geometry.kernels.tree import (
     FINISHED,
     Node,
-    _box_distance_sq,
     _face_number,
     _fused_dot,
     _least_face,
     _next_item,
 )
-from treadle.geometry.kernels.plates import _plate_distance_sq
 from treadle.geometry.kernels.triangles import _closest_on_triangle
 from treadle.library.api import isfinite, where
 from treadle.types.api import struct, uint64, vec3
