@@ -7,7 +7,7 @@ from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive
 from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.springs import Springs
+from treadle_nodes.library.solvers.springs import Braces, Springs
 from treadle_nodes.library.solvers.surfaces import derived
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
@@ -55,22 +55,28 @@ def _place(body: wp.vec4):
 
 
 @wp.kernel
-def _pull(
-    first: int,
-    ends: wp.array[wp.vec2i],
-    lengths: wp.array[float],
-    kinds: wp.array[int],
-    compliances: wp.vec3,
-    moved: wp.array[wp.vec4],
-):
-    spring = first + wp.tid()
+def _pull(ends: wp.array[wp.vec2i], lengths: wp.array[float], compliance: float, moved: wp.array[wp.vec4]):
+    spring = wp.tid()
     pair = ends[spring]
     one, other = moved[pair.x], moved[pair.y]
     span = _place(other) - _place(one)
     length = wp.length(span)
-    pull = (length - lengths[spring]) / ((one.w + other.w + compliances[kinds[spring]]) * length + 1.0e-20)
+    pull = (length - lengths[spring]) / ((one.w + other.w + compliance) * length + 1.0e-20)
     impulse = pull * wp.vec4(span.x, span.y, span.z, 0.0)
     moved[pair.x], moved[pair.y] = one + one.w * impulse, other - other.w * impulse
+
+
+@wp.kernel
+def _brace(braces: Braces, shear: float, bend: float, predicted: wp.array[wp.vec4], moved: wp.array[wp.vec4]):
+    i = wp.tid()
+    one, impulse = predicted[i], wp.vec3()
+    for k in range(braces.counts[i]):
+        other = predicted[braces.others[k, i]]
+        span = _place(other) - _place(one)
+        length = wp.length(span)
+        resistance = (one.w + other.w) * braces.crowding[k, i] + wp.where(braces.bends[k, i], bend, shear)
+        impulse += span * ((length - braces.lengths[k, i]) / (resistance * length + 1.0e-20))
+    moved[i] = one + one.w * wp.vec4(impulse.x, impulse.y, impulse.z, 0.0)
 
 
 @wp.kernel
@@ -157,23 +163,22 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     air = Air()
     air.gravity, air.wind, air.drag, air.damping = inputs.gravity, inputs.wind, inputs.drag, inputs.damping
     stiffnesses = (inputs.stretchStiffness, inputs.shearStiffness, inputs.bendStiffness)
-    compliances = wp.vec3(*(1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses))
+    stretch, shear, bend = (1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses)
     contacts = Contacts(inputs, collider, points, inputs.thickness, inputs.friction)
     # Points any smaller than the mesh's spacing would slip between each other.
-    gap = springs.spacing
-    search = NeighbourSearch(points, gap, 0.9 * gap, MOST_NEIGHBOURS) if inputs.selfCollision else None
-    moved, pushes = wp.empty(count, dtype=wp.vec4, device=device), wp.zeros_like(points)
+    gap = 0.95 * springs.spacing
+    search = NeighbourSearch(points, gap, 1.05 * gap, MOST_NEIGHBOURS) if inputs.selfCollision else None
+    predicted, moved = (wp.empty(count, dtype=wp.vec4, device=device) for _ in range(2))
+    pushes = wp.zeros_like(points)
     for substep in range(substeps):
         if substep % 4 == 0 and (inputs.drag or not substep):
             normals = springs.shading.normals(points)
         contacts.prepare(substep, substeps)
         body = [points, velocities, normals, springs.areas, pins, targets, float(substeps - substep), inputs.density]
-        wp.launch(_predict, count, [*body, air, seconds, moved], device=device)
-        first = 0
-        for size in springs.batch_sizes:
-            arguments = [first, springs.ends, springs.lengths, springs.kinds, compliances, moved]
-            wp.launch(_pull, size, arguments, device=device)
-            first += size
+        wp.launch(_predict, count, [*body, air, seconds, predicted], device=device)
+        wp.launch(_brace, count, [springs.braces, shear, bend, predicted, moved], device=device)
+        for ends, lengths in springs.batches:
+            wp.launch(_pull, len(ends), [ends, lengths, stretch, moved], device=device)
         if search:
             search.update(points, travel / substeps)
             wp.launch(_separate, count, [search.near, rest, points, moved, gap, inputs.friction, pushes], device=device)

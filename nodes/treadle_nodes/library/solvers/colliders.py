@@ -1,5 +1,7 @@
 """A solver's collider: its mesh at any moment of the step, and how it moves."""
 
+import threading
+
 import numpy as np
 
 import treadle as wp
@@ -64,12 +66,13 @@ class Collider:
         if self.sweep == 0.0:
             self._mesh = self._mesh or still_mesh(self._points, self._indices)
             return self._mesh
-        points = self._mesh.points if self._mesh else wp.empty_like(self.motion)
+        if not self._mesh:
+            # A refit replaces all that a search for the closest point or the first hit can tell of earlier steps.
+            key = ("moving mesh", self._points.device, len(self._points), threading.get_ident())
+            self._mesh = remembered(key, (self._indices,), lambda: wp.Mesh(wp.clone(self._points), self._indices))
+        points = self._mesh.points
         wp.launch(_add_scaled, len(points), [self._points, fraction - 1.0, self.motion, points], device=points.device)
-        if self._mesh:
-            self._mesh.refit()
-        else:
-            self._mesh = wp.Mesh(points, self._indices)
+        self._mesh.refit()
         return self._mesh
 
     def remembered_by(self, geometry: Bundle) -> Bundle:

@@ -10,6 +10,8 @@ from treadle_ogn import Inputs
 
 STRIDE = 0.8
 """How far a point may move in a substep, in radii."""
+SLACK = 0.4
+"""How far a point or the collider may move before their contact is found afresh, in radii."""
 NOWHERE = -1.0e30
 
 
@@ -53,17 +55,23 @@ def _find_planes(
     mesh: wp.uint64,
     motion: wp.array[wp.vec3],
     share: float,
+    mesh_age: float,
     sweep: float,
+    swept: float,
     points: wp.array[wp.vec3],
     anchors: wp.array[wp.vec4],
 ):
-    """An anchor is where a point last searched from, and how far it may stray before it must search again."""
+    """An anchor is where a point last searched from, and how far it may stray before it must search again.
+
+    The mesh is as it was `mesh_age` substeps ago. It moves by at most `sweep` before it is next brought up to date,
+    and by `swept` if that has just been done.
+    """
     i = wp.tid()
-    point, anchor, plane, drift = points[i], anchors[i], world.planes[i], world.drifts[i]
-    anchor.w -= sweep
-    if wp.length(point - wp.vec3(anchor.x, anchor.y, anchor.z)) >= anchor.w:
+    point, plane, drift, slack = points[i], world.planes[i], world.drifts[i], anchors[i].w - swept
+    anchor = wp.vec3(anchors[i].x, anchors[i].y, anchors[i].z)
+    if wp.length(point - anchor) >= slack:
         near = 2.0 * world.radius + sweep
-        distance = 3.0 * near
+        distance = 2.0 * near
         plane, drift = wp.vec4(0.0, 0.0, 0.0, NOWHERE), wp.vec3()
         hit = wp.mesh_query_point_no_sign(mesh, point, distance)
         if hit.result:
@@ -73,11 +81,12 @@ def _find_planes(
                 normal = (point - closest) / distance
                 if distance < 1.0e-3 * world.radius:
                     normal = wp.mesh_eval_face_normal(mesh, hit.face)
-                plane = wp.vec4(normal.x, normal.y, normal.z, wp.dot(normal, closest))
                 drift = share * face_motion(mesh, motion, hit.face, hit.u, hit.v)
-        anchor = wp.vec4(point.x, point.y, point.z, wp.max(distance - near, 0.1 * world.radius))
+                plane = wp.vec4(normal.x, normal.y, normal.z, wp.dot(normal, closest + mesh_age * drift))
+        anchor, slack = point, wp.max(distance - near, SLACK * world.radius)
     plane.w += wp.dot(wp.vec3(plane.x, plane.y, plane.z), drift)
-    anchors[i], world.planes[i], world.drifts[i] = anchor, plane, drift
+    anchor += drift
+    anchors[i], world.planes[i], world.drifts[i] = wp.vec4(anchor.x, anchor.y, anchor.z, slack), plane, drift
 
 
 class Contacts:
@@ -94,10 +103,16 @@ class Contacts:
 
     def prepare(self, substep: int, substeps: int) -> None:
         collider, points = self._collider, self._points
-        if collider:
-            mesh, share = collider.at(substep / substeps), 1.0 / substeps
-            arguments = [self.world, mesh.id, collider.motion, share, share * collider.sweep, points, self._anchors]
-            wp.launch(_find_planes, len(points), arguments, device=points.device)
+        if not collider:
+            return
+        sweep = collider.sweep / substeps
+        interval = max(int(min(SLACK * self.world.radius / sweep, substeps)), 1) if sweep else substeps
+        age = substep % interval
+        if age == 0:
+            self._mesh = collider.at(substep / substeps)
+        timing = [1.0 / substeps, float(age), sweep * interval, 0.0 if age else sweep * interval]
+        arguments = [self.world, self._mesh.id, collider.motion, *timing, points, self._anchors]
+        wp.launch(_find_planes, len(points), arguments, device=points.device)
 
 
 @wp.func

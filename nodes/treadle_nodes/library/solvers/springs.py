@@ -1,4 +1,8 @@
-"""A cloth's springs, in batches within which no two share a point, so that a batch is solved in parallel."""
+"""A cloth's springs.
+
+Its edges are stiff, so they are solved in turn, in batches within which no two share a point. The braces against shear
+and bending are soft enough for each point to add up its own, all at once.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +12,18 @@ from treadle_nodes.library.solvers.surfaces import Shading, Surface
 from treadle_ogn import GraphError
 
 STRETCH, SHEAR, BEND = range(3)
-MOST_BATCHES = 2000
+MOST_AT_A_POINT = 1024
+
+
+@wp.struct
+class Braces:
+    """Row k holds every point's k-th brace."""
+
+    counts: wp.array[int]
+    others: wp.array2d[int]
+    lengths: wp.array2d[float]
+    bends: wp.array2d[bool]
+    crowding: wp.array2d[float]  # By how much to weaken it, so that the sums at its ends cannot overshoot.
 
 
 class Springs:
@@ -29,15 +44,16 @@ class Springs:
         areas = surface.areas()
         if not areas.any():
             raise GraphError("the cloth's faces have no area", key="inputs.geometry")
+        if np.bincount(ends.ravel()).max() > MOST_AT_A_POINT:
+            raise GraphError("too many of the cloth's faces meet at one point; remesh it", key="inputs.geometry")
 
-        # The stiffest springs go last, and so have the last word.
-        soft, stiff = np.flatnonzero(kinds != STRETCH), np.flatnonzero(kinds == STRETCH)
-        batches = [*_matchings(ends, soft, count), *_matchings(ends, stiff, count)]
-        order = np.concatenate(batches)
-        self.batch_sizes = list(map(len, batches))
-        self.ends = surface.upload(ends[order], wp.vec2i)
-        self.kinds = surface.upload(kinds[order], wp.int32)
-        self.lengths = surface.upload(lengths[order], wp.float32)
+        stiff = np.flatnonzero(kinds == STRETCH)
+        self.batches = [
+            (surface.upload(ends[batch], wp.vec2i), surface.upload(lengths[batch], wp.float32))
+            for batch in _matchings(ends, stiff, count)
+        ]
+        soft = kinds != STRETCH
+        self.braces = _braces(surface, ends[soft], lengths[soft], kinds[soft] == BEND)
         self.spacing = float(lengths[stiff].mean())
         self.areas = surface.upload(np.maximum(areas, 0.01 * areas.mean()), wp.float32)
         self.shading = Shading(surface)
@@ -55,14 +71,24 @@ def _across_edges(surface: Surface) -> NDArray[np.int64]:
     return np.stack([beside[one], np.where(same_way, beside[other], beside[other, ::-1])], axis=2).reshape(-1, 2)
 
 
+def _braces(
+    surface: Surface, ends: NDArray[np.int64], lengths: NDArray[np.float64], bends: NDArray[np.bool_]
+) -> Braces:
+    owners, others = ends.ravel(), ends[:, ::-1].ravel()
+    counts, rows = surface.rows_by_point(owners)
+    braces = Braces()
+    braces.counts, braces.others = counts, rows(others, wp.int32)
+    braces.lengths, braces.bends = rows(lengths.repeat(2), wp.float32), rows(bends.repeat(2), wp.bool)
+    braces.crowding = rows(np.maximum(np.bincount(owners)[ends].max(axis=1) / 2, 1).repeat(2), wp.float32)
+    return braces
+
+
 def _matchings(ends: NDArray[np.int64], left: NDArray[np.int64], count: int) -> list[NDArray[np.int64]]:
     """Luby's method: a spring joins the batch if it has the lowest rank at both of its ends."""
     ranks = np.arange(len(ends), dtype=np.int64) * 2654435761 % 2**32
     batches: list[NDArray[np.int64]] = []
     placed = np.zeros(len(ends), bool)
     while len(left):
-        if len(batches) == MOST_BATCHES:
-            raise GraphError("too many edges of the cloth meet at one point; remesh it", key="inputs.geometry")
         free, taken = left, np.zeros(count, bool)
         while len(free):
             lowest = np.full(count, 2**32)

@@ -80,3 +80,25 @@ def substep_count(least: int, needed: float, context: Context) -> int:
     if needed > MOST_SUBSTEPS:
         context.warn(f"this step needs more than {MOST_SUBSTEPS} substeps, so it is slowed; raise the zone's substeps")
     return max(least, math.ceil(min(needed, MOST_SUBSTEPS)))
+
+
+@wp.kernel
+def _find_unsound(values: wp.array[float], first: wp.array[int]):
+    i = wp.tid()
+    if not wp.abs(values[i]) < LARGEST:
+        wp.atomic_min(first, 0, i)
+
+
+def check_finite(values: wp.array, name: str, place: str = "point") -> None:
+    """`values` is a contiguous array of floats, of any rank."""
+    first = wp.full(1, values.size, dtype=int, device=values.device)
+    wp.launch(_find_unsound, values.size, [values.flatten(), first], device=values.device)
+    if (index := int(first.numpy()[0])) < values.size:
+        raise GraphError(f"'{name}' is not finite at {place} {index}", key="inputs.geometry")
+
+
+def numbers(geometry: Bundle, name: str, device: wp.Device) -> wp.array:
+    """A copy of a float point attribute, to change."""
+    values = wp.clone(per_point(geometry, name, wp.float32, device))
+    check_finite(values, name)
+    return values

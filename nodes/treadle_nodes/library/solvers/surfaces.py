@@ -58,10 +58,17 @@ class Surface(Faces):
     def upload(self, values: NDArray[Any], dtype: Any) -> wp.array:
         return wp.array(np.ascontiguousarray(values, dtype._scalar_._numpy_), dtype=dtype, device=self.device)
 
-    def by_point(self, owners: NDArray[np.int64]) -> tuple[NDArray[np.int64], wp.array]:
-        """The order that groups items by the point that owns them, and where each point's group starts."""
-        starts = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(self.rest)))])
-        return np.argsort(owners, kind="stable"), self.upload(starts, wp.int32)
+    def rows_by_point(self, owners: NDArray[np.int64]) -> tuple[wp.array, Callable[[NDArray[Any], Any], wp.array]]:
+        """How many items each point owns, and a function that puts each point's k-th value in row k of a table."""
+        counts, order = np.bincount(owners, minlength=len(self.rest)), np.argsort(owners, kind="stable")
+        ranks = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+        def rows(values: NDArray[Any], dtype: Any) -> wp.array:
+            table = np.zeros((max(counts.max(), 1), len(counts), *values.shape[1:]), dtype._scalar_._numpy_)
+            table[ranks, owners[order]] = values[order]
+            return self.upload(table, dtype)
+
+        return self.upload(counts, wp.int32), rows
 
 
 def faces_of(geometry: Bundle, port: str = "geometry") -> tuple[wp.array, wp.array]:
@@ -95,12 +102,12 @@ def _same(one: wp.array, other: wp.array) -> bool:
 
 @wp.kernel
 def _find_normals(
-    points: wp.array[wp.vec3], starts: wp.array[int], wings: wp.array[wp.vec2i], normals: wp.array[wp.vec3]
+    points: wp.array[wp.vec3], counts: wp.array[int], wings: wp.array2d[wp.vec2i], normals: wp.array[wp.vec3]
 ):
     i = wp.tid()
     point, total = points[i], wp.vec3()
-    for corner in range(starts[i], starts[i + 1]):
-        wing = wings[corner]
+    for k in range(counts[i]):
+        wing = wings[k, i]
         total += wp.cross(points[wing.x] - point, points[wing.y] - point)
     normals[i] = wp.normalize(total)
 
@@ -109,11 +116,11 @@ class Shading:
     """Gives a mesh's point normals as it deforms."""
 
     def __init__(self, surface: Surface) -> None:
-        order, self._starts = surface.by_point(surface.point)
+        self._counts, rows = surface.rows_by_point(surface.point)
         wings = surface.point[np.stack([surface.ahead, surface.behind], axis=1)]
-        self._wings = surface.upload(wings[order], wp.vec2i)
+        self._wings = rows(wings, wp.vec2i)
 
     def normals(self, points: wp.array) -> wp.array:
         normals = wp.empty_like(points)
-        wp.launch(_find_normals, len(points), [points, self._starts, self._wings, normals], device=points.device)
+        wp.launch(_find_normals, len(points), [points, self._counts, self._wings, normals], device=points.device)
         return normals

@@ -1,0 +1,155 @@
+"""Smoothed particle hydrodynamics, with density held by moving the particles (Macklin and Mueller, 2013)."""
+
+import itertools
+import math
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.contacts import Surroundings, arrive, collide, limited
+from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
+from treadle_nodes.library.solvers.particles import Particles
+from treadle_ogn import Context, Inputs, Outputs
+
+MOST_NEIGHBOURS = 96
+REACH = 3.6
+"""How far a particle's influence goes, in radii."""
+
+
+@wp.func
+def _weight(q: float):
+    """Wendland's kernel at `q` reaches, and how fast it falls there."""
+    left = wp.max(1.0 - q, 0.0)
+    return left * left * left * left * (1.0 + 4.0 * q), 20.0 * q * left * left * left
+
+
+def _lattice_weight(layers: tuple[int, ...]) -> float:
+    """What these layers of a cubic lattice of touching particles add to the density of one in layer 0."""
+    places = (2.0 * math.hypot(*each) / REACH for each in itertools.product(layers, (-1, 0, 1), (-1, 0, 1)))
+    return sum(max(1.0 - q, 0.0) ** 4 * (1.0 + 4.0 * q) for q in places)
+
+
+REST = _lattice_weight((-1, 0, 1))
+WALL = _lattice_weight((1,)) / ((1.0 - 2.0 / REACH) ** 4 * (1.0 + 8.0 / REACH))
+"""A wall stands for the layer behind it, which weighs as much as this many of its nearest particle."""
+
+
+@wp.func
+def _walls(world: Surroundings, i: int, point: wp.vec3):
+    """The weight that the ground and the collider add, and the way in which it falls."""
+    reach = REACH * world.radius
+    weight, slope = _weight(wp.min((point.y - world.ground + world.radius) / reach, 1.0))
+    away = wp.vec3(0.0, slope, 0.0)
+    if world.has_collider:
+        plane = world.planes[i]
+        normal = wp.vec3(plane.x, plane.y, plane.z)
+        more, slope = _weight(wp.min((wp.dot(normal, point) - plane.w + world.radius) / reach, 1.0))
+        weight, away = weight + more, away + slope * normal
+    return WALL * weight, WALL * away
+
+
+@wp.kernel
+def _find_pressures(
+    world: Surroundings,
+    near: Neighbours,
+    moved: wp.array[wp.vec3],
+    suction: float,
+    densities: wp.array[float],
+    pressures: wp.array[float],
+):
+    slot = wp.tid()
+    i = near.order[slot]
+    point, reach, stiffness = moved[i], REACH * world.radius, float(0.0)
+    total, away = _walls(world, i, point)
+    for k in range(near.counts[slot]):
+        offset = point - moved[near.others[k, slot]]
+        distance = wp.length(offset)
+        weight, slope = _weight(distance / reach)
+        total, stiffness = total + weight, stiffness + slope * slope
+        away += offset * (slope / (distance + 1.0e-20))
+    total += 1.0
+    densities[i] = total / REST
+    pressures[i] = wp.max(total - REST, -suction) / (1.3 * (stiffness + wp.length_sq(away)) + 2.0)
+
+
+@wp.kernel
+def _apply_pressures(
+    world: Surroundings,
+    near: Neighbours,
+    points: wp.array[wp.vec3],
+    moved: wp.array[wp.vec3],
+    pressures: wp.array[float],
+    corrected: wp.array[wp.vec3],
+):
+    slot = wp.tid()
+    i = near.order[slot]
+    point, pressure, reach = moved[i], pressures[i], REACH * world.radius
+    push = wp.max(pressure, 0.0) * _walls(world, i, point)[1]
+    for k in range(near.counts[slot]):
+        j = near.others[k, slot]
+        offset = point - moved[j]
+        distance = wp.length(offset)
+        normal = wp.where(distance > 1.0e-15, offset / distance, wp.vec3(wp.sign(float(i - j)), 0.0, 0.0))
+        # The kernel is flat in the middle, so close pairs need a push of their own or they would clump.
+        crowding = 0.25 * wp.max(1.4 * world.radius - distance, 0.0) / reach
+        push += normal * ((pressure + pressures[j]) * _weight(distance / reach)[1] + crowding)
+    corrected[i] = collide(world, i, points[i], point + limited(reach * push, 0.5 * world.radius))
+
+
+@wp.kernel
+def _finish(
+    world: Surroundings,
+    moved: wp.array[wp.vec3],
+    seconds: float,
+    top_speed: float,
+    points: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+):
+    i = wp.tid()
+    start = points[i]
+    point = arrive(world, i, start, moved[i])
+    points[i], velocities[i] = point, limited((point - start) / seconds, top_speed)
+
+
+@wp.kernel
+def _share_velocities(
+    near: Neighbours,
+    points: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    reach: float,
+    share: float,
+    blended: wp.array[wp.vec3],
+):
+    slot = wp.tid()
+    i = near.order[slot]
+    point, velocity, change = points[i], velocities[i], wp.vec3()
+    for k in range(near.counts[slot]):
+        j = near.others[k, slot]
+        change += _weight(wp.length(point - points[j]) / reach)[0] * (velocities[j] - velocity)
+    blended[i] = velocity + share / REST * change
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    state.check_settings(inputs, context)
+    outputs.geometry = inputs.geometry
+    if not state.has_points(inputs.geometry) or inputs.deltaSeconds == 0.0:
+        return
+    drops = Particles(inputs, context, inputs.substeps)
+    world, reach = drops.world, REACH * inputs.radius
+    search = NeighbourSearch(drops.points, reach - 0.6 * inputs.radius, 1.7 * inputs.radius, MOST_NEIGHBOURS)
+    densities, pressures = (wp.empty(len(drops.points), dtype=float, device=context.device) for _ in range(2))
+    suction, share = (
+        inputs.cohesion * drops.seconds**2 / inputs.radius * 10.0,
+        -math.expm1(-inputs.viscosity * drops.seconds),
+    )
+    for _ in drops.substeps(search):
+        for _ in range(inputs.iterations):
+            drops.launch(_find_pressures, world, search.near, drops.moved, suction, densities, pressures)
+            drops.launch(_apply_pressures, world, search.near, drops.points, drops.moved, pressures, drops.spare)
+            drops.swap()
+        # A splash may outrun what made it, but particles that were born overlapping must not explode.
+        drops.launch(_finish, world, drops.moved, drops.seconds, 1.5 * drops.speed, drops.points, drops.spare)
+        if share:
+            drops.launch(_share_velocities, search.near, drops.points, drops.spare, reach, share, drops.velocities)
+        else:
+            drops.velocities, drops.spare = drops.spare, drops.velocities
+    outputs.geometry = drops.geometry(densities=densities)
