@@ -72,7 +72,7 @@ def run_definition_tests(node_type: NodeType) -> int:
 def _session(node_type: NodeType, trust: bool) -> Session:
     registry = Registry()
     registry.add(node_type)
-    return Session(wp.get_device("cpu"), trust, None, registry, folder=node_type.path.parent, frame=1.0)
+    return Session(wp.get_device(), trust, None, registry, folder=node_type.path.parent, frame=1.0)
 
 
 def _run_case(node_type: NodeType, case: Mapping[str, Any]) -> None:

@@ -146,7 +146,9 @@ def test_the_cuda_array_interface_shares_memory(gpu, kernel_of):
 def test_a_consumer_waits_for_the_producers_stream(gpu):
     with wp.ScopedStream(wp.Stream()):
         foreign = Foreign(wp.full(100, 3.0), "__cuda_array_interface__")
-    assert set(wp.asarray(foreign).numpy()) == {3}
+    for _ in range(2):  # The second time, nothing but the array holds the stream.
+        assert set(wp.asarray(foreign).numpy()) == {3}
+        wp.synchronize()
 
 
 def test_a_host_pointer_is_not_taken_for_a_gpus(gpu):

@@ -9,7 +9,8 @@ import pytest
 import treadle as wp
 from treadle.backend import emitter
 from treadle.hosting import Cancellation
-from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry
+from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry, run_definition_tests
+from treadle_ogn.placement import memory_type
 
 from .simulator.driver import Card, FakeDriver
 
@@ -222,6 +223,11 @@ def test_a_mesh_port_follows_moving_points(device, graph):
     engine = Engine(graph, device)
     engine.supply("probe", Bundle({"points": np.float32([[0.1, 10, 0.2]])}))
     assert [max(heights(engine, "out", frame)) for frame in (1, 2, 3)] == pytest.approx([9, 8, 7])
+
+
+def test_the_nodes_that_use_the_gpu_pass_their_own_tests_there(gpu):
+    chosen = [each for each in Registry.default().values() if memory_type(each) == "cuda" or each.kernel_code]
+    assert sum(map(run_definition_tests, chosen)) >= 2
 
 
 def test_every_example_compiles_and_assembles(fake):

@@ -1,6 +1,8 @@
 """The language on each device, against NumPy, and against the CPU bit for bit."""
 
+import ctypes
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +138,7 @@ def test_printing(device, kernel_of, capfd):
     kernel = kernel_of("x: float, n: wp.int64", 'wp.printf("%d: %.2f, %lld%%\\n", 7, x, n)\nprint("done")')
     wp.launch(kernel, 1, [1.25, -(2**40)])
     wp.synchronize()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)  # The driver prints through C.
     assert capfd.readouterr().out == f"7: 1.25, {-(2**40)}%\ndone\n"
 
 

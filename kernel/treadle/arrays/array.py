@@ -205,7 +205,7 @@ class array(AnyArray):
             data = from_cuda_interface(data)
         source = data if isinstance(data, AnyArray) else None
         on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
-        if on_gpus and strides is None and self._take_on_gpu(data, dtype, shape, copy, order):
+        if on_gpus and strides is None and storage.on_gpu().take(self, data, dtype, shape, copy, order):
             return
         if source is not None:
             data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
@@ -228,26 +228,6 @@ class array(AnyArray):
         elif self._held is not None:
             self._held.add_described(host, kind)
         storage.upload(self, host)
-
-    def _take_on_gpu(self, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
-        """Say whether the elements could be taken as they lie, with no trip through the host."""
-        kind = source.dtype if dtype is Any else element_type(dtype)
-        if kind is not source.dtype and getattr(kind, "_scalar_", None) is not source.dtype:
-            return False
-        try:
-            source = source.view(kind)
-            source = source if shape is None else source.reshape(shape)
-        except ArrayError:
-            return False
-        if copy or source.device is not self.device:
-            self._allocate(kind, source.shape, None, order, zeroed=False)
-            if self._held is not None and source._held is not None:
-                self._held.arrays |= source._held.arrays
-            storage.transfer(self, source)
-        else:
-            self._place(source._address, kind, source.shape, source.strides, source._owner)
-            self._read_only, self._held = source._read_only, source._held
-        return True
 
     def _borrow(
         self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str

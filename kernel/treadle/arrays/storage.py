@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @cache
-def _on_gpu() -> Any:
+def on_gpu() -> Any:
     from treadle.cuda import storage  # It is built on arrays and launches.
 
     return storage
@@ -23,7 +23,7 @@ def _on_gpu() -> Any:
 
 def reserve(device: Device, size: int, *, zeroed: bool, pinned: bool) -> tuple[int, Any]:
     """The address of `size` new bytes, and the object that frees them when it dies."""
-    return allocate_block(size, zeroed=zeroed) if device.is_cpu else _on_gpu().reserve(device, size, zeroed=zeroed)
+    return allocate_block(size, zeroed=zeroed) if device.is_cpu else on_gpu().reserve(device, size, zeroed=zeroed)
 
 
 def expose(source: array) -> HostArray:
@@ -35,7 +35,7 @@ def expose(source: array) -> HostArray:
 
 def download(source: array) -> HostArray:
     """The elements in host memory, which on the CPU is their own."""
-    return source._host if source.device.is_cpu else _on_gpu().download(source)
+    return source._host if source.device.is_cpu else on_gpu().download(source)
 
 
 def upload(target: array, elements: HostArray) -> None:
@@ -43,12 +43,12 @@ def upload(target: array, elements: HostArray) -> None:
     if target.device.is_cpu:
         target._host[...] = elements
     else:
-        _on_gpu().upload(target, elements)
+        on_gpu().upload(target, elements)
 
 
 def fill(target: array, element: HostArray) -> None:
     if target.device.is_cuda:
-        _on_gpu().fill(target, element)
+        on_gpu().fill(target, element)
         return
     host = target._host
     if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
@@ -62,4 +62,4 @@ def transfer(target: array, source: array) -> None:
     if target.device.is_cpu and source.device.is_cpu:
         target._host[...] = source._host
     else:
-        _on_gpu().transfer(target, source)
+        on_gpu().transfer(target, source)

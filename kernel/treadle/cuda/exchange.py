@@ -68,7 +68,10 @@ def _array_over(found: _Description, lender: Any, device: Device) -> array:
 def cuda_interface(source: array) -> dict[str, Any]:
     interface: dict[str, Any] = dict(_unreadable_view(source).__array_interface__)
     interface["data"] = (source.ptr or 0, interface["data"][1])
-    return interface | {"version": 3, "stream": source.device._gpu.stream.cuda_stream or _LEGACY_STREAM}
+    stream = source.device._gpu.stream
+    if stream not in source._exported:  # The protocol wants the handle to last as long as the array.
+        source._exported += (stream,)
+    return interface | {"version": 3, "stream": stream.cuda_stream or _LEGACY_STREAM}
 
 
 def _device_holding(address: int) -> Device:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from treadle.arrays.array import array
+from treadle.arrays.elements import element_type
 from treadle.arrays.memory import LONGEST_AXIS, HostArray, allocate
-from treadle.arrays.shapes import is_packed
+from treadle.arrays.shapes import ArrayError, is_packed
 from treadle.cuda import transfers
 from treadle.devices import Device
 from treadle.library.api import tid
@@ -125,3 +126,24 @@ def transfer(target: array, source: array) -> None:
         source = _packed(source)
         gpus, owners = (target.device._gpu, source.device._gpu), (target._owner, source._owner)
         transfers.copy_bytes(gpus[0], target._address, gpus[1], source._address, _byte_count(target), owners)
+
+
+def take(target: array, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
+    """Make `target` from another GPU array with no trip through the host, and say whether that was possible."""
+    kind = source.dtype if dtype is Any else element_type(dtype)
+    if kind is not source.dtype and getattr(kind, "_scalar_", None) is not source.dtype:
+        return False
+    try:
+        source = source.view(kind)
+        source = source if shape is None else source.reshape(shape)
+    except ArrayError:
+        return False
+    if copy or source.device is not target.device:
+        target._allocate(kind, source.shape, None, order, zeroed=False)
+        if target._held is not None and source._held is not None:
+            target._held.arrays |= source._held.arrays
+        transfer(target, source)
+    else:
+        target._place(source._address, kind, source.shape, source.strides, source._owner)
+        target._read_only, target._held = source._read_only, source._held
+    return True
