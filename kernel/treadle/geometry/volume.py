@@ -65,7 +65,8 @@ class Volume(Registered):
     @paused()
     def __init__(self, data: arguments.Array, copy: bool = True) -> None:
         self.device = checked_array("a volume's data", data, uint8).device
-        self._data = clone(data) if copy or not data.is_contiguous or (data.ptr or 0) % 8 else data
+        usable = data.is_contiguous and not data._read_only and not (data.ptr or 0) % 8
+        self._data = data if usable and not copy else clone(data)
         grid = self._grid = Grid(self._data.numpy())
         self.dtype, self.is_index = grid.type.dtype, grid.type.dtype is None
         members = {"data": self._data[: len(grid.data)], **_kernel_view(grid)}

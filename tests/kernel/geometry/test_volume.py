@@ -235,3 +235,13 @@ def test_mistakes_are_named():
 def test_volumes_compile_for_cuda(assemble):
     assert assemble(sample_by_index.ptx(), 90)
     assert assemble(store.ptx(90, [wp.uint64, wp.array[wp.vec3i], wp.array[wp.vec3]]), 90)
+
+
+def test_storing_never_reaches_read_only_bytes():
+    original = wp.Volume.allocate((0, 0, 0), (1, 1, 1), 1.0).array().numpy()
+    frozen = original.copy()
+    frozen.flags.writeable = False
+    volume = wp.Volume(wp.array(frozen, wp.uint8, copy=False), copy=False)
+    wp.launch(store, 1, [volume.id, wp.zeros(1, wp.vec3i), wp.ones(1)])
+    assert read(volume, [[0, 0, 0]]).tolist() == [1]
+    np.testing.assert_array_equal(frozen, original)
