@@ -129,7 +129,9 @@ def _rebuild(mesh: Any, points: Array, counts: Array, corners: Array) -> None:
 def _put_attribute(mesh: Any, label: str, domain: str, values: Array, origin: Origin | None) -> None:
     if values.dtype.kind == "i" and values.shape[1:] not in ((), (2,)):
         values = values.astype(np.float32)
-    fitting = [key for key, each in LAYOUTS.items() if (each.dtype, each.shape) == (values.dtype, values.shape[1:])]
+    fitting = [
+        key for key, each in LAYOUTS.items() if (each.dtype, each.shape) == (values.dtype.name, values.shape[1:])
+    ]
     if not fitting:
         raise ValueError("Blender has no such type")
     data_type = origin.data_type if origin and origin.data_type in fitting else fitting[0]

@@ -1,0 +1,164 @@
+"""Scenarios: geometry on its way to a graph and back."""
+
+import bpy
+import numpy as np
+from support import LIFT, add, close, evaluated, glowing, go, in_world, pixels, plane, read, render, shown, state
+
+# A grid whose size follows the frame.
+GROWING = """
+format = 1
+
+[nodes.out]
+type = "treadle.Grid"
+keyframes = { dims = [[1, [1, 1]], [9, [9, 17]]] }
+"""
+
+SPARKS = """
+format = 1
+
+[nodes.clock]
+type = "treadle.Time"
+
+[nodes.out]
+type = "treadle.Kernel"
+wires = { dim1 = "clock.frame" }
+ports.outputs.points = { type = "pointf[3][]", size = "launch" }
+ports.outputs.widths = { type = "float[]", size = "launch" }
+ports.outputs.velocities = { type = "vectorf[3][]", size = "launch" }
+ports.outputs.displayColor = { type = "colorf[3][]", size = "launch" }
+
+[nodes.out.inputs]
+codeStr = '''
+@wp.kernel
+def compute(inputs: Inputs, outputs: Outputs):
+    i = wp.tid()
+    outputs.points[i] = wp.vec3(float(i) - 2.0, 0.0, 0.0)
+    outputs.widths[i] = 0.8
+    outputs.velocities[i] = wp.vec3(0.0, 2.0, 3.0)
+    outputs.displayColor[i] = wp.vec3(1.0, 0.0, 0.0)
+'''
+"""
+
+
+def check_an_evaluated_mesh_is_deformed_and_its_source_kept(folder):
+    bpy.ops.mesh.primitive_monkey_add(location=(1, 2, 3), rotation=(0.3, 0.2, 0.9), scale=(1, 1, 1))
+    source = bpy.context.object
+    source.scale = (1, 2, 0.5)
+    source.modifiers.new("smooth", "SUBSURF").levels = 1
+    before = read(source.data)
+    result = add(folder, LIFT)
+    for frame in (1, 7, 3):
+        go(frame)
+        close(shown(result), in_world(source) + np.array([0, 0, 0.25 * frame]))
+        close(shown(result, "heat"), 0.25 * frame)
+    final = evaluated(source).data
+    assert [list(face.vertices) for face in result.data.polygons] == [list(face.vertices) for face in final.polygons]
+    assert len(result.data.edges) == len(final.edges) and not result.data.validate()
+    assert np.array_equal(read(source.data), before)
+
+    source.data.vertices[0].co.x += 1
+    source.data.update()
+    source.location.x = -4
+    close(shown(result), in_world(source) + np.array([0, 0, 0.75]))
+
+    result.location = (0, 5, 0)  # The graph works in the result's space, so what it reads stays where it is.
+    close(in_world(result), in_world(source) + np.array([0, 0, 0.75]))
+
+    source.scale.x = -1
+    centre = shown(result).mean(axis=0)
+    assert sum((np.array(face.center) - centre) @ face.normal * face.area for face in result.data.polygons) > 0
+
+
+def check_materials_uvs_and_attributes_come_back(folder):
+    source = plane()
+    mesh, random = source.data, np.random.default_rng(1)
+    mesh.uv_layers[0].name = "Main UV"
+    mesh.uv_layers.new(name="second")
+    for name in ("red", "blue"):
+        mesh.materials.append(bpy.data.materials.new(name))
+    mesh.polygons[2].material_index = 1
+    kinds = {"FLOAT": 1, "FLOAT_VECTOR": 3, "FLOAT_COLOR": 4, "BYTE_COLOR": 4, "QUATERNION": 4, "INT": 1, "BOOLEAN": 1}
+    for (kind, width), domain in zip(kinds.items(), ["POINT", "FACE", "CORNER", "POINT"] * 2, strict=False):
+        data = mesh.attributes.new(f"my {kind}", kind, domain).data
+        field = next(each for each in ("vector", "color", "value") if hasattr(data[0], each))
+        numbers = random.random(len(data) * width)
+        data.foreach_set(field, (numbers * 2).astype(int).tolist() if kind in ("INT", "BOOLEAN") else numbers)
+    source.vertex_groups.new(name="pin").add([1, 4], 0.5, "REPLACE")
+    result = add(folder, LIFT)
+    go(2)
+    for name in ("Main UV", "second", "material_index", "sharp_face", *(f"my {kind}" for kind in kinds)):
+        ours, theirs = result.data.attributes[name], mesh.attributes[name]
+        assert (ours.domain, ours.data_type) == (theirs.domain, theirs.data_type), name
+        close(shown(result, name), read(mesh, name))
+    assert list(result.data.materials) == list(mesh.materials)
+    assert result.data.uv_layers["Main UV"].active_render
+    assert np.flatnonzero(shown(result, "pin") == 0.5).tolist() == [1, 4]
+    close(shown(result, "normals"), [[0, 0, 1]] * 12)
+
+    mesh.attributes.remove(mesh.attributes["my FLOAT"])
+    mesh.update()
+    assert "my FLOAT" not in evaluated(result).data.attributes
+
+
+def check_topology_follows_the_frame(folder):
+    result = add(folder, GROWING)
+    for frame in (1, 9, 5, 6):
+        go(frame)
+        assert len(evaluated(result).data.polygons) == frame * (2 * frame - 1), state(result).error
+        assert not result.data.validate()
+        assert all(face.normal.z > 0.99 for face in result.data.polygons)
+    result.treadle.up = "Z"
+    assert all(face.normal.y > 0.99 for face in evaluated(result).data.polygons)
+
+
+def check_points_render_as_a_cloud(folder):
+    result = add(folder, SPARKS)
+    result.data.materials.append(glowing("displayColor"))
+    bpy.context.scene.frame_start, bpy.context.scene.frame_end = 2, 5
+    bpy.context.scene.frame_step = 3
+    render(folder / "#", animation=True)
+    for frame in (2, 5):
+        red = pixels(folder / f"{frame}.png")[36, :, 0] > 0.5
+        assert np.count_nonzero(np.diff(red.astype(int)) == 1) == frame
+    go(4)
+    close(read(result.data, "radius"), [0.4] * 4)
+    close(read(result.data, "velocity"), [[0, -3, 2]] * 4)
+
+
+def check_a_render_reads_attributes_and_hidden_inputs(folder):
+    source = plane()
+    source.data.materials.append(glowing("heat"))
+    source.modifiers.new("twice", "ARRAY")
+    source.hide_viewport = True
+    result = add(folder, LIFT)
+    result.treadle.bindings["sheet"].object = source
+    result["treadle_height"] = 0.05
+    bpy.context.scene.frame_current = 4  # Nothing has evaluated this frame, as in `blender -b -f 4`.
+    render(folder / "still.png")
+    image = pixels(folder / "still.png")
+    srgb = 1.055 * 0.2 ** (1 / 2.4) - 0.055
+    assert abs(image[36, 48, 0] - srgb) < 0.02 and abs(image[36, 85, 0] - srgb) < 0.02 and image[36, 10, 0] < 0.3
+
+
+def check_a_mesh_of_the_artists_is_never_overwritten(folder):
+    cube = plane()
+    mesh = cube.data
+    (folder / "graph.treadle").write_text(GROWING)
+    cube.treadle.graph = str(folder / "graph.treadle")
+    assert len(shown(cube)) == 4
+    assert cube.data != mesh and len(mesh.vertices) == 12 and mesh.use_fake_user
+
+
+def check_curves_and_deforming_inputs(folder):
+    source = plane()
+    source.modifiers.new("wave", "WAVE")
+    result = add(folder, LIFT)
+    seen = []
+    for frame in (2, 9):
+        go(frame)
+        seen.append(in_world(source))
+        close(shown(result), seen[-1] + np.array([0, 0, 0.25 * frame]))
+    assert not np.allclose(*seen)
+    bpy.ops.object.text_add()
+    result.treadle.bindings["sheet"].object = text = bpy.context.object
+    assert len(shown(result)) == len(evaluated(text).to_mesh().vertices) > 20
