@@ -55,16 +55,16 @@ def split_assignment(text: str, flag: str, form: str) -> tuple[str, str, str]:
     return node, port, value
 
 
-def apply_setting(graph: Graph, setting: str) -> None:
+def apply_setting(graph: Graph, setting: str, flag: str = "--set") -> None:
     """Carry out one `--set`."""
-    name, port, text = split_assignment(setting, "--set", "node.input=VALUE")
+    name, port, text = split_assignment(setting, flag, "node.input=VALUE")
     address = f"{name}.{port}"
     try:
         graph.get(address)  # refuses a wrong name, and suggests the right one
         node = graph.node(name)
         graph.set(address, _parse_value(text, node.inputs[port], graph.folder))
     except GraphError as error:
-        raise UsageError(f"--set {address}: {error}") from None
+        raise UsageError(f"{flag} {address}: {error}") from None
     if port in node.wires or port in node.keyframes:
         say(
             "warning", f"--set {address} has no effect: the input has {'a wire' if port in node.wires else 'keyframes'}"

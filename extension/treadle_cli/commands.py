@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from treadle_cli import options
 from treadle_cli.messages import report
 
 app = typer.Typer(
@@ -14,7 +15,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_GRAPH_HELP = "A .treadle file, or example:NAME."
 Trust = Annotated[bool, typer.Option("--trust", help="Let the graph run its own Python and write outside its folder.")]
 
 
@@ -37,31 +37,107 @@ def treadle(
 
 @app.command()
 def run(
-    graph: Annotated[str, typer.Argument(metavar="GRAPH", help=_GRAPH_HELP)],
-    frames: Annotated[
-        str | None, typer.Option(metavar="12|1-48", help="A frame or a range, instead of the graph's timeline.")
-    ] = None,
-    device: Annotated[str, typer.Option(metavar="cpu|cuda:N", help="Where kernels run.")] = "cpu",
-    threads: Annotated[int | None, typer.Option(metavar="N", min=1, help="CPU threads, instead of every core.")] = None,
+    graph: options.GraphFile,
+    frames: options.Frames = None,
+    device: options.Device = "cpu",
+    threads: options.Threads = None,
     trust: Trust = False,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="node.input=VALUE", help="Change an input. May be repeated.")
-    ] = None,
-    saves: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--save",
-            metavar="node.output=PATH",
-            help="Write an output as .npy, .npz, .usdc, .usda, .ply, .obj or .png; #### is the frame. May be repeated.",
-        ),
-    ] = None,
+    settings: options.Settings = None,
+    saves: options.Saves = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    retries: options.Retries = 2,
 ) -> None:
     """Evaluate a graph and save its outputs."""
+    from treadle_cli.farm import FarmOptions
     from treadle_cli.running import run_graph
 
-    run_graph(
-        graph, frames=frames, device=device, threads=threads, trust=trust, settings=settings or [], saves=saves or []
+    farm = FarmOptions(workers, scheduler, threads, retries)
+    run_graph(graph, frames=frames, device=device, farm=farm, trust=trust, settings=settings or [], saves=saves or [])
+
+
+@app.command()
+def bake(
+    graph: options.GraphFile,
+    folder: options.Folder = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="node.output", help="The geometry to bake, instead of the last node's.")
+    ] = None,
+    frames: options.Frames = None,
+    checkpoint_every: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Frames between checkpoints of simulations.")
+    ] = 10,
+    restart: options.Restart = False,
+    device: options.Device = "cpu",
+    threads: options.Threads = None,
+    trust: Trust = False,
+    settings: options.Settings = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    retries: options.Retries = 2,
+) -> None:
+    """Write frames for playback, and as USD. A bake that was stopped goes on."""
+    from treadle_cli.baking import bake_graph
+    from treadle_cli.farm import FarmOptions
+
+    bake_graph(
+        graph,
+        folder=folder,
+        output=output,
+        frames=frames,
+        device=device,
+        farm=FarmOptions(workers, scheduler, threads, retries),
+        trust=trust,
+        settings=settings or [],
+        checkpoint_every=checkpoint_every,
+        restart=restart,
     )
+
+
+@app.command()
+def wedge(
+    graph: options.GraphFile,
+    variations: Annotated[
+        list[str],
+        typer.Option(
+            "--vary",
+            metavar="node.input=1,2,4",
+            help="Values to try, or FIRST:LAST:COUNT. When repeated, every combination runs.",
+        ),
+    ],
+    folder: options.Folder = None,
+    saves: options.Saves = None,
+    picture: Annotated[
+        str | None, typer.Option(metavar="node.output", help="What the contact sheet shows, instead of the first save.")
+    ] = None,
+    frames: options.Frames = None,
+    restart: options.Restart = False,
+    device: options.Device = "cpu",
+    threads: options.Threads = None,
+    trust: Trust = False,
+    settings: options.Settings = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    retries: options.Retries = 2,
+) -> None:
+    """Run a graph with several values of its inputs, on a farm, and make a contact sheet."""
+    from treadle_cli.farm import FarmOptions
+    from treadle_cli.wedging import wedge_graph
+
+    if not wedge_graph(
+        graph,
+        variations=variations,
+        folder=folder,
+        frames=frames,
+        device=device,
+        farm=FarmOptions(workers, scheduler, threads, retries),
+        trust=trust,
+        settings=settings or [],
+        saves=saves or [],
+        picture=picture,
+        restart=restart,
+    ):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -86,7 +162,7 @@ def devices() -> None:
 
 @app.command()
 def edit(
-    graph: Annotated[str | None, typer.Argument(metavar="[GRAPH]", help=_GRAPH_HELP)] = None,
+    graph: Annotated[str | None, typer.Argument(metavar="[GRAPH]", help=options.GRAPH_HELP)] = None,
     trust: Trust = False,
 ) -> None:
     """Open the editor."""

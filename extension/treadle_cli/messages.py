@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from typing import TextIO
 
 # Names and code in a message come from files, and must not be able to drive the terminal.
@@ -22,3 +23,16 @@ def _print(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     text = _CONTROL.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+class Warnings:
+    """Says each warning once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in self._said:
+                self._said.add(warning)
+                say("warning", warning)

@@ -154,3 +154,16 @@ def as_bytes(colors: Array) -> Array:
         return np.clip(colors.astype(np.float64), 0, 255).astype(np.uint8)
     scaled: Array = np.clip(np.nan_to_num(as_float32(colors)), 0, 1) * 255 + 0.5
     return scaled.astype(np.uint8)
+
+
+def extent(geometry: Geometry) -> Array:
+    """The low and high corners of the box round the finite points and their widths."""
+    points = geometry["points"].values
+    if not np.isfinite(points).all():
+        points = points[np.isfinite(points).all(axis=1)]
+    if not len(points):
+        return np.zeros((2, 3), np.float32)
+    widths = geometry["widths"].values if "widths" in geometry else np.zeros(0)
+    radius = float(widths[np.isfinite(widths)].max(initial=0)) / 2
+    # Reducing one column at a time is several times faster than along the axis.
+    return as_float32(np.array([(float(axis.min()) - radius, float(axis.max()) + radius) for axis in points.T]).T)

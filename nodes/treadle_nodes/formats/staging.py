@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.geometry import Unfit, file_errors
 
 
 @contextmanager
@@ -34,3 +34,15 @@ def staged(path: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Replace a file in one step, or raise `FileError`."""
+    with file_errors("write", path), staged(path) as draft:
+        draft.write_bytes(content)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what writers that were killed left in a folder and below it. Nothing may be writing there."""
+    for draft in list(folder.rglob(".treadle-*")):
+        shutil.rmtree(draft, ignore_errors=True)

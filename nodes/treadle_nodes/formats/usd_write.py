@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from pxr import Sdf
 
-from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Domain, Geometry, Unfit, as_float32, port_name
+from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Domain, Geometry, Unfit, extent, port_name
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, usd_errors
 
 _PRIM = "/Geometry"
@@ -84,7 +84,7 @@ class UsdWriter:
     def add(self, geometry: Geometry, frame: float) -> None:
         if self._frames and frame <= self._frames[1]:
             raise Unfit(f"frame {frame:g} comes after frame {self._frames[1]:g}; frames must rise")
-        stored = {"extent": (_Declaration("float3[]"), _extent(geometry))}
+        stored = {"extent": (_Declaration("float3[]"), extent(geometry))}
         for name, attribute in geometry.items():
             usd_name, declaration, values = _to_usd(name, attribute)
             while usd_name in stored:
@@ -230,15 +230,3 @@ def _to_usd(name: str, attribute: Attribute) -> tuple[str, _Declaration, Array]:
     else:
         declaration, values = _Declaration(f"{scalar}[]", domain, math.prod(shape)), values.reshape(-1)
     return f"primvars:{port_name(name, ())}", declaration, values
-
-
-def _extent(geometry: Geometry) -> Array:
-    points = geometry["points"].values
-    if not np.isfinite(points).all():
-        points = points[np.isfinite(points).all(axis=1)]
-    if not len(points):
-        return np.zeros((2, 3), np.float32)
-    widths = geometry["widths"].values if "widths" in geometry else np.zeros(0)
-    radius = float(widths[np.isfinite(widths)].max(initial=0)) / 2
-    # Reducing one column at a time is several times faster than along the axis.
-    return as_float32(np.array([(float(axis.min()) - radius, float(axis.max()) + radius) for axis in points.T]).T)

@@ -44,6 +44,12 @@ def as_numpy(value: object) -> Array:
     return values
 
 
+def is_geometry(value: object) -> bool:
+    """Whether a value is a bundle or a list of 3-vectors."""
+    is_points = isinstance(value, wp.array) and value.ndim == 1 and value.dtype._shape_ == (3,)
+    return is_points or isinstance(value, Bundle)
+
+
 def as_geometry(value: object) -> Geometry:
     """A bundle as sound geometry, or a list of 3-vectors as a point cloud."""
     if isinstance(value, Bundle):

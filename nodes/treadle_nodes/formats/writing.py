@@ -16,7 +16,7 @@ from treadle_nodes.formats.geometry import Array, Unfit, file_errors
 from treadle_nodes.formats.obj import write_obj
 from treadle_nodes.formats.ply import write_ply
 from treadle_nodes.formats.staging import staged
-from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe
+from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
 from treadle_ogn import Bundle
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class FrameWriter:
 
     def write(self, value: object, frame: int) -> None:
         """Write a bundle, an array or a single value, or raise `FileError`. Nothing keeps a reference to it."""
-        path = Path(_FRAME_MARK.sub(lambda mark: f"{frame:0{len(mark[0])}}", str(self._path)))
+        path = Path(numbered(str(self._path), frame))
         with file_errors("write", path):
             if self._written and not self.takes_many_frames:
                 raise Unfit("it holds one frame; put #### in its name for the frame number")
@@ -106,8 +106,7 @@ class FrameWriter:
                 write_png(file, self._pixels(value))
 
     def _pixels(self, value: object) -> Array:
-        is_points = isinstance(value, wp.array) and value.ndim == 1 and value.dtype._shape_ == (3,)
-        if is_points or isinstance(value, Bundle):
+        if is_geometry(value):
             if self._render is None:
                 raise Unfit("a .png of geometry needs a renderer")
             return self._render(as_bundle(as_geometry(value)))
@@ -115,6 +114,16 @@ class FrameWriter:
         if pixels.ndim < 2 or (isinstance(value, wp.array) and value.ndim != 2):
             raise Unfit(f"a .png holds a 2-D array or a picture of geometry, not {describe(value)}; use .npy")
         return pixels
+
+
+def numbered(path: str, frame: int) -> str:
+    """The file of a frame."""
+    return _FRAME_MARK.sub(lambda mark: f"{frame:0{len(mark[0])}}", path)
+
+
+def gathers_frames(path: str) -> bool:
+    """Whether all frames go into this one file."""
+    return path.lower().endswith(_USD_SUFFIXES) and not _FRAME_MARK.search(path)
 
 
 def save(

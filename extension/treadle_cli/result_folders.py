@@ -1,0 +1,55 @@
+"""The folders that bakes and wedges own."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from treadle_cli.arguments import UsageError, find_graph
+from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.staging import remove_drafts
+
+_LOCK = ".lock"
+
+
+def choose_folder(given: str | None, graph_argument: str, suffix: str) -> Path:
+    """By default it is named after the graph, and lies beside it; an example's lies in the working folder."""
+    if given is not None:
+        return Path(os.path.expanduser(given))
+    graph = find_graph(graph_argument)
+    return Path(graph.stem + suffix) if graph_argument.startswith("example:") else graph.with_suffix(suffix)
+
+
+@contextmanager
+def claimed(folder: Path, manifest: str) -> Iterator[None]:
+    """Have a folder to ourselves. It must be new, empty or hold the manifest, since files in it will be removed."""
+    with ExitStack() as stack:
+        with file_errors("write", folder):
+            if folder.exists() and not folder.is_dir():
+                raise Unfit("it is a file, not a folder")
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (folder / manifest).exists() and any(not name.startswith(".") for name in os.listdir(folder)):
+                raise UsageError(f"{folder} holds other files and no {manifest}; choose a new or empty folder with -o")
+            _lock(stack.enter_context((folder / _LOCK).open("ab")).fileno())
+            remove_drafts(folder)
+        yield
+
+
+def _lock(descriptor: int) -> None:
+    """The system lets go of the lock when the process ends, however it ends."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # Some network file systems have no locks.
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            raise Unfit("another treadle command is writing there") from None

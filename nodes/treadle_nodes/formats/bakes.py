@@ -1,0 +1,192 @@
+"""A bake's folder: a manifest, a small record for each frame, and arrays named by their content.
+
+The format is described in docs/bakes.md. Every file appears whole, and a record only after its arrays.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import math
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.formats.arrays import write_npy
+from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.staging import write_bytes
+from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_ogn import Bundle, GraphError
+
+FORMAT = 1
+MANIFEST = "bake.json"
+STAGE = "geometry.usdc"
+
+Record = list[dict[str, Any]]
+"""A frame's attributes, as its file lists them."""
+
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_MEND = "run 'treadle bake' again to mend it"
+# Frames share what did not change, such as topology, for as long as a wire holds it.
+_loaded: WeakValueDictionary[tuple[object, ...], wp.array] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a bake holds, and what it was made from."""
+
+    start: int
+    end: int
+    fps: float
+    output: str
+    device: str
+    fingerprint: str
+    inputs: dict[str, str]
+
+
+class Bake:
+    """The files in a bake's folder. Every failure is a `FileError`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest_path, self.stage_path = folder / MANIFEST, folder / STAGE
+
+    def frame_path(self, frame: int) -> Path:
+        return self.folder / "frames" / f"{frame:04}.json"
+
+    def checkpoint_path(self, frame: int) -> Path:
+        return self.folder / "checkpoints" / f"{frame:04}.npz"
+
+    def frames(self) -> list[int]:
+        return _numbers(self.folder / "frames", ".json")
+
+    def checkpoints(self) -> list[int]:
+        return _numbers(self.folder / "checkpoints", ".npz")
+
+    def read_manifest(self) -> Manifest:
+        with _reading(self.manifest_path, "it is damaged, or not a bake's manifest"):
+            saved = json.loads(_content(self.manifest_path))
+            if saved["format"] != FORMAT:
+                raise Unfit(f"it has format {saved['format']!r:.20}, but this Treadle reads {FORMAT}; upgrade Treadle")
+            manifest = Manifest(
+                start=int(saved["start"]),
+                end=int(saved["end"]),
+                fps=float(saved["fps"]),
+                output=str(saved["output"]),
+                device=str(saved["device"]),
+                fingerprint=str(saved["fingerprint"]),
+                inputs={name: str(digest) for name, digest in saved["inputs"].items()},
+            )
+            if manifest.end < manifest.start or not 0 < manifest.fps < math.inf:
+                raise ValueError
+            return manifest
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.manifest_path, {"format": FORMAT, **asdict(manifest)})
+
+    def read_record(self, frame: int) -> Record:
+        with _reading(self.frame_path(frame), f"it is damaged; {_MEND}"):
+            saved = json.loads(_content(self.frame_path(frame)))
+            record: Record = saved["attributes"]
+            if saved["frame"] != frame or saved["sha256"] != _record_digest(record):
+                raise ValueError
+            if not all(_DIGEST.fullmatch(entry["array"]) for entry in record):
+                raise ValueError
+            return record
+
+    def write_record(self, frame: int, record: Record) -> None:
+        write_json(self.frame_path(frame), {"frame": frame, "sha256": _record_digest(record), "attributes": record})
+
+    def store(self, value: object) -> Record:
+        """Write those arrays of some geometry that are not here yet. Several processes may do so at once."""
+        with file_errors("write", self.folder):
+            geometry = as_geometry(value)
+        bundle = value if isinstance(value, Bundle) else as_bundle(geometry)
+        return [{"name": name, "domain": bundle.domain(name), **self._store(array)} for name, array in bundle.items()]
+
+    def load(self, record: Record) -> Bundle:
+        with _reading(self.folder, f"a frame's attributes do not fit together; {_MEND}"):
+            keys = {
+                entry["name"]: (self.array_path(entry["array"]), entry["element"], entry["quaternion"])
+                for entry in record
+            }
+            held = {name: _loaded.get(key) for name, key in keys.items()}
+            arrays = {name: _load_array(*key) if held[name] is None else held[name] for name, key in keys.items()}
+            bundle = Bundle(arrays, {entry["name"]: entry["domain"] for entry in record})
+        _loaded.update({key: bundle[name] for name, key in keys.items()})
+        return bundle
+
+    def array_path(self, digest: str) -> Path:
+        return self.folder / "arrays" / f"{digest}.npy"
+
+    def arrays(self) -> set[str]:
+        return {path.stem for path in self.folder.glob("arrays/*.npy")}
+
+    def holds(self, digest: str) -> bool:
+        """Whether an array is here, and undamaged."""
+        try:
+            return hashlib.sha256(_content(self.array_path(digest))).hexdigest() == digest
+        except (OSError, Unfit):
+            return False
+
+    def _store(self, array: wp.array) -> dict[str, Any]:
+        stream, element, values = io.BytesIO(), array.dtype, array.numpy()
+        write_npy(stream, np.ascontiguousarray(values))
+        digest = hashlib.sha256(stream.getbuffer()).hexdigest()
+        if not self.array_path(digest).is_file():
+            write_bytes(self.array_path(digest), stream.getbuffer())
+        is_four_floats = element._shape_ == (4,) and values.dtype.kind == "f"
+        is_quaternion = is_four_floats and element is wp.types.quaternion(element._scalar_)
+        return {"array": digest, "element": len(element._shape_), "quaternion": is_quaternion}
+
+
+def write_json(path: Path, content: object) -> None:
+    write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
+
+
+def _load_array(path: Path, element_axes: int, is_quaternion: bool) -> wp.array:
+    with _reading(path, f"it is damaged; {_MEND}"):
+        content = _content(path)
+        if hashlib.sha256(content).hexdigest() != path.stem:
+            raise ValueError
+        values = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+        element = getattr(wp, values.dtype.name)
+        if is_quaternion:
+            element = wp.types.quaternion(element)
+        elif element_axes == 1:
+            element = wp.types.vector(values.shape[-1], element)
+        elif element_axes == 2:
+            element = wp.types.matrix(values.shape[-2:], element)
+        return wp.array(values, dtype=element, device="cpu", copy=False)
+
+
+def _record_digest(record: Record) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def _content(path: Path) -> bytes:
+    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device might never end
+        raise Unfit("it is not a regular file")
+    return path.read_bytes()
+
+
+def _numbers(folder: Path, suffix: str) -> list[int]:
+    return sorted(int(path.stem) for path in folder.glob(f"*{suffix}") if re.fullmatch(r"-?[0-9]+", path.stem))
+
+
+@contextmanager
+def _reading(path: Path, cause: str) -> Iterator[None]:
+    with file_errors("read", path):
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, GraphError):
+            raise Unfit(cause) from None
