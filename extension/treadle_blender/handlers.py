@@ -12,7 +12,7 @@ import bpy
 from .child import BridgeError, ChildEnded
 from .link import FOREVER, Link, is_live, link_of, links, trusted
 from .settings import graph_path
-from .stage import is_stage, remove_stages
+from .stage import is_stage, owner_of, remove_stages
 
 # How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
 _PATIENCE_SECONDS = 0.2
@@ -72,15 +72,14 @@ def _noted(scene: Any, depsgraph: Any) -> bool:
     """Whether this is one of the hidden scenes, whose changes are only recorded."""
     if not is_stage(scene):
         return False
-    if _State.working and (link := links.get(scene["treadle_stage"])):
+    if _State.working and (link := links.get(owner_of(scene))):
         link.stage.note(scene, depsgraph)
     return True
 
 
 def _on_frame(scene: Any, depsgraph: Any) -> None:
     if not _noted(scene, depsgraph):
-        screen = bpy.context.screen
-        scrubbing = depsgraph.mode == "VIEWPORT" and screen is not None and screen.is_scrubbing
+        scrubbing = depsgraph.mode == "VIEWPORT" and bpy.context.screen and bpy.context.screen.is_scrubbing
         refresh(scene, _PATIENCE_SECONDS if scrubbing else FOREVER, recheck=True)
 
 
@@ -156,13 +155,13 @@ def tick() -> float:
     if before != _summary():
         for window in bpy.context.window_manager.windows:
             for area in window.screen.areas:
-                if area.type == "PROPERTIES":
+                if area.type in ("PROPERTIES", "VIEW_3D"):
                     area.tag_redraw()
     return _BUSY_POLL_SECONDS if any(link.busy or link.editor for link in links.values()) else _IDLE_POLL_SECONDS
 
 
 def _summary() -> list[Any]:
-    return [(k.frame, k.reached, k.error, k.notice, k.warnings, k.editor) for k in links.values()]
+    return [(k.frame, k.seconds, k.reached, k.error, k.notice, k.warnings, k.editor) for k in links.values()]
 
 
 def _serve_editor(scene: Any, result: Any, link: Link) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import time
+import traceback
 from typing import Any
 
 import bpy
@@ -30,7 +31,10 @@ def link_of(result: Any) -> Link:
 
 
 def is_live(candidate: Any) -> bool:
-    return bool(candidate.type == "MESH" and candidate.treadle.graph and candidate.treadle.enabled)
+    # Merely reading the settings would store them on every object.
+    if candidate.type != "MESH" or not candidate.is_property_set("treadle"):
+        return False
+    return bool(candidate.treadle.graph and candidate.treadle.enabled)
 
 
 class Link:
@@ -82,6 +86,10 @@ class Link:
         except BridgeError as error:
             self._stop_engine()
             self._fail(result, str(error))
+        except Exception as error:  # The engine may be waiting for an answer that will now never come.
+            traceback.print_exc()
+            self._stop_engine()
+            self._fail(result, f"Internal error: {error!r}. The system console has the details")
         finally:
             self._visiting = False
 
@@ -200,7 +208,8 @@ class Link:
         self.writer.write(result.data, list(entries), changed, self.stage.origins)
         self.warnings = [*message["warnings"], *self.writer.warnings.values()]
         self.error, self.needs_trust = "", False
-        self.frame, self.seconds = message["frame"], message["seconds"]
+        if changed or self.frame != message["frame"]:
+            self.frame, self.seconds = message["frame"], message["seconds"]
 
     def _fail(self, result: Any, error: str) -> None:
         """Old geometry would pass for current, so it goes; but not for each typo in an editor, which shows them."""

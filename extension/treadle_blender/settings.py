@@ -20,6 +20,13 @@ def _touch(self: Any, context: Any) -> None:
     self.id_data.update_tag()
 
 
+def _restart_engines(self: Any, context: Any) -> None:
+    from .link import links
+
+    for link in links.values():
+        link.restart()
+
+
 def _outputs(self: Any, context: Any, text: str) -> list[str]:
     from .link import links
 
@@ -96,7 +103,10 @@ class TreadlePreferences(bpy.types.AddonPreferences):
     bl_idname = __package__
 
     command: StringProperty(
-        name="Command", description="The treadle program. Empty means to look for it", subtype="FILE_PATH"
+        name="Command",
+        description="The treadle program. Empty means to look for it",
+        subtype="FILE_PATH",
+        update=_restart_engines,
     )
     device: StringProperty(name="Device", description="Where kernels run: cpu, or cuda:0", default="cpu")
     timeout: FloatProperty(

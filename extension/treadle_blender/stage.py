@@ -26,6 +26,10 @@ def is_stage(scene: Any) -> bool:
     return _MARK in scene
 
 
+def owner_of(stage: Any) -> int:
+    return int(stage[_MARK])
+
+
 def remove_stages(owner: int | None = None) -> None:
     """Remove the hidden scenes of one result, or of all."""
     for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[_MARK])]:

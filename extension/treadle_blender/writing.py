@@ -75,6 +75,9 @@ class MeshWriter:
                     self.warnings[name] = f"The attribute '{name}' is left out: {error}"
         self.warnings = {name: warning for name, warning in self.warnings.items() if name in names}
         self._shape = _shape(mesh)
+        if "points" in changed and mesh.vertices:
+            # A bulk write leaves Blender's bounds, normals and triangles as they were; a single one renews them.
+            mesh.vertices[0].co = changed["points"].values[0]
         if changed or gone:
             mesh.update_tag()
 

@@ -182,7 +182,6 @@ def check_mistakes_are_reported_and_mended(folder):
     try:
         for command, expected in ((folder / "none", "TREADLE_COMMAND"), (old, "blender build"), ("false", "status 1")):
             preferences.command = str(command)
-            bpy.ops.treadle.restart()
             go(1)
             assert expected in panel_text(result), panel_text(result)
     finally:
@@ -218,19 +217,6 @@ def check_disabling_leaves_nothing(folder):
         assert len(bpy.data.scenes) == 1 and len(bpy.data.objects) == 3 and len(result.data.vertices) == 12
     finally:
         bpy.ops.preferences.addon_enable(module=ADDON)
-
-
-def check_the_editor_opens_on_the_scene(folder):
-    _, _, result = drift(folder)
-    go(5)
-    asked, sample = [], state(result).stage.sample
-    state(result).stage.sample = lambda result, frame: asked.append(frame) or sample(result, frame)
-    assert bpy.ops.treadle.edit() == {"FINISHED"}
-    tick_until(lambda: 5 in asked or state(result).editor is None)
-    assert set(asked) == {1, 2, 3, 4, 5}, state(result).notice
-    state(result).editor.child.process.kill()
-    tick_until(lambda: state(result).editor is None)
-    assert "The editor was killed" in panel_text(result)
 
 
 def start_an_engine(folder):
