@@ -25,7 +25,7 @@ def _is_ear(points: wp.array[wp.vec3], indices: wp.array[int], after: wp.array[i
     while clear and other != first:
         p = points[indices[other]]
         inside = _turn(a, b, p, up) >= 0.0 and _turn(b, c, p, up) >= 0.0 and _turn(c, a, p, up) >= 0.0
-        clear = not inside or p == a or p == b or p == c  # noqa: SIM109 (kernels have no `in`)
+        clear = not (inside and p != a and p != b and p != c)  # A bridge to a hole visits its ends twice.
         other = after[other]
     return clear
 

@@ -1,0 +1,16 @@
+"""Write one frame of geometry."""
+
+import math
+
+from treadle_nodes.formats import save
+from treadle_nodes.library.files import file_to_write
+from treadle_ogn import Context, Inputs, Outputs
+
+USD = (".usdc", ".usda", ".usd")
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    file = file_to_write(context, inputs.path, *USD, ".ply", ".obj", ".npz")
+    is_timed = file.suffix.lower() in USD and "#" in inputs.path
+    save(file, inputs.geometry, **({"frame": math.ceil(context.frame), "fps": context.fps} if is_timed else {}))
+    outputs.geometry, outputs.file = inputs.geometry, str(file)
