@@ -28,6 +28,8 @@ from treadle.library.api import *
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
 from treadle.runtime.pool import set_thread_count
+from treadle.tiles import api as _tiles
+from treadle.tiles.api import *
 from treadle.types import api as _types
 from treadle.types.api import *
 
@@ -61,3 +63,4 @@ __all__ += _types.__all__
 __all__ += _geometry.__all__
 __all__ += _cuda.__all__
 __all__ += _gradients.__all__
+__all__ += _tiles.__all__

@@ -21,6 +21,11 @@ class Recorder(Protocol):
     def record_func(self, backward: Callable[[], None], arrays: Sequence[Any]) -> None:
         """Note an operation whose own `backward` passes gradients between the arrays' `grad`."""
 
+    def record_operation(
+        self, name: str, backward: Callable[[Sequence[Any]], None], reads: Sequence[Any], target: Any
+    ) -> None:
+        """Note an operation that is about to write `target`. `backward` is given the values that `reads` have now."""
+
     def record_launch(self, launch: Any) -> None:
         """Note a launch that is about to run."""
 

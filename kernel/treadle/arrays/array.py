@@ -431,6 +431,11 @@ class array(AnyArray):
             raise ArrayError("only a contiguous array can change shape; call contiguous() first")
         return self._view(0, sizes, packed_strides(sizes, layout_of(self.dtype).size))
 
+    def __matmul__(self, other: array) -> array:
+        from treadle.tiles.matmul import product_of  # It is built on arrays.
+
+        return product_of(self, other) if isinstance(other, array) else NotImplemented
+
     def flatten(self) -> array:
         """A view with one dimension."""
         return self.reshape(self.size)

@@ -84,6 +84,8 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
         return host.reshape(*host.shape[:-1], *inner)
     if host.size % dtype._length_ == 0 and (host.ndim == 1 or host.size == 0 or host.shape[-1] == 1):
         return host.reshape(-1, *inner)
+    if host.shape[-1] % dtype._length_ == 0:
+        return host.reshape(*host.shape[:-1], -1, *inner)
     raise ArrayError(f"data of shape {host.shape} does not divide into elements of type {type_name(dtype)}")
 
 

@@ -30,13 +30,13 @@ def _both(lanes: Lanes, kind: str, one: str | None, other: str) -> str:
     return other if one is None else lanes.text.let(f"and {kind} {one}, {other}")
 
 
-def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType) -> tuple[str, str]:
+def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType, wraps: bool) -> tuple[str, str]:
     """An axis's byte offset, and whether its index is in range."""
     wide, scalar = maths.width > 1, axis.position.type
     index, kind = lanes.read(axis.position, wide), type_text(scalar, maths.width)
     extent = maths.cast(lanes.read(axis.extent, wide), int32, scalar)
     source = axis.position.op
-    if source is None or source.code != "tid":
+    if wraps and (source is None or source.code != "tid"):
         negative = maths.apply("lt", scalar, [index, "zeroinitializer"])
         index = maths.select(scalar, negative, maths.apply("add", scalar, [index, extent]), index)
     inside = lanes.text.let(f"icmp ult {kind} {index}, {extent}")
@@ -47,7 +47,7 @@ def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType) 
 def checked_address(lanes: Lanes, op: Op) -> Address:
     """The general way, for any indices."""
     text, base, axes = lanes.text, op.args[0], ir.axes_of(op)
-    wide_base = lanes.is_wide(base)
+    wide_base, checked = lanes.is_wide(base), not op.detail.in_range
     small = (op.detail.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
     offset_type = int32 if small else int64
     pointer = "null" if wide_base else text.let(f"inttoptr i64 {lanes.scalar(base)} to ptr")
@@ -55,13 +55,15 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
     shared_inside = each_inside = None
     for axis in axes:
         if any(map(lanes.is_wide, axis)):
-            offset, inside = _step(lanes, lanes.wide, axis, offset_type)
+            offset, inside = _step(lanes, lanes.wide, axis, offset_type, checked)
             offsets = offset if offsets is None else lanes.wide.apply("add", offset_type, [offsets, offset])
             each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
         else:
-            offset, inside = _step(lanes, lanes.narrow, axis, int64)
+            offset, inside = _step(lanes, lanes.narrow, axis, int64, checked)
             pointer = text.offset(pointer, offset)
             shared_inside = _both(lanes, "i1", shared_inside, inside)
+    if not checked:
+        return Address(pointer, offsets, offset_type)
     if each_inside is not None and shared_inside is not None:
         each_inside = _both(lanes, lanes.mask_type, each_inside, text.splat("i1", lanes.width, shared_inside))
     shown = [value for axis in axes for value in (axis.position, axis.extent)]
@@ -99,13 +101,13 @@ def consecutive_address(lanes: Lanes, op: Op) -> tuple[str, str]:
         # Taken as unsigned, a negative index is past any extent.
         start = first if index.type is int64 else text.let(f"zext i32 {first} to i64")
         extent = text.let(f"zext i32 {lanes.scalar(axis.extent)} to i64")
-        if not is_last or index.type is int64:
+        checked = not op.detail.in_range or lanes.spreads[index] > Spread.LINEAR
+        if checked and (not is_last or index.type is int64):
             holds = _both(lanes, "i1", holds, text.let(f"icmp ult i64 {start}, {extent}"))
-        if is_last:
+        if checked and is_last:
             end = text.let(f"add i64 {start}, {text.let(f'zext i32 {lanes.count} to i64')}")
             holds = _both(lanes, "i1", holds, text.let(f"icmp ule i64 {end}, {extent}"))
         pointer = text.offset(pointer, text.let(f"mul i64 {start}, {lanes.scalar(axis.stride)}"))
-    if not lanes.options.masked_memory:
+    if not lanes.options.masked_memory and lanes.count != str(lanes.width):
         holds = _both(lanes, "i1", holds, text.let(f"icmp eq i32 {lanes.count}, {lanes.width}"))
-    assert holds is not None
-    return pointer, holds
+    return pointer, holds or "true"

@@ -28,10 +28,20 @@ def argument_format(program: ir.Program) -> str:
 
 
 class CpuEmitter(Emitter):
+    @property
+    def chunk_size(self) -> int:
+        return self.width
+
+    def start(self) -> None:
+        self.reset_budget()
+
+    def leave(self, status: int) -> None:
+        self.text.do(f"ret i32 {status}")
+
     def record_fault(self, numbers: Sequence[str]) -> None:
         for at, number in enumerate(numbers):
             self.text.do(f"store i64 {number}, ptr {self.text.offset('%worker', FAULT_RECORD_OFFSET + 8 * at)}")
-        self.text.do(f"ret i32 {FAULTED}")
+        self.leave(FAULTED)
 
     def may_continue(self) -> str:
         let = self.text.let
@@ -68,10 +78,10 @@ class CpuEmitter(Emitter):
         return [text.let(f"load i64, ptr {text.offset('%arguments', 8 * axis)}") for axis in range(rank)]
 
     def emit(self) -> str:
-        text, let, width = self.text, self.text.let, self.width
+        text, let, width = self.text, self.text.let, self.chunk_size
         *outer_sizes, length = self._load_arguments()
         once, each_row, each_chunk = split_by_dependence(self.program)
-        self.reset_budget()
+        self.start()
         self.block(once)
         row_chunks = let(f"udiv i64 {let(f'add i64 {length}, {width - 1}')}, {width}")
         first_row, first_chunk = (let(f"{code} i64 %begin, {row_chunks}") for code in ("udiv", "urem"))
@@ -118,6 +128,6 @@ class CpuEmitter(Emitter):
         text.close_phi(remaining, "i64", (wanted, start), (left, "row.end"))
         for label, status in (("finish", FINISHED), ("stop", STOPPED)):
             text.begin(label)
-            text.do(f"ret i32 {status}")
+            self.leave(status)
         header = "define i32 @kernel(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
         return text.module(header, CPU_ATTRIBUTES)

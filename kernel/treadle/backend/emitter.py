@@ -51,25 +51,28 @@ class Emitter(Lanes):
 
     def block(self, block: Block) -> None:
         for op in block.ops:
-            if op.code == "tid":
-                self._thread_index(op)
-            elif op.code == "call":
-                self.call(op)
-            elif op.code in ir.PURE:
-                self._pure(op)
-            elif op.code in _MEMORY:
-                _MEMORY[op.code](self, op)
-            elif op.code == "check":
-                wide = self.is_wide(op.args[0])
-                self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
-            elif op.code == "print":
-                self.print(op)
-            elif op.code == "loop":
-                self._loop(op)
-            elif self.is_wide(op.args[0]):
-                self._divergent_if(op)
-            else:
-                self._uniform_if(op)
+            self.operation(op)
+
+    def operation(self, op: Op) -> None:
+        if op.code == "tid":
+            self._thread_index(op)
+        elif op.code == "call":
+            self.call(op)
+        elif op.code in ir.PURE:
+            self._pure(op)
+        elif op.code in _MEMORY:
+            _MEMORY[op.code](self, op)
+        elif op.code == "check":
+            wide = self.is_wide(op.args[0])
+            self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
+        elif op.code == "print":
+            self.print(op)
+        elif op.code == "loop":
+            self._loop(op)
+        elif self.is_wide(op.args[0]):
+            self._divergent_if(op)
+        else:
+            self._uniform_if(op)
 
     def call(self, op: Op) -> None:
         """Expand a subroutine in place, which suits one lane."""

@@ -110,6 +110,8 @@ def _consecutive_or_general(
     text = lanes.text
     quick, slow, joined = text.label("consecutive"), text.label("scattered"), text.label("accessed")
     pointer, holds = consecutive_address(lanes, op)
+    if holds == "true":
+        return consecutive(pointer)
     text.fork(holds, quick, slow, likely=True)
     text.begin(quick)
     quick_values, quick_end = consecutive(pointer), text.jump(joined)

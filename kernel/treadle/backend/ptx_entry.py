@@ -60,6 +60,8 @@ def _with_atomics(block: Block) -> Block:
 
 
 class PtxEmitter(Emitter):
+    attributes = "null_pointer_is_valid"
+    scratch_bytes = 0
     threads_may_collide = False
     """The compiler makes an atomic on a thread's own element plain. Where that element may be shared, undo that."""
 
@@ -128,13 +130,14 @@ class PtxEmitter(Emitter):
         places = (text.offset("%arguments", 8 * (len(HEADER) + axis)) for axis in range(rank))
         return [text.let(f"load i64, ptr {place}, align 8") for place in places]
 
+    def number_in_grid(self) -> str:
+        block_start = self.text.let(f"mul i64 {self._register('ctaid')}, {self._register('ntid')}")
+        return self.text.let(f"add i64 {block_start}, {self._register('tid')}")
+
     def _admit(self) -> str:
         """The thread's number in the launch. A spare thread, or one that starts after a stop, goes no further."""
         text, let = self.text, self.text.let
-        block_start = let(f"mul i64 {self._register('ctaid')}, {self._register('ntid')}")
-        thread = let(
-            f"add i64 {let(f'add i64 {block_start}, ' + self._register('tid'))}, {self._header('first_thread')}"
-        )
+        thread = let(f"add i64 {self.number_in_grid()}, {self._header('first_thread')}")
         # Not volatile, so that each multiprocessor reads it from its own cache.
         stop = let(f"load i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4")
         inside = let(f"icmp ult i64 {thread}, {self._header('end_thread')}")
@@ -170,6 +173,4 @@ class PtxEmitter(Emitter):
         text.begin("stop")
         text.do("ret void")
         passing = f"byval([{size // 8} x i64])" if size <= MOST_PARAMETER_BYTES else "noalias"
-        return text.module(
-            f"define ptx_kernel void @{ENTRY}(ptr {passing} align 8 %arguments)", "null_pointer_is_valid"
-        )
+        return text.module(f"define ptx_kernel void @{ENTRY}(ptr {passing} align 8 %arguments)", self.attributes)

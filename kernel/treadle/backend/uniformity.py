@@ -24,7 +24,7 @@ _KEEP_NEARLY_LINEAR = frozenset({"min", "max", "abs", "cast", "select"})
 class Spreads:
     def __init__(self, program: Program, lanes: int, varying: Sequence[Value] = ()) -> None:
         self._of = dict.fromkeys(varying if lanes > 1 else (), Spread.VARYING)
-        self._lane_axis = program.rank - 1
+        self._lane_axis = None if program.block_dim else program.rank - 1
         if lanes > 1:
             self._visit(program.body)
 
@@ -35,6 +35,9 @@ class Spreads:
         for op in block.ops:
             if op.code == "loop":
                 self._loop(op)
+            elif op.code == "each":
+                self._of[op.blocks[0].params[-1]] = Spread.LINEAR
+                self._visit(op.blocks[0])
             elif op.code == "if":
                 for inner in op.blocks:
                     self._visit(inner)

@@ -128,6 +128,9 @@ class Builder:
             self._known[key] = self.append(Op("tid", (), self.site, axis), (scalars.int32,))
         return self._known[key][0]
 
+    def define_thread_indices(self, indices: Sequence[Value]) -> None:
+        self._known.update({("tid", axis): [index] for axis, index in enumerate(indices)})
+
     def check(self, condition: Value, message: str, *shown: Value) -> None:
         key = ("check", condition)
         if not condition.constant and key not in self._known:

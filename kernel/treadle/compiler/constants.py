@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from treadle.arrays.spelling import spells_array_type
 from treadle.compiler.budget import Budget, shared_budget
-from treadle.compiler.definitions import Function
+from treadle.compiler.definitions import BUILTINS, Function
 from treadle.compiler.source import Site, SourceFile
 from treadle.errors import CompileError, KernelError, TreadleError, TrustError
 from treadle.types import composites
@@ -60,6 +60,7 @@ _PYTHON_BUILTINS: dict[str, Any] = {
 }
 _UNBOUNDED_MATHS = frozenset({"comb", "factorial", "lcm", "perm", "prod", "sumprod"})
 _PLAIN_ATTRIBUTES = frozenset({"x", "y", "z", "w", "p", "q", "real", "imag", "dtype", "value", "_length_", "_shape_"})
+_PLAIN_ATTRIBUTES |= {"CLOSEST", "LINEAR"}
 
 _SUBSCRIPTED_TYPES = (tuple, typing.Tuple, typing.Literal)  # noqa: UP006
 
@@ -220,7 +221,9 @@ class ConstantEvaluator:
                 return self._value(node.body if self._apply(node, bool, [self._value(node.test)]) else node.orelse)
             case ast.Subscript():
                 owner = self._value(node.value)
-                is_annotation = spells_array_type(owner) or any(owner is each for each in _SUBSCRIPTED_TYPES)
+                is_annotation = spells_array_type(owner) or any(
+                    owner is each for each in (*_SUBSCRIPTED_TYPES, BUILTINS["tile"])
+                )
                 if is_annotation or isinstance(owner, tuple | list | CompositeBase | Pattern):
                     return self._apply(node, lambda key: owner[key], [self._value(node.slice)])
             case ast.Call() if all(each.arg for each in node.keywords):

@@ -27,6 +27,8 @@ class Effects:
     """Had atomics on each thread's own element alone, which are now plain loads and stores."""
     extremes: set[Value] = field(default_factory=set)
     """Targets of an atomic minimum or maximum."""
+    keep_gradients: set[Value] = field(default_factory=set)
+    """Touched only by stores that ask for this."""
     no_alias: set[Value] = field(default_factory=set)
     has_ordered_atomics: bool = False
     """Some atomic depends on the order of threads."""
@@ -42,7 +44,7 @@ def origins_of(address: Value) -> set[Value]:
             seen.add(value)
             if value.constant is not None:
                 continue
-            if value.op is None or value.op.code in ("load", "shadow"):
+            if value.op is None or value.op.code in ("load", "shadow", "scratch"):
                 found.add(value)
             elif value.op.code == "address":
                 pending.append(value.op.args[0])
@@ -92,7 +94,7 @@ def settle_effects(program: Program) -> Effects:
     read_values: set[Value] = set()
     for op in ir.walk(program.body):
         read_values.update(op.args, *(inner.yields for inner in op.blocks))
-        if op.code in ("load", "store", "atomic"):
+        if op.code in ("load", "store", "atomic") and not ir.is_scratch(op.args[0]):
             for origin in origins_of(op.args[0]):
                 accesses[origin].append(op)
 
@@ -101,13 +103,15 @@ def settle_effects(program: Program) -> Effects:
     for base, ops in accesses.items():
         codes, atomics = {op.code for op in ops}, [op for op in ops if op.code == "atomic"]
         combines = {op.detail.combine for op in atomics}
-        private = program.rank > 0 and all(is_own_element(op, program.rank) for op in ops)
+        private = program.rank > 0 and not program.block_dim and all(is_own_element(op, program.rank) for op in ops)
         if "load" in codes:
             effects.read.add(base)
         if codes != {"load"}:
             effects.written.add(base)
         if codes == {"store"} and private and _always_stores(program.body, base):
             effects.overwritten.add(base)
+        if all(op.detail.keeps_gradient for op in ops):
+            effects.keep_gradients.add(base)
         if any(op.detail.no_alias for op in ops):
             effects.no_alias.add(base)
         if not atomics:

@@ -3,6 +3,10 @@
 An `if` runs one of two blocks and takes its yields as results. A `loop` runs its block at least once: the block's
 parameters start as the loop's arguments, and it yields whether to go again, then their next values, the last of
 which are the loop's results. No operation is undefined for any input. Addresses are `uint64` values.
+
+In a kernel whose threads cooperate, `scratch` gives the address of a new buffer that a block shares, and `each` runs
+its block once for every index below its first arguments, in any order. `lane`, a thread's number in its block, and
+`barrier` are gone once tiles/fission.py has made the program that of a whole block, whose `tid` numbers the blocks.
 """
 
 from __future__ import annotations
@@ -87,10 +91,18 @@ class Access:
     """The array is known to span less than 2 GiB, even though it is not an argument."""
     optional: bool = False
     """It need not be done, or checked, if its result is unused."""
+    in_range: bool = False
+    """The indices are known to be in range, even in the lanes that a branch leaves idle."""
+    keeps_gradient: bool = False
+    """A store in Warp 1.5's spelling of tiles, whose programs expect to find the array's gradient still there."""
 
 
 def axes_of(op: Op) -> list[Axis]:
     return [Axis(*op.args[at : at + 3]) for at in range(1, 1 + 3 * op.detail.axis_count, 3)]
+
+
+def is_scratch(address: Value) -> bool:
+    return address.op is not None and address.op.code == "scratch"
 
 
 def written_values(op: Op) -> Sequence[Value]:
@@ -103,6 +115,10 @@ class Program:
     body: Block
     rank: int = 0
     """How many thread indices the code asks for."""
+    block_dim: int = 0
+    """If the program is that of a block, how many threads it stands for."""
+    thread_rank: int = 0
+    """In that case, how many indices a thread asks for; `rank` is then that of the grid of blocks."""
 
 
 def walk(block: Block) -> Iterator[Op]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +30,10 @@ class LoweredKernel:
     arrays: Sequence[Array]
     """The arrays among the arguments, in order, those inside structs included, and then the ambient ones."""
     ambient: Sequence[AmbientArray]
+
+
+class NeedsBlocks(Exception):
+    """The kernel's threads cooperate, so it must be compiled for a size of block."""
 
 
 _lowered_count = 0
@@ -62,7 +66,11 @@ def finish(program: Program, arrays: Sequence[Array], ambient: Sequence[AmbientA
 
 
 def translate(
-    definition: Definition, argument_types: Sequence[Any], *, strided: bool, front_end: type[FrontEnd] = FrontEnd
+    definition: Definition,
+    argument_types: Sequence[Any],
+    *,
+    strided: bool,
+    front_end: Callable[[Builder, Definition], FrontEnd] = FrontEnd,
 ) -> tuple[Program, list[Array], list[AmbientArray]]:
     """Unless `strided`, the code relies on each array's last axis having no gaps."""
     global _lowered_count

@@ -8,6 +8,7 @@ from treadle.compiler import ir
 from treadle.compiler.ir import Block, Op, Program, Value
 
 CHEAPER_THAN_A_BRANCH = 24
+_WITHOUT_EFFECT = frozenset({"if", "each", "scratch", "lane"})
 
 
 def optimise(program: Program) -> None:
@@ -74,7 +75,7 @@ def reuse_loads(body: Block) -> None:
             kept.append(op)
             writes = op.code not in ir.PURE and _writes(op)
             for inner in op.blocks:
-                visit(inner, {} if writes and op.code == "loop" else dict(known))
+                visit(inner, {} if writes and op.code != "if" else dict(known))
             if writes:
                 known.clear()
         block.ops = kept
@@ -97,14 +98,14 @@ def sources_of(value: Value) -> Sequence[Value]:
     return op.args
 
 
-def _must_run(op: Op) -> bool:
+def must_run(op: Op) -> bool:
     """Whether an operation may itself fault, write or run for ever."""
     if op.code in ir.MEMORY:
         return not op.detail.optional
-    return op.code not in ir.PURE and op.code != "if" and not (op.code == "loop" and op.detail)
+    return op.code not in ir.PURE and op.code not in _WITHOUT_EFFECT and not (op.code == "loop" and op.detail)
 
 
-def _controls(op: Op) -> Sequence[Value]:
+def controls_of(op: Op) -> Sequence[Value]:
     """What an operation needs if it runs at all."""
     if op.code == "loop":
         return op.blocks[0].yields[:1]
@@ -120,9 +121,9 @@ def remove_dead_code(body: Block) -> None:
         count = len(effects)
         for op in block.ops:
             inner_effects = [find_effects(inner) for inner in op.blocks]
-            if any(inner_effects) or _must_run(op):
+            if any(inner_effects) or must_run(op):
                 effects.add(op)
-                pending.extend(_controls(op))
+                pending.extend(controls_of(op))
         return len(effects) > count
 
     find_effects(body)
@@ -132,7 +133,7 @@ def remove_dead_code(body: Block) -> None:
             live.add(value)
             pending += sources_of(value)
             if value.op.blocks:
-                pending += _controls(value.op)
+                pending += controls_of(value.op)
 
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op in effects or not live.isdisjoint(op.results)]

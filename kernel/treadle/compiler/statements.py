@@ -10,9 +10,9 @@ from treadle.compiler.constants import ConstantEvaluator
 from treadle.compiler.definitions import Definition
 from treadle.compiler.expressions import BINARY_OPERATORS, Expressions
 from treadle.compiler.ir import Block, Value
-from treadle.compiler.places import Element, Variable
+from treadle.compiler.places import Element, Place, Variable
 from treadle.compiler.scope import EXIT_FLAGS, LEFT_LOOP, LEFT_PASS, RESULT, Conflict, Scope
-from treadle.compiler.values import NOTHING, Array, Operand, Range, Record, describe, is_static, type_of
+from treadle.compiler.values import NOTHING, Array, Operand, Range, Record, Static, describe, is_static, type_of
 from treadle.errors import CompileError
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
@@ -33,6 +33,10 @@ def _nodes(statements: Sequence[ast.AST]) -> Iterator[ast.AST]:
 
 def _mentions_static(statements: Sequence[ast.AST]) -> bool:
     return any(getattr(node, "attr", getattr(node, "id", None)) == "static" for node in _nodes(statements))
+
+
+def _is_python_object(operand: Operand) -> bool:
+    return any(map(_is_python_object, operand)) if isinstance(operand, tuple) else operand.type is Static
 
 
 class Statements(Expressions):
@@ -157,6 +161,9 @@ class Statements(Expressions):
         name, operand = BINARY_OPERATORS[type(node.op)], self.value(node.value)
         place = self.place(node.target)
         self.at(node)
+        self.update(place, name, operand)
+
+    def update(self, place: Place, name: str, operand: Operand) -> None:
         if isinstance(place, Element) and name in _ATOMIC_UPDATES and not is_struct_type(place.type):
             place.update(name, operand)
         else:
@@ -184,7 +191,7 @@ class Statements(Expressions):
         operand = NOTHING if node.value is None else self.value(node.value)
         self.at(node)
         operand = self.settle(operand, self.result_type or declared)
-        if is_static(operand) and not self.in_library:
+        if _is_python_object(operand) and not self.in_library:
             if getattr(operand, "thing", True) is not None:
                 self.fail(
                     f"a function cannot return {describe(operand)}",

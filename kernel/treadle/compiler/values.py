@@ -14,7 +14,7 @@ from treadle.types import scalars
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase, CompositeType, is_composite_type
 from treadle.types.layout import layout_of, parts_of
-from treadle.types.patterns import ArrayType, type_name
+from treadle.types.patterns import ArrayType, TileType, type_name
 from treadle.types.scalars import Number, ScalarBase, float32, int32, to_python, uint64
 from treadle.types.structs import StructBase, StructType, is_struct_type
 
@@ -72,13 +72,14 @@ class Range:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Static:
-    """A Python object known while compiling: a type, function, module, string or None."""
+    """A Python object known while compiling: a type, function, module, string, tile or None."""
 
     thing: Any
 
     @property
     def type(self) -> Any:
-        return Static
+        kind = getattr(self.thing, "tile_type", None)
+        return kind if isinstance(kind, TileType) else Static
 
 
 Operand: TypeAlias = "Value | Literal | Composite | Record | Array | Range | Static | tuple[Operand, ...]"
@@ -91,7 +92,7 @@ def type_of(operand: Operand) -> Any:
 
 def describe(operand: Operand) -> str:
     """An operand's type, for a message."""
-    if not isinstance(operand, Static):
+    if not isinstance(operand, Static) or operand.type is not Static:
         return type_name(type_of(operand))
     if operand.thing is None:
         return "None"

@@ -56,6 +56,11 @@ def _is_well_typed(op: ir.Op) -> bool:
             return args[0]._bits_ == results[0]._bits_ and scalars.bool not in (*args, *results)
         case "tid":
             return results == [int32]
+        case "scratch":
+            return results == [uint64] and op.detail > 0
+        case "each":
+            indices = _types(op.blocks[0].params)
+            return not results and args[: len(indices)] == indices and set(indices) == {int32}
         case "check":
             return args[0] is scalars.bool and all(kind is int64 for kind in args[1:])
         case "call":

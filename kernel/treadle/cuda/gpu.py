@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle.cuda.control import Control
-from treadle.cuda.discovery import Card
+from treadle.cuda.discovery import Card, attribute
 from treadle.cuda.driver import Driver
 from treadle.cuda.memory import DevicePool, PinnedPool
 from treadle.cuda.streams import Event, Stream
@@ -41,6 +41,7 @@ class Gpu:
     def __init__(self, device: Device, card: Card) -> None:
         self.device, self.driver = device, card.driver
         self.context = self.driver.cuDevicePrimaryCtxRetain(self.driver.cuDeviceGet(card.ordinal))
+        self.scratch_limit = attribute(self.driver, card.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.local = _Local()
         self.clock = 0
         """Counts the work queued, on all streams."""

@@ -12,8 +12,7 @@ import llvmlite
 import numpy as np
 
 from treadle.backend import disk_cache, toolchain
-from treadle.backend.lanes import CodeOptions
-from treadle.backend.ptx_entry import ENTRY, MOST_PARAMETER_BYTES, PtxEmitter, parameter_packer
+from treadle.backend.ptx_entry import ENTRY, MOST_PARAMETER_BYTES, parameter_packer
 from treadle.compiler.lowering import LoweredKernel
 from treadle.cuda import transfers
 from treadle.cuda.gpu import Gpu, is_cancelled
@@ -21,13 +20,16 @@ from treadle.errors import Cancelled
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
 from treadle.runtime.overlap import may_overlap
+from treadle.tiles.buffers import too_much_scratch
+from treadle.tiles.ptx_code import ptx_emitter
 
 if TYPE_CHECKING:
     from treadle.arrays.array import array
 
 BLOCK_THREADS = 256
 """The most that fit in a multiprocessor however many registers each takes."""
-MOST_GRID_THREADS = 2**31
+MOST_GRID_THREADS = 2**30
+SHARED_BYTES_UNASKED = 48 * 1024
 NEWEST_ARCHITECTURE = 90
 """The driver compiles this for newer GPUs too, and every driver that we accept reads its PTX."""
 
@@ -48,7 +50,10 @@ class CudaKernel(GuardedKernel):
     def __init__(self, lowered: LoweredKernel, gpu: Gpu, *, threads_may_collide: bool = False) -> None:
         super().__init__(lowered)
         program = lowered.program
-        emitter = PtxEmitter(program, CodeOptions(shared_atomics=True))
+        emitter = ptx_emitter(program)
+        self._block_dim, self._shared_bytes = program.block_dim, emitter.scratch_bytes
+        if self._shared_bytes > gpu.scratch_limit:
+            raise too_much_scratch(program, self._shared_bytes, str(gpu.device), gpu.scratch_limit)
         emitter.threads_may_collide = threads_may_collide
         code = _ptx(emitter.emit(), gpu.device.arch)
         self._gpu, self._number, self._packer = gpu, next(_kernel_numbers), parameter_packer(program)
@@ -60,6 +65,9 @@ class CudaKernel(GuardedKernel):
             module = driver.cuModuleLoadData(code + b"\0")
             gpu.destroy_with(self, "cuModuleUnload", module, self._number)
             self._function = driver.cuModuleGetFunction(module, ENTRY.encode())
+            if self._shared_bytes > SHARED_BYTES_UNASKED:
+                limit = driver.bindings.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                driver.cuFuncSetAttribute(self._function, limit, self._shared_bytes)
         gpu.fault_sites[self._number] = list(map(FaultSite.of, emitter.fault_sites))
 
     def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
@@ -67,7 +75,7 @@ class CudaKernel(GuardedKernel):
         return repeats > 1 or any(may_overlap(arrays[at], arrays[other]) for at, other in pairs)
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
-        """Queue a thread for each index in `shape`, `repeats` times over."""
+        """Queue a thread, or a block of cooperating ones, for each index in `shape`, `repeats` times over."""
         self._check(arrays)
         if not self._is_atomic and self._may_collide(repeats, arrays):
             self._with_atomics = self._with_atomics or CudaKernel(self._lowered, self._gpu, threads_may_collide=True)
@@ -88,17 +96,17 @@ class CudaKernel(GuardedKernel):
                 spilled = gpu.memory.take(len(packed), stream)
                 transfers.upload(gpu, spilled.ptr, np.frombuffer(packed, np.uint8), spilled)
                 packed = spilled.ptr.to_bytes(8, "little")
-            parameters, blocks = ctypes.c_char_p(packed), -(-(end - first) // BLOCK_THREADS)
+            parameters, blocks = ctypes.c_char_p(packed), -(-(end - first) // (1 if self._block_dim else BLOCK_THREADS))
             with gpu as driver:
                 driver.cuLaunchKernel(
                     self._function,
                     blocks,
                     1,
                     1,
-                    BLOCK_THREADS,
+                    self._block_dim or BLOCK_THREADS,
                     1,
                     1,
-                    0,
+                    self._shared_bytes,
                     stream._handle,
                     ctypes.addressof(parameters),
                     0,

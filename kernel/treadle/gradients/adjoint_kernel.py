@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle.compiler import ir
 from treadle.compiler.definitions import Definition
@@ -14,10 +14,14 @@ from treadle.compiler.lowering import LoweredKernel, bounded_nesting, finish, tr
 from treadle.compiler.passes import forward_unchanged_values, remove_dead_code
 from treadle.compiler.values import Array
 from treadle.errors import CompileError
-from treadle.gradients.analysis import active_values, earlier_writes
+from treadle.gradients.analysis import earlier_writes
+from treadle.gradients.blocks import BlockReverser, CooperativeTracing
 from treadle.gradients.own_elements import follow_own_elements
 from treadle.gradients.reverse import Reverser
 from treadle.gradients.tracing import Tracing
+from treadle.tiles.blocks import BlockLayout
+from treadle.tiles.buffers import remove_unread_buffers
+from treadle.tiles.lowering import translate_blocks
 from treadle.types.composites import vector
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import int32, int64, uint64
@@ -41,7 +45,7 @@ class _AdjointBuilder(Reverser):
         self.shadows = {arrays[at].data: Value(uint64) for at in with_gradient}
         self.table = Array(ArrayType(ShadowEntry), Value(uint64), [Value(int64)], [Value(int32)], "gradients")
         self.searches = searches
-        self.active = active_values(program, self.has_gradient)
+        self.find_active(program)
 
     def has_gradient(self, base: Value) -> bool:
         return any(each in self.shadows or (self.searches and each.op is not None) for each in origins_of(base))
@@ -76,17 +80,34 @@ class _AdjointBuilder(Reverser):
         return self.repeat([builder.constant(0, int32), builder.constant(0, uint64)], one_pass)[1]
 
 
+class _BlockAdjointBuilder(BlockReverser, _AdjointBuilder):
+    pass
+
+
+class Wanted(NamedTuple):
+    with_gradient: tuple[int, ...]
+    """The numbers of the arrays that have one."""
+    retained: tuple[int, ...]
+    searches: bool
+    """Some arrays that are held in memory have one too."""
+
+
 def lower_adjoint(
-    definition: Definition, types: Sequence[Any], with_gradient: Sequence[int], *, strided: bool, searches: bool
+    definition: Definition, types: Sequence[Any], blocks: BlockLayout | None, wanted: Wanted, *, strided: bool
 ) -> LoweredAdjoint:
-    """`with_gradient` numbers the arrays that have one. `searches` says that some held in memory have one too."""
-    program, arrays, ambient = translate(definition, types, strided=strided, front_end=Tracing)
+    with_gradient = wanted.with_gradient
+    program, arrays, ambient = (
+        translate_blocks(definition, types, blocks, strided=strided, front_end=CooperativeTracing)
+        if blocks
+        else translate(definition, types, strided=strided, front_end=Tracing)
+    )
     given_count = len(arrays) - len(ambient)
     forward_unchanged_values(program.body)
     remove_dead_code(program.body)
-    followed = follow_own_elements(program)
+    followed = set() if blocks else follow_own_elements(program)
     remove_dead_code(program.body)
-    making = _AdjointBuilder(program, arrays, with_gradient, searches)
+    making = (_BlockAdjointBuilder if blocks else _AdjointBuilder)(program, arrays, with_gradient, wanted.searches)
+    making.retained = {arrays[at].data for at in wanted.retained}
     with bounded_nesting(making.builder):
         making.reverse(program.body, program.body.params, {})
     params, table, body = program.body.params, making.table, making.builder.block
@@ -98,11 +119,13 @@ def lower_adjoint(
     ]
     all_arrays = [*arrays[:given_count], *gradients, table, *arrays[given_count:]]
     forward_unchanged_values(body)
-    remove_dead_code(body)
+    (remove_unread_buffers if blocks else remove_dead_code)(body)
     needed = set(ir.walk(body))
     reads = [original for copy, original in making.reads if copy in needed]
     rereads = _check_reads(program, reads, followed, [each.data for each in arrays[:given_count]])
-    return LoweredAdjoint(finish(Program(f"{program.name}_adjoint", body, program.rank), all_arrays, ambient), rereads)
+    return LoweredAdjoint(
+        finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient), rereads
+    )
 
 
 def _check_reads(
@@ -110,6 +133,9 @@ def _check_reads(
 ) -> list[tuple[int, int]]:
     """Recomputing writes nothing, so it cannot see what the thread itself wrote. Refuse where that matters."""
     writes_before, rereads = earlier_writes(program), set()
+    for each in (op for op in ir.walk(program.body) if op.code == "each"):  # Tiles are recomputed up to its start.
+        inside = earlier_writes(replace(program, body=each.blocks[0]))
+        writes_before |= {load: written for load, written in inside.items() if ir.is_scratch(load.args[0])}
     for original in reads:
         span, origins = original.site.span if original.site else None, origins_of(original.args[0])
         if original.code == "atomic":

@@ -12,22 +12,20 @@ from treadle.arrays.api import copy
 from treadle.arrays.array import array
 from treadle.compiler.lowering import LoweredKernel
 from treadle.errors import LaunchError
-from treadle.gradients.adjoint_kernel import ShadowEntry, lower_adjoint
+from treadle.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
 from treadle.runtime.kernel import Instance
 from treadle.runtime.launch import BoundLaunch, run
 from treadle.runtime.overlap import address_range, share_memory
 
 
 class _AdjointInstance(Instance):
-    def __init__(self, forward: Instance, with_gradient: tuple[int, ...], searches: bool) -> None:
-        super().__init__(forward.kernel, forward.types)
-        self._with_gradient, self._searches = with_gradient, searches
+    def __init__(self, forward: Instance, wanted: Wanted) -> None:
+        super().__init__(forward.kernel, forward.types, forward.blocks)
+        self._wanted = wanted
         self.rereads: Sequence[tuple[int, int]] = ()
 
     def _lower(self, strided: bool) -> LoweredKernel:
-        adjoint = lower_adjoint(
-            self.kernel._definition, self.types, self._with_gradient, strided=strided, searches=self._searches
-        )
+        adjoint = lower_adjoint(self.kernel._definition, self.types, self.blocks, self._wanted, strided=strided)
         self.rereads = adjoint.rereads
         return adjoint.kernel
 
@@ -59,7 +57,9 @@ def launch_adjoint(bound: BoundLaunch, adjoints: Sequence[Any]) -> None:
     run_adjoint(bound, gradients, held_arrays(bound))
 
 
-def run_adjoint(bound: BoundLaunch, gradients: Sequence[array | None], held: Sequence[array]) -> None:
+def run_adjoint(
+    bound: BoundLaunch, gradients: Sequence[array | None], held: Sequence[array], retained: Sequence[int] = ()
+) -> None:
     """`gradients` has one for each of the launch's arrays that has any."""
     forward, lowered = bound.instance, bound.instance.lowered()
     present = {
@@ -70,9 +70,11 @@ def run_adjoint(bound: BoundLaunch, gradients: Sequence[array | None], held: Seq
     held = [each for each in held if each.grad is not None and each.size]
     if not present and not held:
         return
-    key = (tuple(present), bool(held))
+    key = Wanted(
+        tuple(present), tuple(at for at in present if at in retained or bound.arrays[at].retain_grad), bool(held)
+    )
     if key not in forward.adjoints:
-        forward.adjoints[key] = _AdjointInstance(forward, *key)
+        forward.adjoints[key] = _AdjointInstance(forward, key)
     instance = forward.adjoints[key]
     with recording.paused():
         fields, arrays = list(bound.fields), list(bound.arrays)

@@ -60,10 +60,10 @@ class Replayer(ABC):
         self.values.update(zip(block.params, arguments, strict=True))
         for op in block.ops:
             self.builder.site = op.site
-            self.values.update(zip(op.results, self._results(op, effects), strict=True))
+            self.values.update(zip(op.results, self.recompute(op, effects), strict=True))
         return self.news(block.yields)
 
-    def _results(self, op: Op, effects: bool) -> Sequence[Value]:
+    def recompute(self, op: Op, effects: bool) -> Sequence[Value]:
         builder = self.builder
         if op.code == "tid":
             return [builder.thread_index(op.detail)]

@@ -7,14 +7,15 @@ sums runs forwards; any other runs backwards, and reaches each pass from a check
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from treadle.compiler import ir
-from treadle.compiler.ir import Block, Op, Value
+from treadle.compiler.effects import origins_of
+from treadle.compiler.ir import Block, Op, Program, Value
 from treadle.compiler.passes import free_values
 from treadle.errors import CompileError
-from treadle.gradients.analysis import counter_steps, is_float, only_sums
+from treadle.gradients.analysis import active_values, counter_steps, is_float, only_sums
 from treadle.gradients.replay import Replayer
 from treadle.types.scalars import float32, int32
 
@@ -24,10 +25,15 @@ Adjoints = dict[Value, Value]
 
 class Reverser(Replayer):
     active: set[Value]
+    retained: Set[Value] = frozenset()
+    """The arrays whose gradients are left in place where they are stored to."""
 
     @abstractmethod
     def has_gradient(self, base: Value) -> bool:
         """Whether the array at an address of the original program may have a gradient."""
+
+    def find_active(self, program: Program) -> None:
+        self.active = active_values(program, self.has_gradient)
 
     def _zero(self, like: Value) -> Value:
         return self.builder.constant(0, like.type)
@@ -42,25 +48,31 @@ class Reverser(Replayer):
     def _tracked(self, values: Sequence[Value]) -> list[Value]:
         return [value for value in dict.fromkeys(values) if value in self.active and is_float(value)]
 
+    def tracked_inputs(self, op: Op) -> list[Value]:
+        return self._tracked([value for block in op.blocks for value in free_values(block)])
+
     def reverse(self, block: Block, arguments: Sequence[Value], adjoints: Adjoints) -> list[Value]:
         """Recompute a block and run it backwards, adding to `adjoints`. Gives its yields."""
         yields = self.replay(block, arguments)
         for op in reversed(block.ops):
             self.builder.site = op.site
-            if op.code in ir.MEMORY:
-                if op.code != "address" and self.has_gradient(op.args[0]):
-                    self._reverse_memory(op, adjoints)
-            elif op.code in ir.PURE:
-                if op.results[0] in adjoints:
-                    for arg, share in zip(op.args, self._shares(op, adjoints[op.results[0]]), strict=True):
-                        self._add(adjoints, arg, share)
-            elif op.blocks and (not adjoints.keys().isdisjoint(op.results) or self._writes_gradients(op)):
-                {"if": self._reverse_if, "loop": self._reverse_loop, "custom": self._reverse_custom}.get(
-                    op.code, self._reverse_replayed
-                )(op, adjoints)
+            self.reverse_operation(op, adjoints)
         return yields
 
-    def _writes_gradients(self, op: Op) -> bool:
+    def reverse_operation(self, op: Op, adjoints: Adjoints) -> None:
+        if op.code in ir.MEMORY:
+            if op.code != "address" and self.has_gradient(op.args[0]):
+                self._reverse_memory(op, adjoints)
+        elif op.code in ir.PURE:
+            if op.results[0] in adjoints:
+                for arg, share in zip(op.args, self._shares(op, adjoints[op.results[0]]), strict=True):
+                    self._add(adjoints, arg, share)
+        elif op.blocks and (not adjoints.keys().isdisjoint(op.results) or self.writes_gradients(op)):
+            {"if": self._reverse_if, "loop": self._reverse_loop, "custom": self._reverse_custom}.get(
+                op.code, self._reverse_replayed
+            )(op, adjoints)
+
+    def writes_gradients(self, op: Op) -> bool:
         inner = ir.walk(Block(ops=[op]))
         return any(
             each.code == "shadow" or (each.code in ("store", "atomic") and self.has_gradient(each.args[0]))
@@ -126,7 +138,7 @@ class Reverser(Replayer):
             [value.type for value in values],
             self.new_axes(op),
         )
-        access = replace(op.detail, offsets=offsets, whole=False, combine="", no_alias=False)
+        access = replace(op.detail, offsets=offsets, whole=False, combine="", no_alias=False, optional=False)
         zeros = list(map(self._zero, values))
 
         def move() -> Sequence[Value]:
@@ -140,14 +152,15 @@ class Reverser(Replayer):
                     self._claim_extreme(op, shadow, replace(access, offsets=(at,)), value)
                     for at, value in zip(offsets, values, strict=True)
                 ]
-            taken = builder.memory("load", access, shadow, axes, (), kinds)
-            if combine != "add":  # What was there before has been overwritten, so it gets nothing.
+            taken = builder.memory("load", replace(access, optional=True), shadow, axes, (), kinds)
+            # What was there before has been overwritten, so it gets nothing.
+            if combine != "add" and not origins_of(op.args[0]) <= self.retained:
                 builder.memory("store", access, shadow, axes, zeros)
             return taken
 
         present = (
             builder.true
-            if shadow.op is None and shadow.constant is None
+            if (shadow.op is None and shadow.constant is None) or ir.is_scratch(shadow)
             else builder.apply("ne", shadow, self._zero(shadow))
         )
         for value, share in zip(values, self.when(present, move, lambda: zeros), strict=True):
@@ -168,7 +181,7 @@ class Reverser(Replayer):
             self._add(inner, value, outer.get(result))
 
     def _reverse_if(self, op: Op, adjoints: Adjoints) -> None:
-        outside = self._tracked([value for block in op.blocks for value in free_values(block)])
+        outside = self.tracked_inputs(op)
 
         def side(block: Block) -> list[Value]:
             inner: Adjoints = {}
@@ -191,9 +204,12 @@ class Reverser(Replayer):
             if is_float(arg):
                 self._add(adjoints, arg, self._unless_zero(incoming[0], share) if len(incoming) == 1 else share)
 
+    def walk_backwards(self, loop: Op) -> Backwards | None:
+        return None if only_sums(loop, self.active) else Backwards(self, loop)
+
     def _reverse_loop(self, op: Op, adjoints: Adjoints) -> None:
         body, initial = op.blocks[0], self.news(op.args)
-        outside, seeds = self._tracked(free_values(body)), self._read(adjoints, op.results)
+        outside, seeds = self.tracked_inputs(op), self._read(adjoints, op.results)
 
         def reverse_pass(
             state: Sequence[Value], seeds: Sequence[Value], sums: Sequence[Value]
@@ -208,10 +224,10 @@ class Reverser(Replayer):
             return yields + self._read(inner, outside)
 
         nothing = list(map(self._zero, outside))
-        if only_sums(op, self.active):
+        walk = self.walk_backwards(op)
+        if walk is None:
             shares = [*seeds, *self.repeat([*initial, *nothing], forwards)[len(initial) :]]
         else:
-            walk = _Backwards(self, op)
 
             def backwards(params: Sequence[Value]) -> list[Value]:
                 cursor, carried = params[: len(walk.start)], params[len(walk.start) :]
@@ -224,7 +240,7 @@ class Reverser(Replayer):
             self._add(adjoints, value, share)
 
 
-class _Backwards:
+class Backwards:
     """Gives the state at the start of each pass of a loop, last pass first.
 
     Its cursor is how many passes are left, then the checkpoint: a pass's number and its state.
@@ -238,7 +254,7 @@ class _Backwards:
         self.zero, self.one = builder.constant(0, int32), builder.constant(1, int32)
         self.start = [count, count, *self.initial]
 
-    def _advance(self, state: Sequence[Value], passes: Value) -> Sequence[Value]:
+    def advance(self, state: Sequence[Value], passes: Value) -> Sequence[Value]:
         apply, replayer = self.builder.apply, self.replayer
 
         def one_pass(params: Sequence[Value]) -> list[Value]:
@@ -255,10 +271,10 @@ class _Backwards:
 
         def new_checkpoint() -> list[Value]:
             first = apply("sub", number, apply("rem", number, self.spacing))
-            return [first, *self._advance(self.initial, first)]
+            return [first, *self.advance(self.initial, first)]
 
         first, *saved = self.replayer.when(apply("lt", number, cursor[1]), new_checkpoint, lambda: cursor[1:])
-        state = list(self._advance(saved, apply("sub", number, first)))
+        state = list(self.advance(saved, apply("sub", number, first)))
         for slot, step in self.steps.items():
             moved = apply("mul", builder.cast(number, step.type), self.replayer.new(step))
             state[slot] = apply("add", self.initial[slot], moved)

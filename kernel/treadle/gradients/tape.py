@@ -21,14 +21,19 @@ from treadle.types.structs import StructBase
 
 
 @dataclass
-class _RecordedLaunch:
-    """`bound` holds the values that the launch read, which are copies once the originals have changed."""
-
-    bound: BoundLaunch
+class _Reader:
     originals: Sequence[array]
-    held: Sequence[array]
-    lost: list[array] = field(default_factory=list)
+    values: list[array]
+    """What was read: the originals, or copies once those have changed."""
+    lost: list[array] = field(default_factory=list, kw_only=True)
     """Held arrays that changed afterwards. They cannot be swapped for copies."""
+
+
+@dataclass
+class _RecordedLaunch(_Reader):
+    bound: BoundLaunch
+    held: Sequence[array]
+    retained: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.descriptions = [each._fields for each in self.originals]
@@ -42,7 +47,12 @@ class _RecordedLaunch:
         elif self.lost:
             raise LaunchError(f"{name} may read an array through a mesh or a struct, and that array has changed since")
         else:
-            run_adjoint(self.bound, [each.grad for each in self.originals], self.held)
+            run_adjoint(
+                self.bound._replace(arrays=self.values),
+                [each.grad for each in self.originals],
+                self.held,
+                self.retained,
+            )
 
 
 class Tape:
@@ -56,7 +66,7 @@ class Tape:
         """The gradient of each array and struct that was used."""
         self.launches: list[Step] = []
         self._scopes: list[str] = []
-        self._readers: dict[tuple[int, int], list[tuple[_RecordedLaunch, int | array]]] = {}
+        self._readers: dict[tuple[int, int], list[tuple[_Reader, int | array]]] = {}
         """By their range of memory, the values that are still needed: an argument's number, or a held array."""
 
     def __enter__(self) -> Self:
@@ -71,7 +81,7 @@ class Tape:
     def backward(self, loss: array | None = None, grads: Mapping[array, array] | None = None) -> None:
         """Add to each array's `grad` the gradient of `loss`, an array of one number, or of outputs weighted by `grads`.
 
-        The gradient of an array that was stored to is used up, and left zero.
+        The gradient of an array that was stored to is used up, and left zero, unless it has `retain_grad`.
         """
         with recording.paused():
             if loss is not None:
@@ -89,10 +99,9 @@ class Tape:
     def zero(self) -> None:
         """Set to zero the gradient of everything that was used."""
         with recording.paused():
-            for step in self.launches:
-                for each in (*step.reads, *step.writes):
-                    if each.grad is not None:
-                        each.grad.zero_()
+            for each in {*self.gradients, *(x for step in self.launches for x in (*step.reads, *step.writes))}:
+                if isinstance(each, array) and each.grad is not None:
+                    each.grad.zero_()
 
     def reset(self) -> None:
         """Zero the gradients, and forget what was recorded."""
@@ -141,11 +150,12 @@ class Tape:
     def record_launch(self, launch: BoundLaunch) -> None:
         lowered = launch.instance.lowered()
         effects, bases = lowered.effects, [each.data for each in lowered.arrays[: len(launch.arrays)]]
-        record = _RecordedLaunch(
-            launch._replace(arrays=list(launch.arrays), arguments=()), launch.arrays, held_arrays(launch)
-        )
+        record = _RecordedLaunch(launch.arrays, list(launch.arrays), launch._replace(arguments=()), held_arrays(launch))
         reads = [at for at, base in enumerate(bases) if base in effects.read]
         writes = [each for each, base in zip(launch.arrays, bases, strict=True) if base in effects.written]
+        record.retained = [
+            at for at, base in enumerate(bases) if base in effects.keep_gradients and self._is_new(launch.arrays[at])
+        ]
         self._watch(record, reads)
         for each in writes:
             self.about_to_write(each)
@@ -160,7 +170,18 @@ class Tape:
         )
         self.gradients.update({each: each.grad for each in launch.arrays if each.grad is not None})
 
-    def _watch(self, record: _RecordedLaunch, needed: Sequence[int | array]) -> None:
+    def _is_new(self, values: array) -> bool:
+        return not any(may_overlap(values, each) for step in self.launches for each in (*step.reads, *step.writes))
+
+    def record_operation(
+        self, name: str, backward: Callable[[Sequence[array]], None], reads: Sequence[array], target: array
+    ) -> None:
+        record = _Reader(reads, list(reads))
+        self._watch(record, range(len(reads)))
+        self.about_to_write(target)
+        self._record(name, lambda: backward(record.values), reads, [target])
+
+    def _watch(self, record: _Reader, needed: Sequence[int | array]) -> None:
         for each in needed:
             values = record.originals[each] if isinstance(each, int) else each
             self._readers.setdefault(address_range(values), []).append((record, each))
@@ -178,17 +199,18 @@ class Tape:
                 if key not in copies:
                     with recording.paused():
                         copies[key] = clone(values, requires_grad=False)
-                record.bound.arrays[needed] = copies[key]
+                record.values[needed] = copies[key]
 
     def record_overwrite(self, target: array) -> None:
         self.about_to_write(target)
-        if target.grad is not None:
+        if target.grad is not None and not target.retain_grad:
             self._record("fill", lambda: _gradient(target).zero_(), (), [target])
 
     def record_copy(self, target: array, source: array) -> None:
         def backward() -> None:
             taken = clone(_gradient(target), source.device).flatten()
-            _gradient(target).zero_()
+            if not target.retain_grad:
+                _gradient(target).zero_()
             if source.grad is not None:
                 # The adjoint of a kernel that copies adds one gradient to the other, for any type of element.
                 total = clone(source.grad).flatten()

@@ -63,6 +63,9 @@ def func_replay(forward: Function) -> Callable[[Any], Any]:
 
 
 class Tracing(FrontEnd):
+    plain: type[FrontEnd] = FrontEnd
+    """For code that is not itself differentiated."""
+
     def inline(self, definition: Definition, operands: Sequence[Operand]) -> tuple[Operand, Mapping[str, Operand]]:
         if definition in _replays:
             return self._with_replay(definition, operands), {}
@@ -81,7 +84,7 @@ class Tracing(FrontEnd):
     def _with_replay(self, definition: Definition, operands: Sequence[Operand]) -> Operand:
         stand_in, body = Block(), Block()
         replayed = self._block(
-            lambda: FrontEnd(self.builder, None, self).inline(_replays[definition], operands)[0], stand_in
+            lambda: self.plain(self.builder, None, self).inline(_replays[definition], operands)[0], stand_in
         )
         result = self._block(lambda: self._with_rule(definition, operands)[0], body)
         if type_of(replayed) != type_of(result):
@@ -98,7 +101,7 @@ class Tracing(FrontEnd):
         )
         if rule is None and not has_builtin_rule:
             return super().inline(definition, operands)
-        args, plain = flatten(builder, tuple(operands)), FrontEnd(builder, None, self)
+        args, plain = flatten(builder, tuple(operands)), self.plain(builder, None, self)
         body, backward = Block(), Block()
         result = self._block(lambda: plain.inline(definition, operands)[0], body)
         backward.params = [Value(value.type) for value in body.yields * 2]

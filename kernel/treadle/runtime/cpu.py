@@ -23,12 +23,14 @@ from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
 from treadle.runtime.overlap import may_overlap
+from treadle.tiles.cpu_code import CpuBlockEmitter, work_of
 
 WORK_PER_THREAD = 30_000
 """About what waking a thread costs, in the units of `ir.cost`."""
 BLOCKS_PER_THREAD = 32
 PASSES_OF_A_LOOP = 200
 """A guess, for deciding whether a launch is worth sharing."""
+PASSES_OF_A_BLOCK_LOOP = 32
 MOST_PARTITIONS = 64
 MOST_PARTITION_BYTES = 256 * 2**20
 
@@ -47,15 +49,17 @@ class CpuKernel(GuardedKernel):
             small_arrays,
             shared_atomics=not repeatable,
         )
-        emitter = CpuEmitter(program, options)
+        emitter = (CpuBlockEmitter if program.block_dim else CpuEmitter)(program, options)
         code = toolchain.machine_code(emitter.emit(), processor)
         self._library = toolchain.load(code, ["kernel"], addresses_of(emitter.called, processor))
         self._entry: int = self._library["kernel"]
         self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
         self._packer = struct.Struct(argument_format(program) + "0q")
-        self._lanes = options.lanes
+        self._lanes = emitter.chunk_size
         has_loops = any(op.code == "loop" for op in ir.walk(program.body))
         self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
+        if program.block_dim:
+            self._chunk_work = work_of(emitter.program.body, options.lanes, PASSES_OF_A_BLOCK_LOOP) + 4
         self._prints = effects.prints
         self._in_order = effects.prints or (repeatable and effects.has_ordered_atomics)
         self._accumulated = [

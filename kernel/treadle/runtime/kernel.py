@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 from treadle.backend import toolchain
-from treadle.backend.lanes import CodeOptions
-from treadle.backend.ptx_entry import PtxEmitter
 from treadle.compiler.definitions import Definition, Function, define
-from treadle.compiler.lowering import LoweredKernel, lower_kernel
+from treadle.compiler.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu import CpuKernel
+from treadle.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
+from treadle.tiles.lowering import translate_blocks
+from treadle.tiles.ptx_code import ptx_emitter
 from treadle.types.annotations import canonical
 from treadle.types.patterns import is_generic, matches, type_name
 
@@ -32,13 +33,18 @@ class KernelFacts:
     """How many indices `tid()` is unpacked into; 0 if it is never called."""
     overwritten: frozenset[str]
     """Arrays that are never read, and of which every thread stores its own whole element."""
+    cooperates: bool = False
+    """It uses tiles, scratch memory or its block, so that `block_dim` matters."""
 
 
 class Instance:
-    """A kernel with definite argument types."""
+    """A kernel with definite argument types and, if its threads cooperate, definite blocks."""
 
-    def __init__(self, kernel: Kernel, types: Sequence[Any]) -> None:
-        self.kernel, self.types = kernel, types
+    def __init__(self, kernel: Kernel, types: Sequence[Any], blocks: BlockLayout | None = None) -> None:
+        self.kernel, self.types, self.blocks = kernel, types, blocks
+        self.cooperates: bool | None = None
+        """Not known until it has been compiled."""
+        self._in_blocks: dict[BlockLayout, Instance] = {}
         self.adjoints: dict[Any, Any] = {}
         self.flatteners = list(map(flattener_for, types))
         self._lowered: dict[bool, LoweredKernel] = {}
@@ -47,7 +53,24 @@ class Instance:
         self._lock = threading.RLock()
 
     def _lower(self, strided: bool) -> LoweredKernel:
-        return lower_kernel(self.kernel._definition, self.types, strided=strided)
+        if self.blocks is None:
+            return lower_kernel(self.kernel._definition, self.types, strided=strided)
+        return finish(*translate_blocks(self.kernel._definition, self.types, self.blocks, strided=strided))
+
+    def for_launch(self, shape: Sequence[int], block_dim: int | None, strided: bool = False) -> Instance:
+        """This, or if its threads cooperate, its variant for the blocks of such a launch."""
+        if self.cooperates is None:
+            try:
+                self.lowered(strided=strided)
+                self.cooperates = False
+            except NeedsBlocks:
+                self.cooperates = True
+        if not self.cooperates:
+            return self
+        blocks = BlockLayout.of(shape, DEFAULT_BLOCK_DIM if block_dim is None else check_block_dim(block_dim))
+        return self._in_blocks.get(blocks) or self._in_blocks.setdefault(
+            blocks, Instance(self.kernel, self.types, blocks)
+        )
 
     def lowered(self, *, strided: bool = False) -> LoweredKernel:
         with self._lock:
@@ -112,11 +135,18 @@ class Kernel:
             self._only_instance = None if self._generic else found
         return found
 
-    def ptx(self, arch: int = 90, argument_types: Sequence[Any] | None = None) -> str:
-        """The kernel as PTX for compute capability `arch`, which needs no GPU. A generic kernel needs its types."""
+    def ptx(self, arch: int = 90, argument_types: Sequence[Any] | None = None, block_dim: int | None = None) -> str:
+        """The kernel as PTX for compute capability `arch`, which needs no GPU. A generic kernel needs its types.
+
+        With `block_dim`, a kernel that uses tiles is compiled as for `launch_tiled`.
+        """
         types = self._annotations if argument_types is None else tuple(map(canonical, argument_types))
-        program = self._instance(types).lowered().program
-        return toolchain.ptx_code(PtxEmitter(program, CodeOptions(shared_atomics=True)).emit(), arch)
+        program = self._instance(types).for_launch(_likely_shape(block_dim), block_dim).lowered().program
+        return toolchain.ptx_code(ptx_emitter(program).emit(), arch)
+
+
+def _likely_shape(block_dim: int | None) -> tuple[int, ...]:
+    return (1,) if block_dim is None else (1, 1, 1, block_dim)
 
 
 @overload
@@ -145,14 +175,17 @@ def kernel(
     return make if function is None else make(function)
 
 
-def compile_kernel(kernel: Kernel, argument_types: Sequence[Any], device: Device | str | None = None) -> KernelFacts:
-    """Compile a kernel for these types without launching it."""
+def compile_kernel(
+    kernel: Kernel, argument_types: Sequence[Any], device: Device | str | None = None, block_dim: int | None = None
+) -> KernelFacts:
+    """Compile a kernel for these types without launching it; with `block_dim`, as for `launch_tiled`."""
     device = get_device(device)
-    instance = kernel._instance(tuple(map(canonical, argument_types)))
+    instance = kernel._instance(tuple(map(canonical, argument_types))).for_launch(_likely_shape(block_dim), block_dim)
     if device.is_cuda:
         instance.on_gpu(device._gpu)
     else:
         instance.native(toolchain.host_processor())
     lowered = instance.lowered()
     overwritten = frozenset(each.name for each in lowered.arrays if each.data in lowered.effects.overwritten)
-    return KernelFacts(lowered.program.rank, overwritten)
+    program = lowered.program
+    return KernelFacts(program.thread_rank if program.block_dim else program.rank, overwritten, bool(program.block_dim))

@@ -55,17 +55,18 @@ def launch(
     Raises `KernelError` for the first fault, such as a bad index; the arrays that it writes are then incomplete.
     On a GPU the launch is queued, on `stream` if one is given, and the error comes from whatever next waits for it.
     With `adjoint`, run it backwards, on the gradients in `adj_inputs` and `adj_outputs` or else the arrays' own.
-    With `record_cmd`, run nothing and give a `Launch`. `max_blocks` and `block_dim` are hints that change no result.
+    With `record_cmd`, run nothing and give a `Launch`. `max_blocks` is a hint that changes no result.
+    In a kernel that uses tiles, each `block_dim` consecutive threads, by default 256, are a block.
     """
     if stream is not None:
         if device is not None and get_device(device) is not stream.device:
             raise LaunchError(f"a launch on {get_device(device)} cannot use a stream of {stream.device}")
         with ScopedStream(stream, sync_enter=False):
             options: dict[str, Any] = {"adjoint": adjoint, "record_tape": record_tape, "record_cmd": record_cmd}
-            return launch(kernel, dim, inputs, outputs, adj_inputs, adj_outputs, **options)
+            return launch(kernel, dim, inputs, outputs, adj_inputs, adj_outputs, block_dim=block_dim, **options)
     if record_cmd:
-        return Launch(kernel, device, dim, [*inputs, *outputs])
-    bound = bind(kernel, dim, [*inputs, *outputs], get_device(device))
+        return Launch(kernel, device, dim, [*inputs, *outputs], block_dim)
+    bound = bind(kernel, dim, [*inputs, *outputs], get_device(device), block_dim)
     if adjoint:
         from treadle.gradients.adjoint_launch import launch_adjoint  # Gradients are built on launches.
 
@@ -86,8 +87,9 @@ class Launch:
         device: Device | str | None = None,
         dim: int | Sequence[int] = 0,
         arguments: Sequence[Any] | None = None,
+        block_dim: int | None = None,
     ) -> None:
-        self.kernel, self.device, self._dim = kernel, get_device(device), dim
+        self.kernel, self.device, self._dim, self._block_dim = kernel, get_device(device), dim, block_dim
         self._names = [each.name for each in kernel._definition.parameters]
         self._arguments = list(arguments or ())
         self._arguments += [
@@ -110,15 +112,19 @@ class Launch:
         self._arguments[: len(values)] = values
 
     def launch(self, stream: Stream | None = None) -> None:
-        launch(self.kernel, self._dim, self._arguments, device=self.device, stream=stream)
+        launch(self.kernel, self._dim, self._arguments, device=self.device, stream=stream, block_dim=self._block_dim)
 
 
-def launch_on(processor: Processor, kernel: Kernel, dim: int | Sequence[int], arguments: list[Any]) -> None:
+def launch_on(
+    processor: Processor, kernel: Kernel, dim: int | Sequence[int], arguments: list[Any], block_dim: int | None = None
+) -> None:
     """Launch with the code for another kind of CPU, or another number of lanes."""
-    run(bind(kernel, dim, arguments, get_device("cpu")), processor)
+    run(bind(kernel, dim, arguments, get_device("cpu"), block_dim), processor)
 
 
-def bind(kernel: Kernel, dim: int | Sequence[int], arguments: list[Any], device: Device) -> BoundLaunch:
+def bind(
+    kernel: Kernel, dim: int | Sequence[int], arguments: list[Any], device: Device, block_dim: int | None = None
+) -> BoundLaunch:
     if not isinstance(kernel, Kernel):
         raise LaunchError(f"only a function marked with @kernel can be launched, not {kernel!r}")
     shape = (dim,) if type(dim) is int and 0 <= dim <= LONGEST_AXIS else _launch_shape(dim)
@@ -137,6 +143,11 @@ def bind(kernel: Kernel, dim: int | Sequence[int], arguments: list[Any], device:
             at += 1
     except (TypeError, ValueError) as error:
         raise LaunchError(f"{kernel.key}, argument {parameters[at].name}: {error}") from None
+    if instance.cooperates is not False:
+        instance = instance.for_launch(shape or (1,), block_dim, any(each._strided for each in arrays))
+        if instance.blocks is not None:
+            shape, sizes = instance.blocks.grid(shape or (1,))
+            fields += sizes
     return BoundLaunch(instance, shape, fields, arrays, device, arguments)
 
 

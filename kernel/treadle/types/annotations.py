@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle.types.composites import composite_type
-from treadle.types.patterns import ArrayType, Pattern, is_placeholder
+from treadle.types.patterns import ArrayType, Pattern, TileType, is_placeholder
 from treadle.types.scalars import SCALAR_OF_NUMPY, SCALAR_OF_PYTHON
 
 
@@ -23,7 +23,7 @@ def canonical(annotation: Any) -> Any:
             return next(base for base in annotation.__mro__ if vars(base).keys() & {"_scalar_", "_members_"})
         if annotation in SCALAR_OF_PYTHON:
             return SCALAR_OF_PYTHON[annotation]
-    if isinstance(annotation, ArrayType | Pattern) or is_placeholder(annotation):
+    if isinstance(annotation, ArrayType | Pattern | TileType) or is_placeholder(annotation):
         return annotation
     if isinstance(getattr(annotation, "_array_type_", None), ArrayType):
         return annotation._array_type_

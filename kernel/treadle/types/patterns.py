@@ -54,6 +54,17 @@ class ArrayType:
         return f"{self.form}{'' if self.ndim in (1, None) else f'{self.ndim}d'}[{type_name(self.dtype)}]"
 
 
+@dataclass(frozen=True)
+class TileType:
+    """Tiles of one element type and shape; a shape or a size of None is open."""
+
+    dtype: Any
+    shape: tuple[int | None, ...] | None
+
+    def __repr__(self) -> str:
+        return f"tile[{', '.join([type_name(self.dtype), *(str(size or 'Any') for size in self.shape or ())])}]"
+
+
 def is_placeholder(annotation: object) -> bool:
     return annotation is Any or isinstance(annotation, TypeVar)
 
@@ -61,7 +72,7 @@ def is_placeholder(annotation: object) -> bool:
 def is_generic(annotation: object) -> bool:
     if isinstance(annotation, ArrayType):
         return annotation.ndim is None or is_generic(annotation.dtype)
-    return is_placeholder(annotation) or isinstance(annotation, Pattern)
+    return is_placeholder(annotation) or isinstance(annotation, Pattern | TileType)
 
 
 def type_name(annotation: Any) -> str:
@@ -81,6 +92,10 @@ def matches(annotation: Any, actual: Any, bound: dict[Any, Any] | None = None) -
     if isinstance(annotation, ArrayType):
         same_rank = isinstance(actual, ArrayType) and annotation.ndim in (None, actual.ndim)
         return same_rank and annotation.form == actual.form and matches(annotation.dtype, actual.dtype, bound)
+    if isinstance(annotation, TileType) and isinstance(actual, TileType):
+        sizes, wanted = actual.shape or (), annotation.shape or actual.shape or ()
+        same_shape = len(wanted) == len(sizes) and all(x in (None, y) for x, y in zip(wanted, sizes, strict=True))
+        return same_shape and matches(annotation.dtype, actual.dtype, bound)
     if isinstance(annotation, Pattern):
         return (
             getattr(actual, "_family_", None) == annotation.family

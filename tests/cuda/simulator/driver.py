@@ -28,6 +28,8 @@ LONGEST_QUEUE = 1024
 LEGACY_STREAM = 1
 _WITHOUT_CONTEXT = re.compile(r"cu(Init|Driver|Device|CtxPush|Pointer)")
 
+MOST_SHARED_BYTES = 99 * 1024
+
 
 @dataclass
 class Card:
@@ -197,6 +199,7 @@ class FakeDriver:
     def _cuDeviceGetAttribute(self, attribute, device):
         major, minor = divmod(self.cards[int(device)].arch, 10)
         known = {"COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor, "UNIFIED_ADDRESSING": 1}
+        known["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = MOST_SHARED_BYTES
         return known[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def _cuDevicePrimaryCtxRetain(self, device):
@@ -277,12 +280,19 @@ class FakeDriver:
     def _cuModuleUnload(self, module):
         self._forget(module, Program)
 
+    def _cuFuncSetAttribute(self, function, attribute, value):
+        if attribute.name != "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES" or value > MOST_SHARED_BYTES:
+            raise Refusal("INVALID_VALUE")
+        self._find(function, Program).shared_limit = value
+
     def _cuLaunchKernel(self, function, *arguments):
         blocks, grid_y, grid_z, threads, block_y, block_z, shared, stream, pointers, extra = arguments
         program = self._find(function, Program)
         if (grid_y, grid_z, block_y, block_z, extra) != (1, 1, 1, 1, 0) or program.ordinal != self._current:
             raise Misuse("the fake launches only along x, with kernelParams, in the module's own context")
-        if not (0 < blocks < 2**31 and 0 < threads <= 1024 and shared + program.sizes["shared"] <= 48 * 1024):
+        if not (
+            0 < blocks < 2**31 and 0 < threads <= 1024 and shared + program.sizes["shared"] <= program.shared_limit
+        ):
             raise Refusal("INVALID_VALUE")
         parameters = b""
         for at, each in enumerate(program.entry.parameters):

@@ -15,6 +15,8 @@ _ENDED = 1 << 30
 
 
 class Program:
+    shared_limit = 48 * 1024
+
     def __init__(self, ptx, memory, ordinal):
         self.entry = entry = parse(ptx)
         self.memory, self.ordinal = memory, ordinal
