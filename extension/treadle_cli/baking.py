@@ -75,9 +75,8 @@ def bake_graph(
 
     with termination_as_interrupt():
         engine = Engine(graph, "cpu" if farm.asks_for_farm else device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
-        # A mistake in the code must not cost the old bake.
-        if restart:
-            evaluate_frame(engine, graph.timeline.start, [output], name_frame=False)
+        if restart:  # A mistake in the code must not cost the old bake, and a simulation's first runs a frame in.
+            evaluate_frame(engine, min(graph.timeline.start + 1, span[-1]), [output], name_frame=False)
         is_simulation = simulates(engine, nodes)
         if is_simulation and farm.asks_for_farm:
             say("warning", SIMULATION_STAYS)
