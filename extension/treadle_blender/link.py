@@ -148,6 +148,8 @@ class Link:
                 self._asked, self._cancelled, self._gave_up = self.wanted, False, False
                 self.engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result.data))
                 self.engine.heard_at = time.monotonic()
+                if not self.wanted["sampled"]:
+                    self.writer.prepare(result.data)
             elif self._asked != self.wanted and not self._cancelled:
                 self._cancelled = True
                 self.engine.send("cancel")
@@ -174,6 +176,7 @@ class Link:
         kind = message["kind"]
         if kind == "need":
             self.answer(self.engine, scene, result, message["frame"])
+            self.writer.prepare(result.data)
         elif kind == "progress":
             self.reached = message["frame"]
         if kind not in ("result", "failed", "cancelled", "interface"):

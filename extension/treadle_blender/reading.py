@@ -11,6 +11,11 @@ from .protocol import Array, Attribute, Geometry, same_array
 
 _MESHABLE = ("MESH", "CURVE", "SURFACE", "FONT", "META")
 _WEIGHT_MODIFIERS = ("VERTEX_WEIGHT", "DYNAMIC_PAINT", "DATA_TRANSFER", "NODES")
+_POINT_MODIFIERS = (
+    *("ARMATURE", "CAST", "CLOTH", "COLLISION", "CORRECTIVE_SMOOTH", "CURVE", "DISPLACE", "HOOK", "LAPLACIANDEFORM"),
+    *("LAPLACIANSMOOTH", "LATTICE", "MESH_CACHE", "MESH_DEFORM", "SHRINKWRAP", "SIMPLE_DEFORM", "SMOOTH"),
+    *("SOFT_BODY", "SURFACE_DEFORM", "WARP", "WAVE"),
+)
 
 
 class ObjectReader:
@@ -21,9 +26,11 @@ class ObjectReader:
         self.origins: dict[str, Origin] = {}
         self._with_attributes = with_attributes
         self._weights: Geometry | None = None
+        self._edited = True
 
-    def forget_weights(self) -> None:
-        self._weights = None
+    def note_edit(self) -> None:
+        """More than time has changed, so anything may have."""
+        self._weights, self._edited = None, True
 
     def read(self, evaluated: Any) -> None:
         if evaluated.type in _MESHABLE:
@@ -37,14 +44,22 @@ class ObjectReader:
         else:
             fresh = _cloud(np.zeros((1, 3), np.float32))
         self.geometry = {name: self._kept(name, attribute) for name, attribute in fresh.items()}
+        self._edited = False
 
     def _kept(self, name: str, fresh: Attribute) -> Attribute:
         old = self.geometry.get(name)
         return old if old and old.domain == fresh.domain and same_array(old.values, fresh.values) else fresh
 
     def _mesh(self, evaluated: Any, mesh: Any) -> Geometry:
+        if (
+            not self._edited
+            and _only_deforms(evaluated)
+            and 0 < len(mesh.vertices) == len(self.geometry["points"].values)
+        ):
+            points = _get(mesh.attributes["position"].data, "vector", "float32", (3,))
+            return self.geometry | {"points": Attribute("point", points)} | self._normals(mesh)
         geometry = _cloud(np.zeros((0, 3), np.float32))
-        if mesh.polygons:
+        if len(mesh.polygons):
             starts = _get(mesh.polygons, "loop_start", "uint32").view(np.int32)
             corners = _get(mesh.attributes[".corner_vert"].data, "value", "int32")
             geometry["faceVertexCounts"] = Attribute("face", np.diff(starts, append=np.int32(len(corners))))
@@ -53,11 +68,15 @@ class ObjectReader:
         geometry |= self._attributes(mesh, uv_map)
         if not self._with_attributes:
             return geometry
-        if mesh.polygons:
-            geometry["normals"] = Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))
+        geometry |= self._normals(mesh)
         if colors := geometry.get(identifier(mesh.attributes.default_color_name)):
             geometry["displayColor"] = Attribute(colors.domain, np.ascontiguousarray(colors.values[:, :3]))
         return self._vertex_groups(evaluated, mesh, geometry) | geometry
+
+    def _normals(self, mesh: Any) -> Geometry:
+        if not (self._with_attributes and len(mesh.polygons)):
+            return {}
+        return {"normals": Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))}
 
     def _attributes(self, data: Any, uv_map: str | None) -> Geometry:
         geometry: Geometry = {}
@@ -97,6 +116,13 @@ class ObjectReader:
         self._weights = {identifier(group.name): Attribute("point", weights[group.index]) for group in groups}
         self.origins |= {identifier(group.name): Origin(group.name, "FLOAT") for group in groups}
         return self._weights
+
+
+def _only_deforms(evaluated: Any) -> bool:
+    """Whether time can change nothing but where the points are."""
+    if evaluated.type != "MESH" or evaluated.original.data.animation_data:
+        return False
+    return all(modifier.type in _POINT_MODIFIERS for modifier in evaluated.modifiers)
 
 
 def _cloud(points: Array) -> Geometry:

@@ -97,11 +97,11 @@ class Stage:
         _depsgraph(stage).update()
         keyed = any(isinstance(block, bpy.types.Action) for block, _, _ in self._updates)
         edited = self._take_updates()
+        for name in self._unread & self._readers.keys():
+            self._readers[name].note_edit()
         if ours:
             return
         after = self._own_state(stage, result)
-        for name in edited & self._readers.keys():
-            self._readers[name].forget_weights()
         edited |= {name for name in after if before[name] != after[name]}
         if keyed:  # Keys that feed a driver may differ at other frames alone.
             driven = {curve.data_path for curve in result.animation_data.drivers} if result.animation_data else ()

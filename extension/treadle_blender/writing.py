@@ -15,6 +15,7 @@ _OWNED = "treadle_result"
 _POINTS = "Treadle Points"
 _DEFAULT_RADIUS = 0.02
 _NAME_BYTES = 63
+_VOLUME_NAMES = ("color", "density", "flame", "heat", "temperature")
 _BLENDER_NAMES = {ours: theirs for theirs, ours in BUNDLE_NAMES.items()} | {"st": "UVMap"}
 _BLENDER_DOMAINS = {ours: theirs for theirs, ours in DOMAINS.items()}
 
@@ -43,6 +44,7 @@ class MeshWriter:
         self.warnings: dict[str, str] = {}
         self._written: dict[str, tuple[str, str]] = {}  # The domain and Blender's name, by the bundle's name.
         self._shape: tuple[int, ...] | None = None
+        self._points_move = False
 
     def forget(self) -> None:
         self._shape = None
@@ -51,10 +53,15 @@ class MeshWriter:
         """Whether the mesh is as it was left, so that changes alone will do."""
         return self._shape == _shape(mesh)
 
+    def prepare(self, mesh: Any) -> None:
+        """The first touch copies the points, which Blender's evaluation shares. Do it while the engine works."""
+        if self._points_move:
+            mesh.attributes.get("position")
+
     def clear(self, mesh: Any) -> None:
         self.forget()
         self.warnings.clear()
-        if mesh.vertices:
+        if len(mesh.vertices):
             mesh.clear_geometry()
 
     def write(self, mesh: Any, names: list[str], changed: Geometry, origins: Mapping[str, Origin]) -> None:
@@ -68,14 +75,16 @@ class MeshWriter:
         for name, (domain, values) in changed.items():
             if name not in TOPOLOGY:
                 self.warnings.pop(name, None)
+                if name in _VOLUME_NAMES and domain != "whole":
+                    self.warnings[name] = f"Cycles keeps the name '{name}' for volumes; a shader needs another"
                 try:
                     self._put(mesh, name, domain, values, origins.get(name))
                 except ValueError as error:
                     self._remove(mesh, name)
                     self.warnings[name] = f"The attribute '{name}' is left out: {error}"
         self.warnings = {name: warning for name, warning in self.warnings.items() if name in names}
-        self._shape = _shape(mesh)
-        if "points" in changed and mesh.vertices:
+        self._shape, self._points_move = _shape(mesh), "points" in changed and TOPOLOGY[0] not in changed
+        if "points" in changed and len(mesh.vertices):
             # A bulk write leaves Blender's bounds, normals and triangles as they were; a single one renews them.
             mesh.vertices[0].co = changed["points"].values[0]
         if changed or gone:
@@ -132,9 +141,8 @@ def _rebuild(mesh: Any, points: Array, counts: Array, corners: Array) -> None:
 def _put_attribute(mesh: Any, label: str, domain: str, values: Array, origin: Origin | None) -> None:
     if values.dtype.kind == "i" and values.shape[1:] not in ((), (2,)):
         values = values.astype(np.float32)
-    fitting = [
-        key for key, each in LAYOUTS.items() if (each.dtype, each.shape) == (values.dtype.name, values.shape[1:])
-    ]
+    form = (values.dtype.name, values.shape[1:])
+    fitting = [key for key, each in LAYOUTS.items() if (each.dtype, each.shape) == form]
     if not fitting:
         raise ValueError("Blender has no such type")
     data_type = origin.data_type if origin and origin.data_type in fitting else fitting[0]
@@ -163,9 +171,11 @@ def copy_materials(source: Any, mesh: Any) -> None:
 def show_as_points(result: Any) -> None:
     """Python cannot resize a point cloud, so a modifier turns a result with no faces into one."""
     mesh, modifier = result.data, result.modifiers.get(_POINTS)
-    if not (result.treadle.as_points and mesh.vertices) or mesh.polygons:
-        if modifier and (mesh.polygons or not result.treadle.as_points):
+    if len(mesh.polygons) or not result.treadle.as_points:  # Unlike its length, a collection's truth copies it.
+        if modifier:
             result.modifiers.remove(modifier)
+        return
+    if len(mesh.vertices) == 0:
         return
     if modifier is None:
         modifier = result.modifiers.new(_POINTS, "NODES")

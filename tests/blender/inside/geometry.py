@@ -19,20 +19,35 @@ format = 1
 [nodes.clock]
 type = "treadle.Time"
 
-[nodes.out]
+[nodes.sparks]
 type = "treadle.Kernel"
 wires = { dim1 = "clock.frame" }
 ports.outputs.points = { type = "pointf[3][]", size = "launch" }
+inputs.codeStr = '''
+@wp.kernel
+def compute(inputs: Inputs, outputs: Outputs):
+    outputs.points[wp.tid()] = wp.vec3(float(wp.tid()) - 2.0, 0.0, 0.0)
+'''
+
+[nodes.one]
+type = "treadle.SetAttribute"
+wires = { value = "sparks.points" }
+inputs = { name = "points" }
+
+[nodes.out]
+type = "treadle.Kernel"
+wires = { geometry = "one.geometry" }
+ports.inputs = { points = "pointf[3][]" }
 ports.outputs.widths = { type = "float[]", size = "launch" }
 ports.outputs.velocities = { type = "vectorf[3][]", size = "launch" }
 ports.outputs.displayColor = { type = "colorf[3][]", size = "launch" }
 
 [nodes.out.inputs]
+dimSource = "points"
 codeStr = '''
 @wp.kernel
 def compute(inputs: Inputs, outputs: Outputs):
     i = wp.tid()
-    outputs.points[i] = wp.vec3(float(i) - 2.0, 0.0, 0.0)
     outputs.widths[i] = 0.8
     outputs.velocities[i] = wp.vec3(0.0, 2.0, 3.0)
     outputs.displayColor[i] = wp.vec3(1.0, 0.0, 0.0)
@@ -50,7 +65,7 @@ def check_an_evaluated_mesh_is_deformed_and_its_source_kept(folder):
     for frame in (1, 7, 3):
         go(frame)
         close(shown(result), in_world(source) + np.array([0, 0, 0.25 * frame]))
-        close(shown(result, "heat"), 0.25 * frame)
+        close(shown(result, "rise"), 0.25 * frame)
     final = evaluated(source).data
     assert [list(face.vertices) for face in result.data.polygons] == [list(face.vertices) for face in final.polygons]
     assert len(result.data.edges) == len(final.edges) and not result.data.validate()
@@ -127,7 +142,7 @@ def check_points_render_as_a_cloud(folder):
 
 def check_a_render_reads_attributes_and_hidden_inputs(folder):
     source = plane()
-    source.data.materials.append(glowing("heat"))
+    source.data.materials.append(glowing("rise"))
     source.modifiers.new("twice", "ARRAY")
     source.hide_viewport = True
     result = add(folder, LIFT)
@@ -158,7 +173,17 @@ def check_curves_and_deforming_inputs(folder):
         go(frame)
         seen.append(in_world(source))
         close(shown(result), seen[-1] + np.array([0, 0, 0.25 * frame]))
+        # What Blender derives from the points must follow them.
+        ours, theirs = evaluated(result), evaluated(source)
+        close([face.normal for face in ours.data.polygons], [face.normal for face in theirs.data.polygons])
+        close(np.array(ours.bound_box), np.array(theirs.bound_box) + np.array([0, 0, 0.25 * frame]))
+        hits = [each.ray_cast((0.1, 0.1, 9), (0, 0, -1))[1].z for each in (ours, theirs)]
+        close(hits[0], hits[1] + 0.25 * frame)
     assert not np.allclose(*seen)
+    source.modifiers.new("grow", "BUILD").frame_duration = 12
+    for frame in (4, 10):
+        go(frame)
+        assert len(result.data.polygons) == len(evaluated(source).data.polygons) > 0
     bpy.ops.object.text_add()
     result.treadle.bindings["sheet"].object = text = bpy.context.object
     assert len(shown(result)) == len(evaluated(text).to_mesh().vertices) > 20

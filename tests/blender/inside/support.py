@@ -8,7 +8,7 @@ from bl_ext.user_default.treadle import handlers, link
 
 ADDON = "bl_ext.user_default.treadle"
 
-# Raises its input by height * frame, and records that as `heat`.
+# Raises its input by height * frame, and records that as `rise`.
 LIFT = """
 format = 1
 
@@ -31,7 +31,7 @@ type = "treadle.Time"
 type = "treadle.Kernel"
 wires = { geometry = "sheet.geometry", height = "height.value", frame = "clock.frame" }
 ports.inputs = { points = "pointf[3][]", height = "float", frame = "float" }
-ports.outputs = { points = "pointf[3][]", heat = { type = "float[]", size = "launch" } }
+ports.outputs = { points = "pointf[3][]", rise = { type = "float[]", size = "launch" } }
 
 [nodes.out.inputs]
 dimSource = "points"
@@ -41,7 +41,7 @@ def compute(inputs: Inputs, outputs: Outputs):
     i = wp.tid()
     lift = inputs.height * inputs.frame
     outputs.points[i] = inputs.points[i] + wp.vec3(0.0, lift, 0.0)
-    outputs.heat[i] = lift
+    outputs.rise[i] = lift
 '''
 """
 

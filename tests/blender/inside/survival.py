@@ -141,7 +141,7 @@ def check_an_engine_that_dies_or_hangs_is_restarted(folder):
 
 def check_slow_work_does_not_hold_up_the_interface(folder):
     plane()
-    endless = LIFT.replace("    outputs.heat[i] = lift", "    while lift > 5.0:\n        outputs.heat[i] = lift")
+    endless = LIFT.replace("    outputs.rise[i] = lift", "    while lift > 5.0:\n        outputs.rise[i] = lift")
     result = add(folder, endless)
     engine = state(result).engine
     result["treadle_height"] = 6.0
@@ -156,7 +156,7 @@ def check_slow_work_does_not_hold_up_the_interface(folder):
 def check_mistakes_are_reported_and_mended(folder):
     assert "Add Graph" in panel_text(plane())
     result, graph = add(folder, LIFT), folder / "graph.treadle"
-    faces = LIFT.replace("heat = {", 'faceVertexIndices = "int[]", heat = {').replace(
+    faces = LIFT.replace("rise = {", 'faceVertexIndices = "int[]", rise = {').replace(
         "ports.inputs = {", 'ports.inputs = { faceVertexIndices = "int[]",'
     )
     mistakes = {
@@ -164,16 +164,16 @@ def check_mistakes_are_reported_and_mended(folder):
         "out of": LIFT.replace("points[i] +", "points[i + 1] +"),
         "graph.treadle": "format = [",
         "no geometry": "format = 1",
-        "uses point 99": faces.replace("heat[i] = lift", "faceVertexIndices[i] = 99"),
+        "uses point 99": faces.replace("rise[i] = lift", "faceVertexIndices[i] = 99"),
     }
     for frame, (expected, text) in enumerate(mistakes.items(), 2):
         graph.write_text(text)
         go(frame)
         assert expected in panel_text(result), panel_text(result)
         assert not evaluated(result).data.vertices
-    graph.write_text(LIFT)
+    graph.write_text(LIFT.replace("rise", "heat"))
     tick_until(lambda: not state(result).error)
-    assert len(shown(result)) == 12
+    assert len(shown(result)) == 12 and "Cycles keeps the name 'heat'" in panel_text(result)
 
     preferences = bpy.context.preferences.addons[ADDON].preferences
     old = folder / "old"
