@@ -1,0 +1,49 @@
+"""The matrix product."""
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.attributes import element_type
+from treadle_nodes.library.operands import as_value, operand
+from treadle_ogn import Context, GraphError, Inputs, Outputs
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    arrays = [value for value in (inputs.a, inputs.b, inputs.c) if isinstance(value, wp.array)]
+    reals = [dtype for array in arrays if (dtype := np.dtype(array.dtype._scalar_._numpy_)).kind == "f"]
+    scalar = element_type(np.result_type(*reals or [np.float32]), ())
+    a, b = (_numbers(inputs, name, scalar, context) for name in "ab")
+    left = a[None, :] if a.ndim == 1 else _swapped(a) if inputs.transposeA else a
+    right = b[:, None] if b.ndim == 1 else _swapped(b) if inputs.transposeB else b
+    if left.shape[:-2] != right.shape[:-2] or left.shape[-1] != right.shape[-2]:
+        hint = "a needs as many columns as b has rows, and both as many matrices"
+        raise GraphError(f"cannot multiply shape {left.shape} by shape {right.shape}", hint=hint, key="inputs.b")
+    full = (*left.shape[:-1], right.shape[-1])
+    shape = (*full[:-2], *full[-2:-1] * (a.ndim > 1), *full[-1:] * (b.ndim > 1)) or (1,)
+    result = wp.zeros(shape, scalar, device=context.device)
+    added = result if inputs.c is None else _numbers(inputs, "c", scalar, context)
+    if added.shape != shape:
+        raise GraphError(f"this has shape {added.shape}, but the product has shape {shape}", key="inputs.c")
+    multiply, beta = wp.matmul if len(full) == 2 else wp.batched_matmul, 0.0 if inputs.c is None else inputs.beta
+    multiply(left, right, added.contiguous().reshape(full), result.reshape(full), inputs.alpha, beta)
+    element = shape[1:] if isinstance(inputs.a, wp.array) and inputs.a.ndim == 1 < a.ndim else ()
+    fits = element in ((2,), (3,), (4,), (2, 2), (3, 3), (4, 4))
+    outputs.result = result.view(element_type(np.dtype(scalar._numpy_), element)) if fits else result
+
+
+def _numbers(inputs: Inputs, name: str, scalar: type, context: Context) -> wp.array:
+    """An operand as an array of single numbers, which stays on its device."""
+    value = getattr(inputs, name)
+    if not isinstance(value, wp.array):
+        values = operand(inputs, name).values
+        if not values.ndim:
+            raise GraphError("expected a matrix or a list, not one number", key=f"inputs.{name}")
+        value = as_value(values, values.ndim)
+    if not 1 <= value.ndim + len(value.dtype._shape_) <= 3:
+        raise GraphError("expected a list, a matrix or a list of matrices", key=f"inputs.{name}")
+    value = value.to(context.device).view(value.dtype._scalar_)
+    return value if value.dtype is scalar else value.astype(scalar)
+
+
+def _swapped(matrices: wp.array) -> wp.array:
+    return matrices.transpose((1, 0) if matrices.ndim == 2 else (0, 2, 1))
