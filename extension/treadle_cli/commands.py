@@ -152,6 +152,19 @@ def check(
         raise typer.Exit(1)
 
 
+@app.command("import")
+def import_(
+    scene: Annotated[str, typer.Argument(metavar="SCENE", help="A .usda, .usdc, .usd or .usdz stage.")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="GRAPH", help="By default, a new file beside the scene.")
+    ] = None,
+) -> None:
+    """Convert the OmniGraph in a USD stage to a graph."""
+    from treadle_cli.importing import import_graph
+
+    import_graph(scene, output)
+
+
 @app.command()
 def devices() -> None:
     """List the devices that can run kernels, and say why any other cannot."""

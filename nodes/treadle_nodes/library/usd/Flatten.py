@@ -1,0 +1,11 @@
+"""An array of any rank as a 1-D one."""
+
+from treadle_nodes.library.operands import as_value, operand
+from treadle_ogn import Context, GraphError, Inputs, Outputs
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    given = operand(inputs, "array")
+    if not given.rank:
+        raise GraphError("expected an array, not a single value", key="inputs.array")
+    outputs.array = as_value(given.values.reshape(-1, *given.element_shape), 1, [given])

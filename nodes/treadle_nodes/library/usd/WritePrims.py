@@ -1,0 +1,22 @@
+"""Put geometry on prims, in a layer over the stage."""
+
+from typing import Any
+
+from treadle_nodes.formats.values import as_geometry
+from treadle_nodes.library.usd.layer_files import layer_file
+from treadle_nodes.omnigraph.layers import write_layer
+from treadle_nodes.omnigraph.prim_geometry import geometry_opinions
+from treadle_nodes.omnigraph.stages import Clock, with_node_stage
+from treadle_ogn import Context, Inputs, Outputs
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    file = layer_file(inputs, context)
+
+    def write(stage: Any, clock: Clock) -> None:
+        opinions = geometry_opinions(stage, inputs.prims, as_geometry(inputs.geometry), inputs.names, clock)
+        if file:
+            write_layer(file, stage, clock.time(), opinions)
+
+    with_node_stage(inputs, context, write, "write over")
+    outputs.geometry = inputs.geometry

@@ -1,0 +1,146 @@
+"""Between prims, each in its own space, and geometry in world space."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+from pxr import Sdf, Usd, UsdGeom
+
+from treadle_nodes.formats import usd_read, usd_write
+from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Geometry, Unfit, extent, make_geometry
+from treadle_nodes.formats.usd_common import INTERPOLATIONS
+from treadle_nodes.omnigraph.layers import Opinion
+from treadle_nodes.omnigraph.stages import Clock, find_prim, prim_path
+from treadle_nodes.omnigraph.usd_values import to_usd
+
+_SHAPES = (UsdGeom.Mesh, UsdGeom.Points, UsdGeom.Sphere, UsdGeom.Cube)
+_SPHERE_CELLS = 12
+
+
+def world_matrix(prim: Any, clock: Clock) -> Array:
+    lineage = [UsdGeom.Xformable(prim.GetStage().GetPrimAtPath(path)) for path in prim.GetPath().GetPrefixes()]
+    time = clock.time(any(each and each.TransformMightBeTimeVarying() for each in lineage))
+    return np.array(UsdGeom.XformCache(time).GetLocalToWorldTransform(prim))
+
+
+def read_prims(stage: Any, paths: Sequence[str], clock: Clock) -> Geometry:
+    """The shapes at and below these prims."""
+    return usd_read._merge([_read(prim, clock) for prim in _shapes(stage, paths)])
+
+
+def with_points(prim: Any, points: Any, clock: Clock) -> Geometry:
+    """A prim with new points in its own space. If their number differs, its faces and attributes no longer apply."""
+    moved = usd_read._transformed(make_geometry(np.array(points).reshape(-1, 3)), world_matrix(prim, clock))
+    if not prim.IsA(UsdGeom.PointBased) or not prim.GetAttribute("points").HasValue():
+        return moved
+    old = _read(prim, clock)
+    if len(old["points"].values) != len(points):
+        return moved
+    return {name: each for name, each in old.items() if name != "normals"} | {"points": moved["points"]}
+
+
+def geometry_opinions(stage: Any, paths: Sequence[str], geometry: Geometry, names: str, clock: Clock) -> list[Opinion]:
+    """What puts world-space geometry on these prims."""
+    prim = stage.GetPrimAtPath(prim_path(paths[0])) if len(paths) == 1 else None
+    is_group = prim and not prim.IsA(UsdGeom.PointBased) and any(map(_is_shape, Usd.PrimRange(prim)))
+    if len(paths) == 1 and not is_group:
+        parts = {prim_path(paths[0]): geometry}
+    else:
+        parts = _shared_out(_shapes(stage, paths), geometry, clock)
+    patterns = names.replace(",", " ").split()
+    opinions = [each for path, part in parts.items() for each in _opinions(stage, path, part, clock)]
+    return [each for each in opinions if any(_matches(each.name, pattern) for pattern in patterns)]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A primvar goes by its short name too, and the extent goes with the points."""
+    return any(fnmatchcase(each, pattern) for each in (name, {"extent": "points"}.get(name, name.split(":")[-1])))
+
+
+def _is_shape(prim: Any) -> bool:
+    return any(prim.IsA(shape) for shape in _SHAPES)
+
+
+def _shapes(stage: Any, paths: Sequence[str]) -> list[Any]:
+    found = {}
+    for path in paths or [""]:
+        below = list(filter(_is_shape, Usd.PrimRange(find_prim(stage, path), Usd.TraverseInstanceProxies())))
+        if not below:
+            raise Unfit(f"there is no Mesh, Points, Sphere or Cube prim under '{path}'")
+        found |= {prim.GetPath(): prim for prim in below}
+    return list(found.values())
+
+
+def _read(prim: Any, clock: Clock) -> Geometry:
+    if prim.IsA(UsdGeom.PointBased):
+        return usd_read._PrimReader(clock.time).read(prim)
+    is_sphere = prim.IsA(UsdGeom.Sphere)
+    size = prim.GetAttribute("radius" if is_sphere else "size")
+    points, quads = _cube(_SPHERE_CELLS if is_sphere else 1)
+    points = points / (np.linalg.norm(points, axis=1, keepdims=True) if is_sphere else 2.0)
+    matrix = world_matrix(prim, clock)
+    quads = quads[:, ::-1] if np.linalg.det(matrix) < 0 else quads
+    points = points * (size.Get(clock.time(size.ValueMightBeTimeVarying())) or 0.0)
+    return usd_read._transformed(make_geometry(points, np.full(len(quads), 4), quads.ravel()), matrix)
+
+
+def _cube(cells: int) -> tuple[Array, Array]:
+    """The shared points and outward quads of the cube from -1 to 1."""
+    cell = np.stack(np.meshgrid(range(cells), range(cells)), axis=-1).reshape(-1, 1, 2)
+    square = 2 * (cell + np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) - cells
+    top = np.concatenate([square, np.full((len(square), 4, 1), cells)], axis=-1)
+    sides = np.concatenate([np.roll(side, turn, axis=-1) for side in (top, -top[:, ::-1]) for turn in range(3)])
+    points, corners = np.unique(sides.reshape(-1, 3), axis=0, return_inverse=True)
+    return points / cells, corners.reshape(-1, 4)
+
+
+def _shared_out(prims: list[Any], geometry: Geometry, clock: Clock) -> dict[Any, Geometry]:
+    counts = [len(_read(prim, clock)["points"].values) for prim in prims]
+    if sum(counts) != (total := len(geometry["points"].values)):
+        raise Unfit(f"the {len(prims)} prims have {sum(counts)} points, so they cannot share out {total}")
+    parts = {}
+    for prim, count, end in zip(prims, counts, np.cumsum(counts), strict=True):
+        parts[prim.GetPath()] = {
+            name: Attribute(values[end - count : end], domain)
+            for name, (values, domain) in geometry.items()
+            if domain == "point"
+        }
+    return parts
+
+
+def _opinions(stage: Any, path: Any, geometry: Geometry, clock: Clock) -> Iterator[Opinion]:
+    prim = anchor = stage.GetPrimAtPath(path)
+    for parent in (*reversed(path.GetPrefixes()), Sdf.Path.absoluteRootPath):
+        anchor = anchor or stage.GetPrimAtPath(parent)
+    matrix = world_matrix(anchor, clock)
+    if not np.isfinite(determinant := np.linalg.det(matrix)) or determinant == 0:
+        raise Unfit("its transform flattens it, so world-space points have no place in it", f"prim {path}")
+    if not np.array_equal(matrix, np.eye(4)):
+        geometry = usd_read._transformed(geometry, np.linalg.inv(matrix))
+    has_faces = "faceVertexCounts" in geometry and len(geometry["faceVertexCounts"].values) > 0
+    is_left_handed = bool(prim) and prim.IsA(UsdGeom.Gprim) and prim.GetAttribute("orientation").Get() == "leftHanded"
+    if has_faces and is_left_handed != (determinant < 0):
+        geometry = usd_read._reversed_faces(geometry)
+    prim_type = "" if prim and prim.IsA(UsdGeom.PointBased) else "Mesh" if has_faces else "Points"
+    if prim_type and prim and prim.IsA(UsdGeom.Gprim):
+        raise Unfit(f"a {prim.GetTypeName()} cannot hold points", f"prim {path}")
+    is_mesh = prim_type == "Mesh" or (not prim_type and prim.IsA(UsdGeom.Mesh))
+    bounds = Sdf.ValueTypeNames.Float3Array
+    yield Opinion(path, "extent", bounds, to_usd(extent(geometry), bounds), {}, prim_type)
+    for name, attribute in geometry.items():
+        if name in TOPOLOGY and not is_mesh:
+            continue
+        usd_name, declaration, values = usd_write._to_usd(name, attribute)
+        usd_type, metadata = Sdf.ValueTypeNames.Find(declaration.type_name), dict[str, Any]()
+        if declaration.domain:
+            metadata["interpolation"] = INTERPOLATIONS[declaration.domain]
+        if declaration.element_size > 1:
+            metadata["elementSize"] = declaration.element_size
+        if prim and name == "normals" and prim.HasAttribute("primvars:normals"):  # which would win
+            usd_name = "primvars:normals"
+        yield Opinion(path, usd_name, usd_type, to_usd(values, usd_type), metadata, prim_type)
+        if prim and prim.HasAttribute(f"{usd_name}:indices"):  # Ours are not indexed.
+            yield Opinion(path, f"{usd_name}:indices", Sdf.ValueTypeNames.IntArray, Sdf.ValueBlock())
