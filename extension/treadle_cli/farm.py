@@ -169,9 +169,9 @@ def open_farm(options: FarmOptions, tasks: int) -> Iterator[Farm]:
         return
     distributed = _import_dask()
     with ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed", "tornado.application")):
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL + 1)  # We report what matters, without tracebacks.
+        # Dask logs tracebacks for what we report in a line, and its loggers set their own levels.
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
         target = options.scheduler
         if target is None:
             workers = min(options.workers or max(_cores() // (options.threads or 1), 1), tasks)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -33,7 +34,7 @@ def compute(inputs, outputs, context):
         with open("armed", "w") as file:
             file.write(str(os.getpid()))
         os.rename("armed", "victim")
-        time.sleep(60)
+        time.sleep(300)
     if inputs.value == 99:
         os._exit(1)
     outputs.value = inputs.value
@@ -69,21 +70,22 @@ def trap(monkeypatch):
     Path("test/Trap.ogn").write_text(json.dumps({"Trap": definition}))
     Path("test/Trap.py").write_text(TRAP)
     monkeypatch.setenv("TREADLE_NODE_PATH", os.path.abspath("test"))
+    shutil.copyfile("fall.treadle", "plain.treadle")
     text = Path("fall.treadle").read_text().replace('step = "begin.step"', 'step = "begin.step", pull = "trap.value"')
     Path("fall.treadle").write_text(text + '[nodes.trap]\ntype = "test.Trap"\n')
 
 
 def ending(process, status=0):
-    printed = process.communicate(timeout=120)[0]
+    printed = process.communicate(timeout=300)[0]
     assert (process.returncode, "Traceback" in printed) == (status, False), printed
     return printed
 
 
-def test_a_wedge_with_one_of_two_workers_killed_equals_the_serial_run(trap, start, fallen, contents):
-    line = "wedge fall.treadle --save out.geometry=##.ply --save out.geometry=all.usda --vary trap.value=1,2,4"
-    ending(start(f"{line} --workers 0 -o serial"))
+def test_a_wedge_with_one_of_two_workers_killed_equals_the_serial_run(trap, start, command, fallen, contents):
+    saves = "--save out.geometry=##.ply --save out.geometry=all.usda"
+    command(f"wedge plain.treadle {saves} --vary fall.pull=1,2,4 --workers 0 -o serial")
     Path("armed").touch()
-    process = start(f"{line},99 --workers 2 --retries 1")
+    process = start(f"wedge fall.treadle {saves} --vary trap.value=1,2,4,99 --workers 2 --retries 1")
     while process.poll() is None and not Path("victim").exists():
         time.sleep(0.01)
     assert Path("fall.wedge/0002/03.ply").exists(), process.communicate()[0]
@@ -94,7 +96,10 @@ def test_a_wedge_with_one_of_two_workers_killed_equals_the_serial_run(trap, star
     assert "variant 0004, in each of 2 attempts" in printed
     variants = json.loads(Path("fall.wedge/wedge.json").read_text())["variants"]
     assert [(each["status"], each["attempts"]) for each in variants] == [
-        *[("done", 1), ("done", 2), ("done", 1), ("failed", 2)]
+        ("done", 1),
+        ("done", 2),
+        ("done", 1),
+        ("failed", 2),
     ]
     files = ("000[123]/*.ply", "*.usda", "preview.png")
     assert contents("fall.wedge", *files) == contents("serial", *files)
@@ -112,7 +117,12 @@ def test_the_frames_of_a_stateless_graph_on_a_scheduler_equal_the_serial_run(lau
     files = ("*.usda", "*.npy", "*.json", ".treadle-*")
     assert len(contents("serial", *files)) > 30
     assert contents("farm", *files) == contents("serial", *files)
-    ending(cluster)
+
+    process = start(f"bake {graph} --frames 1-9000 --scheduler {address}")
+    while process.poll() is None and not Path("ripple.bake/frames/0001.json").exists():
+        time.sleep(0.01)
+    cluster.kill()
+    assert ending(process, status=1).endswith("error: the connection to the scheduler was lost\n")
 
 
 def test_a_simulation_is_not_shared_out(command, fallen):
