@@ -66,7 +66,8 @@ class Builder:
         """A path as the graph stores it."""
         with suppress(ValueError):  # On another Windows drive.
             if os.path.isabs(file):
-                return Path(os.path.relpath(os.path.realpath(file), os.path.realpath(self.path.parent))).as_posix()
+                real = Path(file).parent.resolve() / Path(file).name
+                return Path(os.path.relpath(real, self.path.parent.resolve())).as_posix()
         return str(file)
 
     def add(self, node: SceneNode, type: str, suffix: str = "", /, **inputs: Any) -> str:

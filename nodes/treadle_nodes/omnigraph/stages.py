@@ -45,7 +45,8 @@ def with_stage(
         _check_has_content(path)
         try:
             with usd_errors():
-                return _work_on(path, work, watch)
+                # USD would undo a `..` by its text, though a link may lead elsewhere.
+                return _work_on(path.parent.resolve() / path.name, work, watch)
         except Unfit as unfit:
             # The traceback holds the stage, and whoever keeps the error would keep the stale layers alive.
             bare = Unfit(str(unfit), unfit.where)
