@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from treadle.backend.addresses import checked_address, consecutive_address, may_be_consecutive
 from treadle.backend.lanes import Lanes
+from treadle.backend.row_loads import load_by_rows, loads_by_rows
 from treadle.backend.text import element_name, mangle, sequence_text, type_text, widen
 from treadle.compiler import ir
 from treadle.compiler.ir import Op, Value
@@ -124,6 +125,8 @@ def _consecutive_or_general(
 
 def _general_load(lanes: Lanes, op: Op) -> list[str]:
     text, width, address, loaded = lanes.text, lanes.width, checked_address(lanes, op), []
+    if loads_by_rows(lanes, op, address):
+        return load_by_rows(lanes, op, address)
     for result, offset in zip(op.results, op.detail.offsets, strict=True):
         if address.offsets is None:
             loaded.append(load_scalar(lanes, result.type, text.offset(address.pointer, offset)))

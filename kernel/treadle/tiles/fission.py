@@ -80,7 +80,8 @@ class _Splitter:
             self.builder.site = op.site or self.builder.site
             if op.code in ("each", "barrier") or op in self.facts.in_step:
                 self._flush()
-                {"each": self._each, "if": self._if, "loop": self._loop, "barrier": lambda op: None}[op.code](op)
+                if op.blocks:
+                    {"each": self._each, "if": self._if, "loop": self._loop}[op.code](op)
             elif op in self.facts.shared:
                 if self._conflicts(op):
                     self._flush()

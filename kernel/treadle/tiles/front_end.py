@@ -26,6 +26,7 @@ from treadle.types.patterns import TileType
 from treadle.types.scalars import int32
 
 _MOST_THREAD_INDICES = 4
+_OPERATORS = ("add", "sub", "mul", "div", "neg")
 
 
 def _is_like(one: Tile, other: Tile | None) -> bool:
@@ -187,6 +188,10 @@ class Cooperating(FrontEnd):
         named: Mapping[str, Operand],
         node: ast.Call | None = None,
     ) -> Operand:
+        name = function.__name__
+        is_operator = name in _OPERATORS and function is BUILTINS[name] and len(arguments) == 2 - (name == "neg")
+        if is_operator and not named and any(map(tile_in, arguments)):
+            return self.operate(name, *arguments)
         tile = tile_in(arguments[0]) if len(arguments) == 1 and not named else None
         if tile and function is BUILTINS["len"]:
             return storage.integer(self.builder, tile.shape[0])

@@ -12,8 +12,7 @@ from treadle.arrays.api import clone, empty
 from treadle.arrays.array import array
 from treadle.runtime.launch import launch
 from treadle.runtime.overlap import may_overlap
-from treadle.tiles.blocks import DEFAULT_BLOCK_DIM
-from treadle.tiles.kernels.gemm import SIDE, axpy_kernel, gemm_kernel
+from treadle.tiles.kernels.gemm import LARGE, SMALL, axpy_kernel, gemm_kernel
 from treadle.tiles.products import sum_type
 from treadle.types.scalars import is_scalar_type
 
@@ -73,8 +72,9 @@ def _multiply(a: array, b: array, c: array, d: array, alpha: Any, beta: Any) -> 
     )
     arrays = list(map(_as_batch, (a, b, c, d)))
     batches, *sizes = arrays[-1].shape
-    dim = (batches, *(-(-size // SIDE) for size in sizes), DEFAULT_BLOCK_DIM)
-    launch(gemm_kernel(d.dtype), dim, [*arrays, alpha, beta], device=d.device)
+    side, threads = LARGE if min(sizes) >= LARGE[0] else SMALL
+    dim = (batches, *(-(-size // side) for size in sizes), threads)
+    launch(gemm_kernel(d.dtype, side), dim, [*arrays, alpha, beta], device=d.device, block_dim=threads)
 
 
 def _swapped(values: array) -> array:

@@ -103,7 +103,7 @@ def index_of(scope: Scope, operand: Operand) -> Value:
 
 
 def function_of(scope: Scope, operand: Operand) -> Function:
-    thing = getattr(operand, "thing", None)
+    thing: Any = getattr(operand, "thing", None)
     if getattr(thing, "__module__", None) in ("builtins", "math") or isinstance(thing, str):
         thing = BUILTINS.get(thing if isinstance(thing, str) else thing.__name__)
     if not isinstance(thing, Function):
@@ -176,9 +176,10 @@ def mapped(
 
 def converted(scope: Scope, operand: Operand, dtype: Any) -> Operand:
     """A number, or each component of a vector or matrix, as another type."""
-    operand = scope.settle(operand, dtype)
-    if type_of(operand) is dtype:
-        return operand
+    settled: Operand = scope.settle(operand, dtype)
+    if type_of(settled) is dtype:
+        return settled
+    operand = settled
     if not isinstance(operand, Value | Composite) or getattr(dtype, "_shape_", None) != operand.type._shape_:
         scope.fail(f"{describe(operand)} cannot be converted to {dtype.__name__}", "convert between types of one shape")
     return element(dtype, [scope.builder.cast(each, dtype._scalar_) for each in flatten(scope.builder, operand)])

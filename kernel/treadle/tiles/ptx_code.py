@@ -25,6 +25,8 @@ def _add_barriers(block: Block, may_be_reading: bool) -> None:
     for op in block.ops:
         if op.code in ("store", "atomic"):
             op = Op("each", [Value(int32, 1)], op.site, blocks=[Block([Value(int32)], [op])])
+        if op.code == "load" and ir.is_scratch(op.args[0]) and any(x.type._kind_ in "iu" for x in op.results):
+            ops.append(Op("unless_stopped", (), None))  # Its writer may have left, and it may be an address or a size.
         if op.code == "each":
             ops += [Op("barrier", (), None)] * may_be_reading + [op, Op("barrier", (), None)]
             may_be_reading = False
@@ -64,6 +66,13 @@ class PtxBlockEmitter(PtxEmitter):
             self.scalars[op.results[0]] = text.let(f"ptrtoint ptr {start} to i64")
         elif op.code == "barrier":  # Not the aligned kind, since a thread that has faulted is gone.
             text.call("void", "llvm.nvvm.barrier.cta.sync.all", ("i32", "0"))
+        elif op.code == "unless_stopped":
+            word, going = (
+                text.let(f"load volatile i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4"),
+                text.label("going"),
+            )
+            text.fork(text.let(f"icmp eq i32 {word}, 0"), going, "stop", likely=True)
+            text.begin(going)
         elif op.code == "each":
             self._each(op)
         else:

@@ -105,11 +105,12 @@ class Team:
     """The threads that share an operation."""
 
     def __init__(self, scope: Scope, level: Operand) -> None:
-        self.scope, self.builder, self.level = scope, scope.builder, getattr(level, "thing", None)
+        self.scope, self.builder, self.level = scope, scope.builder, getattr(level, "thing", "")
         if self.level not in LEVELS:
             scope.fail(f"scope is one of {', '.join(LEVELS)}", "write, for example, wp.tx.cta.copy(...)")
         self.is_block = self.level in WHOLE_BLOCK
-        self.kernel: Any = None if self.level == "thread" else operands.need_blocks(scope)
+        self.is_alone = self.level == "thread"
+        self.kernel: Any = scope.root if self.is_alone else operands.need_blocks(scope)
         if self.level in GROUP_SIZES and self.kernel.block_dim % GROUP_SIZES[self.level]:
             scope.fail(
                 f"a block of {self.kernel.block_dim} threads does not divide into {self.level}s",
@@ -117,14 +118,14 @@ class Team:
             )
 
     def meet(self) -> None:
-        if self.kernel is not None:
+        if not self.is_alone:
             storage.barrier(self.builder)
 
     def for_each(self, counts: Sequence[Value], visit: Callable[[list[Value]], None]) -> None:
         if self.is_block:
             with storage.each(self.builder, counts) as indices:
                 visit(indices)
-        elif self.kernel is None:
+        elif self.is_alone:
             serially(self.scope, counts, (), lambda indices, _: visit(indices))
         else:
             self.meet()

@@ -291,7 +291,9 @@ class FakeDriver:
         if (grid_y, grid_z, block_y, block_z, extra) != (1, 1, 1, 1, 0) or program.ordinal != self._current:
             raise Misuse("the fake launches only along x, with kernelParams, in the module's own context")
         if not (
-            0 < blocks < 2**31 and 0 < threads <= 1024 and shared + program.sizes["shared"] <= program.shared_limit
+            0 < blocks < 2**31
+            and 0 < threads <= program.entry.most_threads
+            and shared + program.sizes["shared"] <= program.shared_limit
         ):
             raise Refusal("INVALID_VALUE")
         parameters = b""

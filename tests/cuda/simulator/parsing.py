@@ -43,6 +43,7 @@ class Entry:
     name: str
     architecture: int
     parameters: list[Variable]
+    most_threads: int = 1024
     variables: list[Variable] = field(default_factory=list)
     registers: dict[str, np.dtype] = field(default_factory=dict)
     """By name, or by the prefix of numbered names."""
@@ -91,12 +92,15 @@ def parse(ptx):
     """A module with one entry and no function of its own."""
     text = " ".join(re.sub(r"//.*", "", ptx).split())
     found = re.fullmatch(
-        r"\.version \S+ \.target sm_(\d+) \.address_size 64 (.*?)\.visible \.entry (\w+) ?\((.*?)\) ?\{(.*)\}", text
+        r"\.version \S+ \.target sm_(\d+) \.address_size 64 (.*?)\.visible \.entry (\w+) ?\((.*?)\)"
+        r"(?: \.maxntid (\d+))? ?\{(.*)\}",
+        text,
     )
     if not found:
         raise Misuse("the interpreter does not know this form of module")
-    architecture, outer, name, parameters, body = found.groups()
+    architecture, outer, name, parameters, most_threads, body = found.groups()
     entry = Entry(name, int(architecture), [_variable(each.strip()) for each in parameters.split(",") if each.strip()])
+    entry.most_threads = int(most_threads or 1024)
     for declaration in filter(None, map(str.strip, outer.split(";"))):
         if not re.match(r"\.extern \.func \(.*\) vprintf", declaration):
             entry.variables.append(_variable(declaration))

@@ -141,6 +141,13 @@ def test_values_that_threads_happen_to_agree_on_can_steer_tiles(device, run, ran
     np.testing.assert_allclose(found["b"], np.arange(48) + np.repeat([0, a[0].sum(), a[:2].sum()], 16), rtol=1e-6)
 
 
+def test_threads_that_outlive_a_fault_follow_no_address_that_was_never_written(gpu, run, load):
+    holder = load("@wp.struct\nclass Holder:\n    values: wp.array[float]")["Holder"]
+    body = "wp.tile_store(a, wp.tile_load(holders[wp.tid() // 8 + 1].values, 8))"
+    with pytest.raises(wp.KernelError, match="index 1 is out of range for holders"):
+        run(body, threads=3, block_dim=8, a=np.zeros(8, f32), holders=wp.zeros(1, holder))
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -199,10 +206,10 @@ def test_asking_for_more_scratch_than_the_device_has(device, run):
         run(body, names={"SIZE": words + 1}, a=i32([0]))
 
 
-def test_tiles_that_are_never_in_use_together_share_memory(gpu, run):
+def test_tiles_that_are_never_in_use_together_share_memory(run):
     size = wp.scratch_limit() // 10
     body = f"x = wp.tile_load(a, {size})\n" + "x = x + 1.0\n" * 4 + "wp.tile_store(a, x)"
-    assert run(body, block_dim=1024, a=np.zeros(3, f32))["a"].tolist() == [4] * 3
+    assert run(body, a=np.zeros(3, f32))["a"].tolist() == [4] * 3
 
 
 def test_an_endless_block_can_be_cancelled(device, run):

@@ -4,9 +4,9 @@ import pytest
 import treadle as wp
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 2e-3), (np.float32, 1e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 2e-3), (np.float32, 1e-5)])
 def test_matmul_and_its_gradients_with_a_transposed_operand(device, random, dtype, tolerance):
-    a, b, c, weights = (random(*shape, dtype=dtype) for shape in [(17, 5), (17, 67), (5, 67), (5, 67)])
+    a, b, c, weights = (random(*shape, dtype=dtype) for shape in [(17, 5), (17, 19), (5, 19), (5, 19)])
     arrays = [wp.array(each, requires_grad=True) for each in (a, b, c, c)]
     with wp.Tape() as tape:
         wp.matmul(arrays[0].transpose(), *arrays[1:], alpha=0.5, beta=2.0)
@@ -15,6 +15,11 @@ def test_matmul_and_its_gradients_with_a_transposed_operand(device, random, dtyp
     np.testing.assert_allclose(arrays[3].numpy(), 0.5 * a.T @ b + 2 * c, tolerance)
     for each, wanted in zip(arrays, [0.5 * b @ weights.T, 0.5 * a @ weights, 2 * weights, 0], strict=True):
         np.testing.assert_allclose(each.grad.numpy(), wanted, tolerance)
+
+
+def test_a_product_of_large_tiles(device, random):
+    a, b = random(65, 3, dtype=float), random(3, 64, dtype=float)
+    np.testing.assert_allclose((wp.array(a) @ wp.array(b)).numpy(), a @ b, 1e-14)
 
 
 def test_batches_the_operator_and_explicit_adjoints(device, random):

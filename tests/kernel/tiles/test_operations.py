@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -81,7 +84,7 @@ def test_arithmetic_and_maps(device, check, random, load):
     blend = load("@wp.func\ndef blend(x: float, y: float, t: float):\n    return wp.float64(x + t * (y - x))")["blend"]
     cases = {
         "-x + y * 0.5 - 2.0 / x": -a + b * 0.5 - 2 / a,
-        "x * y / (y + 1)": a * b / (b + 1),
+        "wp.mul(x, y) / (y + 1)": a * b / (b + 1),
         "wp.tile_map(wp.sqrt, x)": np.sqrt(a),
         "wp.tile_map(blend, x, y, 0.25)": (a + 0.25 * (b - a)).astype(np.float64),
         "wp.tile_astype(x * 9.0, int) & 3": (a * 9).astype(i32) & 3,
@@ -240,3 +243,9 @@ def test_strided_arrays_and_structs(device, run, load, random):
 def test_a_tile_prints_once(run, capfd):
     run("print(wp.tile_reshape(wp.tile_arange(4), (2, 2)))")
     assert capfd.readouterr().out == "tile[float32, 2, 2]:\n 0 1\n 2 3\n"
+
+
+def test_the_examples_in_the_guide_run(device, load):
+    guide = (Path(__file__).parents[3] / "docs" / "tiles.md").read_text(encoding="utf-8")
+    names = load("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), trust=True)
+    np.testing.assert_array_equal(names["c"].numpy(), 70)

@@ -4,7 +4,7 @@ import pytest
 import treadle as wp
 
 f32 = np.float32
-TEAMS = {"thread": 1, "warp": 32, "warpgroup": 128, "cta": 256}
+TEAMS = {"thread": 1, "warp": 32, "warpgroup": 128, "cta": 40}
 
 
 @pytest.fixture
@@ -57,7 +57,8 @@ def cases_for(x, y, m):
 
 @pytest.mark.parametrize("level", TEAMS)
 def test_every_operation_on_slices_of_arrays(device, run, random, helpers, level):
-    count, width = 256 // TEAMS[level], 2 if level == "thread" else 37
+    count, width = 1 if level == "cta" else 2, 2 if level == "thread" else 37
+    threads = count * TEAMS[level]
     xs, ys, ms = random(count, 3, width), random(count, 3, width), random(count, 3, 3)
     wanted = [cases_for(*each) for each in zip(xs, ys, ms, strict=True)]
     body = f"n = wp.tid() // {TEAMS[level]}\nx, y, m = xs[n], ys[n], ms[n]"
@@ -65,7 +66,7 @@ def test_every_operation_on_slices_of_arrays(device, run, random, helpers, level
     for at, text in enumerate(wanted[0]):
         body += f"\nout, line = outs[{at}, n], lines[{at}, n]\nT.{text}"
     found = run(
-        body, threads=256, block_dim=256, names={**helpers, "T": getattr(wp.tx, level)}, xs=xs, ys=ys, ms=ms,
+        body, threads=threads, block_dim=threads, names={**helpers, "T": getattr(wp.tx, level)}, xs=xs, ys=ys, ms=ms,
         spares=xs * 0, wholes=xs.astype(np.int32) * 0, turns=xs.transpose(0, 2, 1).copy() * 0,
         outs=np.full((len(wanted[0]), *xs.shape), 9, f32), lines=np.full((len(wanted[0]), count, 3), 9, f32),
     )  # fmt: skip

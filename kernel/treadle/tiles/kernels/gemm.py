@@ -11,26 +11,27 @@ from treadle.tiles.kernels.making import tile_zeros
 from treadle.tiles.kernels.moving import tile_load, tile_store
 from treadle.tiles.products import sum_type
 
-SIDE, DEPTH = 64, 16
-"""With float64, the tiles then fit the 64 KiB of shared memory that the smallest GPU has."""
+DEPTH = 16
+LARGE, SMALL = (64, 256), (16, 32)
+"""A tile's side, and its block's threads. With float64, tiles fit the smallest GPU's 64 KiB of shared memory."""
 
 
 @cache
-def gemm_kernel(dtype):
+def gemm_kernel(dtype, side):
     total = sum_type(dtype)
 
     def gemm(a: array3d[dtype], b: array3d[dtype], c: array3d[dtype], d: array3d[dtype], alpha: total, beta: total):
         batch, i, j = tid()
-        sums = tile_zeros((SIDE, SIDE), total)
+        sums = tile_zeros((side, side), total)
         for k in range(0, a.shape[2], DEPTH):
-            left = tile_load(a[batch], (SIDE, DEPTH), (i * SIDE, k))
-            tile_matmul(left, tile_load(b[batch], (DEPTH, SIDE), (k, j * SIDE)), sums)
-        for row in range(0, min(SIDE, d.shape[1] - i * SIDE), DEPTH):
+            left = tile_load(a[batch], (side, DEPTH), (i * side, k))
+            tile_matmul(left, tile_load(b[batch], (DEPTH, side), (k, j * side)), sums)
+        for row in range(0, min(side, d.shape[1] - i * side), DEPTH):
             part = sums[row : row + DEPTH]
             part *= alpha
             if beta != 0:
-                part += tile_astype(tile_load(c[batch], (DEPTH, SIDE), (i * SIDE + row, j * SIDE)), total) * beta
-            tile_store(d[batch], tile_astype(part, dtype), (i * SIDE + row, j * SIDE))
+                part += tile_astype(tile_load(c[batch], (DEPTH, side), (i * side + row, j * side)), total) * beta
+            tile_store(d[batch], tile_astype(part, dtype), (i * side + row, j * side))
 
     return Kernel(gemm)
 
