@@ -95,7 +95,7 @@ class HostTie:
         """Exchange what has changed, and return whether the host is still there."""
         if (state := self._host.state()) is None:
             return False
-        if self._session.graph is self._graph:
+        if self._session.root is self._graph:
             self._follow(state)
             self._publish()
         return True
