@@ -4,12 +4,11 @@ import gc
 from contextlib import contextmanager
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
-from PySide6.QtGui import QKeySequence
+from PySide6.QtGui import QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
 from treadle_ui.canvas.node_item import INPUT, OUTPUT
-from treadle_ui.canvas.scene import wire_of
 from treadle_ui.storage import Storage
 from treadle_ui.window import Window
 
@@ -18,6 +17,8 @@ PATIENCE_MS = 60_000
 
 
 class User:
+    MIDDLE = Qt.MouseButton.MiddleButton
+
     def __init__(self, qtbot, folder, viewport):
         self.qtbot, self.folder = qtbot, folder
         self.window = window = Window(Storage(folder / "state"))
@@ -39,7 +40,7 @@ class User:
     def leave(self):
         while popup := QApplication.activePopupWidget():
             popup.close()
-        self.graph.modified = False
+        self.session.root.modified = False
         self.window.files.may_close = lambda: True
         self.window.close()
         self.window.deleteLater()
@@ -127,6 +128,11 @@ class User:
         QTest.mouseRelease(widget, button, NO_KEYS, end)
         QApplication.processEvents()
 
+    def wheel(self, widget, at, notches):
+        places, turn = (QPointF(at), QPointF(widget.mapToGlobal(at)), QPoint()), QPoint(0, 120 * notches)
+        rest = (Qt.MouseButton.NoButton, NO_KEYS, Qt.ScrollPhase.NoScrollPhase, False)
+        QApplication.sendEvent(widget, QWheelEvent(*places, turn, *rest))
+
     def on_canvas(self, start, end=None, keys=NO_KEYS):
         if end is None:
             self.click(self.canvas.viewport(), start, keys)
@@ -142,7 +148,7 @@ class User:
     def port_at(self, side, address):
         name, port = address.split(".")
         node = self.canvas.scene.by_name[name]
-        return self.canvas.mapFromScene(node.port_position(node.port(side, port)))
+        return self.canvas.mapFromScene(node.ports[side, port].position)
 
     def input_at(self, address):
         return self.port_at(INPUT, address)
@@ -209,7 +215,7 @@ class User:
             for port, outputs in node.wires.items()
             for output in outputs
         ]
-        assert sorted(map(wire_of, scene.connections)) == sorted(wires)
+        assert sorted(item.wire for item in scene.wires()) == sorted(wires)
         for name, node in graph.nodes.items():
             shown = scene.by_name[name]
             assert node.position is None or shown.position.toTuple() == node.position
@@ -217,10 +223,12 @@ class User:
             assert [port.name for port in shown.look.outputs] == list(graph.outputs(name))
             own = [port.name for port in node.user_inputs]
             assert [port.name for port in shown.look.inputs if port.name in own] == own
-        for connection in scene.connections:
-            for port in connection.ports:
-                assert connection.graphics_object.boundingRect().contains(port.node.port_position(port))
+        for item in scene.wires():
+            assert item.path().pointAtPercent(0) == item.source.position
+            assert item.path().currentPosition() == item.target.position
         boxes = {name: (item.text, item.body().getRect()) for name, item in scene.comments.items()}
         assert boxes == {name: (each.text, (*each.position, *each.size)) for name, each in graph.comments.items()}
-        assert len(scene.items()) == len(graph.nodes) + len(wires) + len(boxes)
-        assert {node.name for node in scene.selected_nodes()} == set(self.session.selected)
+        assert [item.zone.nodes for item in scene.zones] == [zone.nodes for zone in graph.zones()]
+        faces = sum(node.face is not None for node in scene.by_name.values())
+        assert len(scene.items()) == len(graph.nodes) + faces + len(wires) + len(boxes) + len(scene.zones)
+        assert set(scene.selected_names()) == set(self.session.selected)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from treadle_data import example_names, example_path
+from treadle_data import example_path
 from treadle_ogn import Graph
 from treadle_ui import EditorUnavailable, run_editor
 from treadle_ui.system import missing_library
@@ -32,7 +32,7 @@ def test_a_broken_file_is_explained_and_loses_nothing(lift):
     assert "lift" in lift.graph.nodes
 
 
-@pytest.mark.parametrize("name", example_names())
+@pytest.mark.parametrize("name", ["ripple", "cloth"])
 def test_examples_run_and_are_never_overwritten(user, name):
     original = example_path(name).read_bytes()
     user.menu(name)

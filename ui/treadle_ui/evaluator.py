@@ -35,19 +35,21 @@ class Evaluator(QObject):
         self.cancelled = False
         self.frame = session.frame  # Of the results.
         self.watched: dict[str, str | None] = {}  # The node that each panel shows.
+        self.cached_frames: list[int] = []
         self._session = session
         self._worker = Worker()
         self._thread = Background("engine", self)
         self._results: dict[int, NodeResult] = {}
         self._touched: dict[int, int] = {}  # By node id, the count of the last edit that reached it.
-        self._document = self._edits = 0
+        self._document = self._view = self._edits = 0
         self._running: Request | None = None
         self._wanted = self._lagging = False
         self._start_timer = self._timer(0, self._start)
         self._overrun_timer = self._timer(OVERRUN_MS, self._interrupt)
         self._mark_timer = self._timer(MARK_DELAY_MS, self._begin_lagging)
         self._poll_timer = self._timer(FILE_POLL_MS, self._poll_files)
-        session.graph_replaced.connect(self._forget)
+        session.graph_replaced.connect(self._begin_document)
+        session.level_changed.connect(self._forget)
         session.edited.connect(self._follow_edit)
         session.settings_changed.connect(self.refresh)
         session.playing_changed.connect(self._follow_playback)
@@ -129,11 +131,14 @@ class Evaluator(QObject):
         if not timer.isActive():
             timer.start()
 
+    def _begin_document(self) -> None:
+        self._document += 1
+        self.cached_frames = []
+
     def _forget(self) -> None:
         self._interrupt()
-        self._document += 1
+        self._view += 1
         self._results, self._touched = {}, {}
-        self.changed.emit()
 
     def _follow_playback(self) -> None:
         if self._session.playing or not self.cancelled:
@@ -166,7 +171,10 @@ class Evaluator(QObject):
     def _start(self) -> None:
         if self._wanted and not self._running and not self._start_timer.isActive():
             self._wanted = False
-            shown = [name for name in self.watched.values() if name and name in self._session.graph.nodes]
+            watched, session = dict(self.watched), self._session
+            if session.playing and session.frame in self.cached_frames:
+                watched.pop("code", None)  # Its node may lie in the zone, and would have the frame simulated again.
+            shown = [name for name in watched.values() if name and name in session.graph.nodes]
             self._evaluate(shown or None)
 
     def _evaluate(self, nodes: list[str] | None) -> None:
@@ -177,8 +185,18 @@ class Evaluator(QObject):
 
     def _submit(self, job: Callable[[Request], Any], receive: Callable[[Request, Any], None]) -> None:
         session = self._session
-        snapshot = session.graph.snapshot()
-        request = Request(snapshot, self._document, self._edits, session.frame, session.device, session.trusted)
+        root = session.root.snapshot()
+        request = Request(
+            root,
+            self._document,
+            self._edits,
+            session.frame,
+            session.device,
+            session.trusted,
+            shown=session.graph.snapshot() if session.path else root,
+            prefix=session.prefix,
+            view=self._view,
+        )
         self._running = request
         self._start_once(self._mark_timer)
 
@@ -186,7 +204,7 @@ class Evaluator(QObject):
             if self._running is request:
                 self._running = None
                 self._overrun_timer.stop()
-            if request.document == self._document:
+            if request.view == self._view:
                 receive(request, outcome)
             self._start()
             self._poll_timer.start()
@@ -202,7 +220,7 @@ class Evaluator(QObject):
         for key, result in results.items():
             if result.status.state in _WITHOUT_VALUES and key in self._results:
                 results[key] = replace(result, outputs=self._results[key].outputs)
-        self._results, self.frame = results, request.frame
+        self._results, self.frame, self.cached_frames = results, request.frame, self._worker.cached_frames
         self._touched = {key: count for key, count in self._touched.items() if count > request.edits}
         interrupted = request.cancellation.cancelled or self.cancelled
         if not interrupted and not self._start_timer.isActive():
@@ -245,5 +263,5 @@ class Evaluator(QObject):
 def _affects_results(change: Change) -> bool:
     before, after = change
     if isinstance(before, Node) and isinstance(after, Node):
-        return replace(before, position=after.position) != after or before.position == after.position
+        return before.position == after.position or replace(before, position=after.position) != after
     return not isinstance(before or after, Comment)

@@ -1,5 +1,7 @@
 """New, open, save, autosave and recovery."""
 
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -7,7 +9,9 @@ from PySide6.QtWidgets import QWidget
 
 from treadle import TreadleError
 from treadle_data import example_names, example_path
+from treadle_nodes.omnigraph import SCENE_SUFFIXES, import_scene
 from treadle_ogn import Graph
+from treadle_ui.background import Background
 from treadle_ui.dialogs import ask, choose_file_to_read, choose_file_to_write, tell
 from treadle_ui.session import Session
 from treadle_ui.storage import Storage
@@ -15,6 +19,8 @@ from treadle_ui.storage import Storage
 SUFFIX = ".treadle"
 AUTOSAVE_MS = 1000
 _FILTER = f"Treadle graphs (*{SUFFIX})"
+_SCENE_FILTER = f"OmniGraph scenes ({' '.join('*' + each for each in SCENE_SUFFIXES)})"
+MAX_LISTED_NOTES = 20
 
 
 def is_example(path: Path) -> bool:
@@ -28,14 +34,16 @@ class Files(QObject):
         super().__init__(window)
         self._session, self._storage, self._window = session, storage, window
         self._slot = storage.new_autosave_slot()
+        self._thread = Background("autosave", self)
+        self._slot_lock, self._latest = threading.Lock(), object()
         self._autosave_timer = QTimer(self, singleShot=True, interval=AUTOSAVE_MS)
-        self._autosave_timer.timeout.connect(self.autosave)
+        self._autosave_timer.timeout.connect(self._autosave_in_background)
         session.edited.connect(self._schedule_autosave)
         session.graph_replaced.connect(self.autosave)
 
     @property
     def title(self) -> str:
-        path = self._session.graph.path
+        path = self._session.root.path
         return path.name if path else "Untitled"
 
     def new(self) -> None:
@@ -43,15 +51,27 @@ class Files(QObject):
             self._session.replace_graph(Graph())
 
     def choose_and_open(self) -> None:
-        if path := choose_file_to_read(self._window, "Open", self._start_folder(), _FILTER):
+        if path := choose_file_to_read(self._window, "Open", self._start_folder(), f"{_FILTER};;{_SCENE_FILTER}"):
             self.open(path)
 
     def open(self, path: Path) -> None:
         if self.may_close():
             try:
-                self.adopt(Graph.load(path))
+                if path.suffix.lower() in SCENE_SUFFIXES:
+                    self._import(path)
+                else:
+                    self.adopt(Graph.load(path))
             except TreadleError as error:
                 tell(self._window, "Cannot Open the Graph", str(error))
+
+    def _import(self, path: Path) -> None:
+        imported = import_scene(path)
+        self._session.replace_graph(imported.graph)
+        self._session.report(f"Imported {path.name}. Saving writes {self.title} and leaves the scene as it is.")
+        notes = [f"{name} is a placeholder for {kind}." for name, kind in imported.placeholders.items()]
+        if notes := [*notes, *imported.notes]:
+            more = ["`treadle import` lists the rest."] * (len(notes) > MAX_LISTED_NOTES)
+            tell(self._window, "Imported with Differences", "\n".join([*notes[:MAX_LISTED_NOTES], *more]))
 
     def adopt(self, graph: Graph, *, trust: bool = False) -> None:
         self._session.replace_graph(graph, trust=trust)
@@ -59,7 +79,7 @@ class Files(QObject):
             self._storage.remember_file(graph.path)
 
     def save(self) -> bool:
-        path = self._session.graph.path
+        path = self._session.root.path
         return self._save_to(path) if path and not is_example(path) else self.save_as()
 
     def save_as(self) -> bool:
@@ -70,7 +90,7 @@ class Files(QObject):
     def may_close(self) -> bool:
         """Whether the graph may be put away, after offering to save it."""
         self._finish_typing()
-        if not self._session.graph.modified:
+        if not self._session.root.modified:
             return True
         answer = ask(
             self._window, "Unsaved Changes", f"Save the changes to {self.title}?", ["Save", "Discard", "Cancel"]
@@ -78,13 +98,29 @@ class Files(QObject):
         return answer == "Discard" or (answer == "Save" and self.save())
 
     def autosave(self) -> None:
-        graph = self._session.graph
         try:
-            if graph.modified:
-                self._slot.write(graph.to_text(), graph.path)
-            else:
-                self._slot.discard()
+            self._autosave_job()()
         except OSError as error:
+            self._report_autosave(error)
+
+    def _autosave_in_background(self) -> None:
+        self._thread.submit(self._autosave_job(), self._report_autosave)
+
+    def _autosave_job(self) -> Callable[[], None]:
+        """For any thread. It does nothing once a later one has been made."""
+        graph, modified, slot = self._session.root.snapshot(), self._session.root.modified, self._slot
+        ticket = self._latest = object()
+
+        def job() -> None:
+            text = graph.to_text() if modified else None
+            with self._slot_lock:
+                if ticket is self._latest:
+                    slot.discard() if text is None else slot.write(text, graph.path)
+
+        return job
+
+    def _report_autosave(self, error: Exception | None) -> None:
+        if error:
             self._session.report(f"Autosave failed: {error}", "error")
 
     def offer_recovery(self) -> None:
@@ -109,6 +145,8 @@ class Files(QObject):
 
     def shut_down(self) -> None:
         self._autosave_timer.stop()
+        self._latest = object()
+        self._thread.close()
         self._slot.discard()
 
     def _schedule_autosave(self) -> None:
@@ -122,13 +160,13 @@ class Files(QObject):
             focus.setFocus()
 
     def _start_folder(self) -> Path:
-        path = self._session.graph.path
+        path = self._session.root.path
         return path.parent if path and not is_example(path) else Path.cwd()
 
     def _save_to(self, path: Path) -> bool:
         self._finish_typing()
         try:
-            self._session.graph.save(path)
+            self._session.root.save(path)
         except TreadleError as error:
             tell(self._window, "Cannot Save the Graph", str(error))
             return False

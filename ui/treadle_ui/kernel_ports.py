@@ -1,10 +1,14 @@
 """Sensible defaults for the ports that the editor adds to a Kernel node."""
 
+import re
+
 from treadle_ogn import Graph, Node, PortType
+from treadle_ui.node_facts import Side, has_code
 
 _ELEMENTS = "float int bool pointf[3] vectorf[3] normalf[3] colorf[3] float[2] float[3] float[4] quatf[4] int[3]"
 # The types on offer; any other can be typed.
 PORT_TYPES = tuple(base + suffix for base in (*_ELEMENTS.split(), "double", "matrixd[4]") for suffix in ("", "[]"))
+_QUERIES = {"mesh_": "mesh", "hash_grid_": "hashGrid", "volume_": "volume"}
 _USUAL_TYPES = {
     "points": "pointf[3][]",
     "normals": "normalf[3][]",
@@ -14,6 +18,18 @@ _USUAL_TYPES = {
     "faceVertexIndices": "int[]",
     "widths": "float[]",
 }
+
+
+def port_types(node: Node, side: Side) -> tuple[str, ...]:
+    if not has_code(node):  # A zone's state.
+        return (*PORT_TYPES, "bundle", "volume", "string")
+    return (*PORT_TYPES, *_QUERIES.values()) if side == "inputs" else PORT_TYPES
+
+
+def queried_type(code: str, name: str) -> str | None:
+    """The type of an input that the code passes to a mesh, grid or volume query."""
+    uses = (kind for start, kind in _QUERIES.items() if re.search(rf"\b{start}\w+\(\s*inputs\.{name}\b", code))
+    return next(uses, None)
 
 
 def likely_type(node: Node, name: str, indexed: bool) -> str:
@@ -34,5 +50,5 @@ def launch_over_only_array(graph: Graph, name: str) -> None:
     node = graph.node(name)
     arrays = [port for port in node.user_inputs if port.type.is_array]
     chosen = {"dimSource", "dimCount", "dim1"} & {*node.values, *node.wires, *node.keyframes}
-    if len(arrays) == 1 and not chosen:
+    if has_code(node) and len(arrays) == 1 and not chosen:
         graph.set(f"{name}.dimSource", arrays[0].name)

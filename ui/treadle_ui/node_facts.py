@@ -11,11 +11,18 @@ Side = Literal["inputs", "outputs"]
 KERNEL_TYPE = "treadle.Kernel"
 _DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 
-# The types offered for a Kernel node's ports; any other can be typed.
-
 
 def has_code(node: Node | None) -> bool:
     return bool(node and node.definition and node.definition.has_user_ports and "codeStr" in node.inputs)
+
+
+def has_state(node: Node) -> bool:
+    """Whether it begins or ends a zone."""
+    return node.role in ("simulationBegin", "simulationEnd", "repeatBegin", "repeatEnd")
+
+
+def is_subgraph(node: Node | None) -> bool:
+    return bool(node and node.role == "subgraph")
 
 
 def has_library_code(node: Node | None) -> bool:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from PySide6.QtCore import QObject, Signal
 
 from treadle import TreadleError
-from treadle_ogn import Change, Graph, Node
+from treadle_ogn import Change, Graph, Node, Timeline, open_subgraph, store_subgraph
 
 
 def explain(error: BaseException) -> str:
@@ -16,7 +16,10 @@ def explain(error: BaseException) -> str:
 
 
 class Session(QObject):
-    graph_replaced = Signal()
+    """`root` is the document. `graph` is on show: the root, or a copy of the inside of the subgraph at `path`."""
+
+    graph_replaced = Signal()  # Another document.
+    level_changed = Signal(bool)  # `graph` is another object; whether it also stands for another graph.
     edited = Signal(object)  # A sequence of Changes; empty when only the undo history moved.
     selection_changed = Signal()
     settings_changed = Signal()  # The frame, the device or trust.
@@ -26,7 +29,11 @@ class Session(QObject):
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.graph = Graph()
+        self.graph = self.root = Graph()
+        self.path: list[str] = []
+        self._levels = [self.root]
+        self._editing = False
+        self._held: list[Change] | None = None
         self.frame = self.graph.timeline.start
         self.device = "cpu"
         self.trusted = False
@@ -35,7 +42,7 @@ class Session(QObject):
         self.selected: list[str] = []
         self.current: str | None = None  # What the panels show: the last node selected, even once deselected.
         self.pinned: str | None = None
-        self._unsubscribe = self.graph.subscribe(self._follow)
+        self._unsubscribe = self.root.subscribe(self._follow_root)
 
     @property
     def current_node(self) -> Node | None:
@@ -44,25 +51,80 @@ class Session(QObject):
     def replace_graph(self, graph: Graph, *, trust: bool = False) -> None:
         self.set_playing(False)
         self._unsubscribe()
-        self.graph, self.trusted, self.frame = graph, trust, graph.timeline.start
-        self._unsubscribe = graph.subscribe(self._follow)
-        self.selected, self.pinned = [], None
-        self.current = next(reversed(graph.ends()), None)
+        self.root, self.trusted, self.frame = graph, trust, graph.timeline.start
+        self._unsubscribe = graph.subscribe(self._follow_root)
+        self._open([], [])
         self.graph_replaced.emit()
+        self._announce_level(moved=True)
+
+    def go_to(self, path: Sequence[str]) -> None:
+        """Show the inside of a subgraph; an empty path is the root. The node that was left is selected."""
+        left = self.path[len(path) : len(path) + 1]
+        self._open(path, left)
+        self._announce_level(moved=True)
+
+    def _open(self, path: Sequence[str], selected: Sequence[str]) -> None:
+        self._levels, self.path = [self.root], []
+        for name in path:
+            try:
+                self._levels.append(open_subgraph(self._levels[-1], name))
+            except TreadleError as error:
+                if name in self._levels[-1].nodes:
+                    self.report(explain(error), "error")
+                break
+            self.path.append(name)
+        self.graph = self._levels[-1]
+        if self.path:
+            self.graph.subscribe(self._follow)
+        self.selected, self.pinned = [name for name in selected if name in self.graph.nodes], None
+        self.current = next(reversed(self.selected or self.graph.ends()), None)
+
+    def _announce_level(self, *, moved: bool) -> None:
+        self.level_changed.emit(moved)
         self.selection_changed.emit()
         self.settings_changed.emit()
 
+    @property
+    def prefix(self) -> str:
+        """What the engine puts before the names of the nodes on show."""
+        return "".join(f"{name}/" for name in self.path)
+
     @contextmanager
-    def edit(self, label: str, *, merge: Hashable = None, typing: bool = False) -> Iterator[Graph]:
-        """One undo step. A refused edit is taken back whole and reported instead of raised."""
-        self.typing = typing
+    def edit(self, label: str, *, merge: Hashable = None, typing: bool = False, root: bool = False) -> Iterator[Graph]:
+        """One undo step, on the graph on show or the root. A refused edit is taken back whole and reported."""
+        self.typing, nested, self._editing = typing, self._editing, True
         try:
-            with self.graph.group(label, merge=merge):
+            if root or not self.path:
+                with self.root.group(label, merge=merge):
+                    yield self.root
+                return
+            before = dict(self.graph.nodes), dict(self.graph.comments)
+            with self.root.group(label, merge=merge), self.graph.group(label):
                 yield self.graph
+                if not nested and before != (self.graph.nodes, self.graph.comments):
+                    for depth, name in reversed(list(enumerate(self.path))):
+                        store_subgraph(self._levels[depth], name, self._levels[depth + 1])
         except TreadleError as error:
             self.report(explain(error), "error")
         finally:
-            self.typing = False
+            self.typing, self._editing = False, nested
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Tell the panels of many changes at once, afterwards."""
+        changes = self._held = []
+        try:
+            yield
+        finally:
+            self._held = None
+            if changes:
+                self._follow(changes)
+
+    def undo(self) -> None:
+        self.root.undo()
+
+    def redo(self) -> None:
+        self.root.redo()
 
     def report(self, message: str, tone: str = "") -> None:
         self.reported.emit(message, tone)
@@ -79,7 +141,7 @@ class Session(QObject):
         self.selection_changed.emit()
 
     def set_frame(self, frame: int) -> None:
-        frame = min(max(frame, self.graph.timeline.start), self.graph.timeline.end)
+        frame = min(max(frame, self.root.timeline.start), self.root.timeline.end)
         if frame != self.frame:
             self.frame = frame
             self.settings_changed.emit()
@@ -97,8 +159,21 @@ class Session(QObject):
             self.playing = playing
             self.playing_changed.emit()
 
+    def _follow_root(self, changes: Sequence[Change]) -> None:
+        if not self.path:
+            self._follow(changes)
+            return
+        if not self._editing and any(isinstance(before or after, Node) for before, after in changes):
+            path = self.path  # An undo or redo, which the copy on show knows nothing of.
+            self._open(path, self.selected)
+            self._announce_level(moved=self.path != path)
+        self._follow([change for change in changes if isinstance(change.after, Timeline)])
+
     def _follow(self, changes: Sequence[Change]) -> None:
         """Keep names pointing at their nodes through renames and removals, then tell the panels."""
+        if self._held is not None:
+            self._held += changes
+            return
         before = (self.selected, self.current, self.pinned)
         ids = {old.name: old.id for old, _ in reversed(changes) if isinstance(old, Node)}
         latest = {old.id: new.name if isinstance(new, Node) else None for old, new in changes if isinstance(old, Node)}

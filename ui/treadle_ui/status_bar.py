@@ -50,12 +50,12 @@ class StatusBar(QStatusBar):
             self.activity.setText("Part of this graph needs trust to run." if needs_trust else "")
         self.trust.setVisible(needs_trust)
         # Only a graph just opened asks unprompted: a dialog that appears mid-sentence would catch the keystrokes.
-        if needs_trust and not self._asked_for_trust and self._session.graph.undo_label is None:
+        if needs_trust and not self._asked_for_trust and self._session.root.undo_label is None:
             self._asked_for_trust = True
             QTimer.singleShot(0, self, self._ask_for_trust)
 
     def _ask_for_trust(self) -> None:
-        graph = self._session.graph
+        graph = self._session.root
         answer = ask(self.window(), "Trust This Graph?", _TRUST_QUESTION, ["Trust", "Not Now"], default="Not Now")
-        if answer == "Trust" and graph is self._session.graph:
+        if answer == "Trust" and graph is self._session.root:
             self._session.set_trusted(True)

@@ -16,6 +16,7 @@ ACCENT = "#5aa9f7"
 SELECTION = "#2d5584"
 ERROR = "#f4717b"
 WARNING = "#eebb5c"
+CACHED = "#3fae8b"
 KEYED = "#7a6420"
 ANIMATED = "#355238"
 

@@ -9,13 +9,26 @@ from numpy.typing import NDArray
 import treadle as wp
 from treadle_ogn import Bundle
 from treadle_ui.render.colormap import finite_range
-from treadle_ui.render.drawable import Attribute
+from treadle_ui.render.drawable import TOPOLOGY_NAMES, Attribute
 
 MAX_LISTED_ATTRIBUTES = 16
 
 
-def attributes_of(bundle: Bundle) -> dict[str, Attribute]:
-    return {name: Attribute(array.numpy(), bundle.domain(name)) for name, array in bundle.items()}
+def attributes_of(bundle: Bundle, *extras: str) -> dict[str, Attribute]:
+    """What drawing needs, and no more, since arrays on a GPU are copied."""
+    wanted = {"points", "normals", "widths", *TOPOLOGY_NAMES, *(extras or ["displayColor"])}
+    return {name: Attribute(bundle[name].numpy(), bundle.domain(name)) for name in bundle if name in wanted}
+
+
+def voxel_columns(volume: wp.Volume) -> dict[str, NDArray[Any]]:
+    """A row for each voxel that a volume stores."""
+    voxels, info = volume.get_voxels().numpy(), volume.get_grid_info()
+    matrix, origin = np.array(info.transform_matrix, np.float32).reshape(3, 3), np.array(info.translation, np.float32)
+    columns = {"voxel": voxels, "position": voxels.astype(np.float32) @ matrix.T + origin}
+    if volume.is_index:
+        return columns
+    values = volume._grid.leaves["values"]
+    return {"value": values.reshape(len(voxels), *values.shape[2:]), **columns}
 
 
 def holds_vec3s(value: object) -> bool:
@@ -62,6 +75,9 @@ def describe(value: object) -> str:
         names = list(value)[:MAX_LISTED_ATTRIBUTES]
         lines = [f"{name} ({value.domain(name)}): {describe(value[name])}" for name in names]
         return "\n".join([*lines, "…"] if len(value) > len(names) else lines) or "no attributes"
+    if isinstance(value, wp.Volume):
+        counts = f"{value.get_voxel_count():,} voxels of size {value.get_voxel_size()[0]:.4g}"
+        return f"{value.get_grid_info().type_str} volume, {counts}, in {value.get_tile_count():,} tiles"
     if isinstance(value, wp.array):
         numbers = value.numpy()
         parts = [" \N{MULTIPLICATION SIGN} ".join([*(f"{length:,}" for length in value.shape), value.dtype.__name__])]

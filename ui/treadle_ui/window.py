@@ -14,7 +14,7 @@ from treadle_ui.code.panel import CodePanel
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.files import SUFFIX, Files
 from treadle_ui.inspector.panel import InspectorPanel
-from treadle_ui.node_facts import has_code, has_library_code
+from treadle_ui.node_facts import has_code, has_library_code, is_subgraph
 from treadle_ui.node_types import edit_a_copy, publish_current
 from treadle_ui.properties.editors import path_for_graph
 from treadle_ui.properties.panel import PropertiesPanel
@@ -112,8 +112,8 @@ class Window(QMainWindow):
     def _make_menus(self) -> None:
         session, files, timeline, canvas = self.session, self.files, self.timeline, self.canvas
         action = partial(make_action, self)
-        self._undo = action("Undo", "Ctrl+Z", lambda: session.graph.undo())
-        self._redo = action("Redo", "Ctrl+Shift+Z; Ctrl+Y", lambda: session.graph.redo())
+        self._undo = action("Undo", "Ctrl+Z", session.undo)
+        self._redo = action("Redo", "Ctrl+Shift+Z; Ctrl+Y", session.redo)
         self._edit_copy = action("Edit a Copy", "", partial(edit_a_copy, session))
         self._publish = action("Publish as a Node Type…", "", partial(publish_current, session, self))
         self._recent, examples = QMenu("Open Recent", self), QMenu("Examples", self)
@@ -165,14 +165,15 @@ class Window(QMainWindow):
             self._recent.addAction("None yet").setEnabled(False)
 
     def _refresh(self) -> None:
-        graph, node = self.session.graph, self.session.current_node
+        graph, node = self.session.root, self.session.current_node
         self.setWindowTitle(f"{self.files.title.replace('[*]', '[*][*]')}[*] - Treadle")
-        self.setWindowModified(graph.modified)
+        if graph.modified != self.isWindowModified():
+            self.setWindowModified(graph.modified)
         for action, verb, label in ((self._undo, "Undo", graph.undo_label), (self._redo, "Redo", graph.redo_label)):
             action.setText(_menu_text(f"{verb} {label or ''}".strip()))
             action.setEnabled(label is not None)
         self._edit_copy.setEnabled(has_library_code(node))
-        self._publish.setEnabled(has_code(node))
+        self._publish.setEnabled(has_code(node) or is_subgraph(node))
 
     def _reveal(self, title: str) -> None:
         self.docks[title].show()

@@ -20,6 +20,9 @@ class Request:
     frame: int
     device: str
     trust: bool
+    shown: Graph  # The graph whose nodes are asked about: `graph`, or the inside of one of its subgraphs.
+    prefix: str
+    view: int  # Changes when `shown` is no longer a later state of the same object.
     cancellation: Cancellation = field(default_factory=Cancellation)
 
 
@@ -40,31 +43,35 @@ class FoundNan:
 class Worker:
     def __init__(self) -> None:
         self._engine: Engine | None = None
+        self.cached_frames: list[int] = []
         self._made_for: tuple[int, str] | None = None
 
     def evaluate(self, request: Request, nodes: Sequence[str] | None) -> dict[int, NodeResult]:
         """Run these nodes, or all. Returns how every node stands afterwards, by id, even if cancelled."""
         engine = self._engine_for(request)
+        paths = {node.id: request.prefix + name for name, node in request.shown.nodes.items()}
+        wanted = list(paths.values()) if nodes is None else [request.prefix + name for name in nodes]
         with suppress(Cancelled):
-            engine.run(nodes, request.frame, cancellation=request.cancellation)
-        records = request.graph.nodes.values()
-        return {node.id: NodeResult(engine.status(node.name), engine.outputs(node.name)) for node in records}
+            engine.run(wanted, request.frame, cancellation=request.cancellation)
+        self.cached_frames = engine.cached_frames()
+        return {key: NodeResult(engine.status(path), engine.outputs(path)) for key, path in paths.items()}
 
     def files_changed(self) -> bool:
         return self._engine is not None and self._engine.files_changed()
 
     def find_nan(self, request: Request) -> FoundNan | None:
         """The most upstream node with a NaN in an output: at this frame, or else at the first frame that has one."""
-        engine, graph = self._engine_for(request), request.graph
+        engine, graph = self._engine_for(request), request.shown
         order = list(
             TopologicalSorter({name: list(node.sources()) for name, node in graph.nodes.items()}).static_order()
         )
-        for frames in ([request.frame], range(graph.timeline.start, graph.timeline.end + 1)):
+        timeline, paths = request.graph.timeline, {name: request.prefix + name for name in order}
+        for frames in ([request.frame], range(timeline.start, timeline.end + 1)):
             for frame in frames:
                 if request.cancellation.cancelled:
                     raise Cancelled("the search was cancelled")
-                engine.run(None, frame, cancellation=request.cancellation)
-                outputs = {name: engine.outputs(name) for name in order}
+                engine.run(paths.values(), frame, cancellation=request.cancellation)
+                outputs = {name: engine.outputs(path) for name, path in paths.items()}
                 clean: set[int] = set()
                 for name in order:
                     for output, attribute in nan_places(outputs[name], clean):

@@ -1,26 +1,37 @@
 """What the canvas does to the graph. Each command is one undo step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QGuiApplication
 
-from treadle_ogn import Graph, NodeType, Port, PortType
+from treadle_ogn import Graph, NodeType, Port, PortType, make_subgraph
 from treadle_ui.canvas.comment_item import TITLE
 from treadle_ui.canvas.scene import GraphScene
 from treadle_ui.canvas.search import Choice
 from treadle_ui.kernel_ports import launch_over_only_array, type_for_wire
-from treadle_ui.node_facts import KERNEL_TYPE, fits_a_kernel, has_code, takes_wires, unused_name
+from treadle_ui.node_facts import KERNEL_TYPE, fits_a_kernel, has_code, has_state, is_subgraph, takes_wires, unused_name
 from treadle_ui.session import Session
 
 DUPLICATE_OFFSET = QPointF(36, 36)
 COMMENT_MARGIN = 24
+# A zone is added whole, by its beginning's entry.
+_ZONES = {"treadle.SimulationBegin": "simulation", "treadle.RepeatBegin": "repeat"}
 
 
 def _pair(point: QPointF) -> tuple[float, float]:
     return round(point.x()), round(point.y())
+
+
+def _fits_new_port(loose: Port, from_output: bool) -> bool:
+    return fits_a_kernel(loose.type) and (from_output or loose.type.kind != "bundle")
+
+
+def _choice(node_type: NodeType, note: str, choose: Callable[[], object]) -> Choice:
+    title = f"{_ZONES[node_type.name].capitalize()} Zone" if node_type.name in _ZONES else node_type.label
+    return Choice(title, note, node_type.description, choose, tuple(node_type.categories) or ("Other",))
 
 
 class CanvasCommands:
@@ -33,13 +44,40 @@ class CanvasCommands:
         """An edit that places nodes also stores the automatic places of the others, so that the file opens alike."""
         with self._session.edit(label) as graph:
             unplaced = {name: self._scene.by_name[name].position for name, n in graph.nodes.items() if not n.position}
-            for name, position in unplaced.items():
-                graph.move(name, _pair(position))
+            self._move(graph, unplaced)
             yield graph
+
+    def _move(self, graph: Graph, positions: dict[str, QPointF]) -> None:
+        with self._session.together():
+            for name, position in positions.items():
+                graph.move(name, _pair(position))
+
+    @staticmethod
+    def _add(graph: Graph, node_type: str, position: QPointF, inputs: dict[str, str] | None = None) -> Sequence[str]:
+        if node_type in _ZONES:
+            return graph.add_zone(_ZONES[node_type], position=_pair(position))
+        return [graph.add(node_type, inputs=inputs, position=_pair(position))]
+
+    def make_subgraph(self) -> None:
+        with self._placing("Make a Subgraph") as graph:
+            with self._session.together():
+                name = make_subgraph(graph, self._session.selected)
+            self._session.select([name])
+
+    def enter(self) -> None:
+        node = self._session.current_node
+        if node and is_subgraph(node):
+            self._session.go_to([*self._session.path, node.name])
+        else:
+            self._session.report("Select a subgraph first. Ctrl+G makes one of the selected nodes.")
+
+    def leave(self) -> None:
+        if self._session.path:
+            self._session.go_to(self._session.path[:-1])
 
     def add_node(self, node_type: str, position: QPointF, inputs: dict[str, str] | None = None) -> None:
         with self._placing("Add Node") as graph:
-            self._session.select([graph.add(node_type, inputs=inputs, position=_pair(position))])
+            self._session.select(self._add(graph, node_type, position, inputs)[::-1])
 
     def store_positions(self, origins: dict[str, QPointF]) -> None:
         """End a drag: nodes that have left their `origins`, and comment boxes that moved or grew."""
@@ -52,13 +90,12 @@ class CanvasCommands:
         }
         if nodes or boxes:
             with self._placing("Move") as graph:
-                for name, position in nodes.items():
-                    graph.move(name, _pair(position))
+                self._move(graph, nodes)
                 for name, box in boxes.items():
                     graph.change_comment(name, position=_pair(box.topLeft()), size=(box.width(), box.height()))
 
     def delete(self) -> None:
-        wires, comments = self._scene.selected_wires(), self._scene.selected_comments()
+        wires, comments = [item.wire for item in self._scene.chosen_wires], self._scene.selected_comments()
         with self._session.edit("Delete") as graph:
             for output, input in wires:
                 graph.disconnect(input, output)
@@ -99,7 +136,7 @@ class CanvasCommands:
                             graph.connect(output, f"{copy}.{port}")
 
     def toggle_bypass(self) -> None:
-        with self._session.edit("Bypass") as graph:
+        with self._session.edit("Bypass") as graph, self._session.together():
             bypass = not all(graph.nodes[name].bypass for name in self._session.selected)
             for name in self._session.selected:
                 graph.set_bypass(name, bypass)
@@ -108,8 +145,7 @@ class CanvasCommands:
         """Lay out the selection, or the whole graph unless several nodes are selected."""
         names = self._session.selected if len(self._session.selected) > 1 else list(self._session.graph.nodes)
         with self._session.edit("Lay Out") as graph:
-            for name, position in self._scene.arranged(names, self._scene.bounds(names).topLeft()).items():
-                graph.move(name, _pair(position))
+            self._move(graph, self._scene.arranged(names, self._scene.bounds(names).topLeft()))
 
     def add_comment(self, corner: QPointF) -> str | None:
         """A box round the selection, or an empty one at `corner`."""
@@ -141,9 +177,7 @@ class CanvasCommands:
 
     def node_choices(self, position: QPointF) -> list[Choice]:
         return [
-            Choice(
-                each.label, ", ".join(each.categories), each.description, partial(self.add_node, each.name, position)
-            )
+            _choice(each, ", ".join(each.categories), partial(self.add_node, each.name, position))
             for each in self._node_types()
         ]
 
@@ -152,15 +186,17 @@ class CanvasCommands:
         loose = self._port(end, from_output)
         choices = []
         for node_type in self._node_types():
+            if node_type.name in _ZONES and not from_output:
+                continue
             ports = self._fitting(
                 loose, from_output, list((node_type.inputs if from_output else node_type.outputs).values())
             )
             targets: list[str | None] = [port.name for port in ports]
-            if node_type.name == KERNEL_TYPE and fits_a_kernel(loose.type):
+            if node_type.name == KERNEL_TYPE and _fits_new_port(loose, from_output):
                 targets = [None]
             for port in targets:
                 add = partial(self._add_wired, node_type.name, port, end, from_output, position)
-                choices.append(Choice(node_type.label, port or f"new port {loose.name}", node_type.description, add))
+                choices.append(_choice(node_type, port or f"new port {loose.name}", add))
         return choices
 
     def fitting_port_choices(self, end: str, from_output: bool, name: str) -> list[Choice]:
@@ -172,7 +208,12 @@ class CanvasCommands:
             Choice(port.name, str(port.type), port.description, partial(self._wire, name, port.name, end, from_output))
             for port in ports
         ]
-        if has_code(node) and fits_a_kernel(loose.type):
+        if has_code(node) and from_output and loose.type.base == "bundle":
+            for kind, use in (("mesh", "closest points and rays"), ("hashGrid", "neighbours")):
+                query = partial(self._wire_query, name, kind, end)
+                choices.append(Choice(f"New {kind} port", kind, f"Query this geometry for {use}.", query))
+        is_state = has_state(node) and loose.type.base not in ("zone", "execution")
+        if is_state or (has_code(node) and _fits_new_port(loose, from_output)):
             create = partial(self._wire, name, None, end, from_output)
             choices.insert(
                 0, Choice(f"New port {loose.name}", type_for_wire(loose.type), "Add a port for this wire.", create)
@@ -181,6 +222,7 @@ class CanvasCommands:
 
     def _node_types(self) -> list[NodeType]:
         shown = (each for each in self._session.graph.registry.values() if not each.hidden)
+        shown = (each for each in shown if each.role not in ("simulationEnd", "repeatEnd"))
         return sorted(shown, key=lambda each: each.label.lower())
 
     def _port(self, end: str, is_output: bool) -> Port:
@@ -202,7 +244,7 @@ class CanvasCommands:
 
     def _add_wired(self, node_type: str, port: str | None, end: str, from_output: bool, position: QPointF) -> None:
         with self._placing("Add Node") as graph:
-            name = graph.add(node_type, position=_pair(position))
+            name = self._add(graph, node_type, position)[0]
             self._connect(graph, name, port, end, from_output)
             if not from_output:
                 graph.move(name, _pair(position - QPointF(self._scene.by_name[name].size.width(), 0)))
@@ -212,13 +254,23 @@ class CanvasCommands:
         with self._session.edit("Connect") as graph:
             self._connect(graph, name, port, end, from_output)
 
+    def _wire_query(self, name: str, kind: str, end: str) -> None:
+        with self._session.edit("Connect") as graph:
+            inputs = graph.nodes[name].inputs
+            if kind == "hashGrid" and "radius" not in inputs:
+                graph.add_port(name, "inputs", "radius", "float", default=0.1)
+            graph.add_port(name, "inputs", port := unused_name(kind, inputs), kind)
+            graph.connect(end, f"{name}.{port}")
+
     def _connect(self, graph: Graph, name: str, port: str | None, end: str, from_output: bool) -> None:
         """Wire `end` to a port of a node, which is retyped if it can be, or made if `port` is None."""
         loose, node = self._port(end, from_output), graph.nodes[name]
         ports = node.inputs if from_output else node.outputs
         if port is None:
-            port = unused_name(loose.name, ports)
-            graph.add_port(name, "inputs" if from_output else "outputs", port, type_for_wire(loose.type))
+            port = unused_name(loose.name, {*node.inputs, *node.outputs} if has_state(node) else ports)
+            graph.add_port(
+                name, "inputs" if from_output or has_state(node) else "outputs", port, type_for_wire(loose.type)
+            )
             launch_over_only_array(graph, name)
         elif (setting := ports[port].metadata.get("typeFrom") if port in ports else None) and loose.type.kind != "any":
             graph.set(f"{name}.{setting}", str(loose.type))

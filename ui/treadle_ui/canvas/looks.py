@@ -5,7 +5,8 @@ import zlib
 from treadle_ogn import Graph, Node, NodeStatus, Port, PortType
 from treadle_ui import theme
 from treadle_ui.canvas.node_item import NodeLook, PortLook, RunLook
-from treadle_ui.node_facts import has_code, is_in_use, takes_wires
+from treadle_ui.canvas.zone_item import ZONE_COLORS
+from treadle_ui.node_facts import has_code, has_state, is_in_use, takes_wires
 
 _KIND_COLORS = {
     "execution": "#e8eaf0",
@@ -15,13 +16,17 @@ _KIND_COLORS = {
     "real": "#a9b4c6",
     "text": "#6cc0f5",
 }
+_BASE_COLORS = {"mesh": "#7fe3c0", "hashGrid": "#3fc4d2", "volume": "#d98cf0", "zone": "#8b7f96"}
 _HEADER_COLORS = ("#2f6a60", "#7a4654", "#3c5f8a", "#7a6234", "#46693f", "#6b4a7c")
+MAX_PLAIN_INPUTS = 9
 _KERNEL_HEADER, _PLACEHOLDER_HEADER = "#55499a", "#4a4e58"
 
 
 def type_color(port_type: PortType) -> str:
     if port_type.base.startswith("color"):
         return "#e6d155"
+    if port_type.base in _BASE_COLORS:
+        return _BASE_COLORS[port_type.base]
     if port_type.shape:
         return "#f0936a" if len(port_type.shape) == 2 else "#9a92f7"
     return _KIND_COLORS.get(port_type.kind, theme.FAINT)
@@ -33,13 +38,15 @@ def port_look(port: Port) -> PortLook:
 
 
 def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
-    """Settings that are seldom wired, such as text, show as ports only when wired or with `all_ports`."""
+    """Settings that are seldom wired, such as text or a solver's many numbers, show as ports only when wired or with `all_ports`."""
     own = {port.name for port in node.user_inputs}
+    crowded = not has_code(node) and len(node.inputs) > MAX_PLAIN_INPUTS
 
     def is_shown(port: Port) -> bool:
         if port.name in node.wires or port.name in own:
             return True
         setting = port.type.kind == "text" or (has_code(node) and port.name == "dimCount")
+        setting = setting or (crowded and (port.type.is_number or port.type.kind == "bool"))
         return takes_wires(port) and (all_ports or (not setting and is_in_use(node, port)))
 
     inputs = tuple(port_look(port) for port in node.inputs.values() if is_shown(port))
@@ -48,6 +55,8 @@ def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
         return NodeLook(node.name, f"unknown: {node.type}", _PLACEHOLDER_HEADER, inputs, outputs, node.bypass)
     category = next(iter(node.definition.categories), node.type)
     color = _KERNEL_HEADER if has_code(node) else _HEADER_COLORS[zlib.crc32(category.encode()) % len(_HEADER_COLORS)]
+    if has_state(node):
+        color = ZONE_COLORS["simulation" if str(node.role).startswith("simulation") else "repeat"]
     return NodeLook(node.name, node.definition.label, color, inputs, outputs, node.bypass)
 
 

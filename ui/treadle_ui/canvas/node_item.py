@@ -1,15 +1,18 @@
 """A node on the canvas. It draws a description and knows nothing of the graph."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import qtpynodeeditor as flow
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF, QTransform
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QStyleOptionGraphicsItem, QWidget
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from treadle_ui import theme
+
+if TYPE_CHECKING:
+    from treadle_ui.canvas.wire_item import WireItem
 
 INPUT, OUTPUT = flow.PortType.input, flow.PortType.output
 HEADER, ROW, FOOTER, PADDING = 36, 19, 19, 11
@@ -18,6 +21,8 @@ PORT_RADIUS, PORT_REACH = 4.5, 10.0
 # Below this zoom, text is too small to read and is not drawn.
 DETAIL_ZOOM = 0.35
 
+_Flag = QGraphicsItem.GraphicsItemFlag
+_BLOCK_FLAGS = _Flag.ItemIsMovable | _Flag.ItemIsSelectable
 _Align = Qt.AlignmentFlag
 _LEFT, _RIGHT = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
 
@@ -70,114 +75,132 @@ class _Model(flow.NodeDataModel):  # type: ignore[misc]
 
     caption_visible = False
 
-    def __init__(self, look: NodeLook) -> None:
-        super().__init__()
-        self.looks = {INPUT: look.inputs, OUTPUT: look.outputs}
-
     @property
     def num_ports(self) -> dict[Any, int]:
-        return {side: len(ports) for side, ports in self.looks.items()}
+        return {INPUT: 0, OUTPUT: 0}
 
 
-class _Geometry(flow.NodeGeometry):  # type: ignore[misc]
-    """Compact rows, with ports on the node's edges."""
+@lru_cache(maxsize=4096)
+def _text_width(text: str, pixels: int, bold: bool = False) -> float:
+    return _font(pixels, bold)[1].horizontalAdvance(text)
 
-    def recalculate_size(self, font: QFont | None = None) -> None:
-        look: NodeLook = self._node.look
-        sides = (look.inputs, look.outputs)
-        labels = sum(max((_font(12)[1].horizontalAdvance(port.name) for port in side), default=0) for side in sides)
-        title = max(_font(13, True)[1].horizontalAdvance(look.name), _font(10)[1].horizontalAdvance(look.subtitle))
-        self.width = min(max(MIN_WIDTH, labels + 2 * PADDING + 18, title + 2 * PADDING + 22), MAX_WIDTH)
-        self.height = HEADER + 4 + ROW * max(map(len, sides)) + FOOTER
+
+def node_size(look: NodeLook) -> QSizeF:
+    sides = (look.inputs, look.outputs)
+    labels = sum(max((_text_width(port.name, 12) for port in side), default=0) for side in sides)
+    title = max(_text_width(look.name, 13, True), _text_width(look.subtitle, 10))
+    width = min(max(MIN_WIDTH, labels + 2 * PADDING + 18, title + 2 * PADDING + 22), MAX_WIDTH)
+    return QSizeF(width, HEADER + 4 + ROW * max(map(len, sides)) + FOOTER)
+
+
+class Socket(NamedTuple):
+    """A port of a node on the canvas."""
+
+    node: "CanvasNode"
+    side: Any
+    row: int
+    look: PortLook
 
     @property
-    def bounding_rect(self) -> QRectF:
-        return QRectF(-PORT_REACH, -2, self.width + 2 * PORT_REACH, self.height + 4)
+    def address(self) -> str:
+        return f"{self.node.name}.{self.look.name}"
 
-    def port_scene_position(self, port_type: Any, index: int, t: QTransform | None = None) -> QPointF:
-        point = QPointF(0 if port_type == INPUT else self.width, HEADER + 4 + ROW * (index + 0.5))
-        return point if t is None else t.map(point)
+    @property
+    def offset(self) -> QPointF:
+        return QPointF(0 if self.side == INPUT else self.node.size.width(), HEADER + 4 + ROW * (self.row + 0.5))
+
+    @property
+    def position(self) -> QPointF:
+        return self.node.position + self.offset
+
+    @property
+    def wires(self) -> list["WireItem"]:
+        return [wire for wire in self.node.wires if self in (wire.source, wire.target)]
 
 
-class CanvasNode(flow.Node):  # type: ignore[misc]
-    def __init__(self, scene: flow.FlowScene, look: NodeLook) -> None:
-        self.look = look
+class CanvasNode:
+    """From afar or out of sight, a plain block that Qt draws without calling Python. Near by, it gets a face."""
+
+    def __init__(self, look: NodeLook) -> None:
+        self.look, self.name, self.size = look, look.name, node_size(look)
         self.run = RunLook()
         self.pinned = False
-        self.dimmed_ports: frozenset[tuple[Any, str]] = frozenset()
-        model = _Model(look)
-        # The base class measures the node by its captions before ours can take over.
-        model.port_caption = {side: [""] * len(ports) for side, ports in model.looks.items()}
-        model.port_caption_visible = {side: [True] * len(ports) for side, ports in model.looks.items()}
-        super().__init__(model)
-        self._geometry = _Geometry(self)
-        self.graphics_object = NodeItem(scene, self)
+        self.dimmed_ports: frozenset[Socket] = frozenset()
+        self.wires: dict[WireItem, None] = {}
+        self.ports = {
+            (side, port.name): Socket(self, side, row, port)
+            for side, ports in ((INPUT, look.inputs), (OUTPUT, look.outputs))
+            for row, port in enumerate(ports)
+        }
+        self.block = QGraphicsRectItem(0, 0, self.size.width(), self.size.height())
+        self.block.setPen(Qt.PenStyle.NoPen)
+        self.block.setFlags(_BLOCK_FLAGS)
+        self.face: NodeItem | None = None
+        self._fill = ""
 
     @property
-    def name(self) -> str:
-        return self.look.name
-
-    def port(self, side: Any, name: str) -> flow.Port | None:
-        ports = self.model.looks[side]
-        return next((self[side][index] for index, port in enumerate(ports) if port.name == name), None)
-
-    def port_look(self, port: flow.Port) -> PortLook:
-        look: PortLook = self.model.looks[port.port_type][port.index]
-        return look
-
-    def port_position(self, port: flow.Port) -> QPointF:
-        position: QPointF = self.position + port.scene_position
-        return position
+    def position(self) -> QPointF:
+        return self.block.pos()
 
     def body(self) -> QRectF:
-        return QRectF(self.position, self.size)
+        return QRectF(self.block.pos(), self.size)
+
+    def show_face(self, scene: flow.FlowScene | None) -> None:
+        """Give the node a face in this scene, or take it away."""
+        if scene and not self.face:
+            self.face = NodeItem(scene, self)
+        elif self.face and not scene:
+            face, self.face = self.face, None
+            face.hide()
+            face.setParentItem(None)
+            face.scene().removeItem(face)
+            for part in (face, face.node.model, face.node):
+                part.deleteLater()
+        self.block.setFlag(_Flag.ItemHasNoContents, self.face is not None)
 
     def show_run(self, run: RunLook) -> None:
         if run != self.run:
             self.run = run
-            self.graphics_object.update()
+            self.repaint()
 
-    def propagate_data(self, node_data: object, input_port: flow.Port) -> None:
-        self.graphics_object.update()
+    def outline(self) -> str:
+        return theme.ACCENT if self.block.isSelected() else theme.ERROR if self.run.badge == theme.ERROR else ""
+
+    def repaint(self) -> None:
+        if (fill := self.outline() or self.look.color) != self._fill:
+            self._fill = fill
+            self.block.setBrush(QColor(fill))
+            self.block.setZValue(float(fill == theme.ACCENT))
+        if self.face:
+            self.face.update()
 
 
 class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
-    # The view starts wires and shows menus itself, so only Qt's own selecting and moving are wanted here.
-    mousePressEvent = QGraphicsObject.mousePressEvent
-    mouseMoveEvent = QGraphicsObject.mouseMoveEvent
-    mouseReleaseEvent = QGraphicsObject.mouseReleaseEvent
+    """A node's face. The mouse goes through it to the block, which Qt selects and moves."""
 
-    def __init__(self, scene: flow.FlowScene, node: CanvasNode) -> None:
-        self._bounds = QRectF()
-        super().__init__(scene, node)
+    itemChange = QGraphicsObject.itemChange
+
+    def __init__(self, scene: flow.FlowScene, owner: CanvasNode) -> None:
+        self._owner = owner
+        self._bounds = QRectF(QPointF(), owner.size).adjusted(-PORT_REACH, -2, PORT_REACH, 2)
+        super().__init__(scene, flow.Node(_Model()))
         self.setGraphicsEffect(None)
         self.setOpacity(1.0)
         self.setAcceptHoverEvents(False)
-        self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsFocusable, False)
-        node.geometry.recalculate_size()
-        self.prepareGeometryChange()
-        self._bounds = node.geometry.bounding_rect
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        self.setFlags(_Flag(0))
+        self.setParentItem(owner.block)
 
     def boundingRect(self) -> QRectF:
         return self._bounds
 
-    def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
-        if change == QGraphicsItem.GraphicsItemChange.ItemPositionHasChanged:
-            self.move_connections()
-        elif change == QGraphicsItem.GraphicsItemChange.ItemSelectedHasChanged:
-            self.setZValue(1.0 if value else 0.0)
-        return value
-
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
-        node: CanvasNode = self.node
+        node = self._owner
         look, run = node.look, node.run
         body = QRectF(QPointF(), node.size)
-        outline = theme.ACCENT if self.isSelected() else theme.ERROR if run.badge == theme.ERROR else theme.BORDER
+        outline = node.outline() or theme.BORDER
         if look.bypassed:
             painter.setOpacity(0.45)
-        if option.levelOfDetailFromTransform(painter.worldTransform()) < DETAIL_ZOOM:
-            painter.fillRect(body, QColor(look.color if outline == theme.BORDER else outline))
-            return
         shape = QPainterPath()
         shape.addRoundedRect(body, 6, 6)
         painter.fillPath(shape, QColor("#2f333c"))
@@ -203,19 +226,17 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
             painter.drawEllipse(badge)
             painter.setPen(QColor(theme.BORDER))
             draw_text(painter, badge, "!", 12, _Align.AlignCenter, bold=True)
-        for port in node.state.ports:
+        for port in node.ports.values():
             self._paint_port(painter, port, inner)
 
-    def _paint_port(self, painter: QPainter, port: flow.Port, label_width: float) -> None:
-        node: CanvasNode = self.node
-        look, centre = node.port_look(port), port.scene_position
-        dimmed = (port.port_type, look.name) in node.dimmed_ports
+    def _paint_port(self, painter: QPainter, port: Socket, label_width: float) -> None:
+        look, centre, dimmed = port.look, port.offset, port in self._owner.dimmed_ports
         painter.setPen(QColor(theme.FAINT if dimmed else theme.TEXT))
         label = QRectF(PADDING, centre.y() - ROW / 2, label_width, ROW)
-        draw_text(painter, label, look.name, 12, _LEFT if port.port_type == INPUT else _RIGHT)
+        draw_text(painter, label, look.name, 12, _LEFT if port.side == INPUT else _RIGHT)
         color = QColor(theme.HOVER if dimmed else look.color)
         painter.setPen(QPen(color, 1.5))
-        painter.setBrush(color if port.connections else QColor(theme.CANVAS))
+        painter.setBrush(color if port.wires else QColor(theme.CANVAS))
         if corners := _PORT_CORNERS.get(look.shape):
             painter.drawPolygon(QPolygonF([centre + QPointF(x, y) * PORT_RADIUS for x, y in corners]))
         else:

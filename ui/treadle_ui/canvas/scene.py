@@ -1,31 +1,28 @@
 """The scene: items that mirror the graph. It changes only in answer to the graph's events."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import qtpynodeeditor as flow
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, QTimer
 from PySide6.QtWidgets import QWidget
 
 from treadle_ogn import Change, Comment, Node
 from treadle_ui.canvas.comment_item import CommentItem
 from treadle_ui.canvas.layout import ROW_GAP, arrange
 from treadle_ui.canvas.looks import node_look, run_look
-from treadle_ui.canvas.node_item import INPUT, OUTPUT, PORT_REACH, CanvasNode, NodeItem
+from treadle_ui.canvas.node_item import INPUT, OUTPUT, PORT_REACH, CanvasNode, Socket
 from treadle_ui.canvas.wire_item import WireItem
+from treadle_ui.canvas.zone_item import ZoneItem
 from treadle_ui.evaluator import Evaluator
+from treadle_ui.node_facts import has_state
 from treadle_ui.session import Session
 
 Wire = tuple[str, str]  # The output's address, then the input's.
 
-
-def address(port: flow.Port) -> str:
-    return f"{port.node.name}.{port.node.port_look(port).name}"
-
-
-def wire_of(connection: flow.Connection) -> Wire:
-    target, source = connection.ports
-    return address(source), address(target)
+FACE_SECONDS = 0.02  # How long faces are made for before the window gets a turn.
 
 
 class GraphScene(flow.FlowScene):  # type: ignore[misc]
@@ -33,12 +30,18 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         super().__init__(parent=parent)
         self.by_name: dict[str, CanvasNode] = {}
         self.comments: dict[str, CommentItem] = {}
+        self.zones: list[ZoneItem] = []
+        self.chosen_wires: list[WireItem] = []
         self._session, self._evaluator = session, evaluator
+        self._readable_area = QRectF()
+        self._face_timer = QTimer(self, singleShot=True, interval=0)
+        self._face_timer.timeout.connect(self._show_faces)
+        self._marked: set[str] = set()
         self._expanded: set[int] = set()
         # Where nodes that the file does not place are shown, by id. Opening a graph must not edit it.
         self._automatic: dict[int, QPointF] = {}
         self._mirroring = False
-        session.graph_replaced.connect(self._rebuild)
+        session.level_changed.connect(self._rebuild)
         session.edited.connect(self._follow)
         session.selection_changed.connect(self._show_selection)
         evaluator.changed.connect(self._show_results)
@@ -47,20 +50,57 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
     def selected_comments(self) -> list[CommentItem]:
         return [item for item in self.comments.values() if item.isSelected()]
 
-    def selected_wires(self) -> list[Wire]:
-        return [wire_of(item.connection) for item in self.selectedItems() if isinstance(item, WireItem)]
+    def selected_names(self) -> list[str]:
+        return [name for name, node in self.by_name.items() if node.block.isSelected()]
+
+    def wires(self) -> list[WireItem]:
+        return [wire for node in self.by_name.values() for wire in node.wires if wire.target.node is node]
+
+    def choose_wires(self, wires: list[WireItem]) -> None:
+        for wire in {*self.chosen_wires, *wires}:
+            wire.show_chosen(wire in wires)
+        self.chosen_wires = wires
 
     def node_at(self, point: QPointF) -> CanvasNode | None:
-        items = self.items(point, Qt.ItemSelectionMode.IntersectsItemBoundingRect)
-        return next((item.node for item in items if isinstance(item, NodeItem)), None)
+        reach = (-PORT_REACH, 0, PORT_REACH, 0)
+        under = [node for node in reversed(self.by_name.values()) if node.body().adjusted(*reach).contains(point)]
+        return max(under, key=lambda node: node.block.zValue(), default=None)
 
-    def port_at(self, point: QPointF) -> flow.Port | None:
+    def port_at(self, point: QPointF) -> Socket | None:
         node = self.node_at(point)
-        for port in node.state.ports if node else ():
-            offset = port.node.port_position(port) - point
+        for port in node.ports.values() if node else ():
+            offset = port.position - point
             if abs(offset.x()) <= PORT_REACH and abs(offset.y()) <= PORT_REACH - 0.5:
                 return port
         return None
+
+    def wire_at(self, point: QPointF) -> WireItem | None:
+        near = (wire for wire in self.wires() if wire.boundingRect().adjusted(-5, -5, 5, 5).contains(point))
+        return next((wire for wire in near if wire.passes(point)), None)
+
+    def show_area(self, readable: QRectF) -> None:
+        """Nodes in this area get their faces. It is empty when the view is too far out to read them."""
+        self._readable_area = readable
+        self._show_faces()
+
+    def _show_faces(self) -> None:
+        area, deadline = self._readable_area, time.perf_counter() + FACE_SECONDS
+        kept = area.adjusted(-area.width(), -area.height(), area.width(), area.height())
+        for node in self.by_name.values():
+            if (kept if node.face else area).intersects(node.body()) != bool(node.face):
+                if time.perf_counter() > deadline:
+                    self._face_timer.start()
+                    return
+                node.show_face(None if node.face else self)
+
+    def follow_moves(self, names: Iterable[str]) -> None:
+        """Bring along the wires and zones of nodes that have moved."""
+        names = set(names)
+        for wire in {wire for name in names for wire in self.by_name[name].wires}:
+            wire.follow()
+        for item in self.zones:
+            if names & item.zone.nodes:
+                item.surround(self.by_name[name].body() for name in item.zone.nodes)
 
     def bounds(self, names: Iterable[str], comments: Iterable[CommentItem] = ()) -> QRectF:
         area = QRectF()
@@ -100,16 +140,24 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         self._mirror(list(graph.nodes), [*self.comments, *graph.comments])
 
     def _follow(self, changes: Sequence[Change]) -> None:
-        records = [record for change in changes for record in change]
-        nodes = [record for record in records if isinstance(record, Node)]
-        # A placeholder's outputs are whatever is wired to it, so sources may change with their consumers.
-        names = [name for node in nodes for name in (node.name, *node.sources())]
-        if records:
-            self._mirror(names, [record.name for record in records if isinstance(record, Comment)])
+        moved, names = [], []
+        for before, after in changes:
+            if isinstance(after, Node) and isinstance(before, Node) and _only_moved(before, after):
+                moved.append(after.name)
+            else:  # A placeholder's outputs are whatever is wired to it, so sources may change with their consumers.
+                nodes = (each for each in (before, after) if isinstance(each, Node))
+                names += [name for node in nodes for name in (node.name, *node.sources())]
+        comments = [record.name for change in changes for record in change if isinstance(record, Comment)]
+        if names or comments:
+            self._mirror(names, comments)
+        if moved:
+            self.follow_moves(self._place([name for name in moved if name in self.by_name]))
+            self._show_faces()
 
     def _mirror(self, names: Sequence[str], comments: Sequence[str]) -> None:
         graph, names = self._session.graph, list(dict.fromkeys(names))
-        rewire = dict.fromkeys(name for name in names if name in graph.nodes)
+        present = [name for name in names if name in graph.nodes]
+        rewire = dict.fromkeys(present)
         with self._quietly():
             for name in names:
                 record, shown = graph.nodes.get(name), self.by_name.get(name)
@@ -117,70 +165,85 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
                 if shown and shown.look != look:
                     self._remove(shown)
                 if look and name not in self.by_name:
-                    self._add(CanvasNode(self, look))
+                    self._add(CanvasNode(look))
                     rewire |= dict.fromkeys(graph.consumers(name))
-            self._place([name for name in names if name in graph.nodes])
+            self._mirror_zones()
+            self.follow_moves({*self._place(present), *(item.zone.begin for item in self.zones)})
             for name in rewire:
                 self._mirror_wires(graph.nodes[name])
             for name in comments:
                 self._mirror_comment(name)
+            self._show_faces()
+
+    def _mirror_zones(self) -> None:
+        graph = self._session.graph
+        zones = graph.zones() if any(map(has_state, graph.nodes.values())) else []
+        if zones != [item.zone for item in self.zones]:
+            for item in self.zones:
+                self.removeItem(item)
+            self.zones = [ZoneItem(zone, sum(other.nodes < zone.nodes for other in zones)) for zone in zones]
+            for item in self.zones:
+                self.addItem(item)
 
     def _add(self, node: CanvasNode) -> None:
-        self._nodes[node.id] = self.by_name[node.name] = node
-        node.graphics_object.setSelected(node.name in self._session.selected)
+        self.by_name[node.name] = node
+        self.addItem(node.block)
+        if node.name in self._session.selected:
+            node.block.setSelected(True)
+            self._marked.add(node.name)
         node.pinned = node.name == self._session.pinned
         self._show_result(node)
+        node.repaint()
 
     def _remove(self, node: CanvasNode) -> None:
-        for connection in node.state.all_connections:
-            self._remove_wire(connection)
-        item = node.graphics_object
-        del self.by_name[node.name]
-        self.remove_node(node)
-        for part in (item, node.model, node):
-            part.deleteLater()
+        for wire in list(node.wires):
+            self._remove_wire(wire)
+        node.show_face(None)
+        self.removeItem(self.by_name.pop(node.name).block)
 
-    def _place(self, names: Sequence[str]) -> None:
+    def _place(self, names: Sequence[str]) -> list[str]:
+        """Put nodes where they belong, and return those that this moved."""
         nodes = self._session.graph.nodes
-        unplaced = []
+        moved, unplaced = [], []
         for name in names:
             record = nodes[name]
             position = QPointF(*record.position) if record.position else self._automatic.get(record.id)
             if position is None:
                 unplaced.append(name)
             elif position != self.by_name[name].position:
-                self.by_name[name].position = position
+                self.by_name[name].block.setPos(position)
+                moved.append(name)
         if unplaced:
             taken = self.bounds(self.by_name.keys() - set(unplaced))
             corner = QPointF() if taken.isNull() else taken.bottomLeft() + QPointF(0, 2 * ROW_GAP)
             for name, position in self.arranged(unplaced, corner).items():
-                self.by_name[name].position = self._automatic[nodes[name].id] = position
+                self._automatic[nodes[name].id] = position
+                self.by_name[name].block.setPos(position)
+        return moved + unplaced
 
     def _mirror_wires(self, record: Node) -> None:
         node = self.by_name[record.name]
         wanted = {(output, f"{record.name}.{port}") for port, outputs in record.wires.items() for output in outputs}
-        shown = {wire_of(connection): connection for connection in node.state.input_connections}
+        shown = {item.wire: item for item in node.wires if item.target.node is node}
         for wire in shown.keys() - wanted:
             self._remove_wire(shown[wire])
         for output, input in wanted - shown.keys():
-            source, _, source_port = output.partition(".")
-            self._add_wire(self.by_name[source].port(OUTPUT, source_port), node.port(INPUT, input.partition(".")[2]))
+            source, _, port = output.partition(".")
+            item = WireItem(self.by_name[source].ports[OUTPUT, port], node.ports[INPUT, input.partition(".")[2]])
+            self.addItem(item)
+            for end in (item.source.node, node):
+                end.wires[item] = None
+                if end.face:
+                    end.face.update()
 
-    def _add_wire(self, source: flow.Port, target: flow.Port) -> None:
-        # Not `create_connection`: the graph has checked types and cycles, and lets execution inputs take many wires.
-        connection = flow.Connection(source, style=self.style_collection)
-        connection.connect_to(target)
-        for port in (source, target):
-            port.add_connection(connection)
-            port.node.graphics_object.update()
-        connection.graphics_object = WireItem(self, connection)
-        self._connections.append(connection)
-
-    def _remove_wire(self, connection: flow.Connection) -> None:
-        item = connection.graphics_object
-        self.delete_connection(connection)
-        item.deleteLater()
-        connection.deleteLater()
+    def _remove_wire(self, item: WireItem) -> None:
+        for end in (item.source.node, item.target.node):
+            del end.wires[item]
+            if end.face:
+                end.face.update()
+        if item in self.chosen_wires:
+            self.chosen_wires.remove(item)
+        self.removeItem(item)
 
     def _mirror_comment(self, name: str) -> None:
         comment = self._session.graph.comments.get(name)
@@ -194,18 +257,20 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
 
     def _report_selection(self) -> None:
         if not self._mirroring:
-            chosen = dict.fromkeys(node.name for node in self.selected_nodes())
+            chosen = dict.fromkeys(self.selected_names())
             kept = dict.fromkeys(name for name in self._session.selected if name in chosen)
             self._session.select(kept | chosen)
 
     def _show_selection(self) -> None:
-        selected = set(self._session.selected)
+        selected, pinned = set(self._session.selected), self._session.pinned
+        marked = selected | ({pinned} if pinned else set())
         with self._quietly():
-            for name, node in self.by_name.items():
-                node.graphics_object.setSelected(name in selected)
-                if node.pinned != (name == self._session.pinned):
-                    node.pinned = not node.pinned
-                    node.graphics_object.update()
+            for name in (marked | self._marked) & self.by_name.keys():
+                node = self.by_name[name]
+                node.block.setSelected(name in selected)
+                node.pinned = name == pinned
+                node.repaint()
+        self._marked = marked
 
     def _show_result(self, node: CanvasNode) -> None:
         node.show_run(run_look(self._evaluator.result(node.name).status, self._evaluator.is_outdated(node.name)))
@@ -214,3 +279,7 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         for name, node in self.by_name.items():
             if name in self._session.graph.nodes:
                 self._show_result(node)
+
+
+def _only_moved(before: Node, after: Node) -> bool:
+    return before.position != after.position and replace(before, position=after.position) == after

@@ -7,6 +7,7 @@ from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, 
 from PySide6.QtGui import QColor, QKeyEvent, QPainter
 from PySide6.QtWidgets import (
     QFrame,
+    QHBoxLayout,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -29,6 +30,7 @@ class Choice:
     note: str
     help: str
     choose: Callable[[], object]
+    categories: tuple[str, ...] = ()
 
 
 class _NoteDelegate(QStyledItemDelegate):
@@ -58,9 +60,23 @@ class NodeSearch(QFrame):
         self.help.setFixedHeight(4 * self.fontMetrics().lineSpacing())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 6, 6, 6)
-        for widget in (self.query, self.list, self.help):
-            layout.addWidget(widget)
-        self.resize(26 * self.fontMetrics().height(), 24 * self.fontMetrics().height())
+        self.categories = QListWidget()
+        self.categories.addItems(["All", *sorted({name for each in choices for name in each.categories})])
+        for row in range(self.categories.count()):
+            self.categories.item(row).setSizeHint(QSize(0, self.fontMetrics().height() + 8))
+        self.categories.setCurrentRow(0)
+        self.categories.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.categories.setFixedWidth(7 * self.fontMetrics().height())
+        self.categories.setToolTip("Left and Right change the category. Typing searches them all.")
+        self.categories.currentRowChanged.connect(self._browse)
+        lists = QHBoxLayout()
+        lists.addWidget(self.categories)
+        lists.addWidget(self.list)
+        layout.addWidget(self.query)
+        layout.addLayout(lists)
+        layout.addWidget(self.help)
+        self.categories.setHidden(self.categories.count() < 3)
+        self.resize(32 * self.fontMetrics().height(), 24 * self.fontMetrics().height())
         self.query.textChanged.connect(self._filter)
         self.query.installEventFilter(self)
         self.list.currentRowChanged.connect(self._explain)
@@ -77,8 +93,17 @@ class NodeSearch(QFrame):
         self.show()
         self.query.setFocus()
 
+    def _browse(self, row: int) -> None:
+        if row:
+            self.query.clear()
+        self._filter(self.query.text())
+
     def _filter(self, query: str) -> None:
-        scores = ((search_score(query, each.title, f"{each.note} {each.help}"), each) for each in self._choices)
+        if query:
+            self.categories.setCurrentRow(0)
+        category = self.categories.currentItem().text() if self.categories.currentRow() else None
+        choices = [each for each in self._choices if category is None or category in each.categories]
+        scores = ((search_score(query, each.title, f"{each.note} {each.help}"), each) for each in choices)
         matches = [(score, choice) for score, choice in scores if score is not None]
         if query.strip():
             matches.sort(key=lambda match: -match[0])
@@ -108,6 +133,9 @@ class NodeSearch(QFrame):
             self._accept()
         elif event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown):
             self.list.keyPressEvent(event)
+        elif event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right) and not self.query.text():
+            step = 1 if event.key() == Qt.Key.Key_Right else -1
+            self.categories.setCurrentRow((self.categories.currentRow() + step) % self.categories.count())
         else:
             return False
         return True

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-import qtpynodeeditor as flow
-
 from treadle_ogn import Bundle
-from treadle_ui.canvas.node_item import OUTPUT, CanvasNode
+from treadle_ui.canvas.node_item import OUTPUT, CanvasNode, Socket
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.session import Session
 from treadle_ui.values import describe
@@ -16,10 +14,10 @@ def node_tip(session: Session, node: CanvasNode) -> str:
     return node.run.message or f"{record.type}\n{record.definition.description if record.definition else ''}".strip()
 
 
-def port_tip(session: Session, evaluator: Evaluator, shown: flow.Port) -> Callable[[], str]:
+def port_tip(session: Session, evaluator: Evaluator, shown: Socket) -> Callable[[], str]:
     """The tip as a job for another thread, since finding the range of a large array takes a while."""
-    graph, name, port_name = session.graph, shown.node.name, shown.node.port_look(shown).name
-    node, is_output = graph.nodes[name], shown.port_type == OUTPUT
+    graph, name, port_name = session.graph, shown.node.name, shown.look.name
+    node, is_output = graph.nodes[name], shown.side == OUTPUT
     port = (graph.outputs(name) if is_output else node.inputs)[port_name]
     value, notice = None, ""
     if is_output or port_name in node.wires:

@@ -28,11 +28,12 @@ from treadle_ui.canvas import tips
 from treadle_ui.canvas.commands import CanvasCommands
 from treadle_ui.canvas.comment_item import TITLE, CommentItem
 from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER
-from treadle_ui.canvas.scene import GraphScene, address
+from treadle_ui.canvas.scene import GraphScene
 from treadle_ui.canvas.search import Choice, NodeSearch
+from treadle_ui.canvas.trail import Trail
 from treadle_ui.canvas.wire_drag import WireDrag
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.node_facts import has_code
+from treadle_ui.node_facts import has_code, is_subgraph
 from treadle_ui.session import Session
 from treadle_ui.widgets.basic import claims_escape, focus_unless_typing, make_action, plain_tip
 from treadle_ui.widgets.inline_text import InlineText
@@ -68,8 +69,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         self.setAcceptDrops(False)
         self.setMouseTracking(True)
         self.setMinimumSize(240, 140)
+        self.trail = Trail(session, self)
         self.edit_actions, self.node_actions, self.view_actions = self._make_actions()
-        session.graph_replaced.connect(self._frame_new_graph)
+        session.level_changed.connect(self._frame_new_graph)
         session.edited.connect(self._follow_edit)
 
     def shut_down(self) -> None:
@@ -102,6 +104,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             ),
             ("Show or Hide All Ports", "H", lambda: self.scene.toggle_all_ports(session.selected)),
             ("Lay Out", "L", self._arrange),
+            ("Make a Subgraph", "Ctrl+G", commands.make_subgraph),
+            ("Enter the Subgraph", "I", commands.enter),
+            ("Leave the Subgraph", "U", commands.leave),
         )
         view = actions(("Frame All", "A; Home", self.frame_all), ("Frame Selection", "F", self.frame_selection))
         return edit, node, view
@@ -122,13 +127,23 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
     def _frame(self, area: QRectF) -> None:
         area, room = area.adjusted(-30, -24, 30, 24), self.viewport().size()
         zoom = min(max(min(room.width() / area.width(), room.height() / area.height()), MIN_ZOOM), 1.0)
-        self.setTransform(QTransform.fromScale(zoom, zoom))
+        self._zoom(zoom)
         self.centerOn(area.center())
+        self._report_view()
 
-    def _frame_new_graph(self) -> None:
+    def _zoom(self, zoom: float) -> None:
+        self.setTransform(QTransform.fromScale(zoom, zoom))
+        self.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= DETAIL_ZOOM or len(self.scene.by_name) < 200)
+
+    def _report_view(self) -> None:
+        readable = self.transform().m11() >= DETAIL_ZOOM or len(self.scene.by_name) < 40
+        self.scene.show_area(self.mapToScene(self.viewport().rect()).boundingRect() if readable else QRectF())
+
+    def _frame_new_graph(self, moved: bool) -> None:
         self._drop_wire()
-        self._keep_framed = True
-        self.frame_all()
+        if moved:
+            self._keep_framed = True
+            self.frame_all()
         self.viewport().update()
 
     def _follow_edit(self) -> None:
@@ -141,6 +156,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         self._keep_framed = False
         self.horizontalScrollBar().setValue(self.horizontalScrollBar().value() - by.x())
         self.verticalScrollBar().setValue(self.verticalScrollBar().value() - by.y())
+        self._report_view()
 
     def showEvent(self, event: QShowEvent) -> None:
         QGraphicsView.showEvent(self, event)
@@ -149,12 +165,13 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         super().resizeEvent(event)
         if self._keep_framed:
             self.frame_all()
+        self._report_view()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         at = event.position().toPoint()
         anchor = self.mapToScene(at)
         zoom = min(max(self.transform().m11() * 1.18 ** (event.angleDelta().y() / 120), MIN_ZOOM), MAX_ZOOM)
-        self.setTransform(QTransform.fromScale(zoom, zoom))
+        self._zoom(zoom)
         self._scroll(at - self.mapFromScene(anchor))
 
     def drawBackground(self, painter: QPainter, area: QRectF) -> None:
@@ -225,12 +242,13 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             with self._session.edit("Edit Comment") as graph:
                 graph.change_comment(item.name, text=text)
 
-        self._edit_text(item.body(), item.text, change)
+        self._edit_text(item.body(), item.text, change, lines=max(3, item.text.count("\n") + 2))
 
-    def _edit_text(self, body: QRectF, text: str, accept: Callable[[str], None]) -> None:
+    def _edit_text(self, body: QRectF, text: str, accept: Callable[[str], None], lines: int = 1) -> None:
         title = QRectF(body.left(), body.top(), body.width(), TITLE)
         self.ensureVisible(title, 8, 8)
-        InlineText(self, self.mapFromScene(title).boundingRect(), text, accept)
+        self._report_view()
+        InlineText(self, self.mapFromScene(title).boundingRect(), text, accept, lines=lines)
 
     # Events
 
@@ -287,6 +305,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
                 event.setModifiers(Qt.KeyboardModifier.ControlModifier)
             QGraphicsView.mousePressEvent(self, event)
             self._take_hold()
+            wire = None if self.scene.mouseGrabberItem() else self.scene.wire_at(point)
+            kept = self.scene.chosen_wires if event.modifiers() & Qt.KeyboardModifier.ControlModifier else []
+            self.scene.choose_wires([*kept, wire] if wire and wire not in kept else kept)
 
     def _take_hold(self) -> None:
         """Note where a drag starts. A comment box takes the nodes inside it along."""
@@ -306,6 +327,8 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             QToolTip.showText(event.globalPosition().toPoint(), plain_tip(refusal), self)
         else:
             QGraphicsView.mouseMoveEvent(self, event)
+            if self._origins:
+                self.scene.follow_moves(self._session.selected)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
@@ -325,19 +348,22 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
-        point, item = self.mapToScene(at), self.itemAt(at)
+        point = self.mapToScene(at)
+        item = next((each for each in self.items(at) if isinstance(each, CommentItem)), None)
         node = self.scene.node_at(point)
         if event.button() != _Button.LeftButton or self.scene.port_at(point):
             self.mousePressEvent(event)
         elif node:
             self._session.select([node.name])
-            if point.y() < node.position.y() + HEADER:
+            if is_subgraph(self._session.current_node):
+                self.commands.enter()
+            elif point.y() < node.position.y() + HEADER:
                 self._rename()
             elif has_code(self._session.current_node):
                 self._session.code_requested.emit()
-        elif isinstance(item, CommentItem):
+        elif item:
             self._edit_comment(item)
-        elif item is None:
+        elif not self.scene.wire_at(point):
             self._search(self.commands.node_choices(point), "Add a node", at)
 
     def _drop_wire(self) -> None:
@@ -348,7 +374,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
     def _land(self, wire: WireDrag, at: QPoint) -> None:
         point, session = self.mapToScene(at), self._session
         port, node = self.scene.port_at(point), self.scene.node_at(point)
-        if port and (address(port) == wire.start or wire.wire_to(port) == wire.lifted):
+        if port and (port.address == wire.start or wire.wire_to(port) == wire.lifted):
             return
         if port and (refusal := wire.refusal(port)):
             session.report(f"Not connected: {refusal}", "error")

@@ -1,13 +1,12 @@
 """A wire in the hand."""
 
-import qtpynodeeditor as flow
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QPen
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from treadle_ui import theme
-from treadle_ui.canvas.node_item import INPUT, OUTPUT, CanvasNode
-from treadle_ui.canvas.scene import GraphScene, Wire, address, wire_of
+from treadle_ui.canvas.node_item import INPUT, OUTPUT, CanvasNode, Socket
+from treadle_ui.canvas.scene import GraphScene, Wire
 from treadle_ui.canvas.wire_item import wire_path
 from treadle_ui.session import Session
 
@@ -17,38 +16,39 @@ MAX_DIMMED_NODES = 60
 class WireDrag:
     """Starts at any port. At a wired input it picks that wire up instead, to move or to drop it."""
 
-    def __init__(self, session: Session, scene: GraphScene, port: flow.Port, visible: QRectF) -> None:
+    def __init__(self, session: Session, scene: GraphScene, port: Socket, visible: QRectF) -> None:
         self._session, self._scene = session, scene
         self.lifted: Wire | None = None
         self._hidden = None
-        if port.port_type == INPUT and port.connections:
-            connection = port.connections[-1]
-            self.lifted, self._hidden = wire_of(connection), connection.graphics_object
+        if port.side == INPUT and port.wires:
+            self._hidden = port.wires[-1]
             self._hidden.hide()
-            _, port = connection.ports
-        self.start, self.from_output = address(port), port.port_type == OUTPUT
-        self._anchor, self._color = port.node.port_position(port), port.node.port_look(port).color
+            self.lifted, port = self._hidden.wire, self._hidden.source
+        self.start, self.from_output = port.address, port.side == OUTPUT
+        self._anchor, self._color = port.position, port.look.color
         self._item = QGraphicsPathItem()
         self._item.setZValue(2.0)
         scene.addItem(self._item)
-        self._dimmed = [node for node in scene.by_name.values() if node.body().intersects(visible)][:MAX_DIMMED_NODES]
+        self._dimmed = [node for node in scene.by_name.values() if node.face and node.body().intersects(visible)][
+            :MAX_DIMMED_NODES
+        ]
         for node in self._dimmed:
-            refused = [each for each in node.state.ports if each is not port and self.refusal(each)]
+            refused = [each for each in node.ports.values() if each != port and self.refusal(each)]
             self._dim(node, refused)
 
-    def wire_to(self, port: flow.Port) -> Wire:
-        return (self.start, address(port)) if self.from_output else (address(port), self.start)
+    def wire_to(self, port: Socket) -> Wire:
+        return (self.start, port.address) if self.from_output else (port.address, self.start)
 
-    def refusal(self, port: flow.Port) -> str | None:
-        if (port.port_type == OUTPUT) == self.from_output:
+    def refusal(self, port: Socket) -> str | None:
+        if (port.side == OUTPUT) == self.from_output:
             return "a wire joins an output to an input"
         return self._session.graph.wire_refusal(*self.wire_to(port))
 
     def move_to(self, point: QPointF) -> str:
         """Follow the mouse, snapping to a port. Returns why that port refuses the wire, if it does."""
         port = self._scene.port_at(point)
-        refusal = self.refusal(port) if port and address(port) != self.start else None
-        end = port.node.port_position(port) if port else point
+        refusal = self.refusal(port) if port and port.address != self.start else None
+        end = port.position if port else point
         self._item.setPath(wire_path(self._anchor, end) if self.from_output else wire_path(end, self._anchor))
         self._item.setPen(QPen(QColor(theme.ERROR if refusal else self._color), 2.0))
         return refusal or ""
@@ -62,6 +62,6 @@ class WireDrag:
             self._dim(node, [])
 
     @staticmethod
-    def _dim(node: CanvasNode, ports: list[flow.Port]) -> None:
-        node.dimmed_ports = frozenset((port.port_type, node.port_look(port).name) for port in ports)
-        node.graphics_object.update()
+    def _dim(node: CanvasNode, ports: list[Socket]) -> None:
+        node.dimmed_ports = frozenset(ports)
+        node.repaint()

@@ -1,11 +1,12 @@
 """A wire on the canvas."""
 
-import qtpynodeeditor as flow
-from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, QPen
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QStyleOptionGraphicsItem, QWidget
+from functools import cache
 
-from treadle_ui.canvas.node_item import DETAIL_ZOOM
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainterPath, QPainterPathStroker, QPen
+from PySide6.QtWidgets import QGraphicsPathItem
+
+from treadle_ui.canvas.node_item import Socket
 
 GRAB_WIDTH = 10.0
 
@@ -18,33 +19,30 @@ def wire_path(source: QPointF, target: QPointF) -> QPainterPath:
     return path
 
 
-class WireItem(flow.ConnectionGraphicsObject):  # type: ignore[misc]
-    mouseMoveEvent = QGraphicsObject.mouseMoveEvent
-    mouseReleaseEvent = QGraphicsObject.mouseReleaseEvent
+class WireItem(QGraphicsPathItem):
+    """It overrides nothing, so that Qt draws thousands of them without calling Python."""
 
-    def __init__(self, scene: flow.FlowScene, connection: flow.Connection) -> None:
-        self._path, self._bounds = QPainterPath(), QRectF()
-        super().__init__(scene, connection)
-        self.setFlags(QGraphicsItem.GraphicsItemFlag.ItemIsSelectable)
-        self.setAcceptHoverEvents(False)
-        _, source = connection.ports
-        self._color = QColor(source.node.port_look(source).color)
+    def __init__(self, source: Socket, target: Socket) -> None:
+        super().__init__()
+        self.source, self.target = source, target
+        self.wire = (source.address, target.address)
+        self.setZValue(-1.0)
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        self.show_chosen(False)
+        self.follow()
 
-    def move(self) -> None:
-        target, source = (port.node.port_position(port) for port in self.connection.ports)
-        self.prepareGeometryChange()
-        self._path = wire_path(source, target)
-        self._bounds = self._path.controlPointRect().adjusted(-GRAB_WIDTH, -GRAB_WIDTH, GRAB_WIDTH, GRAB_WIDTH)
+    def follow(self) -> None:
+        self.setPath(wire_path(self.source.position, self.target.position))
 
-    def boundingRect(self) -> QRectF:
-        return self._bounds
+    def show_chosen(self, chosen: bool) -> None:
+        self.setPen(_pen("white" if chosen else self.source.look.color))
 
-    def shape(self) -> QPainterPath:
+    def passes(self, point: QPointF) -> bool:
         stroker = QPainterPathStroker()
         stroker.setWidth(GRAB_WIDTH)
-        return stroker.createStroke(self._path)
+        return stroker.createStroke(self.path()).contains(point)
 
-    def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
-        detailed = option.levelOfDetailFromTransform(painter.worldTransform()) >= DETAIL_ZOOM
-        color = QColor("white") if self.isSelected() else self._color
-        painter.strokePath(self._path, QPen(color, 2.0 if detailed else 0.0))
+
+@cache
+def _pen(color: str) -> QPen:
+    return QPen(QColor(color), 2.0)

@@ -14,7 +14,7 @@ from treadle_ui.code.editor import CodeEditor, Underline
 from treadle_ui.code.find_bar import FindBar
 from treadle_ui.code.vocabulary import Vocabulary
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.kernel_ports import PORT_TYPES, launch_over_only_array, likely_type
+from treadle_ui.kernel_ports import launch_over_only_array, likely_type, port_types, queried_type
 from treadle_ui.node_facts import Side, has_code, has_library_code, stored
 from treadle_ui.node_types import edit_a_copy
 from treadle_ui.session import Session, explain
@@ -60,8 +60,8 @@ class CodePanel(QWidget):
         self.create_port.clicked.connect(self._create_port)
         self.copy_button.clicked.connect(lambda: edit_a_copy(session))
         self.editor.typed.connect(self._store)
-        self.editor.undo_requested.connect(lambda: session.graph.undo())
-        self.editor.redo_requested.connect(lambda: session.graph.redo())
+        self.editor.undo_requested.connect(session.undo)
+        self.editor.redo_requested.connect(session.redo)
         for signal in (session.edited, session.selection_changed, evaluator.changed):
             signal.connect(self._refresh)
         self._refresh()
@@ -118,7 +118,9 @@ class CodePanel(QWidget):
         node, evaluator = self._node, self._evaluator
         if node and not evaluator.is_settled(node.name):
             if evaluator.is_outdated(node.name):
-                self.state.show_text("cancelled" if evaluator.cancelled else "working…", "warning")
+                self.state.show_text(
+                    "cancelled" if evaluator.cancelled else "" if self._session.playing else "working…", "warning"
+                )
             return  # The last problem stays until there is news, and its underline moves with the text.
         status = evaluator.result(node.name if node else None).status
         error = status.error if status.state == "failed" else None
@@ -145,9 +147,11 @@ class CodePanel(QWidget):
         if missing and self._node and missing != self._missing_port:
             side, name = missing
             indexed = side == "outputs" or f"{side}.{name}[" in self.editor.code()
-            guess = likely_type(self._node, name, indexed)
+            guess = (side == "inputs" and queried_type(self.editor.code(), name)) or likely_type(
+                self._node, name, indexed
+            )
             self.create_port.setText(f"Create {side[:-1]} {name} (Alt+Enter)")
-            self.port_type.offer(dict.fromkeys([*PORT_TYPES, guess]), guess)
+            self.port_type.offer(dict.fromkeys([*port_types(self._node, side), guess]), guess)
         self._missing_port = missing
         self._offer.setVisible(missing is not None)
 

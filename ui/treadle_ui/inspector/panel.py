@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import IO, Any
 
 from numpy.typing import NDArray
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
 
@@ -15,15 +16,16 @@ from treadle_ui.background import Background
 from treadle_ui.dialogs import choose_file_to_write
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.inspector.plots import Histogram, ImageView, array_image
-from treadle_ui.inspector.sheet import Rows, Sheet, Statistics, format_number
+from treadle_ui.inspector.sheet import Page, Rows, Sheet, Statistics, format_number
 from treadle_ui.inspector.table import SheetTable
 from treadle_ui.session import Session, explain
 from treadle_ui.storage import write_atomically
-from treadle_ui.values import as_numbers, brief
+from treadle_ui.values import as_numbers, brief, voxel_columns
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, row, set_style_state, text_button
 from treadle_ui.worker import FoundNan
 
 _EXPORT_FILTERS = {"CSV (*.csv)": ".csv", "NumPy array (*.npy)": ".npy"}
+PAGE_ROWS = 128  # Two pages come from a GPU at a time.
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,28 @@ def _parts(value: object) -> dict[str, dict[str, wp.array]]:
     return parts
 
 
+def _arrays(values: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    if isinstance(first := next(iter(values.values())), wp.Volume):
+        return voxel_columns(first)
+    return {name: numbers for name, value in values.items() if (numbers := as_numbers(value)) is not None}
+
+
+def _is_remote(values: Mapping[str, Any]) -> bool:
+    arrays = [value for value in values.values() if isinstance(value, wp.array)]
+    return any(not array.device.is_cpu and len(array) > 2 * PAGE_ROWS for array in arrays)
+
+
+def _fetch_page(values: Mapping[str, Any], page: int) -> _Analysis:
+    count = min(map(len, values.values()))
+    first = max(min(page * PAGE_ROWS, count - 2 * PAGE_ROWS), 0)
+    arrays = {name: array[first : min(first + 2 * PAGE_ROWS, count)].numpy() for name, array in values.items()}
+    return _Analysis(Page(arrays, first, count), None, "", None, None, "")
+
+
 def _analyse(
     values: Mapping[str, Any], condition: str, sort: tuple[str | None, bool], column: str, image: bool
 ) -> _Analysis:
-    arrays: dict[str, NDArray[Any]] = {
-        name: numbers for name, value in values.items() if (numbers := as_numbers(value)) is not None
-    }
+    arrays = _arrays(values)
     sheet, problem = Sheet(arrays), ""
     try:
         rows = sheet.select(condition, *sort)
@@ -75,6 +93,7 @@ class InspectorPanel(QWidget):
         self._column = self._described = self._condition = self._filter_problem = ""
         self._asked: tuple[Any, ...] = ()
         self._held: object = None  # Keeps alive the value whose id is in `_asked`.
+        self._values: Mapping[str, Any] = {}
         self._shown_source: tuple[Any, ...] = ()
         self._behind = False
         self.output, self.part = Menu("Output", 8), Menu("Domain", 6)
@@ -109,6 +128,7 @@ class InspectorPanel(QWidget):
             menu.activated.connect(self.refresh)
         self.filter.editingFinished.connect(self._apply_filter)
         self.filter.textChanged.connect(lambda text: None if text else self._apply_filter())
+        self.table.scroll_bar.valueChanged.connect(self.refresh)
         self.table.header_clicked.connect(self._cycle_sorting)
         self.table.column_chosen.connect(self._choose_column)
         self.export_button.clicked.connect(self._export)
@@ -132,10 +152,13 @@ class InspectorPanel(QWidget):
         if not self.isVisible():
             return
         results = self._evaluator.result(self._session.current).outputs
-        names = [name for name, port in node.outputs.items() if port.type.kind != "execution"] if node else []
+        names = (
+            [name for name, port in node.outputs.items() if port.type.base not in ("execution", "zone")] if node else []
+        )
         if (node and node.id, names) != self._asked[:2]:  # Start with an output that has something in it.
             names_in_use = [name for name in names if not _is_empty(results.get(name))]
             kept = self.output.currentText()
+            self._column = self._column if self._asked[:1] == (node and node.id,) else ""
             self.output.offer(names, kept if kept in names_in_use else next(iter(names_in_use), ""))
         output = self.output.currentText()
         value = results.get(output)
@@ -149,12 +172,15 @@ class InspectorPanel(QWidget):
 
         source = (node and node.id, names if results else None, output, self.part.currentText())
         options = (self._condition, self._sort, self._column, can_picture and self.as_image.isChecked())
-        if (asked := (*source, id(value), *options)) != self._asked:
-            self._asked, self._held = asked, value
-            if parts or isinstance(value, wp.array) or as_numbers(value) is not None:
+        by_page = _is_remote(values) and options == ("", (None, False), "", False)
+        page = self.table.model.first // PAGE_ROWS if by_page else None
+        if (asked := (*source, id(value), page, *options)) != self._asked:
+            self._asked, self._held, self._values = asked, value, values
+            if parts or isinstance(value, wp.array | wp.Volume) or as_numbers(value) is not None:
                 if source != self._shown_source:
                     self._show_message("")
-                self._thread.submit(lambda: _analyse(values, *options), lambda found: self._receive(source, found))
+                job = partial(_analyse, values, *options) if page is None else partial(_fetch_page, values, page)
+                self._thread.submit(job, lambda found: self._receive(source, found))
             elif node is None:
                 self._show_message("Select a node to see its outputs.")
             else:
@@ -165,7 +191,9 @@ class InspectorPanel(QWidget):
         self._shown_source = ()
         self.message.setText(text)
         self.pages.setCurrentWidget(self.message)
-        self.table.show_sheet(Sheet({}), None)
+        with QSignalBlocker(self.table.scroll_bar):
+            self.table.show_sheet(Sheet({}), None)
+        self.table.model.first = 0
         self.histogram.show_statistics(None)
         self.figures.setText("")
         self.export_button.setEnabled(False)
@@ -184,7 +212,8 @@ class InspectorPanel(QWidget):
         if analysis.image is not None:
             self.image.show_image(analysis.image, *analysis.sheet.arrays.values())
         self.histogram.show_statistics(analysis.statistics)
-        self.figures.setText(_figures(analysis.statistics))
+        on_gpu = "Only the rows on show are fetched. Click a cell for its column's figures."
+        self.figures.setText(on_gpu if isinstance(analysis.sheet, Page) else _figures(analysis.statistics))
         self.export_button.setEnabled(True)
         set_style_state(self.filter, "invalid", bool(analysis.filter_problem))
         if analysis.column != self._described:
@@ -211,7 +240,7 @@ class InspectorPanel(QWidget):
             total = model.sheet.row_count
             count = f"{total:,}" if model.total == total else f"{model.total:,} of {total:,}"
             rows = f"{count} row{'s' * (total != 1)}"
-            self.summary.show_text(f"{self._session.current} · {rows} · {self._described}", "muted")
+            self.summary.show_text(f"{self._session.current} · {rows} · {self._described}".rstrip(" ·"), "muted")
 
     def _apply_filter(self) -> None:
         self._condition = self.filter.text()
@@ -242,7 +271,11 @@ class InspectorPanel(QWidget):
         path = choose_file_to_write(self, "Export", suggestion, _EXPORT_FILTERS)
         if path is None:
             return
-        write = sheet.write_npy if path.suffix.lower() == ".npy" else sheet.write_csv
+        values = self._values
+
+        def write(file: IO[bytes], rows: Rows | None) -> None:
+            whole = Sheet(_arrays(values)) if isinstance(sheet, Page) else sheet
+            (whole.write_npy if path.suffix.lower() == ".npy" else whole.write_csv)(file, rows)
 
         def report(error: Exception | None) -> None:
             self.setEnabled(True)

@@ -36,6 +36,8 @@ class Statistics:
 
 
 class Sheet:
+    first_row = 0  # Of the arrays, among `row_count`. Only a Page holds less than all.
+
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """The arrays' first axes are the rows, and must be equally long."""
         self.arrays = dict(arrays)
@@ -108,6 +110,14 @@ class Sheet:
             for name, array in self.arrays.items():
                 whole[name] = array
         np.save(file, whole if rows is None else whole[rows], allow_pickle=False)
+
+
+class Page(Sheet):
+    """Some consecutive rows of arrays that lie on a GPU. It can be shown, but not searched or summed up."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]], first_row: int, row_count: int) -> None:
+        super().__init__(arrays)
+        self.first_row, self.row_count = first_row, row_count
 
 
 def _components(name: str, array: NDArray[Any]) -> Iterator[tuple[str, tuple[int, ...]]]:

@@ -48,7 +48,13 @@ class WindowModel(QAbstractTableModel):
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role not in (_Role.DisplayRole, _Role.ForegroundRole, _Role.ToolTipRole):
             return None
-        value = self.sheet.columns[self.names[index.column()]][self.source_row(index.row())]
+        column, row = (
+            self.sheet.columns[self.names[index.column()]],
+            self.source_row(index.row()) - self.sheet.first_row,
+        )
+        if not 0 <= row < len(column):  # It is on its way from a GPU.
+            return None
+        value = column[row]
         if role == _Role.ForegroundRole:
             return QColor(theme.FAINT if self.outdated else theme.TEXT if np.isfinite(value) else theme.ERROR)
         return format_number(value) if role == _Role.DisplayRole else str(value)

@@ -179,7 +179,7 @@ class PathEditor(TextEditor):
 
 def path_for_graph(path: Path, session: Session) -> str:
     """Relative to the graph's file if it lies below that, so that the folder can be moved whole."""
-    graph = session.graph
+    graph = session.root
     return (
         path.relative_to(graph.folder).as_posix()
         if graph.path and path.is_relative_to(graph.folder)

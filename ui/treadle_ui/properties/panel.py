@@ -3,11 +3,11 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.node_facts import Side, choices, has_code, is_in_use, unused_name
+from treadle_ui.node_facts import Side, choices, has_code, has_state, is_in_use, is_subgraph, unused_name
 from treadle_ui.properties.input_row import InputRow
 from treadle_ui.properties.port_row import PortRow
 from treadle_ui.session import Session, explain
@@ -35,7 +35,7 @@ def _form_key(node: Node | None) -> object:
     if node is None or node.definition is None:
         return node
     inputs = [(port, choices(node, port)) for port in _editable_inputs(node)]
-    return node.id, node.name, node.type, inputs, node.wires, node.user_outputs
+    return node.id, node.name, node.type, inputs, node.wires, node.user_inputs, node.user_outputs
 
 
 class PropertiesPanel(QScrollArea):
@@ -46,6 +46,10 @@ class PropertiesPanel(QScrollArea):
         self.rows: dict[str, InputRow] = {}
         self.port_rows: dict[tuple[Side, str], PortRow] = {}
         self.add_buttons: dict[Side, QPushButton] = {}
+        self._holder = QWidget()
+        self._form, self._forms = QWidget(self._holder), QVBoxLayout(self._holder)
+        self._forms.setContentsMargins(0, 0, 0, 0)
+        self.setWidget(self._holder)
         self.setWidgetResizable(True)
         self.setMinimumWidth(300)
         # Edits often come from this panel's own widgets, which must outlive the call that reports them.
@@ -70,11 +74,11 @@ class PropertiesPanel(QScrollArea):
         had_focus = focus is not None and focus.hasFocus()
         was_on = next((key for key, each in self.port_rows.items() if focus and each.isAncestorOf(focus)), None)
         known = set(self.port_rows)
-        if old := self.takeWidget():
-            old.deleteLater()
+        self._form.hide()  # Not taken out: a new parent would have it styled all over again.
+        self._form.deleteLater()
         self.rows, self.port_rows, self.add_buttons = {}, {}, {}
         self.status = Label(wrap=True)
-        form = QWidget()
+        form = self._form = QWidget(self._holder)
         self._grid = grid = QGridLayout(form)
         grid.setContentsMargins(10, 8, 8, 8)
         grid.setVerticalSpacing(4)
@@ -84,11 +88,16 @@ class PropertiesPanel(QScrollArea):
         else:
             self._add_heading(node)
             self._add_inputs(node, form)
-            if node.definition and node.definition.has_user_ports:
+            if is_subgraph(node):
+                enter = QPushButton("Enter the Subgraph")
+                enter.clicked.connect(lambda: self._session.go_to([*self._session.path, node.name]))
+                grid.addWidget(enter, grid.rowCount(), 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
+            elif node.definition and node.definition.has_user_ports:
                 self._add_ports(node)
         grid.setRowStretch(grid.rowCount(), 1)
         self._add_wide(self.status)  # Last, so that no field moves under the mouse when it appears.
-        self.setWidget(form)
+        self._forms.addWidget(form)
+        form.show()
         self.verticalScrollBar().setValue(scrolled)
         # Adding a port goes on to its name, and naming it goes on to its type.
         fresh = [each for key, each in self.port_rows.items() if key not in known]
@@ -136,12 +145,13 @@ class PropertiesPanel(QScrollArea):
                     self._grid.addWidget(each.button, line, 2)
 
     def _add_ports(self, node: Node) -> None:
-        for side in _SIDES:
-            self._add_wide(Label(f"{side[:-1].capitalize()} ports", "heading"))
+        for side in _SIDES[:1] if has_state(node) else _SIDES:
+            noun = "state" if has_state(node) else side[:-1]
+            self._add_wide(Label(f"{noun.capitalize()} ports", "heading"))
             for port in node.user_ports(side):
                 self.port_rows[side, port.name] = PortRow(self._session, node, side, port)
                 self._add_wide(self.port_rows[side, port.name])
-            button = self.add_buttons[side] = QPushButton(f"Add {side[:-1]}")
+            button = self.add_buttons[side] = QPushButton(f"Add {noun}")
             button.clicked.connect(partial(self._add_port, node.name, side))
             self._grid.addWidget(button, self._grid.rowCount(), 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
 

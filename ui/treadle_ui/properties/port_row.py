@@ -6,8 +6,8 @@ from functools import partial
 from PySide6.QtWidgets import QHBoxLayout, QMenu, QToolButton, QWidget
 
 from treadle_ogn import Node, Port
-from treadle_ui.kernel_ports import PORT_TYPES, launch_over_only_array
-from treadle_ui.node_facts import Side
+from treadle_ui.kernel_ports import launch_over_only_array, port_types
+from treadle_ui.node_facts import Side, has_code
 from treadle_ui.session import Session
 from treadle_ui.widgets.basic import Menu, TextField, tool_button
 
@@ -26,16 +26,16 @@ class PortRow(QWidget):
         self.type.setInsertPolicy(Menu.InsertPolicy.NoInsert)
         self.type.setCompleter(None)  # type: ignore[arg-type]
         self.type.setMaxVisibleItems(20)
-        self.type.offer(dict.fromkeys([*PORT_TYPES, str(port.type)]), str(port.type))
+        self.type.offer(dict.fromkeys([*port_types(node, side), str(port.type)]), str(port.type))
         self.type.activated.connect(self._retype)
         typed.editingFinished.connect(self._retype)
         self.up = tool_button("up", "Move up", partial(self._move, index - 1))
         self.down = tool_button("down", "Move down", partial(self._move, index + 1))
-        self.options = tool_button("more", "Array options", lambda: None)
+        self.options = tool_button("more", "Options", lambda: None)
         self.remove = tool_button("close", "Remove the port", self._remove)
         self.up.setEnabled(index > 0)
         self.down.setEnabled(index < count - 1)
-        self.options.setEnabled(port.type.is_array)
+        self.options.setEnabled(has_code(node) and (port.type.is_array or port.type.kind == "bundle"))
         self.options.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         self.options.setMenu(self._options_menu())
         layout = QHBoxLayout(self)
@@ -59,7 +59,11 @@ class PortRow(QWidget):
 
         if self._side == "inputs":
             add_group("When Empty", "optional", port.optional, {"Fail": False, "Run Anyway": True})
-            add_group("Dimensions", "ndim", port.ndim or 1, {str(count): count for count in range(1, 5)})
+            if port.type.is_array:
+                add_group("Dimensions", "ndim", port.ndim or 1, {str(count): count for count in range(1, 5)})
+            elif port.type.base == "hashGrid":
+                numbers = [each.name for each in self._node.user_inputs if each.type.is_number and not each.type.shape]
+                add_group("Cell Size", "size", port.size or "radius", {f"From {name}": name for name in numbers})
         else:
             sources = [each for each in self._node.user_inputs if each.type.is_array or each.type.kind == "integer"]
             sizes = {"Automatic": None, "The Launch Shape": "launch"} | {

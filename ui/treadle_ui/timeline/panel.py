@@ -77,6 +77,7 @@ class TimelinePanel(QWidget):
         for signal in (session.settings_changed, session.edited, session.selection_changed, session.playing_changed):
             signal.connect(self._refresh)
         evaluator.finished.connect(self._refresh)
+        evaluator.changed.connect(lambda: self.ruler.show_cached(evaluator.cached_frames))
         self._refresh()
 
     def toggle_playing(self) -> None:
@@ -87,10 +88,10 @@ class TimelinePanel(QWidget):
         self._session.set_frame(self._session.frame + frames)
 
     def go_to_start(self) -> None:
-        self._session.set_frame(self._session.graph.timeline.start)
+        self._session.set_frame(self._session.root.timeline.start)
 
     def go_to_end(self) -> None:
-        self._session.set_frame(self._session.graph.timeline.end)
+        self._session.set_frame(self._session.root.timeline.end)
 
     def go_to_key(self, direction: int) -> None:
         ahead = [frame for frame in map(round, self._key_frames()) if (frame - self._session.frame) * direction > 0]
@@ -107,7 +108,7 @@ class TimelinePanel(QWidget):
 
     def _set_timeline(self, key: str, value: int) -> None:
         """One end of the range pushes the other along."""
-        with self._session.edit("Change Timeline", merge=self._drag) as graph:
+        with self._session.edit("Change Timeline", merge=self._drag, root=True) as graph:
             if key == "fps":
                 graph.set_timeline(fps=value)
             elif key == "start":
@@ -126,7 +127,7 @@ class TimelinePanel(QWidget):
                         graph.remove_keyframe(f"{node.name}.{port}", old)
 
     def _refresh(self) -> None:
-        session, timeline = self._session, self._session.graph.timeline
+        session, timeline = self._session, self._session.root.timeline
         frame = self._evaluator.frame if session.playing else session.frame  # In playback, the one on show.
         self.frame.set_value(frame)
         self.start.set_value(timeline.start)

@@ -36,11 +36,11 @@ class Player(QObject):
         if self._session.playing and not self._timer.isActive():
             now = time.perf_counter()
             self._arrivals.append(now)
-            self._due = max(self._due + 1 / self._session.graph.timeline.fps, now)
+            self._due = max(self._due + 1 / self._session.root.timeline.fps, now)
             self._timer.start(round(min(self._due - now, 3600) * 1000))
 
     def _advance(self) -> None:
-        session, timeline = self._session, self._session.graph.timeline
+        session, timeline = self._session, self._session.root.timeline
         if timeline.start == timeline.end:
             session.set_playing(False)
         session.set_frame(session.frame + 1 if session.frame < timeline.end else timeline.start)

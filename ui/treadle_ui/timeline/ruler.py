@@ -1,6 +1,7 @@
 """The strip of frames that is scrubbed, with the selected node's keyframes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPolygonF
@@ -21,6 +22,7 @@ class Ruler(QWidget):
         super().__init__()
         self._start, self._end, self._frame = 1, 1, 1
         self._keys: list[float] = []
+        self.cached: list[tuple[int, int]] = []  # The first and last frame of each run.
         self._held_key: tuple[float, int] | None = None
         self.setMinimumSize(160, self.fontMetrics().height() + 18)
 
@@ -31,6 +33,13 @@ class Ruler(QWidget):
     def show_keys(self, frames: Iterable[float]) -> None:
         self._keys = sorted(set(frames))
         self.update()
+
+    def show_cached(self, frames: Sequence[int]) -> None:
+        runs = [[frame for _, frame in run] for _, run in groupby(enumerate(frames), lambda each: each[1] - each[0])]
+        if (cached := [(run[0], run[-1]) for run in runs]) != self.cached:
+            self.cached = cached
+            self.setToolTip("Green: simulated frames that are in the cache" if cached else "")
+            self.update()
 
     def x_of(self, frame: float) -> float:
         return MARGIN + (frame - self._start) / max(self._end - self._start, 1) * (self.width() - 2 * MARGIN)
@@ -54,6 +63,10 @@ class Ruler(QWidget):
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(theme.FIELD))
             painter.drawRoundedRect(self.rect(), 3, 3)
+            for first, last in self.cached:
+                left, right = self.x_of(max(first - 0.5, self._start)), self.x_of(min(last + 0.5, self._end))
+                if right >= left:
+                    painter.fillRect(QRectF(left, self.height() - 5, max(right - left, 1), 4), QColor(theme.CACHED))
             step = self._label_step()
             painter.setPen(QColor(theme.MUTED))
             for frame in range(-(-self._start // step) * step, self._end + 1, step):

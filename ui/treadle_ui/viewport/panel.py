@@ -9,7 +9,7 @@ from treadle_ogn import Bundle, Node
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.render.drawable import TOPOLOGY_NAMES
 from treadle_ui.session import Session
-from treadle_ui.values import attributes_of, find_geometry, holds_vec3s
+from treadle_ui.values import find_geometry, holds_vec3s
 from treadle_ui.viewport.view import GeometryView, Subject
 from treadle_ui.widgets.basic import Menu, row, tool_button
 
@@ -25,7 +25,7 @@ _TOGGLES = {
 
 def _may_be_geometry(node: Node) -> bool:
     types = (port.type for port in node.outputs.values())
-    return any(each.kind in ("bundle", "any") or (each.is_array and each.shape == (3,)) for each in types)
+    return any(each.base == "bundle" or each.kind == "any" or (each.is_array and each.shape == (3,)) for each in types)
 
 
 class ViewportPanel(QWidget):
@@ -33,6 +33,7 @@ class ViewportPanel(QWidget):
         super().__init__()
         self._session, self._evaluator = session, evaluator
         self.shown_node: str | None = None
+        self._is_new = False
         self._shown: tuple[object, ...] = ()
         self._held: object = None  # Keeps alive the value whose id is in `_shown`.
         self._wanted_color, self._wanted_vectors = "displayColor", ""
@@ -52,15 +53,19 @@ class ViewportPanel(QWidget):
         layout.addWidget(self.view, 1)
         self.color.activated.connect(self._choose_color)
         self.vectors.activated.connect(self._choose_vectors)
-        session.graph_replaced.connect(self._start_afresh)
+        session.graph_replaced.connect(lambda: setattr(self, "_is_new", True))
+        session.level_changed.connect(self._follow_level)
         for signal in (session.selection_changed, session.edited, evaluator.changed):
             signal.connect(self._refresh)
-        self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self.shown_node, self._wanted_color = None, "displayColor"
         self._refresh()
-        self.view.frame()
+
+    def _follow_level(self, moved: bool) -> None:
+        is_new, self._is_new = self._is_new, False
+        if moved:
+            self.shown_node, self._wanted_color = None, "displayColor"
+        self._refresh()
+        if is_new:
+            self.view.frame()
 
     def _node_to_show(self) -> str | None:
         """A selected node with nothing to draw, such as a clock, leaves the picture as it is."""
@@ -97,7 +102,7 @@ class ViewportPanel(QWidget):
             )
             return
         counts = [f"{count:,} {domain}s" for domain in ("point", "face") if (count := bundle.count(domain))]
-        subject = Subject(attributes_of(bundle), self._wanted_color, self._wanted_vectors)
+        subject = Subject(bundle, self._wanted_color, self._wanted_vectors)
         self.view.show_subject(subject, " · ".join([f"{name}.{output}", *counts]))
 
     def _toggle(self, name: str) -> None:

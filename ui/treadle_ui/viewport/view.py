@@ -1,6 +1,5 @@
 """The 3-D view. It draws off screen on its own thread, so a heavy mesh never holds up the window."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
@@ -18,14 +17,16 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QWidget
 
+from treadle_ogn import Bundle
 from treadle_ui import theme
 from treadle_ui.background import Background
 from treadle_ui.errors import EditorUnavailable
 from treadle_ui.inspector.plots import to_qimage
 from treadle_ui.render.camera import Camera
 from treadle_ui.render.colormap import RAMP
-from treadle_ui.render.drawable import Attribute, Drawable, make_drawable
+from treadle_ui.render.drawable import Drawable, make_drawable
 from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
+from treadle_ui.values import attributes_of
 from treadle_ui.widgets.basic import focus_unless_typing
 
 SETTLE_MS = 200
@@ -39,7 +40,7 @@ _AXIS_VIEWS: dict[int, tuple[float, float]] = {
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    attributes: Mapping[str, Attribute]
+    bundle: Bundle
     color_by: str
     vectors: str
 
@@ -78,8 +79,9 @@ class _Studio:
         self._subject, self._drawable, self._problem = subject, None, ""
         if subject:
             try:
+                attributes = attributes_of(subject.bundle, subject.color_by, subject.vectors)
                 self._drawable = make_drawable(
-                    subject.attributes, color_by=subject.color_by, vectors=subject.vectors, known_topology=known
+                    attributes, color_by=subject.color_by, vectors=subject.vectors, known_topology=known
                 )
             except Exception as error:
                 self._problem = str(error)
