@@ -65,7 +65,7 @@ def _is_shape(prim: Any) -> bool:
 
 
 def _shapes(stage: Any, paths: Sequence[str]) -> list[Any]:
-    found = {}
+    found: dict[Any, Any] = {}
     for path in paths or [""]:
         below = list(filter(_is_shape, Usd.PrimRange(find_prim(stage, path), Usd.TraverseInstanceProxies())))
         if not below:

@@ -38,7 +38,8 @@ class Stage:
     def prim(self, name, type="Mesh", body=SHEET, translate=None, scale=(1, 1, 1)):
         if translate:
             body += f"\ndouble3 xformOp:translate{translate if isinstance(translate, str) else f' = {translate}'}"
-            body += f'\nfloat3 xformOp:scale = {scale}\nuniform token[] xformOpOrder = ["xformOp:translate", "xformOp:scale"]'
+            body += f"\nfloat3 xformOp:scale = {scale}"
+            body += '\nuniform token[] xformOpOrder = ["xformOp:translate", "xformOp:scale"]'
         self.prims.append(f'def {type} "{name}"\n{{\n{body}\n}}')
 
     def write(self):

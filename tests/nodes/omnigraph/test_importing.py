@@ -169,7 +169,8 @@ def test_a_code_file_is_found_from_the_layer_that_names_it(stage, tmp_path):
 
 
 def test_other_nodes_become_listed_placeholders_that_keep_values_and_wires(deformer, tmp_path, capfd):
-    held = 'customData = {dictionary omni = {dictionary graph = {float3 attrValue = (1, 2, 3)\nstring resolvedType = "float[3]"}}}'
+    resolved = 'float3 attrValue = (1, 2, 3)\nstring resolvedType = "float[3]"'
+    held = "customData = {dictionary omni = {dictionary graph = {" + resolved + "}}}"
     deformer.node(
         "mystery",
         "studio.Mystery",
