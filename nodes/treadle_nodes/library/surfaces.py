@@ -9,6 +9,7 @@ import treadle as wp
 from treadle_nodes.formats.geometry import Array
 from treadle_nodes.library.attributes import data_names, is_quaternion, remembered, run, taken, typed, vectors
 from treadle_nodes.library.shading import direction
+from treadle_nodes.library.streams import PLACES, random_state
 from treadle_nodes.library.topology import integers, topology_of
 from treadle_nodes.library.triangulation import triangulate
 from treadle_ogn import Bundle, Context, GraphError
@@ -19,6 +20,19 @@ class Places(NamedTuple):
 
     triangles: wp.array
     weights: wp.array
+
+
+@wp.func
+def signed_distance(mesh: wp.uint64, point: wp.vec3) -> float:
+    """The distance to a `Surface`'s mesh, negative inside it."""
+    hit = wp.mesh_query_point_sign_winding_number(mesh, point, wp.inf)
+    return hit.sign * wp.length(point - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
+
+
+@wp.kernel
+def _measure_lattice(mesh: wp.uint64, first: wp.vec3, spacing: float, distances: wp.array3d[float]) -> None:
+    i, j, k = wp.tid()
+    distances[i, j, k] = signed_distance(mesh, first + spacing * wp.vec3(float(i), float(j), float(k)))
 
 
 @wp.kernel
@@ -35,7 +49,7 @@ def _pick(
     totals: wp.array[wp.float64], seed: int, first: int, triangles: wp.array[int], weights: wp.array[wp.vec3]
 ) -> None:
     i = wp.tid()
-    state = wp.rand_init(seed, first + i)
+    state = random_state(PLACES, seed, first + i)
     # One draw has 24 bits, which is too few to share fairly among millions of triangles.
     fraction = wp.float64(wp.randf(state)) + (wp.float64(wp.randf(state)) + 0.5) / 16777216.0
     triangles[i] = wp.lower_bound(totals, fraction * totals[-1])
@@ -132,6 +146,12 @@ class Surface:
         places = self._new_places(len(points))
         run(context, _find_closest, len(points), self.mesh.id, points, reach, *places)
         return places
+
+    def distances(self, context: Context, first: Array, spacing: float, shape: tuple[int, ...]) -> wp.array:
+        """The signed distance at each point of a lattice."""
+        result = wp.empty(shape, wp.float32, device=self.device)
+        run(context, _measure_lattice, shape, self.mesh.id, wp.vec3(*first), spacing, result)
+        return result
 
     def holds(self, geometry: Bundle, name: str) -> bool:
         """Whether an attribute has a value at every place."""

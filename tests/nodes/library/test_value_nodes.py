@@ -200,3 +200,8 @@ def test_an_execution_wire_gates_a_writer(tmp_path):
     engine = Engine(graph)
     assert [engine.run(frame=frame) for frame in range(1, 5)] == [[]] * 4
     assert sorted(file.name for file in tmp_path.iterdir()) == ["03.obj", "04.obj"]
+
+
+def test_random_values_are_unrelated_to_scattered_places_of_the_same_seed(run):
+    cloud = run("Random", geometry=run("Scatter", geometry=run("Sphere").geometry, count=5000).geometry).geometry
+    assert abs(np.corrcoef(cloud["random"].numpy(), cloud["points"].numpy().T)[0, 1:]).max() < 0.05

@@ -61,3 +61,9 @@ def test_empty_and_oversized_volumes(run, mesh):
         run("MeshToVolume", geometry=run("Box").geometry, voxelSize=1e-6)
     with pytest.raises(NodeError, match="no faces"):
         run("MeshToVolume", geometry=Bundle({"points": POINTS}))
+
+
+def test_the_unsigned_distance_to_a_sheet(run):
+    volume = run("MeshToVolume", geometry=run("Grid", size=[2, 2]).geometry, voxelSize=0.05, signed=False).volume
+    values = run("SampleVolume", volume=volume, points=POINTS).values.numpy()
+    assert_allclose(values, abs(POINTS[:, 1]).clip(max=0.15), atol=1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 import treadle as wp
 from treadle_nodes.library.attributes import check_finite, check_least, check_size, replaced, run, vectors
 from treadle_nodes.library.merging import merged
+from treadle_nodes.library.streams import BIRTHS, random_state
 from treadle_nodes.library.surfaces import surface_of
 from treadle_nodes.library.topology import topology_of, without_points
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
@@ -17,7 +18,7 @@ _ORIGIN = Bundle({"points": np.zeros((1, 3), np.float32)})
 @wp.kernel
 def _randomize(seed: int, first: int, offsets: wp.array[wp.vec3], kicks: wp.array[wp.vec3]) -> None:
     i = wp.tid()
-    state = wp.rand_init(~seed, first + i)  # Another series than the one that picks the birthplaces.
+    state = random_state(BIRTHS, seed, first + i)
     offsets[i] = wp.sample_unit_sphere(state)
     kicks[i] = wp.sample_unit_sphere(state)
 

@@ -4,15 +4,18 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.attributes import check_finite, check_least, check_size, run
-from treadle_nodes.library.surfaces import solid_of
+from treadle_nodes.library.streams import JITTER, random_state
+from treadle_nodes.library.surfaces import signed_distance, solid_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 MOST_CELLS = 2**27
+BLOCK = 4
 
 
 @wp.kernel
 def _fill(
     mesh: wp.uint64,
+    coarse: wp.array3d[float],
     first: wp.vec3,
     spacing: float,
     jitter: float,
@@ -22,12 +25,14 @@ def _fill(
     inside: wp.array3d[wp.bool],
 ) -> None:
     i, j, k = wp.tid()
-    state = wp.rand_init(seed, (i * points.shape[1] + j) * points.shape[2] + k)
+    state = random_state(JITTER, seed, (i * points.shape[1] + j) * points.shape[2] + k)
     point = first + spacing * (wp.vec3(float(i), float(j), float(k)) + jitter * wp.sample_unit_cube(state))
-    hit = wp.mesh_query_point_sign_winding_number(mesh, point, wp.inf)
-    depth = wp.length(point - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
+    distance = coarse[i / BLOCK, j / BLOCK, k / BLOCK]
+    # The middle of a block decides for all its cells, unless the boundary may pass through it.
+    if wp.abs(distance + margin) <= spacing * float(BLOCK) * 0.5 * wp.sqrt(3.0) * wp.max(jitter, 1.0):
+        distance = signed_distance(mesh, point)
     points[i, j, k] = point
-    inside[i, j, k] = hit.sign < 0.0 and depth >= margin
+    inside[i, j, k] = distance < -margin
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -40,10 +45,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         low, high = bounds
         cells = np.maximum(np.rint((high - low) / spacing), 1)
         check_size(cells.prod(), "cells to try", "use a larger spacing", MOST_CELLS)
-        shape, first = tuple(map(int, cells)), wp.vec3(*(low + high - (cells - 1) * spacing) / 2)
+        shape, first = tuple(map(int, cells)), (low + high - (cells - 1) * spacing) / 2
+        blocks = tuple(-(-size // BLOCK) for size in shape)
+        coarse = surface.distances(context, first + spacing * (BLOCK - 1) / 2, spacing * BLOCK, blocks)
         lattice, inside = (wp.empty(shape, dtype, device=context.device) for dtype in (wp.vec3, wp.bool))
         settings = (spacing, inputs.jitter, inputs.seed, inputs.margin)
-        run(context, _fill, shape, surface.mesh.id, first, *settings, lattice, inside)
+        run(context, _fill, shape, surface.mesh.id, coarse, wp.vec3(*first), *settings, lattice, inside)
         points = np.compress(inside.numpy().ravel(), lattice.numpy().reshape(-1, 3), axis=0)
         if not len(points):
             context.warn("no point is inside: the mesh is thinner than the spacing, open, or inside out")

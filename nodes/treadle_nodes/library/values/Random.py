@@ -6,6 +6,7 @@ import treadle as wp
 from treadle_nodes.formats.geometry import Array
 from treadle_nodes.library.attributes import check_least, chosen, run, typed
 from treadle_nodes.library.operands import aligned, as_value, operand
+from treadle_nodes.library.streams import VALUES, random_state
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 UNIFORM, NORMAL, INTEGER, DIRECTION = range(4)
@@ -15,7 +16,7 @@ DISTRIBUTIONS = {"uniform": UNIFORM, "normal": NORMAL, "integer": INTEGER, "dire
 @wp.kernel
 def _draw_reals(seed: int, ids: wp.array[int], kind: int, limits: wp.array2d[float], values: wp.array2d[float]) -> None:
     i = wp.tid()
-    state = wp.rand_init(seed, ids[i])
+    state = random_state(VALUES, seed, ids[i])
     if kind == DIRECTION:
         values[i, 0], values[i, 1], values[i, 2] = wp.sample_unit_sphere_surface(state)
         return
@@ -27,7 +28,7 @@ def _draw_reals(seed: int, ids: wp.array[int], kind: int, limits: wp.array2d[flo
 @wp.kernel
 def _draw_integers(seed: int, ids: wp.array[int], limits: wp.array2d[int], values: wp.array2d[int]) -> None:
     i = wp.tid()
-    state = wp.rand_init(seed, ids[i])
+    state = random_state(VALUES, seed, ids[i])
     for k in range(values.shape[1]):
         span = wp.uint64(wp.int64(limits[1, k]) - wp.int64(limits[0, k]) + 1)
         values[i, k] = limits[0, k] + int((wp.uint64(wp.randu(state)) * span) >> 32)

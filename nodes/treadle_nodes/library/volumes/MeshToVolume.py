@@ -6,45 +6,47 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.attributes import check_finite, check_least, check_size, run, typed
-from treadle_nodes.library.surfaces import Surface, solid_of
+from treadle_nodes.library.surfaces import Surface, signed_distance, solid_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 TILE = 8
 TILE_RADIUS = math.sqrt(3) * (TILE - 1) / 2
+# A tile is measured as eight blocks first, since only those that touch the band need measuring voxel by voxel.
+BLOCK = TILE // 2
+BLOCK_RADIUS = math.sqrt(3) * (BLOCK - 1) / 2
 MOST_TILES_TO_TRY = 2**24
 MOST_VOXELS = 2**28
 # Further from the origin, a float cannot tell neighbouring voxels apart.
 FURTHEST_VOXEL = 2**23
 
 
-@wp.func
-def _distance(mesh: wp.uint64, point: wp.vec3, signed: bool) -> float:
-    hit = wp.mesh_query_point_sign_winding_number(mesh, point, wp.inf)
-    distance = wp.length(point - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
-    return wp.where(signed, hit.sign * distance, distance)
+@wp.kernel
+def _measure_blocks(
+    mesh: wp.uint64, tiles: wp.array[wp.vec3i], deep: wp.array[wp.bool], size: float, distances: wp.array2d[float]
+) -> None:
+    tile, n = wp.tid()
+    middle = wp.vec3(tiles[tile] + wp.vec3i(n / 4, n / 2 % 2, n % 2) * BLOCK) + wp.vec3(0.5 * float(BLOCK - 1))
+    distances[tile, n] = -wp.inf if deep[tile] else signed_distance(mesh, middle * size)
 
 
 @wp.kernel
-def _measure_tiles(mesh: wp.uint64, first: wp.vec3i, size: float, signed: bool, distances: wp.array3d[float]) -> None:
-    i, j, k = wp.tid()
-    middle = wp.vec3(first + wp.vec3i(i, j, k) * TILE) + wp.vec3(0.5 * float(TILE - 1))
-    distances[i, j, k] = _distance(mesh, middle * size, signed) / size
-
-
-@wp.kernel
-def _fill_tiles(
+def _fill_blocks(
     mesh: wp.uint64,
     tiles: wp.array[wp.vec3i],
-    deep: wp.array[wp.bool],
+    coarse: wp.array2d[float],
     size: float,
     limit: float,
     signed: bool,
     volume: wp.uint64,
 ) -> None:
-    tile, n = wp.tid()
-    voxel = tiles[tile] + wp.vec3i(n / (TILE * TILE), n / TILE % TILE, n % TILE)
-    distance = -limit if deep[tile] else _distance(mesh, wp.vec3(voxel) * size, signed)
-    wp.volume_store(volume, voxel.x, voxel.y, voxel.z, wp.clamp(distance, -limit, limit))
+    tile, n, m = wp.tid()
+    voxel = tiles[tile] + wp.vec3i(n / 4, n / 2 % 2, n % 2) * BLOCK
+    voxel += wp.vec3i(m / (BLOCK * BLOCK), m / BLOCK % BLOCK, m % BLOCK)
+    distance = coarse[tile, n]
+    if wp.abs(distance) < limit + BLOCK_RADIUS * size:
+        distance = signed_distance(mesh, wp.vec3(voxel) * size)
+    distance = wp.clamp(wp.where(signed, distance, wp.abs(distance)), -limit, limit)
+    wp.volume_store(volume, voxel.x, voxel.y, voxel.z, distance)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -57,10 +59,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_size(len(tiles) * TILE**3, "voxels", "use a larger voxel size", MOST_VOXELS)
     volume = wp.Volume.allocate_by_tiles(tiles, size, limit, device=context.device)
     if len(tiles):
-        arrays = typed(tiles, wp.vec3i), typed(deep, wp.bool)
-        run(
-            context, _fill_tiles, (len(tiles), TILE**3), surface.mesh.id, *arrays, size, limit, inputs.signed, volume.id
-        )
+        corners, coarse = typed(tiles, wp.vec3i), wp.empty((len(tiles), 8), wp.float32, device=context.device)
+        mesh, shape = surface.mesh.id, (*coarse.shape, BLOCK**3)
+        run(context, _measure_blocks, coarse.shape, mesh, corners, typed(deep, wp.bool), size, coarse)
+        run(context, _fill_blocks, shape, mesh, corners, coarse, size, limit, inputs.signed, volume.id)
     outputs.volume, outputs.voxelCount = volume, len(tiles) * TILE**3
 
 
@@ -74,8 +76,7 @@ def _tiles(inputs: Inputs, context: Context, surface: Surface) -> tuple[np.ndarr
     if np.abs([low, high]).max() * TILE > FURTHEST_VOXEL:
         raise GraphError("the mesh is too far from the origin for voxels this small", key="inputs.voxelSize")
     first, shape = low.astype(np.int32) * TILE, tuple(map(int, high - low + 1))
-    measured = wp.empty(shape, wp.float32, device=context.device)
-    run(context, _measure_tiles, shape, surface.mesh.id, wp.vec3i(*first), size, inputs.signed, measured)
-    distances, reach = measured.numpy(), band + TILE_RADIUS
-    wanted = distances < reach
+    distances = surface.distances(context, (first + (TILE - 1) / 2) * size, TILE * size, shape).numpy() / size
+    reach = band + TILE_RADIUS
+    wanted = (distances if inputs.signed else abs(distances)) < reach
     return (np.argwhere(wanted) * TILE + first).astype(np.int32), distances[wanted] < -reach
