@@ -51,8 +51,9 @@ def _displace(
         hit = wp.mesh_query_ray(mesh, rest[i] + travelled * down, down, 1.0e18)
         if not hit.result:
             break
-        travelled += hit.t + 1.0e-3 * depth
+        travelled += hit.t
         total -= wp.sign(hit.sign) * depth * (1.0 - wp.exp(-travelled / depth))
+        travelled += 1.0e-4 * (travelled + wp.length(rest[i])) + 1.0e-6
         crossings += 1
     displaced[i] = total
 
