@@ -10,6 +10,8 @@ from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin, identifier
 from .protocol import Array, Attribute, Geometry, same_array
 
 _MESHABLE = ("MESH", "CURVE", "SURFACE", "FONT", "META")
+_CLOUDS = ("POINTCLOUD", "CURVES")
+WITH_GEOMETRY = (*_MESHABLE, *_CLOUDS)
 _WEIGHT_MODIFIERS = ("VERTEX_WEIGHT", "DYNAMIC_PAINT", "DATA_TRANSFER", "NODES")
 _POINT_MODIFIERS = (
     *("ARMATURE", "CAST", "CLOTH", "COLLISION", "CORRECTIVE_SMOOTH", "CURVE", "DISPLACE", "HOOK", "LAPLACIANDEFORM"),
@@ -39,7 +41,7 @@ class ObjectReader:
                 fresh = self._mesh(evaluated, mesh) if mesh else _cloud(np.zeros((0, 3), np.float32))
             finally:
                 evaluated.to_mesh_clear()
-        elif evaluated.type in ("POINTCLOUD", "CURVES"):
+        elif evaluated.type in _CLOUDS:
             fresh = _cloud(np.zeros((0, 3), np.float32)) | self._attributes(evaluated.data, None)
         else:
             fresh = _cloud(np.zeros((1, 3), np.float32))

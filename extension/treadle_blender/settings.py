@@ -89,7 +89,7 @@ class TreadleSettings(bpy.types.PropertyGroup):
     )
     as_points: BoolProperty(
         name="Point Cloud",
-        description="Turn a result with no faces into a point cloud, which renders",
+        description="Turn particles into a point cloud, which renders",
         default=True,
         options=set(),
         update=_touch,

@@ -16,7 +16,7 @@ import numpy as np
 from . import values
 from .attribute_types import Origin
 from .protocol import Array, Geometry
-from .reading import ObjectReader
+from .reading import WITH_GEOMETRY, ObjectReader
 
 _MARK = "treadle_stage"
 _NAME = ".Treadle"
@@ -155,7 +155,8 @@ class Stage:
         probe[_MARK] = self._owner
         stage.collection.objects.link(probe)
         reads = [(result, "matrix_world[0][0]")]
-        reads += [(source, path) for source in sources for path in ("matrix_world[0][0]", "dimensions[0]")]
+        reads += [(source, "matrix_world[0][0]") for source in sources]
+        reads += [(source, "dimensions[0]") for source in sources if source.type in WITH_GEOMETRY]
         for name in self._animated:
             value, path = values.plain(result[values.property_name(name)]), values.data_path(name)
             parts = [f"[{index}]" for index in range(len(value))] if isinstance(value, list) else [""]

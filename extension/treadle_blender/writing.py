@@ -169,9 +169,10 @@ def copy_materials(source: Any, mesh: Any) -> None:
 
 
 def show_as_points(result: Any) -> None:
-    """Python cannot resize a point cloud, so a modifier turns a result with no faces into one."""
+    """Python cannot resize a point cloud, so a modifier turns a result's loose points into one."""
     mesh, modifier = result.data, result.modifiers.get(_POINTS)
-    if len(mesh.polygons) or not result.treadle.as_points:  # Unlike its length, a collection's truth copies it.
+    only_surface = len(mesh.polygons) and "radius" not in mesh.attributes  # Asking a collection's truth copies it.
+    if only_surface or not result.treadle.as_points:
         if modifier:
             result.modifiers.remove(modifier)
         return
@@ -195,22 +196,27 @@ def _points_group() -> Any:
         socket = group.interface.new_socket(name, socket_type=f"NodeSocket{kind}")
         if name == "Radius":
             socket.default_value, socket.min_value = _DEFAULT_RADIUS, 0.0
-    kinds = ("InputNamedAttribute", "Switch", "MeshToPoints", "SetMaterial")
+    kinds = ["InputMeshVertexNeighbors", "SeparateGeometry", "InputNamedAttribute", "Switch"]
+    kinds += ["MeshToPoints", "SetMaterial", "JoinGeometry"]
     nodes = [group.nodes.new(kind) for kind in ("NodeGroupInput", *(f"GeometryNode{each}" for each in kinds))]
     nodes.append(group.nodes.new("NodeGroupOutput"))
     for index, node in enumerate(nodes):
-        node.location = (200 * index, -200 * (index in (1, 2)))
-    given, radius, either, points, material, output = nodes
+        node.location = (200 * index, -200 * (index in (1, 3, 4)))
+    given, neighbours, split, radius, either, points, material, join, output = nodes
     radius.inputs["Name"].default_value, either.input_type = "radius", "FLOAT"
     for source, target in (
         (radius.outputs["Exists"], either.inputs["Switch"]),
         (radius.outputs["Attribute"], either.inputs["True"]),
         (given.outputs["Radius"], either.inputs["False"]),
         (either.outputs[0], points.inputs["Radius"]),
-        (given.outputs["Geometry"], points.inputs["Mesh"]),
+        (given.outputs["Geometry"], split.inputs["Geometry"]),
+        (neighbours.outputs["Face Count"], split.inputs["Selection"]),
+        (split.outputs["Inverted"], points.inputs["Mesh"]),
         (points.outputs[0], material.inputs["Geometry"]),
         (given.outputs["Material"], material.inputs["Material"]),
-        (material.outputs[0], output.inputs[0]),
+        (material.outputs[0], join.inputs[0]),
+        (split.outputs["Selection"], join.inputs[0]),
+        (join.outputs[0], output.inputs[0]),
     ):
         group.links.new(source, target)
     return group

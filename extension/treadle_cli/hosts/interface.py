@@ -6,7 +6,7 @@ import numpy as np
 
 from treadle_blender.protocol import Message
 from treadle_cli.hosts.spaces import into_graph
-from treadle_ogn import Graph, GraphError, Port, exposed
+from treadle_ogn import Graph, GraphError, Node, Port, exposed
 
 _DIRECTED = ("point", "vector", "normal")
 
@@ -27,7 +27,12 @@ def geometry_outputs(graph: Graph) -> list[str]:
     names = dict.fromkeys(
         name for name in (*declared, "out", *reversed(graph.ends()), *graph.nodes) if name in graph.nodes
     )
-    return [f"{name}.{port.name}" for name in names for port in graph.node(name).outputs.values() if _is_geometry(port)]
+    return [f"{name}.{port}" for name in names for port in _geometry_ports(graph.node(name))]
+
+
+def _geometry_ports(node: Node) -> list[str]:
+    empty = "geometry" if node.type == "treadle.Kernel" and "geometry" not in node.wires else None
+    return [port.name for port in node.outputs.values() if _is_geometry(port) and port.name != empty]
 
 
 def value_for_graph(port: Port, value: Any, up: str) -> Any:

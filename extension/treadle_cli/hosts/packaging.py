@@ -13,6 +13,7 @@ from pathlib import Path
 import treadle_blender
 from treadle import TreadleError
 from treadle_cli.hosts.interface import geometry_outputs
+from treadle_cli.messages import say
 from treadle_data import example_names, example_path
 from treadle_ogn import Graph
 
@@ -39,7 +40,7 @@ def build_extension(place: str) -> Path:
     target = Path(os.path.expanduser(place))
     if target.suffix.lower() != ".zip":
         target /= f"treadle-{release}.zip"
-    examples = [name for name in example_names() if geometry_outputs(Graph.load(example_path(name)))]
+    examples = [name for name in example_names() if _shows_geometry(name)]
     files = {path.name: path.read_text("utf-8") for path in Path(treadle_blender.__file__).parent.glob("*.py")}
     files |= {"blender_manifest.toml": _MANIFEST.format(version=release), "examples.txt": "\n".join(examples)}
     # Blender is rarely started from a shell that has our environment on its PATH.
@@ -60,3 +61,11 @@ def build_extension(place: str) -> Path:
     except OSError as error:
         raise TreadleError(f"cannot write {target}: {error.strerror}") from None
     return target
+
+
+def _shows_geometry(example: str) -> bool:
+    try:
+        return bool(geometry_outputs(Graph.load(example_path(example))))
+    except TreadleError as error:
+        say("warning", f"the example {example} is left out: {error}")
+        return False

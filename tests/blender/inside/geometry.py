@@ -140,6 +140,17 @@ def check_points_render_as_a_cloud(folder):
     close(read(result.data, "velocity"), [[0, -3, 2]] * 4)
 
 
+def check_particles_beside_a_surface_become_a_cloud(folder):
+    mesh = plane().data
+    mesh.vertices.add(5)
+    mesh.attributes.new("radius", "FLOAT", "POINT").data.foreach_set("value", [0.1] * 17)
+    result = add(folder, LIFT)
+    assert (len(shown(result)), len(evaluated(result).data.polygons)) == (12, 6)
+    instances = bpy.context.evaluated_depsgraph_get().object_instances
+    clouds = [read(each.object.data, "radius") for each in instances if each.object.type == "POINTCLOUD"]
+    close(clouds, [[0.1] * 5])
+
+
 def check_a_render_reads_attributes_and_hidden_inputs(folder):
     source = plane()
     source.data.materials.append(glowing("rise"))
