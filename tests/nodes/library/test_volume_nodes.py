@@ -67,3 +67,13 @@ def test_the_unsigned_distance_to_a_sheet(run):
     volume = run("MeshToVolume", geometry=run("Grid", size=[2, 2]).geometry, voxelSize=0.05, signed=False).volume
     values = run("SampleVolume", volume=volume, points=POINTS).values.numpy()
     assert_allclose(values, abs(POINTS[:, 1]).clip(max=0.15), atol=1e-5)
+
+
+def test_one_grid_of_several_is_read_and_written_alone(run, tmp_path):
+    grids = [wp.Volume.load_from_numpy(np.full((2, 2, 2), n, np.float32)).array().numpy().copy() for n in (5, 7)]
+    for number, grid in enumerate(grids):
+        grid[24:32] = np.uint32([number, 2]).view(np.uint8)  # NanoVDB's gridIndex and gridCount
+    wp.Volume(wp.array(np.concatenate(grids), dtype=wp.uint8)).save_to_nvdb(tmp_path / "two.nvdb")
+    run("WriteVolume", volume=run("ReadVolume", path="two.nvdb", grid="1").volume, path="one.nvdb")
+    alone = run("ReadVolume", path="one.nvdb")
+    assert len(alone.names) == 1 and run("SampleVolume", volume=alone.volume, points=[[0, 0, 0]]).values.list() == [7]
