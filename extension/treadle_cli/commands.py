@@ -47,13 +47,23 @@ def run(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     retries: options.Retries = 2,
+    profile: Annotated[bool, typer.Option("--profile", help="Print time and memory by node, and slow lines.")] = False,
 ) -> None:
     """Evaluate a graph and save its outputs."""
     from treadle_cli.farm import FarmOptions
     from treadle_cli.running import run_graph
 
     farm = FarmOptions(workers, scheduler, threads, retries)
-    run_graph(graph, frames=frames, device=device, farm=farm, trust=trust, settings=settings or [], saves=saves or [])
+    run_graph(
+        graph,
+        frames=frames,
+        device=device,
+        farm=farm,
+        trust=trust,
+        settings=settings or [],
+        saves=saves or [],
+        profile=profile,
+    )
 
 
 @app.command()
@@ -138,6 +148,40 @@ def wedge(
         restart=restart,
     ):
         raise typer.Exit(1)
+
+
+@app.command()
+def fit(
+    graph: options.GraphFile,
+    loss: Annotated[str, typer.Option(metavar="node.output", help="The number to lower.")],
+    vary: Annotated[list[str], typer.Option(metavar="node.input", help="An input to change. May be repeated.")],
+    frame: Annotated[float | None, typer.Option(metavar="N", help="The loss's frame, instead of the last.")] = None,
+    steps: Annotated[int, typer.Option(metavar="N", min=0, help="The most steps to take.")] = 100,
+    goal: Annotated[float | None, typer.Option(metavar="LOSS", help="Stop once the loss is this low.")] = None,
+    write: Annotated[bool, typer.Option("--write", help="Store the values in the graph's file.")] = False,
+    output: Annotated[str | None, typer.Option("-o", "--output", metavar="GRAPH", help="Store them in a copy.")] = None,
+    device: options.Device = "cpu",
+    threads: options.Threads = None,
+    trust: Trust = False,
+    settings: options.Settings = None,
+) -> None:
+    """Find the values of inputs that make an output least, by its gradient."""
+    from treadle_cli.fitting import fit_graph
+
+    fit_graph(
+        graph,
+        loss=loss,
+        vary=vary,
+        frame=frame,
+        steps=steps,
+        goal=goal,
+        write=write,
+        output=output,
+        device=device,
+        threads=threads,
+        trust=trust,
+        settings=settings or [],
+    )
 
 
 @app.command()

@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from treadle_cli.arguments import UsageError
 from treadle_cli.farm import FarmOptions
 from treadle_cli.jobs import Job, nodes_of, open_graph, simulates, warnings_of
 from treadle_cli.messages import Warnings, report, say
+from treadle_cli.profiling import report_profile
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
 from treadle_cli.saving import choose_frames, parse_saves, save_frames
 from treadle_cli.shared_frames import SIMULATION_STAYS, save_on_farm
@@ -23,7 +25,10 @@ def run_graph(
     trust: bool,
     settings: Sequence[str],
     saves: Sequence[str],
+    profile: bool = False,
 ) -> None:
+    if profile and farm.asks_for_farm:
+        raise UsageError("--profile measures this process, so it cannot be used with a farm")
     started = time.perf_counter()
     graph = open_graph(argument, settings)
     targets = parse_saves(saves, graph)
@@ -46,6 +51,8 @@ def run_graph(
 
             save_frames(engine, span, targets, after_frame)
 
+    if profile:
+        report_profile(engine)
     for target in targets:
         report(f"wrote {target.path}")
     report(f"ran {name_frames(span)} on {device} in {time.perf_counter() - started:.2f} s")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 
+from treadle.boxing import with_members_in_arrays
 from treadle.compiler.definitions import BUILTINS
 from treadle.compiler.lowering import compile_count
+from treadle.gathers import Gather, find_gathers
 from treadle.loading import load_source
 from treadle.runtime.cancellation import Cancellation
 from treadle.runtime.kernel import KernelFacts, compile_kernel
@@ -13,12 +15,15 @@ from treadle.types.structs import make_struct
 
 __all__ = [
     "Cancellation",
+    "Gather",
     "KernelFacts",
     "builtin_signatures",
     "compile_count",
     "compile_kernel",
+    "find_gathers",
     "load_source",
     "make_struct",
+    "with_members_in_arrays",
 ]
 
 

@@ -1,5 +1,7 @@
 """A flat sheet of quads in the XZ plane, facing up."""
 
+from typing import Any
+
 import numpy as np
 
 import treadle as wp
@@ -32,3 +34,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.geometry = Bundle(
         {"points": points, "faceVertexCounts": counts, "faceVertexIndices": indices, "normals": normals, "st": st}
     )
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    if (points := weights["geometry"].get("points")) is None:
+        return {}
+    across, deep = inputs.dims
+    lattice = points.reshape(deep + 1, across + 1, 3)
+    u, v = np.linspace(-0.5, 0.5, across + 1), np.linspace(-0.5, 0.5, deep + 1)[:, np.newaxis]
+    return {"center": points.sum(axis=0), "size": ((lattice[..., 0] * u).sum(), (lattice[..., 2] * v).sum())}

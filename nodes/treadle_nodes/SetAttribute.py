@@ -17,6 +17,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.geometry = inputs.geometry.with_attribute(inputs.name, values, inputs.domain)
 
 
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    return {"value": weights["geometry"][inputs.name].sum(axis=0)}
+
+
 def _spread(value: Any, geometry: Bundle, domain: str, context: Context) -> wp.array:
     """One value for every element of the domain."""
     try:

@@ -5,9 +5,12 @@ from treadle_ogn.context import Context, Inputs, Outputs
 from treadle_ogn.definitions import NodeType, Port, load_definition
 from treadle_ogn.engine import Engine, NodeStatus
 from treadle_ogn.errors import GraphError, NodeError
+from treadle_ogn.fitting.gradient import Gradient
+from treadle_ogn.fitting.optimising import FitStep, fit
 from treadle_ogn.graph import Graph
 from treadle_ogn.model import Change, Comment, Keyframe, Node, Timeline
 from treadle_ogn.port_types import PortType
+from treadle_ogn.profiling import NodeProfile
 from treadle_ogn.publishing import make_editable, publish
 from treadle_ogn.registry import Registry
 from treadle_ogn.subgraphs import exposed, make_subgraph, open_subgraph, store_subgraph
@@ -20,12 +23,15 @@ __all__ = [
     "Comment",
     "Context",
     "Engine",
+    "FitStep",
+    "Gradient",
     "Graph",
     "GraphError",
     "Inputs",
     "Keyframe",
     "Node",
     "NodeError",
+    "NodeProfile",
     "NodeStatus",
     "NodeType",
     "Outputs",
@@ -36,6 +42,7 @@ __all__ = [
     "Zone",
     "check_definition",
     "exposed",
+    "fit",
     "load_definition",
     "make_editable",
     "make_subgraph",

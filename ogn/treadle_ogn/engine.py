@@ -21,12 +21,14 @@ from treadle_ogn.context import Session
 from treadle_ogn.errors import GraphError, NodeError, brief, suggest
 from treadle_ogn.expansion import INPUT_ROLES, interface
 from treadle_ogn.fingerprints import fingerprint, relative_names
+from treadle_ogn.fitting.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.frame_cache import DEFAULT_BUDGET
 from treadle_ogn.graph import Graph
 from treadle_ogn.keyframes import read_frame
 from treadle_ogn.literals import same_value
 from treadle_ogn.model import ZONE_ROLES, Node, split_address
 from treadle_ogn.plan import Plan
+from treadle_ogn.profiling import NodeProfile, profile_of
 from treadle_ogn.runners import unpaired_end
 from treadle_ogn.step import State, Step, node_error
 from treadle_ogn.wiring import find_port
@@ -39,7 +41,8 @@ class NodeStatus:
     """How a node's last evaluation went.
 
     A node is `blocked` by the failure upstream that `error` gives, and `skipped` when no execution wire fired.
-    `runs` counts how often it has run in this engine; `seconds` is how long the last run took.
+    `runs` counts how often it has run in this engine; `seconds` is how long the last run took, apart from
+    `compile_seconds`, which the last compilation of its kernel took.
     """
 
     state: State = "outdated"
@@ -48,6 +51,7 @@ class NodeStatus:
     error: NodeError | None = None
     warnings: tuple[str, ...] = ()
     runs: int = 0
+    compile_seconds: float = 0.0
 
 
 class Engine:
@@ -123,6 +127,27 @@ class Engine:
         """Evaluate these nodes, or every end of the graph. Returns the errors that stopped any, and raises none."""
         return self._plan.failures(self._pull(self._names(nodes), frame, cancellation))
 
+    def gradient(
+        self, loss: str, inputs: Iterable[str], frame: float | None = None, *, cancellation: Cancellation | None = None
+    ) -> Gradient:
+        """A real output and its gradient with respect to stored inputs, by default at the timeline's last frame.
+
+        A node on the way that has no gradient raises a NodeError.
+        """
+        varied, (name, port) = self._varied(inputs), split_address(loss)
+        if (node := self._node(name)).definition:
+            find_port(node, "outputs", port)
+        frame = read_frame(self.graph.timeline.end if frame is None else frame)
+        self._plan.check_files()
+        work = self._session.gpu_work
+        waited, work.waits_for_each_node = work.waits_for_each_node, True
+        try:
+            with cancellation or nullcontext():
+                return differentiate(self._plan, loss, varied, frame, cancellation)
+        finally:
+            work.waits_for_each_node = waited
+            work.forget()
+
     def check(self, nodes: Iterable[str] | None = None) -> list[NodeError]:
         """Load and compile these nodes, or all, and evaluate nothing. Returns the errors."""
         self._follow()
@@ -141,7 +166,14 @@ class Engine:
                     return NodeStatus("failed", error=end.error, runs=step.runs)
             return NodeStatus(runs=step.runs)
         device = step.context.device.alias if step.state in ("ok", "failed") else None
-        return NodeStatus(step.state, device, step.seconds, step.error, tuple(step.context._warnings), step.runs)
+        warnings = tuple(step.context._warnings)
+        return NodeStatus(step.state, device, step.seconds, step.error, warnings, step.runs, step.compile_seconds)
+
+    def profile(self) -> list[NodeProfile]:
+        """What each node that has run has cost, the slowest first."""
+        self._follow()
+        profiles = [profile_of(step) for step in self._plan.steps.values() if step.runs]
+        return sorted(profiles, key=lambda each: -each.seconds)
 
     def outputs(self, node: str) -> Mapping[str, Any]:
         """A node's values at the frame last asked for, without evaluating; empty if it is outdated or failed."""
@@ -209,6 +241,13 @@ class Engine:
         """
         names = self._names(nodes)
         return fingerprint(names, self._plan.table.nodes, self.files_read() if files is None else files, self._session)
+
+    def _varied(self, inputs: Iterable[str]) -> dict[str, Varied]:
+        self._follow()
+        varied = {address: find_varied(self.graph, self._plan.table.nodes, address) for address in _listed(inputs)}
+        if not varied:
+            raise GraphError("there is no input to vary")
+        return varied
 
     def _simulations(self, nodes: Iterable[str] | None) -> list[SimulationRun]:
         self._follow()

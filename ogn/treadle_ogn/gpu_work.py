@@ -24,9 +24,11 @@ class Stopwatch:
 
     def __init__(self, device: wp.Device) -> None:
         self.device = device
+        self.is_clean = True
         self._start, self._end = (wp.Event(device, enable_timing=True) for _ in range(2))
 
     def start(self) -> None:
+        self.is_clean = True
         wp.record_event(self._start)
 
     def stop(self) -> None:
@@ -52,7 +54,10 @@ class GpuWork:
             raise LateFault from None
         for step, stopwatch in self.steps.items():
             if stopwatch:
-                step.seconds = stopwatch.seconds()
+                # The GPU's clock also ran while the node was compiled, which only the host's can tell apart.
+                seconds = stopwatch.seconds() if stopwatch.is_clean else step.seconds
+                step.total_seconds += seconds - step.seconds
+                step.seconds = seconds
         self.forget()
 
     def forget(self) -> None:

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import ast
 import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +27,9 @@ DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 # These steer the launch, so the kernel does not see them.
 BUILT_IN_PORTS = frozenset(
     ("execIn", "execOut", "geometry", "device", "dimSource", "dimCount", "codeProvider", "codeStr", "codeFile")
-).union(DIMENSIONS)
+).union(DIMENSIONS, ["blockDim"])
+
+MOST_BLOCK_THREADS = 1024
 
 Shape = tuple[int, ...]
 
@@ -69,6 +73,22 @@ def token_id(token: str) -> int:
     return int.from_bytes(hashlib.blake2b(token.encode(), digest_size=8).digest(), "little") if token else 0
 
 
+class LaunchLayout(NamedTuple):
+    """All that stays the same while a kernel and the shapes of its inputs do."""
+
+    dim: int | Shape = 0
+    writes: Sequence[tuple[str, Port, Shape, Any, str]] = ()
+    """Each output's name, port, shape and type, and how it starts: unset, as zeros or as a copy."""
+    output_type: Any = None
+    block_dim: int = 0
+
+    def launch(self, kernel: wp.Kernel, inputs: Any, outputs: Any, device: wp.Device) -> None:
+        if self.block_dim:
+            wp.launch_tiled(kernel, self.dim, (inputs, outputs), device=device, block_dim=self.block_dim)
+        else:
+            wp.launch(kernel, self.dim, (inputs, outputs), device=device)
+
+
 class KernelLauncher:
     """Launches kernels for one set of ports, keeping its structs between launches."""
 
@@ -85,7 +105,7 @@ class KernelLauncher:
         members = {name: _member(port, port.ndim or 1, port.type.is_array) for name, port in self._inputs.items()}
         self._input_struct = hosting.make_struct("Inputs", members, read_only=True)()
         self._held: dict[str, Any] = {}
-        self._compiled_for: tuple[object, ...] = ()
+        self._compiled_for: tuple[Any, ...] = ()
         self._output_struct: Any = None
         self._facts: Any = None
         self._array_ranks = [(name, self._inputs[name].ndim or 1) for name in self._array_inputs]
@@ -94,10 +114,33 @@ class KernelLauncher:
             port for port in self._outputs.values() if not port.type.is_array or port.type.base == "token"
         ]
         sizes = [port.size for port in self._outputs.values() if port.size and port.size not in self._array_inputs]
-        self._steering = [name for name in ("dimSource", "dimCount", *DIMENSIONS, *sizes) if name in node.inputs]
+        steering = ("dimSource", "dimCount", "blockDim", *DIMENSIONS, *sizes)
+        self._steering = [name for name in steering if name in node.inputs]
         self._planned_for: list[object] = []
-        self._dim: int | Shape = 0
-        self._writes: list[tuple[str, Port, Shape, Any, str]] = []
+        self.layout = LaunchLayout()
+        self.compile_seconds = 0.0
+        """Spent since its reader last set it to zero."""
+
+    @property
+    def input_ports(self) -> dict[str, Port]:
+        return self._inputs
+
+    @property
+    def input_type(self) -> Any:
+        return type(self._input_struct)
+
+    def members(self, values: dict[str, Any], device: wp.Device) -> dict[str, Any]:
+        """The inputs as the kernel takes them."""
+        for name in self._single_inputs:
+            self._set_single(name, values[name])
+        arrays = {name: self._converted(name, values[name], UNWIRED, device) for name in self._array_inputs}
+        return {**vars(self._input_struct), **arrays}
+
+    def gathers(self) -> list[hosting.Gather]:
+        if not self._compiled_for:
+            return []
+        kernel, block_dim, *_ = self._compiled_for
+        return hosting.find_gathers(kernel, [self.input_type, type(self._output_struct)], block_dim or None)
 
     def check(self, kernel: wp.Kernel, inputs: Any, device: wp.Device, rank_is_known: bool) -> None:
         """Compile with no data. If a wire gives the launch rank, any rank that compiles will do."""
@@ -109,7 +152,7 @@ class KernelLauncher:
         ):
             ranks = [self._static_rank(port, values, rank) for port in self._outputs.values()]
             try:
-                return self._compile(kernel, ranks, device)
+                return self._compile(kernel, ranks, device, _block_dim(values))
             except wp.CompileError as error:
                 errors.append(error)
         raise errors[0]
@@ -137,7 +180,7 @@ class KernelLauncher:
                 self._plan(kernel, values, device)
                 self._planned_for = key
             written = self._output_struct.__dict__
-            for name, port, shape, dtype, start in self._writes:
+            for name, port, shape, dtype, start in self.layout.writes:
                 buffer = pool.take(shape, dtype, device)
                 written[name], results[name] = buffer.writable, buffer.frozen
                 if start == "zeros":
@@ -151,8 +194,8 @@ class KernelLauncher:
                     except GraphError as error:
                         error.key = f"outputs.{name}"
                         raise
-            if self._writes:
-                wp.launch(kernel, self._dim, (self._input_struct, self._output_struct), device=device)
+            if self.layout.writes:
+                self.layout.launch(kernel, self._input_struct, self._output_struct, device)
         finally:  # The structs must not keep arrays from being reused.
             for name in self._array_inputs:
                 members[name] = None
@@ -183,14 +226,18 @@ class KernelLauncher:
         arrays = {name: getattr(self._input_struct, name) for name in self._array_inputs}
         launch = self._launch_shape(values)
         plans = [self._output_plan(port, values, arrays, launch) for port in self._outputs.values()]
-        self._compile(kernel, [len(shape) for shape, _ in plans], device)
-        self._dim, self._writes = launch[0] if len(launch) == 1 else launch, []
+        if (block_dim := _block_dim(values)) and len(launch) > 3:
+            raise GraphError("a tiled launch has three dimensions at most", key="inputs.dimCount")
+        self._compile(kernel, [len(shape) for shape, _ in plans], device, block_dim)
+        writes = []
         for (name, port), (shape, source) in zip(self._outputs.items(), plans, strict=True):
             covered = (
                 self._facts.rank == len(launch) and shape == launch and f"outputs.{name}" in self._facts.overwritten
             )
-            start = "unset" if covered else "zeros" if source is None else "copy"
-            self._writes.append((name, port, shape, port.type.dtype, start))
+            start = "unset" if covered and not block_dim else "zeros" if source is None else "copy"
+            writes.append((name, port, shape, port.type.dtype, start))
+        dim = launch[0] if len(launch) == 1 else launch
+        self.layout = LaunchLayout(dim, writes, type(self._output_struct), block_dim)
 
     def _launch_shape(self, values: dict[str, Any]) -> Shape:
         source = values.get("dimSource", self._dim_source)
@@ -230,15 +277,19 @@ class KernelLauncher:
             raise GraphError(f"its size, {port.size}, is negative: {length}", key=key)
         return length
 
-    def _compile(self, kernel: wp.Kernel, ranks: list[int], device: wp.Device) -> None:
-        key = (kernel, device, *ranks)
+    def _compile(self, kernel: wp.Kernel, ranks: list[int], device: wp.Device, block_dim: int) -> None:
+        key = (kernel, block_dim, device, *ranks)
         if key != self._compiled_for:
             members = {port.name: _member(port, rank) for port, rank in zip(self._outputs.values(), ranks, strict=True)}
             output_type = hosting.make_struct("Outputs", members)
+            started = perf_counter()
             try:
-                self._facts = hosting.compile_kernel(kernel, [type(self._input_struct), output_type], device)
+                facts = hosting.compile_kernel(kernel, [self.input_type, output_type], device, block_dim or None)
             except wp.LaunchError:
                 raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
+            finally:
+                self.compile_seconds += perf_counter() - started
+            self._facts = facts
             self._output_struct, self._compiled_for, self._planned_for = output_type(), key, []
 
     def _result(self, port: Port, array: wp.array, values: dict[str, Any]) -> Any:
@@ -255,6 +306,12 @@ class KernelLauncher:
         except KeyError as error:
             raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
         return tokens if port.type.is_array else tokens[0]
+
+
+def _block_dim(values: dict[str, Any]) -> int:
+    if not 0 <= (block_dim := values.get("blockDim", 0)) <= MOST_BLOCK_THREADS:
+        raise GraphError(f"a block has 1 to {MOST_BLOCK_THREADS} threads, not {block_dim}", key="inputs.blockDim")
+    return int(block_dim)
 
 
 def _gives_length(port: Port) -> bool:

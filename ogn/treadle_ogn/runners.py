@@ -20,6 +20,7 @@ class Runner(NamedTuple):
     compute: Callable[[Any, Any, Context], None]
     check: Callable[[Any, Context], None] | None
     memory_type: str = "any"
+    gradient: Callable[[Any, dict[str, Any], Context], Any] | None = None
 
 
 @lru_cache(maxsize=1024)
@@ -36,7 +37,9 @@ def runner_for(node_type: NodeType) -> Runner:
     module = load_module(node_type)
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
-        return Runner(compute, getattr(module, "check", None), memory_type(node_type))
+        return Runner(
+            compute, getattr(module, "check", None), memory_type(node_type), getattr(module, "gradient", None)
+        )
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
     return _kernel_runner(lambda _: compute)

@@ -58,7 +58,7 @@ class Step:
         self.error: NodeError | None = None
         self.values: dict[str, Any] = {}
         self.stamps: dict[str, int] = {}
-        self.seconds = 0.0
+        self.seconds = self.compile_seconds = self.total_seconds = self.total_compile_seconds = 0.0
         self.runs = 0
         self._session = session
         self._seen: list[int | None] = []
@@ -152,6 +152,12 @@ class Step:
                 raise LateFault from None
             self.state, self.error, values = "failed", node_error(node.name, error), {}
         self.seconds = perf_counter() - started
+        if compiling := context._take_compile_seconds():
+            self.seconds, self.compile_seconds = max(self.seconds - compiling, 0.0), compiling
+            self.total_compile_seconds += compiling
+            if self._stopwatch:
+                self._stopwatch.is_clean = False
+        self.total_seconds += self.seconds
         context._buffers.end_run()
         self._stamp(values, earlier, stamps)
 

@@ -1,0 +1,20 @@
+"""The table of `treadle run --profile`."""
+
+from treadle_cli.messages import report
+from treadle_ogn import Engine
+
+
+def report_profile(engine: Engine) -> None:
+    profiles = engine.profile()
+    total = sum(each.seconds for each in profiles) or 1.0
+    width = max(len(name) for name in ("node", *(each.node for each in profiles)))
+    report(f"{'node':{width}}     runs     run ms  share  compile ms  memory MB")
+    for each in profiles:
+        times = f"{each.seconds * 1e3:10.2f} {each.seconds / total:6.0%} {each.compile_seconds * 1e3:11.1f}"
+        report(f"{each.node:{width}} {each.runs:8} {times} {each.bytes / 1e6:10.2f}")
+    if engine.device.is_cpu and any(each.gathers for each in profiles):
+        report("\nThese lines reach memory lane by lane, since neighbouring threads use scattered elements:")
+        for each in profiles:
+            for gather in each.gathers:
+                action = "gathers from" if gather.kind == "gather" else "scatters to"
+                report(f"{each.node}, line {gather.span.line}: {action} {gather.array}")
