@@ -18,9 +18,11 @@ FRAMES = {
     "embers": 70,
     "flag": 30,
     "flock": 50,
+    "mandelbrot": 84,
     "pond": 60,
     "sand": 56,
     "smoke": 52,
+    "throw": 45,
 }
 
 

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import treadle as wp
 from treadle_data import example_names, example_path
 from treadle_ogn import Engine, Graph
 
@@ -12,17 +15,36 @@ def smoothstep(low, high, x):
 
 def test_ripple_is_first_and_an_unknown_name_lists_the_others():
     assert example_names()[0] == "ripple"
-    with pytest.raises(ValueError, match="choose from ripple, .*cloth"):
+    with pytest.raises(ValueError, match=r"choose from ripple, .*cloth"):
         example_path("../examples/ripple")
 
 
+def result(engine, frame):
+    if "image" in engine.graph.outputs("out"):
+        return engine.evaluate("out.image", frame).numpy().copy()
+    return engine.evaluate("out.geometry", frame)["points"].numpy().copy()
+
+
 @pytest.mark.parametrize("name", example_names())
-def test_an_example_ends_in_out_and_runs_without_trust_or_warnings(name):
+def test_an_example_opens_moving_and_repeats_on_one_thread_without_trust_or_warnings(name):
     graph = Graph.load(example_path(name))
     engine = Engine(graph)
-    assert list(graph.ends()) == ["out"]
-    assert engine.run() == []
+    assert list(graph.ends())[-1] == "out"
+    first, second, *_, last = (result(engine, frame) for frame in range(1, 9))
+    assert first.size and np.isfinite(last).all() and not np.array_equal(first, second)
     assert not any(engine.status(node).warnings for node in graph.nodes)
+    wp.set_thread_count(1)
+    try:
+        assert result(Engine(graph), 8).tobytes() == last.tobytes()
+    finally:
+        wp.set_thread_count(None)
+
+
+def test_the_gallery_shows_every_example():
+    docs = Path(__file__).resolve().parents[2] / "docs"
+    for name in example_names():
+        assert f"images/gallery/{name}.jpg" in (docs / "gallery.md").read_text(encoding="utf-8")
+        assert (docs / "images" / "gallery" / f"{name}.jpg").is_file()
 
 
 @pytest.mark.parametrize("frame", [1, 30, 120])
