@@ -270,3 +270,15 @@ def test_the_graph_cannot_replace_the_scene(deformer, tmp_path):
         import_scene(deformer.write(), deformer.file)
     with pytest.raises(TreadleError, match="no such file"):
         import_scene(tmp_path / "missing.usda")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_scene_saved_by_a_windows_editor_imports_again_after_it_has_run(deformer, encoding):
+    scene = deformer.write()
+    text = scene.read_text().replace("import warp as wp", "# größer\\r\\nimport warp as wp")
+    for height in ("0.3", "0.1000"):
+        scene.write_bytes(text.replace("= 0.1", f"= {height}").replace("\n", "\r\n").encode(encoding))
+        graph = import_scene(scene).graph
+        assert Engine(graph).run(frame=6) == []
+    assert graph.get("ripple.codeStr") == "# größer\r\n" + deformer.code
+    np.testing.assert_allclose(Engine(graph).evaluate("ripple.points", 6).numpy(), rippled(0.25), atol=1e-6)
