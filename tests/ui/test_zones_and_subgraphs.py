@@ -108,3 +108,14 @@ def test_only_nodes_that_can_be_read_have_faces_and_the_wheel_zooms_about_the_po
     user.drag(user.canvas.viewport(), at, at + QPoint(50, 20), button=user.MIDDLE)
     assert (user.canvas.mapFromScene(anchor) - at - QPoint(50, 20)).manhattanLength() < 3
     assert shown["n30"].position == QPointF(12_000, 0)
+
+
+def test_code_inside_a_subgraph_asks_for_trust(lift):
+    lift.select("lift")
+    lift.press("Ctrl+G", "I")
+    with lift.session.edit("Edit Code") as graph:
+        graph.set("lift.codeStr", "import os\n" + graph.get("lift.codeStr"))
+    for path in (lift.session.path, []):
+        lift.session.go_to(path)
+        lift.settle()
+        assert lift.window.status.trust.isVisible()

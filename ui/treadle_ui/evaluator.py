@@ -65,7 +65,7 @@ class Evaluator(QObject):
 
     @property
     def needs_trust(self) -> bool:
-        errors = (result.status.error for result in self._results.values() if result.status.state == "failed")
+        errors = (result.status.error for result in self._results.values())  # That of a node in a subgraph too.
         return not self._session.trusted and any(error and isinstance(error.cause, TrustError) for error in errors)
 
     def result(self, name: str | None) -> NodeResult:

@@ -60,7 +60,9 @@ QScrollBar::handle:vertical {{ min-height: 24px; }}
 QScrollBar::handle:horizontal {{ min-width: 24px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
-QCheckBox::indicator:unchecked {{ background: {FIELD}; border: 1px solid {FAINT}; border-radius: 2px; }}
+QCheckBox::indicator:unchecked, QListView::indicator:unchecked {{
+    background: {FIELD}; border: 1px solid {FAINT}; border-radius: 2px;
+}}
 QLabel[tone="muted"] {{ color: {MUTED}; }}
 QLabel[tone="error"] {{ color: {ERROR}; }}
 QLabel[tone="warning"] {{ color: {WARNING}; }}

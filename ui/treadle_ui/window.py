@@ -13,6 +13,7 @@ from treadle_ui.canvas.view import Canvas
 from treadle_ui.code.panel import CodePanel
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.files import SUFFIX, Files
+from treadle_ui.fitting.dialog import FitDialog
 from treadle_ui.inspector.panel import InspectorPanel
 from treadle_ui.node_facts import has_code, has_library_code, is_subgraph
 from treadle_ui.node_types import edit_a_copy, publish_current
@@ -47,6 +48,7 @@ class Window(QMainWindow):
         self.code = CodePanel(session, evaluator)
         self.properties = PropertiesPanel(session, evaluator)
         self.timeline = TimelinePanel(session, evaluator)
+        self.fit = FitDialog(session, self)
         self.status = StatusBar(session, evaluator)
         self.setCentralWidget(self.canvas)
         self.setStatusBar(self.status)
@@ -143,7 +145,10 @@ class Window(QMainWindow):
                     action("Next Keyframe", "Ctrl+Right", partial(timeline.go_to_key, 1)),
                 ],
                 [action("Evaluate", "F5", self.evaluator.refresh), action("Cancel", "Esc", self.evaluator.cancel)],
-                [action("Find the First NaN", "Ctrl+Shift+N", self.evaluator.find_nan)],
+                [
+                    action("Find the First NaN", "Ctrl+Shift+N", self.evaluator.find_nan),
+                    action("Fit…", "", self.fit.offer),
+                ],
             ],
             "&View": [
                 canvas.view_actions,
@@ -219,7 +224,7 @@ class Window(QMainWindow):
 
     def shut_down_threads(self) -> None:
         self.session.set_playing(False)
-        for part in (self.evaluator, self.viewport.view, self.inspector, self.canvas):
+        for part in (self.evaluator, self.viewport.view, self.inspector, self.canvas, self.fit):
             part.shut_down()
 
 

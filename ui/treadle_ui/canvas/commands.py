@@ -116,7 +116,8 @@ class CanvasCommands:
         text, session = QGuiApplication.clipboard().text(), self._session
         with self._placing("Paste") as graph:
             pasted = Graph.from_text(text, registry=graph.registry)
-            if session.trusted and text != self._copied and any(map(has_code, pasted.nodes.values())):
+            brings_code = any(has_code(node) or is_subgraph(node) for node in pasted.nodes.values())
+            if session.trusted and text != self._copied and brings_code:
                 session.set_trusted(False)  # The trust was given to other code than this.
             corners = [node.position for node in pasted.nodes.values()]
             corners += [comment.position for comment in pasted.comments.values()]

@@ -38,7 +38,7 @@ def port_look(port: Port) -> PortLook:
 
 
 def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
-    """Settings that are seldom wired, such as text or a solver's many numbers, show as ports only when wired or with `all_ports`."""
+    """Text and a solver's many numbers are seldom wired, so they show as ports only when wired or with `all_ports`."""
     own = {port.name for port in node.user_inputs}
     crowded = not has_code(node) and len(node.inputs) > MAX_PLAIN_INPUTS
 

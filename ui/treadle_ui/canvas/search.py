@@ -76,7 +76,7 @@ class NodeSearch(QFrame):
         layout.addLayout(lists)
         layout.addWidget(self.help)
         self.categories.setHidden(self.categories.count() < 3)
-        self.resize(32 * self.fontMetrics().height(), 24 * self.fontMetrics().height())
+        self.resize(32 * self.fontMetrics().height(), 29 * self.fontMetrics().height())
         self.query.textChanged.connect(self._filter)
         self.query.installEventFilter(self)
         self.list.currentRowChanged.connect(self._explain)

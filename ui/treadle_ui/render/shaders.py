@@ -101,12 +101,12 @@ void main() {
     float turn = 0.3927 * float((int(gl_FragCoord.x) & 3) * 4 + (int(gl_FragCoord.y) & 3));
     for (int i = 0; i < PAIRS; i++) {
         float share = (float(i) + 1.0) / float(PAIRS), angle = turn + 2.39996 * float(i);
-        float pixels = 1.0 + 0.025 * pixels_per_unit * share * share, reach = pixels * here / pixels_per_unit;
+        float pixels = 1.0 + 0.018 * pixels_per_unit * share * share, reach = pixels * here / pixels_per_unit;
         vec2 offset = pixels * vec2(cos(angle), sin(angle));
         vec2 rise = (here - vec2(distance_at(gl_FragCoord.xy + offset), distance_at(gl_FragCoord.xy - offset))) / reach;
-        vec2 sines = rise * inversesqrt(1.0 + rise * rise) * (1.0 - smoothstep(4.0, 12.0, rise));
+        vec2 sines = rise * inversesqrt(1.0 + rise * rise) * (1.0 - smoothstep(2.0, 5.0, rise));
         hidden += max(sines.x + sines.y, 0.0);
     }
-    fragment = vec4(0.0, 0.0, 0.0, min(0.95 * hidden / float(PAIRS), 0.7));
+    fragment = vec4(0.0, 0.0, 0.0, min(1.1 * hidden / float(PAIRS), 0.7));
 }
 """

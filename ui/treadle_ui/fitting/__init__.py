@@ -1,0 +1,1 @@
+"""Fitting inputs to a loss."""
