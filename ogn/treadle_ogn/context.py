@@ -29,6 +29,8 @@ from treadle_ogn.model import Node, exposed_name
 from treadle_ogn.registry import Registry
 from treadle_ogn.text_files import read_text, resolve_path
 
+KEPT_KERNELS = 128
+
 # In a kernel, the compiler replaces these by structs made from the node's ports.
 Inputs = Any
 Outputs = Any
@@ -50,7 +52,9 @@ class Session:
     files_read: set[Path] = field(default_factory=set)
     gpu_work: GpuWork = field(default_factory=GpuWork)
     # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
-    load_kernel: Callable[[str, str, bool], wp.Kernel] = field(default_factory=lambda: lru_cache(128)(load_kernel))
+    load_kernel: Callable[[str, str, bool], wp.Kernel] = field(
+        default_factory=lambda: lru_cache(KEPT_KERNELS)(load_kernel)
+    )
 
 
 class Context:

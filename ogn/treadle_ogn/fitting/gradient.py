@@ -13,11 +13,12 @@ from treadle.hosting import Cancellation
 from treadle_ogn.arrays import describe
 from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, NodeError
-from treadle_ogn.expansion import INPUT_ROLES
+from treadle_ogn.expansion import INPUT_ROLES, interface, subgraph_text
 from treadle_ogn.fitting.cells import Cell, Key, Numbers, is_real, sweep
 from treadle_ogn.fitting.tracing import States, Tracer
 from treadle_ogn.graph import Graph
-from treadle_ogn.model import Node, exposed_name, split_address
+from treadle_ogn.graph_reader import read_graph
+from treadle_ogn.model import Node, split_address
 from treadle_ogn.plan import Plan
 from treadle_ogn.wiring import find_port
 
@@ -49,15 +50,14 @@ def find_varied(graph: Graph, nodes: Mapping[str, Node], address: str) -> Varied
     node = graph.nodes.get(name) or nodes.get(name) or graph.node(name)
     port, key = find_port(node, "inputs", port_name), f"inputs.{port_name}"
     if port_name in node.wires:
-        hint = f"vary an input of '{split_address(node.wires[port_name][0])[0]}'"
+        hint: str | None = f"vary an input of '{split_address(node.wires[port_name][0])[0]}'"
         raise GraphError("a wired input cannot be varied", hint=hint, node=name, key=key)
     if port_name in node.keyframes:
         raise GraphError("an input with keyframes cannot be varied", hint="remove them", node=name, key=key)
-    if node.role == "subgraph":
-        inside = [each for path, each in nodes.items() if path.rpartition("/")[0] == name]
-        for inner in inside:
-            if inner.role in INPUT_ROLES and exposed_name(inner) == port_name and port.type.kind == "real":
-                return find_varied(graph, nodes, f"{inner.name}.value")
+    if node.role == "subgraph" and not node.bypass and port.type.kind == "real":
+        inner = interface(read_graph(subgraph_text(node), graph.registry)[1], INPUT_ROLES).get(port_name)
+        if inner and f"{name}/{inner.name}" in nodes:
+            return find_varied(graph, nodes, f"{name}/{inner.name}.value")
     value = node.values.get(port_name, port.default)
     if port.type.kind not in ("real", "any") or not is_real(value):
         hint = "write a whole number with a point, as in 2.0" if port.type.kind == "any" else None

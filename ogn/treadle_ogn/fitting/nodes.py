@@ -108,7 +108,7 @@ class TracedStep(Step):
 
     def _from_geometry(self, arriving: Mapping[Key, Cell]) -> dict[Key, Cell]:
         """The cells of inputs that read the geometry's attribute of their name."""
-        cells = {}
+        cells: dict[Key, Cell] = {}
         for port in self._open_ports:
             if self._carried[port.name] is not self._stored[port.name]:
                 if (port.name, None) in self._varied:
@@ -132,7 +132,7 @@ class TracedStep(Step):
         return not self.node.inputs[name].type._has_id
 
     def _launch_sources(self, launch: NodeLaunch, cells: Mapping[Key, Cell]) -> dict[Key, Cell]:
-        sources = {}
+        sources: dict[Key, Cell] = {}
         for name, port in launch.launcher.input_ports.items():
             if port.type.base == "mesh" and launch.inputs[name] is not None:
                 wire = "geometry" if self._carried[name] is UNWIRED else name

@@ -164,7 +164,7 @@ def _search(
     problem: _Problem, point: Numbers, loss: float, slope: Numbers, step: Numbers, may_grow: bool = False
 ) -> Numbers | None:
     """A point along `step` whose loss is enough lower; None if there is none."""
-    for halvings in range(_MOST_HALVINGS):
+    for _ in range(_MOST_HALVINGS):
         found = problem.clipped(point + step)
         if (expected := slope @ (found - point)) < 0:
             lower = problem.trial(found)
@@ -172,10 +172,10 @@ def _search(
                 break
             if -expected < 1e-9 * abs(loss):
                 return None
-        step = step / 2
+        step, may_grow = step / 2, False
     else:
         return None
-    for _ in range(_MOST_DOUBLINGS if may_grow and not halvings else 0):
+    for _ in range(_MOST_DOUBLINGS if may_grow else 0):
         step = step * 2
         further = problem.clipped(point + step)
         if (trial := problem.trial(further)) >= lower:

@@ -85,7 +85,7 @@ class Tracer:
         return self._results((name,))[name]
 
     def _needed(self, target: str) -> tuple[dict[str, Node], dict[str, ZoneRun]]:
-        """All that the target depends on, where a zone's beginning depends on its end, and the zone of each such node."""
+        """All that the target depends on, with the whole of each zone; and the zones by their beginnings and ends."""
         table, names = self._plan.table.nodes, {target}
         while True:
             nodes, zones = upstream(names, table), {}
