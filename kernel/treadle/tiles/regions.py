@@ -110,7 +110,8 @@ class Team:
             scope.fail(f"scope is one of {', '.join(LEVELS)}", "write, for example, wp.tx.cta.copy(...)")
         self.is_block = self.level in WHOLE_BLOCK
         self.is_alone = self.level == "thread"
-        self.kernel: Any = scope.root if self.is_alone else operands.need_blocks(scope)
+        kernel: Any = scope.root if self.is_alone else operands.need_blocks(scope)
+        self.kernel = kernel
         if self.level in GROUP_SIZES and self.kernel.block_dim % GROUP_SIZES[self.level]:
             scope.fail(
                 f"a block of {self.kernel.block_dim} threads does not divide into {self.level}s",

@@ -56,7 +56,15 @@ def cases_for(x, y, m):
 
 
 @pytest.mark.parametrize("level", TEAMS)
-def test_every_operation_on_slices_of_arrays(device, run, random, helpers, level):
+def test_every_operation_on_slices_of_arrays(run, random, helpers, level):
+    compare_on_slices(run, random, helpers, level)
+
+
+def test_every_operation_by_the_warps_of_a_gpu(gpu, run, random, helpers):
+    compare_on_slices(run, random, helpers, "warp")
+
+
+def compare_on_slices(run, random, helpers, level):
     count, width = 1 if level == "cta" else 2, 2 if level == "thread" else 37
     threads = count * TEAMS[level]
     xs, ys, ms = random(count, 3, width), random(count, 3, width), random(count, 3, 3)

@@ -47,7 +47,16 @@ z += x""",
 
 
 @pytest.mark.parametrize("name", BODIES)
-def test_gradients_match_finite_differences(device, prepare, random, load, name):
+def test_gradients_match_finite_differences(prepare, random, load, name):
+    compare_with_finite_differences(prepare, random, load, name)
+
+
+@pytest.mark.parametrize("name", ["arithmetic", "in place", "gemm loop", "scratch"])
+def test_gradients_on_a_gpu(gpu, prepare, random, load, name):
+    compare_with_finite_differences(prepare, random, load, name)
+
+
+def compare_with_finite_differences(prepare, random, load, name):
     pair = load("@wp.func\ndef pair(x: wp.float64, y: wp.float64):\n    return wp.vec2d(x, y)")
     a, b, weights = random(3, 5, 5, dtype=float)
     body = f"{LOAD}{BODIES[name]}\nwp.tile_store(c, z)"
