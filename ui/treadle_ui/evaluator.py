@@ -162,6 +162,8 @@ class Evaluator(QObject):
 
     def _begin_lagging(self) -> None:
         self._lagging = True
+        if self._touched:  # The edit may have dropped them.
+            self.cached_frames = []
         self.changed.emit()
 
     def _interrupt(self) -> None:

@@ -45,7 +45,7 @@ def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
     def is_shown(port: Port) -> bool:
         if port.name in node.wires or port.name in own:
             return True
-        setting = port.type.kind == "text" or (has_code(node) and port.name == "dimCount")
+        setting = port.type.kind == "text" or (has_code(node) and port.name in ("dimCount", "blockDim"))
         setting = setting or (crowded and (port.type.is_number or port.type.kind == "bool"))
         return takes_wires(port) and (all_ports or (not setting and is_in_use(node, port)))
 
