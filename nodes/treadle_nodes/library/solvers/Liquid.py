@@ -135,20 +135,20 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         return
     drops = Particles(inputs, context, inputs.substeps)
     world, reach = drops.world, REACH * inputs.radius
-    search = NeighbourSearch(drops.points, reach - 0.6 * inputs.radius, 1.7 * inputs.radius, MOST_NEIGHBOURS)
+    search = NeighbourSearch(drops.points, reach - 0.6 * inputs.radius, 1.2 * inputs.radius, MOST_NEIGHBOURS)
     densities, pressures = (wp.empty(len(drops.points), dtype=float, device=context.device) for _ in range(2))
-    suction, share = (
-        inputs.cohesion * drops.seconds**2 / inputs.radius * 10.0,
-        -math.expm1(-inputs.viscosity * drops.seconds),
-    )
-    for _ in drops.substeps(search):
+    suction, unshared = 10.0 * inputs.cohesion * drops.seconds**2 / inputs.radius, 0.0
+    for substep in drops.substeps(search):
         for _ in range(inputs.iterations):
             drops.launch(_find_pressures, world, search.near, drops.moved, suction, densities, pressures)
             drops.launch(_apply_pressures, world, search.near, drops.points, drops.moved, pressures, drops.spare)
             drops.swap()
         # A splash may outrun what made it, but particles that were born overlapping must not explode.
         drops.launch(_finish, world, drops.moved, drops.seconds, 1.5 * drops.speed, drops.points, drops.spare)
-        if share:
+        # A thin liquid's viscosity can wait for several substeps.
+        unshared += inputs.viscosity * drops.seconds
+        if unshared > 0.1 or (unshared and substep == drops.substep_count - 1):
+            share, unshared = -math.expm1(-unshared), 0.0
             drops.launch(_share_velocities, search.near, drops.points, drops.spare, reach, share, drops.velocities)
         else:
             drops.velocities, drops.spare = drops.spare, drops.velocities

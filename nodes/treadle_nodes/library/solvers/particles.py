@@ -33,15 +33,15 @@ class Particles:
         self._collider = Collider(inputs, context.device)
         self.speed = max(speed + math.hypot(*inputs.gravity) * duration, self._collider.sweep / duration)
         needed = (self.speed * duration + self._collider.sweep) / (STRIDE * inputs.radius)
-        self._substeps = state.substep_count(least_substeps, needed, context)
-        self.seconds = duration / self._substeps
+        self.substep_count = state.substep_count(least_substeps, needed, context)
+        self.seconds = duration / self.substep_count
         self._contacts = Contacts(inputs, self._collider, self.points, inputs.radius, inputs.friction)
         self.world = self._contacts.world
         self.moved, self.spare = wp.empty_like(self.points), wp.empty_like(self.points)
 
     def substeps(self, search: NeighbourSearch) -> Iterator[int]:
-        for substep in range(self._substeps):
-            self._contacts.prepare(substep, self._substeps)
+        for substep in range(self.substep_count):
+            self._contacts.prepare(substep, self.substep_count)
             self.launch(
                 _predict, self.world, self.points, self.velocities, self._inputs.gravity, self.seconds, self.moved
             )
