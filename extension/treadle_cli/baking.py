@@ -29,7 +29,7 @@ from treadle_cli.jobs import (
 )
 from treadle_cli.messages import Warnings, report, say
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
-from treadle_cli.result_folders import choose_folder, claimed
+from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
 from treadle_cli.saving import choose_frames, evaluate_frame
 from treadle_cli.shared_frames import SIMULATION_STAYS
 from treadle_cli.sources import Sources, changed_source, merge_digests
@@ -77,6 +77,7 @@ def bake_graph(
         engine = Engine(graph, "cpu" if farm.asks_for_farm else device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
         if restart:  # A mistake in the code must not cost the old bake, and a simulation's first runs a frame in.
             evaluate_frame(engine, min(graph.timeline.start + 1, span[-1]), [output], name_frame=False)
+            refuse_own_results(bake.folder, engine.files_read(), graph.folder)
         is_simulation = simulates(engine, nodes)
         if is_simulation and farm.asks_for_farm:
             say("warning", SIMULATION_STAYS)

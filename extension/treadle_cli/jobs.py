@@ -31,11 +31,13 @@ class Job:
     def of(cls, graph: Graph, device: str, trust: bool) -> Job:
         return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust)
 
-    def engine(self) -> Engine:
+    def engine(self, output_folder: Path | None = None) -> Engine:
         if self.path and not self.path.parent.is_dir():
             raise RunError(f"a worker cannot see {self.path.parent}; workers need the same files at the same paths")
         graph = Graph.from_text(self.text, path=self.path)
-        return Engine(graph, self.device, trust=self.trust, cache_budget=FORWARD_CACHE_BUDGET)
+        return Engine(
+            graph, self.device, trust=self.trust, output_folder=output_folder, cache_budget=FORWARD_CACHE_BUDGET
+        )
 
 
 def open_graph(argument: str, settings: Sequence[str]) -> Graph:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -22,6 +22,13 @@ def choose_folder(given: str | None, graph_argument: str, suffix: str) -> Path:
         return Path(os.path.expanduser(given))
     graph = find_graph(graph_argument)
     return Path(graph.stem + suffix) if graph_argument.startswith("example:") else graph.with_suffix(suffix)
+
+
+def refuse_own_results(folder: Path, files: Iterable[str], graph_folder: Path) -> None:
+    """Replacing a folder must not destroy the files that the graph reads."""
+    for name in files:
+        if Path(os.path.realpath(graph_folder / name)).is_relative_to(os.path.realpath(folder)):
+            raise UsageError(f"the graph reads {name}, which --restart would remove; choose another folder with -o")
 
 
 @contextmanager

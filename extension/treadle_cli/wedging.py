@@ -9,8 +9,9 @@ import os
 import re
 import shutil
 import statistics
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +25,7 @@ from treadle_cli.farm import FarmOptions, open_farm
 from treadle_cli.jobs import Job, RunError, check_output, main_output, nodes_of, open_graph, warnings_of
 from treadle_cli.messages import Warnings, report, say
 from treadle_cli.progress import progress_bar, termination_as_interrupt
-from treadle_cli.result_folders import choose_folder, claimed
+from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
 from treadle_cli.saving import Save, bounds_of, choose_frames, evaluate_frame, joined, parse_saves, save_frames
 from treadle_cli.sources import Sources, changed_source
 from treadle_cli.variations import combinations, parse_variations, vary
@@ -33,7 +34,7 @@ from treadle_nodes.formats.bakes import Bake, write_json
 from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.values import is_geometry
 from treadle_nodes.formats.writing import numbered
-from treadle_ogn import Engine, Graph
+from treadle_ogn import Engine, Graph, GraphError, open_subgraph, store_subgraph
 
 FORMAT = 1
 MANIFEST, SHEET, PREVIEW = "wedge.json", "contact-sheet.png", "preview.png"
@@ -41,7 +42,11 @@ MANIFEST, SHEET, PREVIEW = "wedge.json", "contact-sheet.png", "preview.png"
 Entry = dict[str, Any]
 """A variant, as the manifest lists it."""
 
-_LAST_FRAME = ".preview"
+_LAST_FRAME, _WRITTEN = ".preview", "written"
+_WRITERS = {
+    **dict.fromkeys(("treadle.WriteGeometry", "treadle.WriteImage", "treadle.WriteVolume"), "path"),
+    **dict.fromkeys(("treadle.WritePrims", "treadle.WritePrimAttribute"), "layer"),
+}
 # A variant this many times the usual size has blown up, and the camera does not follow it.
 _OUTLIER = 10
 
@@ -81,6 +86,9 @@ def wedge_graph(
     with termination_as_interrupt(), claimed(root, MANIFEST):
         if not restart:
             _adopt_finished(root, entries, graph.folder)
+        elif (root / MANIFEST).exists():
+            refuse_own_results(root, _varied_files(graph, entries), graph.folder)
+            _try_out([replace(job, device="cpu") if farm.scheduler else job for job in jobs.values()], request, root)
         waiting = {f"variant {entry['folder']}": entry for entry in entries if entry["status"] != "done"}
         tasks = {
             name: partial(_run_variant, jobs[entry["folder"]], request, root / entry["folder"])
@@ -173,6 +181,54 @@ def _adopt_finished(root: Path, entries: list[Entry], graph_folder: Path) -> Non
         ) from None
 
 
+def _varied_files(graph: Graph, entries: list[Entry]) -> Iterable[str]:
+    for entry in entries:
+        for address, value in entry["values"].items():
+            node, _, port = address.partition(".")
+            if str(graph.node(node).inputs[port].type) == "path" and value:
+                yield value
+
+
+def _try_out(jobs: Sequence[Job], request: _Request, root: Path) -> None:
+    """A mistake must not cost the old wedge: some variant has to run, and without reading what is to be removed."""
+    errors: list[str] = []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        for tried, job in enumerate(jobs):
+            engine = _engine_in(job, Path(scratch))
+            frame = min(engine.graph.timeline.start + 1, request.span[-1])
+            try:
+                evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
+            except RunError as error:
+                errors.append(str(error))
+            refuse_own_results(root, engine.files_read(), engine.graph.folder)
+            if len(errors) == tried:
+                return
+    raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")
+
+
+def _engine_in(job: Job, folder: Path) -> Engine:
+    engine = job.engine(folder)
+    _redirect_writes(engine.graph, folder / _WRITTEN)
+    return engine
+
+
+def _redirect_writes(graph: Graph, folder: Path) -> bool:
+    """Variants would overwrite each other's files, and those of an ordinary run. Returns whether any node writes."""
+    writes = False
+    for name, node in list(graph.nodes.items()):
+        if (port := _WRITERS.get(node.type)) and (stored := node.values.get(port)):
+            path = Path(stored.replace("\\", "/"))
+            parts = [path.name] if path.anchor else [part for part in path.parts if part != os.pardir]
+            graph.set(f"{name}.{port}", str(folder.joinpath(*parts)))
+            writes = True
+        elif node.type == "treadle.Subgraph":
+            with suppress(GraphError):  # Evaluating it will say what is wrong.
+                if _redirect_writes(inner := open_subgraph(graph, name), folder):
+                    store_subgraph(graph, name, inner)
+                    writes = True
+    return writes
+
+
 def _clear(root: Path, keep: set[str]) -> None:
     with file_errors("clear", root):
         (root / SHEET).unlink(missing_ok=True)
@@ -183,7 +239,7 @@ def _clear(root: Path, keep: set[str]) -> None:
 
 def _run_variant(job: Job, request: _Request, folder: Path) -> Entry:
     """A worker's task."""
-    started, engine = time.perf_counter(), job.engine()
+    started, engine = time.perf_counter(), _engine_in(job, folder)
     sources, warnings = Sources(engine), dict[str, None]()
     shutil.rmtree(folder, ignore_errors=True)  # A lost worker may have begun it.
 

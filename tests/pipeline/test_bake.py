@@ -165,3 +165,12 @@ def test_mistakes(fallen, command):
     assert "no output 'nothing'" in command("bake fall.treadle --output out.nothing", status=1)
     with claimed(Path("fall.bake"), "bake.json"):
         assert "another treadle command" in command("bake fall.treadle", status=1)
+
+
+def test_restart_never_removes_the_bake_that_the_graph_plays(fallen, command, contents):
+    command("bake fall.treadle")
+    before, graph = contents("fall.bake", "*.*"), Graph()
+    graph.add("treadle.ReadBake", "out", inputs={"path": "fall.bake"})
+    graph.save("fall.treadle")
+    assert "which --restart would remove" in command("bake fall.treadle --restart", status=1)
+    assert contents("fall.bake", "*.*") == before

@@ -8,7 +8,7 @@ from PIL import Image
 
 from treadle_cli.variations import parse_variations
 from treadle_nodes.formats import load
-from treadle_ogn import Graph
+from treadle_ogn import Graph, make_subgraph
 
 
 def variants(folder="fall.wedge"):
@@ -81,3 +81,34 @@ def test_a_sequence_of_pictures_keeps_one_camera(fallen, command):
     pictures = [np.asarray(Image.open(f"{frame}.png")) for frame in (1, 2, 3)]
     rows = [np.flatnonzero((picture != picture[0, 0]).any(axis=(1, 2))) for picture in pictures]
     assert 0 < rows[0][0] < rows[1][0] < rows[2][0] < rows[2][-1] < 719  # It falls, and stays in view.
+
+
+def test_restart_never_removes_what_the_graph_reads_or_what_it_cannot_replace(fallen, command, contents):
+    wedge = "wedge fall.treadle --workers 0 --frames 2 --save out.geometry=last.obj"
+    command(f"{wedge} --vary fall.pull=1,2")
+    before, picked = contents("fall.wedge", "*.obj", "*.json"), "fall.wedge/0002/last.obj"
+    for flags, message in [
+        (f"--vary fall.pull=3,4 --set mesh.path={picked}", "last.obj, which --restart would remove"),
+        (f"--vary mesh.path=mesh.obj,{picked}", "last.obj, which --restart would remove"),
+        ("--vary fall.pull=3,4 --set fall.codeStr=oops(", "no variant runs"),
+    ]:
+        assert message in command(f"{wedge} --restart {flags}", status=1)
+        assert contents("fall.wedge", "*.obj", "*.json") == before
+    assert "finished 1 of 2" in command(f"{wedge} --restart --vary fall.reach=9,0", status=1)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_each_variant_has_its_own_written_files(fallen, command, nested):
+    graph = Graph.load("fall.treadle")
+    graph.add("treadle.WriteGeometry", "write", inputs={"path": "cache/fall.####.obj"})
+    graph.add("treadle.Merge", "last")
+    graph.connect("out.geometry", "write.geometry")
+    graph.connect("write.geometry", "last.geometry")
+    if nested:
+        make_subgraph(graph, ["write"])
+    graph.save()
+    command("wedge fall.treadle --workers 0 --frames 3 --vary fall.pull=1,2 --save last.geometry=last.npz")
+    for pull in (1, 2):
+        points = load(f"fall.wedge/000{pull}/written/cache/fall.0003.obj")["points"].numpy()
+        np.testing.assert_array_equal(points, fallen(3, pull))
+    assert not Path("cache").exists()
