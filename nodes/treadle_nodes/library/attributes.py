@@ -100,6 +100,11 @@ def check_least(inputs: Any, **limits: float) -> None:
             raise GraphError(f"expected at least {least}, not {getattr(inputs, name)}", key=f"inputs.{name}")
 
 
+def no_gradient(attribute: str) -> GraphError:
+    message = f"this node has no gradient for the attribute '{attribute}', and the loss depends on it"
+    return GraphError(message, hint="do that work in a Kernel node")
+
+
 def chosen(inputs: Any, name: str, choices: Mapping[str, T]) -> T:
     """What a token input picks."""
     token = getattr(inputs, name)

@@ -83,6 +83,13 @@ def aligned(operands: list[Operand], dtype: np.dtype[Any]) -> tuple[list[Array],
     return results, longest.rank
 
 
+def gathered(gradient: Array, given: Operand, spread: Array) -> Array:
+    """An operand's gradient, summed over the axes along which `spread`, as `aligned` gave it, was broadcast."""
+    gradient = gradient.sum(axis=tuple(range(gradient.ndim - spread.ndim)))
+    widened = tuple(axis for axis, size in enumerate(spread.shape) if size == 1)
+    return np.reshape(np.sum(gradient, axis=widened), given.values.shape)
+
+
 def as_value(values: Array, rank: int, like: list[Operand] | None = None) -> Any:
     """What a wire carries. An array keeps the element type of one in `like`, such as a quaternion, if that fits."""
     values = np.asarray(values)

@@ -1,5 +1,7 @@
 """A closed box whose sides share their points."""
 
+from typing import Any
+
 import numpy as np
 
 from treadle_nodes.library.attributes import check_finite, check_least, check_size, remembered
@@ -14,6 +16,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     unit = remembered(context, "box", (), lambda: _unit_box(dims), dims)
     points = unit["points"].numpy() * np.float32(inputs.size) + np.float32(inputs.center)
     outputs.geometry = unit.with_attribute("points", points)
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    if (points := weights["geometry"].get("points")) is None:
+        return {}
+    return {"center": points.sum(axis=0), "size": (points * _unit_box(inputs.dims)["points"].numpy()).sum(axis=0)}
 
 
 def _unit_box(dims: tuple[int, int, int]) -> Bundle:

@@ -1,5 +1,7 @@
 """A closed sphere of rings and segments."""
 
+from typing import Any
+
 import numpy as np
 
 import treadle as wp
@@ -15,6 +17,13 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     unit = remembered(context, "sphere", (), lambda: _unit_sphere(segments, rings), (segments, rings))
     points = unit["points"].numpy() * np.float32(inputs.radius) + np.float32(inputs.center)
     outputs.geometry = unit.with_attribute("points", points)
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    if (points := weights["geometry"].get("points")) is None:
+        return {}
+    unit = _unit_sphere(inputs.segments, inputs.rings)["points"].numpy()
+    return {"center": points.sum(axis=0), "radius": (points * unit).sum()}
 
 
 def _unit_sphere(segments: int, rings: int) -> Bundle:

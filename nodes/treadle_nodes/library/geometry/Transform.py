@@ -1,12 +1,17 @@
 """Scale, turn and move geometry, with the attributes that have a direction or a size."""
 
+from typing import Any
+
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, replaced, run, selected, typed, vectors
+from treadle_nodes.library.attributes import check_finite, no_gradient, replaced, run, selected, typed, vectors
 from treadle_nodes.library.shading import direction
 from treadle_nodes.library.topology import topology_of
+from treadle_nodes.library.values.slopes import through_normalize
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+
+_CHANGED = ("points", "velocities", "normals", "orientations", "widths")
 
 
 @wp.kernel
@@ -38,7 +43,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         geometry = geometry.with_attribute("points", moved)
         if not np.array_equal(linear, np.eye(3)):
             geometry = _follow(context, geometry, linear)
-    outputs.geometry = geometry
+    # An array that is passed on as it came would hide from a gradient that the transform could have changed it.
+    kept = [name for name in _CHANGED if name in geometry and geometry[name] is inputs.geometry[name]]
+    outputs.geometry = replaced(geometry, {name: geometry[name][:] for name in kept})
 
 
 def _matrix(inputs: Inputs) -> np.ndarray:
@@ -47,16 +54,27 @@ def _matrix(inputs: Inputs) -> np.ndarray:
     if not np.allclose(after[:, 3], (0, 0, 0, 1)):
         hint = "put the translation in the last row, and 0, 0, 0, 1 in the last column"
         raise GraphError("this matrix is not an affine transform", hint=hint, key="inputs.matrix")
-    matrix = np.diag([*inputs.scale, 1.0])
+    return _before(inputs) @ after
+
+
+def _turns(inputs: Inputs) -> list[np.ndarray]:
+    turns = []
     for axis, degrees in enumerate(inputs.rotate):
         cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         if degrees % 90 == 0:  # Quarter turns keep what is level exactly level.
             cosine, sine = np.round([cosine, sine])
         turn, plane = np.eye(4), [(axis + 1) % 3, (axis + 2) % 3]
         turn[np.ix_(plane, plane)] = [[cosine, sine], [-sine, cosine]]
-        matrix = matrix @ turn
+        turns.append(turn)
+    return turns
+
+
+def _before(inputs: Inputs) -> np.ndarray:
+    """All but the `matrix` input."""
+    x, y, z = _turns(inputs)
+    matrix = np.diag([*inputs.scale, 1.0]) @ x @ y @ z
     matrix[3, :3] = np.array(inputs.pivot) - inputs.pivot @ matrix[:3, :3] + inputs.translate
-    return matrix @ after
+    return matrix
 
 
 def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> Bundle:
@@ -79,3 +97,48 @@ def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> Bundle:
         arrays["widths"] = typed(geometry["widths"].numpy() * growth, geometry["widths"].dtype)
     geometry = replaced(geometry, arrays)
     return selected(geometry, {"corner": topology_of(geometry, context).reversed_corners()}) if mirrors else geometry
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    matrix, geometry, attributes = _matrix(inputs), inputs.geometry, {}
+    of_matrix, linear = np.array(weights.get("matrix", np.zeros((4, 4)))), matrix[:3, :3]
+    for name, weight in weights.get("geometry", {}).items():
+        values, volume = geometry[name].numpy().astype(np.float64), np.linalg.det(linear)
+        if volume < 0 and geometry.domain(name) == "corner":
+            raise no_gradient(name)
+        if name in ("points", "velocities"):
+            attributes[name] = weight @ linear.T
+            of_matrix[:3, :3] += values.T @ weight
+            if name == "points":
+                of_matrix[3, :3] += weight.sum(axis=0)
+        elif name == "normals" and volume:
+            across = np.linalg.inv(linear).T
+            of_turned = through_normalize(values @ across, weight)
+            attributes[name] = of_turned @ across.T
+            of_matrix[:3, :3] -= across @ of_turned.T @ values @ across
+        elif name == "widths" and volume:
+            attributes[name] = weight * np.cbrt(abs(volume))
+            of_matrix[:3, :3] += (attributes[name] * values).sum() / 3 * np.linalg.inv(linear).T
+        else:
+            raise no_gradient(name)
+    return {"geometry": attributes, **_of_settings(inputs, of_matrix)}
+
+
+def _of_settings(inputs: Inputs, of_matrix: np.ndarray) -> dict[str, Any]:
+    """The gradients of the inputs that make the matrix, from its own."""
+    of_matrix[:, 3] = 0.0  # That column is fixed.
+    before, of_before = _before(inputs), of_matrix @ np.array(inputs.matrix).T
+    of_shift = of_before[3, :3]
+    of_linear = of_before[:3, :3] - np.outer(inputs.pivot, of_shift)
+    turns = [turn[:3, :3] for turn in _turns(inputs)]
+    rotate = []
+    for axis, unit in enumerate(np.eye(3)):
+        factors = [np.diag(inputs.scale), *turns[:axis], np.cross(unit, np.eye(3)), *turns[axis:]]
+        rotate.append(np.radians((of_linear * np.linalg.multi_dot(factors)).sum()))
+    return {
+        "matrix": before.T @ of_matrix,
+        "translate": of_shift,
+        "pivot": of_shift - before[:3, :3] @ of_shift,
+        "scale": (of_linear * np.linalg.multi_dot(turns)).sum(axis=1),
+        "rotate": rotate,
+    }

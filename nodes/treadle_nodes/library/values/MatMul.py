@@ -1,5 +1,7 @@
 """The matrix product."""
 
+from typing import Any
+
 import numpy as np
 
 import treadle as wp
@@ -29,6 +31,24 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     element = shape[1:] if isinstance(inputs.a, wp.array) and inputs.a.ndim == 1 < a.ndim else ()
     fits = element in ((2,), (3,), (4,), (2, 2), (3, 3), (4, 4))
     outputs.result = result.view(element_type(np.dtype(scalar._numpy_), element)) if fits else result
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    a, b = (operand(inputs, name).values.astype(np.float64) for name in "ab")
+    swap_a, swap_b = inputs.transposeA and a.ndim > 1, inputs.transposeB and b.ndim > 1
+    left = a[None, :] if a.ndim == 1 else a.swapaxes(-1, -2) if swap_a else a
+    right = b[:, None] if b.ndim == 1 else b.swapaxes(-1, -2) if swap_b else b
+    weight = weights["result"].reshape(*left.shape[:-1], right.shape[-1])
+    of_left, of_right = weight @ right.swapaxes(-1, -2), left.swapaxes(-1, -2) @ weight
+    gradients = {
+        "a": inputs.alpha * (of_left.swapaxes(-1, -2) if swap_a else of_left).reshape(a.shape),
+        "b": inputs.alpha * (of_right.swapaxes(-1, -2) if swap_b else of_right).reshape(b.shape),
+        "alpha": (of_left * left).sum(),
+    }
+    if inputs.c is not None:
+        c = operand(inputs, "c").values
+        gradients |= {"c": inputs.beta * weight.reshape(c.shape), "beta": (weight.reshape(c.shape) * c).sum()}
+    return gradients
 
 
 def _numbers(inputs: Inputs, name: str, scalar: type, context: Context) -> wp.array:

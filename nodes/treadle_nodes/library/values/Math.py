@@ -1,13 +1,14 @@
 """Arithmetic on numbers, vectors and arrays."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array
 from treadle_nodes.library.attributes import chosen
-from treadle_nodes.library.operands import aligned, as_value, common_type, operand
+from treadle_nodes.library.operands import aligned, as_value, common_type, gathered, operand
+from treadle_nodes.library.values.slopes import backward
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 
@@ -96,3 +97,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         raise GraphError("an integer cannot be divided by zero", key="inputs.b")
     with np.errstate(all="ignore"):
         outputs.result = as_value(np.asarray(operation.function(*values), dtype), rank, operands)
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    operands = [operand(inputs, name) for name in OPERATIONS[inputs.operation].operands]
+    values, _ = aligned(operands, np.dtype(np.float64))
+    gradients = backward(inputs.operation, values, weights["result"])
+    return {each.name: gathered(gradients[at], each, values[at]) for at, each in enumerate(operands)}

@@ -1,9 +1,11 @@
 """One value from a whole array."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from treadle_nodes.formats.geometry import Array
 from treadle_nodes.library.attributes import chosen
 from treadle_nodes.library.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
@@ -32,3 +34,28 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     with np.errstate(all="ignore"):
         result = reduction(components, axis=1).reshape(shape)
     outputs.result, outputs.count = as_value(reduction(result) if reduction in (np.any, np.all) else result, 0), count
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    given = operand(inputs, "values")
+    if not given.values.size:
+        return {}
+    values = given.values.reshape(-1, *given.element_shape).astype(np.float64)
+    return {"values": (_slopes(inputs.operation, values) * weights["result"]).reshape(given.values.shape)}
+
+
+def _slopes(operation: str, values: Array) -> Array:
+    """How the result changes with each value along the first axis."""
+    count, ones = len(values), np.ones_like(values)
+    if operation in ("sum", "mean"):
+        return ones if operation == "sum" else ones / count
+    if operation == "deviation":
+        deviation = values.std(axis=0)
+        return (values - values.mean(axis=0)) / np.where(deviation == 0, np.inf, count * deviation)
+    if operation == "product":  # Of all the others, with no division, since some may be zero.
+        before, after = (np.cumprod(np.concatenate([ones[:1], each[:-1]]), axis=0) for each in (values, values[::-1]))
+        return before * after[::-1]
+    places = {"minimum": (0, 0), "maximum": (-1, -1), "median": ((count - 1) // 2, count // 2)}[operation]
+    ordered = np.sort(values, axis=0)
+    first, second = (values == ordered[place] for place in places)  # Ties share it.
+    return (first / first.sum(axis=0).clip(1) + second / second.sum(axis=0).clip(1)) / 2

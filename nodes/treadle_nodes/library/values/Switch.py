@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle_nodes.library.operands import Operand, aligned, as_value, common_type, operand
+from treadle_nodes.library.operands import Operand, aligned, as_value, common_type, gathered, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 CHOICES = 4
@@ -38,3 +38,16 @@ def _each_element(inputs: Inputs, index: Operand) -> Any:
     picks = index.values.reshape(index.values.shape + (1,) * max(len(each.element_shape) for each in choices))
     result = np.select([picks == number for number in numbers], values, dtype.type(0))
     return as_value(result, rank, choices)
+
+
+def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
+    index, weight = operand(inputs, "index"), weights["value"]
+    numbers = np.floor(index.values, dtype=np.float64)
+    if not index.rank:
+        return {f"input{numbers:.0f}": weight}
+    picks, gradients = numbers.reshape(numbers.shape + (1,) * (weight.ndim - index.rank)), {}
+    known = [number for number in range(CHOICES) if getattr(inputs, f"input{number}") is not None]
+    choices = [operand(inputs, f"input{number}") for number in known]
+    for number, each, spread in zip(known, choices, aligned(choices, np.dtype(np.float64))[0], strict=True):
+        gradients[each.name] = gathered(np.where(picks == number, weight, 0.0), each, spread)
+    return gradients
