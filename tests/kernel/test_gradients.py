@@ -228,3 +228,28 @@ def test_a_mesh_passes_gradients_to_its_points(kernel_of):
         wp.launch(area, 1, [mesh.id, out])
     tape.backward(out)
     assert points.grad.numpy().tolist() == [[-2, -1, 0], [2, 0, 0], [0, 1, 0]]
+
+
+def test_slerp_between_equal_rotations_has_a_gradient(kernel_of):
+    body = """
+        i = wp.tid()
+        start = wp.quat_identity(wp.float64)
+        end = wp.quat_from_axis_angle(wp.vec3d(0.0, 1.0, 0.0), x[i])
+        out[i] = wp.quat_slerp(start, end, 0.5).y
+    """
+    x, out = (wp.zeros(1, wp.float64, requires_grad=True) for _ in range(2))
+    with wp.Tape() as tape:
+        wp.launch(kernel_of("x: wp.array[wp.float64], out: wp.array[wp.float64]", body), 1, [x, out])
+    tape.backward(out)
+    assert x.grad.numpy()[0] == pytest.approx(0.25)  # The slope of sin(x / 4).
+
+
+def test_an_array_made_from_another_passes_its_gradient_back_or_is_refused():
+    x = wp.array([1.0, 2.0, 3.0, 4.0], dtype=float, requires_grad=True)
+    with wp.Tape() as tape:
+        made = wp.array(x[::-1], shape=(2, 2), requires_grad=True)
+        with pytest.raises(wp.ArrayError, match="astype"):
+            wp.array(x, dtype=wp.float64, requires_grad=True)
+    tape.backward(grads={made: wp.array([[5.0, 6.0], [7.0, 8.0]], dtype=float)})
+    assert made.numpy().tolist() == [[4, 3], [2, 1]]
+    assert x.grad.numpy().tolist() == [8, 7, 6, 5]

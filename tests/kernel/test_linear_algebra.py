@@ -73,3 +73,11 @@ def test_quaternions_rotate_as_rodrigues_says(expression, turns, mapped):
 
 def test_quaternion_products_are_hamiltons():
     assert wp.quat(1, 0, 0, 0) * wp.quat(0, 1, 0, 0) == wp.quat(0, 0, 1, 0)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1.0, 300.0])
+@pytest.mark.parametrize("whole", ["a", "wp.quath(a[0], a[1], a[2], wp.float16(0))"])
+def test_a_float16_length_survives_squares_that_do_not_fit(whole, scale, mapped):
+    halves = (A * scale).astype(np.float16)
+    expected = np.linalg.norm(halves.astype(float), axis=1)
+    np.testing.assert_allclose(mapped(f"wp.length({whole})", wp.float16, halves), expected, rtol=2e-3)

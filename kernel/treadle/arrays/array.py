@@ -137,6 +137,8 @@ class array(AnyArray):
             self.requires_grad = True
         if retain_grad:
             self.retain_grad = True
+        if self._grad is not None and recording.state.tape is not None and isinstance(data, AnyArray):
+            self._record_taking(data, copy)
 
     @classmethod
     def _new(
@@ -228,6 +230,14 @@ class array(AnyArray):
         elif self._held is not None:
             self._held.add_described(host, kind)
         storage.upload(self, host)
+
+    def _record_taking(self, source: Any, copied: bool) -> None:
+        """Let the tape pass this new array's gradient on to the array that it was made from."""
+        if source.grad is None:
+            return
+        if not copied or source.dtype is not self.dtype:
+            raise ArrayError("no gradient can pass back from this new array; make it with astype, view or clone")
+        self.assign(source)
 
     def _borrow(
         self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str

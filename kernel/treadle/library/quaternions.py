@@ -4,7 +4,7 @@
 
 from treadle.compiler.definitions import Updated, builtin
 from treadle.library.language import where
-from treadle.library.primitives import _require, abs, max, sqrt
+from treadle.library.primitives import _require, abs, max
 from treadle.library.scalar import HALF_PI, PI, TAU, sign
 from treadle.library.shapes import (
     Matrix33,
@@ -42,7 +42,7 @@ def length_sq(a: Quaternion[Float]) -> Float:
 
 @builtin
 def length(a: Quaternion[Float]) -> Float:
-    return sqrt(dot(a, a))
+    return length(_flat(a))
 
 
 @builtin
@@ -98,8 +98,11 @@ def quat_to_axis_angle(quat: Quaternion[Float], axis: Updated[Vector3[Float]], a
 @builtin
 def quat_slerp(a: Quaternion[Float], b: Quaternion[Float], t: Float) -> Quaternion[Float]:
     """The rotation a fraction `t` along the shortest arc from `a` to `b`."""
-    axis, angle = quat_to_axis_angle(quat_inverse(a) * b)
-    return a * quat_from_axis_angle(axis, t * angle)
+    whole = quat_inverse(a) * b
+    axis, angle = quat_to_axis_angle(whole)
+    # Equal rotations have no axis, so there the gradient comes from the first-order form.
+    slight = quaternion(whole[:3] * (t / where(whole.w == 0.0, 1.0, whole.w)), type(t)(1))
+    return a * where(angle == 0.0, slight, quat_from_axis_angle(axis, t * angle))
 
 
 @builtin

@@ -19,7 +19,7 @@ from treadle.library.shapes import (
 )
 from treadle.types import scalars
 from treadle.types.patterns import Float, Scalar
-from treadle.types.scalars import uint32
+from treadle.types.scalars import float16, float32, uint32
 
 
 @builtin
@@ -56,6 +56,9 @@ def length_sq(a: Vector[Scalar]) -> Scalar:
 @builtin
 def length(a: Vector[Float]) -> Float:
     """The Euclidean length."""
+    if a.dtype == float16:  # Its squares overflow beyond 255 and vanish below 0.0002.
+        wide = vector(a, dtype=float32)
+        return float16(sqrt(dot(wide, wide)))
     return sqrt(dot(a, a))
 
 
