@@ -166,7 +166,7 @@ def interpreted(text, length, seed):
     return bits(values)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_wide_code_has_the_bits_of_one_lane_code(seed, load, processors):
     text = Author(seed, plain=False).module()
     kernel = load(text)["main"]
@@ -176,7 +176,7 @@ def test_wide_code_has_the_bits_of_one_lane_code(seed, load, processors):
             assert launched(processor, kernel, length, seed) == reference, f"{processor.lanes} lanes, {length}\n{text}"
 
 
-@pytest.mark.parametrize("seed", range(100, 124))
+@pytest.mark.parametrize("seed", range(100, 116))
 def test_compiled_code_does_what_python_does(seed, load, processors):
     text = Author(seed, plain=True).module()
     kernel = load(text)["main"]

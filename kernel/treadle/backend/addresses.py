@@ -100,6 +100,8 @@ def consecutive_address(lanes: Lanes, op: Op) -> tuple[str, str]:
             holds = _both(lanes, "i1", holds, lanes.none(astray))
         # Taken as unsigned, a negative index is past any extent.
         start = first if index.type is int64 else text.let(f"zext i32 {first} to i64")
+        if op.detail.in_range:
+            start = lanes.streamed.get(index, start)
         extent = text.let(f"zext i32 {lanes.scalar(axis.extent)} to i64")
         checked = not op.detail.in_range or lanes.spreads[index] > Spread.LINEAR
         if checked and (not is_last or index.type is int64):

@@ -14,6 +14,8 @@ from treadle.compiler.effects import MERGEABLE
 from treadle.compiler.ir import Op, Value
 from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
 
+TURNS_AT_ONCE = 8
+
 
 def identity_of(combine: str, scalar: ScalarType) -> Number:
     """The value that an add, min or max leaves everything unchanged by."""
@@ -69,7 +71,7 @@ def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str])
     ]
 
 
-def _reduce(lanes: Lanes, combine: str, value: Value) -> str:
+def reduce_lanes(lanes: Lanes, combine: str, value: Value) -> str:
     scalar, width = value.type, lanes.width
     idle = constant_text(identity_of(combine, scalar), scalar, width)
     vector, span = lanes.wide.select(scalar, lanes.mask, lanes.vector(value), idle), width
@@ -84,32 +86,48 @@ def _lane_by_lane(lanes: Lanes, op: Op, address: Address, wants_results: bool) -
     text, width, values = lanes.text, lanes.width, ir.written_values(op)
 
     def spill(number: int, scalar: ScalarType, vector: str) -> str:
-        slot, stored = text.slot(f"spill{number}", f"[{width} x i64]"), stored_type(scalar)
+        slot, stored = text.slot(f"spill{number}", f"[{width} x i64]", align=64), stored_type(scalar)
         text.do(f"store {type_text(stored, width)} {lanes.wide.cast(vector, scalar, stored)}, ptr {slot}, align 8")
         return slot
 
-    def cell(slot: str, scalar: ScalarType) -> str:
+    def cell(slot: str, scalar: ScalarType, lane: str) -> str:
         return text.let(f"getelementptr {type_text(stored_type(scalar))}, ptr {slot}, i64 {lane}")
+
+    def element_of(lane: str) -> str:
+        kind = type_text(address.offset_type)
+        offset = text.let(f"load volatile {kind}, ptr {cell(offsets, address.offset_type, lane)}")
+        return text.offset(address.pointer, lanes.narrow.cast(offset, address.offset_type, int64))
+
+    def take_turns(*turns: str) -> None:
+        """Every address is read first, so that no load has to wait behind a store that has none yet."""
+        for lane, pointer in zip(turns, list(map(element_of, turns)), strict=True):
+            take_turn(lane, pointer)
+
+    def take_turn(lane: str, pointer: str) -> None:
+        operands = [
+            load_scalar(lanes, value.type, cell(slot, value.type, lane))
+            for value, slot in zip(values, slots, strict=True)
+        ]
+        for result, slot, old in zip(op.results, slots, _update_element(lanes, op, pointer, operands), strict=False):
+            if wants_results:
+                store_scalar(lanes, result.type, old, cell(slot, result.type, lane))
 
     offsets = spill(0, address.offset_type, address.offsets or "zeroinitializer")
     slots = [spill(1 + at, value.type, lanes.vector(value)) for at, value in enumerate(values)]
-    turn, done, bits = text.label("turn"), text.label("updated"), lanes.bits(lanes.mask)
-    first = text.let(f"zext i{width} {bits} to i64") if width < 64 else bits
+    turn, done = text.label("turn"), text.label("updated")
+    first = "0" if lanes.all_active else text.let(f"zext i{width} {lanes.bits(lanes.mask)} to i64")
     before = text.jump(turn)
     text.begin(turn)
-    waiting = text.open_phi()
-    lane = text.call("i64", "llvm.cttz.i64", ("i64", waiting[0]), ("i1", "true"))
-    offset = load_scalar(lanes, address.offset_type, cell(offsets, address.offset_type))
-    pointer = text.offset(address.pointer, lanes.narrow.cast(offset, address.offset_type, int64))
-    operands = [
-        load_scalar(lanes, value.type, cell(slot, value.type)) for value, slot in zip(values, slots, strict=True)
-    ]
-    for result, slot, old in zip(op.results, slots, _update_element(lanes, op, pointer, operands), strict=False):
-        if wants_results:
-            store_scalar(lanes, result.type, old, cell(slot, result.type))
-    rest = text.let(f"and i64 {waiting[0]}, {text.let(f'sub i64 {waiting[0]}, 1')}")
-    last = text.fork(text.let(f"icmp ne i64 {rest}, 0"), turn, done)
-    text.close_phi(waiting, "i64", (first, before), (rest, last))
+    state = text.open_phi()  # The next lane if all are active, and else the bits of those that wait.
+    if lanes.all_active:
+        count = min(TURNS_AT_ONCE if len(values) == 1 else 2, width)
+        take_turns(*(text.let(f"add i64 {state[0]}, {at}") for at in range(count)))
+        following, final = text.let(f"add i64 {state[0]}, {count}"), width
+    else:
+        take_turns(text.call("i64", "llvm.cttz.i64", ("i64", state[0]), ("i1", "true")))
+        following, final = text.let(f"and i64 {state[0]}, {text.let(f'sub i64 {state[0]}, 1')}"), 0
+    last = text.fork(text.let(f"icmp ne i64 {following}, {final}"), turn, done)
+    text.close_phi(state, "i64", (first, before), (following, last))
     text.begin(done)
     for result, slot in zip(op.results if wants_results else (), slots, strict=False):
         stored = stored_type(result.type)
@@ -124,6 +142,6 @@ def emit_atomic(lanes: Lanes, op: Op) -> None:
         olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
         lanes.scalars.update(zip(op.results, olds, strict=True))
     elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:
-        _update_element(lanes, op, address.pointer, [_reduce(lanes, op.detail.combine, value) for value in values])
+        _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.detail.combine, value) for value in values])
     else:
         _lane_by_lane(lanes, op, address, wants_results)

@@ -10,14 +10,19 @@ import struct
 from collections.abc import Sequence
 
 from treadle.backend.emitter import Emitter
+from treadle.backend.lanes import EVERY_LANE
 from treadle.backend.memory import load_scalar
+from treadle.backend.steady_runs import SteadyRun
 from treadle.backend.subroutines import result_type, symbol_of
 from treadle.backend.text import CPU_ATTRIBUTES, type_text
 from treadle.compiler import ir
+from treadle.compiler.ir import Block, Op, Value
 from treadle.compiler.passes import split_by_dependence
+from treadle.types.scalars import int32, int64
 
 FINISHED, STOPPED, FAULTED = range(3)
 FAULT_RECORD_OFFSET = 32
+LONGEST_RUN = 1024
 
 
 def argument_format(program: ir.Program) -> str:
@@ -77,6 +82,54 @@ class CpuEmitter(Emitter):
                 self.scalars[param] = load_scalar(self, param.type, text.offset("%arguments", start))
         return [text.let(f"load i64, ptr {text.offset('%arguments', 8 * axis)}") for axis in range(rank)]
 
+    def _try_steady_run(self, steady: SteadyRun, body: Block, thread: str, past: str, length: str) -> tuple[str, str]:
+        """Run the whole vectors from `thread` on, or all but the last, if they are steady. If not, go on below.
+
+        Gives the thread after the run, and the block that goes back to `chunk` with it.
+        """
+        text, let, width = self.text, self.text.let, self.width
+        for op in steady.setup:
+            self.first_lane_of(op)
+        index = Value(int32)
+        distances = {op: Value(int32) for op in steady.edges}
+        for op, distance in distances.items():
+            self.scalars[distance] = let(f"sub i32 {self.scalar(op.results[0])}, {self.thread_indices[-1]}")
+        rising = [op.results[0] for op in steady.setup if op.results[0] in steady.rising]
+        leads = {each: let(f"sub i64 {self.narrow.cast(self.scalar(each), int32, int64)}, {thread}") for each in rising}
+        longest = let(f"add i64 {thread}, {LONGEST_RUN * width}")
+        for limit in (past, let(f"and i64 {length}, {-width}")):
+            longest = text.call("i64", "llvm.umin.i64", ("i64", longest), ("i64", limit))
+        longest = let(f"sub i64 {longest}, {thread}")
+        before = text.jump("attempt")
+        text.begin("attempt")
+        size = text.open_phi()
+        holds = let(f"and i1 {let(f'icmp sgt i64 {size[0]}, 0')}, {steady.holds(self, size[0])}")
+        end = let(f"add i64 {thread}, {size[0]}")
+        text.fork(holds, "steady", "retry")
+        text.begin("retry")
+        text.close_phi(size, "i64", (longest, before), (let(f"sub i64 {longest}, {width}"), "retry"))
+        text.fork(let(f"icmp eq i64 {size[0]}, {longest}"), "attempt", "general")
+
+        text.begin("steady")
+        position = text.open_phi()
+        lean = steady.rewritten(body, index, distances)
+        lean.ops.insert(0, Op("tid", (), None, self.program.rank - 1, [index]))
+        general = self.spreads, dict(self.scalars), dict(self.vectors), self.thread_indices
+        self.spreads = self.spreads.including(lean)
+        self.thread_indices = [*self.thread_indices[:-1], let(f"trunc i64 {position[0]} to i32")]
+        self.count, self.mask, self.entry_mask = str(width), EVERY_LANE, EVERY_LANE
+        self.streamed = {value: let(f"add i64 {position[0]}, {lead}") for value, lead in leads.items()}
+        self.block(lean)
+        (self.spreads, self.scalars, self.vectors, self.thread_indices), self.streamed = general, {}
+        following = let(f"add nuw nsw i64 {position[0]}, {width}")
+        last = text.fork(let(f"icmp ult i64 {following}, {end}"), "steady", "steady.end", likely=True)
+        text.close_phi(position, "i64", (thread, "attempt"), (following, last))
+        text.begin("steady.end")
+        self.spend(let(f"mul i32 {let(f'trunc i64 {size[0]} to i32')}, {ir.cost(body) // width + 1}"))
+        back = text.fork(let(f"icmp ult i64 {end}, {past}"), "chunk", "row.end")
+        text.begin("general")
+        return end, back
+
     def emit(self) -> str:
         text, let, width = self.text, self.text.let, self.chunk_size
         *outer_sizes, length = self._load_arguments()
@@ -107,6 +160,12 @@ class CpuEmitter(Emitter):
         text.begin("chunk")
         thread = text.open_phi()
         self.thread_indices = [*indices, let(f"trunc i64 {thread[0]} to i32")]
+        steady = SteadyRun(each_chunk, self.program.rank - 1)
+        arrivals = [(first_thread, row_end)]
+        if width > 1 and self.is_short and steady.is_worthwhile and not self.program.block_dim:
+            arrivals.append(self._try_steady_run(steady, each_chunk, thread[0], past, length))
+            if not outer_sizes:  # Only the ends of the one row are left for these, so they need no quick path.
+                self.seldom_run = set(steady.accesses) & set(each_chunk.ops)
         if width > 1:
             count = text.call(
                 "i64", "llvm.umin.i64", ("i64", let(f"sub i64 {length}, {thread[0]}")), ("i64", str(width))
@@ -115,10 +174,10 @@ class CpuEmitter(Emitter):
             counts = text.splat("i32", width, self.count)
             self.mask = self.entry_mask = let(f"icmp slt <{width} x i32> {self.lane_numbers()}, {counts}")
         self.block(each_chunk)
-        self.spend(ir.cost(self.program.body))
+        self.spend(ir.cost(each_chunk) + 1)
         following = let(f"add i64 {thread[0]}, {width}")
         chunk_end = text.fork(let(f"icmp ult i64 {following}, {past}"), "chunk", "row.end")
-        text.close_phi(thread, "i64", (first_thread, row_end), (following, chunk_end))
+        text.close_phi(thread, "i64", *arrivals, (following, chunk_end))
 
         text.begin("row.end")
         next_row, left = let(f"add i64 {row[0]}, 1"), let(f"sub i64 {remaining[0]}, {here}")

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from treadle.backend.arithmetic import Arithmetic
-from treadle.backend.atomics import emit_atomic
+from treadle.backend.atomics import emit_atomic, reduce_lanes
 from treadle.backend.lanes import Lanes
 from treadle.backend.memory import emit_address, emit_load, emit_store
 from treadle.backend.text import type_text
@@ -37,10 +37,10 @@ class Emitter(Lanes):
     def reset_budget(self) -> None:
         self.text.do(f"store i32 {WORK_BETWEEN_POLLS}, ptr {self.text.slot('budget', 'i32')}")
 
-    def spend(self, work: int) -> None:
+    def spend(self, work: int | str) -> None:
         """Count work done, and every so often go to the block `stop` if the launch is no longer wanted."""
         text = self.text
-        left = text.let(f"sub i32 {text.let('load i32, ptr %budget')}, {work + 1}")
+        left = text.let(f"sub i32 {text.let('load i32, ptr %budget')}, {work}")
         text.do(f"store i32 {left}, ptr %budget")
         poll, going = text.label("poll"), text.label("going")
         text.fork(text.let(f"icmp sge i32 {left}, 0"), going, poll, likely=True)
@@ -48,6 +48,13 @@ class Emitter(Lanes):
         self.reset_budget()
         text.fork(self.may_continue(), going, "stop", likely=True)
         text.begin(going)
+
+    def go_round(self, again: str, done: str, work: int) -> None:
+        """Leave a loop unless `again`. Polling after that keeps the pass's own values from living across the call."""
+        staying = self.text.label("again")
+        self.text.fork(again, staying, done)
+        self.text.begin(staying)
+        self.spend(work)
 
     def block(self, block: Block) -> None:
         for op in block.ops:
@@ -65,6 +72,11 @@ class Emitter(Lanes):
         elif op.code == "check":
             wide = self.is_wide(op.args[0])
             self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
+        elif op.code == "least":
+            given = op.args[0]
+            self.scalars[op.results[0]] = (
+                reduce_lanes(self, "min", given) if self.is_wide(given) else self.scalar(given)
+            )
         elif op.code == "print":
             self.print(op)
         elif op.code == "loop":
@@ -87,6 +99,15 @@ class Emitter(Lanes):
         if self.is_wide(result):
             each = self.text.splat("i32", self.width, first)
             self.vectors[result] = self.text.let(f"add <{self.width} x i32> {each}, {self.lane_numbers()}")
+
+    def first_lane_of(self, op: Op) -> None:
+        """Compute a pure operation for the first lane alone."""
+        name = (
+            self.thread_indices[op.detail]
+            if op.code == "tid"
+            else self._compute(op, self.narrow, list(map(self.scalar, op.args)))
+        )
+        self.scalars[op.results[0]] = name
 
     def _pure(self, op: Op) -> None:
         result = op.results[0]
@@ -123,16 +144,27 @@ class Emitter(Lanes):
             self.define(result, text.phi(self.type_of(result), *((names[at], end) for names, end in arrivals)))
 
     def _divergent_if(self, op: Op) -> None:
-        condition = self.vector(op.args[0])
-        masks = self.active_where(condition), self.active_where_not(condition)
-        sides = [self._under_mask(block, mask) for block, mask in zip(op.blocks, masks, strict=True)]
-        for result, yes, no in zip(op.results, *sides, strict=True):
-            self.vectors[result] = self.wide.select(result.type, condition, yes, no)
+        condition, (then, otherwise) = self.vector(op.args[0]), op.blocks
+        if otherwise.ops:
+            zeros = ["zeroinitializer"] * len(op.results)
+            merged = self._under_mask(otherwise, self.active_where_not(condition), None, zeros)
+        else:
+            merged = list(map(self.vector, otherwise.yields))
+        merged = self._under_mask(then, self.active_where(condition), condition, merged)
+        self.vectors.update(zip(op.results, merged, strict=True))
 
-    def _under_mask(self, block: Block, mask: str) -> list[str]:
-        """Run a block if any lane wants it, and give its yields."""
+    def _under_mask(self, block: Block, mask: str, chosen: str | None, others: list[str]) -> list[str]:
+        """Run a block if any lane wants it. Gives its yields in the `chosen` lanes, or in all, and else `others`."""
+
+        def yields() -> list[str]:
+            pairs = zip(block.yields, map(self.vector, block.yields), others, strict=True)
+            return [
+                name if chosen is None else self.wide.select(value.type, chosen, name, other)
+                for value, name, other in pairs
+            ]
+
         if not block.ops:
-            return list(map(self.vector, block.yields))
+            return yields()
         text, outer_mask = self.text, self.mask
         taken, joined = text.label("masked"), text.label("unmasked")
         skipped = text.fork(self.none(mask), joined, taken, likely=_is_seldom_run(block) or None)
@@ -140,11 +172,12 @@ class Emitter(Lanes):
         self.mask = mask
         self.block(block)
         self.mask = outer_mask
-        names, end = list(map(self.vector, block.yields)), text.jump(joined)
+        names, end = yields(), text.jump(joined)
         text.begin(joined)
-        kinds = (type_text(value.type, self.width) for value in block.yields)
+        arrivals = zip(block.yields, names, others, strict=True)
         return [
-            text.phi(kind, (name, end), ("zeroinitializer", skipped)) for kind, name in zip(kinds, names, strict=True)
+            text.phi(type_text(value.type, self.width), (name, end), (other, skipped))
+            for value, name, other in arrivals
         ]
 
     def _loop(self, op: Op) -> None:
@@ -171,8 +204,8 @@ class Emitter(Lanes):
                 lasts[at] = self.wide.select(param.type, self.mask, self.vector(value), old)
                 nexts[at] = nexts[at] if param in kept else lasts[at]
             next_mask = self.active_where(self.vector(again))
-        self.spend(ir.cost(body))
-        end = text.fork(self.any(next_mask) if diverges else self.scalar(again), top, done)
+        self.go_round(self.any(next_mask) if diverges else self.scalar(again), done, ir.cost(body) + 1)
+        end = text.jump(top)
         for param, phi, first, name, last in zip(body.params, phis, firsts, nexts, lasts, strict=True):
             text.close_phi(phi, self.type_of(param), (first, before), (name, end))
             if param in kept:

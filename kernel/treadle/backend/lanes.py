@@ -14,6 +14,9 @@ from treadle.compiler.ir import Op, Program, Value
 from treadle.types.scalars import ScalarType, int64
 
 MOST_FAULT_NUMBERS = 32
+MOST_SHORT_COST = 700
+"""Up to this, a kernel is given code that runs faster and takes longer to compile."""
+EVERY_LANE = "splat (i1 true)"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Lanes(ABC):
         self.count = "1"
         """How many lanes hold a thread at all; they come first."""
         self.mask = self.entry_mask = "true"
+        self.streamed: dict[Value, str] = {}
+        """Inside a steady run, the first lane of each rising index in 64 bits, so that LLVM sees addresses step."""
+        self.is_short = ir.cost(program.body) <= MOST_SHORT_COST
+        self.seldom_run: set[Op] = set()
         self.fault_sites: list[Op] = []
         self.called: set[tuple[Program, int]] = set()
         """The subroutines that the code links to, each with its width."""
@@ -53,6 +60,10 @@ class Lanes(ABC):
     @abstractmethod
     def record_fault(self, numbers: Sequence[str]) -> None:
         """End the block by storing these int64 values in the fault record, and leaving the kernel."""
+
+    @property
+    def all_active(self) -> bool:
+        return self.mask == EVERY_LANE
 
     def scalar(self, value: Value) -> str:
         return self.scalars[value] if value.constant is None else constant_text(value.constant, value.type)

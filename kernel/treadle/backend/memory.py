@@ -14,6 +14,7 @@ from treadle.types import scalars
 from treadle.types.scalars import ScalarType, int64, uint8
 
 MOST_SHUFFLED_COMPONENTS = 9
+PREFETCH_BYTES = 1024
 
 
 def stored_type(scalar: ScalarType) -> ScalarType:
@@ -43,7 +44,8 @@ class _Run:
         self.fan, spare = divmod(int(ir.axes_of(op)[-1].stride.constant or 0), self.size)
         self.slots = [offset // self.size for offset in op.detail.offsets]
         self.fits = (
-            may_be_consecutive(lanes, op)
+            op not in lanes.seldom_run
+            and may_be_consecutive(lanes, op)
             and not spare
             and max(self.slots) < self.fan <= MOST_SHUFFLED_COMPONENTS
             and all(value.type._bits_ == self.stored._bits_ for value in values)
@@ -57,6 +59,12 @@ class _Run:
         count = self.text.splat("i32", self.width, self.lanes.count)
         return self.text.let(f"icmp slt <{self.width} x i32> {owners}, {count}")
 
+    def _prefetch(self, start: str) -> None:
+        """The processor's own prefetching stops at each page's end."""
+        if self.lanes.streamed:
+            ahead = ("ptr", self.text.offset(start, PREFETCH_BYTES))
+            self.text.call("void", "llvm.prefetch.p0", ahead, ("i32", "0"), ("i32", "3"), ("i32", "1"))
+
     def _masked(self, action: str) -> str:
         return f"llvm.masked.{action}.{mangle(self.element, self.width)}.p0"
 
@@ -64,6 +72,7 @@ class _Run:
         lanes, text, pieces = self.lanes, self.text, []
         for piece in range(self.fan):
             start = text.offset(pointer, piece * self.width * self.size)
+            self._prefetch(start)
             if lanes.options.masked_memory:
                 where = (f"ptr align {self.size}", start), (lanes.mask_type, self._occupied(piece))
                 pieces.append(text.call(self.kind, self._masked("load"), *where, (self.kind, "zeroinitializer")))
@@ -91,6 +100,7 @@ class _Run:
                 text.permute(self.element, self.width, picks),
                 text.offset(pointer, piece * self.width * self.size),
             )
+            self._prefetch(start)
             if lanes.mask != lanes.entry_mask:
                 mask = text.permute("i1", self.width, [(lanes.mask, lane) for lane, _ in owners])
             elif lanes.options.masked_memory or not all(picks):
@@ -123,9 +133,10 @@ def _consecutive_or_general(
     return [text.phi(lanes.type_of(result), (one, quick_end), (other, slow_end)) for result, one, other in sides]
 
 
-def _general_load(lanes: Lanes, op: Op) -> list[str]:
+def _general_load(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
+    """A gather is slower to run than loads by rows, and quicker to compile."""
     text, width, address, loaded = lanes.text, lanes.width, checked_address(lanes, op), []
-    if loads_by_rows(lanes, op, address):
+    if not seldom and loads_by_rows(lanes, op, address):
         return load_by_rows(lanes, op, address)
     for result, offset in zip(op.results, op.detail.offsets, strict=True):
         if address.offsets is None:
@@ -160,10 +171,10 @@ def emit_load(lanes: Lanes, op: Op) -> None:
     run = _Run(lanes, op, op.results)
     if run.fits:
         loaded = _consecutive_or_general(
-            lanes, op, lambda at: run.load(at, op.results), lambda: _general_load(lanes, op)
+            lanes, op, lambda at: run.load(at, op.results), lambda: _general_load(lanes, op, seldom=True)
         )
     else:
-        loaded = _general_load(lanes, op)
+        loaded = _general_load(lanes, op, op in lanes.seldom_run)
     for result, name in zip(op.results, loaded, strict=True):
         lanes.define(result, name)
 

@@ -20,9 +20,9 @@ ROW = 4
 def loads_by_rows(lanes: Lanes, op: Op, address: Address) -> bool:
     """An idle lane reads element zero, which exists if the lanes share an array.
 
-    Rows take longer to compile, so they serve only geometry's own data, where queries spend their time.
+    Rows take longer to compile, so a long kernel uses them only for geometry's own data.
     """
-    if not op.detail.small or op.detail.in_range:
+    if op.detail.in_range or not (op.detail.small or lanes.is_short):
         return False
     words = all(result.type._bits_ == 32 for result in op.results)
     return words and lanes.width >= ROW and address.offsets is not None and not lanes.is_wide(op.args[0])
@@ -52,7 +52,7 @@ def _lane_pointers(lanes: Lanes, address: Address) -> list[str]:
     text, scalar = lanes.text, type_text(address.offset_type)
     offsets = lanes.wide.select(address.offset_type, lanes.mask, address.offsets or "", "zeroinitializer")
     vector = type_text(address.offset_type, lanes.width)
-    slot = text.slot(f"offsets_{scalar}", vector)
+    slot = text.slot(f"offsets_{scalar}", vector, align=64)
     text.do(f"store volatile {vector} {offsets}, ptr {slot}, align 8")
     places = (text.offset(slot, lane * address.offset_type._bits_ // 8) for lane in range(lanes.width))
     each = [text.let(f"load volatile {scalar}, ptr {place}, align 4") for place in places]

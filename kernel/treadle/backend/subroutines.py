@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from treadle.backend import toolchain
 from treadle.backend.emitter import Emitter
-from treadle.backend.lanes import CodeOptions
+from treadle.backend.lanes import EVERY_LANE, CodeOptions
 from treadle.backend.text import CPU_ATTRIBUTES, type_text
 from treadle.compiler.ir import Op, Program
 
@@ -31,14 +31,14 @@ class _SubroutineEmitter(Emitter):
     def may_continue(self) -> str:
         return "true"
 
-    def spend(self, work: int) -> None:
+    def spend(self, work: int | str) -> None:
         """It soon ends, so it need not poll."""
 
     def emit(self) -> str:
         body, width, kind = self.program.body, self.width, result_type(self.program, self.width)
         for at, param in enumerate(body.params):
             self.define(param, f"%argument{at}")
-        self.mask = self.entry_mask = "splat (i1 true)"
+        self.mask = self.entry_mask = EVERY_LANE
         self.block(body)
         result = "poison"
         for at, value in enumerate(body.yields):

@@ -122,9 +122,9 @@ class FunctionText:
     def declare(self, name: str, declaration: str) -> None:
         self._declarations[name] = declaration
 
-    def slot(self, name: str, kind: str) -> str:
-        """Stack space, the same for each use of a name."""
-        self._slots[name] = f"%{name} = alloca {kind}, align 8"
+    def slot(self, name: str, kind: str, align: int = 8) -> str:
+        """Stack space, the same for each use of a name. A vector's must not straddle cache lines if it is read back."""
+        self._slots[name] = f"%{name} = alloca {kind}, align {align}"
         return f"%{name}"
 
     def offset(self, pointer: str, size: int | str) -> str:

@@ -14,6 +14,8 @@ from treadle.backend import disk_cache
 from treadle.errors import CompileError
 
 PTX_ARCHITECTURES = (70, 72, 75, 80, 86, 87, 89, 90, 100, 120)
+MOST_TUNED_LINES = 25_000
+"""LLVM cannot be interrupted, and its time grows faster than a function does; a longer one is compiled plainly."""
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -42,11 +44,11 @@ def host_processor() -> Processor:
 
 
 @cache
-def _machine(triple: str, cpu: str, features: str) -> Any:
+def _machine(triple: str, cpu: str, features: str, effort: int = 2) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu=cpu, features=features, opt=effort, reloc="pic", codemodel="small")
 
 
 def _optimised(text: str, machine: Any) -> Any:
@@ -73,7 +75,9 @@ def machine_code(text: str, processor: Processor) -> bytes:
     code = disk_cache.fetch(key)
     if code is None:
         with _lock:
-            machine = _machine(triple, processor.name, processor.features)
+            machine = _machine(
+                triple, processor.name, processor.features, 2 if text.count("\n") <= MOST_TUNED_LINES else 0
+            )
             code = bytes(machine.emit_object(_optimised(text, machine)))
         disk_cache.store(key, code)
     return code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -27,6 +28,13 @@ class Spreads:
         self._lane_axis = None if program.block_dim else program.rank - 1
         if lanes > 1:
             self._visit(program.body)
+
+    def including(self, block: Block) -> Spreads:
+        """These, with those of another version of a block."""
+        other = copy.copy(self)
+        other._of = dict(self._of)
+        other._visit(block)
+        return other
 
     def __getitem__(self, value: Value) -> Spread:
         return self._of.get(value, Spread.UNIFORM)
@@ -73,7 +81,7 @@ class Spreads:
             return Spread.LINEAR if op.detail == self._lane_axis else Spread.UNIFORM
         if code == "atomic":
             return Spread.VARYING
-        if not any(spreads):
+        if code == "least" or not any(spreads):
             return Spread.UNIFORM
         if op.results[0].type._kind_ not in "iu":
             return Spread.VARYING

@@ -51,6 +51,7 @@ class Op:
 
     A `check` faults unless its first argument holds; the others fill the `{}` in its message.
     A `call` has the Program that it runs. A `loop` has True if it is known to end.
+    A `least` gives the minimum of its argument over some threads that include this one, and so is not pure.
     A `print` has a format for C's printf, and arguments of the types that it expects.
     """
 

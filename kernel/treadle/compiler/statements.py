@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from treadle.compiler.constants import ConstantEvaluator
 from treadle.compiler.definitions import Definition
@@ -326,18 +327,44 @@ class Statements(Expressions):
         self._count(node, node.target.id, start, stop, step)
 
     def _iterate(self, node: ast.For, iterator: Record) -> None:
-        """Loop over a query. Its type's `_advance_` gives the next state, whether there was an item, and it."""
+        """Loop over a query. Its type's `_advance_` gives the next state, whether there was an item, and it.
+
+        With an `_item_` too, that item is a context and a range of places, and `_item_` gives each one's in turn.
+        """
+        pick: Any = getattr(iterator.type, "_item_", None)
         state, builder = f"{_COUNTER}{self.loop_depth}", self.builder
 
         def use(item: Operand) -> None:
             self._bind_loop_variable(node.target, item)
             self.block(node.body)
 
+        def sweep(stretch: Operand) -> None:
+            context, places = self.parts_of(stretch)
+            assert isinstance(places, Range)
+            place, broke = f"{state}.place", f"{state}.broke"
+
+            def one_place() -> Value:
+                self.at(node.iter)
+                taken, item = self.parts_of(self.call(pick, [context, self.variables[place]], {}))
+                following = builder.apply("add", self.variables[place], places.step)
+                self.only_if(self.truth(taken), lambda: use(item))
+                self.variables[place], self.variables[broke] = following, self.variables[LEFT_LOOP]
+                return builder.apply(
+                    "and", builder.apply("lt", following, places.stop), builder.negate(self.variables[broke])
+                )
+
+            self.variables[place], self.variables[broke] = places.start, builder.false
+            self.repeat([place, broke, *self._changed_by(node.body)], one_place)
+            del self.variables[place]
+            stopped = self.variables.pop(broke)
+            if any(isinstance(inner, ast.Break | ast.Return) for inner in _nodes(node.body)):
+                self.variables[LEFT_PASS] = self.variables[LEFT_LOOP] = stopped
+
         def one_pass() -> Value:
             self.at(node.iter)
             advanced = self.call(iterator.type._advance_, [self.variables[state]], {})  # type: ignore[attr-defined]
             self.variables[state], found, item = self.parts_of(advanced)
-            self.only_if(self.truth(found), lambda: use(item))
+            self.only_if(self.truth(found), lambda: (sweep if pick else use)(item))
             return builder.apply("and", self.truth(found), builder.negate(self.variables[LEFT_LOOP]))
 
         for name in self._assigned([node.target]) | {"_"}:

@@ -63,6 +63,8 @@ def _is_well_typed(op: ir.Op) -> bool:
             return not results and args[: len(indices)] == indices and set(indices) == {int32}
         case "check":
             return args[0] is scalars.bool and all(kind is int64 for kind in args[1:])
+        case "least":
+            return args == results == [int32]
         case "call":
             return (args, results) == (_types(op.detail.body.params), _types(op.detail.body.yields))
         case "print":

@@ -14,7 +14,7 @@ from treadle.geometry.table import Registered
 from treadle.recording import paused
 from treadle.runtime.launch import launch
 from treadle.types.annotations import canonical
-from treadle.types.api import float32, int32, uint8, vec3i
+from treadle.types.api import float32, int32, vec3i
 from treadle.types.composites import shaped
 from treadle.types.scalars import FLOAT_TYPES
 from treadle.utils import radix_sort_pairs
@@ -49,7 +49,7 @@ class HashGrid(Registered):
         """Make room for this many points now, so that `build` need not."""
         if num_points > MOST_POINTS:
             raise GeometryError(f"a hash grid holds at most {MOST_POINTS:,} points, not {num_points:,}")
-        room = 2 * (num_points + kernels.BATCH)  # Sorting needs as much again.
+        room = 2 * num_points  # Sorting needs as much again.
         if len(self._order) < room:
             self._cells, self._order = (empty(room, int32, self.device) for _ in range(2))
 
@@ -69,7 +69,7 @@ class HashGrid(Registered):
         if self._starts is None:
             self._starts = empty((row_count, row_length + 1), int32, self.device)
         self.reserve(count)
-        device, cells, order, starts = self.device, self._cells, self._order[kernels.BATCH :], self._starts
+        device, cells, order, starts = self.device, self._cells, self._order, self._starts
         cells_per_unit, row_starts = 1.0 / float(radius), empty(row_count + 1, int32, device)
         launch(kernels.number_cells, count, [points, cells_per_unit, vec3i(*self._size), cells, order], device=device)
         radix_sort_pairs(cells, order, count)
@@ -77,7 +77,6 @@ class HashGrid(Registered):
         launch(kernels.find_cell_starts, starts.shape, [cells, row_starts, starts], device=device)
         self._publish(
             order=order[:count] if count else None,
-            padded_order=self._order._view(0, (4 * (count + 2 * kernels.BATCH),), (1,), uint8),
             starts=starts.flatten(),
             groups=groups,
             cells_per_unit=cells_per_unit,

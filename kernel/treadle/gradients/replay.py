@@ -87,6 +87,8 @@ class Replayer(ABC):
                 return self._loop(op, effects)
             case "custom" | "replayed":
                 return self.replay(op.blocks[0], (), effects)
+            case "least":  # A pass must be the same whichever other threads repeat it.
+                return self.news(op.args)
             case "shadow":
                 return [self.shadow_of(op.args[0])]
         if effects:

@@ -14,7 +14,7 @@ from treadle.cuda.exchange import from_cuda_interface
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name
-from treadle.types.scalars import convert
+from treadle.types.scalars import convert, integer_range
 from treadle.types.structs import coerce, is_struct_type
 
 Flattener: TypeAlias = Callable[[Any, list[Any], list[array]], None]
@@ -29,7 +29,12 @@ def flattener_for(kind: Any) -> Flattener:
     if is_composite_type(kind):
         return lambda value, fields, arrays: fields.extend((value if type(value) is kind else kind(value))._items_)
 
+    plain, (low, high) = (float, (-3e38, 3e38)) if kind._kind_ == "f" else (int, integer_range(kind))
+
     def flatten_scalar(value: Any, fields: list[Any], arrays: list[array]) -> None:
+        if type(value) is plain and low <= value <= high and kind._bits_ > 16:  # Packing converts these as it should.
+            fields.append(value)
+            return
         if kind._kind_ != "f" and isinstance(value, float | np.floating) and not float(value).is_integer():
             raise TypeError(f"expected {kind.__name__}, not the fraction {value}")
         fields.append(convert(value, kind))

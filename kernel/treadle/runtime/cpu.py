@@ -17,6 +17,7 @@ from treadle.backend.atomics import identity_of
 from treadle.backend.cpu_entry import CpuEmitter, argument_format
 from treadle.backend.lanes import CodeOptions
 from treadle.backend.subroutines import addresses_of
+from treadle.backend.uniformity import Spreads
 from treadle.compiler import ir
 from treadle.compiler.lowering import LoweredKernel
 from treadle.runtime import pool
@@ -31,10 +32,26 @@ BLOCKS_PER_THREAD = 32
 PASSES_OF_A_LOOP = 200
 """A guess, for deciding whether a launch is worth sharing."""
 PASSES_OF_A_BLOCK_LOOP = 32
+MOST_DOUBLED_COST = 400
 MOST_PARTITIONS = 64
 MOST_PARTITION_BYTES = 256 * 2**20
 
 _MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+
+
+def lanes_for(program: ir.Program, processor: toolchain.Processor) -> int:
+    """A short loop of arithmetic waits on its own results, so with registers to spare it takes two vectors at once."""
+    if (
+        processor.lanes < 16
+        or not processor.has_masked_memory
+        or program.block_dim
+        or ir.cost(program.body) > MOST_DOUBLED_COST
+    ):
+        return processor.lanes
+    spreads = Spreads(program, processor.lanes)
+    looped = [op for loop in ir.walk(program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
+    shares_memory = all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY)
+    return 2 * processor.lanes if looped and shares_memory else processor.lanes
 
 
 class CpuKernel(GuardedKernel):
@@ -44,7 +61,7 @@ class CpuKernel(GuardedKernel):
         super().__init__(lowered)
         program, effects = lowered.program, lowered.effects
         options = CodeOptions(
-            1 if effects.prints else processor.lanes,
+            1 if effects.prints else lanes_for(program, processor),
             processor.has_masked_memory,
             small_arrays,
             shared_atomics=not repeatable,
@@ -72,8 +89,8 @@ class CpuKernel(GuardedKernel):
         self._check(arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
-        chunks = repeats * math.prod(shape[:-1]) * -(-shape[-1] // self._lanes)
-        worth = min(chunks * self._chunk_work // WORK_PER_THREAD, chunks)
+        chunks = repeats * -(-shape[-1] // self._lanes) * (math.prod(shape[:-1]) if self.rank > 1 else 1)
+        worth = chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
         if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
             self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
         elif self._accumulated:

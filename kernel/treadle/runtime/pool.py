@@ -71,7 +71,7 @@ class _Pool:
         self._seats = (ctypes.c_int64 * (_SEAT_WORDS * MOST_THREADS))()
         self._seats[2] = _held_lock()
         self.address = ctypes.addressof(self._seats)
-        self.helper_count = 0
+        self.helper_count, self.main_thread = 0, threading.main_thread().ident
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Helpers use this code and memory until the process ends.
 
     def grow(self, helper_count: int) -> int:
@@ -136,7 +136,7 @@ def run(
     pool = _pool or _start_pool()
     if helpers > pool.helper_count:
         helpers = pool.grow(helpers)
-    countdown = _POLLS_BETWEEN_SIGNALS if threading.current_thread() is threading.main_thread() else 0
+    countdown = _POLLS_BETWEEN_SIGNALS if threading.get_ident() == pool.main_thread else 0
     job = _Job()
     _JOB_HEAD.pack_into(
         job, 0, kernel, chunks, block_chunks, argument_stride, helpers, flag_address(), countdown, _NO_FAULT

@@ -78,7 +78,7 @@ class CpuBlockEmitter(CpuEmitter):
         self.text.call("void", "free", ("ptr", self._memory))
         super().leave(status)
 
-    def spend(self, work: int) -> None:
+    def spend(self, work: int | str) -> None:
         if self._polls:
             super().spend(work)
 

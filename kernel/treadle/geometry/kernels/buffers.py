@@ -1,7 +1,7 @@
 """From a geometry id to its entry, and from an entry's buffers to arrays."""
 
 from treadle.compiler.definitions import intrinsic
-from treadle.compiler.ir import Access, Axis
+from treadle.compiler.ir import Access, Axis, Op
 from treadle.compiler.places import index_array
 from treadle.compiler.values import Array, assemble, flatten
 from treadle.geometry.table import SLOT_BITS
@@ -73,3 +73,9 @@ def _read_at_byte(scope, buffer, dtype, byte):
 @intrinsic
 def _write_at_byte(scope, buffer, byte, value):
     scope.builder.memory("store", *_at_byte(scope, buffer, value.type, byte), flatten(scope.builder, value))
+
+
+@intrinsic
+def _least_among_lanes(scope, number: int):
+    """The least of an integer among the threads that happen to run together, which may be this one alone."""
+    return scope.builder.append(Op("least", (number,), scope.builder.site), (number.type,))[0]

@@ -7,24 +7,23 @@ from typing import Any
 
 from treadle.arrays.array import array, array2d
 from treadle.compiler.definitions import Updated, builtin
-from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _read, _read_at_byte
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _least_among_lanes, _read
 from treadle.geometry.table import Table
 from treadle.library.api import clamp, floor, isfinite, isnan, tid, where
 from treadle.library.shapes import Vector3
 from treadle.runtime.kernel import kernel
-from treadle.types.api import float64, struct, uint64, vec3i, vec4i
+from treadle.types.api import float64, struct, uint64, vec3i
 from treadle.types.patterns import Float
 
 FURTHEST_CELL = 2.0**40
-BATCH = 4
+NOWHERE = 2**31 - 1
+OVERLAPS_FOLLOWED = 2
 
 
 @struct
 class GridEntry:
     id: uint64
     order: Buffer
-    padded_order: Buffer
-    """The bytes of `order`, with room for a batch before and after."""
     starts: Buffer
     groups: Buffer
     cells_per_unit: float64
@@ -39,8 +38,6 @@ class HashGridQuery:
     """The points in the cells that a ball touches, one at a time."""
 
     _grid: uint64
-    _batch: vec4i
-    _taken: int
     _cursor: int
     _end: int
     _cell: vec3i
@@ -139,44 +136,59 @@ def _next_grid_run(grid: GridEntry, query: HashGridQuery) -> HashGridQuery:
 
 
 @builtin
-def _next_grid_batch(query: HashGridQuery) -> HashGridQuery:
-    """Fetch the next few points, or -1 for each that there is not."""
-    grid, batch, have = _entry(GRIDS, query._grid), vec4i(), 0
-    while (have < BATCH) & ((query._cursor < query._end) | (query._left.z > 0)):
-        if query._cursor >= query._end:
-            query = _next_grid_run(grid, query)
-        fetched = _read_at_byte(grid.padded_order, vec4i, 4 * (BATCH + query._cursor - have))
-        taken = kept = min(query._end - query._cursor, BATCH - have)
-        if query._grouped and taken > 0:
-            taken, kept = 1, int(_borrowed(grid.groups, int, "the grid's groups")[fetched[have]] == query._group)
-        for at in range(BATCH):
-            batch[at] = where(at < have, batch[at], fetched[at])
-        query._cursor += taken
-        have += kept
-    for at in range(BATCH):
-        query._batch[at] = where(at < have, batch[at], -1)
+def _with_a_run(query: HashGridQuery) -> HashGridQuery:
+    """Move on until the cursor is at a point, or there are no more."""
+    grid = _entry(GRIDS, query._grid)
+    while (query._cursor >= query._end) & (query._left.z > 0):
+        query = _next_grid_run(grid, query)
     return query
 
 
 @builtin
+def _is_in_group(query: HashGridQuery, point: int) -> bool:
+    return (
+        not query._grouped
+        or _borrowed(_entry(GRIDS, query._grid).groups, int, "the grid's groups")[point] == query._group
+    )
+
+
+@builtin
 def _advance_grid_query(query: HashGridQuery):
-    """All the lanes of a vector have taken equally many points, so they fetch their batches together."""
-    taken = query._taken
-    if taken & (BATCH - 1) == 0:
-        query = _next_grid_batch(query)
-    batch = query._batch
-    query._batch, query._taken = vec4i(batch.y, batch.z, batch.w, -1), taken + 1
-    return query, batch.x >= 0, batch.x
+    """The lanes of a vector sweep the sorted points together, and each takes those that are in its own run.
+
+    Each still meets its own points in its own order. But the point is one scalar, so loads of it need no gather.
+    """
+    query = _with_a_run(query)
+    alive = query._cursor < query._end
+    start = stop = _least_among_lanes(where(alive, query._cursor, NOWHERE))
+    for _ in range(OVERLAPS_FOLLOWED):
+        stop = -_least_among_lanes(where(alive & (query._cursor <= stop), -query._end, 0))
+    before = query
+    query._cursor = max(query._cursor, min(query._end, stop))
+    return query, alive, (before, range(start, stop))
 
 
-HashGridQuery._advance_ = _advance_grid_query
+@builtin
+def _grid_query_item(query: HashGridQuery, place: int):
+    point = _read(_entry(GRIDS, query._grid).order, int, place)
+    return (query._cursor <= place) & (place < query._end) & _is_in_group(query, point), point
+
+
+HashGridQuery._advance_, HashGridQuery._item_ = _advance_grid_query, _grid_query_item
 
 
 @builtin
 def hash_grid_query_next(query: Updated[HashGridQuery], index: Updated[int]) -> bool:
-    """Set `index` to the query's next point, and say whether there was one."""
-    query, found, following = _advance_grid_query(query)
-    index = where(found, following, index)
+    """Set `index` to the query's next point, and say whether there was one. A `for` loop is faster."""
+    found, more = False, True
+    while more and not found:
+        query = _with_a_run(query)
+        more = query._cursor < query._end
+        if more:
+            point = _read(_entry(GRIDS, query._grid).order, int, query._cursor)
+            query._cursor += 1
+            found = _is_in_group(query, point)
+            index = where(found, point, index)
     return found
 
 
