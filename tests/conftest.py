@@ -11,6 +11,8 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 def pytest_configure(config):
     """Keep the user's own kernel cache out of the tests, and the tests out of it."""
+    if hasattr(config, "workerinput"):
+        return  # Workers share the one that they inherit.
     cache = tempfile.TemporaryDirectory(prefix="treadle-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["TREADLE_CACHE_DIR"] = cache.name

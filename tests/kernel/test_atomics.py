@@ -69,3 +69,24 @@ def test_exchanges_and_bits(repeatable, load):
     owner, bits, won = wp.zeros(5), wp.array([0, 1], dtype=int), wp.zeros(40, dtype=int)
     wp.launch(load(text)["test"], 40, [owner, bits, won])
     assert (owner.numpy().tolist(), bits.numpy().tolist(), won.numpy().sum()) == ([1, 2, 3, 4, 5], [127, 0], 15)
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_a_spin_lock_lets_every_thread_through(repeatable, load):
+    text = f"""
+    @wp.kernel(repeatable={repeatable})
+    def test(lock: wp.array[int], total: wp.array[int]):
+        while wp.atomic_cas(lock, 0, 0, 1) == 1:
+            pass
+        total[0] = total[0] + 1
+        wp.atomic_exch(lock, 0, 0)
+    """
+    total = wp.zeros(1, dtype=int)
+    wp.launch(load(text)["test"], 5000, [wp.zeros(1, dtype=int), total])
+    assert total.numpy().tolist() == [5000]
+
+
+def test_own_elements_that_are_really_one_are_refused(kernel_of):
+    same = np.lib.stride_tricks.as_strided(np.zeros(1, np.int32), (100,), (0,))
+    with pytest.raises(wp.LaunchError, match="a stride of 0"):
+        wp.launch(kernel_of("a: wp.array[int]", "a[wp.tid()] += 1"), 100, [same])

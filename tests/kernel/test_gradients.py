@@ -61,6 +61,7 @@ def launching(kernel):
         "out[i] = a\nout[i] = out[i] * out[i]",
         "for j in range(i):\n    if x[j] > 0.5:\n        out[i] *= x[j] + v[i].x\n    v[i][0] = wp.sin(out[i]) * 0.2",
         "out[i] *= a\nv[i] = p * p.x",
+        "out[i // 4] = x[i // 4] * x[0]",
         "out[i % 4] += a * b\nwp.atomic_sub(out, 7, p.z)",
         "wp.atomic_max(out, i % 3, a * 1.3)",
         "if a > b:\n    return\nv[i][1] = a * p.y",

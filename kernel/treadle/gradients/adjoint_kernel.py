@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from treadle.compiler import ir
 from treadle.compiler.definitions import Definition
-from treadle.compiler.effects import origins_of
+from treadle.compiler.effects import is_own_element, origins_of
 from treadle.compiler.ir import Access, Axis, Op, Program, Value
 from treadle.compiler.lowering import LoweredKernel, bounded_nesting, finish, translate
 from treadle.compiler.passes import forward_unchanged_values, remove_dead_code
@@ -45,7 +45,12 @@ class _AdjointBuilder(Reverser):
         self.shadows = {arrays[at].data: Value(uint64) for at in with_gradient}
         self.table = Array(ArrayType(ShadowEntry), Value(uint64), [Value(int64)], [Value(int32)], "gradients")
         self.searches = searches
+        self._program = program
         self.find_active(program)
+
+    def may_be_shared(self, store: Op) -> bool:
+        rank = self._program.rank
+        return not self._program.block_dim and not (rank and is_own_element(store, rank))
 
     def has_gradient(self, base: Value) -> bool:
         return any(each in self.shadows or (self.searches and each.op is not None) for each in origins_of(base))

@@ -35,6 +35,10 @@ class Reverser(Replayer):
     def find_active(self, program: Program) -> None:
         self.active = active_values(program, self.has_gradient)
 
+    @abstractmethod
+    def may_be_shared(self, store: Op) -> bool:
+        """Whether several threads may store to the same element."""
+
     def _zero(self, like: Value) -> Value:
         return self.builder.constant(0, like.type)
 
@@ -152,9 +156,12 @@ class Reverser(Replayer):
                     self._claim_extreme(op, shadow, replace(access, offsets=(at,)), value)
                     for at, value in zip(offsets, values, strict=True)
                 ]
-            taken = builder.memory("load", replace(access, optional=True), shadow, axes, (), kinds)
             # What was there before has been overwritten, so it gets nothing.
-            if combine != "add" and not origins_of(op.args[0]) <= self.retained:
+            clears = combine != "add" and not origins_of(op.args[0]) <= self.retained
+            if clears and self.may_be_shared(op):  # Of the threads that stored here, only one may take it.
+                return builder.memory("atomic", replace(access, combine="exchange"), shadow, axes, zeros, kinds)
+            taken = builder.memory("load", replace(access, optional=True), shadow, axes, (), kinds)
+            if clears:
                 builder.memory("store", access, shadow, axes, zeros)
             return taken
 

@@ -39,8 +39,15 @@ MOST_PARTITION_BYTES = 256 * 2**20
 _MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
 
 
+def _may_wait_for_a_lock(op: ir.Op) -> bool:
+    return op.code == "atomic" and op.detail.combine in ("swap_if", "exchange")
+
+
 def lanes_for(program: ir.Program, processor: toolchain.Processor) -> int:
     """A short loop of arithmetic waits on its own results, so with registers to spare it takes two vectors at once."""
+    looped = [op for loop in ir.walk(program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
+    if not program.block_dim and any(map(_may_wait_for_a_lock, looped)):
+        return 1  # The lane that holds the lock could not go on until the others had it too.
     if (
         processor.lanes < 16
         or not processor.has_masked_memory
@@ -49,7 +56,6 @@ def lanes_for(program: ir.Program, processor: toolchain.Processor) -> int:
     ):
         return processor.lanes
     spreads = Spreads(program, processor.lanes)
-    looped = [op for loop in ir.walk(program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
     shares_memory = all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY)
     return 2 * processor.lanes if looped and shares_memory else processor.lanes
 

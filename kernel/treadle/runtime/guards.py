@@ -33,6 +33,12 @@ class GuardedKernel:
         for at in self._written:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        for at in self._updated_in_place:
+            steps = arrays[at].strides
+            if 0 in steps and any(size > 1 and not step for size, step in zip(arrays[at].shape, steps, strict=True)):
+                raise LaunchError(
+                    f"the kernel updates each element of {self._names[at]}, but a stride of 0 makes them one"
+                )
         if self._guarded:
             guard_launch(arrays[: len(arrays) - len(self.ambient)], self._written, writes_held=self._writes_held)
         for at, other in self._kept_apart:

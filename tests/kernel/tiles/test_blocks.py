@@ -7,6 +7,7 @@ import pytest
 
 import treadle as wp
 from treadle import hosting
+from treadle.backend import emitter
 
 f32, i32 = np.float32, np.int32
 
@@ -212,7 +213,8 @@ def test_tiles_that_are_never_in_use_together_share_memory(run):
     assert run(body, a=np.zeros(3, f32))["a"].tolist() == [4] * 3
 
 
-def test_an_endless_block_can_be_cancelled(device, run):
+def test_an_endless_block_can_be_cancelled(device, run, monkeypatch):
+    monkeypatch.setattr(emitter, "WORK_BETWEEN_POLLS", 1000)  # The interpreter is slow.
     token = hosting.Cancellation()
     timer = threading.Timer(0.5, token.cancel)
     timer.start()
