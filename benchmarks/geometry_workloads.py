@@ -1,7 +1,7 @@
 """Workloads that query geometry, in the form of those in workloads.py."""
 
-import numpy as np
-from workloads import DEVICE, launching, point_array, random_points, wp
+import scenes
+from workloads import DEVICE, launching, point_array, wp
 
 
 @wp.kernel
@@ -16,7 +16,7 @@ def sum_density(grid: wp.uint64, points: wp.array(dtype=wp.vec3), reach: float, 
 
 def neighbours():
     """200k points are sorted into a hash grid, and each sums over the 30 or so near it."""
-    points, reach, grid = point_array(200_000), 0.066, wp.HashGrid(64, 64, 64, device=DEVICE)
+    points, reach, grid = point_array(200_000), scenes.REACH, wp.HashGrid(*[scenes.GRID_SIDE] * 3, device=DEVICE)
     densities = wp.zeros(len(points), dtype=float, device=DEVICE)
     query, result = launching(sum_density, len(points), [grid.id, points, reach, densities], densities)
 
@@ -27,13 +27,11 @@ def neighbours():
     return step, result
 
 
-def hills(side=300):
-    x, z = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
-    points = np.dstack([x, 0.2 * np.sin(6 * x) * np.cos(5 * z), z]).reshape(-1, 3).astype(np.float32)
-    numbers = np.arange(side * side, dtype=np.int32).reshape(side, side)
-    a, b, c, d = numbers[:-1, :-1], numbers[:-1, 1:], numbers[1:, :-1], numbers[1:, 1:]
-    indices = np.dstack([a, b, c, b, d, c]).ravel()
-    return wp.Mesh(wp.array(points, dtype=wp.vec3, device=DEVICE), wp.array(indices, dtype=int, device=DEVICE))
+def hills():
+    points, triangles = scenes.hills()
+    return wp.Mesh(
+        wp.array(points, dtype=wp.vec3, device=DEVICE), wp.array(triangles.ravel(), dtype=int, device=DEVICE)
+    )
 
 
 def querying_hills(kernel, places):
@@ -52,7 +50,7 @@ def measure_gaps(mesh: wp.uint64, places: wp.array(dtype=wp.vec3), distances: wp
 
 def closest():
     """50k scattered points each find the nearest of 179k triangles."""
-    return querying_hills(measure_gaps, random_points(50_000) * np.float32([1.0, 0.3, 1.0]))
+    return querying_hills(measure_gaps, scenes.places_near_hills())
 
 
 @wp.kernel
@@ -66,7 +64,7 @@ def look_down(mesh: wp.uint64, places: wp.array(dtype=wp.vec3), distances: wp.ar
 
 def raycast():
     """200k rays, in no order, are cast at 179k triangles."""
-    return querying_hills(look_down, random_points(200_000) * np.float32(0.8))
+    return querying_hills(look_down, scenes.places_to_aim_at())
 
 
 WORKLOADS = {each.__name__: each for each in (neighbours, closest, raycast)}
