@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,8 @@ def publish(
         "outputs": {key: _attribute(node, "outputs", port) for key, port in node.outputs.items()},
         "metadata": content,
     }
+    with suppress(OSError):  # Writing says what is wrong.
+        file.parent.mkdir(parents=True, exist_ok=True)
     write_text(file, json.dumps({type_name: body}, indent=4, ensure_ascii=False) + "\n")
     node_type = load_definition(file)
     graph.registry.add(node_type)

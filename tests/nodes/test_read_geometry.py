@@ -70,3 +70,10 @@ def test_a_layer_that_the_stage_uses_is_watched_even_before_it_exists(tmp_path):
         with FrameWriter(tmp_path / "inner.usda") as writer:
             writer.write(np.zeros((count, 3)), 1)
         assert len(points(engine)) == count
+
+
+def test_four_marks_in_the_path_are_the_frame(tmp_path):
+    for frame in (1, 2):
+        (tmp_path / f"step.{frame:04}.obj").write_text(TRIANGLE.replace("v 1", f"v {frame}"))
+    engine = reader(tmp_path, "step.####.obj")
+    assert [points(engine, frame)[1, 0] for frame in (2, 1)] == [2, 1]

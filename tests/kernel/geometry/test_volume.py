@@ -142,7 +142,6 @@ def test_an_empty_volume_is_all_background(tmp_path):
     assert read(wp.Volume.allocate_by_voxels(np.zeros((0, 3)), 1.0), [[0, 0, 0]], number).tolist() == [-1]
 
 
-@pytest.mark.xfail(raises=wp.CompileError, reason="untrusted text cannot reach the attributes of Volume")
 def test_untrusted_text_can_name_the_sampling_modes():
     text = "@wp.kernel\ndef k(v: wp.uint64, out: wp.array[float]):\n"
     text += "    out[0] = wp.volume_sample_f(v, wp.vec3(0.5, 0.0, 0.0), wp.Volume.LINEAR)\n"

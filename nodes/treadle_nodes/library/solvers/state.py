@@ -13,7 +13,10 @@ MOST_SUBSTEPS = 1000
 
 def check_settings(inputs: Inputs, context: Context) -> None:
     """Hold numbers to their ports' limits, which the engine does not do for what a wire brings."""
-    for name, port in context.node.inputs.items():
+    node = context.node
+    if not any("deltaSeconds" in given for given in (node.wires, node.values, node.keyframes)):
+        context.warn("deltaSeconds is not wired, so each step is 1/24 s; wire it from Simulation Begin")
+    for name, port in node.inputs.items():
         value = getattr(inputs, name)
         numbers = value if isinstance(value, tuple) else (value,) if isinstance(value, int | float) else ()
         low = -LARGEST if port.minimum is None else port.minimum
