@@ -106,8 +106,11 @@ def test_ctrl_c_stops_an_endless_kernel(spin):
     assert_usable()
 
 
-def test_a_launch_with_no_loop_is_cancelled_too(device, kernel_of):
+def test_a_launch_with_no_loop_is_cancelled_too(device, kernel_of, monkeypatch, request):
+    if "fake" in request.fixturenames:  # The interpreter would take hours to turn away the rest of a full grid.
+        monkeypatch.setattr("treadle.cuda.kernel.MOST_GRID_THREADS", 2**18)
     kernel, token = kernel_of("a: wp.array[int]", "i, j = wp.tid()\na[0] = i + j"), Cancellation()
+    compile_kernel(kernel, [wp.array[int]])
     threading.Timer(0.2, token.cancel).start()
     with token, pytest.raises(wp.Cancelled):
         wp.launch(kernel, (2**30, 2**30), [wp.zeros(1, int)])

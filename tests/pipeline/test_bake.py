@@ -160,7 +160,10 @@ def test_damage_is_refused_in_playback_and_mended_by_baking(victim, fallen, comm
 
 
 def test_mistakes(fallen, command):
-    assert "holds other files" in command("bake fall.treadle -o . --restart", status=1)
+    Path("notes").mkdir()
+    Path("notes/mine.txt").write_text("keep")
+    assert "holds other files" in command("bake fall.treadle -o notes --restart", status=1)
+    assert "which --restart would remove" in command("bake fall.treadle -o . --restart", status=1)
     assert "a bake holds geometry" in command("bake fall.treadle --output begin.step", status=1)
     assert "no output 'nothing'" in command("bake fall.treadle --output out.nothing", status=1)
     with claimed(Path("fall.bake"), "bake.json"):
