@@ -15,7 +15,7 @@ from treadle.compiler.statements import Statements
 from treadle.compiler.values import Operand, flatten, rebuild
 from treadle.compiler.verifier import verify
 
-OUTLINED = frozenset({"_reduce_far"})
+OUTLINED = frozenset({"_reduce_far", "_far_exp"})
 """Each takes scalars, touches no memory, cannot fault, and soon ends."""
 
 

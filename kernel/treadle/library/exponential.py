@@ -16,6 +16,7 @@ _LEAST_NORMAL = {32: 2.0**-126, 64: 2.0**-1022}
 _ROUNDER = {32: 1.5 * 2.0**23, 64: 1.5 * 2.0**52}
 """Adding this rounds a float to a whole number, and leaves that number in its low bits."""
 _EXP_REACH = {32: 110.0, 64: 760.0}
+_EXP_IS_NORMAL = {32: 86.0, 64: 700.0}
 _SUBNORMAL_SHIFT = 60
 _SUBNORMAL_SCALE = 2.0**_SUBNORMAL_SHIFT
 _ROOT_HALF = math.sqrt(0.5)
@@ -47,9 +48,14 @@ def _times_power_of_two(x: Float, power: Int) -> Float:
 @builtin
 def _split_exp(x: Float, rest: Float):
     """`n` and `q` such that `exp(x + rest)` is `2 ** n * (1 + q)`."""
-    reach, rounder = type(x)(_by_width(x, _EXP_REACH)), type(x)(_by_width(x, _ROUNDER))
+    reach = type(x)(_by_width(x, _EXP_REACH))
     x = where(x > reach, reach, x)
-    x = where(x < -reach, -reach, x)
+    return _split_near_exp(where(x < -reach, -reach, x), rest)
+
+
+@builtin
+def _split_near_exp(x: Float, rest: Float):
+    rounder = type(x)(_by_width(x, _ROUNDER))
     shifted = fma(x, LOG2E, rounder)
     n = shifted - rounder
     r = fma(n, -_LN2, x) + fma(n, -_by_width(x, _LN2_REST), rest)
@@ -61,7 +67,16 @@ def exp(x: Float) -> Float:
     """e to the power `x`, within 1.5 ulps."""
     if type(x) == float16:
         return float16(exp(float32(x)))
-    n, q = _split_exp(x, 0.0)
+    n, q = _split_near_exp(x, -0.0)
+    result = _from_bits(_bits(1.0 + q) + (n << _by_width(x, _FRACTION_BITS)))
+    if not abs(x) < _by_width(x, _EXP_IS_NORMAL):
+        result = _far_exp(x)
+    return result
+
+
+@builtin
+def _far_exp(x: Float) -> Float:
+    n, q = _split_exp(x, -0.0)
     return _times_power_of_two(1.0 + q, n)
 
 
