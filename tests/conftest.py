@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,8 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 def pytest_configure(config):
     """Keep the user's own kernel cache out of the tests, and the tests out of it."""
+    # A shell's background job ignores Ctrl-C, and the tests that send one would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
         return  # Workers share the one that they inherit.
     cache = tempfile.TemporaryDirectory(prefix="treadle-tests-")
