@@ -82,14 +82,14 @@ class CudaKernel(GuardedKernel):
             self._with_atomics.launch(shape, repeats, fields, arrays)
             return
         gpu, stream = self._gpu, self._gpu.stream
-        if is_cancelled():
-            gpu.abandon()
-            raise Cancelled("the launch was cancelled")
         control = stream._graph._control if stream._graph else gpu.own_control()
         threads = repeats * math.prod(shape)
         for first in range(0, threads, MOST_GRID_THREADS):
             if first and not stream.is_capturing:
                 gpu.wait([stream])
+            if is_cancelled():
+                gpu.abandon()
+                raise Cancelled("the launch was cancelled")
             end = min(first + MOST_GRID_THREADS, threads)
             packed, spilled = self._packer.pack(*control.addresses, self._number, first, end, *shape, *fields), None
             if len(packed) > MOST_PARAMETER_BYTES:
