@@ -65,6 +65,3 @@ def look_down(mesh: wp.uint64, places: wp.array(dtype=wp.vec3), distances: wp.ar
 def raycast():
     """200k rays, in no order, are cast at 179k triangles."""
     return querying_hills(look_down, scenes.places_to_aim_at())
-
-
-WORKLOADS = {each.__name__: each for each in (neighbours, closest, raycast)}

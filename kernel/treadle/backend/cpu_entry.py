@@ -160,9 +160,9 @@ class CpuEmitter(Emitter):
         text.begin("chunk")
         thread = text.open_phi()
         self.thread_indices = [*indices, let(f"trunc i64 {thread[0]} to i32")]
-        steady = SteadyRun(each_chunk, self.program.rank - 1)
         arrivals = [(first_thread, row_end)]
-        if width > 1 and self.is_short and steady.is_worthwhile and not self.program.block_dim:
+        may_be_steady = width > 1 and self.is_short and not self.program.block_dim
+        if may_be_steady and (steady := SteadyRun(each_chunk, self.program.rank - 1)).is_worthwhile:
             arrivals.append(self._try_steady_run(steady, each_chunk, thread[0], past, length))
             if not outer_sizes:  # Only the ends of the one row are left for these, so they need no quick path.
                 self.seldom_run = set(steady.accesses) & set(each_chunk.ops)
