@@ -19,7 +19,6 @@ from treadle.cuda.gpu import Gpu, is_cancelled
 from treadle.errors import Cancelled
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
-from treadle.runtime.overlap import may_overlap
 from treadle.tiles.buffers import too_much_scratch
 from treadle.tiles.ptx_code import ptx_emitter
 
@@ -69,10 +68,6 @@ class CudaKernel(GuardedKernel):
                 limit = driver.bindings.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 driver.cuFuncSetAttribute(self._function, limit, self._shared_bytes)
         gpu.fault_sites[self._number] = list(map(FaultSite.of, emitter.fault_sites))
-
-    def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
-        pairs = ((at, other) for at in self._updated_in_place for other in self._written if other != at)
-        return repeats > 1 or any(may_overlap(arrays[at], arrays[other]) for at, other in pairs)
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Queue a thread, or a block of cooperating ones, for each index in `shape`, `repeats` times over."""

@@ -23,7 +23,6 @@ from treadle.compiler.lowering import LoweredKernel
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
-from treadle.runtime.overlap import may_overlap
 from treadle.tiles.cpu_code import CpuBlockEmitter, work_of
 from treadle.types.scalars import float32
 
@@ -115,13 +114,6 @@ class CpuKernel(GuardedKernel):
         fault = pool.run(self._entry, arguments, argument_stride, chunks, block_chunks, threads - 1)
         if fault is not None:
             raise self._fault_sites[fault[0]].error(fault[1:])
-
-    def _overlaps_another(self, at: int, arrays: Sequence[array]) -> bool:
-        return any(other != at and may_overlap(arrays[at], arrays[other]) for other in self._used)
-
-    def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
-        """Whether an element that the compiler took for one thread's own could be another's too."""
-        return repeats > 1 or any(self._overlaps_another(at, arrays) for at in self._updated_in_place)
 
     def _partition_count(self, arrays: Sequence[array], chunks: int, worth: int) -> int:
         """This must not depend on the number of threads, or sums would."""

@@ -9,7 +9,7 @@ from treadle.arrays.holding import guard_launch
 from treadle.compiler.ir import Value
 from treadle.compiler.lowering import LoweredKernel
 from treadle.errors import LaunchError
-from treadle.runtime.overlap import share_memory
+from treadle.runtime.overlap import may_overlap, share_memory
 from treadle.types.layout import held_arrays
 
 
@@ -28,6 +28,16 @@ class GuardedKernel:
 
     def _numbered(self, bases: Container[Value]) -> list[int]:
         return [at for at, base in enumerate(self._bases) if base in bases]
+
+    def _overlaps_another(self, at: int, arrays: Sequence[array]) -> bool:
+        return any(other != at and may_overlap(arrays[at], arrays[other]) for other in self._used)
+
+    def _may_collide(self, repeats: int, arrays: Sequence[array]) -> bool:
+        """Whether an element that the compiler took for one thread's own could be another's too.
+
+        A reader counts: under one name the update would have been an ordered atomic, and so it must be under two.
+        """
+        return repeats > 1 or any(self._overlaps_another(at, arrays) for at in self._updated_in_place)
 
     def _check(self, arrays: Sequence[array]) -> None:
         for at in self._written:
