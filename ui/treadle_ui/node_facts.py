@@ -13,7 +13,31 @@ _DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 
 
 def has_code(node: Node | None) -> bool:
-    return bool(node and node.definition and node.definition.has_user_ports and "codeStr" in node.inputs)
+    """Whether the user types its code: a Kernel node, or a copy of a library node's kernels."""
+    return is_kernel(node) or is_copy(node)
+
+
+def is_kernel(node: Node | None) -> bool:
+    definition = node.definition if node else None
+    return bool(definition and definition.has_user_ports and "codeStr" in definition.inputs and not _has_passes(node))
+
+
+def is_copy(node: Node | None) -> bool:
+    """Whether a library node launches kernels that are stored in the graph, in place of its own."""
+    return bool(node and _has_passes(node) and "codeStr" in node.values)
+
+
+def _has_passes(node: Node | None) -> bool:
+    return bool(node and node.definition and node.definition.metadata.get("editable"))
+
+
+def own_port_sides(node: Node) -> tuple[Side, ...]:
+    """The sides on which the user may add ports to a node."""
+    if _has_passes(node):
+        return ("inputs",) if is_copy(node) or node.user_inputs else ()
+    if not (node.definition and node.definition.has_user_ports):
+        return ()
+    return ("inputs",) if has_state(node) else ("inputs", "outputs")
 
 
 def has_state(node: Node) -> bool:
@@ -35,7 +59,7 @@ def stored(node: Node, name: str) -> object:
 
 def is_in_use(node: Node, port: Port) -> bool:
     """False for a Kernel node's launch and code settings that its other settings make moot."""
-    if not has_code(node) or port.name in node.wires:
+    if not is_kernel(node) or port.name in node.wires:
         return True
     if port.name == "codeFile":
         return stored(node, "codeProvider") == "file"
@@ -49,7 +73,7 @@ def is_in_use(node: Node, port: Port) -> bool:
 
 def choices(node: Node, port: Port) -> tuple[str, ...]:
     """The menu of a token input; empty if it takes any text."""
-    if has_code(node) and port.name == "dimSource":
+    if is_kernel(node) and port.name == "dimSource":
         return ("explicit", *(each.name for each in node.user_inputs if each.type.is_array))
     suggested = port.metadata.get("suggestedTokens")
     return port.allowed_tokens or (tuple(map(str, suggested)) if isinstance(suggested, list) else ())
