@@ -25,6 +25,14 @@ class Buffer:
         return sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
 
 
+def start_output(output: wp.array, original: wp.array | None) -> None:
+    """Fill an output that its kernel may not write all of."""
+    if original is None:
+        output.zero_()
+    else:
+        wp.copy(output, original)
+
+
 class BufferPool:
     """One node's buffers. Those of its last two runs are kept, since bundles downstream may still hold the last."""
 

@@ -23,6 +23,7 @@ import treadle as wp
 from treadle_ogn.buffers import BufferPool
 from treadle_ogn.errors import GraphError
 from treadle_ogn.file_watch import FileStamp
+from treadle_ogn.fusion import LaunchQueue
 from treadle_ogn.gpu_work import GpuWork
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
 from treadle_ogn.model import Node, exposed_name
@@ -55,6 +56,9 @@ class Session:
     load_kernel: Callable[[str, str, bool], wp.Kernel] = field(
         default_factory=lambda: lru_cache(KEPT_KERNELS)(load_kernel)
     )
+
+    def __post_init__(self) -> None:
+        self.queue = LaunchQueue(self.gpu_work)
 
 
 class Context:
@@ -131,6 +135,7 @@ class Context:
     def write_path(self, path: str | os.PathLike[str]) -> Path:
         """Resolve a path to write to. Outside the graph's folder and the output folder, that needs trust."""
         file, session = self._resolve(path), self._session
+        session.queue.flush()
         session.gpu_work.confirm()  # An execution wire from a kernel that turns out to fail must write nothing.
         real = Path(os.path.realpath(file))
         folders = [folder.resolve() for folder in (session.folder, session.output_folder) if folder]
@@ -171,7 +176,7 @@ class Context:
 
     def _kernel_launcher(self) -> KernelLauncher:
         if self._launcher is None:
-            self._launcher = KernelLauncher(self._node)
+            self._launcher = KernelLauncher(self._node, self._session.queue)
         return self._launcher
 
     def _choose_device(self, inputs: Inputs) -> wp.Device:

@@ -18,6 +18,7 @@ import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn.checkpoints import restore_checkpoint, write_checkpoint
 from treadle_ogn.context import Session
+from treadle_ogn.deferring import keep_promises
 from treadle_ogn.errors import GraphError, NodeError, brief, suggest
 from treadle_ogn.expansion import INPUT_ROLES, interface
 from treadle_ogn.fingerprints import fingerprint, relative_names
@@ -28,7 +29,7 @@ from treadle_ogn.keyframes import read_frame
 from treadle_ogn.literals import same_value
 from treadle_ogn.model import ZONE_ROLES, Node, split_address
 from treadle_ogn.plan import Plan
-from treadle_ogn.profiling import NodeProfile, profile_of
+from treadle_ogn.profiling import NodeProfile, fused_into, profile_of
 from treadle_ogn.runners import unpaired_end
 from treadle_ogn.step import State, Step, node_error
 from treadle_ogn.wiring import find_port
@@ -42,7 +43,8 @@ class NodeStatus:
 
     A node is `blocked` by the failure upstream that `error` gives, and `skipped` when no execution wire fired.
     `runs` counts how often it has run in this engine; `seconds` is how long the last run took, apart from
-    `compile_seconds`, which the last compilation of its kernel took.
+    `compile_seconds`, which the last compilation of its kernel took. If it ran in one launch with its neighbours,
+    `fused_into` names the last of them, and `seconds` is its share of that launch, by its number of operations.
     """
 
     state: State = "outdated"
@@ -52,13 +54,14 @@ class NodeStatus:
     warnings: tuple[str, ...] = ()
     runs: int = 0
     compile_seconds: float = 0.0
+    fused_into: str | None = None
 
 
 class Engine:
     """Evaluates a graph, following its edits. Use an engine from one thread at a time.
 
     `graph` and `trust` may be assigned. Given each new `Graph.snapshot()`, an engine on a worker thread keeps every
-    result that the edits did not touch.
+    result that the edits did not touch. Without `fuse`, every kernel node has its own launch, with the same results.
     """
 
     def __init__(
@@ -69,11 +72,13 @@ class Engine:
         trust: bool = False,
         output_folder: str | os.PathLike[str] | None = None,
         cache_budget: int = DEFAULT_BUDGET,
+        fuse: bool = True,
     ) -> None:
         self.graph = graph
         self.trust = trust
         folder = None if output_folder is None else Path(output_folder).absolute()
         self._session = Session(wp.get_device(device), trust, folder, graph.registry, frame=float(graph.timeline.start))
+        self._session.queue.enabled = fuse
         self._plan = Plan(self._session)
         self.cache_budget = cache_budget
 
@@ -115,7 +120,8 @@ class Engine:
             raise step.error.with_traceback(None)
         if port not in step.values:
             raise NodeError("it did not run, because an execution wire did not fire", node=name)
-        return step.values[port]
+        with cancellation or nullcontext():
+            return keep_promises(step.values[port])
 
     def run(
         self,
@@ -167,7 +173,8 @@ class Engine:
             return NodeStatus(runs=step.runs)
         device = step.context.device.alias if step.state in ("ok", "failed") else None
         warnings = tuple(step.context._warnings)
-        return NodeStatus(step.state, device, step.seconds, step.error, warnings, step.runs, step.compile_seconds)
+        costs = step.runs, step.compile_seconds, fused_into(step)
+        return NodeStatus(step.state, device, step.seconds, step.error, warnings, *costs)
 
     def profile(self) -> list[NodeProfile]:
         """What each node that has run has cost, the slowest first."""
@@ -176,9 +183,13 @@ class Engine:
         return sorted(profiles, key=lambda each: -each.seconds)
 
     def outputs(self, node: str) -> Mapping[str, Any]:
-        """A node's values at the frame last asked for, without evaluating; empty if it is outdated or failed."""
+        """A node's values at the frame last asked for, without evaluating; empty if it is outdated or failed.
+
+        Arrays that fusion left out are computed now, and are kept in memory at the node's next run.
+        """
         step = self._current(node)
-        return {} if step is None or step.outdated else dict(step.values)
+        values = {} if step is None or step.outdated else step.values
+        return {name: keep_promises(value) for name, value in values.items()}
 
     def files_changed(self) -> bool:
         """Whether a file that a node read has changed since; poll it to reload while idle."""

@@ -6,6 +6,9 @@ were skipped; so all that was unconfirmed is done again, with a wait after each 
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 import treadle as wp
@@ -13,6 +16,8 @@ import treadle as wp
 if TYPE_CHECKING:
     from treadle_ogn.step import Step
     from treadle_ogn.zones import SimulationRun
+
+    Shares = Sequence[tuple[Step, float]]
 
 
 class LateFault(BaseException):
@@ -24,14 +29,15 @@ class Stopwatch:
 
     def __init__(self, device: wp.Device) -> None:
         self.device = device
-        self.is_clean = True
+        self.is_clean, self.is_running = True, False
         self._start, self._end = (wp.Event(device, enable_timing=True) for _ in range(2))
 
     def start(self) -> None:
-        self.is_clean = True
+        self.is_clean = self.is_running = True
         wp.record_event(self._start)
 
     def stop(self) -> None:
+        self.is_running = False
         wp.record_event(self._end)
 
     def seconds(self) -> float:
@@ -44,6 +50,25 @@ class GpuWork:
         self.steps: dict[Step, Stopwatch | None] = {}
         self.frames: dict[SimulationRun, int] = {}
         """The frame that each simulation has cached on the strength of those steps."""
+        self._shared: dict[Stopwatch, Shares] = {}
+
+    @contextmanager
+    def timed(self, device: wp.Device, shares: Shares) -> Iterator[None]:
+        """Time work that is done for these steps after they have run."""
+        if device.is_cpu:
+            started = perf_counter()
+            yield
+            _share_out(perf_counter() - started, shares)
+            return
+        last = shares[-1][0]
+        if last.late_stopwatch is None or last.late_stopwatch.device is not device:
+            last.late_stopwatch = Stopwatch(device)
+        for step, _ in shares:
+            self.steps.setdefault(step, None)
+        last.late_stopwatch.start()
+        yield
+        last.late_stopwatch.stop()
+        self._shared[last.late_stopwatch] = shares
 
     def confirm(self) -> None:
         if not self.steps:
@@ -58,8 +83,17 @@ class GpuWork:
                 seconds = stopwatch.seconds() if stopwatch.is_clean else step.seconds
                 step.total_seconds += seconds - step.seconds
                 step.seconds = seconds
+        for stopwatch, shares in self._shared.items():
+            _share_out(stopwatch.seconds(), shares)
         self.forget()
 
     def forget(self) -> None:
         self.steps.clear()
         self.frames.clear()
+        self._shared.clear()
+
+
+def _share_out(seconds: float, shares: Shares) -> None:
+    for step, share in shares:
+        step.seconds += seconds * share
+        step.total_seconds += seconds * share

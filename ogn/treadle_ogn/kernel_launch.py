@@ -15,11 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import treadle as wp
-from treadle import hosting
+from treadle import hosting, recording
+from treadle.runtime.fused import Stage
 from treadle_ogn.arrays import frozen_array
-from treadle_ogn.buffers import BufferPool
+from treadle_ogn.buffers import BufferPool, start_output
+from treadle_ogn.deferring import DeferredLaunch, Promise
 from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, brief, suggest
+from treadle_ogn.fusion import LaunchQueue, stage_of
 from treadle_ogn.model import Node
 from treadle_ogn.wire_values import UNWIRED, element_value
 
@@ -92,7 +95,8 @@ class LaunchLayout(NamedTuple):
 class KernelLauncher:
     """Launches kernels for one set of ports, keeping its structs between launches."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, queue: LaunchQueue) -> None:
+        self._queue = queue
         self._inputs = {name: port for name, port in node.inputs.items() if name not in BUILT_IN_PORTS}
         self._outputs = {name: port for name, port in node.outputs.items() if name not in BUILT_IN_PORTS}
         for port in (*self._inputs.values(), *self._outputs.values()):
@@ -117,6 +121,9 @@ class KernelLauncher:
         steering = ("dimSource", "dimCount", "blockDim", *DIMENSIONS, *sizes)
         self._steering = [name for name in steering if name in node.inputs]
         self._planned_for: list[object] = []
+        self._stage: Stage | None = None
+        """Set while the planned launch could be fused with others."""
+        self._asked: set[str] = set()
         self.layout = LaunchLayout()
         self.compile_seconds = 0.0
         """Spent since its reader last set it to zero."""
@@ -179,22 +186,26 @@ class KernelLauncher:
                 self._planned_for = []
                 self._plan(kernel, values, device)
                 self._planned_for = key
+            deferred = self._defer(self._stage, device, pool) if self._stage else None
             written = self._output_struct.__dict__
             for name, port, shape, dtype, start in self.layout.writes:
-                buffer = pool.take(shape, dtype, device)
-                written[name], results[name] = buffer.writable, buffer.frozen
-                if start == "zeros":
-                    buffer.writable.zero_()
-                elif start == "copy":
-                    wp.copy(buffer.writable, members[name])
+                if deferred:
+                    results[name] = Promise(deferred, name, dtype)
+                else:
+                    buffer = pool.take(shape, dtype, device)
+                    written[name], results[name] = buffer.writable, buffer.frozen
+                    if start != "unset":
+                        start_output(buffer.writable, members[name] if start == "copy" else None)
                 # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
                 if geometry is not UNWIRED and self._has_geometry and port.type.is_array:
                     try:
-                        geometry = geometry.with_attribute(name, buffer.frozen, port.domain)
+                        geometry = geometry.with_attribute(name, results[name], port.domain)
                     except GraphError as error:
                         error.key = f"outputs.{name}"
                         raise
-            if self.layout.writes:
+            if deferred:
+                self._queue.add(deferred)
+            elif self.layout.writes:
                 self.layout.launch(kernel, self._input_struct, self._output_struct, device)
         finally:  # The structs must not keep arrays from being reused.
             for name in self._array_inputs:
@@ -205,6 +216,15 @@ class KernelLauncher:
             results[port.name] = self._result(port, results[port.name], values)
         if self._has_geometry:
             results["geometry"] = geometry
+
+    def _defer(self, stage: Stage, device: wp.Device, pool: BufferPool) -> DeferredLaunch | None:
+        members = vars(self._input_struct)
+        may_change = any(members[name]._copies is None and members[name].size for name in self._array_inputs)
+        if may_change or not self._queue.is_open or recording.state.tape is not None:
+            return None
+        deferred = DeferredLaunch(stage, self.layout, self._input_struct, device, pool, self._asked)
+        self._asked = deferred.asked
+        return deferred
 
     def _converted(self, name: str, value: Any, geometry: Any, device: wp.Device) -> wp.array:
         port = self._inputs[name]
@@ -238,6 +258,7 @@ class KernelLauncher:
             writes.append((name, port, shape, port.type.dtype, start))
         dim = launch[0] if len(launch) == 1 else launch
         self.layout = LaunchLayout(dim, writes, type(self._output_struct), block_dim)
+        self._stage = None if self._unpacked else stage_of(kernel, self.input_type, self.layout, launch)
 
     def _launch_shape(self, values: dict[str, Any]) -> Shape:
         source = values.get("dimSource", self._dim_source)

@@ -115,12 +115,13 @@ class Plan:
             wp.synchronize()  # A fault of the caller's own launches is no node's.
         try:
             wanted = self._pull(names, cancellation)
+            self.session.queue.flush()
             work.confirm()
             return wanted
         except LateFault:
-            self._distrust_gpu_work()
+            self._distrust_queued_work()
         except BaseException:
-            self._distrust_gpu_work()
+            self._distrust_queued_work()
             raise
         waited, work.waits_for_each_node = work.waits_for_each_node, True
         try:
@@ -128,8 +129,9 @@ class Plan:
         finally:
             work.waits_for_each_node = waited
 
-    def _distrust_gpu_work(self) -> None:
+    def _distrust_queued_work(self) -> None:
         work = self.session.gpu_work
+        self.force([step.node.name for step in self.session.queue.abandon()])
         for step in work.steps:
             for link in step.links or ():
                 link.source.queries.clear()
@@ -230,10 +232,12 @@ class Plan:
                     stack.pop()
 
     def _update(self, step: Step) -> None:
-        name, context = step.node.name, step.context
+        name, context, queue = step.node.name, step.context, self.session.queue
+        queue.running = step
         try:
             step.update()
         finally:
+            queue.running = None
             (self.timed.add if context._reads_time or step.node.keyframes else self.timed.discard)(name)
             if context._files or self.watching:
                 (self.watching.add if context._files else self.watching.discard)(name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import treadle as wp
 from treadle.hosting import Gather
 from treadle_ogn.bundle import Bundle
+from treadle_ogn.deferring import Promise
 from treadle_ogn.step import Step
 
 
@@ -20,6 +21,7 @@ class NodeProfile:
     compile_seconds: float
     bytes: int
     gathers: tuple[Gather, ...]
+    fused_into: str | None = None
 
 
 def profile_of(step: Step) -> NodeProfile:
@@ -29,9 +31,14 @@ def profile_of(step: Step) -> NodeProfile:
     launcher = step.context._launcher
     gathers = tuple(launcher.gathers()) if launcher else ()
     seconds = step.total_seconds, step.total_compile_seconds
-    return NodeProfile(step.node.name, step.runs, *seconds, sum(made.values()), gathers)
+    return NodeProfile(step.node.name, step.runs, *seconds, sum(made.values()), gathers, fused_into(step))
+
+
+def fused_into(step: Step) -> str | None:
+    return step.fused_into.node.name if step.fused_into and step.state == "ok" else None
 
 
 def _arrays(step: Step) -> dict[int | None, int]:
     parts = [value._arrays.values() if isinstance(value, Bundle) else [value] for value in step.values.values()]
-    return {array.ptr: array.capacity for part in parts for array in part if isinstance(array, wp.array)}
+    held = [each._in_memory() if type(each) is Promise else each for part in parts for each in part]
+    return {array.ptr: array.capacity for array in held if isinstance(array, wp.array)}

@@ -70,6 +70,8 @@ class Step:
         self._compute: Callable[[Any, Any, Context], None] | None = None
         self._time = (0.0, 0.0)
         self._stopwatch: Stopwatch | None = None
+        self.late_stopwatch: Stopwatch | None = None
+        self.fused_into: Step | None = None
         self.queries: dict[str, Queries] = {}
 
     @property
@@ -124,7 +126,8 @@ class Step:
             earlier = {name: value for name, value in earlier.items() if type(value) not in _HOLD_BUFFERS}
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
-        started = perf_counter()
+        queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
+        started = perf_counter() - queue.seconds
         try:
             compute = self._compute or (None if node.bypass and node.definition else self._runner().compute)
             self._compute, inputs = compute, self._gather(given)
@@ -151,15 +154,22 @@ class Step:
             if isinstance(error, wp.KernelError) and work.steps and not work.waits_for_each_node:
                 raise LateFault from None
             self.state, self.error, values = "failed", node_error(node.name, error), {}
-        self.seconds = perf_counter() - started
+        seconds = perf_counter() - queue.seconds - started
         if compiling := context._take_compile_seconds():
-            self.seconds, self.compile_seconds = max(self.seconds - compiling, 0.0), compiling
+            seconds, self.compile_seconds = max(seconds - compiling, 0.0), compiling
             self.total_compile_seconds += compiling
             if self._stopwatch:
                 self._stopwatch.is_clean = False
-        self.total_seconds += self.seconds
-        context._buffers.end_run()
+        self.seconds += seconds
+        self.total_seconds += seconds
+        if not (queue.waiting and queue.ends_with(self)):
+            context._buffers.end_run()
         self._stamp(values, earlier, stamps)
+
+    def restart_stopwatch(self) -> None:
+        """Leave out of its time on a GPU the launches that it has just waited for."""
+        if self._stopwatch and self._stopwatch.is_running:
+            self._stopwatch.start()
 
     def _add_queries(self, inputs: dict[str, Any]) -> None:
         for port in self._query_ports:
@@ -273,8 +283,10 @@ class Step:
             except GraphError as error:
                 error.key, error.message = f"wires.{name}", f"{error.message} (from {source.node.name}.{output})"
                 raise
-        if gated and not fired:
-            return None
+        if gated:
+            self._session.queue.flush()  # A kernel that turns out to fail must fire nothing.
+            if not fired:
+                return None
         geometry = inputs.get("geometry")
         if type(geometry) is Bundle:
             for port in self._open_ports:

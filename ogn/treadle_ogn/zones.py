@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from treadle_ogn.deferring import keep_promises
 from treadle_ogn.errors import GraphError, NodeError
 from treadle_ogn.file_watch import FileStamp
 from treadle_ogn.frame_cache import FrameState
@@ -58,11 +59,12 @@ class _Reader:
     def read(self, earlier: Values | None = None) -> Work[Values]:
         """The values. What is neither wired nor stored is as in `earlier`, as is what a skipped node would give."""
         yield from _need(self.sources)
+        self._session.queue.flush()
         node, values, name = self._node, dict(earlier or {}), ""
         try:
             for name, source, output in self._links:
                 if output in source.values:
-                    values[name] = conform(source.values[output], node.inputs[name].type)
+                    values[name] = conform(keep_promises(source.values[output]), node.inputs[name].type)
                 elif source.error:
                     raise _Stopped(source.error)
                 elif earlier is None:
