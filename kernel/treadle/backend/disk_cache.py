@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import stat
 import tempfile
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def folder() -> Path:
 
 
 def key_of(*parts: str) -> str:
+    """Each user has keys of their own, so that those who share a folder do not replace each other's entries."""
+    parts += (str(os.geteuid()),) if hasattr(os, "geteuid") else ()
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
@@ -30,9 +33,17 @@ def _digest(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
+def _is_ours(status: os.stat_result) -> bool:
+    """An entry is run as code, so one that another user owns is never read. Nor is a pipe, which might not end."""
+    is_own = not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
+    return is_own and stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES
+
+
 def fetch(key: str) -> bytes | None:
     path = folder() / (key + _SUFFIX)
     try:
+        if not _is_ours(path.stat()):
+            return None
         stored = path.read_bytes()
     except OSError:
         return None
@@ -40,7 +51,7 @@ def fetch(key: str) -> bytes | None:
     if digest != _digest(key, code):
         return None
     with contextlib.suppress(OSError):
-        path.touch()
+        os.utime(path)
     return code
 
 
@@ -49,9 +60,12 @@ def store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         place.mkdir(parents=True, exist_ok=True, mode=0o700)
         descriptor, draft = tempfile.mkstemp(dir=place, suffix=_SUFFIX)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(_digest(key, code) + code)
-        os.replace(draft, place / (key + _SUFFIX))
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(_digest(key, code) + code)
+            os.replace(draft, place / (key + _SUFFIX))
+        except OSError:
+            os.unlink(draft)
     if key.startswith(_TRIM_PREFIX):
         trim(MOST_BYTES)
 

@@ -5,20 +5,26 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from treadle.backend import disk_cache
 from treadle.errors import CompileError
+from treadle.forking import hold_while_forking
 
 PTX_ARCHITECTURES = (70, 72, 75, 80, 86, 87, 89, 90, 100, 120)
 MOST_TUNED_LINES = 25_000
 """LLVM cannot be interrupted, and its time grows faster than a function does; a longer one is compiled plainly."""
+LIBRARIES_FOR_A_LINKER = 32
+"""A linker keeps 9 KB for each library that it has unloaded. It is freed, and they with it, when its last one goes."""
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
+# llvmlite's own lock is also taken outside ours, when a collection unloads a library.
+hold_while_forking(llvm.ffi.lib._lock.__enter__, llvm.ffi.lib._lock.__exit__)
+hold_while_forking(_lock.acquire, _lock.release)
 
 
 class Processor(NamedTuple):
@@ -64,7 +70,10 @@ def _optimised(text: str, machine: Any) -> Any:
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.add_aggressive_dce_pass()
+    # A pass builder cannot be used twice, and llvmlite never frees the 1.5 KB of callbacks that it gives each one.
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
+    llvm.NewPassManager._dispose(passes)  # Its own close() finds another base class's empty method first.
+    passes.detach()
     return module
 
 
@@ -91,8 +100,8 @@ def ptx_code(text: str, arch: int) -> str:
         return str(machine.emit_assembly(_optimised(text, machine)))
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler()
@@ -106,7 +115,8 @@ def load(code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None 
     for name in exports:
         builder.export_symbol(name)
     with _lock:
+        number = next(_library_numbers)
         try:
-            return builder.link(_linker(), f"library{next(_library_numbers)}")
+            return builder.link(_linker(number // LIBRARIES_FOR_A_LINKER), f"library{number}")
         except RuntimeError as error:
             raise CompileError(f"this processor cannot run the generated code: {error}") from None

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import ScalarType, int32, int64, uint64
+
+KEPT_LAYOUTS = 512
+"""Each edit of a text that defines a struct makes a new type, which a cache must not keep for ever."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Layout:
     numpy: np.dtype[Any]
 
 
-@cache
+@lru_cache(maxsize=KEPT_LAYOUTS)
 def layout_of(kind: Any) -> Layout:
     """An array held in a struct is its address, then its strides in bytes, then its shape."""
     if isinstance(kind, ArrayType):
@@ -66,7 +69,7 @@ def bucket_type(dtype: Any) -> Any:
     return new_struct("Bucket", {"values": ArrayType(dtype)})
 
 
-@cache
+@lru_cache(maxsize=KEPT_LAYOUTS)
 def held_arrays(kind: Any) -> tuple[tuple[tuple[str, ...], ArrayType], ...]:
     """Each plain array inside a value, with the field names that lead to it."""
     if isinstance(kind, ArrayType) and kind.form == "array":
