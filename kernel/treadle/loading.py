@@ -101,6 +101,9 @@ class _Reader:
                     self.names[alias.asname or package] = module if alias.asname else self._module(node, package)
             case ast.ImportFrom():
                 self._import_names(node)
+            case ast.Assign(value=ast.Call(func=ast.Attribute(attr="tid"))):
+                hint = "indent this code under @wp.kernel and def compute(inputs: Inputs, outputs: Outputs):"
+                raise self._error(node.value, "tid can only be used inside a kernel", hint)
             case ast.Assign():
                 value = self.evaluate(node.value)
                 for target in node.targets:
@@ -158,6 +161,15 @@ class _Reader:
         return self.evaluate(written), {}
 
     def _annotation(self, node: ast.expr | None) -> Any:
+        """The type that is written here, in quotes or not."""
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            try:
+                quoted = ast.parse(node.value.strip(), mode="eval").body
+            except (SyntaxError, ValueError, MemoryError):
+                raise self._error(node, "this is not a type", "write, for example, float or wp.vec3") from None
+            for part in ast.walk(quoted):
+                ast.copy_location(part, node)
+            node = quoted
         return REQUIRED if node is None else self.evaluate(node)
 
     def _function(self, node: ast.FunctionDef) -> Any:
@@ -182,13 +194,13 @@ class _Reader:
             Parameter(
                 each.arg,
                 parameter_type(self._annotation(each.annotation), each.arg, lambda: site),
-                self._annotation(default),
+                REQUIRED if default is None else self.evaluate(default),
             )
             for each, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
         ]
         if len({each.name for each in parameters}) < len(parameters):
             raise self._error(node, f"two parameters of {node.name} have the same name", "rename one")
-        returns = node.returns and self.evaluate(node.returns)
+        returns = node.returns and self._annotation(node.returns)
         definition = Definition(
             node.name,
             parameters,
@@ -211,7 +223,7 @@ class _Reader:
         for each in node.body:
             match each:
                 case ast.AnnAssign(target=ast.Name(id=name), value=None):
-                    members[name] = self.evaluate(each.annotation)
+                    members[name] = self._annotation(each.annotation)
                 case ast.Pass() | ast.Expr(value=ast.Constant()):
                     pass
                 case _:

@@ -135,3 +135,23 @@ def test_addresses_need_trust(line, load):
 def test_the_calls_around_a_warp_program_need_no_trust(load):
     more = "wp.init()\nwp.set_module_options({'enable_backward': False})\nwp.overload(compute, [wp.array[Point]])"
     assert launched(load(TEXT + more))[1] == 1.0
+
+
+def test_annotations_may_be_quoted_and_still_run_nothing(load):
+    text = """
+@wp.struct
+class Pair:
+    scale: "float"
+@wp.func
+def scaled(pair: "Pair", x: "wp.float32", label: "int" = 0) -> "float":
+    return pair.scale * x
+@wp.kernel
+def test(out: "wp.array(dtype=float)"):
+    out[0] = scaled(Pair(2.0), 3.0)
+"""
+    wp.launch(load(text)["test"], 1, [out := wp.zeros(1)])
+    assert out.numpy()[0] == 6.0
+    for quoted, error in [("open('x')", wp.TrustError), ("flaot", wp.CompileError), ("a b", wp.CompileError)]:
+        with pytest.raises(error) as caught:
+            load(text.replace("wp.float32", quoted))
+        assert caught.value.span.text.startswith("def scaled")

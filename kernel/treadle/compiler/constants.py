@@ -6,6 +6,7 @@ import ast
 import builtins
 import math
 import operator
+import sys
 import typing
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -240,7 +241,10 @@ class ConstantEvaluator:
                 return table[node.id]
         if hasattr(builtins, node.id):
             raise self._needs_python(node, node.id)
-        raise CompileError(f"{node.id} is not defined", Site(self.file, node).span, "define it above this line")
+        hint = f"write wp.{node.id}" if node.id in sys.modules["treadle"].__all__ else "define it above this line"
+        if node.id in ("inputs", "outputs"):
+            hint = f"only code inside compute can use {node.id}; indent it there"
+        raise CompileError(f"{node.id} is not defined", Site(self.file, node).span, hint)
 
     def _attribute(self, node: ast.Attribute) -> Any:
         owner = self._value(node.value)

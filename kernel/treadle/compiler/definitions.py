@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from treadle.compiler.source import Site, SourceFile, file_of
+from treadle.compiler.source import Site, file_of, library_file_of
 from treadle.errors import CompileError
 from treadle.types.annotations import canonical, resolve_postponed
 from treadle.types.patterns import type_name
@@ -113,7 +113,8 @@ def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) ->
     try:
         if annotation is not REQUIRED:
             return canonical(annotation)
-        problem, hint = f"the parameter {name} needs a type", f"write, for example, {name}: float"
+        likely = name.capitalize() if name in ("inputs", "outputs") else "float"
+        problem, hint = f"the parameter {name} needs a type", f"write, for example, {name}: {likely}"
     except TypeError as error:
         problem, hint = str(error), "use a type such as float, wp.vec3 or wp.array[float]"
     site = find_site()
@@ -126,11 +127,10 @@ def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = Fals
     if not inspect.isfunction(function):
         raise TypeError(f"expected a function defined with def, not {type(function).__name__}")
     code = function.__code__
-    file: SourceFile | None = None if in_library else file_of(function)
+    file = library_file_of(function) if in_library else file_of(function)
 
     def find_site() -> Site:
-        source = file or file_of(function)
-        return Site(source, source.definition_at(code.co_firstlineno, code.co_name))
+        return Site(file, file.definition_at(code.co_firstlineno, code.co_name))
 
     names: Mapping[str, Any] = function.__globals__
     if function.__closure__:
@@ -225,6 +225,7 @@ BUILTINS: dict[str, Function] = {}
 
 
 def _register(function: Any, is_intrinsic: bool) -> Function:
+    library_file_of(function)
     shared = BUILTINS.setdefault(function.__name__, Function(function.__name__))
     shared.add(lambda: define(function, in_library=True, is_intrinsic=is_intrinsic))
     if "__doc__" not in vars(shared):

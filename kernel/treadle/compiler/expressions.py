@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import ast
 import builtins
-import difflib
 import math
 import sys
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from treadle.arrays.array import array
-from treadle.compiler import operators
+from treadle.compiler import hints, operators
 from treadle.compiler.array_views import array_from_pointer
 from treadle.compiler.constants import TRUST_HINT, ConstantEvaluator, attribute_of
 from treadle.compiler.constructors import construct
@@ -78,11 +77,6 @@ _COMPONENTS = {"vector": COMPONENT_NAMES, "quaternion": COMPONENT_NAMES, "comple
 _LOADED_WHOLE = 4
 
 
-def suggest(name: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(name, [each for each in known if each.isidentifier() and each[0] != "_"], 1)
-    return f"did you mean {close[0]}?" if close else None
-
-
 def _size(operand: Operand) -> int:
     if isinstance(operand, tuple):
         return 1 + sum(map(_size, operand))
@@ -139,11 +133,11 @@ class Expressions(Scope):
             case ast.Tuple():
                 return tuple(self._values(node.elts))
         self.at(node)
-        hint = (
-            "use print(...) or wp.printf(...)"
-            if isinstance(node, ast.JoinedStr)
-            else "use a vector, a tuple, an array or a @wp.func"
-        )
+        hint = "use a vector, a tuple, an array or a @wp.func"
+        if isinstance(node, ast.JoinedStr):
+            hint = "use print(...) or wp.printf(...)"
+        elif isinstance(node, ast.List) and 2 <= len(node.elts) <= 4:
+            hint = f"write wp.vec{len(node.elts)}(...) for a vector, or round brackets for a tuple"
         self.fail(f"{_UNSUPPORTED.get(type(node), 'this kind of expression')} cannot be used in a kernel", hint)
 
     def operate(self, name: str, *operands: Operand) -> Operand:
@@ -229,10 +223,8 @@ class Expressions(Scope):
             return Static(BUILTINS[name])
         if name in package.__all__:
             return lift(self.builder, getattr(package, name))
-        self.fail(
-            f"{name} is not defined",
-            suggest(name, [*self.variables, *names, *BUILTINS]) or "assign it first, or make it a parameter",
-        )
+        callers = self.caller.variables if self.caller else ()
+        self.fail(f"{name} is not defined", hints.for_unknown_name(name, self.variables, names, callers))
 
     def _lift_outer(self, thing: Any, name: str) -> Operand:
         if not callable(thing) and hasattr(thing, "__array_interface__") and getattr(thing, "ndim", 0) > 0:
@@ -258,7 +250,7 @@ class Expressions(Scope):
             return index_array(self, operand, keys)
         if len(keys) == 1 and (isinstance(operand, tuple) or isinstance(getattr(operand, "thing", None), list)):
             return Temporary(self, self._pick(tuple(self.parts_of(operand)), keys[0]))
-        self.fail(f"{describe(operand)} cannot be indexed", "arrays, vectors, matrices and tuples can")
+        self.fail(f"{describe(operand)} cannot be indexed", hints.for_indexing(operand))
 
     def _pick(self, parts: tuple[Operand, ...], key: Key) -> Operand:
         if isinstance(key, slice):
@@ -275,7 +267,7 @@ class Expressions(Scope):
         if is_struct_type(kind):
             if name in kind._members_:
                 return member_of(self, owner, name)
-            hint = suggest(name, kind._members_) or f"its members are: {', '.join(kind._members_) or 'none'}"
+            hint = hints.for_unknown_member(name, kind, self.variables)
             error = self.error(f"{kind.__name__} has no member {name}", hint)
             error.missing_member = (kind.__name__, name)
             raise error
@@ -297,10 +289,7 @@ class Expressions(Scope):
         if isinstance(operand, Array):
             return Temporary(self, array_attribute(self, operand, name))
         if not isinstance(operand, Static):
-            self.fail(
-                f"{describe(operand)} has no attribute {name}",
-                "vectors have x, y, z and w, transforms p and q, complex numbers real and imag",
-            )
+            self.fail(f"{describe(operand)} has no attribute {name}", hints.for_unknown_attribute(name, operand))
         if operand.thing is sys.modules["treadle"] and (only := self._kernel_only_name(name)):
             return Temporary(self, only)
         try:
@@ -310,7 +299,7 @@ class Expressions(Scope):
             known = getattr(operand.thing, "__all__", ()) if is_module else ()
             self.fail(
                 f"{operand.thing.__name__ if is_module else describe(operand)} has no {name}",
-                suggest(name, known) or "the builtins are listed in docs/builtins.md",
+                hints.for_unknown_builtin(name, known),
             )
 
     def _kernel_only_name(self, name: str) -> Operand | None:
@@ -355,13 +344,10 @@ class Expressions(Scope):
         except TypeError:
             kind = None
         if not isinstance(kind, type) or is_generic(kind):
-            hint = (
-                "mark it with @wp.func"
-                if callable(thing) and hasattr(thing, "__code__")
-                else "kernels call builtins, types and functions marked @wp.func"
+            what = type_name(thing) if callable(thing) else ast.unparse(node.func)
+            self.fail(
+                f"{what} cannot be called in a kernel", hints.for_calling(callee, getattr(node.func, "attr", None))
             )
-            what = type_name(thing) if callable(thing) else describe(callee)
-            self.fail(f"{what} cannot be called in a kernel", hint)
         return construct(self, kind, arguments, named)
 
     def call(

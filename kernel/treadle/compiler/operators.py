@@ -6,7 +6,7 @@ import functools
 import operator
 from typing import Any
 
-from treadle.compiler import ir
+from treadle.compiler import hints, ir
 from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
 from treadle.compiler.values import Composite, Literal, Operand, Static, describe, type_of
@@ -99,22 +99,23 @@ def _can_multiply(left: Any, right: Any) -> bool:
 def _hint(name: str, a: Operand, b: Operand) -> str | None:
     one, other = _scalar_type(a), _scalar_type(b)
     if one is None or other is None:
-        return None
+        return hints.for_whole_array([a, b]) or hints.for_uncalled(a) or hints.for_uncalled(b)
     if one is not other:
         wider = max(one, other, key=lambda kind: (kind._kind_ == "f", kind._bits_))
-        spelling = {float32: "float", scalars.int32: "int"}.get(wider, f"wp.{wider.__name__}")
-        return f"arithmetic does not mix types; convert one side, as in {spelling}(x)"
+        return f"arithmetic does not mix types; convert one side, as in {hints.conversion(wider)}(x)"
     if isinstance(a, Composite) and isinstance(b, Composite):
         by_component = {"mul": "use wp.dot or wp.cw_mul", "div": "use wp.cw_div"}
         return by_component.get(name) if a.type is b.type else "the shapes do not fit"
     whole = a if isinstance(a, Composite) else b
-    return f"make the number a {describe(whole)} first" if name in ("add", "sub") else None
+    if name in ("add", "sub"):
+        return f"make the number a {describe(whole)} first, with wp.{describe(whole)}(x)"
+    return "apply it to each component" if isinstance(whole, Composite) else None
 
 
 def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Value:
     builder, kind = scope.builder, a.type._kind_
     if kind not in ir.ARITHMETIC.get(name, "iuf"):
-        hint = "convert it with int(...)" if kind == "b" else None
+        hint = "a power is written **" if name == "xor" and kind == "f" else "convert it with int(...)"
         scope.fail(f"{SYMBOLS[name]} is not defined for {a.type.__name__}", hint)
     if name == "pow":
         return scope.call_scalar_builtin("pow", a, b)
@@ -165,6 +166,7 @@ def unary(scope: Scope, name: str, operand: Operand) -> Operand:
 def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
     """`name` is lt, le, gt, ge, eq or ne. Numbers of different types compare by value."""
     builder = scope.builder
+    written = (left, right)
     if name in ("gt", "ge"):
         name, left, right = "l" + name[1], right, left
     if isinstance(left, Value | Literal) and isinstance(right, Value | Literal):
@@ -185,8 +187,9 @@ def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
         if same is not None:
             return same if name == "eq" else builder.negate(same)
     scope.fail(
-        f"{describe(left)} and {describe(right)} cannot be compared like this",
-        "numbers have an order; two vectors or matrices of one type have == and !=",
+        f"{' and '.join(map(describe, written))} cannot be compared like this",
+        hints.for_whole_array(written)
+        or "compare one component, or a length; two vectors or matrices of one type have == and !=",
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from treadle.compiler.definitions import REQUIRED, Definition, Function, Parameter
+from treadle.compiler.hints import for_arguments
 from treadle.compiler.ir import Value
 from treadle.compiler.scope import Scope
 from treadle.compiler.values import Composite, Literal, Operand, Static, describe, lift, type_of
@@ -80,4 +81,6 @@ def choose_overload(
                 return definition, [x if kind is None else scope.settle(x, kind) for (_, x), kind in settled]
     given = ", ".join([*map(describe, arguments), *(f"{name}={describe(x)}" for name, x in named.items())])
     shown = [each.signature for each in overloads[:MOST_SIGNATURES_SHOWN]]
-    scope.fail(f"{function.__name__}({given}) is not defined", f"there is {'; '.join(shown)}")
+    likely = None if named else for_arguments(function, arguments)
+    listing = f"there is {'; '.join(shown)}"
+    scope.fail(f"{function.__name__}({given}) is not defined", f"{likely}; {listing}" if likely else listing)

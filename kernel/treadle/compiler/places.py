@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treadle.compiler import array_views
+from treadle.compiler.hints import for_uncalled
 from treadle.compiler.ir import Access, Axis, Block, Value
 from treadle.compiler.scope import Conflict, Scope
 from treadle.compiler.values import (
@@ -252,8 +253,9 @@ def _index(scope: Scope, key: Key) -> Value:
         else scope.settle(key, int64 if abs(getattr(key, "number", 0)) >= 2**31 else None)
     )
     if not isinstance(index, Value) or index.type._kind_ not in "iu":
-        hint = "convert it with int(...)" if isinstance(index, Value) else "use one integer for each axis"
-        scope.fail(f"an index must be an integer, not {'a slice' if index is None else describe(index)}", hint)
+        hint = "convert it with int(...)" if isinstance(index, Value) else for_uncalled(index)
+        given = "a slice" if index is None else describe(index)
+        scope.fail(f"an index must be an integer, not {given}", hint or "use one integer for each axis")
     builder = scope.builder
     if index.type is uint64:
         index = builder.apply("min", index, builder.constant(integer_range(int64)[1], uint64))
@@ -306,7 +308,14 @@ def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
             return tuple(builder.cast(stride, int32) for stride in array.strides)
         case "ptr" if not isinstance(array, Gathered):
             return flatten(builder, array)[0]
-    scope.fail(f"{describe(array)} has no attribute {name}", "an array has shape, ndim, size and dtype")
+    hint = "an array has shape, ndim, size and dtype"
+    if name in ("length", "len", "count"):
+        hint = f"write len({array.name})"
+    elif name in ("append", "push", "extend", "pop", "resize"):
+        hint = f"a kernel cannot change an array's size; write {array.name}[i] = ..."
+    elif name in ("x", "y", "z", "w", *getattr(array.type.dtype, "_members_", ())):
+        hint = f"write {array.name}[i].{name}"
+    scope.fail(f"{describe(array)} has no attribute {name}", hint)
 
 
 def known_slice(scope: Scope, key: slice) -> slice:

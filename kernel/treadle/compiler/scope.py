@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol
 from treadle.compiler.budget import WORK_FOR_A_KERNEL, Budget, shared_budget
 from treadle.compiler.builder import Builder
 from treadle.compiler.definitions import BUILTINS, Definition, Function
+from treadle.compiler.hints import for_wrong_type
 from treadle.compiler.ir import Block, Value
 from treadle.compiler.values import (
     Array,
@@ -140,8 +141,7 @@ class Scope(ABC):
     def expect(self, operand: Operand, kind: Any, what: str) -> Operand:
         settled: Operand = self.settle(operand, kind)
         if type_of(settled) != kind:
-            convertible = is_scalar_type(kind) and isinstance(settled, Value)
-            hint = f"convert it with wp.{kind.__name__}(...)" if convertible else None
+            hint = for_wrong_type(settled, kind, what)
             self.fail(f"{what} must be {type_name(kind)}, not {describe(settled)}", hint)
         return settled
 

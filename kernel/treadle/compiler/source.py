@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from treadle.compiler.syntax_hints import syntax_hint
 from treadle.errors import CompileError, Span
 
 
@@ -24,9 +25,8 @@ class SourceFile:
                 warnings.simplefilter("ignore")
                 return ast.parse("".join(self.lines), self.name)
         except SyntaxError as error:
-            raise CompileError(
-                error.msg, self._span_of_syntax_error(error), "kernel code is written in Python's syntax"
-            ) from None
+            span = self._span_of_syntax_error(error)
+            raise CompileError(error.msg, span, syntax_hint(error, span.text)) from None
         except (ValueError, RecursionError, MemoryError) as error:
             cause = error if isinstance(error, ValueError) else "it is nested too deeply"
             raise CompileError(
@@ -66,6 +66,7 @@ class SourceFile:
 
 
 _files: dict[str, SourceFile] = {}
+_library_files: dict[str, SourceFile] = {}
 
 
 def file_of(function: Callable[..., Any]) -> SourceFile:
@@ -78,6 +79,12 @@ def file_of(function: Callable[..., Any]) -> SourceFile:
     if name not in _files or _files[name].lines is not lines:
         _files[name] = SourceFile(name, lines)
     return _files[name]
+
+
+def library_file_of(function: Callable[..., Any]) -> SourceFile:
+    """The text that this first gave. Ask while importing: by the first use, an upgrade may have replaced the file."""
+    name = function.__code__.co_filename
+    return _library_files.get(name) or _library_files.setdefault(name, file_of(function))
 
 
 class Site(NamedTuple):

@@ -13,11 +13,22 @@ from treadle.compiler.expressions import BINARY_OPERATORS, Expressions
 from treadle.compiler.ir import Block, Value
 from treadle.compiler.places import Element, Place, Variable
 from treadle.compiler.scope import EXIT_FLAGS, LEFT_LOOP, LEFT_PASS, RESULT, Conflict, Scope
-from treadle.compiler.values import NOTHING, Array, Operand, Range, Record, Static, describe, is_static, type_of
+from treadle.compiler.values import (
+    NOTHING,
+    Array,
+    Literal,
+    Operand,
+    Range,
+    Record,
+    Static,
+    describe,
+    is_static,
+    type_of,
+)
 from treadle.errors import CompileError
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
-from treadle.types.scalars import int32, uint32
+from treadle.types.scalars import float32, int32, uint32
 from treadle.types.structs import is_struct_type
 
 MOST_UNROLLED_PASSES = 16
@@ -162,7 +173,12 @@ class Statements(Expressions):
         name, operand = BINARY_OPERATORS[type(node.op)], self.value(node.value)
         place = self.place(node.target)
         self.at(node)
-        self.update(place, name, operand)
+        try:
+            self.update(place, name, operand)
+        except CompileError as error:
+            if isinstance(place, Variable) and type_of(operand) is float32 and place.type is int32:
+                error.hint = f"start {place.name} as a float, as in {place.name} = 0.0"
+            raise
 
     def update(self, place: Place, name: str, operand: Operand) -> None:
         if isinstance(place, Element) and name in _ATOMIC_UPDATES and not is_struct_type(place.type):
@@ -301,8 +317,9 @@ class Statements(Expressions):
             self._iterate(node, sequence)
             return
         if not isinstance(sequence, Range):
-            if isinstance(sequence, Value | Array | Record):
-                self.fail(f"a loop cannot run over {describe(sequence)}", "loop over range(...)")
+            if isinstance(sequence, Value | Literal | Array | Record):
+                count = f"len({sequence.name})" if isinstance(sequence, Array) else "count"
+                self.fail(f"a loop cannot run over {describe(sequence)}", f"write for j in range({count}):")
             self._unroll(node, self.parts_of(sequence), may_stop=False)
             return
         if not isinstance(node.target, ast.Name):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -37,7 +38,12 @@ def flattener_for(kind: Any) -> Flattener:
             return
         if kind._kind_ != "f" and isinstance(value, float | np.floating) and not float(value).is_integer():
             raise TypeError(f"expected {kind.__name__}, not the fraction {value}")
-        fields.append(convert(value, kind))
+        fields.append(converted := convert(value, kind))
+        # As in kernel text, a bit pattern may be given with either sign. Warp wraps the rest too, but silently.
+        is_integer = kind._kind_ in "iu" and isinstance(value, int | np.integer)
+        if is_integer and not -(1 << kind._bits_ - 1) <= int(value) < 1 << kind._bits_:
+            message = f"a kernel's argument does not fit in {kind.__name__}, and became {converted}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     return flatten_scalar
 

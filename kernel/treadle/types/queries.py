@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from treadle.types import aliases, scalars
 from treadle.types.annotations import canonical
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import layout_of
-from treadle.types.patterns import type_name
+from treadle.types.patterns import ArrayType, type_name
 from treadle.types.structs import is_struct_type
 
 int_types, float_types = scalars.INTEGER_TYPES, scalars.FLOAT_TYPES
@@ -110,3 +111,33 @@ def type_is_transformation(dtype: Any) -> bool:
 
 def type_is_struct(dtype: Any) -> bool:
     return is_struct_type(dtype)
+
+
+def type_is_array(dtype: Any) -> bool:
+    """Whether this is a class of arrays, such as `array` or `indexedarray`."""
+    from treadle.arrays.base import AnyArray  # Arrays are built on this package.
+
+    return isinstance(dtype, type) and issubclass(dtype, AnyArray)
+
+
+def type_is_composite(dtype: Any) -> bool:
+    return is_composite_type(dtype)
+
+
+def type_is_value(dtype: Any) -> bool:
+    return _known(dtype) in scalars.SCALAR_TYPES or is_composite_type(dtype)
+
+
+def is_array(x: Any) -> bool:
+    """Whether this is an array of any kind, or the annotation of one."""
+    return isinstance(x, ArrayType) or isinstance(getattr(x, "_array_type_", None), ArrayType)
+
+
+def _of_a_value(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda x: question(type(x))
+
+
+is_int, is_float, is_scalar = map(_of_a_value, (type_is_int, type_is_float, type_is_scalar))
+is_vector, is_matrix, is_quaternion = map(_of_a_value, (type_is_vector, type_is_matrix, type_is_quaternion))
+is_transformation, is_composite = map(_of_a_value, (type_is_transformation, type_is_composite))
+is_value, is_struct = map(_of_a_value, (type_is_value, type_is_struct))

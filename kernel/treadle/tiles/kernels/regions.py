@@ -7,6 +7,7 @@ from types import ModuleType
 
 from treadle.compiler import values
 from treadle.compiler.definitions import Function, Parameter, define
+from treadle.compiler.source import library_file_of
 from treadle.compiler.values import Literal, Static
 from treadle.tiles import operands, reducing, storage
 from treadle.tiles.kernels.algebra import product_into
@@ -330,6 +331,7 @@ class _Operation(Function):
     def __init__(self, function, level):
         super().__init__(function.__name__)
         self.__doc__ = function.__doc__
+        library_file_of(function)
         self.add(partial(_defined, function, level))
 
 
