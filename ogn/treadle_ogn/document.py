@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Self
 from treadle_ogn.errors import GraphError, brief, suggest
 from treadle_ogn.history import History
 from treadle_ogn.model import Change, Comment, Node, Timeline
+from treadle_ogn.ranking import Ranking
 from treadle_ogn.registry import Registry
 
 Listener = Callable[[Sequence[Change]], None]
@@ -47,7 +47,8 @@ class Document:
         self._nodes: dict[str, Node] = {}
         self._comments: dict[str, Comment] = {}
         self._timeline = Timeline()
-        self._consumer_index: dict[str, Counter[str]] | None = None
+        self._consumer_index: dict[str, dict[str, int]] | None = None
+        self._ranking: Ranking | None = None
         self._revision = Revision()
         self._owns_revision = True
         self._history = History()
@@ -159,6 +160,10 @@ class Document:
         copy._revision, copy._owns_revision = self._revision, False
         return copy
 
+    def _reaches(self, start: str, goal: str) -> bool:
+        self._ranking = self._ranking or Ranking(self._nodes)
+        return self._ranking.reaches(start, goal, self.consumers)
+
     def _travel(self, move: Callable[[], list[Change]]) -> bool:
         if self._open_group is not None:
             raise GraphError("cannot undo or redo inside a group of edits")
@@ -187,6 +192,10 @@ class Document:
     def _apply(self, changes: Sequence[Change]) -> None:
         names = []
         for before, after in changes:
+            if isinstance(before, Node) and isinstance(after, Node) and _wired_alike(before, after):
+                self._nodes[after.name] = after
+                names.append(after.name)
+                continue
             if isinstance(before, Node):
                 self._index(before, -1)
                 if not (isinstance(after, Node) and after.name == before.name):
@@ -202,6 +211,8 @@ class Document:
                 self._comments[after.name] = after
             elif isinstance(after, Timeline):
                 self._timeline = after
+        if self._ranking:
+            self._ranking.edited.update(names)
         revision = Revision(names)
         if self._owns_revision:
             self._revision.next = revision
@@ -211,9 +222,13 @@ class Document:
         if self._consumer_index is None:
             return
         for source in node.sources():
-            counts = self._consumer_index.setdefault(source, Counter())
-            counts[node.name] += step
+            counts = self._consumer_index.setdefault(source, {})
+            counts[node.name] = counts.get(node.name, 0) + step
             if not counts[node.name]:
                 del counts[node.name]
             if not counts:
                 del self._consumer_index[source]
+
+
+def _wired_alike(before: Node, after: Node) -> bool:
+    return before.name == after.name and before.wires is after.wires

@@ -2,8 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from treadle import TreadleError
@@ -52,16 +51,23 @@ class NodeError(GraphError):
         return super().__str__()
 
 
-@contextmanager
-def located(*, node: str | None = None, key: str | None = None, file: Path | None = None) -> Iterator[None]:
+class located:
     """Fill in the parts of a GraphError's place that the code which raised it did not know."""
-    try:
-        yield
-    except GraphError as error:
-        error.node = error.node or node
-        error.key = error.key or key
-        error.file = error.file or file
-        raise
+
+    # Not made with @contextmanager, which costs three times as much, a dozen times for each node of a file.
+    __slots__ = ("_file", "_key", "_node")
+
+    def __init__(self, *, node: str | None = None, key: str | None = None, file: Path | None = None) -> None:
+        self._node, self._key, self._file = node, key, file
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, GraphError):
+            error.node = error.node or self._node
+            error.key = error.key or self._key
+            error.file = error.file or self._file
 
 
 def suggest(name: object, choices: Iterable[str]) -> str | None:

@@ -147,7 +147,9 @@ class Graph(Document):
 
     def move(self, name: str, position: Sequence[float]) -> None:
         """Place a node on the canvas."""
-        self._update("Move", replace(self.node(name), position=graph_reader.read_point(position)))
+        node, point = self.node(name), graph_reader.read_point(position)
+        if point != node.position:
+            self._commit("Move", [Change(node, node_edits.with_same_ports(node, position=point))])
 
     def set_bypass(self, name: str, bypass: bool = True) -> None:
         """Make a node pass its inputs on instead of running."""
@@ -234,7 +236,8 @@ class Graph(Document):
         """Wire an output to an input, replacing its wire. An execution input keeps its other wires."""
         node, port = self._checked_wire(output, input)
         kept = node.wires.get(port.name, ()) if port.type.kind == "execution" else ()
-        self._update("Connect", replace(node, wires={**node.wires, port.name: tuple(dict.fromkeys((*kept, output)))}))
+        wires = {**node.wires, port.name: tuple(dict.fromkeys((*kept, output)))}
+        self._update("Connect", node_edits.with_same_ports(node, wires=wires))
 
     def disconnect(self, input: str, output: str | None = None) -> None:
         """Remove an input's wires, or only the one from `output`."""
@@ -331,7 +334,7 @@ class Graph(Document):
         node, (source, output_name) = self.node(name), split_address(output)
         with located(node=name, key=f"wires.{port_name}"):
             port = wiring.check_wire(self.node(source), output_name, node, port_name)
-            if wiring.reaches(name, source, self.consumers, lambda other: self._nodes[other].sources()):
+            if self._reaches(name, source):
                 raise GraphError(f"the wire would make a cycle: '{source}' depends on '{name}'")
         return node, port
 

@@ -7,15 +7,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from treadle_ogn.definitions import as_table
+from treadle_ogn.definitions import NodeType, Port, as_table
 from treadle_ogn.errors import GraphError, brief, located, suggest
 from treadle_ogn.keyframes import read_keyframes
 from treadle_ogn.literals import as_bool, as_literal, as_text
-from treadle_ogn.model import Comment, Node, Point, Timeline, check_name, split_address
+from treadle_ogn.model import Comment, Node, Point, Side, Timeline, check_name, split_address
+from treadle_ogn.node_edits import with_same_ports
 from treadle_ogn.port_types import PortType
 from treadle_ogn.registry import Registry
 from treadle_ogn.text_files import plain_lines, syntax_hint
-from treadle_ogn.user_ports import read_user_port, with_ports
+from treadle_ogn.user_ports import counted, read_user_port
 from treadle_ogn.wiring import check_wire, find_cycle, find_port
 
 FORMAT = 1
@@ -63,6 +64,10 @@ def read_timeline(table: Mapping[str, Any]) -> Timeline:
 
 
 def read_point(value: object, key: str = "position") -> Point:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        x, y = value
+        if type(x) in (int, float) and type(y) in (int, float) and -1e300 < x < 1e300 and -1e300 < y < 1e300:
+            return float(x), float(y)
     with located(key=key):
         x, y = as_literal(value, PortType.parse("double[2]"))
         if not math.isfinite(x + y):
@@ -98,14 +103,26 @@ def read_node(name: str, body: object, registry: Registry) -> Node:
         position = read_point(table["position"]) if "position" in table else None
         wires = _read_wires(as_table(table.get("wires", {}), "wires"))
         values = as_table(table.get("inputs", {}), "inputs")
-        node = Node(name, type_name, registry.get(type_name), wires=wires, position=position, bypass=bypass)
-        if node.definition is None:
+        definition = registry.get(type_name)
+        if definition is None:
             _check_nesting(table, MAX_NESTING)
-            return replace(
-                node, values=values, extra={key: table[key] for key in table if key not in _PLACEHOLDER_KEYS}
-            )
+            extra = {key: table[key] for key in table if key not in _PLACEHOLDER_KEYS}
+            return Node(name, type_name, None, values, wires, position=position, bypass=bypass, extra=extra)
         _check_keys(table, _NODE_KEYS)
-        node = _with_values(_with_user_ports(node, as_table(table.get("ports", {}), "ports")), values)
+        ports = as_table(table.get("ports", {}), "ports")
+        with located(key="ports"):
+            _check_keys(ports, ("inputs", "outputs"))
+        node = Node(
+            name,
+            type_name,
+            definition,
+            wires=wires,
+            user_inputs=_read_ports(name, definition, "inputs", ports),
+            user_outputs=_read_ports(name, definition, "outputs", ports),
+            position=position,
+            bypass=bypass,
+        )
+        node = _with_values(node, values)
         return _with_keyframes(node, as_table(table["keyframes"], "keyframes")) if "keyframes" in table else node
 
 
@@ -158,14 +175,9 @@ def _read_wires(table: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     return wires
 
 
-def _with_user_ports(node: Node, table: Mapping[str, Any]) -> Node:
-    with located(key="ports"):
-        _check_keys(table, ("inputs", "outputs"))
-    for side in ("inputs", "outputs"):
-        if specs := as_table(table.get(side, {}), f"ports.{side}"):
-            ports = [read_user_port(node.definition, side, name, spec) for name, spec in specs.items()]
-            node = with_ports(node, side, ports)
-    return node
+def _read_ports(node: str, definition: NodeType, side: Side, table: Mapping[str, Any]) -> tuple[Port, ...]:
+    specs = as_table(table.get(side, {}), f"ports.{side}")
+    return counted(node, side, [read_user_port(definition, side, name, spec) for name, spec in specs.items()])
 
 
 def _with_values(node: Node, table: Mapping[str, Any]) -> Node:
@@ -179,7 +191,7 @@ def _with_values(node: Node, table: Mapping[str, Any]) -> Node:
     for name, value in table.items():
         with located(key=f"inputs.{name}"):
             values[name] = find_port(node, "inputs", name).check(value)
-    return replace(node, values=values)
+    return with_same_ports(node, values=values)
 
 
 def _with_keyframes(node: Node, table: Mapping[str, Any]) -> Node:
@@ -188,7 +200,7 @@ def _with_keyframes(node: Node, table: Mapping[str, Any]) -> Node:
         with located(key=f"keyframes.{name}"):
             if keys := read_keyframes(rows, find_port(node, "inputs", name)):
                 tracks[name] = keys
-    return replace(node, keyframes=tracks)
+    return with_same_ports(node, keyframes=tracks)
 
 
 def _check_wires(nodes: Mapping[str, Node]) -> None:

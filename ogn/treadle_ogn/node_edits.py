@@ -10,6 +10,15 @@ from treadle_ogn.keyframes import read_keyframes
 from treadle_ogn.model import Node
 
 
+def with_same_ports(node: Node, **fields: object) -> Node:
+    """`replace`, for fields that the ports of a known type do not depend on. It keeps the ports already worked out."""
+    if node.definition is None:
+        return replace(node, **fields)  # type: ignore[arg-type]
+    copy = object.__new__(Node)
+    vars(copy).update(vars(node), **fields)
+    return copy
+
+
 def with_value(node: Node, port: Port, value: object) -> Node:
     """`node` with a checked value stored."""
     with located(node=node.name, key=f"inputs.{port.name}"):

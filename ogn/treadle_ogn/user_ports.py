@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from treadle_ogn.definitions import NodeType, Port, as_table, read_port
@@ -28,6 +29,10 @@ T = TypeVar("T")
 
 def read_user_port(definition: NodeType | None, side: Side, name: str, spec: object) -> Port:
     """A port from its form in a graph file: a type, or a table with one."""
+    return (_shared_port if isinstance(spec, str) else _read_user_port)(definition, side, name, spec)
+
+
+def _read_user_port(definition: NodeType | None, side: Side, name: str, spec: Any) -> Port:
     with located(key=f"ports.{side}.{name}"):
         _check_port_name(definition, name)
         options = {"type": spec} if isinstance(spec, str) else as_table(spec)
@@ -47,6 +52,9 @@ def read_user_port(definition: NodeType | None, side: Side, name: str, spec: obj
         if port.type.base == "token" and (port.ndim or 1) > 1:
             raise GraphError("an array of tokens has one dimension")
         return port
+
+
+_shared_port = lru_cache(maxsize=1024)(_read_user_port)  # Most are a usual name and a type, again and again.
 
 
 def port_options(port: Port, side: Side) -> dict[str, Any]:
@@ -69,9 +77,14 @@ def port_options(port: Port, side: Side) -> dict[str, Any]:
 
 def with_ports(node: Node, side: Side, ports: Sequence[Port]) -> Node:
     """`node` with these as its own inputs or outputs."""
+    checked = counted(node.name, side, ports)
+    return replace(node, user_inputs=checked) if side == "inputs" else replace(node, user_outputs=checked)
+
+
+def counted(node: str, side: Side, ports: Sequence[Port]) -> tuple[Port, ...]:
     if len(ports) > MAX_PORTS:
-        raise GraphError(f"a node has at most {MAX_PORTS} {side} of its own", node=node.name)
-    return replace(node, user_inputs=tuple(ports)) if side == "inputs" else replace(node, user_outputs=tuple(ports))
+        raise GraphError(f"a node has at most {MAX_PORTS} {side} of its own", node=node)
+    return tuple(ports)
 
 
 def added(node: Node, side: Side, name: str, options: Mapping[str, Any]) -> Node:

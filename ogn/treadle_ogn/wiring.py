@@ -1,6 +1,6 @@
 """Which wires are allowed, and editing a node's wires."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,8 +8,6 @@ from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, brief, suggest
 from treadle_ogn.model import Node, Side, split_address
 from treadle_ogn.port_types import ANY
-
-Neighbours = Callable[[str], Iterable[str]]
 
 
 def find_port(node: Node, side: Side, name: str) -> Port:
@@ -63,15 +61,6 @@ def without_misfits(node: Node, nodes: Mapping[str, Node]) -> Node:
     return node if wires == node.wires else replace(node, wires=wires)
 
 
-def reaches(start: str, goal: str, downstream: Neighbours, upstream: Neighbours) -> bool:
-    """Whether wires lead from `start` to `goal`.
-
-    The search runs from both ends in step and stops with the shorter, so growing a chain at either end is O(1).
-    """
-    walks = zip(_walk(start, downstream), _walk(goal, upstream), strict=False)
-    return any(ahead == goal or behind == start for ahead, behind in walks)
-
-
 def find_cycle(nodes: Mapping[str, Node]) -> list[str]:
     """The nodes of some cycle in the direction of its wires; empty if there is none."""
     finished: set[str] = set()
@@ -89,14 +78,3 @@ def find_cycle(nodes: Mapping[str, Node]) -> list[str]:
                 trail[source] = nodes[source].sources()
                 stack.append(source)
     return []
-
-
-def _walk(start: str, neighbours: Neighbours) -> Iterator[str]:
-    seen, waiting = {start}, [start]
-    yield start
-    while waiting:
-        for name in neighbours(waiting.pop()):
-            if name not in seen:
-                seen.add(name)
-                waiting.append(name)
-                yield name

@@ -105,6 +105,47 @@ def test_cycles_are_refused_exactly_when_brute_force_finds_one(graph, seed):
             assert "cycle" in refusal
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_cycles_are_still_found_after_removals_pastes_and_undo(graph, seed):
+    chance = random.Random(seed)
+
+    def feeds(first, last):
+        return first == last or any(feeds(first, source) for source in graph.nodes[last].sources())
+
+    for _ in range(400):
+        while len(graph.nodes) < 8:
+            graph.add("test.Gate")
+        source, target = chance.sample(list(graph.nodes), 2)
+        wire = f"{source}.execOut", f"{target}.execIn"
+        assert (graph.wire_refusal(*wire) is not None) == feeds(target, source)
+        action = chance.randrange(10)
+        if action == 0:
+            graph.remove(source)
+        elif action == 1:
+            graph.disconnect(wire[1])
+        elif action == 2:
+            for _ in range(chance.randrange(6)):
+                chance.choice([graph.undo, graph.undo, graph.redo])()
+        elif action == 3 and len(graph.nodes) < 10:
+            graph.paste(graph.copy([source, target]))
+        elif not feeds(target, source):
+            graph.connect(*wire)
+
+
+def test_wiring_inside_a_long_chain_does_not_walk_it(graph, monkeypatch):
+    names = [graph.add("test.Add") for _ in range(400)]
+    links = list(itertools.pairwise(names))
+    for source, target in links[::-1]:
+        graph.connect(f"{source}.sum", f"{target}.a")
+    visits, sources = [], Node.sources
+    monkeypatch.setattr(Node, "sources", lambda node: visits.append(node) or sources(node))
+    for source, target in links:
+        between = graph.add("test.Add")
+        graph.connect(f"{source}.sum", f"{between}.a")
+        graph.connect(f"{between}.sum", f"{target}.b")
+    assert len(visits) < 30 * len(names)
+
+
 def test_a_wire_replaces_the_last_and_a_refusal_gives_both_types(graph):
     for name in "abc":
         graph.add("test.Add", name)
