@@ -42,15 +42,15 @@ def compute(inputs: Inputs, outputs: Outputs):
 Row = tuple[str, float, float, float | None]  # What, seconds, the window thread's processor seconds, and the target.
 
 
-def large_graph(count: int) -> Graph:
-    """Columns of Kernel nodes, each fed by three of the column before. The file places none of them."""
+def large_graph(count: int, height: int) -> Graph:
+    """Columns of Kernel nodes, each fed three times by the column before. The file places none of them."""
     graph, choose = Graph(), random.Random(1)
     ports = {"inputs": dict.fromkeys(("a", "b", "c", "bias"), "float"), "outputs": {"value": "float"}}
     for index in range(count):
         graph.add("treadle.Kernel", f"n{index}", inputs={"codeStr": SUM}, ports=ports)
-        first = index // COLUMN * COLUMN - COLUMN
+        first = index // height * height - height
         for port in "abc" if first >= 0 else "":
-            graph.connect(f"n{first + choose.randrange(COLUMN)}.value", f"n{index}.{port}")
+            graph.connect(f"n{first + choose.randrange(height)}.value", f"n{index}.{port}")
     return graph
 
 
@@ -91,16 +91,16 @@ def longest_stall(window: Window, action: Callable[[], object] = lambda: None) -
     return wall, processor
 
 
-def measure(window: Window, path: Path) -> Iterator[Row]:
+def measure(window: Window, path: Path, count: int) -> Iterator[Row]:
     session, commands = window.session, window.canvas.commands
 
     def store(address: str, value: object) -> None:
         with session.edit("Set") as graph:
             graph.set(address, value)
 
-    yield "open", *timed(window, lambda: window.files.open(path)), OPEN_TARGET
+    yield "open", *timed(window, lambda: window.files.open(path)), OPEN_TARGET * max(count / 1000, 1)
     yield "stall, first evaluation", *longest_stall(window), None
-    middle = f"n{len(session.graph.nodes) // 2}"
+    middle = f"n{count // 2}"
     edits = {
         "select a node": lambda: session.select([middle]),
         "set a value": lambda: store(f"{middle}.bias", 1.0),
@@ -123,18 +123,20 @@ def measure(window: Window, path: Path) -> Iterator[Row]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
-    count, missed = parser.parse_args().nodes, False
+    parser.add_argument("--chain", action="store_true", help="put the nodes in one chain")
+    arguments = parser.parse_args()
+    count, height, missed = arguments.nodes, 1 if arguments.chain else COLUMN, False
     with tempfile.TemporaryDirectory() as name, editor_application():
         folder = Path(name)
         os.environ["TREADLE_CACHE_DIR"] = str(folder / "cache")
-        large_graph(count).save(folder / "large.treadle")
+        large_graph(count, height).save(folder / "large.treadle")
         gc.collect()
         window = Window(Storage(folder / "state"))
         window.show()
         longest_stall(window, window.files.new)
-        print(f"{count:,} nodes, {3 * max(count - COLUMN, 0):,} wires, {QApplication.platformName()}")
+        print(f"{count:,} nodes, {3 * max(count - height, 0):,} wires, {QApplication.platformName()}")
         print(f"{'':28}{'ms':>8}{'thread ms':>11}{'target':>8}")
-        for what, wall, processor, target in measure(window, folder / "large.treadle"):
+        for what, wall, processor, target in measure(window, folder / "large.treadle", count):
             verdict = f"{target * 1000:8.0f}  {'met' if wall < target else 'MISSED'}" if target else ""
             missed |= bool(target and wall >= target)
             print(f"{what:28}{wall * 1000:8.0f}{processor * 1000:11.0f}{verdict}", flush=True)

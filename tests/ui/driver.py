@@ -65,8 +65,9 @@ class User:
         QTest.qWait(1)
 
     def output(self, address):
-        self.settle()
         node, port = address.split(".")
+        self.evaluator.watch("test", node)
+        self.settle()
         assert self.evaluator.notice(node) == ""
         return self.evaluator.result(node).outputs[port]
 

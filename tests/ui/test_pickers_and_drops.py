@@ -61,7 +61,9 @@ def test_the_colour_picker_and_the_menus_of_ports_keyframes_and_nodes(lift):
     assert lift.graph.get("lift.tint") == pytest.approx((1, 0, 0.2))
     right_click(panel.rows["height"].label, QPoint(3, 3), "Step")
     assert lift.graph.get("lift.height", 9) == 0.0
-    trigger(panel.port_rows["inputs", "points"].options.menu(), "When Empty", "Run Anyway")
+    panel.port_rows["inputs", "points"].options.click()
+    trigger(menu := QApplication.activePopupWidget(), "When Empty", "Run Anyway")
+    menu.close()
     assert lift.graph.nodes["lift"].inputs["points"].optional
     right_click(lift.canvas.viewport(), lift.node_at("grid"), "Bypass")
     assert lift.graph.nodes["grid"].bypass

@@ -1,12 +1,11 @@
 """Starting the editor, and fitting the interpreter to a window with a worker thread."""
 
-import gc
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from types import TracebackType
 
@@ -15,44 +14,30 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from treadle_ogn import Graph
+from treadle_ui.garbage import Collector
 from treadle_ui.storage import Storage
 from treadle_ui.theme import apply_theme
 from treadle_ui.window import Window
 
 # A repaint takes the GIL once for each item. At Python's usual 5 ms, a compile would stall it for seconds.
 SWITCH_INTERVAL = 0.0002
-COLLECT_MS = 200
 
 
 @contextmanager
 def editor_application() -> Iterator[QApplication]:
-    """The themed application. While it lasts, only the main thread collects cycles, since they may hold Qt objects."""
+    """The themed application, with the interpreter fitted to it for as long as it lasts."""
     application = QApplication.instance()
     if not isinstance(application, QApplication):
         application = QApplication(sys.argv[:1])
     application.setApplicationName("Treadle")
     apply_theme(application)
-    collector = QTimer(interval=COLLECT_MS)
-    collector.timeout.connect(_collect_garbage)
-    collector.start()
-    interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
+    interval = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_INTERVAL)
-    gc.disable()
-    gc.freeze()  # What the imports made never needs looking at again.
     try:
-        yield application
+        with closing(Collector()):
+            yield application
     finally:
-        collector.stop()
         sys.setswitchinterval(interval)
-        gc.unfreeze()
-        if was_collecting:
-            gc.enable()
-
-
-def _collect_garbage() -> None:
-    due = [count > threshold for count, threshold in zip(gc.get_count(), gc.get_threshold(), strict=True)]
-    if due[0]:
-        gc.collect(2 if due[1] and due[2] else 1 if due[1] else 0)
 
 
 def run(path: Path | None, trust: bool) -> int:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
@@ -19,6 +19,8 @@ class Background(QObject):
 
     fell_behind = Signal()  # A job has been waited for long enough to tell the user.
     _done = Signal(object)
+    _working: ClassVar[set[int]] = set()  # The threads, of all instances, that are in a job.
+    _asked = False
 
     def __init__(self, name: str, parent: QObject, on_exit: Callable[[], None] = lambda: None) -> None:
         super().__init__(parent)
@@ -39,7 +41,14 @@ class Background(QObject):
     def busy(self) -> bool:
         return self._undelivered > 0
 
-    def submit(self, job: Callable[[], Any], deliver: Callable[[Any], None]) -> None:
+    @staticmethod
+    def was_needed() -> bool:
+        """Whether any instance is working, or has been given more than a chore since this was last called."""
+        asked, Background._asked = Background._asked, False
+        return asked or bool(Background._working)
+
+    def submit(self, job: Callable[[], Any], deliver: Callable[[Any], None], *, chore: bool = False) -> None:
+        Background._asked |= not chore
         if not self.busy:
             self._patience.start()
         with self._wake:
@@ -65,10 +74,12 @@ class Background(QObject):
             if self._closed or not self._waiting:
                 return False
             (job, deliver), self._waiting = self._waiting, None
+        self._working.add(threading.get_ident())
         try:
             result = job()
         except Exception as error:
             result = error
+        self._working.discard(threading.get_ident())
         with self._wake:
             if not self._closed:
                 self._done.emit(lambda: deliver(result))

@@ -1,16 +1,15 @@
 """Keeps results in step with the session, on a worker thread, and knows which of them are outdated."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from treadle import Cancelled, TrustError
-from treadle_ogn import Change, Comment, Node
+from treadle import Cancelled
+from treadle_ogn import Change, Comment, Node, NodeStatus
 from treadle_ui.background import Background
-from treadle_ui.session import Session, explain
-from treadle_ui.worker import FoundNan, NodeResult, Request, Worker
+from treadle_ui.session import Session, explain, only_moved
+from treadle_ui.worker import FoundNan, NodeResult, Outcome, Request, Worker
 
 TYPING_PAUSE_MS = 250
 # Work that a newer request has outdated may run this much longer, so that a drag still shows steps on its way.
@@ -19,12 +18,15 @@ OVERRUN_MS = 200
 MARK_DELAY_MS = 120
 FILE_POLL_MS = 500
 
-_NO_RESULT = NodeResult()
+_NEVER_RUN = NodeStatus()
 _WITHOUT_VALUES = ("outdated", "failed", "blocked")
 
 
 class Evaluator(QObject):
-    """The nodes on show run first, then the rest of the graph. During playback only those on show run."""
+    """The nodes on show run first, then the rest of the graph. During playback only those on show run.
+
+    Every node has a status, but values are fetched and held only for the nodes that a panel watches.
+    """
 
     changed = Signal()
     finished = Signal()  # The nodes on show are up to date.
@@ -34,16 +36,17 @@ class Evaluator(QObject):
         super().__init__(session)
         self.cancelled = False
         self.frame = session.frame  # Of the results.
-        self.watched: dict[str, str | None] = {}  # The node that each panel shows.
-        self.cached_frames: list[int] = []
+        self.watched: dict[str, str | None] = {}  # The node that each panel shows. The code panel needs no values.
+        self.cached_frames: Sequence[int] = []
         self._session = session
         self._worker = Worker()
         self._thread = Background("engine", self)
-        self._results: dict[int, NodeResult] = {}
+        self._outcome = Outcome()
+        self._outputs: dict[int, Mapping[str, Any]] = {}
         self._touched: dict[int, int] = {}  # By node id, the count of the last edit that reached it.
         self._document = self._view = self._edits = 0
         self._running: Request | None = None
-        self._wanted = self._lagging = False
+        self._wanted = self._fetch_wanted = self._running_the_rest = self._lagging = False
         self._start_timer = self._timer(0, self._start)
         self._overrun_timer = self._timer(OVERRUN_MS, self._interrupt)
         self._mark_timer = self._timer(MARK_DELAY_MS, self._begin_lagging)
@@ -56,7 +59,7 @@ class Evaluator(QObject):
 
     @property
     def busy(self) -> bool:
-        return self._wanted or self._running is not None
+        return self._wanted or self._fetch_wanted or self._running is not None
 
     @property
     def is_slow(self) -> bool:
@@ -65,13 +68,33 @@ class Evaluator(QObject):
 
     @property
     def needs_trust(self) -> bool:
-        errors = (result.status.error for result in self._results.values())  # That of a node in a subgraph too.
-        return not self._session.trusted and any(error and isinstance(error.cause, TrustError) for error in errors)
+        return self._outcome.needs_trust and not self._session.trusted
+
+    @property
+    def failed(self) -> frozenset[str]:
+        return self._outcome.failed
+
+    def watch(self, panel: str, name: str | None) -> None:
+        """Keep a node's values coming, in place of those of the node that the panel watched before."""
+        before, self.watched[panel] = self.watched.get(panel), name
+        if name != before and self.awaits(name):
+            self._fetch_wanted = True
+            self._start_once(self._mark_timer)
+            if not self._start_timer.isActive():
+                self._start_timer.start(0)
+            if self._running and self._running_the_rest and panel != "tip":
+                self._start_once(self._overrun_timer)
+
+    def awaits(self, name: str | None) -> bool:
+        """Whether a node's values have yet to be fetched."""
+        node = self._session.graph.nodes.get(name or "")
+        return node is not None and node.id not in self._outputs
 
     def result(self, name: str | None) -> NodeResult:
-        """A node's status and latest values. Those of a failed or outdated node are the last good ones."""
-        node = self._session.graph.nodes.get(name or "")
-        return self._results.get(node.id, _NO_RESULT) if node else _NO_RESULT
+        """A node's status and, if it is watched, its values. Those of a failed or outdated node are the last good."""
+        if node := self._session.graph.nodes.get(name or ""):
+            return NodeResult(self._outcome.statuses.get(node.id, _NEVER_RUN), self._outputs.get(node.id, {}))
+        return NodeResult()
 
     def is_settled(self, name: str) -> bool:
         """Whether a node's status is about the node as it is now. Unlike `is_outdated`, this allows no delay."""
@@ -89,6 +112,8 @@ class Evaluator(QObject):
             return ""
         if self.is_outdated(name):
             return "Outdated: cancelled. F5 runs it again." if self.cancelled else "Outdated"
+        if self._lagging and self.awaits(name):
+            return "Working…"
         error = self.result(name).status.error
         return f"Outdated: {error.node} failed" if error else ""
 
@@ -115,7 +140,7 @@ class Evaluator(QObject):
         self._session.report("Looking for a NaN…")
 
     def shut_down(self) -> None:
-        self._wanted = False
+        self._wanted = self._fetch_wanted = False
         for timer in self.findChildren(QTimer):
             timer.stop()
         self._interrupt()
@@ -138,7 +163,7 @@ class Evaluator(QObject):
     def _forget(self) -> None:
         self._interrupt()
         self._view += 1
-        self._results, self._touched = {}, {}
+        self._outcome, self._outputs, self._touched = Outcome(), {}, {}
 
     def _follow_playback(self) -> None:
         if self._session.playing or not self.cancelled:
@@ -171,19 +196,28 @@ class Evaluator(QObject):
             self._running.cancellation.cancel()
 
     def _start(self) -> None:
-        if self._wanted and not self._running and not self._start_timer.isActive():
-            self._wanted = False
-            watched, session = dict(self.watched), self._session
-            if session.playing and session.frame in self.cached_frames:
-                watched.pop("code", None)  # Its node may lie in the zone, and would have the frame simulated again.
-            shown = [name for name in watched.values() if name and name in session.graph.nodes]
-            self._evaluate(shown or None)
+        if (self._wanted or self._fetch_wanted) and not self._running and not self._start_timer.isActive():
+            self._wanted = self._fetch_wanted = False
+            shown, code = self._on_show(), self.watched.get("code")
+            if code in self._session.graph.nodes and self._needs_news(code):
+                shown.append(code)
+            self._evaluate([] if self.cancelled else shown or None)
+
+    def _on_show(self) -> list[str]:
+        nodes = self._session.graph.nodes
+        return list(dict.fromkeys(name for panel, name in self.watched.items() if panel != "code" and name in nodes))
+
+    def _needs_news(self, name: str) -> bool:
+        """In playback, running a node for its code alone could simulate a cached frame again, or undo a fusion."""
+        edited = self._session.graph.nodes[name].id in self._touched
+        return not self._session.playing or edited or name in self.failed
 
     def _evaluate(self, nodes: list[str] | None) -> None:
         self._submit(
             lambda request: self._worker.evaluate(request, nodes),
-            lambda request, results: self._receive(request, results, whole=nodes is None),
+            lambda request, outcome: self._receive(request, outcome, whole=nodes is None),
         )
+        self._running_the_rest = nodes is None
 
     def _submit(self, job: Callable[[Request], Any], receive: Callable[[Request, Any], None]) -> None:
         session = self._session
@@ -198,8 +232,9 @@ class Evaluator(QObject):
             shown=session.graph.snapshot() if session.path else root,
             prefix=session.prefix,
             view=self._view,
+            on_show=self._on_show(),
         )
-        self._running = request
+        self._running, self._running_the_rest = request, False
         self._start_once(self._mark_timer)
 
         def deliver(outcome: Any) -> None:
@@ -213,23 +248,30 @@ class Evaluator(QObject):
 
         self._thread.submit(lambda: job(request), deliver)
 
-    def _receive(self, request: Request, results: dict[int, NodeResult] | Exception, *, whole: bool) -> None:
-        if isinstance(results, Exception):
-            self._session.report(f"Evaluation stopped: {explain(results)}", "error")
+    def _receive(self, request: Request, outcome: Outcome | Exception, *, whole: bool) -> None:
+        if isinstance(outcome, Exception):
+            self._session.report(f"Evaluation stopped: {explain(outcome)}", "error")
             self.cancel()
             self.cancelled = True
-            results = dict.fromkeys(self._results, _NO_RESULT)
-        for key, result in results.items():
-            if result.status.state in _WITHOUT_VALUES and key in self._results:
-                results[key] = replace(result, outputs=self._results[key].outputs)
-        self._results, self.frame, self.cached_frames = results, request.frame, self._worker.cached_frames
-        self._touched = {key: count for key, count in self._touched.items() if count > request.edits}
+            outcome = Outcome(outputs={request.shown.nodes[name].id: {} for name in request.on_show})
+        states = {key: outcome.statuses.get(key, _NEVER_RUN).state for key in self._outputs}
+        last_good = {
+            key: values
+            for key, values in self._outputs.items()
+            if states[key] in (_WITHOUT_VALUES if key in outcome.outputs else ("failed", "blocked"))
+        }
+        self._outcome, self._outputs = outcome, outcome.outputs | last_good
+        self.frame, self.cached_frames = request.frame, outcome.cached_frames
+        if request.edits == self._edits:
+            self._touched = {}
+        else:
+            self._touched = {key: count for key, count in self._touched.items() if count > request.edits}
+        self._fetch_wanted = any(map(self.awaits, self._on_show()))
         interrupted = request.cancellation.cancelled or self.cancelled
         if not interrupted and not self._start_timer.isActive():
             self._lagging = False
             self._mark_timer.stop()
-        rest = any(result.status.state == "outdated" for result in results.values())
-        if rest and not (whole or interrupted or self.busy or self._session.playing):
+        if outcome.any_outdated and not (whole or interrupted or self.busy or self._session.playing):
             self._evaluate(None)
         self.changed.emit()
         if not interrupted:
@@ -259,11 +301,8 @@ class Evaluator(QObject):
             self._poll_timer.start()
 
         if not self.busy:
-            self._thread.submit(self._worker.files_changed, receive)
+            self._thread.submit(self._worker.files_changed, receive, chore=True)
 
 
 def _affects_results(change: Change) -> bool:
-    before, after = change
-    if isinstance(before, Node) and isinstance(after, Node):
-        return before.position == after.position or replace(before, position=after.position) != after
-    return not isinstance(before or after, Comment)
+    return not only_moved(change) and not isinstance(change.before or change.after, Comment)

@@ -2,17 +2,28 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
+from operator import attrgetter
 
 from PySide6.QtCore import QObject, Signal
 
 from treadle import TreadleError
 from treadle_ogn import Change, Graph, Node, Timeline, open_subgraph, store_subgraph
 
+_all_but_position = attrgetter(*(each.name for each in fields(Node) if each.name != "position"))
+
 
 def explain(error: BaseException) -> str:
     """An error's cause and hint on one line, without the place that the editor shows in other ways."""
     message, hint = getattr(error, "message", None) or str(error) or type(error).__name__, getattr(error, "hint", None)
     return f"{message} ({hint})" if hint else message
+
+
+def only_moved(change: Change) -> bool:
+    before, after = change
+    if not (isinstance(before, Node) and isinstance(after, Node)):
+        return False
+    return before.position != after.position and _all_but_position(before) == _all_but_position(after)
 
 
 class Session(QObject):

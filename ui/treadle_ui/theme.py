@@ -35,13 +35,14 @@ QMenu::item:disabled {{ color: {FAINT}; }}
 QMenu::separator {{ height: 1px; background: {HOVER}; margin: 4px 6px; }}
 QToolTip {{ background: {FIELD}; color: {TEXT}; border: 1px solid {HOVER}; padding: 4px; }}
 QLineEdit {{ background: {FIELD}; border: 1px solid {RAISED}; border-radius: 3px; padding: 2px 4px; }}
+QLineEdit#title {{ font-weight: bold; }}
 QLineEdit:focus {{ border-color: {ACCENT}; }}
 QLineEdit[invalid="true"] {{ border-color: {ERROR}; }}
 QLineEdit[animation="keyed"] {{ background: {KEYED}; }}
 QLineEdit[animation="animated"] {{ background: {ANIMATED}; }}
 QPushButton {{ background: {RAISED}; border: none; border-radius: 3px; padding: 4px 10px; }}
 QToolButton {{ background: transparent; border: none; border-radius: 3px; padding: 3px 5px; }}
-QToolButton::menu-indicator {{ image: none; }}
+QToolButton#narrow {{ padding: 2px 0; }}
 QPushButton:hover, QToolButton:hover {{ background: {HOVER}; }}
 QPushButton:default, QPushButton:checked, QToolButton:checked {{ background: {SELECTION}; }}
 QPlainTextEdit, QTableView, QListView, QScrollArea, QGraphicsView {{ border: none; }}

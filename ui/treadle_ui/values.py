@@ -57,8 +57,8 @@ def as_numbers(value: object) -> NDArray[Any] | None:
     return None
 
 
-def nan_places(outputs: Mapping[str, Any], known_clean: set[int]) -> Iterator[tuple[str, str | None]]:
-    """Each output, or output and attribute, that holds a NaN. `known_clean` collects the ids of the other values."""
+def nan_places(outputs: Mapping[str, Any], known_clean: dict[int, object]) -> Iterator[tuple[str, str | None]]:
+    """Each output, or output and attribute, that holds a NaN. `known_clean` collects the other values by id."""
     for output, value in outputs.items():
         parts: Mapping[Any, Any] = value if isinstance(value, Bundle) else {None: value}
         for attribute, part in parts.items():
@@ -66,7 +66,7 @@ def nan_places(outputs: Mapping[str, Any], known_clean: set[int]) -> Iterator[tu
             if numbers is not None and numbers.dtype.kind == "f" and np.isnan(numbers.min(initial=0)):
                 yield output, attribute
             else:
-                known_clean.add(id(part))
+                known_clean[id(part)] = part
 
 
 def describe(value: object) -> str:

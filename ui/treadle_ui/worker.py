@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import Any
 
-from treadle import Cancelled
+from treadle import Cancelled, TrustError
 from treadle.hosting import Cancellation
 from treadle_ogn import Engine, Graph, NodeStatus
 from treadle_ui.values import nan_places
@@ -23,6 +23,7 @@ class Request:
     shown: Graph  # The graph whose nodes are asked about: `graph`, or the inside of one of its subgraphs.
     prefix: str
     view: int  # Changes when `shown` is no longer a later state of the same object.
+    on_show: Sequence[str]  # The only nodes whose values are fetched: those of a fused node cost a launch.
     cancellation: Cancellation = field(default_factory=Cancellation)
 
 
@@ -30,6 +31,18 @@ class Request:
 class NodeResult:
     status: NodeStatus = field(default_factory=NodeStatus)
     outputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the nodes stand, by id. The work that grows with the graph is done here, to spare the window."""
+
+    statuses: dict[int, NodeStatus] = field(default_factory=dict)
+    outputs: dict[int, Mapping[str, Any]] = field(default_factory=dict)
+    failed: frozenset[str] = frozenset()
+    any_outdated: bool = False
+    needs_trust: bool = False
+    cached_frames: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -43,18 +56,28 @@ class FoundNan:
 class Worker:
     def __init__(self) -> None:
         self._engine: Engine | None = None
-        self.cached_frames: list[int] = []
         self._made_for: tuple[int, str] | None = None
 
-    def evaluate(self, request: Request, nodes: Sequence[str] | None) -> dict[int, NodeResult]:
-        """Run these nodes, or all. Returns how every node stands afterwards, by id, even if cancelled."""
-        engine = self._engine_for(request)
-        paths = {node.id: request.prefix + name for name, node in request.shown.nodes.items()}
-        wanted = list(paths.values()) if nodes is None else [request.prefix + name for name in nodes]
+    def evaluate(self, request: Request, nodes: Sequence[str] | None) -> Outcome:
+        """Run these nodes, or all. Returns how every node stands afterwards, even if cancelled."""
+        engine, shown, prefix = self._engine_for(request), request.shown.nodes, request.prefix
+        outputs: dict[int, Mapping[str, Any]] = {}
         with suppress(Cancelled):
+            wanted = [prefix + name for name in (shown if nodes is None else nodes)]
             engine.run(wanted, request.frame, cancellation=request.cancellation)
-        self.cached_frames = engine.cached_frames()
-        return {key: NodeResult(engine.status(path), engine.outputs(path)) for key, path in paths.items()}
+        for name in request.on_show:
+            outputs[shown[name].id] = {}
+            with suppress(Cancelled), request.cancellation:
+                outputs[shown[name].id] = engine.outputs(prefix + name)
+        statuses = {name: engine.status(prefix + name) for name in shown}
+        return Outcome(
+            {shown[name].id: status for name, status in statuses.items()},
+            outputs,
+            frozenset(name for name, status in statuses.items() if status.state == "failed"),
+            any(status.state == "outdated" for status in statuses.values()),
+            any(status.error and isinstance(status.error.cause, TrustError) for status in statuses.values()),
+            engine.cached_frames(),
+        )
 
     def files_changed(self) -> bool:
         return self._engine is not None and self._engine.files_changed()
@@ -71,11 +94,11 @@ class Worker:
                 if request.cancellation.cancelled:
                     raise Cancelled("the search was cancelled")
                 engine.run(paths.values(), frame, cancellation=request.cancellation)
-                outputs = {name: engine.outputs(path) for name, path in paths.items()}
-                clean: set[int] = set()
-                for name in order:
-                    for output, attribute in nan_places(outputs[name], clean):
-                        return FoundNan(name, output, attribute, frame)
+                clean: dict[int, object] = {}
+                with request.cancellation:
+                    for name in order:
+                        for output, attribute in nan_places(engine.outputs(paths[name]), clean):
+                            return FoundNan(name, output, attribute, frame)
         return None
 
     def _engine_for(self, request: Request) -> Engine:

@@ -1,6 +1,7 @@
 """How the graph's nodes, ports and results appear on the canvas."""
 
 import zlib
+from functools import lru_cache
 
 from treadle_ogn import Graph, Node, NodeStatus, Port, PortType
 from treadle_ui import theme
@@ -33,8 +34,13 @@ def type_color(port_type: PortType) -> str:
 
 
 def port_look(port: Port) -> PortLook:
-    shape = {"execution": "arrow", "bundle": "square"}.get(port.type.kind)
-    return PortLook(port.name, type_color(port.type), shape or ("diamond" if port.type.is_array else "circle"))
+    return _port_look(port.name, port.type)
+
+
+@lru_cache(maxsize=1024)
+def _port_look(name: str, port_type: PortType) -> PortLook:
+    shape = {"execution": "arrow", "bundle": "square"}.get(port_type.kind)
+    return PortLook(name, type_color(port_type), shape or ("diamond" if port_type.is_array else "circle"))
 
 
 def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:

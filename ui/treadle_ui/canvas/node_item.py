@@ -1,12 +1,12 @@
 """A node on the canvas. It draws a description and knows nothing of the graph."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import qtpynodeeditor as flow
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
+from PySide6.QtGui import QBrush, QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from treadle_ui import theme
@@ -20,9 +20,11 @@ MIN_WIDTH, MAX_WIDTH = 132, 300
 PORT_RADIUS, PORT_REACH = 4.5, 10.0
 # Below this zoom, text is too small to read and is not drawn.
 DETAIL_ZOOM = 0.35
+NAME = 0  # The key under which a block holds its node's name.
 
 _Flag = QGraphicsItem.GraphicsItemFlag
 _BLOCK_FLAGS = _Flag.ItemIsMovable | _Flag.ItemIsSelectable
+_NO_PEN = QPen(Qt.PenStyle.NoPen)
 _Align = Qt.AlignmentFlag
 _LEFT, _RIGHT = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
 
@@ -55,6 +57,9 @@ class RunLook:
     outdated: bool = False
 
 
+_NOT_RUN = RunLook()
+
+
 @cache
 def _font(pixels: int, bold: bool = False) -> tuple[QFont, QFontMetricsF]:
     font = QFont()
@@ -62,6 +67,11 @@ def _font(pixels: int, bold: bool = False) -> tuple[QFont, QFontMetricsF]:
     font.setBold(bold)
     font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)
     return font, QFontMetricsF(font)
+
+
+@cache
+def _brush(color: str) -> QBrush:
+    return QBrush(QColor(color))
 
 
 def draw_text(painter: QPainter, area: QRectF, text: str, pixels: int, side: Any = _LEFT, bold: bool = False) -> None:
@@ -123,20 +133,24 @@ class CanvasNode:
 
     def __init__(self, look: NodeLook) -> None:
         self.look, self.name, self.size = look, look.name, node_size(look)
-        self.run = RunLook()
+        self.run = _NOT_RUN
         self.pinned = False
         self.dimmed_ports: frozenset[Socket] = frozenset()
         self.wires: dict[WireItem, None] = {}
-        self.ports = {
-            (side, port.name): Socket(self, side, row, port)
-            for side, ports in ((INPUT, look.inputs), (OUTPUT, look.outputs))
-            for row, port in enumerate(ports)
-        }
         self.block = QGraphicsRectItem(0, 0, self.size.width(), self.size.height())
-        self.block.setPen(Qt.PenStyle.NoPen)
+        self.block.setPen(_NO_PEN)
         self.block.setFlags(_BLOCK_FLAGS)
+        self.block.setData(NAME, self.name)
         self.face: NodeItem | None = None
         self._fill = ""
+
+    @cached_property
+    def ports(self) -> dict[tuple[Any, str], Socket]:
+        return {
+            (side, port.name): Socket(self, side, row, port)
+            for side, ports in ((INPUT, self.look.inputs), (OUTPUT, self.look.outputs))
+            for row, port in enumerate(ports)
+        }
 
     @property
     def position(self) -> QPointF:
@@ -169,7 +183,7 @@ class CanvasNode:
     def repaint(self) -> None:
         if (fill := self.outline() or self.look.color) != self._fill:
             self._fill = fill
-            self.block.setBrush(QColor(fill))
+            self.block.setBrush(_brush(fill))
             self.block.setZValue(float(fill == theme.ACCENT))
         if self.face:
             self.face.update()

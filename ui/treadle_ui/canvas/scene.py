@@ -3,26 +3,26 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import qtpynodeeditor as flow
-from PySide6.QtCore import QPointF, QRectF, QTimer
+from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
 from PySide6.QtWidgets import QWidget
 
 from treadle_ogn import Change, Comment, Node
 from treadle_ui.canvas.comment_item import CommentItem
 from treadle_ui.canvas.layout import ROW_GAP, arrange
 from treadle_ui.canvas.looks import node_look, run_look
-from treadle_ui.canvas.node_item import INPUT, OUTPUT, PORT_REACH, CanvasNode, Socket
+from treadle_ui.canvas.node_item import INPUT, NAME, OUTPUT, PORT_REACH, CanvasNode, Socket
 from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.canvas.zone_item import ZoneItem
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.node_facts import has_state
-from treadle_ui.session import Session
+from treadle_ui.session import Session, only_moved
 
 Wire = tuple[str, str]  # The output's address, then the input's.
 
-FACE_SECONDS = 0.02  # How long faces are made for before the window gets a turn.
+FACE_SECONDS = 0.01  # How long faces are made for before the window gets a turn.
+_BY_BOX = Qt.ItemSelectionMode.IntersectsItemBoundingRect
 
 
 class GraphScene(flow.FlowScene):  # type: ignore[misc]
@@ -37,6 +37,8 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         self._face_timer = QTimer(self, singleShot=True, interval=0)
         self._face_timer.timeout.connect(self._show_faces)
         self._marked: set[str] = set()
+        self._faced: set[str] = set()
+        self._failed: frozenset[str] = frozenset()
         self._expanded: set[int] = set()
         # Where nodes that the file does not place are shown, by id. Opening a graph must not edit it.
         self._automatic: dict[int, QPointF] = {}
@@ -51,7 +53,8 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         return [item for item in self.comments.values() if item.isSelected()]
 
     def selected_names(self) -> list[str]:
-        return [name for name, node in self.by_name.items() if node.block.isSelected()]
+        names = [name for item in self.selectedItems() if (name := item.data(NAME))]
+        return sorted(names, key=lambda name: self.by_name[name].position.toTuple())
 
     def wires(self) -> list[WireItem]:
         return [wire for node in self.by_name.values() for wire in node.wires if wire.target.node is node]
@@ -61,10 +64,12 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
             wire.show_chosen(wire in wires)
         self.chosen_wires = wires
 
+    def nodes_in(self, area: QRectF) -> list[CanvasNode]:
+        """The topmost first."""
+        return [self.by_name[name] for item in self.items(area, _BY_BOX) if (name := item.data(NAME))]
+
     def node_at(self, point: QPointF) -> CanvasNode | None:
-        reach = (-PORT_REACH, 0, PORT_REACH, 0)
-        under = [node for node in reversed(self.by_name.values()) if node.body().adjusted(*reach).contains(point)]
-        return max(under, key=lambda node: node.block.zValue(), default=None)
+        return next(iter(self.nodes_in(QRectF(point.x() - PORT_REACH, point.y(), 2 * PORT_REACH, 0.01))), None)
 
     def port_at(self, point: QPointF) -> Socket | None:
         node = self.node_at(point)
@@ -75,8 +80,8 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         return None
 
     def wire_at(self, point: QPointF) -> WireItem | None:
-        near = (wire for wire in self.wires() if wire.boundingRect().adjusted(-5, -5, 5, 5).contains(point))
-        return next((wire for wire in near if wire.passes(point)), None)
+        near = self.items(QRectF(point.x() - 5, point.y() - 5, 10, 10), _BY_BOX)
+        return next((item for item in near if isinstance(item, WireItem) and item.passes(point)), None)
 
     def show_area(self, readable: QRectF) -> None:
         """Nodes in this area get their faces. It is empty when the view is too far out to read them."""
@@ -86,12 +91,14 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
     def _show_faces(self) -> None:
         area, deadline = self._readable_area, time.perf_counter() + FACE_SECONDS
         kept = area.adjusted(-area.width(), -area.height(), area.width(), area.height())
-        for node in self.by_name.values():
-            if (kept if node.face else area).intersects(node.body()) != bool(node.face):
-                if time.perf_counter() > deadline:
-                    self._face_timer.start()
-                    return
-                node.show_face(None if node.face else self)
+        gone = [self.by_name[name] for name in self._faced if not kept.intersects(self.by_name[name].body())]
+        for node in (*(each for each in ([] if area.isEmpty() else self.nodes_in(area)) if not each.face), *gone):
+            if time.perf_counter() > deadline:
+                self._face_timer.start()
+                return
+            self._faced ^= {node.name}
+            self._show_result(node)
+            node.show_face(None if node.face else self)
 
     def follow_moves(self, names: Iterable[str]) -> None:
         """Bring along the wires and zones of nodes that have moved."""
@@ -136,16 +143,17 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
             for node in list(self.by_name.values()):
                 self._remove(node)
         self._automatic.clear()
+        self._failed = frozenset()
         graph = self._session.graph
         self._mirror(list(graph.nodes), [*self.comments, *graph.comments])
 
     def _follow(self, changes: Sequence[Change]) -> None:
         moved, names = [], []
-        for before, after in changes:
-            if isinstance(after, Node) and isinstance(before, Node) and _only_moved(before, after):
-                moved.append(after.name)
+        for change in changes:
+            if isinstance(change.after, Node) and only_moved(change):
+                moved.append(change.after.name)
             else:  # A placeholder's outputs are whatever is wired to it, so sources may change with their consumers.
-                nodes = (each for each in (before, after) if isinstance(each, Node))
+                nodes = (each for each in change if isinstance(each, Node))
                 names += [name for node in nodes for name in (node.name, *node.sources())]
         comments = [record.name for change in changes for record in change if isinstance(record, Comment)]
         if names or comments:
@@ -167,7 +175,8 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
                 if look and name not in self.by_name:
                     self._add(CanvasNode(look))
                     rewire |= dict.fromkeys(graph.consumers(name))
-            self._mirror_zones()
+            if self.zones or any(has_state(graph.nodes[name]) for name in present):
+                self._mirror_zones()
             self.follow_moves({*self._place(present), *(item.zone.begin for item in self.zones)})
             for name in rewire:
                 self._mirror_wires(graph.nodes[name])
@@ -176,8 +185,7 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
             self._show_faces()
 
     def _mirror_zones(self) -> None:
-        graph = self._session.graph
-        zones = graph.zones() if any(map(has_state, graph.nodes.values())) else []
+        zones = self._session.graph.zones()
         if zones != [item.zone for item in self.zones]:
             for item in self.zones:
                 self.removeItem(item)
@@ -192,13 +200,15 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
             node.block.setSelected(True)
             self._marked.add(node.name)
         node.pinned = node.name == self._session.pinned
-        self._show_result(node)
+        if node.name in self._failed:
+            self._show_result(node)
         node.repaint()
 
     def _remove(self, node: CanvasNode) -> None:
         for wire in list(node.wires):
             self._remove_wire(wire)
         node.show_face(None)
+        self._faced.discard(node.name)
         self.removeItem(self.by_name.pop(node.name).block)
 
     def _place(self, names: Sequence[str]) -> list[str]:
@@ -273,13 +283,13 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         self._marked = marked
 
     def _show_result(self, node: CanvasNode) -> None:
-        node.show_run(run_look(self._evaluator.result(node.name).status, self._evaluator.is_outdated(node.name)))
+        if node.name in self._session.graph.nodes:
+            status, outdated = self._evaluator.result(node.name).status, self._evaluator.is_outdated(node.name)
+            node.show_run(run_look(status, outdated))
 
     def _show_results(self) -> None:
-        for name, node in self.by_name.items():
-            if name in self._session.graph.nodes:
-                self._show_result(node)
-
-
-def _only_moved(before: Node, after: Node) -> bool:
-    return before.position != after.position and replace(before, position=after.position) == after
+        """A node without a face shows only whether it has failed."""
+        before, self._failed = self._failed, self._evaluator.failed
+        for name in self._faced | (before ^ self._failed):
+            if name in self.by_name:
+                self._show_result(self.by_name[name])

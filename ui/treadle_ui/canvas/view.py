@@ -23,13 +23,12 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QApplication, QColorDialog, QGraphicsView, QMenu, QToolTip, QWidget
 
 from treadle_ui import theme
-from treadle_ui.background import Background
-from treadle_ui.canvas import tips
 from treadle_ui.canvas.commands import CanvasCommands
 from treadle_ui.canvas.comment_item import TITLE, CommentItem
-from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER
+from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER, NAME
 from treadle_ui.canvas.scene import GraphScene
 from treadle_ui.canvas.search import Choice, NodeSearch
+from treadle_ui.canvas.tips import Tips
 from treadle_ui.canvas.trail import Trail
 from treadle_ui.canvas.wire_drag import WireDrag
 from treadle_ui.evaluator import Evaluator
@@ -52,8 +51,8 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         scene = GraphScene(session, evaluator, parent)
         super().__init__(scene, parent)
         self.commands = CanvasCommands(session, scene)
-        self._session, self._evaluator = session, evaluator
-        self._tips = Background("tips", self)
+        self._session = session
+        self._tips = Tips(session, evaluator, self)
         self._wire: WireDrag | None = None
         self._pressed = QPoint()
         self._panning_from: QPoint | None = None
@@ -75,7 +74,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         session.edited.connect(self._follow_edit)
 
     def shut_down(self) -> None:
-        self._tips.close()
+        self._tips.shut_down()
 
     def _make_actions(self) -> tuple[list[QAction], list[QAction], list[QAction]]:
         commands, session = self.commands, self._session
@@ -258,6 +257,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
     def enterEvent(self, event: QEvent) -> None:
         focus_unless_typing(self)
 
+    def leaveEvent(self, event: QEvent) -> None:
+        self._tips.forget()
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._drop_wire()
@@ -269,11 +271,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             return bool(super().viewportEvent(event))
         point, where = self.mapToScene(event.pos()), event.globalPos()
         if port := self.scene.port_at(point):
-            job = tips.port_tip(self._session, self._evaluator, port)
-            self._tips.submit(job, lambda text: QToolTip.showText(where, plain_tip(str(text)), self))
+            self._tips.show_port(port, where)
         else:
-            node = self.scene.node_at(point)
-            QToolTip.showText(where, plain_tip(tips.node_tip(self._session, node) if node else ""), self)
+            self._tips.show_node(self.scene.node_at(point), where)
         return True
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
@@ -313,12 +313,15 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         """Note where a drag starts. A comment box takes the nodes inside it along."""
         held = self.scene.mouseGrabberItem()
         if isinstance(held, CommentItem) and not held.resizing:
-            inside = [name for name, node in self.scene.by_name.items() if held.body().contains(node.body())]
+            inside = [node.name for node in self.scene.nodes_in(held.body()) if held.body().contains(node.body())]
             self._session.select(dict.fromkeys([*self._session.selected, *inside]))
-        self._origins = {name: node.position for name, node in self.scene.by_name.items()} if held else {}
+        # With Shift, the node in the hand is selected only once it moves.
+        names = [*self._session.selected, *filter(None, [held and held.data(NAME)])] if held else []
+        self._origins = {name: self.scene.by_name[name].position for name in names}
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
+        self._tips.forget()
         if self._panning_from is not None:
             self._scroll(at - self._panning_from)
             self._panning_from = at

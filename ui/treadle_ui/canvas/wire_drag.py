@@ -29,9 +29,7 @@ class WireDrag:
         self._item = QGraphicsPathItem()
         self._item.setZValue(2.0)
         scene.addItem(self._item)
-        self._dimmed = [node for node in scene.by_name.values() if node.face and node.body().intersects(visible)][
-            :MAX_DIMMED_NODES
-        ]
+        self._dimmed = [node for node in scene.nodes_in(visible) if node.face][:MAX_DIMMED_NODES]
         for node in self._dimmed:
             refused = [each for each in node.ports.values() if each != port and self.refusal(each)]
             self._dim(node, refused)

@@ -96,6 +96,7 @@ class InspectorPanel(QWidget):
         self._values: Mapping[str, Any] = {}
         self._shown_source: tuple[Any, ...] = ()
         self._behind = False
+        self._found_nan: FoundNan | None = None  # Waits for its node's values.
         self.output, self.part = Menu("Output", 8), Menu("Domain", 6)
         self.filter = QLineEdit(placeholderText="Filter, such as index < 10", clearButtonEnabled=True)
         self.as_image = text_button("Image", "Show the array as a picture", checked=True)
@@ -148,9 +149,17 @@ class InspectorPanel(QWidget):
 
     def refresh(self) -> None:
         node = self._session.current_node
-        self._evaluator.watched["inspector"] = node.name if node else None
+        self._evaluator.watch("inspector", node.name if node else None)
         if not self.isVisible():
             return
+        if self._evaluator.awaits(self._session.current):
+            self._asked = ()
+            self._show_message("")
+            self._show_summary()
+            return
+        if found := self._found_nan:
+            self._found_nan = None
+            self._go_to_nan(found)
         results = self._evaluator.result(self._session.current).outputs
         names = (
             [name for name, port in node.outputs.items() if port.type.base not in ("execution", "zone")] if node else []
@@ -255,6 +264,9 @@ class InspectorPanel(QWidget):
         self._choose_column(name)
 
     def _go_to_nan(self, found: FoundNan) -> None:
+        if self._evaluator.awaits(found.node) or not self.isVisible():
+            self._found_nan = found
+            return
         self.refresh()
         self.output.setCurrentText(found.output)
         self.refresh()

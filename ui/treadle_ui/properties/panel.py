@@ -114,7 +114,7 @@ class PropertiesPanel(QScrollArea):
     def _add_heading(self, node: Node) -> None:
         self.name = TextField(node.name)
         self.name.setToolTip("The node's name")
-        self.name.setStyleSheet("QLineEdit { font-weight: bold; }")
+        self.name.setObjectName("title")
         self.name.editingFinished.connect(partial(self._rename, node.name, self.name))
         kind = Label(node.definition.label if node.definition else "Unknown type", "muted")
         kind.setToolTip(plain_tip(f"{node.type}\n{node.definition.description if node.definition else ''}".strip()))

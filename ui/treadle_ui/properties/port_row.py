@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QHBoxLayout, QMenu, QToolButton, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QHBoxLayout, QMenu, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.kernel_ports import launch_over_only_array, port_types
@@ -31,24 +32,23 @@ class PortRow(QWidget):
         typed.editingFinished.connect(self._retype)
         self.up = tool_button("up", "Move up", partial(self._move, index - 1))
         self.down = tool_button("down", "Move down", partial(self._move, index + 1))
-        self.options = tool_button("more", "Options", lambda: None)
+        self.options = tool_button("more", "Options", self._show_options)
         self.remove = tool_button("close", "Remove the port", self._remove)
         self.up.setEnabled(index > 0)
         self.down.setEnabled(index < count - 1)
         self.options.setEnabled(has_code(node) and (port.type.is_array or port.type.kind == "bundle"))
-        self.options.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.options.setMenu(self._options_menu())
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
         layout.addWidget(self.name, 4)
         layout.addWidget(self.type, 5)
         for button in (self.up, self.down, self.options, self.remove):
-            button.setStyleSheet("QToolButton { padding: 2px 0; }")
+            button.setObjectName("narrow")
             layout.addWidget(button)
 
-    def _options_menu(self) -> QMenu:
+    def _show_options(self) -> None:
         port, menu = self._port, QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
         def add_group(title: str, option: str, current: object, values: Mapping[str, object]) -> None:
             group = menu.addMenu(title)
@@ -72,7 +72,7 @@ class PortRow(QWidget):
             add_group("Size", "size", port.size, sizes)
             domains = {name.capitalize(): name for name in ("point", "face", "corner", "whole")}
             add_group("Domain", "domain", port.domain or "point", domains)
-        return menu
+        menu.popup(self.options.mapToGlobal(self.options.rect().bottomLeft()))
 
     def _is_current(self) -> bool:
         """False once an edit has outdated this row, whose fields still report losing the focus."""

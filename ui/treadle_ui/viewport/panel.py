@@ -34,6 +34,7 @@ class ViewportPanel(QWidget):
         self._session, self._evaluator = session, evaluator
         self.shown_node: str | None = None
         self._is_new = False
+        self._last_end: str | None = None  # None until it is needed after an edit.
         self._shown: tuple[object, ...] = ()
         self._held: object = None  # Keeps alive the value whose id is in `_shown`.
         self._wanted_color, self._wanted_vectors = "displayColor", ""
@@ -55,12 +56,13 @@ class ViewportPanel(QWidget):
         self.vectors.activated.connect(self._choose_vectors)
         session.graph_replaced.connect(lambda: setattr(self, "_is_new", True))
         session.level_changed.connect(self._follow_level)
+        session.edited.connect(lambda: setattr(self, "_last_end", None))
         for signal in (session.selection_changed, session.edited, evaluator.changed):
             signal.connect(self._refresh)
         self._refresh()
 
     def _follow_level(self, moved: bool) -> None:
-        is_new, self._is_new = self._is_new, False
+        is_new, self._is_new, self._last_end = self._is_new, False, None
         if moved:
             self.shown_node, self._wanted_color = None, "displayColor"
         self._refresh()
@@ -75,15 +77,22 @@ class ViewportPanel(QWidget):
         node = session.current_node
         if node and _may_be_geometry(node):
             result = self._evaluator.result(node.name)
-            if result.status.state != "ok" or find_geometry(result.outputs):
+            if result.status.state != "ok" or self._evaluator.awaits(node.name) or find_geometry(result.outputs):
                 return node.name
         if self.shown_node in graph.nodes:
             return self.shown_node
-        return next((name for name in reversed(graph.ends()) if _may_be_geometry(graph.nodes[name])), None)
+        if self._last_end is None:
+            self._last_end = next((name for name in reversed(graph.ends()) if _may_be_geometry(graph.nodes[name])), "")
+        return self._last_end or None
 
     def _refresh(self) -> None:
-        name = self.shown_node = self._evaluator.watched["viewport"] = self._node_to_show()
+        name = self._node_to_show()
+        self._evaluator.watch("viewport", name)
         self.pin.setChecked(self._session.pinned is not None)
+        if self._evaluator.awaits(name) and self.shown_node:  # The picture stays until the next is there.
+            self.view.show_notice(self._evaluator.notice(name) if self._evaluator.is_slow else "")
+            return
+        self.shown_node = name
         outputs = self._evaluator.result(name).outputs
         output, bundle = find_geometry(outputs) or ("", Bundle())
         self.color.offer([_NO_COLOR, *(each for each in bundle if each not in TOPOLOGY_NAMES)], self._wanted_color)

@@ -112,8 +112,11 @@ class Menu(QComboBox):
         if choices != [self.itemText(index) for index in range(self.count())]:
             self.clear()
             self.addItems(choices)
-            self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
         self.setCurrentIndex(max(self.findText(current), 0))
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+        super().showPopup()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
