@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from treadle_ogn import NodeType, Port, Registry
+from treadle_ogn import NodeType, Port, Registry, editable_code
 
 INTRODUCTION = """# Nodes
 
@@ -35,11 +35,11 @@ def _anchor(node_type: NodeType) -> str:
 
 def _section(node_type: NodeType) -> Iterator[str]:
     guide = GUIDES.get(node_type.name, ROLE_GUIDE if node_type.role else None)
-    editable = " It is a kernel, which you can open and change." if node_type.kernel_code else ""
+    editable = " You can [edit a copy](editing-library-nodes.md) of it." if editable_code(node_type) else ""
     yield from ("", f"## {node_type.name}", "", node_type.description + editable + (f" See {guide}." if guide else ""))
     yield from ("", "| port | type | default | meaning |", "|---|---|---|---|")
     for side, ports in (("in", node_type.inputs), ("out", node_type.outputs)):
-        for port in ports.values():
+        for port in (each for each in ports.values() if not each.hidden):
             source = port.metadata.get("typeFrom")
             cells = (
                 f"{side} `{port.name}`",

@@ -11,7 +11,7 @@ from treadle_ogn.graph import Graph
 from treadle_ogn.model import Change, Comment, Keyframe, Node, Timeline
 from treadle_ogn.port_types import PortType
 from treadle_ogn.profiling import NodeProfile
-from treadle_ogn.publishing import make_editable, publish
+from treadle_ogn.publishing import editable_code, make_editable, publish
 from treadle_ogn.registry import Registry
 from treadle_ogn.subgraphs import exposed, make_subgraph, open_subgraph, store_subgraph
 from treadle_ogn.verifying import check_definition, run_definition_tests
@@ -41,6 +41,7 @@ __all__ = [
     "Timeline",
     "Zone",
     "check_definition",
+    "editable_code",
     "exposed",
     "fit",
     "load_definition",

@@ -25,6 +25,7 @@ from treadle_ogn.errors import GraphError
 from treadle_ogn.file_watch import FileStamp
 from treadle_ogn.fusion import LaunchQueue
 from treadle_ogn.gpu_work import GpuWork
+from treadle_ogn.kernel_copies import CopyRun
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
 from treadle_ogn.model import Node, exposed_name
 from treadle_ogn.registry import Registry
@@ -82,6 +83,7 @@ class Context:
         self._buffers.begin_run()
         self._device = self._session.device
         self._reads_time = self._uses_folder = False
+        self._copy: CopyRun | None = None
         self._files: dict[Path, FileStamp] = {}
         self._warnings: list[str] = []
 
@@ -110,6 +112,11 @@ class Context:
     def time(self) -> float:
         """The frame in seconds."""
         return self.frame / self.fps
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether `run` launches an editable copy of the module's kernels, which may do what the originals do not."""
+        return self._copy is not None
 
     def supplied(self) -> Any:
         """What the host supplies to this Input or Host Input at this frame; None if nothing."""
@@ -147,7 +154,19 @@ class Context:
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
         """An array of undefined content for an output, from the engine's reused buffers."""
         sizes = (shape,) if isinstance(shape, int) else tuple(shape)
-        return self._buffers.take(sizes, dtype, self._device).writable
+        array = self._buffers.take(sizes, dtype, self._device).writable
+        if self._copy:  # An edited kernel might leave elements unwritten.
+            array.zero_()
+        return array
+
+    def run(self, kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> None:
+        """Launch one of the module's kernels, or the node's editable copy of it, on the node's device."""
+        device = self._device
+        if device.is_cuda:
+            arguments = tuple(each.to(device) if isinstance(each, wp.array) else each for each in arguments)
+        if self._copy:
+            return self._copy.launch(kernel, dim, arguments)
+        wp.launch(kernel, dim, arguments, device=device)
 
     def load_kernel(self, code: str, filename: str) -> wp.Kernel:
         """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""

@@ -18,7 +18,9 @@ from treadle_ogn.literals import as_bool, as_literal, as_text, default_value
 from treadle_ogn.port_types import PortType
 from treadle_ogn.text_files import read_text, syntax_hint
 
+COPY_PORT = "codeStr"
 _KERNEL_COMPUTE = re.compile(r"^@(\w+\.)?kernel\b.*\s+def compute\b", re.MULTILINE)
+_FLAGS = {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped", "editable"}
 _PLACEHOLDER_IMPORT = re.compile(r"^from treadle_ogn import (Inputs|Outputs|[, ])+$", re.MULTILINE)
 
 
@@ -54,6 +56,17 @@ class Port:
         return literal
 
 
+_COPY_PORT = Port(
+    COPY_PORT,
+    PortType.parse("string"),
+    default="",
+    description="Unless it is empty, an editable copy of the node's kernels.",
+    label="Code",
+    hidden=True,
+    metadata={"uiType": "code", "literalOnly": True},
+)
+
+
 @dataclass(frozen=True, eq=False)
 class NodeType:
     """One `.ogn` definition. `raw` is all of its JSON, less comments."""
@@ -73,13 +86,18 @@ class NodeType:
 
     @property
     def has_user_ports(self) -> bool:
-        """Whether each node of this type adds ports of its own, as the Kernel node does."""
-        return bool(self.metadata.get("userPorts"))
+        """Whether each node of this type may add ports of its own, as the Kernel node does."""
+        return bool(self.metadata.get("userPorts")) or self._has_copies
 
     @property
     def hidden(self) -> bool:
         """Whether menus should leave this type out."""
         return bool(self.metadata.get("hidden"))
+
+    @property
+    def _has_copies(self) -> bool:
+        """Whether a node may store its own version of the kernels that the type's Python launches."""
+        return bool(self.metadata.get("editable"))
 
     @cached_property
     def role(self) -> str | None:
@@ -199,6 +217,8 @@ def _node_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
     with located(key="metadata.subgraph"):
         joined_text(metadata.get("subgraph", ""))
     inputs, outputs, state = (_ports(body, section) for section in ("inputs", "outputs", "state"))
+    if metadata.get("editable"):
+        inputs[COPY_PORT] = _COPY_PORT
     for port in (*inputs.values(), *outputs.values()):
         source = port.metadata.get("typeFrom")
         if source is not None and not (str(source) in inputs and inputs[source].type.base == "token"):
@@ -218,7 +238,7 @@ def _ports(body: Mapping[str, Any], section: str) -> dict[str, Port]:
 
 def _metadata(body: Mapping[str, Any]) -> dict[str, Any]:
     metadata = as_table(body.get("metadata") or {}, "metadata")
-    for flag in metadata.keys() & {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped"}:
+    for flag in metadata.keys() & _FLAGS:
         metadata[flag] = as_bool(metadata[flag])
     return metadata
 

@@ -7,33 +7,47 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from treadle_ogn.definitions import NodeType, Port, load_definition
+from treadle_ogn.definitions import COPY_PORT, NodeType, Port, load_definition
 from treadle_ogn.errors import GraphError, brief, located
 from treadle_ogn.expansion import Expander, subgraph_text, with_paths_from
 from treadle_ogn.graph import Graph
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
+from treadle_ogn.kernel_listing import listing
 from treadle_ogn.model import Node, Side
 from treadle_ogn.paths import PathRebaser
+from treadle_ogn.registry import load_module
 from treadle_ogn.subgraphs import SUBGRAPH_TYPE, open_subgraph, store_subgraph
 from treadle_ogn.text_files import plain_lines, read_text, resolve_path, write_text
 from treadle_ogn.user_ports import port_options, read_user_port, with_ports
 
 KERNEL_TYPE = "treadle.Kernel"
 
+_WRAP = "put it in a subgraph, and publish that"
 _CODE_PORTS: tuple[str, ...] = ("codeProvider", "codeStr", "codeFile")
 
 
-def make_editable(graph: Graph, name: str) -> None:
-    """Turn a node whose type has `kernel_code` into a Kernel node with that code, in one undo step.
+def editable_code(node_type: NodeType) -> str | None:
+    """The text that `make_editable` starts from; None if the type has none. It may import the type's module."""
+    if node_type.kernel_code or not node_type._has_copies:
+        return node_type.kernel_code
+    return listing(load_module(node_type))
 
-    A node of a published subgraph's type becomes a Subgraph.
+
+def make_editable(graph: Graph, name: str) -> None:
+    """Store a copy of a node's kernels in the graph, in one undo step.
+
+    A node that is one kernel becomes a Kernel node, and one of a published subgraph's type becomes a Subgraph. Any
+    other keeps its type, and launches the kernels in its `codeStr` in place of its own.
     """
     node = graph.node(name)
     if node.role == "subgraph":
         return store_subgraph(graph, name, open_subgraph(graph, name))
-    code = node.definition and node.definition.kernel_code
-    if not code:
+    code = node.definition and editable_code(node.definition)
+    if not node.definition or not code:
         raise GraphError(f"{node.type} is not written as a kernel, so it has no code to edit", node=name)
+    if not node.definition.kernel_code:
+        values = {**node.values, COPY_PORT: node.values.get(COPY_PORT) or code}
+        return graph._update_ports(f"Edit a copy of {name}", replace(node, values=values))
     kernel = graph.registry[KERNEL_TYPE]
     settings = {"dimSource": default_dim_source(node), "dimCount": default_dim_count(node) or 1}
     settings |= {key: port.default for key, port in node.inputs.items() if key in BUILT_IN_PORTS and port.type.dtype}
@@ -58,7 +72,7 @@ def publish(
     node, file = graph.node(name), Path(path)
     type_name = type_name or f"user.{file.stem}"
     if node.type not in (KERNEL_TYPE, SUBGRAPH_TYPE):
-        raise GraphError(f"only a Kernel node or a Subgraph can be published, not {node.type}", node=name)
+        raise GraphError(f"only a Kernel node or a Subgraph can be published, not {node.type}", hint=_WRAP, node=name)
     if file.suffix.lower() != ".ogn":
         raise GraphError("a node type's file must end in .ogn", file=file)
     if "." not in type_name or not all(part.isidentifier() for part in type_name.split(".")):

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import treadle as wp
@@ -11,6 +11,7 @@ from treadle_ogn.context import Context
 from treadle_ogn.definitions import NodeType
 from treadle_ogn.errors import GraphError
 from treadle_ogn.expansion import FAILURE
+from treadle_ogn.kernel_copies import CopyRun, copied_kernels
 from treadle_ogn.model import ZONE_ENDS, Node
 from treadle_ogn.placement import memory_type
 from treadle_ogn.registry import load_module
@@ -37,9 +38,9 @@ def runner_for(node_type: NodeType) -> Runner:
     module = load_module(node_type)
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
-        return Runner(
-            compute, getattr(module, "check", None), memory_type(node_type), getattr(module, "gradient", None)
-        )
+        check, gradient = getattr(module, "check", None), getattr(module, "gradient", None)
+        runner = Runner(compute, check, memory_type(node_type), gradient)
+        return _with_copies(runner, module) if node_type._has_copies else runner
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
     return _kernel_runner(lambda _: compute)
@@ -58,6 +59,34 @@ def _pass_results(inputs: Any, outputs: Any, context: Context) -> None:
     if failure := context.node.values.get(FAILURE):
         raise GraphError(failure[0], hint=failure[1])
     vars(outputs).update(vars(inputs))
+
+
+def _with_copies(runner: Runner, module: ModuleType) -> Runner:
+    def begin(inputs: Any, context: Context) -> CopyRun | None:
+        if kernels := copied_kernels(context.node, module):
+            context._copy = CopyRun(kernels, context.node, inputs, context.device, context._session.queue)
+        return context._copy
+
+    def compute(inputs: Any, outputs: Any, context: Context) -> None:
+        try:
+            begin(inputs, context)
+            runner.compute(inputs, outputs, context)
+        finally:  # It holds the inputs, whose buffers could otherwise not be reused.
+            context._copy = None
+
+    def check(inputs: Any, context: Context) -> None:
+        if copy := begin(inputs, context):
+            copy.compile()
+        if runner.check:
+            runner.check(inputs, context)
+
+    def gradient(inputs: Any, weights: dict[str, Any], context: Context) -> Any:
+        if (kernels := copied_kernels(context.node, module)) and kernels.is_changed:
+            message = "this node's gradient holds only for its own kernels, and the copy differs from them"
+            raise GraphError(message, hint="make the change in a Kernel node")
+        return runner.gradient and runner.gradient(inputs, weights, context)
+
+    return runner._replace(compute=compute, check=check, gradient=runner.gradient and gradient)
 
 
 def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:

@@ -50,6 +50,9 @@ def is_subgraph(node: Node | None) -> bool:
 
 
 def has_library_code(node: Node | None) -> bool:
+    """Whether it has kernels to read, and to edit a copy of."""
+    if _has_passes(node):
+        return not is_copy(node)
     return bool(node and node.definition and node.definition.kernel_code)
 
 

@@ -124,10 +124,3 @@ def remembered(
     if label not in memory or memory[label][0] != key:
         memory[label] = key, sources, make()
     return memory[label][2]
-
-
-def run(context: Context, kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> None:
-    """Launch on the node's device, copying there the arrays that the kernel reads."""
-    device = context.device
-    moved = [each.to(device) if isinstance(each, wp.array) else each for each in arguments]
-    wp.launch(kernel, dim, moved, device=device)

@@ -3,7 +3,6 @@
 import math
 
 import treadle as wp
-from treadle_nodes.library.attributes import run
 from treadle_nodes.library.topology import Topology, integers
 from treadle_ogn import Context
 
@@ -25,15 +24,16 @@ def face_normal(points: wp.array[wp.vec3], indices: wp.array[int], first: int, e
 
 
 @wp.kernel
-def _face_normals(
+def face_normals(
     points: wp.array[wp.vec3], indices: wp.array[int], starts: wp.array[int], normals: wp.array[wp.vec3]
 ) -> None:
+    """A face's points are `indices[starts[face]:starts[face + 1]]`."""
     face = wp.tid()
     normals[face] = face_normal(points, indices, starts[face], starts[face + 1])
 
 
 @wp.kernel
-def _corner_angles(
+def corner_angles(
     points: wp.array[wp.vec3],
     indices: wp.array[int],
     starts: wp.array[int],
@@ -41,6 +41,7 @@ def _corner_angles(
     flat: wp.array[wp.vec3],
     angles: wp.array[float],
 ) -> None:
+    """The angle at each corner, by which its face counts towards the normal there."""
     corner = wp.tid()
     face = faces[corner]
     first, last, here = starts[face], starts[face + 1] - 1, points[indices[corner]]
@@ -52,7 +53,7 @@ def _corner_angles(
 
 
 @wp.kernel
-def _point_normals(
+def point_normals(
     runs: wp.array[int],
     corners: wp.array[int],
     faces: wp.array[int],
@@ -60,6 +61,7 @@ def _point_normals(
     angles: wp.array[float],
     normals: wp.array[wp.vec3],
 ) -> None:
+    """A point's corners are `corners[runs[point]:runs[point + 1]]`, and `flat` has each face's normal."""
     point = wp.tid()
     total = wp.vec3()
     for k in range(runs[point], runs[point + 1]):
@@ -68,7 +70,7 @@ def _point_normals(
 
 
 @wp.kernel
-def _corner_normals(
+def corner_normals(
     runs: wp.array[int],
     corners: wp.array[int],
     faces: wp.array[int],
@@ -78,6 +80,7 @@ def _corner_normals(
     least_cosine: float,
     normals: wp.array[wp.vec3],
 ) -> None:
+    """As `point_normals`, but leaving out the faces that meet the corner's own at a sharp edge."""
     corner = wp.tid()
     point, own = indices[corner], flat[faces[corner]]
     total = wp.vec3()
@@ -92,18 +95,18 @@ def normals(context: Context, points: wp.array, topology: Topology, domain: str,
     """Unit normals on a domain. On corners, faces more than `cusp_angle` degrees apart are not blended."""
     sizes, indices, starts = topology.sizes, integers(topology.indices), integers(topology.starts)
     flat = context.empty(sizes["face"], wp.vec3)
-    run(context, _face_normals, len(flat), points, indices, starts, flat)
+    context.run(face_normals, len(flat), points, indices, starts, flat)
     if domain == "face":
         return flat
     faces, angles = integers(topology.corner_faces), context.empty(sizes["corner"], wp.float32)
-    run(context, _corner_angles, len(angles), points, indices, starts, faces, flat, angles)
+    context.run(corner_angles, len(angles), points, indices, starts, faces, flat, angles)
     tables, result = (
         (*map(integers, topology.point_corners), faces, flat, angles),
         context.empty(sizes[domain], wp.vec3),
     )
     if domain == "point":
-        run(context, _point_normals, len(result), *tables, result)
+        context.run(point_normals, len(result), *tables, result)
     else:
         least_cosine = math.cos(math.radians(min(cusp_angle, 180.0))) - 1e-6
-        run(context, _corner_normals, len(result), *tables, indices, least_cosine, result)
+        context.run(corner_normals, len(result), *tables, indices, least_cosine, result)
     return result

@@ -2,7 +2,7 @@
 
 import treadle as wp
 
-PLACES, JITTER, BIRTHS, VALUES = range(1, 5)
+PLACES, JITTER, BIRTHS, VALUES = 1, 2, 3, 4
 
 
 @wp.func

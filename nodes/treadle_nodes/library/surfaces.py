@@ -7,7 +7,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import data_names, is_quaternion, remembered, run, taken, typed, vectors
+from treadle_nodes.library.attributes import data_names, is_quaternion, remembered, taken, typed, vectors
 from treadle_nodes.library.shading import direction
 from treadle_nodes.library.streams import PLACES, random_state
 from treadle_nodes.library.topology import integers, topology_of
@@ -30,7 +30,8 @@ def signed_distance(mesh: wp.uint64, point: wp.vec3) -> float:
 
 
 @wp.kernel
-def _measure_lattice(mesh: wp.uint64, first: wp.vec3, spacing: float, distances: wp.array3d[float]) -> None:
+def measure_lattice(mesh: wp.uint64, first: wp.vec3, spacing: float, distances: wp.array3d[float]) -> None:
+    """A first, coarse look, which tells where a closer one is needed."""
     i, j, k = wp.tid()
     distances[i, j, k] = signed_distance(mesh, first + spacing * wp.vec3(float(i), float(j), float(k)))
 
@@ -45,9 +46,10 @@ def _measure(points: wp.array[wp.vec3], triangles: wp.array[wp.vec3i], areas: wp
 
 
 @wp.kernel
-def _pick(
+def pick(
     totals: wp.array[wp.float64], seed: int, first: int, triangles: wp.array[int], weights: wp.array[wp.vec3]
 ) -> None:
+    """Pick a triangle by the running `totals` of their shares, and the weights of its three corners."""
     i = wp.tid()
     state = random_state(PLACES, seed, first + i)
     # One draw has 24 bits, which is too few to share fairly among millions of triangles.
@@ -58,9 +60,10 @@ def _pick(
 
 
 @wp.kernel
-def _find_closest(
+def find_closest(
     mesh: wp.uint64, points: wp.array[wp.vec3], reach: float, triangles: wp.array[int], weights: wp.array[wp.vec3]
 ) -> None:
+    """The closest triangle, or -1 if none is within reach, and the weights of its three corners."""
     i = wp.tid()
     hit = wp.mesh_query_point_no_sign(mesh, points[i], reach)
     triangles[i] = wp.where(hit.result, hit.face, -1)
@@ -68,13 +71,14 @@ def _find_closest(
 
 
 @wp.kernel
-def _blend(
+def blend(
     values: wp.array2d[float],
     elements: wp.array[wp.vec3i],
     triangles: wp.array[int],
     weights: wp.array[wp.vec3],
     result: wp.array2d[float],
 ) -> None:
+    """One attribute at each place. A row of `values` holds the components at one point or corner."""
     i = wp.tid()
     a, b, c = elements[triangles[i]]
     u, v, _ = weights[i]
@@ -137,20 +141,20 @@ class Surface:
 
     def random_places(self, context: Context, shares: Array, count: int, seed: int, first: int = 0) -> Places:
         """Numbers `first` and up of an endless series of places; none if no triangle has a share."""
-        places = self._new_places(count if shares.any() else 0)
-        run(context, _pick, len(places.triangles), typed(np.cumsum(shares), wp.float64), seed, first, *places)
+        places = _new_places(context, count if shares.any() else 0)
+        context.run(pick, len(places.triangles), typed(np.cumsum(shares), wp.float64), seed, first, *places)
         return places
 
     def closest_places(self, context: Context, points: wp.array, reach: float) -> Places:
         """The triangle is -1 where nothing is within reach."""
-        places = self._new_places(len(points))
-        run(context, _find_closest, len(points), self.mesh.id, points, reach, *places)
+        places = _new_places(context, len(points))
+        context.run(find_closest, len(points), self.mesh.id, points, reach, *places)
         return places
 
     def distances(self, context: Context, first: Array, spacing: float, shape: tuple[int, ...]) -> wp.array:
         """The signed distance at each point of a lattice."""
-        result = wp.empty(shape, wp.float32, device=self.device)
-        run(context, _measure_lattice, shape, self.mesh.id, wp.vec3(*first), spacing, result)
+        result = wp.zeros(shape, wp.float32, device=self.device)
+        context.run(measure_lattice, shape, self.mesh.id, wp.vec3(*first), spacing, result)
         return result
 
     def holds(self, geometry: Bundle, name: str) -> bool:
@@ -167,8 +171,8 @@ class Surface:
             return taken(array, elements[places.triangles.numpy(), places.weights.numpy().argmax(axis=1)])
         if values.dtype == np.float32:
             rows = typed(values.reshape(len(values), -1), wp.float32)
-            blended = wp.empty((count, rows.shape[1]), wp.float32, device=self.device)
-            run(context, _blend, count, rows, typed(elements, wp.vec3i), *places, blended)
+            blended = wp.zeros((count, rows.shape[1]), wp.float32, device=self.device)
+            context.run(blend, count, rows, typed(elements, wp.vec3i), *places, blended)
             result = typed(blended.numpy().reshape(count, *values.shape[1:]), array.dtype)
         else:
             corners = values[elements[places.triangles.numpy()]].astype(np.float64)
@@ -176,7 +180,7 @@ class Surface:
             result = typed(corners[:, 2] + offsets, array.dtype)
         if name == "normals" and array.dtype is wp.vec3 and array.ndim == 1:
             result = result.to(self.device)
-            run(context, _normalize, count, result)
+            context.run(_normalize, count, result)
         return result
 
     def points_at(self, context: Context, geometry: Bundle, places: Places) -> dict[str, wp.array]:
@@ -187,11 +191,12 @@ class Surface:
         if self.has_faces and "normals" not in arrays:
             normals = arrays["normals"] = wp.empty(len(places.triangles), wp.vec3, device=self.device)
             elements = typed(self.elements["point"], wp.vec3i)
-            run(context, _flat_normals, len(normals), self.points, elements, places.triangles, normals)
+            context.run(_flat_normals, len(normals), self.points, elements, places.triangles, normals)
         return arrays
 
-    def _new_places(self, count: int) -> Places:
-        return Places(wp.empty(count, wp.int32, device=self.device), wp.empty(count, wp.vec3, device=self.device))
+
+def _new_places(context: Context, count: int) -> Places:
+    return Places(context.empty(count, wp.int32), context.empty(count, wp.vec3))
 
 
 def surface_of(geometry: Bundle, context: Context, key: str = "inputs.geometry") -> Surface:

@@ -4,34 +4,33 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import run
 from treadle_nodes.library.shading import face_normal
 from treadle_nodes.library.topology import Topology, integers, running_starts
 from treadle_ogn import Context
 
 
 @wp.func
-def _turn(a: wp.vec3, b: wp.vec3, c: wp.vec3, normal: wp.vec3) -> float:
+def turn(a: wp.vec3, b: wp.vec3, c: wp.vec3, normal: wp.vec3) -> float:
     return wp.dot(wp.cross(b - a, c - a), normal)
 
 
 @wp.func
-def _is_ear(points: wp.array[wp.vec3], indices: wp.array[int], after: wp.array[int], first: int, up: wp.vec3) -> bool:
+def is_ear(points: wp.array[wp.vec3], indices: wp.array[int], after: wp.array[int], first: int, up: wp.vec3) -> bool:
     """Whether the triangle of `first` and the two corners after it lies within the polygon."""
     third = after[after[first]]
     a, b, c = points[indices[first]], points[indices[after[first]]], points[indices[third]]
-    clear = _turn(a, b, c, up) > 0.0
+    clear = turn(a, b, c, up) > 0.0
     other = after[third]
     while clear and other != first:
         p = points[indices[other]]
-        inside = _turn(a, b, p, up) >= 0.0 and _turn(b, c, p, up) >= 0.0 and _turn(c, a, p, up) >= 0.0
+        inside = turn(a, b, p, up) >= 0.0 and turn(b, c, p, up) >= 0.0 and turn(c, a, p, up) >= 0.0
         clear = not (inside and p != a and p != b and p != c)  # A bridge to a hole visits its ends twice.
         other = after[other]
     return clear
 
 
 @wp.kernel
-def _split(
+def split(
     points: wp.array[wp.vec3],
     indices: wp.array[int],
     starts: wp.array[int],
@@ -39,6 +38,7 @@ def _split(
     after: wp.array[int],
     triangles: wp.array[wp.vec3i],
 ) -> None:
+    """Each triangle is three corners of its face. `after` has the next corner round the face that is still left."""
     face = wp.tid()
     first, end = starts[face], starts[face + 1]
     normal = face_normal(points, indices, first, end)
@@ -46,11 +46,11 @@ def _split(
     for corner in range(first, end):
         second = after[corner]
         a, b, c = points[indices[corner]], points[indices[second]], points[indices[after[second]]]
-        concave = concave or _turn(a, b, c, normal) < 0.0
+        concave = concave or turn(a, b, c, normal) < 0.0
     corner, last = first, triangle_starts[face + 1] - 1
     for triangle in range(triangle_starts[face], last + 1):
         tries = last - triangle + 3
-        while concave and triangle < last and not _is_ear(points, indices, after, corner, normal):
+        while concave and triangle < last and not is_ear(points, indices, after, corner, normal):
             corner, tries = after[corner], tries - 1
             concave = tries > 0  # A polygon that crosses itself may have no ear, and the rest of it becomes a fan.
         second = after[corner]
@@ -64,7 +64,7 @@ def triangulate(context: Context, points: wp.array, topology: Topology) -> tuple
     faces = np.repeat(np.arange(len(pieces), dtype=np.int32), pieces)
     if (topology.counts == 3).all():
         return np.arange(len(topology.indices), dtype=np.int32).reshape(-1, 3), faces
-    triangles = wp.empty(len(faces), wp.vec3i, device=context.device)
+    triangles = wp.zeros(len(faces), wp.vec3i, device=context.device)
     tables = (topology.indices, topology.starts, running_starts(pieces), topology.next_corners.copy())
-    run(context, _split, len(pieces), points, *map(integers, tables), triangles)
+    context.run(split, len(pieces), points, *map(integers, tables), triangles)
     return triangles.numpy(), faces

@@ -1,4 +1,4 @@
-"""The code of the current Kernel node. Each keystroke is an edit to the graph; it compiles when typing pauses."""
+"""The kernels of the current node. Each keystroke is an edit to the graph; it compiles when typing pauses."""
 
 import re
 import time
@@ -8,14 +8,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from treadle import CompileError, KernelError
-from treadle_ogn import Node
+from treadle_ogn import Node, NodeType, editable_code
 from treadle_ui.canvas.looks import format_seconds
 from treadle_ui.code.editor import CodeEditor, Underline
 from treadle_ui.code.find_bar import FindBar
 from treadle_ui.code.vocabulary import Vocabulary
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.kernel_ports import launch_over_only_array, likely_type, port_types, queried_type
-from treadle_ui.node_facts import Side, has_code, has_library_code, stored
+from treadle_ui.node_facts import Side, fits_a_kernel, has_code, has_library_code, is_copy, is_kernel, stored
 from treadle_ui.node_types import edit_a_copy
 from treadle_ui.session import Session, explain
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, make_action, row, text_button
@@ -36,7 +36,8 @@ class CodePanel(QWidget):
         self.editor = CodeEditor()
         self.find_bar = FindBar(self.editor)
         self.title, self.state = ElidedLabel(), Label()
-        self.copy_button = text_button("Edit a Copy", "Turn this library node into a Kernel node")
+        self.copy_button = text_button("Edit a Copy", "Store this library node's kernels in the graph, to change them")
+        self.revert_button = text_button("Revert", "Drop this copy and its ports, and use the library's kernels again")
         self.problem = Label(tone="error", wrap=True)
         self.problem.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.problem.setContentsMargins(8, 6, 8, 6)
@@ -46,7 +47,8 @@ class CodePanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
-        layout.addWidget(row(self.title, self.copy_button, self.state, stretch=[self.title], margin=6))
+        buttons = self.copy_button, self.revert_button
+        layout.addWidget(row(self.title, *buttons, self.state, stretch=[self.title], margin=6))
         layout.addWidget(self.editor, 1)
         for widget in (self.find_bar, self.problem, self._offer):
             layout.addWidget(widget)
@@ -59,6 +61,7 @@ class CodePanel(QWidget):
             make_action(self, text, keys, slot).setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         self.create_port.clicked.connect(self._create_port)
         self.copy_button.clicked.connect(lambda: edit_a_copy(session))
+        self.revert_button.clicked.connect(self._revert)
         self.editor.typed.connect(self._store)
         self.editor.undo_requested.connect(session.undo)
         self.editor.redo_requested.connect(session.redo)
@@ -80,6 +83,7 @@ class CodePanel(QWidget):
         self._node = node
         self._evaluator.watched["code"] = node.name if node else None
         self.copy_button.setVisible(has_library_code(node))
+        self.revert_button.setVisible(is_copy(node))
         self.editor.setEnabled(node is not None)
         if node is None:
             self.editor.load("")
@@ -89,16 +93,17 @@ class CodePanel(QWidget):
             self.title.show_text(title)
             self.editor.setReadOnly(not editable)
             self.editor.load(code)
-            sides = {side: {port.name: str(port.type) for port in node.user_ports(side)} for side in _SIDES.values()}
-            self.editor.vocabulary = Vocabulary(dict(sides.items()))
+            self.editor.vocabulary = Vocabulary({side: _members(node, side) for side in _SIDES.values()})
             if previous is None or previous.id != node.id:
                 self._burst = object()
                 self.editor.moveCursor(self.editor.textCursor().MoveOperation.Start)
         self._show_outcome()
 
     def _source(self, node: Node) -> tuple[str, str, bool]:
-        if node.definition and node.definition.kernel_code:
-            return f"{node.name} · {node.type} (read-only)", node.definition.kernel_code, False
+        if node.definition and has_library_code(node):
+            return f"{node.name} · {node.type} (read-only)", _library_code(node.definition), False
+        if is_copy(node):
+            return f"{node.name} · a copy of {node.type}", str(stored(node, "codeStr")), True
         if stored(node, "codeProvider") == "file":
             name = str(stored(node, "codeFile"))
             return f"{node.name} · {name} (read-only here)", _read(self._session.graph.folder / name), False
@@ -113,6 +118,13 @@ class CodePanel(QWidget):
         self._last_keystroke = time.monotonic()
         with self._session.edit("Edit Code", merge=self._burst, typing=True) as graph:
             graph.set(f"{node.name}.codeStr", code)
+
+    def _revert(self) -> None:
+        if node := self._node:
+            with self._session.edit("Revert to the Library's Code") as graph:
+                graph.reset(f"{node.name}.codeStr")
+                for port in node.user_inputs:
+                    graph.remove_port(node.name, "inputs", port.name)
 
     def _show_outcome(self) -> None:
         node, evaluator = self._node, self._evaluator
@@ -159,9 +171,25 @@ class CodePanel(QWidget):
         if self._node and self._missing_port:
             with self._session.edit("Add Port") as graph:
                 graph.add_port(self._node.name, *self._missing_port, self.port_type.currentText())
-                launch_over_only_array(graph, self._node.name)
+                if is_kernel(self._node):
+                    launch_over_only_array(graph, self._node.name)
             self._offer_port(None)
             self.editor.setFocus()
+
+
+def _members(node: Node, side: Side) -> dict[str, str]:
+    """The types of the ports that the node's code can name."""
+    ports = node.user_ports(side)
+    if is_copy(node) and side == "inputs":
+        ports = tuple(port for port in node.inputs.values() if fits_a_kernel(port.type) or port in ports)
+    return {port.name: str(port.type) for port in ports}
+
+
+def _library_code(node_type: NodeType) -> str:
+    try:
+        return editable_code(node_type) or ""
+    except Exception as error:  # Importing an installed module may raise anything.
+        return f"# The code of {node_type.name} cannot be shown: {type(error).__name__}"
 
 
 def _read(path: Path) -> str:

@@ -4,8 +4,19 @@ from typing import Any
 
 import numpy as np
 
+import treadle as wp
 from treadle_nodes.library.attributes import check_finite, check_least, check_size, remembered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
+
+
+@wp.kernel
+def place(unit: wp.array[wp.vec3], size: wp.vec3, center: wp.vec3, points: wp.array[wp.vec3]) -> None:
+    """`unit` has the points of a box from -0.5 to 0.5."""
+    i = wp.tid()
+    points[i] = wp.cw_mul(unit[i], size) + center
+
+
+KERNELS = (place,)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -14,7 +25,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     x, y, z = dims = inputs.dims
     check_size(8 * (x * y + y * z + z * x), "corners", "use fewer cells")
     unit = remembered(context, "box", (), lambda: _unit_box(dims), dims)
-    points = unit["points"].numpy() * np.float32(inputs.size) + np.float32(inputs.center)
+    points = context.empty(len(unit["points"]), wp.vec3)
+    context.run(place, len(points), unit["points"], inputs.size, inputs.center, points)
     outputs.geometry = unit.with_attribute("points", points)
 
 

@@ -8,7 +8,6 @@ from treadle_nodes.library.attributes import (
     check_size,
     data_names,
     replaced,
-    run,
     selected,
     typed,
     vectors,
@@ -22,14 +21,15 @@ _TARGET = "inputs.target"
 
 
 @wp.kernel
-def _upright(normals: wp.array[wp.vec3], turns: wp.array[wp.quat]) -> None:
+def upright(normals: wp.array[wp.vec3], turns: wp.array[wp.quat]) -> None:
+    """The turn of each copy, where the target has normals but no orientations."""
     i = wp.tid()
     up, normal = wp.vec3(0.0, 1.0, 0.0), direction(normals[i])
     turns[i] = wp.quat_between_vectors(up, wp.where(normal == wp.vec3(), up, normal))
 
 
 @wp.kernel
-def _place(
+def place(
     values: wp.array[wp.vec3],
     turns: wp.array[wp.quat],
     scales: wp.array[wp.vec3],
@@ -37,6 +37,7 @@ def _place(
     are_normals: bool,
     result: wp.array[wp.vec3],
 ) -> None:
+    """Run over all the copies for each of the model's points, normals and velocities, which are `values`."""
     i = wp.tid()
     copy = i / len(values)
     value, turn, scale = values[i % len(values)], wp.normalize(turns[copy]), scales[copy]
@@ -45,6 +46,9 @@ def _place(
         result[i] = direction(wp.quat_rotate(turn, wp.cw_mul(value, across)))
     else:
         result[i] = wp.quat_rotate(turn, wp.cw_mul(value, scale)) + shifts[copy]
+
+
+KERNELS = (upright, place)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -58,7 +62,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     def placed(name: str, shifts: wp.array) -> wp.array:
         values = vectors(model, name)
         result = context.empty(copies * len(values), wp.vec3)
-        run(context, _place, len(result), values, turns, typed(scales, wp.vec3), shifts, name == "normals", result)
+        context.run(place, len(result), values, turns, typed(scales, wp.vec3), shifts, name == "normals", result)
         return result
 
     arrays = {"points": placed("points", places)}
@@ -98,7 +102,7 @@ def _turns(inputs: Inputs, context: Context, copies: int) -> wp.array:
         return typed(values, wp.quat)
     turns = wp.full(copies, wp.quat(0.0, 0.0, 0.0, 1.0), wp.quat, device=context.device)
     if inputs.alignToNormals and _on_points(target, "normals"):
-        run(context, _upright, copies, vectors(target, "normals", _TARGET), turns)
+        context.run(upright, copies, vectors(target, "normals", _TARGET), turns)
     return turns
 
 

@@ -3,8 +3,19 @@
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.attributes import typed
 from treadle_nodes.library.topology import pruned, topology_of, without_points
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+
+
+@wp.kernel
+def choose(mask: wp.array[wp.float64], invert: bool, doomed: wp.array[bool]) -> None:
+    """Whether to delete each point, or each face."""
+    i = wp.tid()
+    doomed[i] = (mask[i] != 0.0) != invert
+
+
+KERNELS = (choose,)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -20,7 +31,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     values, count = mask.numpy() if isinstance(mask, wp.array) else np.asarray(mask), topology.sizes[domain]
     if values.dtype.kind not in "biuf" or values.shape not in ((), (count,)):
         raise GraphError(f"a mask needs one bool or number for each of the {count} {domain}s", key=key)
-    doomed = np.broadcast_to((values != 0) != inputs.invert, count)
+    chosen = context.empty(count, wp.bool)
+    context.run(choose, count, typed(np.broadcast_to(values, count), wp.float64), inputs.invert, chosen)
+    doomed = chosen.numpy()
     if domain == "point":
         outputs.geometry = without_points(geometry, topology, doomed)
         return

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, replaced, run, vectors
+from treadle_nodes.library.attributes import check_finite, check_least, check_size, replaced, typed, vectors
 from treadle_nodes.library.merging import merged
 from treadle_nodes.library.streams import BIRTHS, random_state
 from treadle_nodes.library.surfaces import surface_of
@@ -13,14 +13,44 @@ from treadle_nodes.library.topology import topology_of, without_points
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 _ORIGIN = Bundle({"points": np.zeros((1, 3), np.float32)})
+_SOURCE = "inputs.source"
+
+
+@wp.struct
+class Nozzle:
+    center: wp.vec3
+    radius: float
+    velocity: wp.vec3
+    normal_speed: float
+    random_speed: float
+    lifetime: float
+
+
+@wp.struct
+class Particles:
+    points: wp.array[wp.vec3]
+    velocities: wp.array[wp.vec3]
+    widths: wp.array[float]
+    life: wp.array[float]
 
 
 @wp.kernel
-def _randomize(seed: int, first: int, offsets: wp.array[wp.vec3], kicks: wp.array[wp.vec3]) -> None:
+def give_birth(
+    nozzle: Nozzle, seed: int, ids: wp.array[int], ages: wp.array[float], normals: wp.array[wp.vec3], born: Particles
+) -> None:
+    """Each new particle starts at a random place on the source, with the source's velocity and width there."""
     i = wp.tid()
-    state = random_state(BIRTHS, seed, first + i)
-    offsets[i] = wp.sample_unit_sphere(state)
-    kicks[i] = wp.sample_unit_sphere(state)
+    state = random_state(BIRTHS, seed, ids[i])
+    point = born.points[i] + nozzle.center + nozzle.radius * wp.sample_unit_sphere(state)
+    velocity = nozzle.velocity + nozzle.random_speed * wp.sample_unit_sphere(state) + born.velocities[i]
+    if nozzle.normal_speed != 0.0:
+        velocity += nozzle.normal_speed * normals[i]
+    # Births are spread over the step, and each particle has flown since, so that a stream has no gaps.
+    born.points[i], born.velocities[i] = point + ages[i] * velocity, velocity
+    born.widths[i], born.life[i] = wp.max(born.widths[i], 0.0), nozzle.lifetime
+
+
+KERNELS = (give_birth,)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -33,7 +63,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     count = max(min(due, inputs.maxCount - (old.count("point") or 0)), 0)
     check_size(next_id + count, "ids", "use a lower rate")
     new = _born(inputs, context, count, next_id, step)
-    particles = merged(context, {"inputs.geometry": old, "inputs.source": new})
+    particles = merged(context, {"inputs.geometry": old, _SOURCE: new})
     ages = np.float32(now) - particles["birthTime"].numpy()
     next_ids = np.int32([next_id + new.count("point")])
     outputs.geometry = replaced(particles, {"age": ages, "nextId": next_ids}, {"age": "point", "nextId": "whole"})
@@ -62,25 +92,29 @@ def _survivors(context: Context, geometry: Bundle, now: float) -> tuple[Bundle, 
 
 def _born(inputs: Inputs, context: Context, count: int, first_id: int, step: float) -> Bundle:
     source = inputs.source if len(inputs.source) or "source" in context.node.wires else _ORIGIN
-    surface = surface_of(source, context, "inputs.source")
+    surface = surface_of(source, context, _SOURCE)
     places = surface.random_places(context, surface.shares, count, inputs.seed, first_id)
     new, count = Bundle(surface.points_at(context, source, places)), len(places.triangles)
-    offsets, kicks = (wp.empty(count, wp.vec3, device=context.device) for _ in range(2))
-    run(context, _randomize, count, inputs.seed, first_id, offsets, kicks)
-    velocities = np.float32(inputs.velocity) + np.float32(inputs.randomSpeed) * kicks.numpy()
-    if "velocities" in new:
-        velocities += vectors(new, "velocities", "inputs.source").numpy()
-    if inputs.normalSpeed and count:
-        velocities += np.float32(inputs.normalSpeed) * vectors(new, "normals", "inputs.source").numpy()
-    # Births are spread over the step, and each particle has flown since, so that a stream has no gaps.
-    ages = (np.arange(count)[::-1] * (step / max(count, 1))).astype(np.float32)
-    points = new["points"].numpy() + np.float32(inputs.center) + np.float32(inputs.radius) * offsets.numpy()
-    arrays = {
-        "points": points + ages[:, np.newaxis] * velocities,
-        "velocities": velocities,
-        "widths": new.get("widths", np.full(count, inputs.width, np.float32)),
-        "ids": np.arange(first_id, first_id + count, dtype=np.int32),
-        "birthTime": np.float32(context.time) - ages,
-        "life": np.full(count, inputs.lifetime, np.float32),
-    }
+    born = Particles()
+    born.points, born.life = wp.clone(new["points"]), context.empty(count, wp.float32)
+    born.velocities = (
+        wp.clone(vectors(new, "velocities", _SOURCE)) if "velocities" in new else wp.zeros_like(born.points)
+    )
+    born.widths = typed(np.full(count, _widths(new, inputs.width), np.float32), wp.float32)
+    is_aimed = count and (inputs.normalSpeed or ("normals" in new and new["normals"].dtype is wp.vec3))
+    normals = vectors(new, "normals", _SOURCE) if is_aimed else wp.zeros_like(born.points)
+    ids = typed(np.arange(first_id, first_id + count), wp.int32)
+    ages = typed(np.arange(count)[::-1] * (step / max(count, 1)), wp.float32)
+    speeds = (inputs.velocity, inputs.normalSpeed, inputs.randomSpeed)
+    nozzle = Nozzle(inputs.center, inputs.radius, *speeds, inputs.lifetime)
+    context.run(give_birth, count, nozzle, inputs.seed, ids, ages, normals, born)
+    arrays = {**vars(born), "ids": ids, "birthTime": np.float32(context.time) - ages.numpy()}
     return replaced(new.without("normals"), arrays)
+
+
+def _widths(new: Bundle, usual: float) -> np.ndarray | float:
+    if "widths" not in new:
+        return usual
+    if (widths := new["widths"].numpy()).ndim != 1:
+        raise GraphError("'widths' must hold single numbers", key=_SOURCE)
+    return widths

@@ -3,17 +3,17 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, run
+from treadle_nodes.library.attributes import check_finite, check_least, check_size
 from treadle_nodes.library.streams import JITTER, random_state
-from treadle_nodes.library.surfaces import signed_distance, solid_of
+from treadle_nodes.library.surfaces import measure_lattice, signed_distance, solid_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 MOST_CELLS = 2**27
-BLOCK = 4
+BLOCK = 4  # The node makes `coarse` for this many cells a side.
 
 
 @wp.kernel
-def _fill(
+def fill(
     mesh: wp.uint64,
     coarse: wp.array3d[float],
     first: wp.vec3,
@@ -24,6 +24,7 @@ def _fill(
     points: wp.array3d[wp.vec3],
     inside: wp.array3d[wp.bool],
 ) -> None:
+    """Place a point in each cell of the lattice, and say whether to keep it."""
     i, j, k = wp.tid()
     state = random_state(JITTER, seed, (i * points.shape[1] + j) * points.shape[2] + k)
     point = first + spacing * (wp.vec3(float(i), float(j), float(k)) + jitter * wp.sample_unit_cube(state))
@@ -33,6 +34,9 @@ def _fill(
         distance = signed_distance(mesh, point)
     points[i, j, k] = point
     inside[i, j, k] = distance < -margin
+
+
+KERNELS = (measure_lattice, fill)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -48,9 +52,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         shape, first = tuple(map(int, cells)), (low + high - (cells - 1) * spacing) / 2
         blocks = tuple(-(-size // BLOCK) for size in shape)
         coarse = surface.distances(context, first + spacing * (BLOCK - 1) / 2, spacing * BLOCK, blocks)
-        lattice, inside = (wp.empty(shape, dtype, device=context.device) for dtype in (wp.vec3, wp.bool))
+        lattice, inside = (wp.zeros(shape, dtype, device=context.device) for dtype in (wp.vec3, wp.bool))
         settings = (spacing, inputs.jitter, inputs.seed, inputs.margin)
-        run(context, _fill, shape, surface.mesh.id, coarse, wp.vec3(*first), *settings, lattice, inside)
+        context.run(fill, shape, surface.mesh.id, coarse, wp.vec3(*first), *settings, lattice, inside)
         points = np.compress(inside.numpy().ravel(), lattice.numpy().reshape(-1, 3), axis=0)
         if not len(points):
             context.warn("no point is inside: the mesh is thinner than the spacing, open, or inside out")

@@ -3,8 +3,10 @@
 import numpy as np
 
 from treadle_nodes.library.attributes import check_least, data_names
-from treadle_nodes.library.surfaces import Surface, surface_of
+from treadle_nodes.library.surfaces import Surface, blend, pick, surface_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+
+KERNELS = (pick, blend)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

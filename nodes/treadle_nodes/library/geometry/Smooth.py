@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, remembered, run, typed
+from treadle_nodes.library.attributes import check_finite, check_least, remembered, typed
 from treadle_nodes.library.topology import Topology, integers, running_starts, topology_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
@@ -14,7 +14,7 @@ _PASS_BAND = 0.1
 
 
 @wp.kernel
-def _relax(
+def relax(
     starts: wp.array[int],
     neighbours: wp.array[int],
     freedom: wp.array[float],
@@ -22,6 +22,7 @@ def _relax(
     values: wp.array[Any],
     result: wp.array[Any],
 ) -> None:
+    """One pass. A point's neighbours are `neighbours[starts[i]:starts[i + 1]]`."""
     i = wp.tid()
     own = values[i]
     pull, count = values.dtype(0.0), 0.0
@@ -31,6 +32,9 @@ def _relax(
             pull += difference
             count += 1.0
     result[i] = own + pull * (strength * freedom[i] / wp.max(count, 1.0))
+
+
+KERNELS = (relax,)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -56,7 +60,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     buffers = [context.empty(len(values), values.dtype) for _ in range(2)]
     for _ in range(inputs.iterations):
         for strength in steps:
-            run(context, _relax, len(values), *tables, strength, values, buffers[0])
+            context.run(relax, len(values), *tables, strength, values, buffers[0])
             values = buffers[0]
             buffers.reverse()
     outputs.geometry = geometry.with_attribute(name, values)

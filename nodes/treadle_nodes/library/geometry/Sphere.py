@@ -9,13 +9,24 @@ from treadle_nodes.library.attributes import check_finite, check_least, check_si
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 
 
+@wp.kernel
+def place(unit: wp.array[wp.vec3], radius: float, center: wp.vec3, points: wp.array[wp.vec3]) -> None:
+    """`unit` has the points of a sphere of radius 1, which are also the normals."""
+    i = wp.tid()
+    points[i] = unit[i] * radius + center
+
+
+KERNELS = (place,)
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, segments=3, rings=2, radius=0)
     check_finite(inputs, "radius", "center")
     segments, rings = inputs.segments, inputs.rings
     check_size(4 * segments * rings, "corners", "use fewer segments or rings")
     unit = remembered(context, "sphere", (), lambda: _unit_sphere(segments, rings), (segments, rings))
-    points = unit["points"].numpy() * np.float32(inputs.radius) + np.float32(inputs.center)
+    points = context.empty(len(unit["points"]), wp.vec3)
+    context.run(place, len(points), unit["points"], inputs.radius, inputs.center, points)
     outputs.geometry = unit.with_attribute("points", points)
 
 

@@ -5,8 +5,10 @@ from fnmatch import fnmatchcase
 
 from treadle_nodes.formats.geometry import TOPOLOGY
 from treadle_nodes.library.attributes import check_least, data_names, neutral, typed, vectors
-from treadle_nodes.library.surfaces import surface_of
+from treadle_nodes.library.surfaces import blend, find_closest, surface_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+
+KERNELS = (find_closest, blend)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, no_gradient, replaced, run, selected, typed, vectors
+from treadle_nodes.library.attributes import check_finite, no_gradient, replaced, selected, typed, vectors
 from treadle_nodes.library.shading import direction
 from treadle_nodes.library.topology import topology_of
 from treadle_nodes.library.values.slopes import through_normalize
@@ -15,21 +15,31 @@ _CHANGED = ("points", "velocities", "normals", "orientations", "widths")
 
 
 @wp.kernel
-def _move(points: wp.array[wp.vec3], linear: wp.mat33, shift: wp.vec3, moved: wp.array[wp.vec3]) -> None:
+def move_points(points: wp.array[wp.vec3], linear: wp.mat33, shift: wp.vec3, moved: wp.array[wp.vec3]) -> None:
     i = wp.tid()
     moved[i] = linear * points[i] + shift
 
 
 @wp.kernel
-def _turn_normals(normals: wp.array[wp.vec3], linear: wp.mat33, turned: wp.array[wp.vec3]) -> None:
+def turn_velocities(velocities: wp.array[wp.vec3], linear: wp.mat33, turned: wp.array[wp.vec3]) -> None:
+    i = wp.tid()
+    turned[i] = linear * velocities[i]
+
+
+@wp.kernel
+def turn_normals(normals: wp.array[wp.vec3], linear: wp.mat33, turned: wp.array[wp.vec3]) -> None:
+    """Here `linear` is the inverse transpose, up to a factor."""
     i = wp.tid()
     turned[i] = direction(linear * normals[i])
 
 
 @wp.kernel
-def _turn_orientations(orientations: wp.array[wp.quat], turn: wp.mat33, turned: wp.array[wp.quat]) -> None:
+def turn_orientations(orientations: wp.array[wp.quat], turn: wp.mat33, turned: wp.array[wp.quat]) -> None:
     i = wp.tid()
     turned[i] = wp.quat_from_matrix(turn) * orientations[i]
+
+
+KERNELS = (move_points, turn_velocities, turn_normals, turn_orientations)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -37,11 +47,11 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     matrix, geometry = _matrix(inputs), inputs.geometry
     outputs.matrix = tuple(map(tuple, matrix.tolist()))
     linear, shift = matrix[:3, :3].T, matrix[3, :3]
-    if len(points := vectors(geometry)) and not np.array_equal(matrix, np.eye(4)):
+    if len(points := vectors(geometry)) and (context.is_copy or not np.array_equal(matrix, np.eye(4))):
         moved = context.empty(len(points), wp.vec3)
-        run(context, _move, len(points), points, wp.mat33(*linear.flat), wp.vec3(*shift), moved)
+        context.run(move_points, len(points), points, wp.mat33(*linear.flat), wp.vec3(*shift), moved)
         geometry = geometry.with_attribute("points", moved)
-        if not np.array_equal(linear, np.eye(3)):
+        if context.is_copy or not np.array_equal(linear, np.eye(3)):
             geometry = _follow(context, geometry, linear)
     # An array that is passed on as it came would hide from a gradient that the transform could have changed it.
     kept = [name for name in _CHANGED if name in geometry and geometry[name] is inputs.geometry[name]]
@@ -82,17 +92,17 @@ def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> Bundle:
     arrays, mirrors = {}, np.linalg.det(linear) < 0
     if "velocities" in geometry:
         result = arrays["velocities"] = context.empty(len(geometry["velocities"]), wp.vec3)
-        run(context, _move, len(result), vectors(geometry, "velocities"), wp.mat33(*linear.flat), wp.vec3(), result)
+        context.run(turn_velocities, len(result), vectors(geometry, "velocities"), wp.mat33(*linear.flat), result)
     if "normals" in geometry:
         # The inverse transpose up to a factor, in a form that also serves a transform that flattens.
         scaled = stretches / (stretches[0] or 1.0)
         across = wp.mat33(*(left * np.roll(scaled, 1) * np.roll(scaled, 2) @ right).flat)
         result = arrays["normals"] = context.empty(len(geometry["normals"]), wp.vec3)
-        run(context, _turn_normals, len(result), vectors(geometry, "normals"), across, result)
+        context.run(turn_normals, len(result), vectors(geometry, "normals"), across, result)
     if "orientations" in geometry and (old := geometry["orientations"]).numpy().shape[1:] == (4,):
         turn = wp.mat33(*(left @ right * np.sign(np.linalg.det(left @ right))).flat)
         result = arrays["orientations"] = context.empty(len(old), wp.quat)
-        run(context, _turn_orientations, len(result), typed(old.numpy(), wp.quat), turn, result)
+        context.run(turn_orientations, len(result), typed(old.numpy(), wp.quat), turn, result)
     if "widths" in geometry and not np.isclose(growth := float(np.cbrt(stretches.prod())), 1.0, rtol=1e-9):
         arrays["widths"] = typed(geometry["widths"].numpy() * growth, geometry["widths"].dtype)
     geometry = replaced(geometry, arrays)

@@ -4,8 +4,10 @@ import numpy as np
 
 from treadle_nodes.library.attributes import selected, vectors
 from treadle_nodes.library.topology import topology_of
-from treadle_nodes.library.triangulation import triangulate
+from treadle_nodes.library.triangulation import split, triangulate
 from treadle_ogn import Context, Inputs, Outputs
+
+KERNELS = (split,)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -23,7 +23,7 @@ class Air:
 
 
 @wp.kernel
-def _predict(
+def predict(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
@@ -36,7 +36,7 @@ def _predict(
     seconds: float,
     moved: wp.array[wp.vec4],
 ):
-    """Each result is a place and an inverse mass, which the springs then read in one go."""
+    """Begin a substep: apply the forces. Each result is a place and an inverse mass, which springs read in one go."""
     i = wp.tid()
     point, normal = points[i], normals[i]
     velocity = (velocities[i] + seconds * air.gravity) / (1.0 + seconds * air.damping)
@@ -50,16 +50,17 @@ def _predict(
 
 
 @wp.func
-def _place(body: wp.vec4):
+def place_of(body: wp.vec4):
     return wp.vec3(body.x, body.y, body.z)
 
 
 @wp.kernel
-def _pull(ends: wp.array[wp.vec2i], lengths: wp.array[float], compliance: float, moved: wp.array[wp.vec4]):
+def stretch(ends: wp.array[wp.vec2i], lengths: wp.array[float], compliance: float, moved: wp.array[wp.vec4]):
+    """Restore the lengths of one batch of edges, no two of which share a point."""
     spring = wp.tid()
     pair = ends[spring]
     one, other = moved[pair.x], moved[pair.y]
-    span = _place(other) - _place(one)
+    span = place_of(other) - place_of(one)
     length = wp.length(span)
     pull = (length - lengths[spring]) / ((one.w + other.w + compliance) * length + 1.0e-20)
     impulse = pull * wp.vec4(span.x, span.y, span.z, 0.0)
@@ -67,12 +68,13 @@ def _pull(ends: wp.array[wp.vec2i], lengths: wp.array[float], compliance: float,
 
 
 @wp.kernel
-def _brace(braces: Braces, shear: float, bend: float, predicted: wp.array[wp.vec4], moved: wp.array[wp.vec4]):
+def brace(braces: Braces, shear: float, bend: float, predicted: wp.array[wp.vec4], moved: wp.array[wp.vec4]):
+    """Resist shear and bending, whose compliances are `shear` and `bend`."""
     i = wp.tid()
     one, impulse = predicted[i], wp.vec3()
     for k in range(braces.counts[i]):
         other = predicted[braces.others[k, i]]
-        span = _place(other) - _place(one)
+        span = place_of(other) - place_of(one)
         length = wp.length(span)
         resistance = (one.w + other.w) * braces.crowding[k, i] + wp.where(braces.bends[k, i], bend, shear)
         impulse += span * ((length - braces.lengths[k, i]) / (resistance * length + 1.0e-20))
@@ -80,7 +82,7 @@ def _brace(braces: Braces, shear: float, bend: float, predicted: wp.array[wp.vec
 
 
 @wp.kernel
-def _separate(
+def separate(
     near: Neighbours,
     rest: wp.array[wp.vec3],
     points: wp.array[wp.vec3],
@@ -89,13 +91,14 @@ def _separate(
     friction: float,
     pushes: wp.array[wp.vec3],
 ):
+    """Push apart the layers that touch, with friction."""
     slot = wp.tid()
     i = near.order[slot]
-    point, home = _place(moved[i]), rest[i]
+    point, home = place_of(moved[i]), rest[i]
     step, push, touches = point - points[i], wp.vec3(), float(0.0)
     for k in range(near.counts[slot]):
         j = near.others[k, slot]
-        other = _place(moved[j])
+        other = place_of(moved[j])
         if wp.length_sq(point - other) < gap * gap:
             distance = wp.length(point - other)
             depth = wp.min(gap, 0.7 * wp.length(home - rest[j])) - distance
@@ -108,7 +111,7 @@ def _separate(
 
 
 @wp.kernel
-def _finish(
+def finish(
     world: Surroundings,
     moved: wp.array[wp.vec4],
     pushes: wp.array[wp.vec3],
@@ -116,8 +119,9 @@ def _finish(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
 ):
+    """Meet the collider and the ground, and take each velocity from how far its point went."""
     i = wp.tid()
-    start, point = points[i], _place(moved[i])
+    start, point = points[i], place_of(moved[i])
     if moved[i].w > 0.0:
         point = arrive(world, i, start, point + pushes[i])
     points[i], velocities[i] = point, (point - start) / seconds
@@ -146,6 +150,9 @@ def _pins(inputs: Inputs, points: wp.array) -> tuple[wp.array, wp.array, float]:
     return pins, targets, state.longest(moves, "points", "targets")
 
 
+KERNELS = (predict, brace, stretch, separate, finish)
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     state.check_settings(inputs, context)
     geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
@@ -163,26 +170,26 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     air = Air()
     air.gravity, air.wind, air.drag, air.damping = inputs.gravity, inputs.wind, inputs.drag, inputs.damping
     stiffnesses = (inputs.stretchStiffness, inputs.shearStiffness, inputs.bendStiffness)
-    stretch, shear, bend = (1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses)
+    give, shear, bend = (1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses)
     contacts = Contacts(inputs, collider, points, inputs.thickness, inputs.friction)
     # Points any smaller than the mesh's spacing would slip between each other.
     gap = 0.95 * springs.spacing
     search = NeighbourSearch(points, gap, 1.05 * gap, MOST_NEIGHBOURS) if inputs.selfCollision else None
-    predicted, moved = (wp.empty(count, dtype=wp.vec4, device=device) for _ in range(2))
+    predicted, moved = (wp.zeros(count, dtype=wp.vec4, device=device) for _ in range(2))
     pushes = wp.zeros_like(points)
     for substep in range(substeps):
         if substep % 4 == 0 and (inputs.drag or not substep):
             normals = springs.shading.normals(points)
         contacts.prepare(substep, substeps)
         body = [points, velocities, normals, springs.areas, pins, targets, float(substeps - substep), inputs.density]
-        wp.launch(_predict, count, [*body, air, seconds, predicted], device=device)
-        wp.launch(_brace, count, [springs.braces, shear, bend, predicted, moved], device=device)
+        context.run(predict, count, *body, air, seconds, predicted)
+        context.run(brace, count, springs.braces, shear, bend, predicted, moved)
         for ends, lengths in springs.batches:
-            wp.launch(_pull, len(ends), [ends, lengths, stretch, moved], device=device)
+            context.run(stretch, len(ends), ends, lengths, give, moved)
         if search:
             search.update(points, travel / substeps)
-            wp.launch(_separate, count, [search.near, rest, points, moved, gap, inputs.friction, pushes], device=device)
-        wp.launch(_finish, count, [contacts.world, moved, pushes, seconds, points, velocities], device=device)
+            context.run(separate, count, search.near, rest, points, moved, gap, inputs.friction, pushes)
+        context.run(finish, count, contacts.world, moved, pushes, seconds, points, velocities)
     outputs.geometry = state.with_attributes(
         collider.remembered_by(geometry),
         points=points,

@@ -23,13 +23,14 @@ class Habits:
 
 
 @wp.kernel
-def _steer(
+def steer(
     habits: Habits,
     grid: wp.uint64,
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     steering: wp.array[wp.vec3],
 ):
+    """Each bird's acceleration for this step, from its neighbours and the goal."""
     i = wp.hash_grid_point_id(grid, wp.tid())
     point, seen = points[i], float(0.0)
     apart, along, towards = wp.vec3(), wp.vec3(), wp.vec3()
@@ -47,21 +48,22 @@ def _steer(
 
 
 @wp.func
-def _veer(habits: Habits, clearance: float):
+def veer(habits: Habits, clearance: float):
     return 3.0 * habits.agility * wp.clamp(1.0 - clearance / (2.0 * habits.sight), 0.0, 1.0)
 
 
 @wp.kernel
-def _avoid(habits: Habits, mesh: wp.uint64, points: wp.array[wp.vec3], steering: wp.array[wp.vec3]):
+def avoid(habits: Habits, mesh: wp.uint64, points: wp.array[wp.vec3], steering: wp.array[wp.vec3]):
+    """Add a turn away from the collider, if there is one."""
     i = wp.tid()
     hit = wp.mesh_query_point_no_sign(mesh, points[i], 2.0 * habits.sight)
     if hit.result:
         away = points[i] - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v)
-        steering[i] += _veer(habits, wp.length(away)) * wp.normalize(away)
+        steering[i] += veer(habits, wp.length(away)) * wp.normalize(away)
 
 
 @wp.kernel
-def _fly(
+def fly(
     world: Surroundings,
     habits: Habits,
     steering: wp.array[wp.vec3],
@@ -70,9 +72,10 @@ def _fly(
     velocities: wp.array[wp.vec3],
     orientations: wp.array[wp.quat],
 ):
+    """One substep of flight."""
     i = wp.tid()
     start = points[i]
-    velocity = velocities[i] + seconds * (steering[i] + wp.vec3(0.0, _veer(habits, start.y - world.ground), 0.0))
+    velocity = velocities[i] + seconds * (steering[i] + wp.vec3(0.0, veer(habits, start.y - world.ground), 0.0))
     speed = wp.length(velocity)
     heading = wp.where(speed > 1.0e-15, velocity / speed, wp.vec3(0.0, 0.0, 1.0))
     velocity = heading * wp.min(wp.max(speed, habits.slowest), habits.fastest)
@@ -81,6 +84,9 @@ def _fly(
     points[i], velocities[i] = point, wp.where(point == wanted, velocity, (point - start) / seconds)
     yaw, pitch = 0.5 * wp.atan2(heading.x, heading.z), -0.5 * wp.asin(wp.clamp(heading.y, -1.0, 1.0))
     orientations[i] = wp.quat(0.0, wp.sin(yaw), 0.0, wp.cos(yaw)) * wp.quat(wp.sin(pitch), 0.0, 0.0, wp.cos(pitch))
+
+
+KERNELS = (steer, avoid, fly)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -95,20 +101,19 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         setattr(habits, name, getattr(inputs, name))
     habits.slowest, habits.fastest = inputs.minSpeed, inputs.maxSpeed
 
-    grid, steering, collider = grid_for(points), wp.empty_like(points), Collider(inputs, device)
+    grid, steering, collider = grid_for(points), wp.zeros_like(points), Collider(inputs, device)
     grid.build(points, inputs.sight)
-    wp.launch(_steer, count, [habits, grid.id, points, velocities, steering], device=device)
+    context.run(steer, count, habits, grid.id, points, velocities, steering)
     if collider:
-        wp.launch(_avoid, count, [habits, collider.at(0.0).id, points, steering], device=device)
+        context.run(avoid, count, habits, collider.at(0.0).id, points, steering)
 
     radius = inputs.spacing / 2.0
     substeps = state.substep_count(1, 1.01 * (inputs.maxSpeed * duration + collider.sweep) / (STRIDE * radius), context)
     contacts = Contacts(inputs, collider, points, radius, friction=0.0)
-    orientations = wp.empty(count, dtype=wp.quat, device=device)
+    orientations = context.empty(count, wp.quat)
     for substep in range(substeps):
         contacts.prepare(substep, substeps)
-        arguments = [contacts.world, habits, steering, duration / substeps, points, velocities, orientations]
-        wp.launch(_fly, count, arguments, device=device)
+        context.run(fly, count, contacts.world, habits, steering, duration / substeps, points, velocities, orientations)
     outputs.geometry = state.with_attributes(
         collider.remembered_by(geometry), points=points, velocities=velocities, orientations=orientations
     )

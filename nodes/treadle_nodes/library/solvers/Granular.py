@@ -6,7 +6,7 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import Surroundings, arrive, collide, limited
 from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.particles import Particles
+from treadle_nodes.library.solvers.particles import Particles, predict
 from treadle_ogn import Context, Inputs, Outputs
 
 MOST_NEIGHBOURS = 40
@@ -17,13 +17,14 @@ SLEEP = 0.9
 
 
 @wp.kernel
-def _push_apart(
+def push_apart(
     world: Surroundings,
     near: Neighbours,
     points: wp.array[wp.vec3],
     moved: wp.array[wp.vec3],
     corrected: wp.array[wp.vec3],
 ):
+    """One iteration: undo part of each overlap, with friction. `points` is where the substep began."""
     slot = wp.tid()
     i = near.order[slot]
     start, point, push, width = points[i], moved[i], wp.vec3(), 2.0 * world.radius
@@ -41,7 +42,7 @@ def _push_apart(
 
 
 @wp.kernel
-def _finish(
+def finish(
     world: Surroundings,
     moved: wp.array[wp.vec3],
     seconds: float,
@@ -50,10 +51,14 @@ def _finish(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
 ):
+    """End the substep: take each velocity from how far its grain went."""
     i = wp.tid()
     start = points[i]
     point = arrive(world, i, start, wp.where(wp.length(moved[i] - start) < least_move, start, moved[i]))
     points[i], velocities[i] = point, limited((point - start) / seconds, top_speed)
+
+
+KERNELS = (predict, push_apart, finish)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -66,9 +71,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     least_move = SLEEP * min(inputs.friction * 2.0, 1.0) * math.hypot(*inputs.gravity) * grains.seconds**2
     for _ in grains.substeps(search):
         for _ in range(inputs.iterations):
-            grains.launch(_push_apart, grains.world, search.near, grains.points, grains.moved, grains.spare)
+            grains.launch(push_apart, grains.world, search.near, grains.points, grains.moved, grains.spare)
             grains.swap()
         # No grain gets faster than the fastest, so that those born overlapping do not explode.
         limits = [grains.seconds, least_move, grains.speed]
-        grains.launch(_finish, grains.world, grains.moved, *limits, grains.points, grains.velocities)
+        grains.launch(finish, grains.world, grains.moved, *limits, grains.points, grains.velocities)
     outputs.geometry = grains.geometry()

@@ -1,54 +1,56 @@
 """Smoothed particle hydrodynamics, with density held by moving the particles (Macklin and Mueller, 2013)."""
 
-import itertools
 import math
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import Surroundings, arrive, collide, limited
 from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.particles import Particles
+from treadle_nodes.library.solvers.particles import Particles, predict
 from treadle_ogn import Context, Inputs, Outputs
 
 MOST_NEIGHBOURS = 96
 REACH = 3.6
-"""How far a particle's influence goes, in radii."""
+"""How far a particle's influence goes, in radii. The node lists neighbours no further off than this."""
 
 
 @wp.func
-def _weight(q: float):
+def influence(q: float):
     """Wendland's kernel at `q` reaches, and how fast it falls there."""
     left = wp.max(1.0 - q, 0.0)
     return left * left * left * left * (1.0 + 4.0 * q), 20.0 * q * left * left * left
 
 
-def _lattice_weight(layers: tuple[int, ...]) -> float:
-    """What these layers of a cubic lattice of touching particles add to the density of one in layer 0."""
-    places = (2.0 * math.hypot(*each) / REACH for each in itertools.product(layers, (-1, 0, 1), (-1, 0, 1)))
-    return sum(max(1.0 - q, 0.0) ** 4 * (1.0 + 4.0 * q) for q in places)
-
-
-REST = _lattice_weight((-1, 0, 1))
-WALL = _lattice_weight((1,)) / ((1.0 - 2.0 / REACH) ** 4 * (1.0 + 8.0 / REACH))
-"""A wall stands for the layer behind it, which weighs as much as this many of its nearest particle."""
+@wp.func
+def lattice_weight(offsets: float):
+    """The influence of a touching particle in a cubic lattice that is one step away along this many axes."""
+    return influence(2.0 * wp.sqrt(offsets) / REACH)[0]
 
 
 @wp.func
-def _walls(world: Surroundings, i: int, point: wp.vec3):
+def rest_weight():
+    """The sum of influences at the density of rest."""
+    return lattice_weight(0.0) + 6.0 * lattice_weight(1.0) + 12.0 * lattice_weight(2.0) + 8.0 * lattice_weight(3.0)
+
+
+@wp.func
+def walls(world: Surroundings, i: int, point: wp.vec3):
     """The weight that the ground and the collider add, and the way in which it falls."""
     reach = REACH * world.radius
-    weight, slope = _weight(wp.min((point.y - world.ground + world.radius) / reach, 1.0))
+    weight, slope = influence(wp.min((point.y - world.ground + world.radius) / reach, 1.0))
     away = wp.vec3(0.0, slope, 0.0)
     if world.has_collider:
         plane = world.planes[i]
         normal = wp.vec3(plane.x, plane.y, plane.z)
-        more, slope = _weight(wp.min((wp.dot(normal, point) - plane.w + world.radius) / reach, 1.0))
+        more, slope = influence(wp.min((wp.dot(normal, point) - plane.w + world.radius) / reach, 1.0))
         weight, away = weight + more, away + slope * normal
-    return WALL * weight, WALL * away
+    # A wall stands for the layer behind it, which weighs as much as this many of its nearest particle.
+    layer = 1.0 + 4.0 * (lattice_weight(2.0) + lattice_weight(3.0)) / lattice_weight(1.0)
+    return layer * weight, layer * away
 
 
 @wp.kernel
-def _find_pressures(
+def find_pressures(
     world: Surroundings,
     near: Neighbours,
     moved: wp.array[wp.vec3],
@@ -56,23 +58,24 @@ def _find_pressures(
     densities: wp.array[float],
     pressures: wp.array[float],
 ):
+    """Begin an iteration: how much each particle is crowded, and how hard it must push."""
     slot = wp.tid()
     i = near.order[slot]
     point, reach, stiffness = moved[i], REACH * world.radius, float(0.0)
-    total, away = _walls(world, i, point)
+    total, away = walls(world, i, point)
     for k in range(near.counts[slot]):
         offset = point - moved[near.others[k, slot]]
         distance = wp.length(offset)
-        weight, slope = _weight(distance / reach)
+        weight, slope = influence(distance / reach)
         total, stiffness = total + weight, stiffness + slope * slope
         away += offset * (slope / (distance + 1.0e-20))
-    total += 1.0
-    densities[i] = total / REST
-    pressures[i] = wp.max(total - REST, -suction) / (1.3 * (stiffness + wp.length_sq(away)) + 2.0)
+    total += influence(0.0)[0]
+    densities[i] = total / rest_weight()
+    pressures[i] = wp.max(total - rest_weight(), -suction) / (1.3 * (stiffness + wp.length_sq(away)) + 2.0)
 
 
 @wp.kernel
-def _apply_pressures(
+def apply_pressures(
     world: Surroundings,
     near: Neighbours,
     points: wp.array[wp.vec3],
@@ -80,10 +83,11 @@ def _apply_pressures(
     pressures: wp.array[float],
     corrected: wp.array[wp.vec3],
 ):
+    """End an iteration: move the particles. `points` is where the substep began."""
     slot = wp.tid()
     i = near.order[slot]
     point, pressure, reach = moved[i], pressures[i], REACH * world.radius
-    push = wp.max(pressure, 0.0) * _walls(world, i, point)[1]
+    push = wp.max(pressure, 0.0) * walls(world, i, point)[1]
     for k in range(near.counts[slot]):
         j = near.others[k, slot]
         offset = point - moved[j]
@@ -91,12 +95,12 @@ def _apply_pressures(
         normal = wp.where(distance > 1.0e-15, offset / distance, wp.vec3(wp.sign(float(i - j)), 0.0, 0.0))
         # The kernel is flat in the middle, so close pairs need a push of their own or they would clump.
         crowding = 0.25 * wp.max(1.4 * world.radius - distance, 0.0) / reach
-        push += normal * ((pressure + pressures[j]) * _weight(distance / reach)[1] + crowding)
+        push += normal * ((pressure + pressures[j]) * influence(distance / reach)[1] + crowding)
     corrected[i] = collide(world, i, points[i], point + limited(reach * push, 0.5 * world.radius))
 
 
 @wp.kernel
-def _finish(
+def finish(
     world: Surroundings,
     moved: wp.array[wp.vec3],
     seconds: float,
@@ -104,6 +108,7 @@ def _finish(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
 ):
+    """End the substep: take each velocity from how far its particle went."""
     i = wp.tid()
     start = points[i]
     point = arrive(world, i, start, moved[i])
@@ -111,7 +116,7 @@ def _finish(
 
 
 @wp.kernel
-def _share_velocities(
+def share_velocities(
     near: Neighbours,
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
@@ -119,13 +124,17 @@ def _share_velocities(
     share: float,
     blended: wp.array[wp.vec3],
 ):
+    """Viscosity."""
     slot = wp.tid()
     i = near.order[slot]
     point, velocity, change = points[i], velocities[i], wp.vec3()
     for k in range(near.counts[slot]):
         j = near.others[k, slot]
-        change += _weight(wp.length(point - points[j]) / reach)[0] * (velocities[j] - velocity)
-    blended[i] = velocity + share / REST * change
+        change += influence(wp.length(point - points[j]) / reach)[0] * (velocities[j] - velocity)
+    blended[i] = velocity + share / rest_weight() * change
+
+
+KERNELS = (predict, find_pressures, apply_pressures, finish, share_velocities)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -136,20 +145,20 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     drops = Particles(inputs, context, inputs.substeps)
     world, reach = drops.world, REACH * inputs.radius
     search = NeighbourSearch(drops.points, reach - 0.6 * inputs.radius, 1.2 * inputs.radius, MOST_NEIGHBOURS)
-    densities, pressures = (wp.empty(len(drops.points), dtype=float, device=context.device) for _ in range(2))
+    densities, pressures = (wp.zeros(len(drops.points), dtype=float, device=context.device) for _ in range(2))
     suction, unshared = 10.0 * inputs.cohesion * drops.seconds**2 / inputs.radius, 0.0
     for substep in drops.substeps(search):
         for _ in range(inputs.iterations):
-            drops.launch(_find_pressures, world, search.near, drops.moved, suction, densities, pressures)
-            drops.launch(_apply_pressures, world, search.near, drops.points, drops.moved, pressures, drops.spare)
+            drops.launch(find_pressures, world, search.near, drops.moved, suction, densities, pressures)
+            drops.launch(apply_pressures, world, search.near, drops.points, drops.moved, pressures, drops.spare)
             drops.swap()
         # A splash may outrun what made it, but particles that were born overlapping must not explode.
-        drops.launch(_finish, world, drops.moved, drops.seconds, 1.5 * drops.speed, drops.points, drops.spare)
+        drops.launch(finish, world, drops.moved, drops.seconds, 1.5 * drops.speed, drops.points, drops.spare)
         # A thin liquid's viscosity can wait for several substeps.
         unshared += inputs.viscosity * drops.seconds
         if unshared > 0.1 or (unshared and substep == drops.substep_count - 1):
             share, unshared = -math.expm1(-unshared), 0.0
-            drops.launch(_share_velocities, search.near, drops.points, drops.spare, reach, share, drops.velocities)
+            drops.launch(share_velocities, search.near, drops.points, drops.spare, reach, share, drops.velocities)
         else:
             drops.velocities, drops.spare = drops.spare, drops.velocities
     outputs.geometry = drops.geometry(densities=densities)

@@ -1,6 +1,7 @@
 """Smoke on a staggered grid, with buoyancy and vorticity confinement (Fedkiw, Stam and Jensen, 2001).
 
-Places here are in cells: the middle of cell [x, y, z] is at (x, y, z). See projection.py for the layout.
+Places here are in cells: the middle of cell [x, y, z] is at (x, y, z).
+Grids have a border one cell thick, and a cell holds the velocities through its three lower faces.
 """
 
 import math
@@ -22,12 +23,12 @@ class Frame:
 
 
 @wp.func
-def _place(frame: Frame, x: int, y: int, z: int):
+def place_of(frame: Frame, x: int, y: int, z: int):
     return frame.origin + frame.cell * wp.vec3(float(x), float(y), float(z))
 
 
 @wp.func
-def _sample(grid: wp.array3d[float], place: wp.vec3):
+def sample(grid: wp.array3d[float], place: wp.vec3):
     """The value between cells, and the least and greatest of the eight that it comes from."""
     corner, part = wp.vec3i(), wp.vec3()
     for axis in range(3):
@@ -54,7 +55,8 @@ def _centre(velocity: wp.array3d[wp.vec3], centred: wp.array3d[wp.vec3], parts: 
 
 
 @wp.kernel
-def _curl(centred: wp.array3d[wp.vec3], curls: wp.array3d[wp.vec3], strengths: wp.array3d[float]):
+def find_curls(centred: wp.array3d[wp.vec3], curls: wp.array3d[wp.vec3], strengths: wp.array3d[float]):
+    """`centred` is the velocity at the middle of each cell."""
     i, j, k = wp.tid()
     x, y, z = i + 1, j + 1, k + 1
     dx, dy = centred[x + 1, y, z] - centred[i, y, z], centred[x, y + 1, z] - centred[x, j, z]
@@ -64,7 +66,7 @@ def _curl(centred: wp.array3d[wp.vec3], curls: wp.array3d[wp.vec3], strengths: w
 
 
 @wp.kernel
-def _find_forces(
+def find_forces(
     density: wp.array3d[float],
     curls: wp.array3d[wp.vec3],
     strengths: wp.array3d[float],
@@ -72,6 +74,7 @@ def _find_forces(
     buoyancy: wp.vec3,
     forces: wp.array3d[wp.vec3],
 ):
+    """The acceleration of the air in each cell."""
     i, j, k = wp.tid()
     x, y, z = i + 1, j + 1, k + 1
     rise = wp.vec3(strengths[x + 1, y, z], strengths[x, y + 1, z], strengths[x, y, z + 1])
@@ -80,7 +83,7 @@ def _find_forces(
 
 
 @wp.kernel
-def _carry_velocity(
+def carry_velocity(
     parts: wp.array4d[float],
     centred: wp.array3d[wp.vec3],
     forces: wp.array3d[wp.vec3],
@@ -95,7 +98,7 @@ def _carry_velocity(
     for axis in range(3):
         i, j, k = wp.max(x - int(axis == 0), 0), wp.max(y - int(axis == 1), 0), wp.max(z - int(axis == 2), 0)
         source = here - (0.5 * seconds / cell) * (centred[x, y, z] + centred[i, j, k])
-        result[axis] = _sample(parts[axis], source)[0] + 0.5 * seconds * (forces[x, y, z] + forces[i, j, k])[axis]
+        result[axis] = sample(parts[axis], source)[0] + 0.5 * seconds * (forces[x, y, z] + forces[i, j, k])[axis]
     outside = wp.min(wp.min(x, y), z) == 0
     beyond = wp.vec3i(int(x == velocity.shape[0] - 1), int(y == velocity.shape[1] - 1), int(z == velocity.shape[2] - 1))
     for axis in range(3):
@@ -105,21 +108,22 @@ def _carry_velocity(
 
 
 @wp.kernel
-def _carry_roughly(
+def carry_roughly(
     density: wp.array3d[float],
     centred: wp.array3d[wp.vec3],
     reach: float,
     rough: wp.array3d[float],
     limits: wp.array3d[wp.vec2],
 ):
+    """Move the smoke by looking back along the flow."""
     i, j, k = wp.tid()
     x, y, z = i + 1, j + 1, k + 1
-    value, low, high = _sample(density, wp.vec3(float(x), float(y), float(z)) - reach * centred[x, y, z])
+    value, low, high = sample(density, wp.vec3(float(x), float(y), float(z)) - reach * centred[x, y, z])
     rough[x, y, z], limits[x, y, z] = value, wp.vec2(low, high)
 
 
 @wp.kernel
-def _sharpen(
+def sharpen(
     density: wp.array3d[float],
     rough: wp.array3d[float],
     limits: wp.array3d[wp.vec2],
@@ -134,7 +138,7 @@ def _sharpen(
     """MacCormack's correction: half of what a trip there and back again would lose."""
     i, j, k = wp.tid()
     x, y, z = i + 1, j + 1, k + 1
-    back = _sample(rough, wp.vec3(float(x), float(y), float(z)) + reach * centred[x, y, z])[0]
+    back = sample(rough, wp.vec3(float(x), float(y), float(z)) + reach * centred[x, y, z])[0]
     value = wp.clamp(rough[x, y, z] + 0.5 * (density[x, y, z] - back), limits[x, y, z].x, limits[x, y, z].y)
     result[x, y, z] = (kept * value + added * sources[x, y, z].w) * (1.0 - walls[x, y, z].w)
 
@@ -143,7 +147,7 @@ def _sharpen(
 def _mark_inside(frame: Frame, mesh: wp.uint64, motion: wp.array[wp.vec3], rate: float, marks: wp.array3d[wp.vec4]):
     """A cell is inside if rays both ways meet the backs of faces, and also if a face passes through it."""
     x, y, z = wp.tid()
-    place, way = _place(frame, x, y, z), wp.vec3(0.99999, 0.0031, 0.0023)
+    place, way = place_of(frame, x, y, z), wp.vec3(0.99999, 0.0031, 0.0023)
     backs, velocity = int(0), wp.vec3()
     while backs < 2:
         hit = wp.mesh_query_ray(mesh, place, way, 1.0e18)
@@ -159,15 +163,16 @@ def _mark_inside(frame: Frame, mesh: wp.uint64, motion: wp.array[wp.vec3], rate:
 
 
 @wp.kernel
-def _carry_points(
+def carry_points(
     frame: Frame, parts: wp.array4d[float], seconds: float, points: wp.array[wp.vec3], flows: wp.array[wp.vec3]
 ):
+    """Move the state's points with the air. `parts` holds the three components of the velocity."""
     i = wp.tid()
     place, flow = (points[i] - frame.origin) / frame.cell, wp.vec3()
     for axis in range(3):
         face = place
         face[axis] += 0.5
-        flow[axis] = _sample(parts[axis], face)[0]
+        flow[axis] = sample(parts[axis], face)[0]
     points[i], flows[i] = points[i] + seconds * flow, flow
 
 
@@ -188,9 +193,6 @@ class Domain:
     def zeros(self, dtype: Any) -> wp.array:
         return wp.zeros(self.shape, dtype=dtype, device=self.device)
 
-    def launch(self, kernel: wp.Kernel, shape: tuple[int, ...], *arguments: object) -> None:
-        wp.launch(kernel, shape, arguments, device=self.device)
-
     def field(self, geometry: Bundle, name: str, dtype: Any, initial: Any) -> wp.array:
         if name not in geometry:
             return wp.full(self.shape, initial, dtype=dtype, device=self.device)
@@ -210,7 +212,9 @@ class Domain:
         last = [min(math.ceil(each) + 1, size) for each, size in zip(high, self.shape, strict=True)]
         if all(a < b for a, b in zip(first, last, strict=True)):
             window = marks[tuple(map(slice, first, last))]
-            self.launch(_mark_inside, window.shape, self._frame(first), mesh.id, motion, rate, window)
+            wp.launch(
+                _mark_inside, window.shape, [self._frame(first), mesh.id, motion, rate, window], device=self.device
+            )
 
     def _frame(self, first: Any) -> Frame:
         frame = Frame()
@@ -231,6 +235,9 @@ def _walls(inputs: Inputs, domain: Domain, collider: Collider) -> wp.array:
     return walls
 
 
+KERNELS = (find_curls, find_forces, carry_velocity, carry_roughly, sharpen, carry_points)
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     state.check_settings(inputs, context)
     geometry, seconds, device = inputs.geometry, inputs.deltaSeconds, context.device
@@ -248,20 +255,20 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
 
     centred, curls, forces, velocity = (domain.zeros(wp.vec3) for _ in range(4))
     parts, strengths = wp.empty((3, *shape), dtype=float, device=device), domain.zeros(float)
-    domain.launch(_centre, shape, old_velocity, centred, parts)
-    domain.launch(_curl, inner, centred, curls, strengths)
-    domain.launch(_find_forces, inner, density, curls, strengths, inputs.swirl, inputs.buoyancy, forces)
-    domain.launch(_carry_velocity, shape, parts, centred, forces, inputs.wind, seconds, domain.cell, velocity)
+    context.run(_centre, shape, old_velocity, centred, parts)
+    context.run(find_curls, inner, centred, curls, strengths)
+    context.run(find_forces, inner, density, curls, strengths, inputs.swirl, inputs.buoyancy, forces)
+    context.run(carry_velocity, shape, parts, centred, forces, inputs.wind, seconds, domain.cell, velocity)
     project(velocity, walls, inputs.tolerance)
 
-    domain.launch(_centre, shape, velocity, centred, parts)
+    context.run(_centre, shape, velocity, centred, parts)
     rough, limits, result = domain.zeros(float), domain.zeros(wp.vec2), domain.zeros(float)
-    domain.launch(_carry_roughly, inner, density, centred, reach, rough, limits)
+    context.run(carry_roughly, inner, density, centred, reach, rough, limits)
     amounts = (math.exp(-inputs.dissipation * seconds), inputs.rate * seconds)
-    domain.launch(_sharpen, inner, density, rough, limits, centred, reach, walls, sources, *amounts, result)
+    context.run(sharpen, inner, density, rough, limits, centred, reach, walls, sources, *amounts, result)
     if state.has_points(geometry):
         points, flows, _ = state.moving_points(geometry, device)
-        domain.launch(_carry_points, points.shape, domain.frame, parts, seconds, points, flows)
+        context.run(carry_points, points.shape, domain.frame, parts, seconds, points, flows)
         geometry = state.with_attributes(geometry, points=points, velocities=flows)
     geometry = collider.remembered_by(geometry).with_attribute("density", result, "whole")
     outputs.geometry = geometry.with_attribute("flow", velocity, "whole")

@@ -41,7 +41,7 @@ class Laplacian:
 
 
 @wp.kernel
-def _displace(
+def displace(
     mesh: wp.uint64, rest: wp.array[wp.vec3], normals: wp.array[wp.vec3], depth: float, displaced: wp.array[float]
 ):
     """How much of the collider lies under each point, counting less the deeper it is."""
@@ -59,7 +59,7 @@ def _displace(
 
 
 @wp.kernel
-def _advance(
+def advance(
     counts: wp.array[int],
     others: wp.array2d[int],
     weights: wp.array2d[float],
@@ -73,6 +73,7 @@ def _advance(
     rates: wp.array[float],
     next_heights: wp.array[float],
 ):
+    """One substep. Row k of `others` and `weights` holds every point's k-th neighbour."""
     i = wp.tid()
     height, curvature = heights[i], float(0.0)
     for k in range(counts[i]):
@@ -82,16 +83,20 @@ def _advance(
 
 
 @wp.kernel
-def _place(
+def place(
     rest: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
     heights: wp.array[float],
     ground: float,
     points: wp.array[wp.vec3],
 ):
+    """Lift each point by its height."""
     i = wp.tid()
     point = rest[i] + heights[i] * normals[i]
     points[i] = wp.vec3(point.x, wp.max(point.y, ground), point.z)
+
+
+KERNELS = (displace, advance, place)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -106,7 +111,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     displaced = wp.zeros_like(before)
     if state.has_points(inputs.collider):
         collider = Collider(inputs, device)
-        wp.launch(_displace, count, [collider.at(1.0).id, rest, mesh.normals, inputs.depth, displaced], device=device)
+        context.run(displace, count, collider.at(1.0).id, rest, mesh.normals, inputs.depth, displaced)
         geometry = collider.remembered_by(geometry)
     if "displaced" not in geometry:
         before = displaced
@@ -114,16 +119,15 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     # Leapfrog is stable while a substep is under sqrt(2 / fastest) / speed, by Gershgorin's circles.
     needed = 1.1 * duration * inputs.speed * math.sqrt(mesh.fastest / 2.0)
     substeps = state.substep_count(1, needed, context)
-    seconds, spare = duration / max(substeps, needed), wp.empty_like(heights)
+    seconds, spare = duration / max(substeps, needed), wp.zeros_like(heights)
     physics = [inputs.speed**2 * seconds, math.exp(-inputs.damping * seconds), seconds]
     pushing = [before, displaced, inputs.splash / substeps]
     for _ in range(substeps):
-        arguments = [mesh.counts, mesh.others, mesh.weights, *physics, *pushing, heights, rates, spare]
-        wp.launch(_advance, count, arguments, device=device)
+        context.run(advance, count, mesh.counts, mesh.others, mesh.weights, *physics, *pushing, heights, rates, spare)
         heights, spare = spare, heights
 
-    points, ground = wp.empty_like(rest), inputs.groundHeight if inputs.ground else NOWHERE
-    wp.launch(_place, count, [rest, mesh.normals, heights, ground, points], device=device)
+    points, ground = context.empty(count, wp.vec3), inputs.groundHeight if inputs.ground else NOWHERE
+    context.run(place, count, rest, mesh.normals, heights, ground, points)
     outputs.geometry = state.with_attributes(
         geometry,
         points=points,

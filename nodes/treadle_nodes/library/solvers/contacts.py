@@ -9,7 +9,7 @@ from treadle_nodes.library.solvers.colliders import Collider, face_motion
 from treadle_ogn import Inputs
 
 STRIDE = 0.8
-"""How far a point may move in a substep, in radii."""
+"""How far a point may move in a substep, in radii. The node chooses its substeps for this."""
 SLACK = 0.4
 """How far a point or the collider may move before their contact is found afresh, in radii."""
 NOWHERE = -1.0e30
@@ -26,7 +26,7 @@ class Surroundings:
 
 
 @wp.func
-def _slide(start: wp.vec3, point: wp.vec3, normal: wp.vec3, depth: float, friction: float):
+def slide(start: wp.vec3, point: wp.vec3, normal: wp.vec3, depth: float, friction: float):
     """Lift a point by `depth`, and take back as much of its slip since `start` as Coulomb's law allows."""
     slip = point - start
     slip -= wp.dot(slip, normal) * normal
@@ -38,13 +38,13 @@ def collide(world: Surroundings, i: int, start: wp.vec3, point: wp.vec3):
     """Where point `i` gets to, on its way from `start` to `point`."""
     depth = world.ground + world.radius - point.y
     if depth > 0.0:
-        point = _slide(start, point, wp.vec3(0.0, 1.0, 0.0), depth, world.friction)
+        point = slide(start, point, wp.vec3(0.0, 1.0, 0.0), depth, world.friction)
     if world.has_collider:
         plane = world.planes[i]
         normal = wp.vec3(plane.x, plane.y, plane.z)
         depth = plane.w + world.radius - wp.dot(normal, point)
         if depth > 0.0:
-            point = _slide(start + world.drifts[i], point, normal, depth, world.friction)
+            point = slide(start + world.drifts[i], point, normal, depth, world.friction)
             point.y = wp.max(point.y, world.ground)
     return point
 

@@ -12,7 +12,7 @@ from treadle_ogn import Bundle, Context, Inputs
 
 
 @wp.kernel
-def _predict(
+def predict(
     world: Surroundings,
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
@@ -20,6 +20,7 @@ def _predict(
     seconds: float,
     moved: wp.array[wp.vec3],
 ):
+    """Begin a substep: apply the forces, and move each particle as if it were alone."""
     i = wp.tid()
     moved[i] = collide(world, i, points[i], points[i] + seconds * (velocities[i] + seconds * gravity))
 
@@ -28,7 +29,7 @@ class Particles:
     """Balls of the solver's `radius`. In each substep, correct `moved`, then write `points` and `velocities`."""
 
     def __init__(self, inputs: Inputs, context: Context, least_substeps: int) -> None:
-        self._inputs, duration = inputs, inputs.deltaSeconds
+        self._inputs, self._context, duration = inputs, context, inputs.deltaSeconds
         self.points, self.velocities, speed = state.moving_points(inputs.geometry, context.device)
         self._collider = Collider(inputs, context.device)
         self.speed = max(speed + math.hypot(*inputs.gravity) * duration, self._collider.sweep / duration)
@@ -37,19 +38,19 @@ class Particles:
         self.seconds = duration / self.substep_count
         self._contacts = Contacts(inputs, self._collider, self.points, inputs.radius, inputs.friction)
         self.world = self._contacts.world
-        self.moved, self.spare = wp.empty_like(self.points), wp.empty_like(self.points)
+        self.moved, self.spare = wp.zeros_like(self.points), wp.zeros_like(self.points)
 
     def substeps(self, search: NeighbourSearch) -> Iterator[int]:
         for substep in range(self.substep_count):
             self._contacts.prepare(substep, self.substep_count)
             self.launch(
-                _predict, self.world, self.points, self.velocities, self._inputs.gravity, self.seconds, self.moved
+                predict, self.world, self.points, self.velocities, self._inputs.gravity, self.seconds, self.moved
             )
             search.update(self.moved, self.speed * self.seconds)
             yield substep
 
     def launch(self, kernel: wp.Kernel, *arguments: object) -> None:
-        wp.launch(kernel, len(self.points), arguments, device=self.points.device)
+        self._context.run(kernel, len(self.points), *arguments)
 
     def swap(self) -> None:
         """Take the positions that were just written to `spare`."""

@@ -4,17 +4,18 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import check_least, chosen, run, typed
+from treadle_nodes.library.attributes import check_least, chosen, typed
 from treadle_nodes.library.operands import aligned, as_value, operand
 from treadle_nodes.library.streams import VALUES, random_state
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
-UNIFORM, NORMAL, INTEGER, DIRECTION = range(4)
+UNIFORM, NORMAL, INTEGER, DIRECTION = 0, 1, 2, 3
 DISTRIBUTIONS = {"uniform": UNIFORM, "normal": NORMAL, "integer": INTEGER, "direction": DIRECTION}
 
 
 @wp.kernel
-def _draw_reals(seed: int, ids: wp.array[int], kind: int, limits: wp.array2d[float], values: wp.array2d[float]) -> None:
+def draw_reals(seed: int, ids: wp.array[int], kind: int, limits: wp.array2d[float], values: wp.array2d[float]) -> None:
+    """A row of components for each id. The two rows of `limits` are the minimum and the maximum."""
     i = wp.tid()
     state = random_state(VALUES, seed, ids[i])
     if kind == DIRECTION:
@@ -26,12 +27,15 @@ def _draw_reals(seed: int, ids: wp.array[int], kind: int, limits: wp.array2d[flo
 
 
 @wp.kernel
-def _draw_integers(seed: int, ids: wp.array[int], limits: wp.array2d[int], values: wp.array2d[int]) -> None:
+def draw_integers(seed: int, ids: wp.array[int], limits: wp.array2d[int], values: wp.array2d[int]) -> None:
     i = wp.tid()
     state = random_state(VALUES, seed, ids[i])
     for k in range(values.shape[1]):
         span = wp.uint64(wp.int64(limits[1, k]) - wp.int64(limits[0, k]) + 1)
         values[i, k] = limits[0, k] + int((wp.uint64(wp.randu(state)) * span) >> 32)
+
+
+KERNELS = (draw_reals, draw_integers)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -52,17 +56,15 @@ def _drawn(inputs: Inputs, context: Context, ids: Array) -> Array:
     kind = chosen(inputs, "distribution", DISTRIBUTIONS)
     limits = np.zeros((2, 3)) if kind == DIRECTION else _limits(inputs)
     rows, dtype = limits.reshape(2, -1), wp.int32 if kind == INTEGER else wp.float32
-    values, start = (
-        wp.empty((len(ids), rows.shape[1]), dtype, device=context.device),
-        (inputs.seed, typed(ids, wp.int32)),
-    )
+    values = wp.zeros((len(ids), rows.shape[1]), dtype, device=context.device)
+    start = inputs.seed, typed(ids, wp.int32)
     if kind == INTEGER:
         rows = np.stack([np.ceil(rows[0]), np.floor(rows[1])]).clip(-(2**31), 2**31 - 1)
         if (rows[0] > rows[1]).any():
             raise GraphError("no integer lies from the minimum to the maximum", key="inputs.maximum")
-        run(context, _draw_integers, len(ids), *start, typed(rows, dtype), values)
+        context.run(draw_integers, len(ids), *start, typed(rows, dtype), values)
     else:
-        run(context, _draw_reals, len(ids), *start, kind, typed(rows, dtype), values)
+        context.run(draw_reals, len(ids), *start, kind, typed(rows, dtype), values)
     return values.numpy().reshape(len(ids), *limits.shape[1:])
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_size, chosen, run
+from treadle_nodes.library.attributes import check_finite, check_size, chosen
 from treadle_nodes.library.shading import direction
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
@@ -14,13 +14,14 @@ FAR_AWAY = 2**31 - 1
 
 
 @wp.kernel
-def _read_block(volume: wp.uint64, first: wp.vec3i, sign: float, field: wp.array3d[float]) -> None:
+def read_block(volume: wp.uint64, first: wp.vec3i, sign: float, field: wp.array3d[float]) -> None:
+    """The values that marching cubes runs on, from voxel `first`. `sign` makes them rise outwards."""
     i, j, k = wp.tid()
     field[i, j, k] = sign * wp.volume_lookup_f(volume, first.x + i, first.y + j, first.z + k)
 
 
 @wp.kernel
-def _to_world(
+def to_world(
     volume: wp.uint64,
     first: wp.vec3,
     sign: float,
@@ -28,6 +29,7 @@ def _to_world(
     points: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
 ) -> None:
+    """Take the surface's points from the block's voxels to the world, and give them normals."""
     i = wp.tid()
     place, slope = first + points[i], wp.vec3()
     for axis in range(3):  # Differences across a whole voxel vary smoothly, as a blend's own slope does not.
@@ -39,6 +41,9 @@ def _to_world(
     normals[i] = direction(sign * (slopes * slope))
 
 
+KERNELS = (read_block, to_world)
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "threshold")
     volume, sign = inputs.volume, chosen(inputs, "inside", {"auto": 0.0, "below": 1.0, "above": -1.0})
@@ -48,9 +53,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         points = normals = np.zeros((0, 3), np.float32)
         indices = np.zeros(0, np.int32)
     else:
-        sign = sign or (
-            1.0 if _block(context, volume, [FAR_AWAY] * 3, (1, 1, 1), 1.0).numpy().item() > inputs.threshold else -1.0
-        )
+        if not sign:
+            background = _block(context, volume, [FAR_AWAY] * 3, (1, 1, 1), 1.0).numpy().item()
+            sign = 1.0 if background > inputs.threshold else -1.0
         points, normals, indices = _surface(context, volume, inputs.threshold, sign)
     counts = np.full(len(indices) // 3, 3, np.int32)
     outputs.geometry = Bundle(
@@ -59,8 +64,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
 
 
 def _block(context: Context, volume: wp.Volume, first: list[int], shape: tuple[int, ...], sign: float) -> wp.array:
-    field = wp.empty(shape, wp.float32, device=context.device)
-    run(context, _read_block, shape, volume.id, wp.vec3i(*first), sign, field)
+    field = wp.zeros(shape, wp.float32, device=context.device)
+    context.run(read_block, shape, volume.id, wp.vec3i(*first), sign, field)
     return field
 
 
@@ -74,5 +79,5 @@ def _surface(
     points, indices = wp.MarchingCubes.extract(_block(context, volume, first.tolist(), shape, sign), sign * threshold)
     matrix = np.array(volume.get_grid_info().transform_matrix, np.float64).reshape(3, 3)
     normals, slopes = context.empty(len(points), wp.vec3), wp.mat33(*np.linalg.pinv(matrix).T.flat)
-    run(context, _to_world, len(points), volume.id, wp.vec3(*first), sign, slopes, points, normals)
+    context.run(to_world, len(points), volume.id, wp.vec3(*first), sign, slopes, points, normals)
     return points, normals, indices.numpy().reshape(-1, 3)[:, :: -1 if np.linalg.det(matrix) < 0 else 1].ravel()

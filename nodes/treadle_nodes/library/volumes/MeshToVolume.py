@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, run, typed
-from treadle_nodes.library.surfaces import Surface, signed_distance, solid_of
+from treadle_nodes.library.attributes import check_finite, check_least, check_size, typed
+from treadle_nodes.library.surfaces import Surface, measure_lattice, signed_distance, solid_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
-TILE = 8
+TILE = 8  # Fixed by NanoVDB.
 TILE_RADIUS = math.sqrt(3) * (TILE - 1) / 2
 # A tile is measured as eight blocks first, since only those that touch the band need measuring voxel by voxel.
 BLOCK = TILE // 2
@@ -21,16 +21,17 @@ FURTHEST_VOXEL = 2**23
 
 
 @wp.kernel
-def _measure_blocks(
+def measure_blocks(
     mesh: wp.uint64, tiles: wp.array[wp.vec3i], deep: wp.array[wp.bool], size: float, distances: wp.array2d[float]
 ) -> None:
+    """The distance at the middle of each eighth of a tile. `tiles` has each tile's first voxel."""
     tile, n = wp.tid()
     middle = wp.vec3(tiles[tile] + wp.vec3i(n / 4, n / 2 % 2, n % 2) * BLOCK) + wp.vec3(0.5 * float(BLOCK - 1))
     distances[tile, n] = -wp.inf if deep[tile] else signed_distance(mesh, middle * size)
 
 
 @wp.kernel
-def _fill_blocks(
+def fill_blocks(
     mesh: wp.uint64,
     tiles: wp.array[wp.vec3i],
     coarse: wp.array2d[float],
@@ -39,6 +40,7 @@ def _fill_blocks(
     signed: bool,
     volume: wp.uint64,
 ) -> None:
+    """Store voxel `m` of block `n` of a tile."""
     tile, n, m = wp.tid()
     voxel = tiles[tile] + wp.vec3i(n / 4, n / 2 % 2, n % 2) * BLOCK
     voxel += wp.vec3i(m / (BLOCK * BLOCK), m / BLOCK % BLOCK, m % BLOCK)
@@ -47,6 +49,9 @@ def _fill_blocks(
         distance = signed_distance(mesh, wp.vec3(voxel) * size)
     distance = wp.clamp(wp.where(signed, distance, wp.abs(distance)), -limit, limit)
     wp.volume_store(volume, voxel.x, voxel.y, voxel.z, distance)
+
+
+KERNELS = (measure_lattice, measure_blocks, fill_blocks)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -59,10 +64,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_size(len(tiles) * TILE**3, "voxels", "use a larger voxel size", MOST_VOXELS)
     volume = wp.Volume.allocate_by_tiles(tiles, size, limit, device=context.device)
     if len(tiles):
-        corners, coarse = typed(tiles, wp.vec3i), wp.empty((len(tiles), 8), wp.float32, device=context.device)
+        corners, coarse = typed(tiles, wp.vec3i), wp.zeros((len(tiles), 8), wp.float32, device=context.device)
         mesh, shape = surface.mesh.id, (*coarse.shape, BLOCK**3)
-        run(context, _measure_blocks, coarse.shape, mesh, corners, typed(deep, wp.bool), size, coarse)
-        run(context, _fill_blocks, shape, mesh, corners, coarse, size, limit, inputs.signed, volume.id)
+        context.run(measure_blocks, coarse.shape, mesh, corners, typed(deep, wp.bool), size, coarse)
+        context.run(fill_blocks, shape, mesh, corners, coarse, size, limit, inputs.signed, volume.id)
     outputs.volume, outputs.voxelCount = volume, len(tiles) * TILE**3
 
 

@@ -5,30 +5,35 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import chosen, run
+from treadle_nodes.library.attributes import chosen
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 FAR_AWAY = 1.0e9
 
 
 @wp.func
-def _voxel_at(volume: wp.uint64, point: wp.vec3) -> wp.vec3:
+def voxel_at(volume: wp.uint64, point: wp.vec3) -> wp.vec3:
     place = wp.volume_world_to_index(volume, point)
     return wp.where(wp.isfinite(place) and wp.max(wp.abs(place)) < FAR_AWAY, place, wp.vec3(FAR_AWAY))
 
 
 @wp.kernel
-def _sample(volume: wp.uint64, points: wp.array[wp.vec3], mode: int, values: wp.array[Any]) -> None:
+def sample(volume: wp.uint64, points: wp.array[wp.vec3], mode: int, values: wp.array[Any]) -> None:
     i = wp.tid()
-    values[i] = wp.volume_sample(volume, _voxel_at(volume, points[i]), mode, values.dtype)
+    values[i] = wp.volume_sample(volume, voxel_at(volume, points[i]), mode, values.dtype)
 
 
 @wp.kernel
-def _slope(volume: wp.uint64, points: wp.array[wp.vec3], to_world: wp.mat33, gradients: wp.array[wp.vec3]) -> None:
+def find_gradients(
+    volume: wp.uint64, points: wp.array[wp.vec3], to_world: wp.mat33, gradients: wp.array[wp.vec3]
+) -> None:
     i = wp.tid()
     slope = wp.vec3()
-    wp.volume_sample_grad_f(volume, _voxel_at(volume, points[i]), wp.Volume.LINEAR, slope)
+    wp.volume_sample_grad_f(volume, voxel_at(volume, points[i]), wp.Volume.LINEAR, slope)
     gradients[i] = to_world * slope
+
+
+KERNELS = (sample, find_gradients)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -42,10 +47,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     values = wp.zeros(len(points), dtype, device=context.device)
     gradients = wp.zeros(len(points) if inputs.gradientName else 0, wp.vec3, device=context.device)
     if volume is not None:
-        run(context, _sample, len(points), volume.id, points, mode, values)
+        context.run(sample, len(points), volume.id, points, mode, values)
     if volume is not None and inputs.gradientName:
         matrix = np.array(volume.get_grid_info().transform_matrix, np.float64).reshape(3, 3)
-        run(context, _slope, len(points), volume.id, points, wp.mat33(*np.linalg.pinv(matrix).T.flat), gradients)
+        context.run(find_gradients, len(points), volume.id, points, wp.mat33(*np.linalg.pinv(matrix).T.flat), gradients)
     if len(geometry):
         geometry = geometry.with_attribute(inputs.name, values, "point")
         if inputs.gradientName:
