@@ -172,6 +172,9 @@ def _check_unused(node: Node, side: Side, name: str) -> None:
 
 
 def _check_port_type(definition: NodeType, side: Side, port: Port) -> None:
+    if side == "outputs" and definition.metadata.get("editable"):
+        message = "a copy of a library node can have inputs of its own, but no outputs"
+        raise GraphError(message, hint="add a Kernel node after it")
     if definition.role is None:
         if port.type.dtype is None and not (side == "inputs" and port.type._has_id):
             hint = "use a numeric type, bool or token" + (", or mesh, hashGrid or volume" if side == "inputs" else "")

@@ -5,13 +5,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import treadle as wp
 from treadle import TreadleError
-from treadle_ogn import Bundle
+from treadle_ogn import Bundle, Engine, Graph
 from treadle_ui import render_geometry
 from treadle_ui.render.camera import Camera
 from treadle_ui.render.drawable import Topology, make_drawable
 from treadle_ui.render.renderer import Display, Renderer
-from treadle_ui.values import attributes_of
+from treadle_ui.render.volumes import volume_shape
+from treadle_ui.values import attributes_of, summarise, summarise_on_device
 
 RED, BLUE = (1, 0, 0), (0, 0, 1)
 
@@ -109,3 +111,52 @@ def test_loose_points_draw_beside_faces_that_have_their_own_colours(opengl):
     drawable = make_drawable(attributes_of(bundle))
     assert drawable.positions[drawable.loose_points].tolist() == [[3, 0, 0]]
     assert covered(render_geometry(bundle))[:, 700:].any()
+
+
+def test_a_ball_is_smooth_and_a_box_keeps_its_edges(opengl):
+    def shades(geometry, smooth):
+        drawable = make_drawable(attributes_of(geometry))
+        with closing(Renderer()) as renderer:
+            camera, display = Camera().framing(*drawable.bounds, 1), Display(grid=False, smooth=smooth)
+            return drawable, renderer.render(drawable, camera, display, (200, 200), draft=True).astype(int)
+
+    graph = Graph()
+    ball, box = (Engine(graph).evaluate(graph.add(kind) + ".geometry") for kind in ("treadle.Sphere", "treadle.Box"))
+    drawable, smooth = shades(ball.without("normals"), True)
+    outwards = drawable.points / np.linalg.norm(drawable.points, axis=1, keepdims=True)
+    np.testing.assert_allclose(drawable.smooth_normals, outwards, atol=0.02)
+    middle = np.s_[70:130, 70:130]
+    assert np.abs(np.diff(smooth[middle], axis=0)).max() < np.abs(np.diff(shades(ball, False)[1][middle], axis=0)).max()
+    assert np.abs(shades(box, True)[1] - shades(box, False)[1]).max() <= 1
+
+
+@pytest.mark.parametrize(("signed", "margin"), [(True, 0.01), (False, 0.1)])
+def test_a_distance_field_shows_its_surface_in_its_box(signed, margin):
+    places = np.stack(np.mgrid[:24, :24, :24], axis=-1) * 0.1 + (1, 0, 0)
+    distances = np.linalg.norm(places - (2.2, 1.2, 1.2), axis=-1) - 0.7
+    values = np.float32(distances if signed else abs(distances))
+    attributes, outline = volume_shape(wp.Volume.load_from_numpy(values, (1, 0, 0), 0.1, bg_value=2.0, device="cpu"))
+    radii = np.linalg.norm(attributes["points"].values - (2.2, 1.2, 1.2), axis=1)
+    assert len(attributes["faceVertexCounts"].values) > 500
+    np.testing.assert_allclose(radii, 0.7, atol=margin)
+    assert outline.shape == (24, 3)
+    assert (outline.min(axis=0) <= (1, 0, 0)).all()
+    assert (outline.max(axis=0) >= (3.3, 2.3, 2.3)).all()
+
+
+def test_a_density_shows_the_voxels_that_hold_something():
+    values = np.zeros((8, 8, 8), np.float32)
+    values[1, 2, 3], values[4, 5, 6] = 8, 1
+    attributes, _ = volume_shape(wp.Volume.load_from_numpy(values, voxel_size=0.5, device="cpu"))
+    assert attributes["points"].values.tolist() == [[0.5, 1, 1.5], [2, 2.5, 3]]
+    assert attributes["widths"].values == pytest.approx([0.5, 0.25])
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16, np.int64, np.bool_])
+def test_summing_up_on_the_device_agrees_with_numpy(kind):
+    numbers = (np.random.default_rng(1).normal(size=(9000, 3)) * 100).astype(kind)
+    if numbers.dtype.kind == "f":
+        numbers[[4, 4100, 8998], 1] = np.nan, -np.inf, np.nan
+    array = wp.array(numbers, device="cpu", **{"dtype": wp.vec3} if kind is np.float32 else {})[::2]
+    finite = numbers[::2][np.isfinite(numbers[::2])]
+    assert summarise_on_device(array) == ((finite.min(), finite.max()), np.isnan(numbers).sum()) == summarise(array)

@@ -198,14 +198,14 @@ class Evaluator(QObject):
     def _start(self) -> None:
         if (self._wanted or self._fetch_wanted) and not self._running and not self._start_timer.isActive():
             self._wanted = self._fetch_wanted = False
-            shown, code = self._on_show(), self.watched.get("code")
+            shown, code = self._on_show(), self.watched.get("code") or ""
             if code in self._session.graph.nodes and self._needs_news(code):
                 shown.append(code)
             self._evaluate([] if self.cancelled else shown or None)
 
     def _on_show(self) -> list[str]:
-        nodes = self._session.graph.nodes
-        return list(dict.fromkeys(name for panel, name in self.watched.items() if panel != "code" and name in nodes))
+        names = (name for panel, name in self.watched.items() if name and panel != "code")
+        return list(filter(self._session.graph.nodes.__contains__, dict.fromkeys(names)))
 
     def _needs_news(self, name: str) -> bool:
         """In playback, running a node for its code alone could simulate a cached frame again, or undo a fusion."""

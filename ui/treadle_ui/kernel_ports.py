@@ -3,7 +3,7 @@
 import re
 
 from treadle_ogn import Graph, Node, PortType
-from treadle_ui.node_facts import Side, has_code
+from treadle_ui.node_facts import Side, has_code, is_kernel
 
 _ELEMENTS = "float int bool pointf[3] vectorf[3] normalf[3] colorf[3] float[2] float[3] float[4] quatf[4] int[3]"
 # The types on offer; any other can be typed.
@@ -50,5 +50,5 @@ def launch_over_only_array(graph: Graph, name: str) -> None:
     node = graph.node(name)
     arrays = [port for port in node.user_inputs if port.type.is_array]
     chosen = {"dimSource", "dimCount", "dim1"} & {*node.values, *node.wires, *node.keyframes}
-    if has_code(node) and len(arrays) == 1 and not chosen:
+    if is_kernel(node) and len(arrays) == 1 and not chosen:
         graph.set(f"{name}.dimSource", arrays[0].name)

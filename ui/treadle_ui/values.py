@@ -1,17 +1,20 @@
 """Looking into the values on wires."""
 
+import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import Bundle
+from treadle_ui import kernels
 from treadle_ui.render.colormap import finite_range
 from treadle_ui.render.drawable import TOPOLOGY_NAMES, Attribute
 
 MAX_LISTED_ATTRIBUTES = 16
+SUMMARY_PARTS = 4096
 
 
 def attributes_of(bundle: Bundle, *extras: str) -> dict[str, Attribute]:
@@ -20,25 +23,37 @@ def attributes_of(bundle: Bundle, *extras: str) -> dict[str, Attribute]:
     return {name: Attribute(bundle[name].numpy(), bundle.domain(name)) for name in bundle if name in wanted}
 
 
+def voxels_to_world(volume: wp.Volume, voxels: NDArray[Any]) -> NDArray[np.float32]:
+    info = volume.get_grid_info()
+    matrix, origin = np.array(info.transform_matrix, np.float32).reshape(3, 3), np.array(info.translation, np.float32)
+    return np.asarray(voxels.astype(np.float32) @ matrix.T + origin)
+
+
 def voxel_columns(volume: wp.Volume) -> dict[str, NDArray[Any]]:
     """A row for each voxel that a volume stores."""
-    voxels, info = volume.get_voxels().numpy(), volume.get_grid_info()
-    matrix, origin = np.array(info.transform_matrix, np.float32).reshape(3, 3), np.array(info.translation, np.float32)
-    columns = {"voxel": voxels, "position": voxels.astype(np.float32) @ matrix.T + origin}
-    if volume.is_index:
-        return columns
-    values = volume._grid.leaves["values"]
-    return {"value": values.reshape(len(voxels), *values.shape[2:]), **columns}
+    voxels = volume.get_voxels().numpy()
+    columns = {"voxel": voxels, "position": voxels_to_world(volume, voxels)}
+    return columns if volume.is_index else {"value": _voxel_values(volume), **columns}
+
+
+def _voxel_values(volume: wp.Volume) -> NDArray[Any]:
+    from treadle.geometry.nanovdb.grid import Grid
+
+    values: NDArray[Any] = Grid(volume.array().numpy()).leaves["values"]
+    return values.reshape(math.prod(values.shape[:2]), *values.shape[2:])
 
 
 def holds_vec3s(value: object) -> bool:
     return isinstance(value, wp.array) and value.ndim == 1 and value.dtype._shape_ == (3,)
 
 
-def find_geometry(outputs: Mapping[str, Any]) -> tuple[str, Bundle] | None:
-    """The output to draw: a bundle with points, or else an array of 3-vectors, with its like-sized siblings."""
+def find_geometry(outputs: Mapping[str, Any]) -> tuple[str, "Bundle | wp.Volume"] | None:
+    """The output to draw: a bundle with points, a volume, or else an array of 3-vectors with those of its size."""
     for name, value in outputs.items():
         if isinstance(value, Bundle) and "points" in value:
+            return name, value
+    for name, value in outputs.items():
+        if isinstance(value, wp.Volume):
             return name, value
     for name in sorted(outputs, key=lambda name: name != "points"):
         if holds_vec3s(points := outputs[name]):
@@ -57,13 +72,44 @@ def as_numbers(value: object) -> NDArray[Any] | None:
     return None
 
 
+class Summary(NamedTuple):
+    extent: tuple[float, float] | None  # Of the finite numbers.
+    nan_count: int
+
+
+def summarise(array: wp.array) -> Summary:
+    """From a GPU come only a few partial results."""
+    if not array.device.is_cpu and array.size > SUMMARY_PARTS and getattr(array.dtype, "_scalar_", None):
+        return summarise_on_device(array)
+    numbers = array.numpy()
+    if numbers.dtype.kind not in "biuf":
+        return Summary(None, 0)
+    has_nans = numbers.dtype.kind == "f" and np.isnan(numbers.min(initial=0))
+    return Summary(finite_range(numbers), int(np.count_nonzero(np.isnan(numbers))) if has_nans else 0)
+
+
+def summarise_on_device(array: wp.array) -> Summary:
+    numbers = array.contiguous().flatten().view(array.dtype._scalar_).flatten()
+    parts = wp.empty(SUMMARY_PARTS, wp.vec3d, device=array.device)
+    wp.launch(kernels.sum_up, SUMMARY_PARTS, [numbers, parts], device=array.device)
+    lows, highs, nans = parts.numpy().T
+    low, high = float(lows.min()), float(highs.max())
+    return Summary((low, high) if low <= high else None, int(nans.sum()))
+
+
+def _has_nan(value: object) -> bool:
+    if isinstance(value, wp.array):
+        return summarise(value).nan_count > 0
+    numbers = _voxel_values(value) if isinstance(value, wp.Volume) and not value.is_index else as_numbers(value)
+    return numbers is not None and numbers.dtype.kind == "f" and bool(np.isnan(numbers.min(initial=0)))
+
+
 def nan_places(outputs: Mapping[str, Any], known_clean: dict[int, object]) -> Iterator[tuple[str, str | None]]:
     """Each output, or output and attribute, that holds a NaN. `known_clean` collects the other values by id."""
     for output, value in outputs.items():
         parts: Mapping[Any, Any] = value if isinstance(value, Bundle) else {None: value}
         for attribute, part in parts.items():
-            numbers = None if id(part) in known_clean else as_numbers(part)
-            if numbers is not None and numbers.dtype.kind == "f" and np.isnan(numbers.min(initial=0)):
+            if id(part) not in known_clean and _has_nan(part):
                 yield output, attribute
             else:
                 known_clean[id(part)] = part
@@ -79,11 +125,11 @@ def describe(value: object) -> str:
         counts = f"{value.get_voxel_count():,} voxels of size {value.get_voxel_size()[0]:.4g}"
         return f"{value.get_grid_info().type_str} volume, {counts}, in {value.get_tile_count():,} tiles"
     if isinstance(value, wp.array):
-        numbers = value.numpy()
+        extent, nans = summarise(value)
         parts = [" \N{MULTIPLICATION SIGN} ".join([*(f"{length:,}" for length in value.shape), value.dtype.__name__])]
-        if numbers.dtype.kind in "biuf" and (extent := finite_range(numbers)):
+        if extent:
             parts.append(f"from {extent[0]:.6g} to {extent[1]:.6g}")
-        if numbers.dtype.kind == "f" and (nans := np.count_nonzero(np.isnan(numbers))):
+        if nans:
             parts.append(f"{nans:,} NaN")
         return ", ".join(parts)
     return brief(value)

@@ -12,7 +12,16 @@ from treadle_ui.canvas.comment_item import TITLE
 from treadle_ui.canvas.scene import GraphScene
 from treadle_ui.canvas.search import Choice
 from treadle_ui.kernel_ports import launch_over_only_array, type_for_wire
-from treadle_ui.node_facts import KERNEL_TYPE, fits_a_kernel, has_code, has_state, is_subgraph, takes_wires, unused_name
+from treadle_ui.node_facts import (
+    KERNEL_TYPE,
+    fits_a_kernel,
+    has_code,
+    has_state,
+    is_kernel,
+    is_subgraph,
+    takes_wires,
+    unused_name,
+)
 from treadle_ui.session import Session
 
 DUPLICATE_OFFSET = QPointF(36, 36)
@@ -214,7 +223,8 @@ class CanvasCommands:
                 query = partial(self._wire_query, name, kind, end)
                 choices.append(Choice(f"New {kind} port", kind, f"Query this geometry for {use}.", query))
         is_state = has_state(node) and loose.type.base not in ("zone", "execution")
-        if is_state or (has_code(node) and _fits_new_port(loose, from_output)):
+        takes_new = is_kernel(node) or (has_code(node) and from_output)
+        if is_state or (takes_new and _fits_new_port(loose, from_output)):
             create = partial(self._wire, name, None, end, from_output)
             choices.insert(
                 0, Choice(f"New port {loose.name}", type_for_wire(loose.type), "Add a port for this wire.", create)

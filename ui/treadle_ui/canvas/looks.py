@@ -7,7 +7,7 @@ from treadle_ogn import Graph, Node, NodeStatus, Port, PortType
 from treadle_ui import theme
 from treadle_ui.canvas.node_item import NodeLook, PortLook, RunLook
 from treadle_ui.canvas.zone_item import ZONE_COLORS
-from treadle_ui.node_facts import has_code, has_state, is_in_use, takes_wires
+from treadle_ui.node_facts import has_code, has_state, is_in_use, is_kernel, takes_wires
 
 _KIND_COLORS = {
     "execution": "#e8eaf0",
@@ -45,13 +45,13 @@ def _port_look(name: str, port_type: PortType) -> PortLook:
 
 def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
     """Text and a solver's many numbers are seldom wired, so they show as ports only when wired or with `all_ports`."""
-    own = {port.name for port in node.user_inputs}
-    crowded = not has_code(node) and len(node.inputs) > MAX_PLAIN_INPUTS
+    kernel, own = is_kernel(node), {port.name for port in node.user_inputs}
+    crowded = not kernel and len(node.inputs) > MAX_PLAIN_INPUTS
 
     def is_shown(port: Port) -> bool:
         if port.name in node.wires or port.name in own:
             return True
-        setting = port.type.kind == "text" or (has_code(node) and port.name in ("dimCount", "blockDim"))
+        setting = port.type.kind == "text" or (kernel and port.name in ("dimCount", "blockDim"))
         setting = setting or (crowded and (port.type.is_number or port.type.kind == "bool"))
         return takes_wires(port) and (all_ports or (not setting and is_in_use(node, port)))
 
@@ -71,9 +71,13 @@ def run_look(status: NodeStatus, outdated: bool) -> RunLook:
         return RunLook("", "failed", theme.ERROR, str(status.error), outdated)
     if status.state == "blocked" and status.error:
         return RunLook("", "blocked", "", f"Blocked: {status.error.node} failed.", outdated)
-    badge, message = theme.WARNING if status.warnings else "", "\n".join(status.warnings)
+    badge, notes = theme.WARNING if status.warnings else "", list(status.warnings)
     time = format_seconds(status.seconds) if status.state == "ok" else status.state
-    return RunLook(status.device or "", time, badge, message, outdated)
+    device = status.device or ""
+    if status.fused_into:
+        device += " · fused"
+        notes.append(f"Fused: it runs in one launch that ends at {status.fused_into}, and its time is its share.")
+    return RunLook(device, time, badge, "\n".join(notes), outdated)
 
 
 def format_seconds(seconds: float) -> str:

@@ -32,7 +32,7 @@ from treadle_ui.canvas.tips import Tips
 from treadle_ui.canvas.trail import Trail
 from treadle_ui.canvas.wire_drag import WireDrag
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.node_facts import has_code, is_subgraph
+from treadle_ui.node_facts import has_code, has_library_code, is_subgraph
 from treadle_ui.session import Session
 from treadle_ui.widgets.basic import claims_escape, focus_unless_typing, make_action, plain_tip
 from treadle_ui.widgets.inline_text import InlineText
@@ -362,7 +362,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
                 self.commands.enter()
             elif point.y() < node.position.y() + HEADER:
                 self._rename()
-            elif has_code(self._session.current_node):
+            elif has_code(self._session.current_node) or has_library_code(self._session.current_node):
                 self._session.code_requested.emit()
         elif item:
             self._edit_comment(item)

@@ -272,7 +272,7 @@ class InspectorPanel(QWidget):
         self.refresh()
         value = self._evaluator.result(found.node).outputs.get(found.output)
         self.part.setCurrentText(next((part for part, held in _parts(value).items() if found.attribute in held), ""))
-        name = found.attribute or found.output
+        name = found.attribute or ("value" if isinstance(value, wp.Volume) else found.output)
         self.filter.setText(f"isnan({name})" if name.isidentifier() else "")
         self._column = name
         self._apply_filter()

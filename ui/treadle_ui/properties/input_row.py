@@ -8,20 +8,24 @@ from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
 from treadle_ogn import Keyframe, Node, Port
 from treadle_ui import theme
-from treadle_ui.node_facts import choices
+from treadle_ui.node_facts import choices, stored
 from treadle_ui.properties.editors import LiteralEditor, NumbersEditor, ValueEditor, make_editor
 from treadle_ui.session import Session
-from treadle_ui.widgets.basic import ElidedLabel, Label, plain_tip, tool_button
+from treadle_ui.widgets.basic import ElidedLabel, Label, plain_tip, set_style_state, tool_button
 from treadle_ui.widgets.icons import icon
 
 INTERPOLATIONS = ("linear", "smooth", "step")
 
 
+def row_kind(node: Node, port: Port) -> object:
+    """Inputs of an equal kind can have the same row."""
+    return port, choices(node, port), port.name in node.wires, port in node.user_inputs and "geometry" in node.wires
+
+
 class InputRow(QObject):
     def __init__(self, session: Session, node: Node, port: Port, parent: QWidget) -> None:
         super().__init__(parent)
-        self._session, self._node, self._port = session, node.name, port
-        self._address = f"{node.name}.{port.name}"
+        self._session, self._port, self.node, self.kind = session, port, node.name, row_kind(node, port)
         self.label = Label(port.label or port.name)
         self.label.setMaximumWidth(180)
         self.label.setToolTip(plain_tip(_help(port)))
@@ -30,7 +34,7 @@ class InputRow(QObject):
         self.editor: ValueEditor | ElidedLabel
         self.button: QToolButton | None = None
         if port.name in node.wires:
-            self.editor = ElidedLabel("← " + ", ".join(node.wires[port.name]), "muted")
+            self.editor = ElidedLabel(tone="muted")
             self.button = tool_button("close", "Disconnect", self._disconnect)
             return
         self.editor = make_editor(port, choices(node, port), session)
@@ -41,15 +45,29 @@ class InputRow(QObject):
         if port.type.is_number:
             self.button = tool_button("key", "Add or remove a keyframe at this frame", self._toggle_key)
 
+    @property
+    def widgets(self) -> list[QWidget]:
+        return [self.label, self.editor, *filter(None, [self.button])]
+
+    @property
+    def _address(self) -> str:
+        return f"{self.node}.{self._port.name}"
+
     def _keys(self) -> tuple[Keyframe, ...]:
-        return self._session.graph.nodes[self._node].keyframes.get(self._port.name, ())
+        return self._session.graph.nodes[self.node].keyframes.get(self._port.name, ())
 
     def _key_here(self) -> Keyframe | None:
         return next((key for key in self._keys() if key.frame == self._session.frame), None)
 
     def refresh(self) -> None:
+        graph, name = self._session.graph, self._port.name
+        node = graph.nodes[self.node]
         if isinstance(self.editor, ValueEditor):
-            self.editor.show_value(self._session.graph.get(self._address, self._session.frame))
+            self.editor.show_value(graph.get(self._address, self._session.frame))
+        else:
+            self.editor.setText("← " + ", ".join(node.wires[name]))
+        changed = name in node.wires or name in node.keyframes or stored(node, name) != self._port.default
+        set_style_state(self.label, "tone", "" if changed else "muted")
         if isinstance(self.editor, NumbersEditor) and self.button:
             state = "keyed" if self._key_here() else "animated" if self._keys() else ""
             self.editor.show_animation(state)
@@ -58,7 +76,7 @@ class InputRow(QObject):
     def _store(self, value: object, drag: Hashable) -> None:
         """An animated input takes the value as a keyframe, which is what would be seen."""
         session = self._session
-        if self._node not in session.graph.nodes:
+        if self.node not in session.graph.nodes:
             return
         with session.edit(f"Set {self._port.name}", merge=drag) as graph:
             if keys := self._keys():

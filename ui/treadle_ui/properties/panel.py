@@ -1,20 +1,31 @@
 """The properties of the current node, generated from its definition."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.node_facts import Side, choices, has_code, has_state, is_in_use, is_subgraph, unused_name
-from treadle_ui.properties.input_row import InputRow
+from treadle_ui.node_facts import (
+    Side,
+    has_code,
+    has_state,
+    is_in_use,
+    is_kernel,
+    is_subgraph,
+    own_port_sides,
+    unused_name,
+)
+from treadle_ui.properties.input_row import InputRow, row_kind
 from treadle_ui.properties.port_row import PortRow
 from treadle_ui.session import Session, explain
 from treadle_ui.values import brief
-from treadle_ui.widgets.basic import Label, TextField, plain_tip, row
+from treadle_ui.widgets.basic import Label, Menu, TextField, plain_tip, row
 
-_SIDES: tuple[Side, Side] = ("inputs", "outputs")
+SPARE_ROWS = 100
 
 
 def _editable_inputs(node: Node) -> list[Port]:
@@ -34,22 +45,38 @@ def _form_key(node: Node | None) -> object:
     """Everything that decides which widgets there are. While it holds, only their values are refreshed."""
     if node is None or node.definition is None:
         return node
-    inputs = [(port, choices(node, port)) for port in _editable_inputs(node)]
-    return node.id, node.name, node.type, inputs, node.wires, node.user_inputs, node.user_outputs
+    inputs = [row_kind(node, port) for port in _editable_inputs(node)]
+    return node.id, node.name, node.type, inputs, own_port_sides(node), node.user_inputs, node.user_outputs
 
 
 class PropertiesPanel(QScrollArea):
+    """Rows are kept and used again for other nodes: making and styling widgets is what takes the time."""
+
     def __init__(self, session: Session, evaluator: Evaluator) -> None:
         super().__init__()
         self._session, self._evaluator = session, evaluator
         self._key: object = ()
+        self._node_name = ""
         self.rows: dict[str, InputRow] = {}
         self.port_rows: dict[tuple[Side, str], PortRow] = {}
         self.add_buttons: dict[Side, QPushButton] = {}
-        self._holder = QWidget()
-        self._form, self._forms = QWidget(self._holder), QVBoxLayout(self._holder)
-        self._forms.setContentsMargins(0, 0, 0, 0)
-        self.setWidget(self._holder)
+        self._kept_rows: list[InputRow] = []  # The one used longest ago first.
+        self._kept_port_rows: list[PortRow] = []
+        self._passing: list[QWidget] = []  # Made for this node alone.
+        self._lines: list[Sequence[QWidget]] = []
+        self._form = QWidget()
+        self._grid = QGridLayout(self._form)
+        self._grid.setContentsMargins(10, 8, 8, 8)
+        self._grid.setVerticalSpacing(4)
+        self._grid.setColumnStretch(1, 1)
+        self.name, self._kind, self.status = TextField(), Label(tone="muted"), Label(wrap=True)
+        self.name.setToolTip("The node's name")
+        self.name.setObjectName("title")
+        self.name.editingFinished.connect(self._rename)
+        self._heading = row(self.name, self._kind, stretch=[self.name], spacing=8)
+        self._heading.setParent(self._form)
+        self._heading.hide()
+        self.setWidget(self._form)
         self.setWidgetResizable(True)
         self.setMinimumWidth(300)
         # Edits often come from this panel's own widgets, which must outlive the call that reports them.
@@ -61,99 +88,123 @@ class PropertiesPanel(QScrollArea):
         self.refresh()
 
     def refresh(self) -> None:
-        node = self._session.current_node
-        if (key := _form_key(node)) != self._key:
-            self._key = key
-            self._build(node)
+        if _form_key(self._session.current_node) != self._key:
+            self._rebuild()
         for input_row in self.rows.values():
             input_row.refresh()
         self._show_status()
 
-    def _build(self, node: Node | None) -> None:
-        focus, scrolled = self.focusWidget(), self.verticalScrollBar().value()
+    def _rebuild(self) -> None:
+        focus, known, name_before = self.focusWidget(), set(self.port_rows), self._node_name
         had_focus = focus is not None and focus.hasFocus()
-        was_on = next((key for key, each in self.port_rows.items() if focus and each.isAncestorOf(focus)), None)
-        known = set(self.port_rows)
-        self._form.hide()  # Not taken out: a new parent would have it styled all over again.
-        self._form.deleteLater()
-        self.rows, self.port_rows, self.add_buttons = {}, {}, {}
-        self.status = Label(wrap=True)
-        form = self._form = QWidget(self._holder)
-        self._grid = grid = QGridLayout(form)
-        grid.setContentsMargins(10, 8, 8, 8)
-        grid.setVerticalSpacing(4)
-        grid.setColumnStretch(1, 1)
-        if node is None:
-            self._add_wide(Label("Select a node to see its properties.", "muted", wrap=True))
+        was_on_port = any(focus and each.isAncestorOf(focus) for each in self.port_rows.values())
+        if focus:
+            focus.clearFocus()  # What was typed goes to the node that it was typed for.
+        node = self._session.current_node
+        self._key, self._node_name = _form_key(node), node.name if node else ""
+        old_lines, old_passing = self._lines, self._passing
+        self.rows, self.port_rows, self.add_buttons, self._lines, self._passing = {}, {}, {}, [], []
+        if node:
+            self._add_node(node)
         else:
-            self._add_heading(node)
-            self._add_inputs(node, form)
-            if is_subgraph(node):
-                enter = QPushButton("Enter the Subgraph")
-                enter.clicked.connect(lambda: self._session.go_to([*self._session.path, node.name]))
-                grid.addWidget(enter, grid.rowCount(), 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
-            elif node.definition and node.definition.has_user_ports:
-                self._add_ports(node)
-        grid.setRowStretch(grid.rowCount(), 1)
-        self._add_wide(self.status)  # Last, so that no field moves under the mouse when it appears.
-        self._forms.addWidget(form)
-        form.show()
-        self.verticalScrollBar().setValue(scrolled)
+            self._add_passing(Label("Select a node to see its properties.", "muted", wrap=True))
+        self._lay_out(old_lines)
+        for widget in old_passing:
+            widget.deleteLater()
+        while len(self._kept_rows) > len(self.rows) + SPARE_ROWS:
+            oldest = self._kept_rows.pop(0)
+            for part in (*oldest.widgets, oldest):
+                part.deleteLater()
         # Adding a port goes on to its name, and naming it goes on to its type.
         fresh = [each for key, each in self.port_rows.items() if key not in known]
         if had_focus and len(fresh) == 1:
-            field = fresh[0].type.lineEdit() if was_on else fresh[0].name
+            field = fresh[0].type.lineEdit() if was_on_port else fresh[0].name
             assert field
             field.setFocus()
             field.selectAll()
             QTimer.singleShot(0, field, lambda: self.ensureWidgetVisible(field))
+        elif had_focus and focus and not was_on_port and focus.isVisible() and self._node_name == name_before:
+            focus.setFocus()
 
-    def _add_wide(self, widget: QWidget) -> None:
-        self._grid.addWidget(widget, self._grid.rowCount(), 0, 1, 3)
+    def _lay_out(self, old_lines: list[Sequence[QWidget]]) -> None:
+        grid, shown = self._grid, [widget for line in self._lines for widget in line]
+        grid.setEnabled(False)  # Or each widget that is shown would have all laid out again.
+        while grid.count():
+            grid.takeAt(grid.count() - 1)
+        for widget in {widget for line in old_lines for widget in line}.difference(shown):
+            widget.hide()
+        grid.setRowStretch(len(old_lines), 0)
+        for number, line in enumerate(self._lines):
+            for column, widget in enumerate(line):
+                side = Qt.AlignmentFlag.AlignLeft if isinstance(widget, QPushButton) else Qt.AlignmentFlag(0)
+                grid.addWidget(widget, number, column, 1, 3 if len(line) == 1 else 1, side)
+                widget.show()
+        grid.setRowStretch(len(self._lines), 1)
+        grid.addWidget(self.status, len(self._lines) + 1, 0, 1, 3)  # Last, so that no field moves when it appears.
+        grid.setEnabled(True)
+        parts = (part for widget in shown for part in (widget, *widget.findChildren(QWidget)))
+        stops = [part for part in parts if part.focusPolicy() & Qt.FocusPolicy.TabFocus and _is_own_stop(part, self)]
+        for first, second in pairwise(stops):
+            self.setTabOrder(first, second)
 
-    def _add_heading(self, node: Node) -> None:
-        self.name = TextField(node.name)
-        self.name.setToolTip("The node's name")
-        self.name.setObjectName("title")
-        self.name.editingFinished.connect(partial(self._rename, node.name, self.name))
-        kind = Label(node.definition.label if node.definition else "Unknown type", "muted")
-        kind.setToolTip(plain_tip(f"{node.type}\n{node.definition.description if node.definition else ''}".strip()))
-        self._add_wide(row(self.name, kind, stretch=[self.name], spacing=8))
-        if node.definition is None:
+    def _add_passing(self, widget: QWidget) -> None:
+        self._passing.append(widget)
+        self._lines.append([widget])
+
+    def _add_node(self, node: Node) -> None:
+        definition = node.definition
+        self.name.setText(node.name)
+        self._kind.setText(definition.label if definition else "Unknown type")
+        self._kind.setToolTip(plain_tip(f"{node.type}\n{definition.description if definition else ''}".strip()))
+        self._lines.append([self._heading])
+        if definition is None:
             text = f"The type {node.type} is not installed. The node is kept, and saved back as it was."
-            self._add_wide(Label(text, "warning", wrap=True))
-        elif node.definition.description and not has_code(node):
-            self._add_wide(Label(node.definition.description, "muted", wrap=True))
-
-    def _add_inputs(self, node: Node, form: QWidget) -> None:
-        if node.definition is None:
+            self._add_passing(Label(text, "warning", wrap=True))
             for name, value in {**node.values, **node.wires}.items():
-                self._add_wide(Label(f"{name} = {brief(value)}", "muted", wrap=True))
+                self._add_passing(Label(f"{name} = {brief(value)}", "muted", wrap=True))
             return
+        if definition.description and not is_kernel(node):
+            self._add_passing(Label(definition.description, "muted", wrap=True))
+        self._add_inputs(node)
+        if is_subgraph(node):
+            self._add_passing(enter := QPushButton("Enter the Subgraph"))
+            enter.clicked.connect(lambda: self._session.go_to([*self._session.path, node.name]))
+        else:
+            self._add_ports(node)
+
+    def _add_inputs(self, node: Node) -> None:
         groups: dict[str, list[Port]] = {}
         for port in _editable_inputs(node):
-            usual = "Settings" if has_code(node) and port not in node.user_inputs else "Inputs"
+            usual = "Settings" if is_kernel(node) and port not in node.user_inputs else "Inputs"
             groups.setdefault(str(port.metadata.get("displayGroup", usual)), []).append(port)
         for title, ports in groups.items():
-            self._add_wide(Label(title[:1].upper() + title[1:], "heading"))
+            self._add_passing(Label(title[:1].upper() + title[1:], "heading"))
             for port in ports:
-                each = self.rows[port.name] = InputRow(self._session, node, port, form)
-                line = self._grid.rowCount()
-                self._grid.addWidget(each.label, line, 0)
-                self._grid.addWidget(each.editor, line, 1)
-                if each.button:
-                    self._grid.addWidget(each.button, line, 2)
+                self.rows[port.name] = self._row_for(node, port)
+                self._lines.append(self.rows[port.name].widgets)
+
+    def _row_for(self, node: Node, port: Port) -> InputRow:
+        kind = row_kind(node, port)
+        index = next((index for index, each in enumerate(self._kept_rows) if each.kind == kind), None)
+        input_row = InputRow(self._session, node, port, self._form) if index is None else self._kept_rows.pop(index)
+        input_row.node = node.name
+        self._kept_rows.append(input_row)
+        return input_row
 
     def _add_ports(self, node: Node) -> None:
-        for side in _SIDES[:1] if has_state(node) else _SIDES:
+        for side in own_port_sides(node):
             noun = "state" if has_state(node) else side[:-1]
-            self._add_wide(Label(f"{noun.capitalize()} ports", "heading"))
-            for port in node.user_ports(side):
-                self.port_rows[side, port.name] = PortRow(self._session, node, side, port)
-                self._add_wide(self.port_rows[side, port.name])
+            self._add_passing(Label(f"{noun.capitalize()} ports", "heading"))
+            for index, port in enumerate(node.user_ports(side)):
+                if len(self._kept_port_rows) == len(self.port_rows):
+                    self._kept_port_rows.append(PortRow(self._session, self._form))
+                port_row = self._kept_port_rows[len(self.port_rows)]
+                port_row.show_port(node, side, index)
+                self.port_rows[side, port.name] = port_row
+                self._lines.append([port_row])
             button = self.add_buttons[side] = QPushButton(f"Add {noun}")
             button.clicked.connect(partial(self._add_port, node.name, side))
-            self._grid.addWidget(button, self._grid.rowCount(), 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
+            self._add_passing(button)
 
     def _add_port(self, name: str, side: Side) -> None:
         with self._session.edit("Add Port") as graph:
@@ -161,10 +212,11 @@ class PropertiesPanel(QScrollArea):
             stem, port_type = ("value", "float") if side == "inputs" else ("result", "float[]")
             graph.add_port(name, side, unused_name(stem, {*node.inputs, *node.outputs}), port_type)
 
-    def _rename(self, name: str, field: TextField) -> None:
-        if field.isModified() and name in self._session.graph.nodes:
-            new_name = field.text().strip()
-            field.setText(name)
+    def _rename(self) -> None:
+        name = self._node_name
+        if self.name.isModified() and name in self._session.graph.nodes:
+            new_name = self.name.text().strip()
+            self.name.setText(name)
             with self._session.edit("Rename") as graph:
                 graph.rename(name, new_name)
 
@@ -177,3 +229,8 @@ class PropertiesPanel(QScrollArea):
         else:
             self.status.show_text("\n".join(status.warnings), "warning")
         self.status.setHidden(not self.status.text())
+
+
+def _is_own_stop(part: QWidget, panel: QWidget) -> bool:
+    """False for the parts of a drop-down list, which takes the focus as a whole."""
+    return part.window() is panel.window() and not isinstance(part.parent(), Menu)

@@ -14,11 +14,16 @@ from treadle_ui.widgets.basic import Menu, TextField, tool_button
 
 
 class PortRow(QWidget):
-    def __init__(self, session: Session, node: Node, side: Side, port: Port) -> None:
-        super().__init__()
-        self._session, self._node, self._side, self._port = session, node, side, port
-        index, count = node.user_ports(side).index(port), len(node.user_ports(side))
-        self.name = TextField(port.name)
+    """It is given one port after another, since making its widgets takes long."""
+
+    _node: Node
+    _side: Side
+    _port: Port
+
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session, self._index = session, 0
+        self.name = TextField()
         self.name.setToolTip("The port's name. Wires and code follow a change.")
         self.name.editingFinished.connect(self._rename)
         self.type = Menu("The port's type: choose one, or type any other. [] makes an array.", 7)
@@ -27,16 +32,12 @@ class PortRow(QWidget):
         self.type.setInsertPolicy(Menu.InsertPolicy.NoInsert)
         self.type.setCompleter(None)  # type: ignore[arg-type]
         self.type.setMaxVisibleItems(20)
-        self.type.offer(dict.fromkeys([*port_types(node, side), str(port.type)]), str(port.type))
         self.type.activated.connect(self._retype)
         typed.editingFinished.connect(self._retype)
-        self.up = tool_button("up", "Move up", partial(self._move, index - 1))
-        self.down = tool_button("down", "Move down", partial(self._move, index + 1))
+        self.up = tool_button("up", "Move up", partial(self._move, -1))
+        self.down = tool_button("down", "Move down", partial(self._move, 1))
         self.options = tool_button("more", "Options", self._show_options)
         self.remove = tool_button("close", "Remove the port", self._remove)
-        self.up.setEnabled(index > 0)
-        self.down.setEnabled(index < count - 1)
-        self.options.setEnabled(has_code(node) and (port.type.is_array or port.type.kind == "bundle"))
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
@@ -45,6 +46,16 @@ class PortRow(QWidget):
         for button in (self.up, self.down, self.options, self.remove):
             button.setObjectName("narrow")
             layout.addWidget(button)
+
+    def show_port(self, node: Node, side: Side, index: int) -> None:
+        port = node.user_ports(side)[index]
+        self._node, self._side, self._port, self._index = node, side, port, index
+        self.name.setText(port.name)
+        self.type.offer(dict.fromkeys([*port_types(node, side), str(port.type)]), str(port.type))
+        self.type.setEditText(str(port.type))
+        self.up.setEnabled(index > 0)
+        self.down.setEnabled(index < len(node.user_ports(side)) - 1)
+        self.options.setEnabled(has_code(node) and (port.type.is_array or port.type.kind == "bundle"))
 
     def _show_options(self) -> None:
         port, menu = self._port, QMenu(self)
@@ -84,7 +95,7 @@ class PortRow(QWidget):
         if self._is_current() and name != self._port.name:
             with self._session.edit("Rename Port") as graph:
                 graph.rename_port(self._node.name, self._side, self._port.name, name)
-            self.name.setText(self._port.name)  # Seen only if refused: otherwise a new row replaces this one.
+            self.name.setText(self._port.name)  # Seen only if refused: otherwise the new port is shown.
 
     def _retype(self) -> None:
         if self._is_current() and self.type.currentText() != str(self._port.type):
@@ -97,9 +108,9 @@ class PortRow(QWidget):
             if self._side == "inputs" and "type" in options:
                 launch_over_only_array(graph, self._node.name)
 
-    def _move(self, index: int) -> None:
+    def _move(self, step: int) -> None:
         with self._session.edit("Move Port") as graph:
-            graph.move_port(self._node.name, self._side, self._port.name, index)
+            graph.move_port(self._node.name, self._side, self._port.name, self._index + step)
 
     def _remove(self) -> None:
         with self._session.edit("Remove Port") as graph:

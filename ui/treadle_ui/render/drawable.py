@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+import treadle as wp
 from treadle import TreadleError
+from treadle_ui import kernels
 from treadle_ui.render.camera import Point
 from treadle_ui.render.colormap import apply_ramp, finite_range
 
@@ -18,6 +20,8 @@ Indices = NDArray[np.int32]
 
 TOPOLOGY_NAMES = ("faceVertexCounts", "faceVertexIndices")
 MAX_VECTORS = 50_000
+# Where a point's faces lean this far from their mean, it is on a crease: 45 degrees is the edge of a box.
+SMOOTH_BELOW, SHARP_ABOVE = math.radians(28), math.radians(41)
 
 
 class Attribute(NamedTuple):
@@ -72,7 +76,8 @@ class Topology:
 
 @dataclass(frozen=True, eq=False)
 class Drawable:
-    positions: Floats
+    points: Floats
+    positions: Floats  # Of the vertices.
     bounds: tuple[Point, Point]
     topology: Topology | None
     by_corner: bool  # One vertex per face corner, rather than per point.
@@ -81,11 +86,25 @@ class Drawable:
     widths: Floats | None
     vector_lines: Floats | None
     ramp_range: tuple[float, float] | None
+    outline: Floats | None  # The ends of lines round a volume.
     loose_points: Indices  # The vertices of a mesh's points that are in no face, such as particles beside a collider.
 
     @property
     def has_particles(self) -> bool:
         return self.widths is not None and (self.topology is None or self.loose_points.size > 0)
+
+    @cached_property
+    def smooth_normals(self) -> Floats:
+        """From the faces as they now lie. They shrink to nothing on a crease, where each face keeps its own."""
+        assert self.topology
+        points = wp.array(self.points, wp.vec3, device="cpu")
+        triangles = wp.array(self.topology.point_triangles, wp.vec3i, device="cpu", copy=False)
+        sums, normals = wp.zeros(len(points), wp.vec4, device="cpu"), wp.empty_like(points)
+        limits = math.cos(SHARP_ABOVE), math.cos(SMOOTH_BELOW)
+        wp.launch(kernels.add_corner_normals, len(triangles), [points, triangles, sums], device="cpu")
+        wp.launch(kernels.finish_normals, len(points), [sums, *limits, normals], device="cpu")
+        order = np.pad(self.topology.indices, (0, len(self.loose_points))) if self.by_corner else slice(None)
+        return _floats(normals.numpy()[order])
 
     def triangles(self) -> Indices:
         assert self.topology
@@ -106,6 +125,7 @@ def make_drawable(
     color_by: str = "displayColor",
     vectors: str = "",
     known_topology: Topology | None = None,
+    outline: Floats | None = None,
 ) -> Drawable:
     """Raises TreadleError if the attributes are not sound geometry. Optional ones that do not fit are left out."""
     if "points" not in attributes or not is_vec3_list(attributes["points"].values):
@@ -142,9 +162,11 @@ def make_drawable(
             values = np.concatenate([values, np.repeat(values[-1:], len(loose), axis=0)])
         return _floats(values)
 
-    bounds = _bounds(points, widths)
+    bounds = _bounds(points, widths) if outline is None else _bounds(outline, None)
     return Drawable(
+        points=points,
         positions=positions,
+        outline=outline,
         bounds=bounds,
         topology=topology,
         by_corner=by_corner,

@@ -16,7 +16,7 @@ from treadle_ui.render.drawable import Drawable
 
 BACKGROUND = (0.118, 0.125, 0.145)
 SURFACE, WIRE_ON_SURFACE, WIRE, VECTOR = (0.76, 0.78, 0.82), (0.05, 0.06, 0.08), (0.7, 0.75, 0.82), (1.0, 0.72, 0.25)
-PARTICLE = (0.45, 0.72, 1.0)
+PARTICLE, OUTLINE = (0.45, 0.72, 1.0), (0.85, 0.55, 0.94)
 GRID_CELLS = 40
 _BALLS = -1  # The style that has a program of its own.
 # moderngl holds the GIL while it draws, so a big mesh goes in batches that let other threads run between them.
@@ -26,7 +26,8 @@ BATCH_VERTICES = 30_000
 @dataclass(frozen=True)
 class Display:
     shaded: bool = True
-    smooth: bool = False  # Off by default: normals that a deformer left as they were would hide its work.
+    smooth: bool = True
+    normals: bool = False  # Off by default: normals that a deformer left as they were would hide its work.
     wireframe: bool = False
     points: bool = False
     grid: bool = True
@@ -83,6 +84,10 @@ class Renderer:
         self._set(point_pixels=display.point_pixels, pixels_per_unit=height / 2 / math.tan(HALF_FIELD_OF_VIEW))
         if drawable and len(drawable.positions):
             self._draw_geometry(drawable, display)
+        if drawable and drawable.outline is not None:
+            gl.enable(gl.BLEND)
+            ends = {"position": self._upload("outline", drawable.outline)}
+            self._draw(gl.LINES, ends, shaders.UNLIT, OUTLINE, opacity=0.6)
         if display.grid:
             self._draw_grid(camera)
         if target is not resolved:
@@ -112,17 +117,15 @@ class Renderer:
 
     def _draw_geometry(self, drawable: Drawable, display: Display) -> None:
         gl = self._gl
-        arrays = {
-            "position": drawable.positions,
-            "normal": drawable.normals,
-            "color": drawable.colors,
-            "width": drawable.widths,
-        }
-        buffers = {name: self._upload(name, array) for name, array in arrays.items() if array is not None}
         has_faces = drawable.topology is not None and drawable.triangles().size > 0
-        shaded = has_faces and display.shaded
+        shaded, style, normals = has_faces and display.shaded, shaders.FLAT, None
+        if shaded and display.normals and drawable.normals is not None:
+            style, normals = shaders.STORED, drawable.normals
+        elif shaded and display.smooth:
+            style, normals = shaders.SMOOTH, drawable.smooth_normals
+        arrays = {"position": drawable.positions, "normal": normals, "color": drawable.colors, "width": drawable.widths}
+        buffers = {name: self._upload(name, array) for name, array in arrays.items() if array is not None}
         if shaded:
-            style = shaders.SMOOTH if display.smooth and drawable.normals is not None else shaders.FLAT
             self._draw(gl.TRIANGLES, buffers, style, SURFACE, self._upload("triangles", drawable.triangles()))
         gl.enable(gl.BLEND)
         if drawable.topology and (display.wireframe or not has_faces):

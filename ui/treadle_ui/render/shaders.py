@@ -22,7 +22,7 @@ void main() {
 }
 """
 
-SMOOTH, FLAT, UNLIT, FADING = range(4)
+SMOOTH, STORED, FLAT, UNLIT, FADING = range(5)
 
 _LIGHTING = """
 vec4 lit(vec3 color, vec3 normal) {
@@ -48,8 +48,9 @@ void main() {{
         fragment = vec4(base_color, opacity * (1.0 - smoothstep(0.2, 1.0, away)));
         return;
     }}
-    if (style == {SMOOTH} && dot(eye_normal, eye_normal) > 0.0) {{
-        normal = faceforward(eye_normal, -normal, eye_normal);
+    if (style != {FLAT} && dot(eye_normal, eye_normal) > 0.0) {{
+        float own = style == {SMOOTH} ? max(1.0 - length(eye_normal), 0.0) : 0.0;
+        normal = faceforward(eye_normal, -normal, eye_normal) + own * normalize(normal);
     }}
     fragment = lit(base_color, normalize(normal));
 }}

@@ -5,6 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
 
+import treadle as wp
 from treadle_ogn import Bundle, Node
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.render.drawable import TOPOLOGY_NAMES
@@ -16,7 +17,8 @@ from treadle_ui.widgets.basic import Menu, row, tool_button
 _NO_COLOR, _NO_VECTORS = "No colour", "No vectors"
 _TOGGLES = {
     "shaded": "Shaded",
-    "smooth": "Shade by the stored normals",
+    "smooth": "Smooth shading, with creases kept sharp",
+    "normals": "Shade by the stored normals",
     "wireframe": "Wireframe",
     "points": "Points",
     "grid": "Grid",
@@ -25,7 +27,26 @@ _TOGGLES = {
 
 def _may_be_geometry(node: Node) -> bool:
     types = (port.type for port in node.outputs.values())
-    return any(each.base == "bundle" or each.kind == "any" or (each.is_array and each.shape == (3,)) for each in types)
+    return any(
+        each.base in ("bundle", "volume") or each.kind == "any" or (each.is_array and each.shape == (3,))
+        for each in types
+    )
+
+
+def _choices(geometry: "Bundle | wp.Volume") -> tuple[list[str], list[str]]:
+    """What can be shown as colours, and what as vectors."""
+    if not isinstance(geometry, Bundle):
+        return ["value"] * (not geometry.is_index), ["value"] * (geometry.dtype is wp.vec3)
+    on_points = [name for name in geometry if geometry.domain(name) == "point" and name != "points"]
+    return [name for name in geometry if name not in TOPOLOGY_NAMES], [
+        name for name in on_points if holds_vec3s(geometry[name])
+    ]
+
+
+def _counts(geometry: "Bundle | wp.Volume") -> list[str]:
+    if not isinstance(geometry, Bundle):
+        return [f"{geometry.get_voxel_count():,} voxels"]
+    return [f"{count:,} {domain}s" for domain in ("point", "face") if (count := geometry.count(domain))]
 
 
 class ViewportPanel(QWidget):
@@ -94,25 +115,22 @@ class ViewportPanel(QWidget):
             return
         self.shown_node = name
         outputs = self._evaluator.result(name).outputs
-        output, bundle = find_geometry(outputs) or ("", Bundle())
-        self.color.offer([_NO_COLOR, *(each for each in bundle if each not in TOPOLOGY_NAMES)], self._wanted_color)
-        arrows = [each for each in bundle if holds_vec3s(bundle[each]) and bundle.domain(each) == "point"]
-        self.vectors.offer([_NO_VECTORS, *(each for each in arrows if each != "points")], self._wanted_vectors)
-        shown = (name, id(outputs.get(output)), self._wanted_color, self._wanted_vectors)
+        output, geometry = find_geometry(outputs) or ("", Bundle())
+        colors, vectors = _choices(geometry)
+        usual = self._wanted_color == "displayColor" and not isinstance(geometry, Bundle)
+        color = "value" if usual else self._wanted_color
+        self.color.offer([_NO_COLOR, *colors], color)
+        self.vectors.offer([_NO_VECTORS, *vectors], self._wanted_vectors)
+        shown = (name, id(outputs.get(output)), color, self._wanted_vectors)
         if shown != self._shown:
             self._shown, self._held = shown, outputs.get(output)
-            self._draw(name, output, bundle)
+            if output:
+                caption = " · ".join([f"{name}.{output}", *_counts(geometry)])
+                self.view.show_subject(Subject(geometry, color, self._wanted_vectors), caption)
+            else:
+                hint = "No geometry to draw." if name else "Select a node that outputs geometry."
+                self.view.show_subject(None, name or "", hint)
         self.view.show_notice(self._evaluator.notice(name))
-
-    def _draw(self, name: str | None, output: str, bundle: Bundle) -> None:
-        if not bundle:
-            self.view.show_subject(
-                None, name or "", "No geometry to draw." if name else "Select a node that outputs geometry."
-            )
-            return
-        counts = [f"{count:,} {domain}s" for domain in ("point", "face") if (count := bundle.count(domain))]
-        subject = Subject(bundle, self._wanted_color, self._wanted_vectors)
-        self.view.show_subject(subject, " · ".join([f"{name}.{output}", *counts]))
 
     def _toggle(self, name: str) -> None:
         self.view.set_display(replace(self.view.display, **{name: self.toggles[name].isChecked()}))

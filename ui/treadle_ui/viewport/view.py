@@ -17,6 +17,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QWidget
 
+import treadle as wp
 from treadle_ogn import Bundle
 from treadle_ui import theme
 from treadle_ui.background import Background
@@ -26,6 +27,7 @@ from treadle_ui.render.camera import Camera
 from treadle_ui.render.colormap import RAMP
 from treadle_ui.render.drawable import Drawable, make_drawable
 from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
+from treadle_ui.render.volumes import volume_shape
 from treadle_ui.values import attributes_of
 from treadle_ui.widgets.basic import focus_unless_typing
 
@@ -40,7 +42,7 @@ _AXIS_VIEWS: dict[int, tuple[float, float]] = {
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    bundle: Bundle
+    geometry: "Bundle | wp.Volume"
     color_by: str
     vectors: str
 
@@ -79,9 +81,13 @@ class _Studio:
         self._subject, self._drawable, self._problem = subject, None, ""
         if subject:
             try:
-                attributes = attributes_of(subject.bundle, subject.color_by, subject.vectors)
+                geometry, color_by, vectors, outline = subject.geometry, subject.color_by, subject.vectors, None
+                if isinstance(geometry, Bundle):
+                    attributes = attributes_of(geometry, color_by, vectors)
+                else:
+                    attributes, outline = volume_shape(geometry)
                 self._drawable = make_drawable(
-                    attributes, color_by=subject.color_by, vectors=subject.vectors, known_topology=known
+                    attributes, color_by=color_by, vectors=vectors, known_topology=known, outline=outline
                 )
             except Exception as error:
                 self._problem = str(error)

@@ -1,0 +1,67 @@
+"""A volume as geometry: the surface of a distance field, and the voxels of any other."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import treadle as wp
+from treadle_ui import kernels
+from treadle_ui.render.colormap import finite_range
+from treadle_ui.render.drawable import Attribute
+from treadle_ui.values import voxel_columns, voxels_to_world
+
+MOST_SAMPLES = 256**3
+MOST_VOXELS = 500_000
+_BOX_EDGES = [(corner, corner | axis) for corner in range(8) for axis in (1, 2, 4) if not corner & axis]
+
+
+class VolumeShape(NamedTuple):
+    attributes: dict[str, Attribute]
+    outline: NDArray[np.float32] | None  # The ends of the edges of the box round its tiles.
+
+
+def volume_shape(volume: wp.Volume) -> VolumeShape:
+    if not volume.get_tile_count():
+        return VolumeShape({"points": Attribute(np.zeros((0, 3), np.float32), "point")}, None)
+    tiles = volume.get_tiles().numpy().astype(np.int64)
+    low, high = tiles.min(axis=0), tiles.max(axis=0) + 8
+    corners = np.array([np.where([corner & 1, corner & 2, corner & 4], high, low) for corner in range(8)]) - 0.5
+    outline = voxels_to_world(volume, corners[np.ravel(_BOX_EDGES)])
+    return VolumeShape((volume.dtype is wp.float32 and _surface(volume, low, high)) or _voxels(volume), outline)
+
+
+def _surface(volume: wp.Volume, low: NDArray[Any], high: NDArray[Any]) -> dict[str, Attribute] | None:
+    """A distance field is above zero far away, and comes to within a voxel of it. A density is zero far away."""
+    stride = math.ceil((math.prod((high - low).tolist()) / MOST_SAMPLES) ** (1 / 3))
+    first = low - stride
+    field = wp.empty(tuple(((high - first) // stride + 2).tolist()), wp.float32, device=volume.device)
+    wp.launch(kernels.read_voxels, field.shape, [volume.id, wp.vec3i(*first), stride, field], device=volume.device)
+    samples = field.numpy()
+    least = (finite_range(samples) or (math.inf,))[0]
+    level = 0.0 if least < 0 else 0.75 * stride * max(volume.get_voxel_size())  # With no inside, a thin shell.
+    if not least < level < samples[0, 0, 0]:
+        return None
+    points, indices = (each.numpy() for each in wp.MarchingCubes.extract(field, level))
+    return {
+        "points": Attribute(voxels_to_world(volume, first + stride * points), "point"),
+        "faceVertexCounts": Attribute(np.full(len(indices) // 3, 3, np.int32), "face"),
+        "faceVertexIndices": Attribute(indices, "corner"),
+    }
+
+
+def _voxels(volume: wp.Volume) -> dict[str, Attribute]:
+    """A ball for each voxel that is not zero, which fills the share of it that its value is of the greatest."""
+    columns = voxel_columns(volume)
+    values = columns.get("value", np.ones(len(columns["position"])))
+    with np.errstate(all="ignore"):
+        amounts = np.linalg.norm(values.reshape(len(values), -1).astype(np.float64), axis=1)
+        kept = np.flatnonzero(amounts != 0)
+        thinning = max(len(kept) / MOST_VOXELS, 1.0)
+        if thinning > 1:  # At random, since every n-th would make stripes.
+            kept = np.sort(np.random.default_rng(0).choice(kept, MOST_VOXELS, replace=False))
+        shares = np.nan_to_num(amounts[kept] / (finite_range(amounts) or (1.0, 1.0))[1], nan=1.0, posinf=1.0)
+    arrays = {"points": columns["position"][kept], "widths": max(volume.get_voxel_size()) * np.cbrt(thinning * shares)}
+    arrays |= {"value": values[kept]} if "value" in columns else {}
+    return {name: Attribute(array, "point") for name, array in arrays.items()}
