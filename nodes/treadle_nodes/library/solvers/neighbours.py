@@ -20,11 +20,11 @@ def _list_neighbours(grid: wp.uint64, points: wp.array[wp.vec3], reach: float, n
     i = wp.hash_grid_point_id(grid, slot)
     point, count = points[i], int(0)
     for j in wp.hash_grid_query(grid, point, reach):
-        if wp.length_sq(points[j] - point) < reach * reach and j != i:
-            near.others[count, slot] = j
-            count += 1
-            if count == near.others.shape[0]:
-                break
+        # Storing every candidate, for the next to overwrite if it is too far, is faster than a branch.
+        near.others[count, slot] = j
+        count += int((wp.length_sq(points[j] - point) < reach * reach) & (j != i))
+        if count == near.others.shape[0]:
+            break
     near.order[slot], near.counts[slot] = i, count
 
 

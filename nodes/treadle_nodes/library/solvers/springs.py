@@ -83,19 +83,22 @@ def _braces(
     return braces
 
 
+@wp.kernel
+def _fill_batch(ends: wp.array[wp.vec2i], is_taken: wp.array[bool], joins: wp.array[bool]):
+    """On one thread, since each spring's turn depends on those before it."""
+    for spring in range(len(ends)):
+        one, other = ends[spring]
+        if not is_taken[one] and not is_taken[other]:
+            is_taken[one], is_taken[other], joins[spring] = True, True, True
+
+
 def _matchings(ends: NDArray[np.int64], left: NDArray[np.int64], count: int) -> list[NDArray[np.int64]]:
-    """Luby's method: a spring joins the batch if it has the lowest rank at both of its ends."""
-    ranks = np.arange(len(ends), dtype=np.int64) * 2654435761 % 2**32
+    """Greedily, taking first the springs whose ends have the nearest numbers. That gives a grid the fewest, four."""
+    left = left[np.argsort(ends[left, 1] - ends[left, 0], kind="stable")]
     batches: list[NDArray[np.int64]] = []
-    placed = np.zeros(len(ends), bool)
     while len(left):
-        free, taken = left, np.zeros(count, bool)
-        while len(free):
-            lowest = np.full(count, 2**32)
-            np.minimum.at(lowest, ends[free].ravel(), np.repeat(ranks[free], 2))
-            chosen = free[(lowest[ends[free]] == ranks[free, np.newaxis]).all(axis=1)]
-            placed[chosen] = taken[ends[chosen]] = True
-            free = free[~taken[ends[free]].any(axis=1)]
-        batches.append(left[placed[left]])
-        left = left[~placed[left]]
+        joins = np.zeros(len(left), bool)
+        wp.launch(_fill_batch, 1, [ends[left].astype(np.int32), np.zeros(count, bool), joins], device="cpu")
+        batches.append(np.sort(left[joins]))
+        left = left[~joins]
     return batches

@@ -86,17 +86,17 @@ def substep_count(least: int, needed: float, context: Context) -> int:
 
 
 @wp.kernel
-def _find_unsound(values: wp.array[float], first: wp.array[int]):
-    i = wp.tid()
-    if not wp.abs(values[i]) < LARGEST:
-        wp.atomic_min(first, 0, i)
+def _find_unsound(values: wp.array[float], found: wp.array[bool]):
+    if not wp.abs(values[wp.tid()]) < LARGEST:
+        found[0] = True
 
 
 def check_finite(values: wp.array, name: str, place: str = "point") -> None:
     """`values` is a contiguous array of floats, of any rank."""
-    first = wp.full(1, values.size, dtype=int, device=values.device)
-    wp.launch(_find_unsound, values.size, [values.flatten(), first], device=values.device)
-    if (index := int(first.numpy()[0])) < values.size:
+    found = wp.zeros(1, dtype=bool, device=values.device)
+    wp.launch(_find_unsound, values.size, [values.flatten(), found], device=values.device)
+    if found.numpy()[0]:
+        index = (abs(values.numpy()) < LARGEST).argmin()
         raise GraphError(f"'{name}' is not finite at {place} {index}", key="inputs.geometry")
 
 
