@@ -9,7 +9,7 @@ from treadle.backend.lanes import Lanes
 from treadle.backend.text import element_name, type_text, widen
 from treadle.backend.uniformity import Spread
 from treadle.compiler import ir
-from treadle.compiler.ir import Axis, Op
+from treadle.compiler.ir import Axis, Op, Value
 from treadle.types.scalars import ScalarType, int32, int64
 
 
@@ -30,13 +30,25 @@ def _both(lanes: Lanes, kind: str, one: str | None, other: str) -> str:
     return other if one is None else lanes.text.let(f"and {kind} {one}, {other}")
 
 
+def _is_never_negative(index: Value) -> bool:
+    """A thread's index, or the counter of a loop that goes up by one from zero or more to some bound."""
+    op = index.op
+    if op is None or op.code != "loop" or index not in op.blocks[0].params:
+        return op is not None and op.code == "tid"
+    body, slot = op.blocks[0], op.blocks[0].params.index(index)
+    first, following, test = op.args[slot].constant, body.yields[slot + 1], body.yields[0].op
+    counts = following.op and following.op.code == "add" and following.op.args[0] is index
+    bounded = test and test.code == "lt" and test.args[0] is following
+    starts_low = first is not None and 0 <= first < 2**30
+    return bool(counts and bounded and starts_low and following.op and following.op.args[1].constant == 1)
+
+
 def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType, wraps: bool) -> tuple[str, str]:
     """An axis's byte offset, and whether its index is in range."""
     wide, scalar = maths.width > 1, axis.position.type
     index, kind = lanes.read(axis.position, wide), type_text(scalar, maths.width)
     extent = maths.cast(lanes.read(axis.extent, wide), int32, scalar)
-    source = axis.position.op
-    if wraps and (source is None or source.code != "tid"):
+    if wraps and not _is_never_negative(axis.position):
         negative = maths.apply("lt", scalar, [index, "zeroinitializer"])
         index = maths.select(scalar, negative, maths.apply("add", scalar, [index, extent]), index)
     inside = lanes.text.let(f"icmp ult {kind} {index}, {extent}")
@@ -55,19 +67,22 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
     shared_inside = each_inside = None
     for axis in axes:
         if any(map(lanes.is_wide, axis)):
-            offset, inside = _step(lanes, lanes.wide, axis, offset_type, checked)
+            offset = lanes.checked_steps.get((axis, offset_type), "")
+            if not offset:
+                offset, inside = _step(lanes, lanes.wide, axis, offset_type, checked)
+                each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
+            if checked:
+                lanes.checked_steps[axis, offset_type] = offset
             offsets = offset if offsets is None else lanes.wide.apply("add", offset_type, [offsets, offset])
-            each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
         else:
             offset, inside = _step(lanes, lanes.narrow, axis, int64, checked)
             pointer = text.offset(pointer, offset)
             shared_inside = _both(lanes, "i1", shared_inside, inside)
-    if not checked:
-        return Address(pointer, offsets, offset_type)
     if each_inside is not None and shared_inside is not None:
         each_inside = _both(lanes, lanes.mask_type, each_inside, text.splat("i1", lanes.width, shared_inside))
-    shown = [value for axis in axes for value in (axis.position, axis.extent)]
-    lanes.fault_unless(op, each_inside or shared_inside or "true", each_inside is not None, shown)
+    if checked and (holds := each_inside or shared_inside):
+        shown = [value for axis in axes for value in (axis.position, axis.extent)]
+        lanes.fault_unless(op, holds, each_inside is not None, shown)
     return Address(pointer, offsets, offset_type)
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
-from treadle.backend.addresses import Address, checked_address
+from treadle.backend.addresses import checked_address
 from treadle.backend.lanes import Lanes
-from treadle.backend.memory import load_scalar, store_scalar, stored_type
+from treadle.backend.scalar_memory import load_scalar, store_scalar, stored_type
 from treadle.backend.text import constant_text, element_name, type_text
+from treadle.backend.turns import take_turns
 from treadle.compiler import ir
 from treadle.compiler.effects import MERGEABLE
 from treadle.compiler.ir import Op, Value
-from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
-
-TURNS_AT_ONCE = 8
+from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, integer_range
 
 
 def identity_of(combine: str, scalar: ScalarType) -> Number:
@@ -82,59 +82,6 @@ def reduce_lanes(lanes: Lanes, combine: str, value: Value) -> str:
     return lanes.extract(scalar, vector, "0")
 
 
-def _lane_by_lane(lanes: Lanes, op: Op, address: Address, wants_results: bool) -> None:
-    text, width, values = lanes.text, lanes.width, ir.written_values(op)
-
-    def spill(number: int, scalar: ScalarType, vector: str) -> str:
-        slot, stored = text.slot(f"spill{number}", f"[{width} x i64]", align=64), stored_type(scalar)
-        text.do(f"store {type_text(stored, width)} {lanes.wide.cast(vector, scalar, stored)}, ptr {slot}, align 8")
-        return slot
-
-    def cell(slot: str, scalar: ScalarType, lane: str) -> str:
-        return text.let(f"getelementptr {type_text(stored_type(scalar))}, ptr {slot}, i64 {lane}")
-
-    def element_of(lane: str) -> str:
-        kind = type_text(address.offset_type)
-        offset = text.let(f"load volatile {kind}, ptr {cell(offsets, address.offset_type, lane)}")
-        return text.offset(address.pointer, lanes.narrow.cast(offset, address.offset_type, int64))
-
-    def take_turns(*turns: str) -> None:
-        """Every address is read first, so that no load has to wait behind a store that has none yet."""
-        for lane, pointer in zip(turns, list(map(element_of, turns)), strict=True):
-            take_turn(lane, pointer)
-
-    def take_turn(lane: str, pointer: str) -> None:
-        operands = [
-            load_scalar(lanes, value.type, cell(slot, value.type, lane))
-            for value, slot in zip(values, slots, strict=True)
-        ]
-        for result, slot, old in zip(op.results, slots, _update_element(lanes, op, pointer, operands), strict=False):
-            if wants_results:
-                store_scalar(lanes, result.type, old, cell(slot, result.type, lane))
-
-    offsets = spill(0, address.offset_type, address.offsets or "zeroinitializer")
-    slots = [spill(1 + at, value.type, lanes.vector(value)) for at, value in enumerate(values)]
-    turn, done = text.label("turn"), text.label("updated")
-    first = "0" if lanes.all_active else text.let(f"zext i{width} {lanes.bits(lanes.mask)} to i64")
-    before = text.jump(turn)
-    text.begin(turn)
-    state = text.open_phi()  # The next lane if all are active, and else the bits of those that wait.
-    if lanes.all_active:
-        count = min(TURNS_AT_ONCE if len(values) == 1 else 2, width)
-        take_turns(*(text.let(f"add i64 {state[0]}, {at}") for at in range(count)))
-        following, final = text.let(f"add i64 {state[0]}, {count}"), width
-    else:
-        take_turns(text.call("i64", "llvm.cttz.i64", ("i64", state[0]), ("i1", "true")))
-        following, final = text.let(f"and i64 {state[0]}, {text.let(f'sub i64 {state[0]}, 1')}"), 0
-    last = text.fork(text.let(f"icmp ne i64 {following}, {final}"), turn, done)
-    text.close_phi(state, "i64", (first, before), (following, last))
-    text.begin(done)
-    for result, slot in zip(op.results if wants_results else (), slots, strict=False):
-        stored = stored_type(result.type)
-        olds = text.let(f"load {type_text(stored, width)}, ptr {slot}, align 8")
-        lanes.define(result, lanes.wide.cast(olds, stored, result.type))
-
-
 def emit_atomic(lanes: Lanes, op: Op) -> None:
     address, values = checked_address(lanes, op), ir.written_values(op)
     wants_results = not lanes.used_values.isdisjoint(op.results)
@@ -144,4 +91,6 @@ def emit_atomic(lanes: Lanes, op: Op) -> None:
     elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:
         _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.detail.combine, value) for value in values])
     else:
-        _lane_by_lane(lanes, op, address, wants_results)
+        results = op.results if wants_results else ()
+        olds = take_turns(lanes, address, values, results, partial(_update_element, lanes, op))
+        lanes.vectors.update(zip(results, olds, strict=True))

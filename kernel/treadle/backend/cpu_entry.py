@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from treadle.backend.emitter import Emitter
 from treadle.backend.lanes import EVERY_LANE
-from treadle.backend.memory import load_scalar
+from treadle.backend.scalar_memory import load_scalar
 from treadle.backend.steady_runs import SteadyRun
 from treadle.backend.subroutines import result_type, symbol_of
 from treadle.backend.text import CPU_ATTRIBUTES, type_text

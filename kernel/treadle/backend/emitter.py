@@ -57,8 +57,9 @@ class Emitter(Lanes):
         self.spend(work)
 
     def block(self, block: Block) -> None:
-        for op in block.ops:
-            self.operation(op)
+        with self.side_road():
+            for op in block.ops:
+                self.operation(op)
 
     def operation(self, op: Op) -> None:
         if op.code == "tid":

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from treadle.backend.arithmetic import Arithmetic
@@ -51,6 +52,8 @@ class Lanes(ABC):
         """Inside a steady run, the first lane of each rising index in 64 bits, so that LLVM sees addresses step."""
         self.is_short = ir.cost(program.body) <= MOST_SHORT_COST
         self.seldom_run: set[Op] = set()
+        self.checked_steps: dict[tuple[ir.Axis, ScalarType], str] = {}
+        """The byte offsets of the indices that have been checked on the way to here."""
         self.fault_sites: list[Op] = []
         self.called: set[tuple[Program, int]] = set()
         """The subroutines that the code links to, each with its width."""
@@ -60,6 +63,13 @@ class Lanes(ABC):
     @abstractmethod
     def record_fault(self, numbers: Sequence[str]) -> None:
         """End the block by storing these int64 values in the fault record, and leaving the kernel."""
+
+    @contextmanager
+    def side_road(self) -> Iterator[None]:
+        """Emit code that what follows may not have come through."""
+        outer, self.checked_steps = self.checked_steps, dict(self.checked_steps)
+        yield
+        self.checked_steps = outer
 
     @property
     def all_active(self) -> bool:

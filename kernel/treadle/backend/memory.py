@@ -7,30 +7,15 @@ from collections.abc import Callable, Sequence
 from treadle.backend.addresses import checked_address, consecutive_address, may_be_consecutive
 from treadle.backend.lanes import Lanes
 from treadle.backend.row_loads import load_by_rows, loads_by_rows
+from treadle.backend.scalar_memory import load_scalar, store_scalar, stored_type
 from treadle.backend.text import element_name, mangle, sequence_text, type_text, widen
+from treadle.backend.turns import take_turns
 from treadle.compiler import ir
 from treadle.compiler.ir import Op, Value
-from treadle.types import scalars
-from treadle.types.scalars import ScalarType, int64, uint8
+from treadle.types.scalars import int64
 
 MOST_SHUFFLED_COMPONENTS = 9
 PREFETCH_BYTES = 1024
-
-
-def stored_type(scalar: ScalarType) -> ScalarType:
-    return uint8 if scalar is scalars.bool else scalar
-
-
-def load_scalar(lanes: Lanes, scalar: ScalarType, pointer: str) -> str:
-    stored = stored_type(scalar)
-    loaded = lanes.text.let(f"load {type_text(stored)}, ptr {pointer}, align {stored._bits_ // 8}")
-    return lanes.narrow.cast(loaded, stored, scalar)
-
-
-def store_scalar(lanes: Lanes, scalar: ScalarType, value: str, pointer: str) -> None:
-    stored = stored_type(scalar)
-    value = lanes.narrow.cast(value, scalar, stored)
-    lanes.text.do(f"store {type_text(stored)} {value}, ptr {pointer}, align {stored._bits_ // 8}")
 
 
 class _Run:
@@ -127,7 +112,8 @@ def _consecutive_or_general(
     text.begin(quick)
     quick_values, quick_end = consecutive(pointer), text.jump(joined)
     text.begin(slow)
-    slow_values, slow_end = general(), text.jump(joined)
+    with lanes.side_road():
+        slow_values, slow_end = general(), text.jump(joined)
     text.begin(joined)
     sides = zip(op.results, quick_values, slow_values, strict=True)
     return [text.phi(lanes.type_of(result), (one, quick_end), (other, slow_end)) for result, one, other in sides]
@@ -138,10 +124,16 @@ def _general_load(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
     text, width, address, loaded = lanes.text, lanes.width, checked_address(lanes, op), []
     if not seldom and loads_by_rows(lanes, op, address):
         return load_by_rows(lanes, op, address)
-    for result, offset in zip(op.results, op.detail.offsets, strict=True):
-        if address.offsets is None:
-            loaded.append(load_scalar(lanes, result.type, text.offset(address.pointer, offset)))
-            continue
+    fields = list(zip(op.results, op.detail.offsets, strict=True))
+
+    def load_element(pointer: str, _: object = None) -> list[str]:
+        return [load_scalar(lanes, result.type, text.offset(pointer, offset)) for result, offset in fields]
+
+    if address.offsets is None:
+        return load_element(address.pointer)
+    if not lanes.options.masked_memory:
+        return take_turns(lanes, address, (), op.results, load_element)
+    for result, offset in fields:
         stored = stored_type(result.type)
         kind, name = type_text(stored, width), f"llvm.masked.gather.{mangle(element_name(stored), width)}.v{width}p0"
         pointers = (f"<{width} x ptr> align {stored._bits_ // 8}", address.pointers(lanes, offset))
@@ -152,12 +144,18 @@ def _general_load(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
 
 def _general_store(lanes: Lanes, op: Op) -> list[str]:
     text, width, address, values = lanes.text, lanes.width, checked_address(lanes, op), ir.written_values(op)
+
+    def store_element(pointer: str, numbers: Sequence[str]) -> list[str]:
+        for value, number, offset in zip(values, numbers, op.detail.offsets, strict=True):
+            store_scalar(lanes, value.type, number, text.offset(pointer, offset))
+        return []
+
     if address.offsets is None:
         # The last thread's value stays, as it would if they ran one by one.
         lane = lanes.last_lane(lanes.bits(lanes.mask)) if any(map(lanes.is_wide, values)) else "0"
-        for value, offset in zip(values, op.detail.offsets, strict=True):
-            store_scalar(lanes, value.type, lanes.in_lane(value, lane), text.offset(address.pointer, offset))
-        return []
+        return store_element(address.pointer, [lanes.in_lane(value, lane) for value in values])
+    if not lanes.options.masked_memory:
+        return take_turns(lanes, address, values, (), store_element)
     for value, offset in zip(values, op.detail.offsets, strict=True):
         stored = stored_type(value.type)
         name = f"llvm.masked.scatter.{mangle(element_name(stored), width)}.v{width}p0"

@@ -9,13 +9,16 @@ the stop word and writes the report; the host asks for a stop in the report's fi
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from treadle.backend.cpu_entry import argument_format
 from treadle.backend.emitter import Emitter
-from treadle.backend.memory import load_scalar, store_scalar
+from treadle.backend.scalar_memory import load_scalar, store_scalar
+from treadle.compiler import ir
 from treadle.compiler.ir import Block, Op, Program
 
 ENTRY = "treadle_kernel"
@@ -25,6 +28,8 @@ MOST_PARAMETER_BYTES = 4096
 THREADS_TO_A_LOOKOUT = 1 << 16
 """One thread in this many asks the host whether to stop, since a launch may be long without any long loop."""
 _COMBINES = ("add", "min", "max", "and", "or", "xor")
+_SWAPS = ("swap_if", "exchange")
+_FENCE = 'fence syncscope("device") acq_rel'
 
 
 def parameter_packer(program: Program) -> struct.Struct:
@@ -68,6 +73,23 @@ class PtxEmitter(Emitter):
     def block(self, block: Block) -> None:
         super().block(_with_atomics(block) if self.threads_may_collide else block)
 
+    @cached_property
+    def _looped(self) -> list[Op]:
+        return [op for loop in ir.walk(self.program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
+
+    @cached_property
+    def _may_lock(self) -> bool:
+        return any(op.code == "atomic" and op.detail.combine in _SWAPS for op in self._looped)
+
+    def operation(self, op: Op) -> None:
+        if op.code == "atomic" and op.detail.combine in _SWAPS and self._may_lock:
+            # An atomic orders nothing else, so a lock's next holder could read its own stale cache.
+            self.text.do(_FENCE)
+            super().operation(op)
+            self.text.do(_FENCE)
+        else:
+            super().operation(op)
+
     def _header(self, name: str) -> str:
         return self.text.let(f"load i64, ptr {self.text.offset('%arguments', 8 * HEADER.index(name))}, align 8")
 
@@ -99,6 +121,8 @@ class PtxEmitter(Emitter):
         )
         text.begin(cancelled)
         text.do(f"store volatile i32 1, ptr addrspace(1) {stop_word}, align 4")
+        if self.program.block_dim:
+            text.do(_FENCE)  # Leaving lets the rest of the block past its barrier, and they must see why.
         text.jump("stop")
         text.begin(wanted)
         return let(f"icmp eq i32 {let(f'load volatile i32, ptr addrspace(1) {stop_word}, align 4')}, 0")
@@ -111,7 +135,8 @@ class PtxEmitter(Emitter):
             start = -(-end // size) * size
             end = start + size
             store_scalar(self, value.type, self.scalar(value), text.offset(packed, start))
-        form = text.let(f"addrspacecast ptr addrspace(1) {text.string(op.detail, 'addrspace(1)')} to ptr")
+        known = re.sub(r"%%|(%[-+ #.\d]*)F", lambda found: f"{found[1]}f" if found[1] else "%%", op.detail)  # No %F.
+        form = text.let(f"addrspacecast ptr addrspace(1) {text.string(known, 'addrspace(1)')} to ptr")
         text.call("i32", "vprintf", ("ptr", form), ("ptr", packed if op.args else "null"))
 
     def _register(self, name: str) -> str:
@@ -138,8 +163,9 @@ class PtxEmitter(Emitter):
         """The thread's number in the launch. A spare thread, or one that starts after a stop, goes no further."""
         text, let = self.text, self.text.let
         thread = let(f"add i64 {self.number_in_grid()}, {self._header('first_thread')}")
-        # Not volatile, so that each multiprocessor reads it from its own cache.
-        stop = let(f"load i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4")
+        # A multiprocessor's own cache may never show a stop. That is worth the speed only where threads are short.
+        fresh = "volatile " if self._looped or self.program.block_dim else ""
+        stop = let(f"load {fresh}i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4")
         inside = let(f"icmp ult i64 {thread}, {self._header('end_thread')}")
         text.fork(let(f"and i1 {inside}, {let(f'icmp eq i32 {stop}, 0')}"), "admitted", "stop", likely=True)
         text.begin("admitted")

@@ -130,6 +130,8 @@ def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Value:
     builder.check(builder.apply("ne", b, zero), "integer division by zero")
     if name == "mod":
         return builder.apply("rem", a, b)
+    if name == "floordiv" and b.constant is not None and b.constant > 0 and int(b.constant).bit_count() == 1:
+        return builder.apply("shr", a, builder.constant(int(b.constant).bit_length() - 1, a.type))
     quotient = builder.apply("div", a, b)
     if name == "div" or kind == "u":
         return quotient

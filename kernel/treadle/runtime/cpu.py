@@ -17,14 +17,13 @@ from treadle.backend.atomics import identity_of
 from treadle.backend.cpu_entry import CpuEmitter, argument_format
 from treadle.backend.lanes import CodeOptions
 from treadle.backend.subroutines import addresses_of
-from treadle.backend.uniformity import Spreads
 from treadle.compiler import ir
 from treadle.compiler.lowering import LoweredKernel
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
+from treadle.runtime.widths import lanes_for
 from treadle.tiles.cpu_code import CpuBlockEmitter, work_of
-from treadle.types.scalars import float32
 
 WORK_PER_THREAD = 30_000
 """About what waking a thread costs, in the units of `ir.cost`."""
@@ -32,36 +31,10 @@ BLOCKS_PER_THREAD = 32
 PASSES_OF_A_LOOP = 200
 """A guess, for deciding whether a launch is worth sharing."""
 PASSES_OF_A_BLOCK_LOOP = 32
-MOST_DOUBLED_COST = 400
-LONG_CHAIN_PER_ACCESS = 25
 MOST_PARTITIONS = 64
 MOST_PARTITION_BYTES = 256 * 2**20
 
 _MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
-
-
-def _may_wait_for_a_lock(op: ir.Op) -> bool:
-    return op.code == "atomic" and op.detail.combine in ("swap_if", "exchange")
-
-
-def lanes_for(program: ir.Program, processor: toolchain.Processor) -> int:
-    """A loop or a long chain of arithmetic waits on its own results, so, given registers, it takes two vectors."""
-    looped = [op for loop in ir.walk(program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
-    if not program.block_dim and any(map(_may_wait_for_a_lock, looped)):
-        return 1  # The lane that holds the lock could not go on until the others had it too.
-    if (
-        processor.lanes < 16
-        or not processor.has_masked_memory
-        or program.block_dim
-        or ir.cost(program.body) > MOST_DOUBLED_COST
-    ):
-        return processor.lanes
-    spreads = Spreads(program, processor.lanes)
-    shares_memory = all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY)
-    ops = list(ir.walk(program.body))
-    singles = [op for op in ops if op.code in ir.ARITHMETIC and op.results[0].type is float32]
-    long_chain = len(singles) >= LONG_CHAIN_PER_ACCESS * sum(op.code in ir.MEMORY for op in ops) > 0
-    return 2 * processor.lanes if (shares_memory if looped else long_chain) else processor.lanes
 
 
 class CpuKernel(GuardedKernel):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
@@ -50,7 +49,6 @@ class Instance:
         self._lowered: dict[bool, LoweredKernel] = {}
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
         self._loaded: dict[tuple[Gpu, bool], CudaKernel] = {}
-        self._lock = threading.RLock()
 
     def _lower(self, strided: bool) -> LoweredKernel:
         if self.blocks is None:
@@ -73,10 +71,8 @@ class Instance:
         )
 
     def lowered(self, *, strided: bool = False) -> LoweredKernel:
-        with self._lock:
-            if strided not in self._lowered:
-                self._lowered[strided] = self._lower(strided)
-            return self._lowered[strided]
+        """Two threads may both lower it. A lock would hang a child that was forked while one held it."""
+        return self._lowered.get(strided) or self._lowered.setdefault(strided, self._lower(strided))
 
     def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
         key = (processor, strided, small_arrays)

@@ -1,0 +1,39 @@
+"""How many threads share each vector of a kernel on the CPU."""
+
+from __future__ import annotations
+
+from treadle.backend.toolchain import Processor
+from treadle.backend.uniformity import Spreads
+from treadle.compiler import ir
+
+MOST_DOUBLED_COST = 400
+MOST_QUADRUPLED_LOOP_COST = 100
+LONG_CHAIN_PER_ACCESS = 25
+
+
+def lanes_for(program: ir.Program, processor: Processor) -> int:
+    """A loop or a long chain of arithmetic waits on its own results, so it takes several registers' worth."""
+    ops, lanes = list(ir.walk(program.body)), processor.lanes
+    loops = [op for op in ops if op.code == "loop"]
+    looped = [op for loop in loops for op in ir.walk(loop.blocks[0])]
+    if program.block_dim:
+        return lanes
+    if any(map(_may_wait_for_a_lock, looped)):
+        return 1  # The lane that holds the lock could not go on until the others had it too.
+    if lanes != (16 if processor.has_masked_memory else 8) or ir.cost(program.body) > MOST_DOUBLED_COST:
+        return lanes
+    if not loops:
+        reals = [op for op in ops if op.code in ir.ARITHMETIC and op.results[0].type._kind_ == "f"]
+        singles = sum(op.results[0].type._bits_ == 32 for op in reals)
+        return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in ir.MEMORY for op in ops) > 0 else lanes
+    spreads = Spreads(program, lanes)
+    if not all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY):
+        return lanes
+    # Each pass of a loop that threads leave in their own time must end before the next can start.
+    bodies = [loop.blocks[0] for loop in loops]
+    waits = all(spreads[body.yields[0]] and ir.cost(body) <= MOST_QUADRUPLED_LOOP_COST for body in bodies)
+    return 32 if waits else 2 * lanes
+
+
+def _may_wait_for_a_lock(op: ir.Op) -> bool:
+    return op.code == "atomic" and op.detail.combine in ("swap_if", "exchange")

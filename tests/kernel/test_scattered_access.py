@@ -1,0 +1,64 @@
+"""Indices that differ freely between lanes: each is checked once on a path, and lanes reach memory in order."""
+
+import numpy as np
+import pytest
+
+import treadle as wp
+from treadle.runtime.launch import launch_on
+
+COUNT = 75
+
+
+@pytest.fixture(params=range(4))
+def processor(request, processors):
+    return processors[request.param]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "vec3", "float64", "mat22d"])
+def test_gathers_and_scatters_of_every_width_leave_the_last_threads_value(dtype, kernel_of, processor):
+    kind, rng = getattr(wp, dtype), np.random.default_rng(3)
+    body = "i = wp.tid()\nif i % 5 != 0:\n    out[to[i]] = values[source[i]]"
+    kernel = kernel_of("values: wp.array[T], source: wp.array[int], to: wp.array[int], out: wp.array[T]", body, T=kind)
+    values = wp.zeros(20, dtype=kind).numpy()
+    values[...] = rng.integers(0, 2 if dtype == "bool" else 100, values.shape)
+    source, to = rng.integers(-20, 20, (2, COUNT), dtype=np.int32)
+    out, expected = np.zeros_like(values), np.zeros_like(values)
+    for i in filter(lambda i: i % 5, range(COUNT)):
+        expected[to[i]] = values[source[i]]
+    launch_on(processor, kernel, COUNT, [values, source, to, out])
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["if i % 2 == 0:\n    a[k] = 1", "for n in range(i % 2, 1):\n    a[k] = n", "longer[k] = 1", "a[k - i] = 1"],
+)
+def test_a_check_that_a_thread_did_not_pass_through_does_not_cover_it(first, kernel_of, processor):
+    kernel = kernel_of(
+        "at: wp.array[int], a: wp.array[int], longer: wp.array[int]", f"i = wp.tid()\nk = at[i]\n{first}\na[k] = 2"
+    )
+    at = np.arange(COUNT, dtype=np.int32)
+    at[41] = COUNT
+    with pytest.raises(wp.KernelError, match=f"index {COUNT} is out of range for a") as caught:
+        launch_on(processor, kernel, COUNT, [at, np.zeros(COUNT, np.int32), np.zeros(2 * COUNT, np.int32)])
+    assert caught.value.span.line == 6 + first.count("\n")
+
+
+@pytest.mark.parametrize(("start", "step"), [(0, 1), (-4, 1), (5, -1)])
+def test_a_loop_counter_below_zero_counts_from_the_end(start, step, kernel_of, processor):
+    body = f"for k in range({start}, stop, {step}):\n    out[wp.tid()] += a[k]"
+    kernel, a, stop = kernel_of("a: wp.array[int], stop: int, out: wp.array[int]", body), 3 ** np.arange(9), 6 * step
+    out = np.zeros(COUNT, np.int32)
+    launch_on(processor, kernel, COUNT, [a.astype(np.int32), stop, out])
+    assert set(out) == {a[np.arange(start, stop, step)].sum()}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "int64"])
+def test_floor_division_by_a_power_of_two(dtype, kernel_of):
+    kernel = kernel_of(
+        "a: wp.array[T]", "i = wp.tid()\na[i] = a[i] // T(8) + a[i] // T(1) // T(2)", T=getattr(wp, dtype)
+    )
+    values = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, *np.arange(-20, 20).astype(dtype)], dtype)
+    expected = values // 8 + values // 2
+    wp.launch(kernel, len(values), [values])
+    np.testing.assert_array_equal(values, expected)
