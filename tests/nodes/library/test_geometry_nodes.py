@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import treadle as wp
-from treadle_ogn import Bundle, Engine, Graph, NodeError, make_editable
+from treadle_ogn import Bundle, Engine, Graph, NodeError
 
 SQUARE = [[0, 0, 0], [0, 0, 1], [1, 0, 1], [1, 0, 0]]
 # Each node that reads geometry, with the ports that take it and the settings that make it do some work.
@@ -203,19 +203,6 @@ def test_smooth_matches_the_laplacian_and_can_keep_volume(run, enclosed):
     sphere = run("Sphere").geometry
     shrunk, kept = (enclosed(run("Smooth", geometry=sphere, preserveVolume=keep).geometry) for keep in (False, True))
     assert shrunk < 0.9 * enclosed(sphere) and kept == pytest.approx(enclosed(sphere), rel=0.02)
-
-
-@pytest.mark.parametrize("kind", ["NoiseDeform", "Project", "Ramp"])
-def test_a_kernel_node_opens_as_a_copy_with_the_same_results(kind):
-    graph, points = Graph(), [[0.1, 0.2, 0.3], [1, 1, 1]]
-    graph.add(f"treadle.{kind}", "node", inputs={"values": [0.2, 0.7]} if kind == "Ramp" else {"points": points})
-    if kind == "Project":
-        graph.connect(graph.add("treadle.Box") + ".geometry", "node.target")
-    output = "node.displayColor" if kind == "Ramp" else "node.points"
-    before = Engine(graph).evaluate(output).numpy()
-    make_editable(graph, "node")
-    assert graph.node("node").type == "treadle.Kernel"
-    assert_array_equal(Engine(graph).evaluate(output).numpy(), before)
 
 
 @pytest.mark.parametrize("kind", [*READERS, "NoiseDeform", "Random", "SampleVolume"])

@@ -1,0 +1,219 @@
+"""Copies of library nodes' kernels. The scene is a stored graph, which later versions must run too: never edit it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treadle as wp
+from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry, editable_code, kernel_copies, make_editable
+
+ROOT = Path(__file__).parents[3]
+STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"
+CHANGES = {
+    "box": ("+ center", "- center"),
+    "cloth": ("seconds * air.gravity", "-seconds * air.gravity"),
+    "copy": ("+ shifts[copy]", "- shifts[copy]"),
+    "delete": ("!= invert", "!= invert or i == 9"),
+    "distance": ("hit.sign *", "0.5 * hit.sign *"),
+    "emit": ("ages[i] * velocity", "velocity"),
+    "fill": ("< -margin", "< -0.04"),
+    "flock": ("habits.cohesion *", "-habits.cohesion *"),
+    "granular": ("RELAXATION = 0.3", "RELAXATION = 0.1"),
+    "liquid": ("(1.0 + 4.0 * q)", "(1.0 + 3.0 * q)"),
+    "normals": ("normals[point] = direction(total)", "normals[point] = -direction(total)"),
+    "random": ("wp.randf(state)", "wp.sqrt(wp.randf(state))"),
+    "sample": ("to_world * slope", "slope"),
+    "scatter": ("wp.vec3(u, v, 1.0 - u - v)", "wp.vec3(1.0 / 3.0)"),
+    "smoke": ("added * sources", "2.0 * added * sources"),
+    "smooth": ("own + pull", "own - pull"),
+    "sphere": ("unit[i] * radius", "unit[i] * radius * unit[i].y"),
+    "surface": ("first.x + i", "first.x + i + 1"),
+    "transfer": ("points[i], reach", "-points[i], reach"),
+    "transform": ("linear * velocities[i]", "velocities[i]"),
+    "triangulate": ("wp.vec3i(corner, second, after[second])", "wp.vec3i(second, corner, after[second])"),
+    "wave": ("pull * curvature", "0.5 * pull * curvature"),
+}
+OTHER_MODES = {"normals": ("domain", "corner"), "random": ("distribution", "integer")}
+
+
+@pytest.fixture
+def graph():
+    """The stored scene, with the library's own kernels."""
+    graph = Graph.load(STORED)
+    graph.remove_port("cloth", "inputs", "suction")
+    for name in CHANGES:
+        graph.reset(f"{name}.codeStr")
+    return graph
+
+
+def result(graph, name, trust=False):
+    geometry = Engine(graph, trust=trust).evaluate(f"{'sample' if name == 'distance' else name}.geometry", 3)
+    return {key: array.numpy().copy() for key, array in geometry.items()}
+
+
+def same(one, other):
+    return one.keys() == other.keys() and all(one[key].tobytes() == other[key].tobytes() for key in one)
+
+
+def edit(graph, name, *changes):
+    make_editable(graph, name)
+    for old, new in changes:
+        code = graph.get(f"{name}.codeStr")
+        assert old in code
+        graph.set(f"{name}.codeStr", code.replace(old, new, 1))
+
+
+def test_every_type_of_several_passes_is_tested_here(graph):
+    types = {name for name, each in Registry.default().items() if editable_code(each) and not each.kernel_code}
+    assert {graph.nodes[name].type for name in CHANGES} == types
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_copy_is_the_same_until_it_is_changed_and_reopens_without_trust(graph, name, tmp_path):
+    original = result(graph, name)
+    make_editable(graph, name)
+    assert same(result(graph, name), original)
+    edit(graph, name, CHANGES[name])
+    changed = result(graph, name)
+    assert not same(changed, original)
+    graph.save(tmp_path / "edited.treadle")
+    assert same(result(Graph.load(tmp_path / "edited.treadle"), name), changed)
+    graph.reset(f"{name}.codeStr")
+    assert same(result(graph, name), original)
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_every_kernel_of_a_copy_stored_in_format_1_is_still_launched(graph, name, monkeypatch):
+    launched, arguments = set(), kernel_copies.Replacement.arguments
+
+    def watched(self, *given):
+        launched.add(self.kernel.key)
+        return arguments(self, *given)
+
+    monkeypatch.setattr(kernel_copies.Replacement, "arguments", watched)
+    stored = Graph.load(STORED)
+    for other in CHANGES.keys() - {name}:
+        stored.reset(f"{other}.codeStr")
+    expected, actual = result(graph, name), result(stored, name)
+    for key in expected:
+        np.testing.assert_allclose(actual[key], expected[key], atol=1e-4)
+    if name in OTHER_MODES:
+        port, value = OTHER_MODES[name]
+        stored.set(f"{name}.{port}", value)
+        result(stored, name)
+    assert launched == set(re.findall(r"@wp.kernel\ndef (\w+)", stored.get(f"{name}.codeStr")))
+
+
+@pytest.mark.parametrize(
+    ("kind", "output", "change"),
+    [
+        ("NoiseDeform", "points", ("point + 2.0", "point - 2.0")),
+        ("Ocean", "points", ("point + shift", "point - shift")),
+        ("Project", "points", ("else goal", "else -goal")),
+        ("Ramp", "displayColor", ("[i] = color", "[i] = -color")),
+    ],
+)
+def test_a_node_of_one_kernel_becomes_a_kernel_node(graph, kind, output, change):
+    graph.add(f"treadle.{kind}", "node", inputs={"values": [0.5] * 25} if kind == "Ramp" else {})
+    graph.connect("grid.geometry", "node.geometry")
+    if kind == "Project":
+        graph.connect("box.geometry", "node.target")
+    original = result(graph, "node")
+    make_editable(graph, "node")
+    assert graph.node("node").type == "treadle.Kernel" and same(result(graph, "node"), original)
+    graph.set("node.codeStr", graph.get("node.codeStr").replace(*change))
+    assert not np.array_equal(result(Graph.from_text(graph.to_text()), "node")[output], original[output])
+
+
+def test_a_copy_may_leave_out_kernels_and_members_and_reorder_parameters(graph):
+    original = result(graph, "emit"), result(graph, "cloth")
+    edit(graph, "emit", ("    lifetime: float\n", ""), ("nozzle.lifetime", "0.0"))
+    edit(graph, "emit", ("seed: int, ids: wp.array[int]", "ids: wp.array[int], seed: int"))
+    graph.set("cloth.codeStr", editable_code(graph.nodes["cloth"].definition).partition("@wp.func")[0])
+    assert same(result(graph, "emit"), original[0] | {"life": np.zeros_like(original[0]["life"])})
+    assert same(result(graph, "cloth"), original[1])
+
+
+def test_a_copy_reads_the_nodes_inputs_its_own_ports_and_attributes(graph):
+    graph.add("treadle.Time", "clock")
+    graph.add("treadle.Transform", "lift", inputs={"pivot": [5, 0, 0]})
+    graph.connect("random.geometry", "lift.geometry")
+    code = "wp.vec3(inputs.pivot.x, inputs.heights[i], inputs.frame)"
+    edit(graph, "lift", ("def move_points(", "def move_points(inputs: Inputs, "), ("+ shift", f"+ {code}"))
+    graph.add_port("lift", "inputs", "heights", "float[]")
+    graph.add_port("lift", "inputs", "frame", "float")
+    graph.connect("clock.frame", "lift.frame")
+    before = result(graph, "random")
+    expected = before["points"] + np.float32([5, 0, 3]) + before["heights"][:, None] * [0, 1, 0]
+    np.testing.assert_allclose(result(Graph.from_text(graph.to_text()), "lift")["points"], expected, atol=1e-6)
+
+
+def test_what_a_copy_leaves_unwritten_is_zero_in_reused_memory(graph):
+    engine = Engine(graph)
+    for radius in (1, 2, 3):
+        graph.set("sphere.radius", radius)
+        engine.evaluate("sphere.geometry")
+    edit(graph, "sphere", ("    points[i] =", "    if i == 0:\n        points[i] ="))
+    assert not engine.evaluate("sphere.geometry")["points"].numpy()[1:].any()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message", "marked"),
+    [
+        ("def stretch(", "def strech(", "launches no kernel named strech.*did you mean 'stretch'", "strech"),
+        ("@wp.kernel\ndef stretch(", "@wp.func\ndef stretch(", "stretch must be a kernel", "stretch"),
+        ("compliance: float", "compliance: float, extra: int", "passes no extra to stretch", "extra: int"),
+        ("compliance: float", "compliance: int", "passes compliance as float32, not as int32", "compliance: int"),
+        ("    drag: float", "    drag: float\n    lift: float", "sets no lift in air", "lift: float"),
+        ("    drag: float", "    drag: wp.vec2", "passes air.drag as float32", "drag: wp.vec2"),
+        ("    pair =", "    lengths[spring] = 0.0\n    pair =", "may only read lengths", "lengths: wp.array[float]"),
+        ("    one, impulse =", "    braces.counts[i] = 0\n    one, impulse =", "read braces.counts", "braces: Braces"),
+        ("ends[spring]", "ends[sprung]", "sprung", "sprung"),
+        ("import treadle as wp", "import os", "a copy never runs", "import os"),
+    ],
+)
+def test_a_mistake_is_marked_in_the_copy_by_a_run_and_by_a_check(graph, old, new, message, marked):
+    edit(graph, "cloth", (old, new))
+    with pytest.raises(NodeError, match=f"(?s){message}") as raised:
+        result(graph, "cloth", trust=True)
+    span = raised.value.cause.span
+    assert graph.get("cloth.codeStr").split("\n")[span.line - 1][span.column - 1 : span.end_column - 1] == marked
+    graph.remove(*(graph.nodes.keys() - {"cloth"}))
+    assert [error.cause.span for error in Engine(graph).check()] == [span]
+
+
+def test_a_fault_in_a_copy_names_its_line(graph):
+    edit(graph, "smooth", ("own = values[i]", "own = values[i + 1]"))
+    with pytest.raises(NodeError) as raised:
+        result(graph, "smooth")
+    assert isinstance(raised.value.cause, wp.KernelError) and "values[i + 1]" in raised.value.cause.span.text
+
+
+def test_only_an_unchanged_copy_keeps_a_gradient_that_was_worked_out_for_the_original():
+    graph = Graph()
+    graph.add("treadle.Input", "dot", inputs={"type": "bundle"})
+    graph.add("treadle.Transform", "move", inputs={"scale": [2, 2, 2]})
+    graph.add("treadle.GetAttribute", "places", inputs={"name": "points"})
+    graph.add("treadle.Math", "size", inputs={"operation": "length"})
+    graph.add("treadle.Reduce", "loss")
+    graph.connect("dot.value", "move.geometry")
+    for wire in ("move.geometry places.geometry", "places.value size.a", "size.result loss.values"):
+        graph.connect(*wire.split())
+    engine = Engine(graph)
+    engine.supply("dot", Bundle({"points": np.float32([[3, 4, 0]])}))
+    edit(graph, "move", ("+ shift", "+ shift  # A comment."))
+    np.testing.assert_allclose(
+        engine.gradient("loss.result", ["move.translate"]).inputs["move.translate"], [0.6, 0.8, 0]
+    )
+    edit(graph, "move", ("+ shift", "- shift"))
+    with pytest.raises(NodeError, match="the copy differs"):
+        engine.gradient("loss.result", ["move.translate"])
+
+
+def test_the_manuals_example_runs():
+    page, names = (ROOT / "docs" / "editing-library-nodes.md").read_text("utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    # A spring of rate 3 draws the edge in by x k t^2 / 2, less what the cloth's own stiffness resists.
+    assert 0.85 * (1 - 3 / 12**2 / 2) < abs(names["cloth"]["points"].numpy()[:, 0]).max() < 0.849
