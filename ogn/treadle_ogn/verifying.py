@@ -2,6 +2,7 @@
 
 import ast
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
+from treadle.hosting import load_source
 from treadle_ogn.arrays import frozen_array
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Session
-from treadle_ogn.definitions import NodeType, as_table, load_definition
+from treadle_ogn.definitions import NodeType, as_table, load_definition, read_port
 from treadle_ogn.engine import Engine
 from treadle_ogn.errors import GraphError, brief, located
 from treadle_ogn.graph import Graph
@@ -25,6 +27,13 @@ from treadle_ogn.registry import Registry
 from treadle_ogn.step import Step
 from treadle_ogn.text_files import read_text
 from treadle_ogn.wiring import find_port
+
+_READ_VOXELS = """
+@wp.kernel
+def read_voxels(volume: wp.uint64, values: wp.array3d[float]):
+    i, j, k = wp.tid()
+    values[i, j, k] = wp.volume_lookup_f(volume, i, j, k)
+"""
 
 
 def check_definition(path: str | os.PathLike[str], *, trust: bool = False) -> NodeType:
@@ -63,7 +72,7 @@ def run_definition_tests(node_type: NodeType) -> int:
         raise GraphError("expected a list of cases", file=node_type.path, key="tests")
     for index, case in enumerate(cases):
         try:
-            _run_case(node_type, as_table(case))
+            _run_with_sequel(node_type, as_table(case))
         except GraphError as error:
             raise GraphError(str(error), file=node_type.path, key=f"tests[{index}]") from error
     return len(cases)
@@ -75,13 +84,28 @@ def _session(node_type: NodeType, trust: bool) -> Session:
     return Session(wp.get_device(), trust, None, registry, folder=node_type.path.parent, frame=1.0)
 
 
-def _run_case(node_type: NodeType, case: Mapping[str, Any]) -> None:
+def _run_with_sequel(node_type: NodeType, case: Mapping[str, Any]) -> None:
+    """A case with `then` writes into a folder of its own, where a node of another type reads the files back."""
+    if "then" not in case:
+        return _run_case(node_type, case, node_type.path.parent)
+    sequel, registry = as_table(case["then"], "then"), Registry.default()
+    if not isinstance(name := sequel.get("type"), str) or name not in registry:
+        raise GraphError(f"unknown node type {brief(name)}", key="then.type")
+    with tempfile.TemporaryDirectory() as folder:
+        _run_case(node_type, case, Path(folder))
+        _run_case(registry[name], sequel, Path(folder))
+
+
+def _run_case(node_type: NodeType, case: Mapping[str, Any], folder: Path) -> None:
     session = _session(node_type, trust=False)
+    session.folder = folder
     session.frame = float(case.get("frame", session.frame))
     inputs, expected = _section(case, "inputs"), _section(case, "outputs")
-    given = {}
+    given: dict[str, Any] = {}
     for name, port in node_type.inputs.items():
-        if name in inputs and port.type.kind in ("bundle", "execution"):
+        if name in inputs and port.type.base == "volume":
+            given[name] = _volume(inputs.pop(name))
+        elif name in inputs and port.type.kind in ("bundle", "execution"):
             value = inputs.pop(name)
             given[name] = _bundle(value) if port.type.kind == "bundle" else bool(value)
         elif isinstance(inputs.get(name), dict) and port.type.kind == "any":
@@ -99,7 +123,9 @@ def _run_case(node_type: NodeType, case: Mapping[str, Any]) -> None:
     for name, value in expected.items():
         port_type = find_port(node, "outputs", name).type
         with located(key=f"outputs.{name}"):
-            if port_type.kind == "bundle":
+            if port_type.base == "volume":
+                _compare_volumes(values[name], value)
+            elif port_type.kind == "bundle":
                 _compare_bundles(values[name], _bundle(value))
             else:
                 _compare(values[name], _typed(value) if isinstance(value, dict) else value)
@@ -132,8 +158,32 @@ def _section(case: Mapping[str, Any], side: str) -> dict[str, Any]:
 def _typed(spec: object) -> Any:
     table = as_table(spec)
     port_type = PortType.parse(table.get("type"))
-    value = as_literal(table.get("value"), port_type)
+    value = as_literal(table.get("value"), port_type, _rank(table))
     return frozen_array(value, port_type.dtype) if port_type.is_array and port_type.kind != "text" else value
+
+
+def _rank(table: Mapping[str, Any]) -> int:
+    return read_port("value", {"type": table.get("type"), "ndim": table.get("ndim")}).ndim or 1
+
+
+def _voxels(spec: object) -> np.ndarray[Any, Any]:
+    return np.array(as_literal(as_table(spec).get("voxels"), PortType.parse("float[]"), 3), np.float32, ndmin=3)
+
+
+def _volume(spec: object) -> wp.Volume:
+    table, number = {"voxelSize": 1.0, "background": 0.0} | as_table(spec), PortType.parse("float")
+    size, background = (as_literal(table[key], number) for key in ("voxelSize", "background"))
+    return wp.Volume.load_from_numpy(_voxels(spec), voxel_size=size, bg_value=background)
+
+
+def _compare_volumes(actual: wp.Volume | None, spec: object) -> None:
+    if actual is None or actual.dtype is not wp.float32:
+        raise GraphError("expected a volume of floats")
+    expected = _voxels(spec)
+    values = wp.zeros(expected.shape, wp.float32, device=actual.device)
+    kernel = load_source(_READ_VOXELS, filename="read_voxels")["read_voxels"]
+    wp.launch(kernel, expected.shape, [actual.id, values], device=actual.device)
+    _compare(values, expected)
 
 
 def _bundle(spec: object) -> Bundle:
