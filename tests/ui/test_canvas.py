@@ -154,3 +154,55 @@ def test_a_thousand_nodes_in_diamonds_open_whole(user):
     user.press("Ctrl+A", "Del")
     user.assert_canvas_shows_graph()
     assert not user.graph.nodes
+
+
+def test_a_node_dropped_on_a_wire_goes_into_it_and_comes_out_again(lift):
+    name = lift.graph.add("treadle.Transform", position=(150, 300))
+    lift.canvas.frame_all()
+    before = lift.graph.to_text()
+    lift.on_canvas(lift.node_at(name), lift.at(190, 20))
+    assert lift.graph.nodes[name].wires == {"geometry": ("grid.geometry",)}
+    assert lift.graph.nodes["lift"].wires == {"geometry": (f"{name}.geometry",)}
+    lift.press("Shift+Del")
+    assert name not in lift.graph.nodes
+    assert lift.graph.nodes["lift"].wires == {"geometry": ("grid.geometry",)}
+    lift.press("Ctrl+Z", "Ctrl+Z")
+    assert lift.graph.to_text() == before
+    lift.on_canvas(lift.node_at("clock"), lift.at(190, 20))  # Nothing of it fits.
+    assert lift.graph.nodes["lift"].wires == {"geometry": ("grid.geometry",)}
+    lift.assert_canvas_shows_graph()
+
+
+def test_nodes_are_found_by_name_and_by_failure(lift):
+    lift.on_canvas(lift.empty_spot())
+    lift.press("Ctrl+F")
+    lift.type("clk\n")
+    assert lift.session.selected == ["clock"]
+    broken = [lift.graph.add("treadle.Kernel", inputs={"codeStr": "("}, position=(x, 5000)) for x in (0, 5000)]
+    lift.settle()
+    assert lift.window.status.failures.text() == "2 nodes failed"
+    for name in [*broken, broken[0]]:
+        lift.click(lift.window.status.failures)
+        assert lift.session.selected == [name]
+        assert lift.canvas.scene.by_name[name].run.badge
+
+
+def test_a_panel_fills_the_window_and_gives_it_back(lift):
+    from PySide6.QtGui import QCursor
+
+    sizes = lift.canvas.size(), lift.window.code.size()
+    for panel in (lift.canvas, lift.window.code):
+        QCursor.setPos(panel.mapToGlobal(panel.rect().center()))
+        lift.press("Ctrl+B")
+        lift.wait(lambda panel=panel: panel.width() > 0.95 * lift.window.width())
+        lift.press("Ctrl+B")
+        lift.wait(lambda: (lift.canvas.size(), lift.window.code.size()) == sizes)
+
+
+def test_help_lists_the_keys_of_the_menus(user):
+    from PySide6.QtCore import Qt
+    from PySide6.QtWidgets import QTreeWidget
+
+    user.menu("Mouse and Keys")
+    (item,) = user.window.findChild(QTreeWidget).findItems("Bypass", Qt.MatchFlag.MatchRecursive)
+    assert item.text(1) == "B"

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from treadle_ogn import Engine
+
 HEAD = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n"
 
 
@@ -119,3 +121,52 @@ def test_without_opengl_the_panel_explains_and_the_rest_works(open_editor, monke
     user.menu("Viewport")
     user.wait(lambda: "libegl1" in user.window.viewport.view.message)
     assert user.window.inspector.table.model.total > 0
+
+
+def test_values_are_fetched_only_for_nodes_on_show_or_hovered(lift, monkeypatch):
+    from PySide6.QtCore import QEvent
+    from PySide6.QtGui import QHelpEvent
+    from PySide6.QtWidgets import QApplication, QToolTip
+
+    fetched, outputs = set(), Engine.outputs
+    monkeypatch.setattr(Engine, "outputs", lambda engine, node: fetched.add(node) or outputs(engine, node))
+    lift.graph.connect("clock.time", "lift.height")
+    lift.session.set_playing(True)
+    lift.wait(lambda: lift.evaluator.frame > 3)
+    lift.session.set_playing(False)
+    lift.settle()
+    assert fetched == {"lift"}
+    at, area = lift.input_at("lift.points"), lift.canvas.viewport()
+    QApplication.sendEvent(area, QHelpEvent(QEvent.Type.ToolTip, at, area.mapToGlobal(at)))
+    lift.wait(lambda: "from -1 to 1" in QToolTip.text())
+    assert fetched == {"lift", "grid"}
+
+
+def test_after_a_cancel_other_nodes_can_be_inspected_and_nothing_restarts(lift):
+    lift.graph.set("lift.codeStr", HEAD + "    while inputs.height > 0.0:\n        outputs.points[0] += wp.vec3(1.0)\n")
+    lift.wait(lambda: lift.evaluator.is_slow)
+    lift.press("Esc")
+    lift.select("grid")
+    assert lift.window.inspector.table.model.total == 25
+    assert lift.evaluator.cancelled
+
+
+def test_playback_draws_every_frame(opengl, lift):
+    view, drawn = lift.window.viewport.view, set()
+    lift.graph.connect("clock.frame", "lift.height")
+    picture(lift)
+    view.drawn.connect(lambda: drawn.add(int(view._drawn_subject.geometry["points"].numpy()[0, 1])))
+    lift.session.set_playing(True)
+    lift.wait(lambda: 8 in drawn)
+    assert drawn >= set(range(2, 9))
+
+
+def test_a_volume_is_drawn(opengl, lift):
+    ball, volume = lift.graph.add("treadle.Sphere"), lift.graph.add("treadle.MeshToVolume", inputs={"voxelSize": 0.1})
+    lift.graph.connect(f"{ball}.geometry", f"{volume}.geometry")
+    lift.session.select([volume])
+    lift.settle()
+    lift.window.viewport.view.frame()
+    image = picture(lift)
+    assert lift.window.viewport.shown_node == volume
+    assert image[len(image) // 2, image.shape[1] // 2].min() > 100

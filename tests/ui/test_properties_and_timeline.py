@@ -120,3 +120,16 @@ def test_playing_shows_every_frame_in_turn_and_loops(lift):
 def test_the_range_keeps_the_frame_inside(lift):
     lift.fill(lift.window.timeline.start, "30")
     assert (lift.graph.timeline.start, lift.graph.timeline.end, lift.session.frame) == (30, 30, 30)
+
+
+def test_half_typed_text_goes_to_the_node_that_it_was_typed_for(lift):
+    (twin,) = lift.graph.paste(lift.graph.copy(["lift"]), (0, 300)).values()
+    lift.select("lift")
+    lift.click(height_field(lift))
+    lift.type("7")
+    lift.session.select([twin])
+    lift.settle()
+    assert (lift.graph.get("lift.height"), lift.graph.get(f"{twin}.height")) == (7, 0.5)
+    assert height_field(lift).text() == "0.5"
+    lift.fill(height_field(lift), "3")
+    assert (lift.graph.get("lift.height"), lift.graph.get(f"{twin}.height")) == (7, 3)

@@ -41,6 +41,11 @@ class Background(QObject):
     def busy(self) -> bool:
         return self._undelivered > 0
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether a further job might replace one that has not started."""
+        return self._undelivered > 1
+
     @staticmethod
     def was_needed() -> bool:
         """Whether any instance is working, or has been given more than a chore since this was last called."""

@@ -17,6 +17,8 @@ OVERRUN_MS = 200
 # A result that is replaced this quickly is not marked as outdated, which would only flicker.
 MARK_DELAY_MS = 120
 FILE_POLL_MS = 500
+# In playback, figures are redrawn this seldom. Nobody could read more, and the time goes to the frames.
+FIGURES_MS = 250
 
 _NEVER_RUN = NodeStatus()
 _WITHOUT_VALUES = ("outdated", "failed", "blocked")
@@ -50,6 +52,7 @@ class Evaluator(QObject):
         self._start_timer = self._timer(0, self._start)
         self._overrun_timer = self._timer(OVERRUN_MS, self._interrupt)
         self._mark_timer = self._timer(MARK_DELAY_MS, self._begin_lagging)
+        self._figures_timer = self._timer(FIGURES_MS, self.changed.emit)
         self._poll_timer = self._timer(FILE_POLL_MS, self._poll_files)
         session.graph_replaced.connect(self._begin_document)
         session.level_changed.connect(self._forget)
@@ -189,7 +192,14 @@ class Evaluator(QObject):
         self._lagging = True
         if self._touched:  # The edit may have dropped them.
             self.cached_frames = []
-        self.changed.emit()
+        self._announce()
+
+    def _announce(self) -> None:
+        if self._session.playing:
+            self._start_once(self._figures_timer)
+        else:
+            self._figures_timer.stop()
+            self.changed.emit()
 
     def _interrupt(self) -> None:
         if self._running:
@@ -273,7 +283,7 @@ class Evaluator(QObject):
             self._mark_timer.stop()
         if outcome.any_outdated and not (whole or interrupted or self.busy or self._session.playing):
             self._evaluate(None)
-        self.changed.emit()
+        self._announce()
         if not interrupted:
             self.finished.emit()
 

@@ -1,12 +1,12 @@
 """The status bar: passing messages, slow work, and the request for trust."""
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QPushButton, QStatusBar
 
 from treadle_ui.dialogs import ask
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.session import Session
-from treadle_ui.widgets.basic import ElidedLabel, Label
+from treadle_ui.widgets.basic import ElidedLabel, Label, text_button
 
 MESSAGE_MS = 8000
 _TRUST_QUESTION = (
@@ -23,12 +23,16 @@ class StatusBar(QStatusBar):
         self._asked_for_trust = False
         self.message, self.activity = ElidedLabel(), Label(tone="warning")
         self.trust = QPushButton("Trust This Graph…")
+        self.failures = text_button("", "Go to the next node that has failed (Shift+F8)")
+        self.failures.setObjectName("failures")
+        self.failures.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setSizeGripEnabled(False)
         self.setContentsMargins(6, 0, 6, 0)
         self.addWidget(self.message, 1)
         self.addPermanentWidget(self.activity)
-        self.addPermanentWidget(self.trust)
-        self.trust.hide()
+        for button in (self.failures, self.trust):
+            self.addPermanentWidget(button)
+            button.hide()
         self._expiry = QTimer(self, singleShot=True, interval=MESSAGE_MS)
         self._expiry.timeout.connect(self.message.clear)
         self.trust.clicked.connect(self._ask_for_trust)
@@ -49,6 +53,9 @@ class StatusBar(QStatusBar):
         else:
             self.activity.setText("Part of this graph needs trust to run." if needs_trust else "")
         self.trust.setVisible(needs_trust)
+        count = len(evaluator.failed)
+        self.failures.setText(f"{count:,} node{'s' * (count != 1)} failed")
+        self.failures.setVisible(count > 0)
         # Only a graph just opened asks unprompted: a dialog that appears mid-sentence would catch the keystrokes.
         if needs_trust and not self._asked_for_trust and self._session.root.undo_label is None:
             self._asked_for_trust = True

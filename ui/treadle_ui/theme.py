@@ -42,10 +42,12 @@ QLineEdit[animation="keyed"] {{ background: {KEYED}; }}
 QLineEdit[animation="animated"] {{ background: {ANIMATED}; }}
 QPushButton {{ background: {RAISED}; border: none; border-radius: 3px; padding: 4px 10px; }}
 QToolButton {{ background: transparent; border: none; border-radius: 3px; padding: 3px 5px; }}
+QPushButton#failures {{ background: transparent; color: {ERROR}; padding: 0 8px; }}
 QToolButton#narrow {{ padding: 2px 0; }}
 QPushButton:hover, QToolButton:hover {{ background: {HOVER}; }}
 QPushButton:default, QPushButton:checked, QToolButton:checked {{ background: {SELECTION}; }}
-QPlainTextEdit, QTableView, QListView, QScrollArea, QGraphicsView {{ border: none; }}
+QTreeView::item {{ padding: 2px 12px 2px 0; }}
+QPlainTextEdit, QTableView, QListView, QTreeView, QScrollArea, QGraphicsView {{ border: none; }}
 QTableView {{ gridline-color: {PANEL}; }}
 QHeaderView {{ background: {FIELD}; }}
 QHeaderView::section, QTableCornerButton::section {{

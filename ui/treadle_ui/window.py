@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QPointF, QSize, Qt
-from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QAction, QCloseEvent, QCursor, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QWidget
 
 from treadle_data import example_names, example_path
@@ -14,6 +14,7 @@ from treadle_ui.code.panel import CodePanel
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.files import SUFFIX, Files
 from treadle_ui.fitting.dialog import FitDialog
+from treadle_ui.help import show_about, show_keys
 from treadle_ui.inspector.panel import InspectorPanel
 from treadle_ui.node_facts import has_library_code, is_kernel, is_subgraph
 from treadle_ui.node_types import edit_a_copy, publish_current
@@ -28,6 +29,7 @@ from treadle_ui.widgets.basic import make_action
 from treadle_ui.widgets.icons import icon
 
 GEOMETRY_SUFFIXES = (".obj", ".ply", ".stl", ".usd", ".usda", ".usdc", ".usdz")
+ROOM_FOR_FRAME = QSize(16, 48)
 _Area = Qt.DockWidgetArea
 
 
@@ -39,6 +41,7 @@ class Window(QMainWindow):
     def __init__(self, storage: Storage) -> None:
         super().__init__()
         self._storage = storage
+        self._usual_layout: QByteArray | None = None  # While one panel fills the window.
         self.session = session = Session(self)
         self.evaluator = evaluator = Evaluator(session)
         self.files = Files(session, storage, self)
@@ -48,6 +51,7 @@ class Window(QMainWindow):
         self.code = CodePanel(session, evaluator)
         self.properties = PropertiesPanel(session, evaluator)
         self.timeline = TimelinePanel(session, evaluator)
+        self.timeline.player.must_wait = self.viewport.view.is_behind
         self.fit = FitDialog(session, self)
         self.status = StatusBar(session, evaluator)
         self.setCentralWidget(self.canvas)
@@ -67,11 +71,12 @@ class Window(QMainWindow):
         }
         self.docks["Timeline"].setTitleBarWidget(QWidget())
         self._make_menus()
-        self.resize(self.screen().availableSize().boundedTo(QSize(1680, 1000)))
+        self.resize((self.screen().availableSize() - ROOM_FOR_FRAME).boundedTo(QSize(1680, 1000)))
         self.reset_layout()
         self._restore_layout()
         for signal in (session.edited, session.selection_changed, self.files.saved):
             signal.connect(self._refresh)
+        self.status.failures.clicked.connect(self._go_to_failure)
         session.code_requested.connect(self._go_to_code)
         evaluator.nan_found.connect(self._go_to_nan)
         self._refresh()
@@ -80,6 +85,7 @@ class Window(QMainWindow):
             session.report(f"A node type was left out: {error.file or ''} {explain(error)}", "warning")
 
     def reset_layout(self) -> None:
+        self._leave_maximised()
         docks = self.docks
         self.setCorner(Qt.Corner.TopLeftCorner, _Area.LeftDockWidgetArea)
         self.setCorner(Qt.Corner.TopRightCorner, _Area.RightDockWidgetArea)
@@ -100,6 +106,25 @@ class Window(QMainWindow):
         heights = {"Viewport": height * 56 // 100, "Inspector": height * 34 // 100, "Code": height * 48 // 100}
         self.resizeDocks([docks[title] for title in heights], list(heights.values()), Qt.Orientation.Vertical)
 
+    def toggle_maximised(self) -> None:
+        """Give the window to the panel under the mouse, or else to the canvas. The timeline stays."""
+        if self._usual_layout is not None:
+            self._leave_maximised()
+            return
+        docks = [dock for title, dock in self.docks.items() if title != "Timeline" and not dock.isFloating()]
+        pointer = self.mapFromGlobal(QCursor.pos())
+        chosen = next((dock for dock in docks if dock.isVisible() and dock.geometry().contains(pointer)), None)
+        self._usual_layout = self.saveState()
+        for dock in docks:
+            dock.setVisible(dock is chosen)
+        self.canvas.setVisible(chosen is None)
+
+    def _leave_maximised(self) -> None:
+        layout, self._usual_layout = self._usual_layout, None
+        if layout is not None:
+            self.canvas.show()
+            self.restoreState(layout)
+
     def _restore_layout(self) -> None:
         for key, restore in (("geometry", self.restoreGeometry), ("layout", self.restoreState)):
             if isinstance(saved := self._storage.settings.value(key), QByteArray):
@@ -116,6 +141,8 @@ class Window(QMainWindow):
         action = partial(make_action, self)
         self._undo = action("Undo", "Ctrl+Z", session.undo)
         self._redo = action("Redo", "Ctrl+Shift+Z; Ctrl+Y", session.redo)
+        self._undo.setData("Undo")  # Their texts name the step.
+        self._redo.setData("Redo")
         self._edit_copy = action("Edit a Copy", "", partial(edit_a_copy, session))
         self._publish = action("Publish as a Node Type…", "", partial(publish_current, session, self))
         self._recent, examples = QMenu("Open Recent", self), QMenu("Examples", self)
@@ -146,6 +173,7 @@ class Window(QMainWindow):
                 ],
                 [action("Evaluate", "F5", self.evaluator.refresh), action("Cancel", "Esc", self.evaluator.cancel)],
                 [
+                    action("Go to the Next Failure", "Shift+F8", self._go_to_failure),
                     action("Find the First NaN", "Ctrl+Shift+N", self.evaluator.find_nan),
                     action("Fit…", "", self.fit.offer),
                 ],
@@ -153,7 +181,14 @@ class Window(QMainWindow):
             "&View": [
                 canvas.view_actions,
                 [dock.toggleViewAction() for dock in self.docks.values()],
-                [action("Reset Layout", "", self.reset_layout)],
+                [
+                    action("Maximise or Restore the Panel", "Ctrl+B", self.toggle_maximised),
+                    action("Reset Layout", "", self.reset_layout),
+                ],
+            ],
+            "&Help": [
+                [action("Mouse and Keys", "F1", lambda: show_keys(self, self.code.actions()))],
+                [action("About Treadle", "", partial(show_about, self))],
             ],
         }
         for title, groups in menus.items():
@@ -181,12 +216,22 @@ class Window(QMainWindow):
         self._publish.setEnabled(is_kernel(node) or is_subgraph(node))
 
     def _reveal(self, title: str) -> None:
+        if not self.docks[title].isVisible():
+            self._leave_maximised()
         self.docks[title].show()
         self.docks[title].raise_()
 
     def _go_to_code(self) -> None:
         self._reveal("Code")
         self.code.editor.setFocus()
+
+    def _go_to_failure(self) -> None:
+        nodes, current = self.session.graph.nodes, self.session.current
+        failed = sorted(self.evaluator.failed & nodes.keys(), key=lambda name: nodes[name].id)
+        if failed:
+            self.canvas.go_to(failed[(failed.index(current) + 1) % len(failed) if current in failed else 0])
+        else:
+            self.session.report("No node has failed.")
 
     def _go_to_nan(self) -> None:
         self._reveal("Inspector")
@@ -217,7 +262,7 @@ class Window(QMainWindow):
             event.ignore()
             return
         self._storage.settings.setValue("geometry", self.saveGeometry())
-        self._storage.settings.setValue("layout", self.saveState())
+        self._storage.settings.setValue("layout", self._usual_layout or self.saveState())
         self._storage.settings.sync()
         self.files.shut_down()
         self.shut_down_threads()

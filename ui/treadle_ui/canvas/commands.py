@@ -9,8 +9,10 @@ from PySide6.QtGui import QGuiApplication
 
 from treadle_ogn import Graph, NodeType, Port, PortType, make_subgraph
 from treadle_ui.canvas.comment_item import TITLE
-from treadle_ui.canvas.scene import GraphScene
+from treadle_ui.canvas.scene import GraphScene, Wire
 from treadle_ui.canvas.search import Choice
+from treadle_ui.canvas.splicing import dissolve, splice, splice_ports
+from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.kernel_ports import launch_over_only_array, type_for_wire
 from treadle_ui.node_facts import (
     KERNEL_TYPE,
@@ -88,7 +90,14 @@ class CanvasCommands:
         with self._placing("Add Node") as graph:
             self._session.select(self._add(graph, node_type, position, inputs)[::-1])
 
-    def store_positions(self, origins: dict[str, QPointF]) -> None:
+    def wire_to_split(self, name: str) -> WireItem | None:
+        """A wire under a node that is being dragged, which the node would be put into if dropped."""
+        body, graph = self._scene.by_name[name].body(), self._session.graph
+        if self._scene.by_name[name].wires:
+            return None
+        return next((each for each in self._scene.wires_through(body) if splice_ports(graph, name, each.wire)), None)
+
+    def store_positions(self, origins: dict[str, QPointF], split: Wire | None = None) -> None:
         """End a drag: nodes that have left their `origins`, and comment boxes that moved or grew."""
         scene, comments = self._scene, self._session.graph.comments
         nodes = {name: scene.by_name[name].position for name in origins if name in scene.by_name}
@@ -98,8 +107,10 @@ class CanvasCommands:
             name: box for name, box in boxes.items() if box != QRectF(*comments[name].position, *comments[name].size)
         }
         if nodes or boxes:
-            with self._placing("Move") as graph:
+            with self._placing("Insert Node" if split else "Move") as graph:
                 self._move(graph, nodes)
+                if split and nodes and (ports := splice_ports(graph, next(iter(nodes)), split)):
+                    splice(graph, split, ports)
                 for name, box in boxes.items():
                     graph.change_comment(name, position=_pair(box.topLeft()), size=(box.width(), box.height()))
 
@@ -111,6 +122,11 @@ class CanvasCommands:
             graph.remove(*self._session.selected)
             for comment in comments:
                 graph.remove_comment(comment.name)
+
+    def dissolve(self) -> None:
+        with self._session.edit("Delete") as graph, self._session.together():
+            for name in self._session.selected:
+                dissolve(graph, name)
 
     def copy(self) -> None:
         if text := self._selection_text():
@@ -194,7 +210,8 @@ class CanvasCommands:
     def fitting_node_choices(self, end: str, from_output: bool, position: QPointF) -> list[Choice]:
         """New nodes for the loose end of a wire that starts at the port `end`."""
         loose = self._port(end, from_output)
-        choices = []
+        choices: list[Choice] = []
+        unlikely: list[Choice] = []
         for node_type in self._node_types():
             if node_type.name in _ZONES and not from_output:
                 continue
@@ -206,8 +223,9 @@ class CanvasCommands:
                 targets = [None]
             for port in targets:
                 add = partial(self._add_wired, node_type.name, port, end, from_output, position)
-                choices.append(_choice(node_type, port or f"new port {loose.name}", add))
-        return choices
+                vague = port in {each.name for each in ports if each.type.kind == "any"}
+                (unlikely if vague else choices).append(_choice(node_type, port or f"new port {loose.name}", add))
+        return choices + unlikely
 
     def fitting_port_choices(self, end: str, from_output: bool, name: str) -> list[Choice]:
         """Ports of an existing node, shown or not, for a wire that was dropped on its body."""

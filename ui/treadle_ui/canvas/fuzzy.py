@@ -6,6 +6,9 @@ from functools import cache
 def match_score(query: str, name: str) -> float | None:
     """Higher is better; None unless the query's letters appear in order. Word starts and runs count most."""
     letters, lowered = query.lower().replace(" ", ""), name.lower()
+    remaining = iter(lowered)
+    if not all(letter in remaining for letter in letters):
+        return None
 
     def starts_word(index: int) -> bool:
         before = name[index - 1]

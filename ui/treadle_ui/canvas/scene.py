@@ -22,6 +22,7 @@ from treadle_ui.session import Session, only_moved
 Wire = tuple[str, str]  # The output's address, then the input's.
 
 FACE_SECONDS = 0.01  # How long faces are made for before the window gets a turn.
+WIRE_REACH = 5.0
 _BY_BOX = Qt.ItemSelectionMode.IntersectsItemBoundingRect
 
 
@@ -80,8 +81,11 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         return None
 
     def wire_at(self, point: QPointF) -> WireItem | None:
-        near = self.items(QRectF(point.x() - 5, point.y() - 5, 10, 10), _BY_BOX)
-        return next((item for item in near if isinstance(item, WireItem) and item.passes(point)), None)
+        reach = QPointF(WIRE_REACH, WIRE_REACH)
+        return next(iter(self.wires_through(QRectF(point - reach, point + reach))), None)
+
+    def wires_through(self, area: QRectF) -> list[WireItem]:
+        return [item for item in self.items(area, _BY_BOX) if isinstance(item, WireItem) and item.crosses(area)]
 
     def show_area(self, readable: QRectF) -> None:
         """Nodes in this area get their faces. It is empty when the view is too far out to read them."""

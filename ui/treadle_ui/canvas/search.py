@@ -21,6 +21,7 @@ from treadle_ui import theme
 from treadle_ui.canvas.fuzzy import search_score
 from treadle_ui.widgets.basic import Label
 
+MOST_SHOWN = 300
 _NOTE_ROLE = Qt.ItemDataRole.UserRole
 
 
@@ -108,7 +109,7 @@ class NodeSearch(QFrame):
         if query.strip():
             matches.sort(key=lambda match: -match[0])
         self.list.clear()
-        self.shown = [choice for _, choice in matches]
+        self.shown = [choice for _, choice in matches[:MOST_SHOWN]]
         for choice in self.shown:
             item = QListWidgetItem(choice.title, self.list)
             item.setData(_NOTE_ROLE, choice.note)

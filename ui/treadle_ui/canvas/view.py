@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import qtpynodeeditor as flow
 from PySide6.QtCore import QEvent, QLineF, QPoint, QPointF, QRectF, Qt
@@ -31,6 +32,7 @@ from treadle_ui.canvas.search import Choice, NodeSearch
 from treadle_ui.canvas.tips import Tips
 from treadle_ui.canvas.trail import Trail
 from treadle_ui.canvas.wire_drag import WireDrag
+from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.node_facts import has_code, has_library_code, is_subgraph
 from treadle_ui.session import Session
@@ -57,6 +59,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         self._pressed = QPoint()
         self._panning_from: QPoint | None = None
         self._origins: dict[str, QPointF] = {}
+        self._split: WireItem | None = None
         self._menu_point: QPoint | None = None
         self._keep_framed = True
         for action in self.actions():  # The library's own edit the scene behind the graph's back.
@@ -88,6 +91,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             ("Paste Nodes", "Ctrl+V", lambda: commands.paste(self.mapToScene(self._pointer()))),
             ("Duplicate", "Ctrl+D", commands.duplicate),
             ("Delete", "Del; Backspace", commands.delete),
+            ("Delete and Reconnect", "Shift+Del; Shift+Backspace", commands.dissolve),
             ("Select All Nodes", "Ctrl+A", lambda: session.select(session.graph.nodes)),
         )
         node = actions(
@@ -107,7 +111,11 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             ("Enter the Subgraph", "I", commands.enter),
             ("Leave the Subgraph", "U", commands.leave),
         )
-        view = actions(("Frame All", "A; Home", self.frame_all), ("Frame Selection", "F", self.frame_selection))
+        view = actions(
+            ("Frame All", "A; Home", self.frame_all),
+            ("Frame Selection", "F", self.frame_selection),
+            ("Find a Node…", "Ctrl+F; /", self._find_node),
+        )
         return edit, node, view
 
     # Looking
@@ -122,6 +130,10 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         else:
             self._keep_framed = False
             self._frame(area)
+
+    def go_to(self, name: str) -> None:
+        self._session.select([name])
+        self.frame_selection()
 
     def _frame(self, area: QRectF) -> None:
         area, room = area.adjusted(-30, -24, 30, 24), self.viewport().size()
@@ -200,6 +212,13 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
     def search_nodes(self) -> None:
         point = self._pointer()
         self._search(self.commands.node_choices(self.mapToScene(point)), "Add a node", point)
+
+    def _find_node(self) -> None:
+        choices = [
+            Choice(name, node.definition.label if node.definition else node.type, "", partial(self.go_to, name))
+            for name, node in sorted(self._session.graph.nodes.items())
+        ]
+        self._search(choices, "Find a node", self._pointer())
 
     def _search(self, choices: Sequence[Choice], prompt: str, point: QPoint) -> None:
         self.setFocus()
@@ -332,6 +351,9 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             QGraphicsView.mouseMoveEvent(self, event)
             if self._origins:
                 self.scene.follow_moves(self._session.selected)
+            if len(self._origins) == 1 and (at - self._pressed).manhattanLength() >= QApplication.startDragDistance():
+                self._split = self.commands.wire_to_split(*self._origins)
+                self.scene.choose_wires([self._split] if self._split else [])
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
@@ -346,8 +368,8 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
             if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
                 event.setModifiers(Qt.KeyboardModifier.ControlModifier)
             QGraphicsView.mouseReleaseEvent(self, event)
-            origins, self._origins = self._origins, {}
-            self.commands.store_positions(origins)
+            origins, split, self._origins, self._split = self._origins, self._split, {}, None
+            self.commands.store_positions(origins, split.wire if split else None)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()

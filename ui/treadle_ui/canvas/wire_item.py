@@ -2,13 +2,11 @@
 
 from functools import cache
 
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainterPath, QPainterPathStroker, QPen
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from treadle_ui.canvas.node_item import Socket
-
-GRAB_WIDTH = 10.0
 
 
 def wire_path(source: QPointF, target: QPointF) -> QPainterPath:
@@ -37,10 +35,8 @@ class WireItem(QGraphicsPathItem):
     def show_chosen(self, chosen: bool) -> None:
         self.setPen(_pen("white" if chosen else self.source.look.color))
 
-    def passes(self, point: QPointF) -> bool:
-        stroker = QPainterPathStroker()
-        stroker.setWidth(GRAB_WIDTH)
-        return stroker.createStroke(self.path()).contains(point)
+    def crosses(self, area: QRectF) -> bool:
+        return QPainterPathStroker().createStroke(self.path()).intersects(area)
 
 
 @cache

@@ -169,6 +169,7 @@ class InspectorPanel(QWidget):
             kept = self.output.currentText()
             self._column = self._column if self._asked[:1] == (node and node.id,) else ""
             self.output.offer(names, kept if kept in names_in_use else next(iter(names_in_use), ""))
+        self.output.setVisible(bool(names))
         output = self.output.currentText()
         value = results.get(output)
         parts = _parts(value)

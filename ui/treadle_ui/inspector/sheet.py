@@ -171,7 +171,7 @@ class _Filter:
             with np.errstate(all="ignore"):
                 result = self._value(ast.parse(condition.strip(), mode="eval").body)
             return np.broadcast_to(np.asarray(result, dtype=bool), self._sheet.row_count)
-        except (SyntaxError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        except (SyntaxError, KeyError, TypeError, ValueError, OverflowError, RecursionError, MemoryError) as error:
             example = next(iter(self._sheet.columns), "index")
             raise TreadleError(f"write the filter as a condition, such as: {example} > 0 and index < 100") from error
 

@@ -154,7 +154,7 @@ class LiteralEditor(TextEditor):
         super().show_value("" if value is None or value == () else repr(_listed(value)))
 
     def _parse(self, text: str) -> object:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return ast.literal_eval(text.strip() or "[]")
         return text
 

@@ -1,5 +1,6 @@
 """One input in the properties panel: its label, its editor and its keyframe button."""
 
+import re
 from collections.abc import Hashable
 from functools import partial
 
@@ -19,14 +20,15 @@ INTERPOLATIONS = ("linear", "smooth", "step")
 
 def row_kind(node: Node, port: Port) -> object:
     """Inputs of an equal kind can have the same row."""
-    return port, choices(node, port), port.name in node.wires, port in node.user_inputs and "geometry" in node.wires
+    own = port in node.user_inputs
+    return port, choices(node, port), port.name in node.wires, own, own and "geometry" in node.wires
 
 
 class InputRow(QObject):
     def __init__(self, session: Session, node: Node, port: Port, parent: QWidget) -> None:
         super().__init__(parent)
         self._session, self._port, self.node, self.kind = session, port, node.name, row_kind(node, port)
-        self.label = Label(port.label or port.name)
+        self.label = Label(_title(port, is_own=port in node.user_inputs))
         self.label.setMaximumWidth(180)
         self.label.setToolTip(plain_tip(_help(port)))
         self.label.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -126,6 +128,14 @@ class InputRow(QObject):
                 action.setCheckable(True)
                 action.setChecked(all(key.interpolation == name for key in keys))
         menu.popup(self.label.mapToGlobal(at))
+
+
+def _title(port: Port, *, is_own: bool) -> str:
+    """`voxelSize` reads "Voxel size". The user's own ports keep the spelling that the code has."""
+    if is_own or port.label not in ("", port.name):
+        return port.label or port.name
+    words = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])|(?<=[a-z])\d", lambda start: " " + start[0].lower(), port.name)
+    return words[:1].upper() + words[1:]
 
 
 def _help(port: Port) -> str:

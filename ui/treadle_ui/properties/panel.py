@@ -71,6 +71,7 @@ class PropertiesPanel(QScrollArea):
         self._grid.setColumnStretch(1, 1)
         self.name, self._kind, self.status = TextField(), Label(tone="muted"), Label(wrap=True)
         self.name.setToolTip("The node's name")
+        self.status.setContentsMargins(0, 8, 0, 0)
         self.name.setObjectName("title")
         self.name.editingFinished.connect(self._rename)
         self._heading = row(self.name, self._kind, stretch=[self.name], spacing=8)
@@ -82,8 +83,9 @@ class PropertiesPanel(QScrollArea):
         # Edits often come from this panel's own widgets, which must outlive the call that reports them.
         self._refresh_timer = QTimer(self, singleShot=True, interval=0)
         self._refresh_timer.timeout.connect(self.refresh)
-        for signal in (session.edited, session.selection_changed, session.settings_changed):
+        for signal in (session.edited, session.selection_changed):
             signal.connect(lambda: self._refresh_timer.start())
+        session.settings_changed.connect(self._follow_frame)
         evaluator.changed.connect(self._show_status)
         self.refresh()
 
@@ -93,6 +95,10 @@ class PropertiesPanel(QScrollArea):
         for input_row in self.rows.values():
             input_row.refresh()
         self._show_status()
+
+    def _follow_frame(self) -> None:
+        if (node := self._session.current_node) and node.keyframes:
+            self._refresh_timer.start()
 
     def _rebuild(self) -> None:
         focus, known, name_before = self.focusWidget(), set(self.port_rows), self._node_name
@@ -133,14 +139,14 @@ class PropertiesPanel(QScrollArea):
             grid.takeAt(grid.count() - 1)
         for widget in {widget for line in old_lines for widget in line}.difference(shown):
             widget.hide()
-        grid.setRowStretch(len(old_lines), 0)
+        grid.setRowStretch(len(old_lines) + 1, 0)
         for number, line in enumerate(self._lines):
             for column, widget in enumerate(line):
                 side = Qt.AlignmentFlag.AlignLeft if isinstance(widget, QPushButton) else Qt.AlignmentFlag(0)
                 grid.addWidget(widget, number, column, 1, 3 if len(line) == 1 else 1, side)
                 widget.show()
-        grid.setRowStretch(len(self._lines), 1)
-        grid.addWidget(self.status, len(self._lines) + 1, 0, 1, 3)  # Last, so that no field moves when it appears.
+        grid.setRowStretch(len(self._lines) + 1, 1)
+        grid.addWidget(self.status, len(self._lines), 0, 1, 3)  # Last, so that no field moves when it appears.
         grid.setEnabled(True)
         parts = (part for widget in shown for part in (widget, *widget.findChildren(QWidget)))
         stops = [part for part in parts if part.focusPolicy() & Qt.FocusPolicy.TabFocus and _is_own_stop(part, self)]

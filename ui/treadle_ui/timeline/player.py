@@ -1,7 +1,8 @@
-"""Playback. Every frame is evaluated: a slow graph plays slowly rather than skipping."""
+"""Playback. Every frame is evaluated and drawn: a slow graph plays slowly rather than skipping."""
 
 import time
 from collections import deque
+from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Qt, QTimer
 
@@ -9,6 +10,7 @@ from treadle_ui.evaluator import Evaluator
 from treadle_ui.session import Session
 
 RATE_SAMPLES = 24
+WAIT_MS = 4
 
 
 class Player(QObject):
@@ -17,6 +19,7 @@ class Player(QObject):
         self._session = session
         self._arrivals: deque[float] = deque(maxlen=RATE_SAMPLES)
         self._due = 0.0
+        self.must_wait: Callable[[], bool] = lambda: False  # For the viewport, which would drop the frame.
         self._timer = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._advance)
         session.playing_changed.connect(self._reset)
@@ -41,6 +44,9 @@ class Player(QObject):
 
     def _advance(self) -> None:
         session, timeline = self._session, self._session.root.timeline
+        if self.must_wait():
+            self._timer.start(WAIT_MS)
+            return
         if timeline.start == timeline.end:
             session.set_playing(False)
         session.set_frame(session.frame + 1 if session.frame < timeline.end else timeline.start)

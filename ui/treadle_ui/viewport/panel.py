@@ -78,7 +78,7 @@ class ViewportPanel(QWidget):
         session.graph_replaced.connect(lambda: setattr(self, "_is_new", True))
         session.level_changed.connect(self._follow_level)
         session.edited.connect(lambda: setattr(self, "_last_end", None))
-        for signal in (session.selection_changed, session.edited, evaluator.changed):
+        for signal in (session.selection_changed, session.edited, evaluator.changed, evaluator.finished):
             signal.connect(self._refresh)
         self._refresh()
 

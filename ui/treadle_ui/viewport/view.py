@@ -126,6 +126,9 @@ class GeometryView(QWidget):
     def busy(self) -> bool:
         return self._thread.busy
 
+    def is_behind(self) -> bool:
+        return self._thread.has_backlog and self._drawn_subject is not self._subject
+
     def shut_down(self) -> None:
         self._settle.stop()
         self._thread.close()
@@ -213,7 +216,11 @@ class GeometryView(QWidget):
             area = self.rect().adjusted(10, 8, -10, -8)
             painter.setPen(QColor(theme.MUTED))
             painter.drawText(area, _Align.AlignTop | _Align.AlignLeft, self._caption)
-            painter.drawText(area, _Align.AlignCenter | Qt.TextFlag.TextWordWrap, self.message)
+            if self.message:
+                centred = _Align.AlignCenter | Qt.TextFlag.TextWordWrap
+                backing = painter.boundingRect(area, centred, self.message).adjusted(-12, -8, 12, 8)
+                painter.fillRect(backing, QColor.fromRgbF(*BACKGROUND))
+                painter.drawText(area, centred, self.message)
             painter.setPen(QColor(theme.WARNING))
             below_caption = area.adjusted(0, self.fontMetrics().height() + 2, 0, 0)
             painter.drawText(below_caption, _Align.AlignTop | Qt.TextFlag.TextWordWrap, self._notice)

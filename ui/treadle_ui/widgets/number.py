@@ -43,7 +43,7 @@ def parse_number(text: str) -> float:
         result: float = int(text) if text.strip().isdigit() else value(ast.parse(text.strip(), mode="eval").body)
         if math.isnan(result):
             raise ValueError(text)
-    except (SyntaxError, KeyError, ArithmeticError, RecursionError) as error:
+    except (SyntaxError, KeyError, ArithmeticError, RecursionError, MemoryError) as error:
         raise ValueError(text) from error
     return result
 

@@ -1,0 +1,66 @@
+"""The Help menu's dialogs."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QColor, QKeySequence
+from PySide6.QtWidgets import QDialog, QHeaderView, QMainWindow, QMenu, QTreeWidget, QTreeWidgetItem, QVBoxLayout
+
+from treadle_ui import theme
+from treadle_ui.dialogs import tell
+
+_MOUSE = {
+    "Mouse on the canvas": {
+        "Wire two ports": "drag from either",
+        "Add a node that fits a port": "drop a wire on empty space",
+        "Reach a hidden or a new port": "drop a wire on a node",
+        "Put a node into a wire": "drag it onto the wire",
+        "Pan": "middle-drag, Alt+drag",
+        "Zoom": "wheel",
+    },
+    "Viewport": {
+        "Orbit": "drag",
+        "Pan": "middle-drag, Shift+drag",
+        "Zoom": "wheel, right-drag",
+        "Frame": "F",
+        "Front, side, top": "1, 3, 7",
+    },
+    "Numbers": {"Change": "drag sideways; Shift is finer, Ctrl coarser", "Type a number or a sum": "click"},
+}
+_CODE_KEYS = {"Complete": "Ctrl+Space", "Indent, unindent": "Tab, Shift+Tab", "Comment": "Ctrl+/"}
+
+
+def _keys(actions: Iterable[QAction]) -> dict[str, str]:
+    native = QKeySequence.SequenceFormat.NativeText
+    return {
+        action.data() or action.text(): ", ".join(keys.toString(native) for keys in action.shortcuts())
+        for action in actions
+        if action.shortcuts()
+    }
+
+
+def show_keys(window: QMainWindow, code_actions: Iterable[QAction]) -> None:
+    menus = window.menuBar().findChildren(QMenu, options=Qt.FindChildOption.FindDirectChildrenOnly)
+    groups = _MOUSE | {"Code": _CODE_KEYS | _keys(code_actions)}
+    groups |= {menu.title().replace("&", ""): rows for menu in menus if (rows := _keys(menu.actions()))}
+    dialog = QDialog(window)
+    dialog.setWindowTitle("Mouse and Keys")
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    tree = QTreeWidget(columnCount=2)
+    tree.setHeaderHidden(True)
+    tree.setRootIsDecorated(False)
+    tree.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
+    tree.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    for title, rows in groups.items():
+        group = QTreeWidgetItem(tree, [title])
+        group.setForeground(0, QColor(theme.ACCENT))
+        group.addChildren([QTreeWidgetItem(list(row)) for row in rows.items()])
+    tree.expandAll()
+    QVBoxLayout(dialog).addWidget(tree)
+    dialog.resize(40 * dialog.fontMetrics().height(), window.height() * 3 // 4)
+    dialog.show()
+
+
+def show_about(window: QMainWindow) -> None:
+    tell(window, "About Treadle", f"Treadle {version('treadle')}\nA node-graph tool for simulation.")
