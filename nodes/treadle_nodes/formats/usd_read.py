@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ from treadle_nodes.formats.geometry import (
     spread,
 )
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, plain_message, usd_errors
+from treadle_nodes.formats.usd_trial import try_stage
 from treadle_nodes.formats.words import plain_text, wide_encoding
 
 _DOMAINS: dict[str, Domain] = {name: domain for domain, name in INTERPOLATIONS.items()} | {"varying": "point"}
@@ -47,6 +49,8 @@ class _OpenStage:
 # must be let go everywhere before it is opened again.
 _open_stages: dict[Path, _OpenStage] = {}
 _lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def read_usd(
@@ -94,6 +98,7 @@ def _files(stage: Any) -> list[Path]:
 
 def _open(path: Path) -> _OpenStage:
     before = _stamps([path])
+    try_stage(path)
     with path.open("rb") as file:
         start = file.read(16)
     if start.startswith(codecs.BOM_UTF8) or wide_encoding(start) or re.match(rb"#usda 1\.0\r[^\n]", start):

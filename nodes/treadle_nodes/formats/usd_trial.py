@@ -1,0 +1,72 @@
+"""Damage inside a binary layer can crash or hang USD's library, so a child process reads each new stage first."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import mmap
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from treadle_nodes.formats.geometry import Unfit
+
+_PROGRAM = Path(__file__).with_name("usd_trial_child.py")
+# By the process that started it, since a forked one must not talk to its parent's.
+_children: dict[int, subprocess.Popen[str]] = {}
+
+
+def try_stage(path: Path) -> None:
+    """Raise `Unfit` if the stage, or a layer that it uses, would harm this process. One thread at a time."""
+    if _is_text_alone(path) or not (child := _child()):
+        return
+    assert child.stdin and child.stdout
+    layer, complaint, finished = None, "it crashes or hangs USD's library", False
+    try:
+        with contextlib.suppress(OSError):
+            print(json.dumps(str(path)), file=child.stdin, flush=True)
+        for line in child.stdout:
+            if line.startswith('["trying"'):
+                layer = json.loads(line)[1]
+            elif line.startswith('["done"'):
+                complaint, finished = json.loads(line)[1], True
+                break
+    finally:
+        if complaint or not finished:
+            _stop_child()
+    if complaint and layer:  # With no layer, the child could not start, which is no fault of the file.
+        raise Unfit(f"{'the file' if Path(layer) == path else f'its layer {layer}'} is corrupt: {complaint}")
+
+
+def _is_text_alone(path: Path) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content[:5] == b"#usda" and content.find(b"@") < 0 and content.find(b"templateAssetPath") < 0
+
+
+def _child() -> subprocess.Popen[str] | None:
+    if (child := _children.get(os.getpid())) and child.poll() is None:
+        return child
+    _stop_child()
+    environment = {"PXR_WORK_THREAD_LIMIT": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment["TMPDIR"] = os.devnull  # USD would leave a report there for each crash.
+    with contextlib.suppress(OSError):
+        _children[os.getpid()] = subprocess.Popen(
+            [sys.executable, "-P", _PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | environment,
+            encoding="utf-8",
+            errors="replace",
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+    return _children.get(os.getpid())
+
+
+@atexit.register
+def _stop_child() -> None:
+    if child := _children.pop(os.getpid(), None):
+        with contextlib.suppress(OSError), child:
+            child.kill()
