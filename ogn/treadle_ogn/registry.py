@@ -20,7 +20,10 @@ from typing import Any
 from treadle_ogn.definitions import NodeType, make_type, read_definition
 from treadle_ogn.errors import GraphError
 
-_import_lock = threading.RLock()
+_import_lock, _making_lock = threading.RLock(), threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit a held lock, or a module that is half imported.
+    for _lock in (_making_lock, _import_lock):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Registry(Mapping[str, NodeType]):
@@ -31,7 +34,6 @@ class Registry(Mapping[str, NodeType]):
         self._errors: list[GraphError] = []
         # A scanned type is made when it is first asked for, since most graphs use few.
         self._waiting: dict[str, tuple[dict[str, Any], Path, str]] = {}
-        self._lock = threading.Lock()
 
     @property
     def errors(self) -> list[GraphError]:
@@ -88,7 +90,7 @@ class Registry(Mapping[str, NodeType]):
                 self._errors.append(error)
 
     def _make(self, names: list[str]) -> None:
-        with self._lock:
+        with _making_lock:
             for name in filter(self._waiting.__contains__, names):
                 body, path, module = self._waiting[name]
                 try:
