@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import VERSION, Array, Geometry, Message, Pipe, SharedMemory
+from .protocol import VERSION, Array, Geometry, Message, Pipe, Sample, SharedMemory, Stream
 
 _HOW_TO_FIND = "Install Treadle, then set its Command in Preferences > Add-ons > Treadle, or TREADLE_COMMAND"
 _REBUILD = "Run 'treadle blender build' and install the zip that it makes"
 _GRACE_SECONDS = 2.0
+_HANDOVER_SECONDS = 0.002
 
 
 class BridgeError(Exception):
@@ -77,25 +78,36 @@ class Child:
         self._pipe = Pipe(self._output.fileno(), self._input.fileno())
         self._inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._written = threading.Event()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._read, self._write)]
         for thread in self._threads:
             thread.start()
 
     def send(self, kind: str, **fields: Any) -> None:
+        """Blender holds the GIL while it works, so the writing thread is given its turn first."""
+        self._written.clear()
         self._outbox.put({**fields, "kind": kind})
+        self._written.wait(_HANDOVER_SECONDS)
 
-    def send_sample(self, values: dict[str, Any], objects: dict[str, tuple[Array, Geometry]]) -> None:
+    def send_sample(self, values: dict[str, Any], objects: dict[str, Sample]) -> None:
         """Answer a `need`. An array that this child got last time is named, and not sent again."""
         described: Message = {}
-        fresh: list[tuple[Message, Array]] = []
-        for name, (matrix, geometry) in objects.items():
+        fresh: list[tuple[Message, Array | Stream]] = []
+        sent = {}
+        for name, (matrix, geometry, streams) in objects.items():
             before = self._sent.get(name, {})
-            entries = {key: {"domain": attribute.domain} for key, attribute in geometry.items()}
-            fresh += [(entries[key], each.values) for key, each in geometry.items() if before.get(key) is not each]
+            sent[name] = {key: each for key, each in geometry.items() if key not in streams}
+            entries = {key: {"domain": each.domain, "streamed": key in streams} for key, each in geometry.items()}
+            fresh += [(entries[key], each.values) for key, each in sent[name].items() if before.get(key) is not each]
+            fresh += [(entries[key], stream) for key, stream in streams.items()]
             described[name] = {"matrix": matrix.tolist(), "attributes": entries}
-        for room, (_, array) in zip(self._samples.reserve(fresh), fresh, strict=True):
-            np.copyto(room, array)
-        self._sent = {name: geometry for name, (_, geometry) in objects.items()}
+        rooms = self._samples.reserve((entry, _like(source)) for entry, source in fresh)
+        for room, (_, source) in zip(rooms, fresh, strict=True):
+            if isinstance(source, Stream):
+                source.fill(room)
+            else:
+                np.copyto(room, source)
+        self._sent = sent
         self.send("sample", values=values, objects=described, size=self._samples.size)
         self.heard_at = time.monotonic()
 
@@ -145,3 +157,8 @@ class Child:
         with suppress(OSError), self._input:
             while message := self._outbox.get():
                 self._pipe.send(**message)
+                self._written.set()
+
+
+def _like(source: Array | Stream) -> Array:
+    return np.broadcast_to(np.float32(0), (source.length, 3)) if isinstance(source, Stream) else source

@@ -12,7 +12,7 @@ import bpy
 from .child import BridgeError, ChildEnded
 from .link import FOREVER, Link, is_live, link_of, links, trusted
 from .settings import graph_path
-from .stage import is_stage, owner_of, remove_stages
+from .stage import is_stage, offering, owner_of, remove_stages
 
 # How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
 _PATIENCE_SECONDS = 0.2
@@ -80,7 +80,8 @@ def _noted(scene: Any, depsgraph: Any) -> bool:
 def _on_frame(scene: Any, depsgraph: Any) -> None:
     if not _noted(scene, depsgraph):
         scrubbing = depsgraph.mode == "VIEWPORT" and bpy.context.screen and bpy.context.screen.is_scrubbing
-        refresh(scene, _PATIENCE_SECONDS if scrubbing else FOREVER, recheck=True)
+        with offering(scene, depsgraph):
+            refresh(scene, _PATIENCE_SECONDS if scrubbing else FOREVER, recheck=True)
 
 
 def _on_edit(scene: Any, depsgraph: Any) -> None:

@@ -63,6 +63,8 @@ def _draw_inputs(layout: Any, result: Any) -> None:
             row = layout.row(align=True)
             row.prop(binding, "object", text=binding.name)
             row.prop(binding, "attributes", text="", icon="SPREADSHEET")
+            if binding.attributes:
+                row.prop(binding, "normals", text="", icon="NORMALS_VERTEX")
             if binding.object and is_deleted(binding.object):
                 layout.label(text=f"{binding.object.name} was deleted; the graph uses its own", icon="ERROR")
     for exposed in result.treadle.exposed:

@@ -4,6 +4,9 @@ The child first says `hello`. The host then has at most one `evaluate` open, whi
 answers with any number of `progress` and `need`, each `need` getting a `sample` of the scene at its frame, and ends
 with one of `result`, `failed`, `cancelled` or `interface`; after the last, the host asks again. An editor takes
 `evaluate` as news and ends none. It says `need`, `edited` and `frame` when it likes.
+
+A sample or a result names every attribute, but only those that changed have an `offset` in the shared memory. One that
+a sample marks `streamed` comes again with the next, so the child need not keep it.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +40,22 @@ class Attribute(NamedTuple):
     values: Array
 
 
+class Stream(NamedTuple):
+    """A vector for each point, new at every frame, which `fill` writes straight into shared memory."""
+
+    length: int
+    fill: Callable[[Array], None]
+
+
 Geometry = dict[str, Attribute]
+
+
+class Sample(NamedTuple):
+    """A bound object at one frame. Its streams replace attributes of their names, and last only until it is sent."""
+
+    matrix: Array
+    geometry: Geometry
+    streams: dict[str, Stream]
 
 
 class Pipe:

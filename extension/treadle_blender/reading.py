@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin, identifier
-from .protocol import Array, Attribute, Geometry, same_array
+from .protocol import Array, Attribute, Geometry, Stream, same_array
 
 _MESHABLE = ("MESH", "CURVE", "SURFACE", "FONT", "META")
 _CLOUDS = ("POINTCLOUD", "CURVES")
@@ -23,18 +24,32 @@ _POINT_MODIFIERS = (
 class ObjectReader:
     """Reads one bound object. An attribute that has not changed stays the same object, so it is not sent again."""
 
-    def __init__(self, *, with_attributes: bool) -> None:
+    def __init__(self, *, with_attributes: bool, with_normals: bool) -> None:
         self.geometry: Geometry = {}
         self.origins: dict[str, Origin] = {}
-        self._with_attributes = with_attributes
+        self._with_attributes, self._with_normals = with_attributes, with_attributes and with_normals
         self._weights: Geometry | None = None
         self._edited = True
+        self._streaming = False
 
     def note_edit(self) -> None:
         """More than time has changed, so anything may have."""
         self._weights, self._edited = None, True
 
-    def read(self, evaluated: Any) -> None:
+    def follow(self, evaluated: Any, *, reshaped: bool) -> dict[str, Stream]:
+        """Bring `geometry` up to date, but for what is returned: the points of a mesh that time only deforms."""
+        if not (reshaped or self._streaming):
+            return {}
+        length = len(self.geometry["points"].values) if self.geometry else 0
+        self._streaming = not self._edited and _only_deforms(evaluated) and 0 < length == len(evaluated.data.vertices)
+        if not self._streaming:
+            self._read(evaluated)
+            return {}
+        shaded = self._with_normals and len(self.geometry["faceVertexCounts"].values)
+        names = ("points", "normals") if shaded else ("points",)
+        return {name: Stream(length, partial(_fill, evaluated, name)) for name in names}
+
+    def _read(self, evaluated: Any) -> None:
         if evaluated.type in _MESHABLE:
             mesh = evaluated.to_mesh()
             try:
@@ -53,13 +68,6 @@ class ObjectReader:
         return old if old and old.domain == fresh.domain and same_array(old.values, fresh.values) else fresh
 
     def _mesh(self, evaluated: Any, mesh: Any) -> Geometry:
-        if (
-            not self._edited
-            and _only_deforms(evaluated)
-            and 0 < len(mesh.vertices) == len(self.geometry["points"].values)
-        ):
-            points = _get(mesh.attributes["position"].data, "vector", "float32", (3,))
-            return self.geometry | {"points": Attribute("point", points)} | self._normals(mesh)
         geometry = _cloud(np.zeros((0, 3), np.float32))
         if len(mesh.polygons):
             starts = _get(mesh.polygons, "loop_start", "uint32").view(np.int32)
@@ -70,15 +78,11 @@ class ObjectReader:
         geometry |= self._attributes(mesh, uv_map)
         if not self._with_attributes:
             return geometry
-        geometry |= self._normals(mesh)
+        if self._with_normals and len(mesh.polygons):
+            geometry["normals"] = Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))
         if colors := geometry.get(identifier(mesh.attributes.default_color_name)):
             geometry["displayColor"] = Attribute(colors.domain, np.ascontiguousarray(colors.values[:, :3]))
         return self._vertex_groups(evaluated, mesh, geometry) | geometry
-
-    def _normals(self, mesh: Any) -> Geometry:
-        if not (self._with_attributes and len(mesh.polygons)):
-            return {}
-        return {"normals": Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))}
 
     def _attributes(self, data: Any, uv_map: str | None) -> Geometry:
         geometry: Geometry = {}
@@ -122,9 +126,18 @@ class ObjectReader:
 
 def _only_deforms(evaluated: Any) -> bool:
     """Whether time can change nothing but where the points are."""
-    if evaluated.type != "MESH" or evaluated.original.data.animation_data:
+    if evaluated.type != "MESH" or evaluated.original.data.animation_data or evaluated.original.data.is_editmode:
         return False
     return all(modifier.type in _POINT_MODIFIERS for modifier in evaluated.modifiers)
+
+
+def _fill(evaluated: Any, name: str, room: Array) -> None:
+    mesh = evaluated.to_mesh()
+    try:
+        vectors = mesh.attributes["position"].data if name == "points" else mesh.vertex_normals
+        vectors.foreach_get("vector", room.reshape(-1))
+    finally:
+        evaluated.to_mesh_clear()
 
 
 def _cloud(points: Array) -> Geometry:

@@ -34,7 +34,12 @@ def _outputs(self: Any, context: Any, text: str) -> list[str]:
     return link.outputs if link else []
 
 
+class TreadleValue(bpy.types.PropertyGroup):
+    name: StringProperty(description="An Input of the graph, whose value is a custom property of the object")
+
+
 class TreadleBinding(bpy.types.PropertyGroup):
+    name: StringProperty(description="A Host Input of the graph")
     object: PointerProperty(
         type=bpy.types.Object,
         name="Object",
@@ -45,6 +50,13 @@ class TreadleBinding(bpy.types.PropertyGroup):
     attributes: BoolProperty(
         name="Attributes",
         description="Also send normals, UVs, vertex groups and attributes. A collider is quicker without",
+        default=True,
+        options=set(),
+        update=_touch,
+    )
+    normals: BoolProperty(
+        name="Normals",
+        description="Send normals with the attributes. For a deforming mesh, they are most of the time that it takes",
         default=True,
         options=set(),
         update=_touch,
@@ -96,7 +108,7 @@ class TreadleSettings(bpy.types.PropertyGroup):
     )
     source: PointerProperty(type=bpy.types.Object, description="Waits to be bound to the graph's first host input")
     bindings: CollectionProperty(type=TreadleBinding)
-    exposed: CollectionProperty(type=bpy.types.PropertyGroup)
+    exposed: CollectionProperty(type=TreadleValue)
 
 
 class TreadlePreferences(bpy.types.AddonPreferences):

@@ -3,11 +3,15 @@
 A simulation needs its collider at every frame before the one on show. A hidden scene gives that: it holds only empties
 that depend on the inputs, so Blender evaluates those, even when they are hidden, and nothing else. Its dependency graph
 is never the active one, so it writes nothing back, and it gives a render the same inputs as the viewport.
+
+In playback Blender has just deformed the inputs for the viewport, and they are taken from there and not deformed twice.
 """
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import bpy
@@ -15,11 +19,25 @@ import numpy as np
 
 from . import values
 from .attribute_types import Origin
-from .protocol import Array, Geometry
+from .protocol import Sample
 from .reading import WITH_GEOMETRY, ObjectReader
 
 _MARK = "treadle_stage"
 _NAME = ".Treadle"
+
+_viewports: dict[int, Any] = {}  # By frame, the dependency graph that Blender has this moment brought to it.
+
+
+@contextmanager
+def offering(scene: Any, depsgraph: Any) -> Iterator[None]:
+    """Let samples use the evaluation that a frame's handler was called for, if a hidden scene's would equal it."""
+    whole = scene.frame_current_final == scene.frame_current
+    if whole and depsgraph.mode == "VIEWPORT" and not scene.render.use_simplify:
+        _viewports[scene.frame_current] = depsgraph
+    try:
+        yield
+    finally:
+        _viewports.clear()
 
 
 def is_stage(scene: Any) -> bool:
@@ -51,6 +69,8 @@ class Stage:
         self._targets: dict[str, int] = {}
         self._animated: list[str] = []
         self._unread: set[str] = set()
+        self._deforming: set[str] = set()  # Those whose geometry the last change of frame touched, until an edit.
+        self._borrowed: set[str] = set()  # Those last read from the viewport, and so at another frame than the scene's.
         self._updates: list[tuple[Any, bool, bool]] = []
 
     @property
@@ -72,12 +92,14 @@ class Stage:
         self._animated = list(animations)
         self.catch_up(result)
         rate = (scene.render.fps, scene.render.fps_base)
-        signatures = {each.name: (each.object.session_uid, each.attributes, rate) for each in bindings} | animations
+        signatures: dict[str, Any] = {
+            each.name: (each.object.session_uid, each.attributes, each.normals, rate) for each in bindings
+        } | animations
         self._readers = {name: reader for name, reader in self._readers.items() if name in self._targets}
         self.revisions.update(name for name, each in signatures.items() if self._signatures.get(name) != each)
         for each in bindings:
             if self._signatures.get(each.name) != signatures[each.name]:
-                self._readers[each.name] = ObjectReader(with_attributes=each.attributes)
+                self._readers[each.name] = ObjectReader(with_attributes=each.attributes, with_normals=each.normals)
                 self._unread.add(each.name)
         self._signatures = signatures
         physics = scene.rigidbody_world is not None and any(_is_rigid(each.object) for each in bindings)
@@ -95,6 +117,8 @@ class Stage:
             return
         before = self._own_state(stage, result)
         _depsgraph(stage).update()
+        if any(block.session_uid in self._targets.values() for block, _, _ in self._updates):
+            self._deforming.clear()
         keyed = any(isinstance(block, bpy.types.Action) for block, _, _ in self._updates)
         edited = self._take_updates()
         for name in self._unread & self._readers.keys():
@@ -108,23 +132,41 @@ class Stage:
             edited |= {name for name in self._animated if values.data_path(name) in driven}
         self.revisions.update(edited)
 
-    def sample(self, result: Any, frame: int) -> tuple[dict[str, Any], dict[str, tuple[Array, Geometry]]]:
+    def sample(self, result: Any, frame: int) -> tuple[dict[str, Any], dict[str, Sample]]:
         """The animated values at a frame, and each bound object with its matrix into the result's space."""
         if (stage := self._scene()) is None:
             return {}, {}
-        stage.frame_set(frame)
-        self._take_updates()
-        depsgraph = _depsgraph(stage)
+        if (depsgraph := _viewports.get(frame)) and self._can_borrow(depsgraph, result):
+            due = self._deforming
+            self._borrowed |= due
+        else:
+            waiting, self._unread = self._unread | self._borrowed, set()
+            stage.frame_set(frame)
+            self._take_updates()
+            depsgraph, due = _depsgraph(stage), waiting | self._unread
+            self._deforming, self._unread, self._borrowed = self._unread, set(due), set()
         evaluated = result.evaluated_get(depsgraph)
         into_result = evaluated.matrix_world.inverted_safe()
         objects = {}
         for name, reader in self._readers.items():
             source = result.treadle.bindings[name].object.evaluated_get(depsgraph)
-            if name in self._unread:
-                reader.read(source)
-                self._unread.discard(name)
-            objects[name] = (np.array(into_result @ source.matrix_world), reader.geometry)
+            streams = reader.follow(source, reshaped=name in due)
+            objects[name] = Sample(np.array(into_result @ source.matrix_world), reader.geometry, streams)
+        self._unread.clear()
         return self._values(evaluated), objects
+
+    def _can_borrow(self, depsgraph: Any, result: Any) -> bool:
+        """Whether a viewport has evaluated all that a sample reads, and nothing but time has changed it."""
+        if self._unread or not self._deforming:
+            return False
+        sources = [result.treadle.bindings[name].object for name in self._readers]
+        if not all(_is_shown(each, depsgraph) for each in (result, *sources)):
+            return False
+        # Geometry nodes can tell one scene from another, by its camera for one.
+        if any(modifier.type == "NODES" for each in sources for modifier in each.modifiers):
+            return False
+        reshaped = {update.id.original.session_uid for update in depsgraph.updates if update.is_updated_geometry}
+        return self._deforming == {name for name, uid in self._targets.items() if uid in reshaped}
 
     def _values(self, evaluated: Any) -> dict[str, Any]:
         return {name: values.plain(evaluated.get(values.property_name(name))) for name in self._animated}
@@ -177,6 +219,12 @@ class Stage:
 
 def _depsgraph(stage: Any) -> Any:
     return stage.view_layers[0].depsgraph
+
+
+def _is_shown(candidate: Any, depsgraph: Any) -> bool:
+    evaluated = candidate.evaluated_get(depsgraph)
+    visible = evaluated.is_evaluated and not evaluated.hide_viewport
+    return bool(visible and candidate.mode == "OBJECT" and candidate.visible_get(view_layer=depsgraph.view_layer))
 
 
 def _is_rigid(source: Any) -> bool:

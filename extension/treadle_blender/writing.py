@@ -184,9 +184,19 @@ def show_as_points(result: Any) -> None:
         result.modifiers.move(len(result.modifiers) - 1, 0)
     socket = modifier.node_group and modifier.node_group.interface.items_tree.get("Material")
     material = result.material_slots[0].material if result.material_slots else None
-    if socket and modifier.get(socket.identifier) != material:
-        modifier[socket.identifier] = material
+    if socket and _set_input(modifier, socket.identifier, material):
         result.update_tag(refresh={"DATA"})
+
+
+def _set_input(modifier: Any, identifier: str, value: Any) -> bool:
+    """Returns whether it changed. Newer versions of Blender no longer keep inputs as custom properties."""
+    if hasattr(modifier, "properties"):
+        given = getattr(modifier.properties.inputs, identifier)
+        if changed := given.value != value:
+            given.value = value
+    elif changed := modifier.get(identifier) != value:
+        modifier[identifier] = value
+    return bool(changed)
 
 
 def _points_group() -> Any:

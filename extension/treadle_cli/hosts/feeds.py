@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from treadle import Cancelled
-from treadle_blender.protocol import Array, Message, Pipe, SharedMemory
+from treadle import Cancelled, get_device, vec3
+from treadle_blender.protocol import Array, Message, Pipe, SharedMemory, same_array
 from treadle_cli.hosts.interface import value_for_graph
 from treadle_cli.hosts.spaces import into_graph, is_spatial, place
 from treadle_ogn import Bundle, Engine, Port, exposed
+from treadle_ogn.buffers import BufferPool
 
 
 class Feeds:
@@ -60,7 +61,7 @@ class Feeds:
             self.samples.put(None)
             raise Cancelled("the host has gone")
         self._objects = {name: self._objects.get(name) or _HostObject() for name in sample["objects"]}
-        # All is copied out before any kernel runs: the host sends nothing twice, and a kernel may be cancelled.
+        # What the host will not send again is copied out before any kernel runs, since a kernel may be cancelled.
         for name, described in sample["objects"].items():
             self._objects[name].take(described["attributes"], self._memory, sample["size"])
         for name, described in sample["objects"].items():
@@ -77,32 +78,44 @@ class _HostObject:
         self._domains: dict[str, str] = {}
         self._changed: set[str] = set()
         self._matrix: Array = np.eye(4)
+        self._buffers = BufferPool()  # Fresh memory costs more in page faults than the transform that fills it.
 
     def take(self, entries: Message, memory: SharedMemory, size: int) -> None:
-        fresh = {name: memory.view(entry, size).copy() for name, entry in entries.items() if "offset" in entry}
+        fresh = {name: memory.view(entry, size) for name, entry in entries.items() if "offset" in entry}
+        fresh = {name: values if entries[name]["streamed"] else values.copy() for name, values in fresh.items()}
         self._local = {name: fresh[name] if name in fresh else self._local[name] for name in entries}
         self._domains = {name: entry["domain"] for name, entry in entries.items()}
         self._changed |= fresh.keys()
 
     def place(self, matrix: Array) -> None:
         changed, local = set(self._changed), self._local
-        if not np.array_equal(matrix, self._matrix):
+        if not np.array_equal(matrix[:3, :3], self._matrix[:3, :3]):
             changed |= {name for name, values in local.items() if is_spatial(name, values)}
+        elif not np.array_equal(matrix, self._matrix):
+            changed.add("points")
         mirrored = _mirrors(matrix)
         if mirrored != _mirrors(self._matrix) or (mirrored and "faceVertexCounts" in changed):
             changed |= {name for name, domain in self._domains.items() if domain == "corner"}
-        if changed or local.keys() != self.bundle.keys():
-            arrays = {name: self._placed(name, matrix) if name in changed else self.bundle[name] for name in local}
+        self._buffers.begin_run()
+        arrays = {name: self._placed(name, matrix) if name in changed else self.bundle[name] for name in local}
+        if local.keys() != self.bundle.keys() or any(array is not self.bundle[name] for name, array in arrays.items()):
             self.bundle = Bundle(arrays, self._domains)
+        self._buffers.end_run()
         self._matrix, self._changed = matrix, set()
 
-    def _placed(self, name: str, matrix: Array) -> Array:
+    def _placed(self, name: str, matrix: Array) -> Any:
         values = self._local[name]
         if self._domains[name] == "corner" and _mirrors(matrix):  # Or the surface would be inside out.
             counts = self._local["faceVertexCounts"]
             ends = np.cumsum(counts)
             values = values[np.repeat(2 * ends - counts - 1, counts) - np.arange(len(values))]
-        return place(name, values, matrix) if is_spatial(name, values) else values
+        if not is_spatial(name, values):
+            return values
+        buffer = self._buffers.take((len(values),), vec3, get_device("cpu"))
+        place(name, values, matrix, buffer.writable)
+        held = name in self.bundle and self.bundle.domain(name) == self._domains[name]
+        still = held and same_array(self.bundle[name].numpy(), buffer.frozen.numpy())
+        return self.bundle[name] if still else buffer.frozen
 
 
 def _mirrors(matrix: Array) -> bool:

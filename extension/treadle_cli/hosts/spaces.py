@@ -22,15 +22,13 @@ def is_spatial(name: str, values: Array) -> bool:
     return name in SPATIAL and values.shape[1:] == (3,) and values.dtype == np.float32
 
 
-def place(name: str, values: Array, matrix: Array) -> Array:
-    """A spatial attribute after a transform."""
+def place(name: str, values: Array, matrix: Array, placed: wp.array) -> None:
+    """Copy a spatial attribute, transforming it on the way."""
     linear, offset = matrix[:3, :3], matrix[:3, 3] if name == "points" else np.zeros(3)
     if name == "normals":
         linear = np.linalg.pinv(linear).T
-    placed = np.empty_like(values)
-    arguments = [_shared(values), wp.mat33(*linear.flat), wp.vec3(*offset), name == "normals", _shared(placed)]
+    arguments = [_shared(values), wp.mat33(*linear.flat), wp.vec3(*offset), name == "normals", placed]
     wp.launch(transform_vectors, len(values), arguments, device="cpu")
-    return placed
 
 
 def copy_z_up(values: Array, room: Array) -> None:

@@ -1,5 +1,8 @@
 """Scenarios: geometry on its way to a graph and back."""
 
+import os
+import signal
+
 import bpy
 import numpy as np
 from support import LIFT, add, close, evaluated, glowing, go, in_world, pixels, plane, read, render, shown, state
@@ -173,6 +176,52 @@ def check_a_mesh_of_the_artists_is_never_overwritten(folder):
     cube.treadle.graph = str(folder / "graph.treadle")
     assert len(shown(cube)) == 4
     assert cube.data != mesh and len(mesh.vertices) == 12 and mesh.use_fake_user
+
+
+def check_playback_deforms_an_input_once_and_misses_no_change(folder):
+    source = plane()
+    source.shape_key_add()
+    key = source.shape_key_add()
+    key.data.foreach_set("co", np.random.default_rng(2).random(36))
+    for frame, key.value, source.location.x in ((1, 0.0, 0.0), (9, 1.0, 0.0), (20, 1.0, 4.0)):
+        key.keyframe_insert("value", frame=frame)
+        source.keyframe_insert("location", frame=frame)
+    result = add(folder, LIFT)
+
+    def play(*frames):
+        for frame in frames:
+            go(frame)
+            close(shown(result), in_world(source) + np.array([0, 0, 0.25 * frame]))
+            if result.treadle.bindings["sheet"].normals:
+                close(shown(result, "normals"), [each.vector for each in evaluated(source).data.vertex_normals])
+
+    def hidden_frame():
+        return next(each for each in bpy.data.scenes if each != bpy.context.scene).frame_current
+
+    play(2, 3, 4, 5, 12, 13, 2, 6)
+    assert hidden_frame() == 1
+    expected = shown(result)
+    play(7)
+    source.hide_viewport = True  # Now only the hidden scene evaluates it.
+    go(5)
+    go(6)
+    assert hidden_frame() == 6 and np.array_equal(shown(result), expected)
+    source.hide_viewport = False
+    play(7, 8)
+
+    source.data.flip_normals()  # New faces, with the same counts.
+    play(4, 5)
+    assert [list(face.vertices) for face in result.data.polygons] == [list(f.vertices) for f in source.data.polygons]
+    source.data.attributes.new("wet", "FLOAT", "POINT").data[3].value = 2
+    play(6, 7)
+    assert shown(result, "wet")[3] == 2
+    os.kill(state(result).engine.process.pid, signal.SIGKILL)
+    play(8, 9)
+    result.treadle.bindings["sheet"].normals = False
+    play(3, 4)
+    assert "normals" not in result.data.attributes and "wet" in result.data.attributes
+    source.modifiers.new("grow", "BUILD").frame_duration = 8
+    play(4, 6, 8)
 
 
 def check_curves_and_deforming_inputs(folder):

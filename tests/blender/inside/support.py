@@ -109,6 +109,11 @@ def keyed_empty(*keys):
     return empty
 
 
+def curves_of(animated):
+    action = animated.animation_data.action
+    return action.fcurves if bpy.app.version < (4, 4) else action.layers[0].strips[0].channelbags[0].fcurves
+
+
 def drift(folder):
     sheet, driver = plane(), keyed_empty((1, (0, 0, 1)), (12, (3, -2, 5)))
     result = add(folder, DRIFT)
@@ -118,7 +123,7 @@ def drift(folder):
 
 def drifted(sheet, driver, frame, pull=lambda frame: 1.0):
     """What DRIFT should give, from the driver's curves alone."""
-    scene, curves = bpy.context.scene, driver.animation_data.action.fcurves
+    scene, curves = bpy.context.scene, curves_of(driver)
     steps = [[pull(f) * curve.evaluate(f) for curve in curves] for f in range(scene.frame_start + 1, frame + 1)]
     return read(sheet.data) + np.sum(steps, axis=0) * scene.render.fps_base / scene.render.fps
 

@@ -2,7 +2,22 @@
 
 import bpy
 import numpy as np
-from support import DRIFT, LIFT, add, close, drift, drifted, go, in_world, keyed_empty, plane, read, shown, state
+from support import (
+    DRIFT,
+    LIFT,
+    add,
+    close,
+    curves_of,
+    drift,
+    drifted,
+    go,
+    in_world,
+    keyed_empty,
+    plane,
+    read,
+    shown,
+    state,
+)
 
 VALUES = """
 format = 1
@@ -27,7 +42,7 @@ def check_a_frame_is_the_same_played_jumped_to_or_scrubbed(folder):
     jumped = shown(result)
     close(jumped, drifted(sheet, driver, 10))
     assert bpy.context.scene.frame_current == 10
-    close(driver.location, [curve.evaluate(10) for curve in driver.animation_data.action.fcurves])
+    close(driver.location, [curve.evaluate(10) for curve in curves_of(driver)])
 
     bpy.ops.treadle.restart()
     for frame in (*range(1, 15), 3, 10):
@@ -37,7 +52,7 @@ def check_a_frame_is_the_same_played_jumped_to_or_scrubbed(folder):
 
     # A key far from this frame, the rate and the first frame all change the simulation.
     go(1)
-    driver.animation_data.action.fcurves[0].keyframe_points[1].co.y = -7
+    curves_of(driver)[0].keyframe_points[1].co.y = -7
     driver.animation_data.action.update_tag()
     go(10)
     close(shown(result), drifted(sheet, driver, 10))
@@ -68,7 +83,7 @@ def check_values_are_keyframed_and_driven(folder):
     sheet, driver, result = drift(folder)
     for frame, result["treadle_pull"] in ((1, 0.0), (9, 4.0)):
         result.keyframe_insert('["treadle_pull"]', frame=frame)
-    curve = result.animation_data.action.fcurves[0]
+    curve = curves_of(result)[0]
     go(8)
     close(shown(result), drifted(sheet, driver, 8, curve.evaluate))
     curve.keyframe_points[0].co.y = -3
@@ -81,7 +96,7 @@ def check_values_are_keyframed_and_driven(folder):
     rule = result.driver_add('["treadle_pull"]').driver
     variable = rule.variables.new()
     variable.targets[0].id, variable.targets[0].data_path = knob, "location.x"
-    turned = knob.animation_data.action.fcurves[0]
+    turned = curves_of(knob)[0]
     for factor in (2, 3):
         rule.expression = f"{variable.name} * {factor}"
         go(6)
@@ -121,6 +136,25 @@ def check_a_result_can_feed_a_simulation(folder):
     lifted.treadle.bindings["sheet"].object = result
     go(3)
     assert "among its own inputs" in state(lifted).error + state(result).error
+
+
+def check_a_deforming_input_is_the_same_played_or_jumped_to(folder):
+    driver = plane()
+    driver.modifiers.new("wave", "WAVE")
+    sheet = plane()
+    result = add(folder, DRIFT)
+    result.treadle.bindings["driver"].object = driver
+    total, played = np.zeros(3), {}
+    for frame in range(2, 11):
+        go(frame)
+        total += in_world(driver)[0] / 24
+        played[frame] = shown(result)
+        close(played[frame], read(sheet.data) + total)
+    go(1)
+    bpy.ops.treadle.restart()
+    for frame in (4, 5, 10):
+        go(frame)
+        assert np.array_equal(shown(result), played[frame])
 
 
 def check_a_rigid_body_is_an_input(folder):
