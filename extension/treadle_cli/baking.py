@@ -15,7 +15,8 @@ from functools import partial
 from pathlib import Path
 
 import treadle as wp
-from treadle_cli.farm import FarmOptions, open_farm
+from treadle_cli.farm import open_farm
+from treadle_cli.farm_options import SIMULATION_STAYS, FarmOptions
 from treadle_cli.jobs import (
     FORWARD_CACHE_BUDGET,
     Job,
@@ -31,8 +32,8 @@ from treadle_cli.messages import Warnings, report, say
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
 from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
 from treadle_cli.saving import choose_frames, evaluate_frame
-from treadle_cli.shared_frames import SIMULATION_STAYS
 from treadle_cli.sources import Sources, changed_source, merge_digests
+from treadle_cli.space import Space, declared_by, space_of
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
@@ -65,12 +66,15 @@ def bake_graph(
     settings: Sequence[str],
     checkpoint_every: int,
     restart: bool,
+    up: str | None,
+    meters_per_unit: float | None,
 ) -> None:
     started = time.perf_counter()
     graph = open_graph(argument, settings)
     output = main_output(graph, "--output") if output is None else check_output(graph, output, "--output")
     span, nodes = choose_frames(frames, graph), nodes_of([output])
     bake = Bake(choose_folder(folder, argument, ".bake").absolute())
+    space = space_of(graph, up, meters_per_unit)
     farm.limit_threads()
 
     with termination_as_interrupt():
@@ -101,7 +105,7 @@ def bake_graph(
                         if is_simulation and (since_start % checkpoint_every == 0 or frame.number == missing[-1]):
                             write_bytes(bake.checkpoint_path(frame.number), engine.checkpoint(frame.number, nodes))
                         advance()
-            writer.finish()
+            writer.finish(space)
 
     kept = len(writer.span) - len(missing)
     report(f"wrote {bake.stage_path}")
@@ -153,15 +157,16 @@ class _Writer:
         self.bake.write_record(frame.number, frame.record)
         self._warn(frame.warnings)
 
-    def finish(self) -> None:
-        if (self._saved.start, self._saved.end) != (self.manifest.start, self.manifest.end):
+    def finish(self, space: Space) -> None:
+        other_frames = (self._saved.start, self._saved.end) != (self.manifest.start, self.manifest.end)
+        if other_frames or declared_by(self.bake.stage_path) != (space.up, space.meters_per_unit):
             self._remove_stage()
         self._save_manifest()
         records = [self.bake.read_record(frame) for frame in self.span]
         self._keep_arrays({entry["array"] for record in records for entry in record})
         remove_drafts(self.bake.folder)
         if not self.bake.stage_path.exists():
-            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps) as writer:
+            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **vars(space)) as writer:
                 for frame, record in zip(self.span, records, strict=True):
                     geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
                     writer.write(geometry, frame)

@@ -1,208 +1,147 @@
 """The commands and their flags. Each imports its work only when it runs, so that `--help` is quick."""
 
-from typing import Annotated
+import gc
+import importlib
+import sys
+from typing import Any
 
-import typer
+import click
+from click import IntRange, argument, option
 
 from treadle_cli import options
 from treadle_cli.messages import report
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-Trust = Annotated[bool, typer.Option("--trust", help="Let the graph run its own Python and write outside its folder.")]
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        report(f"treadle {version('treadle')}")
-        raise typer.Exit
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Importing the engine makes many objects and frees none, so the collector is kept from ever visiting them."""
+        if "treadle" not in sys.modules and gc.isenabled():
+            gc.disable()
+            try:
+                importlib.import_module("treadle_ogn")
+                gc.freeze()
+            finally:
+                gc.enable()
+        return super().invoke(ctx)
 
 
-@app.callback()
-def treadle(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="treadle", message="treadle %(version)s")
+def app() -> None:
     """Treadle: node graphs of compiled kernels, for simulation. Try: treadle edit example:ripple"""
 
 
-@app.command()
-def run(
-    graph: options.GraphFile,
-    frames: options.Frames = None,
-    device: options.Device = "cpu",
-    threads: options.Threads = None,
-    trust: Trust = False,
-    settings: options.Settings = None,
-    saves: options.Saves = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    retries: options.Retries = 2,
-    profile: Annotated[bool, typer.Option("--profile", help="Print time and memory by node, and slow lines.")] = False,
-) -> None:
+app.command_class = _Command
+
+
+def _with_farm(given: dict[str, Any]) -> dict[str, Any]:
+    from treadle_cli.farm_options import FarmOptions
+
+    farm = FarmOptions(*map(given.pop, ("workers", "scheduler", "threads", "retries")))
+    return {**given, "farm": farm}
+
+
+@app.command(epilog=options.GRAPH_HELP)
+@options.graph
+@options.frames
+@options.saves
+@options.evaluation
+@options.space
+@options.farm
+@option("--profile", is_flag=True, help="Print time and memory by node, and slow lines.")
+def run(**given: Any) -> None:
     """Evaluate a graph and save its outputs."""
-    from treadle_cli.farm import FarmOptions
     from treadle_cli.running import run_graph
 
-    farm = FarmOptions(workers, scheduler, threads, retries)
-    run_graph(
-        graph,
-        frames=frames,
-        device=device,
-        farm=farm,
-        trust=trust,
-        settings=settings or [],
-        saves=saves or [],
-        profile=profile,
-    )
+    run_graph(**_with_farm(given))
 
 
-@app.command()
-def bake(
-    graph: options.GraphFile,
-    folder: options.Folder = None,
-    output: Annotated[
-        str | None, typer.Option(metavar="node.output", help="The geometry to bake, instead of the last node's.")
-    ] = None,
-    frames: options.Frames = None,
-    checkpoint_every: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Frames between checkpoints of simulations.")
-    ] = 10,
-    restart: options.Restart = False,
-    device: options.Device = "cpu",
-    threads: options.Threads = None,
-    trust: Trust = False,
-    settings: options.Settings = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    retries: options.Retries = 2,
-) -> None:
-    """Write frames for playback, and as USD. A bake that was stopped goes on."""
+@app.command(epilog=options.GRAPH_HELP)
+@options.graph
+@options.results
+@option("--output", metavar="node.output", help="The geometry to bake, instead of that of the node 'out'.")
+@options.frames
+@option(
+    "--checkpoint-every",
+    type=IntRange(1),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Frames between checkpoints of simulations.",
+)
+@options.evaluation
+@options.space
+@options.farm
+def bake(**given: Any) -> None:
+    """Write frames for playback, and as USD.
+
+    Run it again to go on with a bake that was stopped.
+    """
     from treadle_cli.baking import bake_graph
-    from treadle_cli.farm import FarmOptions
 
-    bake_graph(
-        graph,
-        folder=folder,
-        output=output,
-        frames=frames,
-        device=device,
-        farm=FarmOptions(workers, scheduler, threads, retries),
-        trust=trust,
-        settings=settings or [],
-        checkpoint_every=checkpoint_every,
-        restart=restart,
-    )
+    bake_graph(**_with_farm(given))
 
 
-@app.command()
-def wedge(
-    graph: options.GraphFile,
-    variations: Annotated[
-        list[str],
-        typer.Option(
-            "--vary",
-            metavar="node.input=1,2,4",
-            help="Values to try, or FIRST:LAST:COUNT. When repeated, every combination runs.",
-        ),
-    ],
-    folder: options.Folder = None,
-    saves: options.Saves = None,
-    picture: Annotated[
-        str | None, typer.Option(metavar="node.output", help="What the contact sheet shows, instead of the first save.")
-    ] = None,
-    frames: options.Frames = None,
-    restart: options.Restart = False,
-    device: options.Device = "cpu",
-    threads: options.Threads = None,
-    trust: Trust = False,
-    settings: options.Settings = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    retries: options.Retries = 2,
-) -> None:
-    """Run a graph with several values of its inputs, on a farm, and make a contact sheet."""
-    from treadle_cli.farm import FarmOptions
+@app.command(epilog=options.GRAPH_HELP)
+@options.graph
+@option(
+    "--vary",
+    "variations",
+    required=True,
+    multiple=True,
+    metavar="node.input=1,2,4",
+    help="Values to try, or FIRST:LAST:COUNT. When repeated, every combination runs.",
+)
+@options.results
+@options.frames
+@options.saves
+@option("--picture", metavar="node.output", help="What the contact sheet shows, instead of the first save.")
+@options.evaluation
+@options.space
+@options.farm
+def wedge(**given: Any) -> None:
+    """Run a graph with several values of its inputs.
+
+    The variants run on a farm, by default one process for each core, and end in a contact sheet.
+    """
     from treadle_cli.wedging import wedge_graph
 
-    if not wedge_graph(
-        graph,
-        variations=variations,
-        folder=folder,
-        frames=frames,
-        device=device,
-        farm=FarmOptions(workers, scheduler, threads, retries),
-        trust=trust,
-        settings=settings or [],
-        saves=saves or [],
-        picture=picture,
-        restart=restart,
-    ):
-        raise typer.Exit(1)
+    if not wedge_graph(**_with_farm(given)):
+        raise SystemExit(1)
 
 
-@app.command()
-def fit(
-    graph: options.GraphFile,
-    loss: Annotated[str, typer.Option(metavar="node.output", help="The number to lower.")],
-    vary: Annotated[list[str], typer.Option(metavar="node.input", help="An input to change. May be repeated.")],
-    frame: Annotated[float | None, typer.Option(metavar="N", help="The loss's frame, instead of the last.")] = None,
-    steps: Annotated[int, typer.Option(metavar="N", min=0, help="The most steps to take.")] = 100,
-    goal: Annotated[float | None, typer.Option(metavar="LOSS", help="Stop once the loss is this low.")] = None,
-    write: Annotated[bool, typer.Option("--write", help="Store the values in the graph's file.")] = False,
-    output: Annotated[str | None, typer.Option("-o", "--output", metavar="GRAPH", help="Store them in a copy.")] = None,
-    device: options.Device = "cpu",
-    threads: options.Threads = None,
-    trust: Trust = False,
-    settings: options.Settings = None,
-) -> None:
-    """Find the values of inputs that make an output least, by its gradient."""
+@app.command(epilog=options.GRAPH_HELP)
+@options.graph
+@option("--loss", required=True, metavar="node.output", help="The number to lower.")
+@option("--vary", required=True, multiple=True, metavar="node.input", help="An input to change. May be repeated.")
+@option("--frame", type=float, metavar="N", help="The loss's frame, instead of the last.")
+@option("--steps", type=IntRange(0), default=100, show_default=True, metavar="N", help="The most steps to take.")
+@option("--goal", type=float, metavar="LOSS", help="Stop once the loss is this low.")
+@option("--write", is_flag=True, help="Store the values in the graph's file.")
+@option("-o", "--output", metavar="GRAPH", help="Store the values in a copy of the graph.")
+@options.evaluation
+def fit(**given: Any) -> None:
+    """Adjust inputs to make an output least, by its gradient."""
     from treadle_cli.fitting import fit_graph
 
-    fit_graph(
-        graph,
-        loss=loss,
-        vary=vary,
-        frame=frame,
-        steps=steps,
-        goal=goal,
-        write=write,
-        output=output,
-        device=device,
-        threads=threads,
-        trust=trust,
-        settings=settings or [],
-    )
+    fit_graph(**given)
 
 
-@app.command()
-def check(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Graphs, example:NAME, or .ogn definitions.")],
-    trust: Trust = False,
-) -> None:
+@app.command(epilog="Each FILE is a graph, example:NAME, or an .ogn definition.")
+@argument("files", metavar="FILE...", nargs=-1, required=True)
+@options.trust
+def check(files: tuple[str, ...], trust: bool) -> None:
     """Load and compile files, and evaluate nothing."""
     from treadle_cli.checking import check_files
 
     if not check_files(files, trust=trust):
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
-@app.command("import")
-def import_(
-    scene: Annotated[str, typer.Argument(metavar="SCENE", help="A .usda, .usdc, .usd or .usdz stage.")],
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="GRAPH", help="By default, a new file beside the scene.")
-    ] = None,
-) -> None:
+@app.command("import", epilog="SCENE is a .usda, .usdc, .usd or .usdz stage.")
+@argument("scene")
+@option("-o", "--output", metavar="GRAPH", help="Where to write, instead of a new file beside the scene.")
+def import_(scene: str, output: str | None) -> None:
     """Convert the OmniGraph in a USD stage to a graph."""
     from treadle_cli.importing import import_graph
 
@@ -211,34 +150,36 @@ def import_(
 
 @app.command()
 def devices() -> None:
-    """List the devices that can run kernels, and say why any other cannot."""
+    """List the devices that can run kernels.
+
+    For a GPU that cannot, it says why.
+    """
     from treadle_cli.devices import list_devices
 
     list_devices()
 
 
-@app.command()
-def edit(
-    graph: Annotated[str | None, typer.Argument(metavar="[GRAPH]", help=options.GRAPH_HELP)] = None,
-    trust: Trust = False,
-) -> None:
+@app.command(epilog=options.GRAPH_HELP)
+@argument("graph", required=False)
+@options.trust
+def edit(graph: str | None, trust: bool) -> None:
     """Open the editor."""
     from treadle_cli.arguments import find_graph
 
     path = None if graph is None else find_graph(graph)
     from treadle_ui import run_editor
 
-    raise typer.Exit(run_editor(path, trust=trust))
+    raise SystemExit(run_editor(path, trust=trust))
 
 
-blender = typer.Typer(no_args_is_help=True, help="The Blender extension.")
-app.add_typer(blender, name="blender")
+@app.group()
+def blender() -> None:
+    """Build the Blender extension."""
 
 
 @blender.command()
-def build(
-    output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="A .zip file, or a folder.")] = ".",
-) -> None:
+@option("-o", "--output", default=".", metavar="PATH", help="A .zip file or a folder; by default, the working folder.")
+def build(output: str) -> None:
     """Make the zip that Blender installs."""
     from treadle_cli.hosts.packaging import build_extension
 
@@ -246,8 +187,11 @@ def build(
 
 
 @app.command(hidden=True)
-def serve(samples: str, results: str, editor: bool = False) -> None:
+@argument("samples")
+@argument("results")
+@option("--editor", is_flag=True)
+def serve(samples: str, results: str, editor: bool) -> None:
     """Evaluate or edit graphs for the host that started this process."""
     from treadle_cli.hosts.serving import serve
 
-    raise typer.Exit(serve(samples, results, editor=editor))
+    raise SystemExit(serve(samples, results, editor=editor))

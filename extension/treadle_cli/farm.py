@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import treadle as wp
 from treadle.runtime.pool import thread_count
-from treadle_cli.arguments import UsageError
+from treadle_cli.farm_options import FarmOptions
 from treadle_cli.messages import Warnings, say
 
 T = TypeVar("T")
@@ -36,26 +36,6 @@ _LOCAL_SETTINGS: dict[str, object] = {
 
 class FarmError(wp.TreadleError):
     """The farm cannot be started or reached."""
-
-
-@dataclass(frozen=True)
-class FarmOptions:
-    workers: int | None = None
-    scheduler: str | None = None
-    threads: int | None = None
-    retries: int = 2
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.scheduler is not None:
-            raise UsageError("--workers starts a local farm and --scheduler uses an existing one; give only one")
-
-    @property
-    def asks_for_farm(self) -> bool:
-        return bool(self.workers) or self.scheduler is not None
-
-    def limit_threads(self) -> None:
-        if self.threads is not None:
-            wp.set_thread_count(self.threads)
 
 
 @dataclass(frozen=True)

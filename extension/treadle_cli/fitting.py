@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from treadle_cli.arguments import UsageError
-from treadle_cli.farm import FarmOptions
+from treadle_cli.farm_options import FarmOptions
 from treadle_cli.jobs import check_output, open_graph
 from treadle_cli.messages import report, say
 from treadle_cli.progress import termination_as_interrupt
@@ -36,7 +36,7 @@ def fit_graph(
         raise UsageError(problem)
     started, graph, best = time.perf_counter(), open_graph(argument, settings), None
     check_output(graph, loss, "--loss")
-    FarmOptions(None, None, threads, 0).limit_threads()
+    FarmOptions(threads=threads).limit_threads()
     try:
         with termination_as_interrupt():
             for best in fit(graph, loss, vary, frame=frame, steps=steps, device=device, trust=trust):

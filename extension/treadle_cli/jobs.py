@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,8 +42,10 @@ class Job:
 
 
 def open_graph(argument: str, settings: Sequence[str]) -> Graph:
-    warn_of_broken_node_types()
     graph = Graph.load(find_graph(argument))
+    # Checking every type takes time, and matters only to one who writes them or misses one.
+    if os.environ.get("TREADLE_NODE_PATH") or not all(node.definition for node in graph.nodes.values()):
+        warn_of_broken_node_types()
     for setting in settings:
         apply_setting(graph, setting)
     return graph

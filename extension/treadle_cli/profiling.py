@@ -11,7 +11,10 @@ def report_profile(engine: Engine) -> None:
     report(f"{'node':{width}}     runs     run ms  share  compile ms  memory MB")
     for each in profiles:
         times = f"{each.seconds * 1e3:10.2f} {each.seconds / total:6.0%} {each.compile_seconds * 1e3:11.1f}"
-        report(f"{each.node:{width}} {each.runs:8} {times} {each.bytes / 1e6:10.2f}")
+        fused = f"  fused into {each.fused_into}" if each.fused_into not in (None, each.node) else ""
+        report(f"{each.node:{width}} {each.runs:8} {times} {each.bytes / 1e6:10.2f}{fused}")
+    if any(each.fused_into for each in profiles):
+        report("\nFused nodes run as one launch, and share its time.")
     if engine.device.is_cpu and any(each.gathers for each in profiles):
         report("\nThese lines reach memory lane by lane, since neighbouring threads use scattered elements:")
         for each in profiles:

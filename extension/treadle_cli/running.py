@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 
 from treadle_cli.arguments import UsageError
-from treadle_cli.farm import FarmOptions
+from treadle_cli.farm_options import SIMULATION_STAYS, FarmOptions
 from treadle_cli.jobs import Job, nodes_of, open_graph, simulates, warnings_of
 from treadle_cli.messages import Warnings, report, say
 from treadle_cli.profiling import report_profile
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
 from treadle_cli.saving import choose_frames, parse_saves, save_frames
-from treadle_cli.shared_frames import SIMULATION_STAYS, save_on_farm
+from treadle_cli.space import space_of
 from treadle_ogn import Engine
 
 
@@ -25,19 +25,23 @@ def run_graph(
     trust: bool,
     settings: Sequence[str],
     saves: Sequence[str],
-    profile: bool = False,
+    up: str | None,
+    meters_per_unit: float | None,
+    profile: bool,
 ) -> None:
     if profile and farm.asks_for_farm:
         raise UsageError("--profile measures this process, so it cannot be used with a farm")
     started = time.perf_counter()
     graph = open_graph(argument, settings)
-    targets = parse_saves(saves, graph)
+    targets = parse_saves(saves, graph, space_of(graph, up, meters_per_unit)) if saves else []
     span = choose_frames(frames, graph, targets)
     farm.limit_threads()
 
     with termination_as_interrupt(), progress_bar(len(span)) as advance:
         nodes = nodes_of(target.output for target in targets) or graph.ends()
         if farm.asks_for_farm and not simulates(Engine(graph, trust=trust), nodes):
+            from treadle_cli.shared_frames import save_on_farm
+
             save_on_farm(Job.of(graph, device, trust), span, targets, graph.timeline.fps, farm, advance)
         else:
             if farm.asks_for_farm:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ import numpy as np
 import treadle as wp
 from treadle_cli.arguments import UsageError, parse_frames, split_assignment
 from treadle_cli.jobs import RunError, check_output
+from treadle_cli.space import Space
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.geometry import Unfit, extent
 from treadle_nodes.formats.values import as_geometry, is_geometry
-from treadle_ogn import Bundle, Engine, Graph, GraphError
+from treadle_ogn import Engine, Graph, GraphError
 
 Box = list[list[float]]
 
@@ -25,6 +27,7 @@ Box = list[list[float]]
 class Save:
     output: str
     path: str
+    space: Space
     bounds: Box | None = None
     """What the camera frames, in a picture of geometry."""
 
@@ -33,19 +36,15 @@ class Save:
         return self.path.lower().endswith(".png")
 
     def writer(self, fps: float = 24.0) -> FrameWriter:
-        return FrameWriter(self.path, fps=fps, render=self._render)
-
-    def _render(self, geometry: Bundle) -> Any:
-        from treadle_ui import render_geometry
-
-        return render_geometry(geometry, bounds=self.bounds)
+        render = partial(self.space.picture, bounds=self.bounds)
+        return FrameWriter(self.path, fps=fps, render=render, **vars(self.space))
 
 
-def parse_saves(texts: Sequence[str], graph: Graph) -> list[Save]:
+def parse_saves(texts: Sequence[str], graph: Graph, space: Space) -> list[Save]:
     saves: dict[str, Save] = {}
     for text in texts:
         node, port, path = split_assignment(text, "--save", "node.output=PATH")
-        save = Save(check_output(graph, f"{node}.{port}", "--save"), os.path.expanduser(path))
+        save = Save(check_output(graph, f"{node}.{port}", "--save"), os.path.expanduser(path), space)
         try:
             save.writer()
         except FileError as error:

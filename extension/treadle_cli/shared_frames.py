@@ -10,15 +10,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from treadle_cli.farm import FarmOptions, open_farm
+from treadle_cli.farm import open_farm
+from treadle_cli.farm_options import FarmOptions
 from treadle_cli.jobs import Job, RunError, warnings_of
 from treadle_cli.messages import Warnings
 from treadle_cli.saving import Box, Save, evaluate_frame, joined, picture_bounds, save_errors
 from treadle_nodes.formats.bakes import Bake, Record
 from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.writing import gathers_frames
-
-SIMULATION_STAYS = "a simulation's frames depend on each other, so they run here and not on the farm"
 
 
 def save_on_farm(

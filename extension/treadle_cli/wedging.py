@@ -21,13 +21,15 @@ from typing import Any
 import treadle as wp
 from treadle_cli.arguments import UsageError
 from treadle_cli.contact_sheet import Tile, write_contact_sheet
-from treadle_cli.farm import FarmOptions, open_farm
+from treadle_cli.farm import open_farm
+from treadle_cli.farm_options import FarmOptions
 from treadle_cli.jobs import Job, RunError, check_output, main_output, nodes_of, open_graph, warnings_of
 from treadle_cli.messages import Warnings, report, say
 from treadle_cli.progress import progress_bar, termination_as_interrupt
 from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
 from treadle_cli.saving import Save, bounds_of, choose_frames, evaluate_frame, joined, parse_saves, save_frames
 from treadle_cli.sources import Sources, changed_source
+from treadle_cli.space import Space, space_of
 from treadle_cli.variations import combinations, parse_variations, vary
 from treadle_nodes.formats import FileError, save
 from treadle_nodes.formats.bakes import Bake, write_json
@@ -73,12 +75,15 @@ def wedge_graph(
     saves: Sequence[str],
     picture: str | None,
     restart: bool,
+    up: str | None,
+    meters_per_unit: float | None,
 ) -> bool:
     """Run every variant, and return whether all succeeded."""
     started = time.perf_counter()
     graph = open_graph(argument, settings)
     axes = parse_variations(variations, graph)
-    request = _parse_request(graph, frames, saves, picture)
+    space = space_of(graph, up, meters_per_unit)
+    request = _parse_request(graph, frames, saves, picture, space)
     root = choose_folder(folder, argument, ".wedge").absolute()
     entries, jobs = _plan(graph, axes, request, device, trust)
     manifest = {"format": FORMAT, "graph": argument, "frames": [request.span[0], request.span[-1]], "variants": entries}
@@ -110,7 +115,7 @@ def wedge_graph(
                 else:
                     say("error", f"{label}: {outcome.error}")
                 advance()
-        _draw_previews(root, entries)
+        _draw_previews(root, entries, space)
         tiles = [_tile(root, entry) for entry in entries]
         write_contact_sheet(root / SHEET, tiles, row_length=len(list(axes.values())[-1]))
 
@@ -121,11 +126,14 @@ def wedge_graph(
     return done == len(entries)
 
 
-def _parse_request(graph: Graph, frames: str | None, texts: Sequence[str], picture: str | None) -> _Request:
-    saves = parse_saves(texts, graph)
+def _parse_request(
+    graph: Graph, frames: str | None, texts: Sequence[str], picture: str | None, space: Space
+) -> _Request:
+    saves = parse_saves(texts, graph, space)
     if not saves:
         node, _, port = (output := main_output(graph, "--save")).partition(".")
-        saves = [Save(output, f"{port}.####.npy" if graph.outputs(node)[port].type.is_array else "geometry.usdc")]
+        is_array = graph.outputs(node)[port].type.is_array
+        saves = [Save(output, f"{port}.####.npy" if is_array else "geometry.usdc", space)]
     for each in saves:
         first = Path(os.path.normpath(each.path)).parts[0]
         if os.path.isabs(each.path) or first in (os.pardir, PREVIEW, _LAST_FRAME):
@@ -276,8 +284,8 @@ def _keep_preview(value: Any, folder: Path) -> Entry:
     return {}
 
 
-def _draw_previews(root: Path, entries: list[Entry]) -> None:
-    from treadle_ui import EditorUnavailable, render_geometry
+def _draw_previews(root: Path, entries: list[Entry], space: Space) -> None:
+    from treadle_ui import EditorUnavailable
 
     boxes = [entry["bounds"] for entry in entries if entry.get("bounds")]
     boxes = [box for box in boxes if not any(isinstance(number, str) for corner in box for number in corner)]
@@ -286,7 +294,7 @@ def _draw_previews(root: Path, entries: list[Entry]) -> None:
     for entry in (each for each in entries if "bounds" in each):
         store = Bake(root / entry["folder"] / _LAST_FRAME)
         try:
-            save(root / entry["folder"] / PREVIEW, render_geometry(store.load(store.read_record(0)), bounds=bounds))
+            save(root / entry["folder"] / PREVIEW, space.picture(store.load(store.read_record(0)), bounds))
         except EditorUnavailable as error:
             return say("warning", f"the contact sheet shows no geometry: {error}")
         except wp.TreadleError as error:

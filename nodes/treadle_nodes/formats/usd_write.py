@@ -67,8 +67,8 @@ class _Track:
 class UsdWriter:
     """Writes to `path`, whose extension chooses text or binary. Frames come in rising order."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
+    def __init__(self, path: Path, fps: float, up: str, meters_per_unit: float) -> None:
+        self._path, self._fps, self._up, self._unit = path, fps, up, float(meters_per_unit)
         self._is_text = path.suffix.lower() == ".usda"
         self._tracks: dict[str, _Track] = {}
         self._frames: tuple[float, float] | None = None
@@ -157,8 +157,8 @@ class UsdWriter:
             layer.defaultPrim = self._prim.name
             layer.startTimeCode, layer.endTimeCode = first, last
             layer.timeCodesPerSecond = layer.framesPerSecond = self._fps
-            layer.pseudoRoot.SetInfo("upAxis", "Y")
-            layer.pseudoRoot.SetInfo("metersPerUnit", 1.0)
+            layer.pseudoRoot.SetInfo("upAxis", self._up)
+            layer.pseudoRoot.SetInfo("metersPerUnit", self._unit)
             if self._is_text:
                 self._splice(layer.ExportToString())
             else:

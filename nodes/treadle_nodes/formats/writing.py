@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -35,10 +36,20 @@ class FrameWriter:
 
     `####` in `path` becomes the frame number. Without it, USD gathers the frames in one time-sampled stage, which
     appears when the block ends without an error; other formats take one frame. `render` draws geometry for a `.png`.
+    A stage declares `up` and `meters_per_unit`; coordinates are written as they are.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, fps: float = 24.0, render: Renderer | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        fps: float = 24.0,
+        render: Renderer | None = None,
+        up: str = "Y",
+        meters_per_unit: float = 1.0,
+    ) -> None:
         self._path, self._fps, self._render = Path(path), fps, render
+        self._space = (up, meters_per_unit)
         self._suffix = self._path.suffix.lower()
         self._numbered = bool(_FRAME_MARK.search(str(self._path)))
         self._written = False
@@ -47,6 +58,8 @@ class FrameWriter:
         with file_errors("write", self._path):
             if self._suffix not in _SUFFIXES:
                 raise Unfit(f"the extension must be one of {', '.join(_SUFFIXES)}")
+            if up not in ("Y", "Z") or not 0 < meters_per_unit < math.inf:
+                raise Unfit("the up axis must be Y or Z, and the unit a length above zero")
 
     @property
     def takes_many_frames(self) -> bool:
@@ -85,7 +98,9 @@ class FrameWriter:
 
         with ExitStack() as stack:
             with file_errors("write", path):
-                stage = stack.enter_context(closing(UsdWriter(stack.enter_context(staged(path)), self._fps)))
+                stage = stack.enter_context(
+                    closing(UsdWriter(stack.enter_context(staged(path)), self._fps, *self._space))
+                )
             yield stage  # outside file_errors: what the caller's block raises is not about this file
             with file_errors("write", path):
                 stage.finish()
@@ -127,8 +142,15 @@ def gathers_frames(path: str) -> bool:
 
 
 def save(
-    path: str | os.PathLike[str], value: object, *, frame: int = 1, fps: float = 24.0, render: Renderer | None = None
+    path: str | os.PathLike[str],
+    value: object,
+    *,
+    frame: int = 1,
+    fps: float = 24.0,
+    render: Renderer | None = None,
+    up: str = "Y",
+    meters_per_unit: float = 1.0,
 ) -> None:
     """Write one frame of a value as `FrameWriter` does."""
-    with FrameWriter(path, fps=fps, render=render) as writer:
+    with FrameWriter(path, fps=fps, render=render, up=up, meters_per_unit=meters_per_unit) as writer:
         writer.write(value, frame)

@@ -1,0 +1,92 @@
+"""Which way is up in a graph's results, and how long their unit is. Coordinates are never changed to suit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treadle_cli.arguments import UsageError
+from treadle_cli.messages import say
+from treadle_nodes.formats.bakes import Bake
+from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.writing import numbered
+from treadle_nodes.omnigraph import SCENE_SUFFIXES
+from treadle_ogn import Bundle, Graph, GraphError, open_subgraph
+
+_READERS = {
+    f"treadle.{name}"
+    for name in (
+        *("ReadGeometry", "ReadBake", "HostInput"),
+        *("ReadPrims", "ReadPrimAttribute", "ReadPrimTransform", "WritePrims", "WritePrimAttribute"),
+    )
+}
+_Z_TO_Y = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # For vectors in rows.
+
+
+@dataclass(frozen=True)
+class Space:
+    up: str = "Y"
+    meters_per_unit: float = 1.0
+
+    def picture(self, geometry: Bundle, bounds: Sequence[Sequence[float]] | None) -> Any:
+        """The geometry drawn upright."""
+        from treadle_ui import render_geometry
+
+        if self.up == "Z":
+            for name in {"points", "normals", "velocities"}.intersection(geometry):
+                if (vectors := geometry[name].numpy()).shape[1:] == (3,):
+                    geometry = geometry.with_attribute(name, vectors @ _Z_TO_Y, geometry.domain(name))
+            bounds = bounds and np.sort(np.array(bounds) @ _Z_TO_Y, axis=0).tolist()
+        return render_geometry(geometry, bounds=bounds)
+
+
+def space_of(graph: Graph, up: str | None, meters_per_unit: float | None) -> Space:
+    """What the flags give, or else what the graph's USD stages agree on."""
+    if meters_per_unit is not None and not math.isfinite(meters_per_unit):
+        raise UsageError(f"--meters-per-unit {meters_per_unit}: expected a length in metres, such as 0.01")
+    stages = [declared_by(path) for path in dict.fromkeys(_stages(graph))]
+    axes, units = ({each[index] for each in stages} - {None} for index in range(2))
+    return Space(
+        up.upper() if up else _agreed(axes, Space.up, "--up"),
+        meters_per_unit or _agreed(units, Space.meters_per_unit, "--meters-per-unit"),
+    )
+
+
+def declared_by(stage: Path) -> tuple[str | None, float | None]:
+    """A stage's up axis and unit, where it states them. Whoever reads its geometry reports a damaged one."""
+    from pxr import Sdf
+
+    from treadle_nodes.formats.usd_common import usd_errors
+
+    with suppress(Unfit), usd_errors():
+        if layer := Sdf.Layer.OpenAsAnonymous(str(stage), metadataOnly=True):
+            root = layer.pseudoRoot
+            up, unit = (root.GetInfo(key) if root.HasInfo(key) else None for key in ("upAxis", "metersPerUnit"))
+            return up if up in ("Y", "Z") else None, unit if isinstance(unit, float) and 0 < unit < math.inf else None
+    return None, None
+
+
+def _agreed(found: set[Any], usual: Any, flag: str) -> Any:
+    if len(found) > 1:
+        choices = " and ".join(sorted(map(str, found)))
+        say("warning", f"the graph's USD files differ, with {choices}; its results take {usual} unless you give {flag}")
+    return next(iter(found)) if len(found) == 1 else usual
+
+
+def _stages(graph: Graph) -> Iterator[Path]:
+    for name, node in graph.nodes.items():
+        if node.type in _READERS and "path" not in node.wires and (stored := node.values.get("path")):
+            path = graph.folder / numbered(stored.replace("\\", "/"), graph.timeline.start)
+            path = Bake(path).stage_path if node.type == "treadle.ReadBake" else path
+            with suppress(OSError):
+                if path.suffix.lower() in SCENE_SUFFIXES and path.is_file():
+                    yield path
+        elif node.type == "treadle.Subgraph":
+            with suppress(GraphError):  # Evaluating it will say what is wrong.
+                yield from _stages(open_subgraph(graph, name))
