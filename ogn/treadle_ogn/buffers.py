@@ -49,6 +49,18 @@ class BufferPool:
         if self._last:
             self._last = [buffer for buffer in self._last if buffer.holders() != buffer.idle]
 
+    def retake(self) -> list[Buffer]:
+        """A whole run that takes the same kinds of buffer as the last, in the same order."""
+        for buffer in self._taken:
+            if buffer.holders() != buffer.idle or buffer.frozen._copies:
+                layouts = [each.layout for each in self._taken]
+                self.begin_run()
+                for layout in layouts:
+                    self.take(*layout)
+                self.end_run()
+                break
+        return self._taken
+
     def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> Buffer:
         for spares in (self._last, self._older):
             for index, spare in enumerate(spares):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ import numpy as np
 
 import treadle as wp
 from treadle import hosting, recording
+from treadle.devices import CPU
 from treadle.runtime.fused import Stage
 from treadle_ogn.arrays import frozen_array
 from treadle_ogn.buffers import BufferPool, start_output
@@ -119,8 +120,8 @@ class KernelLauncher:
         ]
         sizes = [port.size for port in self._outputs.values() if port.size and port.size not in self._array_inputs]
         steering = ("dimSource", "dimCount", "blockDim", *DIMENSIONS, *sizes)
-        self._steering = [name for name in steering if name in node.inputs]
-        self._planned_for: list[object] = []
+        self.steering = [name for name in steering if name in node.inputs]
+        self._planned_for: list[Any] = []
         self._stage: Stage | None = None
         """Set while the planned launch could be fused with others."""
         self._asked: set[str] = set()
@@ -131,6 +132,15 @@ class KernelLauncher:
     @property
     def input_ports(self) -> dict[str, Port]:
         return self._inputs
+
+    @property
+    def output_ports(self) -> Iterable[Port]:
+        return self._outputs.values()
+
+    @property
+    def repeatable_kernel(self) -> wp.Kernel | None:
+        """The last kernel, unless its launch is large enough to be fused or is not on the CPU."""
+        return self._planned_for[0] if self._planned_for[1:2] == [CPU] and not self._stage else None
 
     @property
     def input_type(self) -> Any:
@@ -170,7 +180,7 @@ class KernelLauncher:
         geometry = values.get("geometry", UNWIRED)
         written: dict[str, Any] = {}
         try:
-            key = [kernel, device, *map(values.get, self._steering)]
+            key = [kernel, device, *map(values.get, self.steering)]
             for name, ndim in self._array_ranks:
                 array = values[name]
                 if type(array) is not wp.array or array.ndim != ndim or array.device is not device or not array.size:

@@ -22,6 +22,7 @@ class Runner(NamedTuple):
     check: Callable[[Any, Context], None] | None
     memory_type: str = "any"
     gradient: Callable[[Any, dict[str, Any], Context], Any] | None = None
+    only_launches: bool = False
 
 
 @lru_cache(maxsize=1024)
@@ -39,7 +40,7 @@ def runner_for(node_type: NodeType) -> Runner:
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
         check, gradient = getattr(module, "check", None), getattr(module, "gradient", None)
-        runner = Runner(compute, check, memory_type(node_type), gradient)
+        runner = Runner(compute, check, memory_type(node_type), gradient, node_type.metadata.get("launchOnly") is True)
         return _with_copies(runner, module) if node_type._has_copies else runner
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
@@ -94,4 +95,5 @@ def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:
         lambda inputs, outputs, context: context.launch(find_kernel(context), inputs, outputs),
         lambda inputs, context: context.compile(find_kernel(context), inputs),
         "cuda",
+        only_launches=True,
     )

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import treadle as wp
+from treadle import recording
 from treadle.devices import has_found_gpus, queued_work
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Context, Session
@@ -23,6 +24,7 @@ from treadle_ogn.literals import same_value
 from treadle_ogn.model import Node, same_settings
 from treadle_ogn.placement import InputsOn
 from treadle_ogn.queries import Queries, may_refit
+from treadle_ogn.relaunch import Relaunch, Relaunching
 from treadle_ogn.runners import Runner, runner_for
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
 
@@ -71,6 +73,7 @@ class Step:
         self._time = (0.0, 0.0)
         self._stopwatch: Stopwatch | None = None
         self.late_stopwatch: Stopwatch | None = None
+        self._relaunching = Relaunching()
         self.fused_into: Step | None = None
         self.queries: dict[str, Queries] = {}
 
@@ -108,14 +111,31 @@ class Step:
             }
         earlier, self._time = self._time, (self._session.frame, self._session.fps)
         if (
-            self.must_run
+            (is_edited := self.must_run)
             or seen != self._seen
             or (self.context._reads_time and earlier != self._time)
             or (animated and not same_value(animated, self._animated))
         ):
             self.must_run, self._seen, self._animated = True, seen, animated
-            self.run()
+            if is_edited:
+                self._relaunching.forget()
+            if not (relaunch := self._relaunching.ready) or not self._run_again(relaunch):
+                self.run()
         self.outdated = self.must_run = False
+
+    def _run_again(self, relaunch: Relaunch) -> bool:
+        if relaunch.links is not self.links or recording.state.tape is not None:
+            return False
+        started, stamps = perf_counter(), self.stamps
+        earlier = {name: self.values[name] for name in relaunch.singles} if relaunch.singles else None
+        self.values = {}
+        if (values := relaunch.run(self)) is None:
+            return False
+        self.runs += 1
+        self._stamp(values, earlier, stamps)
+        self.seconds = seconds = perf_counter() - started
+        self.total_seconds += seconds
+        return True
 
     def run(self, given: dict[str, Any] | None = None) -> None:
         """Run the node, with `given` in place of wires. Only cancellation and interrupts are raised."""
@@ -126,6 +146,7 @@ class Step:
             earlier = {name: value for name, value in earlier.items() if type(value) not in _HOLD_BUFFERS}
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
+        self._relaunching.ready = inputs = None
         queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
         started = perf_counter() - queue.seconds
         try:
@@ -165,6 +186,11 @@ class Step:
         if not (queue.waiting and queue.ends_with(self)):
             context._buffers.end_run()
         self._stamp(values, earlier, stamps)
+        if context._launcher and queue.running is self:
+            if inputs and self.state == "ok" and self._runner().only_launches:
+                self._relaunching.note_run(self, context._launcher, inputs)
+            else:
+                self._relaunching.forget()
 
     def restart_stopwatch(self) -> None:
         """Leave out of its time on a GPU the launches that it has just waited for."""
@@ -219,9 +245,9 @@ class Step:
         self.error, self.values, self.stamps, self.seconds = error, {}, {}, 0.0
         self.outdated, self.must_run = False, True
 
-    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
+    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any] | None, stamps: dict[str, int]) -> None:
         self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
-        for name, old in earlier.items():
+        for name, old in earlier.items() if earlier else ():
             fired = old is True and name in values and self.node.outputs[name].type.kind == "execution"
             if not fired and name in values and same_value(old, values[name]):
                 self.stamps[name] = stamps[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle import recording
 from treadle.arrays.array import array, as_shape
@@ -17,6 +17,10 @@ from treadle.errors import LaunchError
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.patterns import is_generic
 from treadle.types.structs import type_of
+
+if TYPE_CHECKING:
+    from treadle.cuda.kernel import CudaKernel
+    from treadle.runtime.cpu import CpuKernel
 
 MOST_LAUNCH_AXES = 4
 MOST_LAUNCH_THREADS = 2**60
@@ -151,8 +155,9 @@ def bind(
     return BoundLaunch(instance, shape, fields, arrays, device, arguments)
 
 
-def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
-    instance, shape, fields, arrays, device, _ = bound
+def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKernel | CudaKernel:
+    """The variant of a kernel that suits these arrays."""
+    instance, _, _, arrays, device, _ = bound
     strided, small = False, True
     for each in arrays:
         if each._strided:
@@ -163,11 +168,14 @@ def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
             _check_devices(bound)
     if not small:  # Arrays that hold others count as large.
         _check_devices(bound)
-    native = (
-        instance.native(processor or host_processor(), strided, small)
-        if device.is_cpu
-        else instance.on_gpu(device._gpu, strided)
-    )
+    if device.is_cpu:
+        return instance.native(processor or host_processor(), strided, small)
+    return instance.on_gpu(device._gpu, strided)
+
+
+def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
+    _, shape, fields, arrays, device, _ = bound
+    native = code_for(bound, processor)
     if 0 in shape:
         return
     for source in native.ambient:

@@ -84,10 +84,9 @@ def zero_of(kind: Any) -> Any:
 
 def type_of(value: Any) -> Any:
     """The kernel type of a Python value. Raises TypeError if it has none."""
-    if (
-        isinstance(value, ScalarBase | CompositeBase | StructBase | np.generic | complex)
-        or type(value) in SCALAR_OF_PYTHON
-    ):
+    if isinstance(value, StructBase):
+        return type(value)
+    if isinstance(value, ScalarBase | CompositeBase | np.generic | complex) or type(value) in SCALAR_OF_PYTHON:
         return canonical(type(value))
     if isinstance(getattr(value, "_array_type_", None), ArrayType):
         return value._array_type_
