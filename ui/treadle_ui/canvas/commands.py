@@ -276,7 +276,7 @@ class CanvasCommands:
             name = self._add(graph, node_type, position)[0]
             self._connect(graph, name, port, end, from_output)
             if not from_output:
-                graph.move(name, _pair(position - QPointF(self._scene.by_name[name].size.width(), 0)))
+                graph.move(name, _pair(position - QPointF(self._scene.by_name[name].width, 0)))
             self._session.select([name])
 
     def _wire(self, name: str, port: str | None, end: str, from_output: bool) -> None:

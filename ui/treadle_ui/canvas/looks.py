@@ -51,16 +51,25 @@ def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
     def is_shown(port: Port) -> bool:
         if port.name in node.wires or port.name in own:
             return True
-        setting = port.type.kind == "text" or (kernel and port.name in ("dimCount", "blockDim"))
-        setting = setting or (crowded and (port.type.is_number or port.type.kind == "bool"))
-        return takes_wires(port) and (all_ports or (not setting and is_in_use(node, port)))
+        if all_ports:
+            return takes_wires(port)
+        kind = port.type.kind
+        if kind == "text" or (kernel and port.name in ("dimCount", "blockDim")):
+            return False
+        if crowded and (port.type.is_number or kind == "bool"):
+            return False
+        return takes_wires(port) and (kind in ("execution", "bundle") or is_in_use(node, port))
 
-    inputs = tuple(port_look(port) for port in node.inputs.values() if is_shown(port))
+    inputs = tuple(map(port_look, filter(is_shown, node.inputs.values())))
     outputs = tuple(map(port_look, graph.outputs(node.name).values()))
     if node.definition is None:
         return NodeLook(node.name, f"unknown: {node.type}", _PLACEHOLDER_HEADER, inputs, outputs, node.bypass)
     category = next(iter(node.definition.categories), node.type)
-    color = _KERNEL_HEADER if has_code(node) else _HEADER_COLORS[zlib.crc32(category.encode()) % len(_HEADER_COLORS)]
+    color = (
+        _KERNEL_HEADER
+        if kernel or has_code(node)
+        else _HEADER_COLORS[zlib.crc32(category.encode()) % len(_HEADER_COLORS)]
+    )
     if has_state(node):
         color = ZONE_COLORS["simulation" if str(node.role).startswith("simulation") else "repeat"]
     return NodeLook(node.name, node.definition.label, color, inputs, outputs, node.bypass)

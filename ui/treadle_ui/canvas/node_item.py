@@ -5,7 +5,7 @@ from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import qtpynodeeditor as flow
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QBrush, QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 INPUT, OUTPUT = flow.PortType.input, flow.PortType.output
 HEADER, ROW, FOOTER, PADDING = 36, 19, 19, 11
 MIN_WIDTH, MAX_WIDTH = 132, 300
+_TITLE_MARGINS = 2 * PADDING + 22
 PORT_RADIUS, PORT_REACH = 4.5, 10.0
 # Below this zoom, text is too small to read and is not drawn.
 DETAIL_ZOOM = 0.35
@@ -29,15 +30,16 @@ _Align = Qt.AlignmentFlag
 _LEFT, _RIGHT = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
 
 
-@dataclass(frozen=True)
-class PortLook:
+Point = tuple[float, float]
+
+
+class PortLook(NamedTuple):
     name: str
     color: str
     shape: str  # "circle", "diamond" for arrays, "square" for bundles, or "arrow" for execution.
 
 
-@dataclass(frozen=True)
-class NodeLook:
+class NodeLook(NamedTuple):
     name: str
     subtitle: str
     color: str
@@ -95,12 +97,17 @@ def _text_width(text: str, pixels: int, bold: bool = False) -> float:
     return _font(pixels, bold)[1].horizontalAdvance(text)
 
 
-def node_size(look: NodeLook) -> QSizeF:
-    sides = (look.inputs, look.outputs)
-    labels = sum(max((_text_width(port.name, 12) for port in side), default=0) for side in sides)
-    title = max(_text_width(look.name, 13, True), _text_width(look.subtitle, 10))
-    width = min(max(MIN_WIDTH, labels + 2 * PADDING + 18, title + 2 * PADDING + 22), MAX_WIDTH)
-    return QSizeF(width, HEADER + 4 + ROW * max(map(len, sides)) + FOOTER)
+@lru_cache(maxsize=1024)
+def _labels_width(ports: tuple[PortLook, ...]) -> float:
+    return max((_text_width(port.name, 12) for port in ports), default=0)
+
+
+def node_size(look: NodeLook) -> Point:
+    labels = _labels_width(look.inputs) + _labels_width(look.outputs)
+    width = max(MIN_WIDTH, labels + 2 * PADDING + 18, _text_width(look.subtitle, 10) + _TITLE_MARGINS)
+    if len(look.name) * 14 + _TITLE_MARGINS > width:  # Measuring is slow, and most names are short.
+        width = max(width, _text_width(look.name, 13, True) + _TITLE_MARGINS)
+    return min(width, MAX_WIDTH), HEADER + 4 + ROW * max(len(look.inputs), len(look.outputs)) + FOOTER
 
 
 class Socket(NamedTuple):
@@ -116,12 +123,17 @@ class Socket(NamedTuple):
         return f"{self.node.name}.{self.look.name}"
 
     @property
-    def offset(self) -> QPointF:
-        return QPointF(0 if self.side == INPUT else self.node.size.width(), HEADER + 4 + ROW * (self.row + 0.5))
+    def offset(self) -> Point:
+        return 0 if self.side is INPUT else self.node.width, HEADER + 4 + ROW * (self.row + 0.5)
+
+    @property
+    def point(self) -> Point:
+        across, down = self.offset
+        return self.node.block.x() + across, self.node.block.y() + down
 
     @property
     def position(self) -> QPointF:
-        return self.node.position + self.offset
+        return QPointF(*self.point)
 
     @property
     def wires(self) -> list["WireItem"]:
@@ -132,12 +144,13 @@ class CanvasNode:
     """From afar or out of sight, a plain block that Qt draws without calling Python. Near by, it gets a face."""
 
     def __init__(self, look: NodeLook) -> None:
-        self.look, self.name, self.size = look, look.name, node_size(look)
+        self.look, self.name = look, look.name
+        self.width, self.height = node_size(look)
         self.run = _NOT_RUN
         self.pinned = False
         self.dimmed_ports: frozenset[Socket] = frozenset()
         self.wires: dict[WireItem, None] = {}
-        self.block = QGraphicsRectItem(0, 0, self.size.width(), self.size.height())
+        self.block = QGraphicsRectItem(0, 0, self.width, self.height)
         self.block.setPen(_NO_PEN)
         self.block.setFlags(_BLOCK_FLAGS)
         self.block.setData(NAME, self.name)
@@ -157,7 +170,7 @@ class CanvasNode:
         return self.block.pos()
 
     def body(self) -> QRectF:
-        return QRectF(self.block.pos(), self.size)
+        return QRectF(self.block.x(), self.block.y(), self.width, self.height)
 
     def show_face(self, scene: flow.FlowScene | None) -> None:
         """Give the node a face in this scene, or take it away."""
@@ -196,7 +209,7 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
 
     def __init__(self, scene: flow.FlowScene, owner: CanvasNode) -> None:
         self._owner = owner
-        self._bounds = QRectF(QPointF(), owner.size).adjusted(-PORT_REACH, -2, PORT_REACH, 2)
+        self._bounds = QRectF(0, 0, owner.width, owner.height).adjusted(-PORT_REACH, -2, PORT_REACH, 2)
         super().__init__(scene, flow.Node(_Model()))
         self.setGraphicsEffect(None)
         self.setOpacity(1.0)
@@ -211,7 +224,7 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
         node = self._owner
         look, run = node.look, node.run
-        body = QRectF(QPointF(), node.size)
+        body = QRectF(0, 0, node.width, node.height)
         outline = node.outline() or theme.BORDER
         if look.bypassed:
             painter.setOpacity(0.45)
@@ -244,7 +257,7 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
             self._paint_port(painter, port, inner)
 
     def _paint_port(self, painter: QPainter, port: Socket, label_width: float) -> None:
-        look, centre, dimmed = port.look, port.offset, port in self._owner.dimmed_ports
+        look, centre, dimmed = port.look, QPointF(*port.offset), port in self._owner.dimmed_ports
         painter.setPen(QColor(theme.FAINT if dimmed else theme.TEXT))
         label = QRectF(PADDING, centre.y() - ROW / 2, label_width, ROW)
         draw_text(painter, label, look.name, 12, _LEFT if port.side == INPUT else _RIGHT)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 
 import qtpynodeeditor as flow
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
@@ -114,15 +115,13 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
                 item.surround(self.by_name[name].body() for name in item.zone.nodes)
 
     def bounds(self, names: Iterable[str], comments: Iterable[CommentItem] = ()) -> QRectF:
-        area = QRectF()
-        for body in (*(self.by_name[name].body() for name in names), *(item.body() for item in comments)):
-            area = area.united(body)
-        return area
+        bodies = (*(self.by_name[name].body() for name in names), *(item.body() for item in comments))
+        return reduce(QRectF.united, bodies, QRectF())
 
     def arranged(self, names: Sequence[str], corner: QPointF) -> dict[str, QPointF]:
         nodes = self._session.graph.nodes
         names = sorted(names, key=lambda name: nodes[name].id)
-        sizes = {name: (self.by_name[name].size.width(), self.by_name[name].size.height()) for name in names}
+        sizes = {name: (self.by_name[name].width, self.by_name[name].height) for name in names}
         wires = [(source, name) for name in names for source in nodes[name].sources()]
         return {name: corner + QPointF(*position) for name, position in arrange(sizes, wires).items()}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QPoint, QSize, Qt
+from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QPainter
 from PySide6.QtWidgets import (
     QFrame,
@@ -45,6 +45,8 @@ class _NoteDelegate(QStyledItemDelegate):
 
 
 class NodeSearch(QFrame):
+    chosen = Signal()
+
     def __init__(self, parent: QWidget, choices: Sequence[Choice], prompt: str) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
         self.setObjectName("popup")
@@ -126,6 +128,7 @@ class NodeSearch(QFrame):
             choice = self.shown[self.list.currentRow()]
             self.close()
             choice.choose()
+            self.chosen.emit()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() != QEvent.Type.KeyPress or not isinstance(event, QKeyEvent):

@@ -62,6 +62,7 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         self._split: WireItem | None = None
         self._menu_point: QPoint | None = None
         self._keep_framed = True
+        self._needs: dict[QAction, str] = {}  # What must be there for the context menu to offer an action.
         for action in self.actions():  # The library's own edit the scene behind the graph's back.
             self.removeAction(action)
         self.setSceneRect(-EXTENT, -EXTENT, 2 * EXTENT, 2 * EXTENT)
@@ -82,39 +83,40 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
     def _make_actions(self) -> tuple[list[QAction], list[QAction], list[QAction]]:
         commands, session = self.commands, self._session
 
-        def actions(*rows: tuple[str, str, Callable[[], object]]) -> list[QAction]:
-            return [make_action(self, *each, local=True) for each in rows]
+        def actions(*rows: tuple[str, str, str, Callable[[], object]]) -> list[QAction]:
+            made = {make_action(self, text, keys, slot, local=True): need for text, keys, need, slot in rows}
+            self._needs |= made
+            return list(made)
+
+        def pin() -> None:
+            session.pin(None if session.pinned == session.current else session.current)
 
         edit = actions(
-            ("Cut Nodes", "Ctrl+X", commands.cut),
-            ("Copy Nodes", "Ctrl+C", commands.copy),
-            ("Paste Nodes", "Ctrl+V", lambda: commands.paste(self.mapToScene(self._pointer()))),
-            ("Duplicate", "Ctrl+D", commands.duplicate),
-            ("Delete", "Del; Backspace", commands.delete),
-            ("Delete and Reconnect", "Shift+Del; Shift+Backspace", commands.dissolve),
-            ("Select All Nodes", "Ctrl+A", lambda: session.select(session.graph.nodes)),
+            ("Cut Nodes", "Ctrl+X", "selection", commands.cut),
+            ("Copy Nodes", "Ctrl+C", "selection", commands.copy),
+            ("Paste Nodes", "Ctrl+V", "", lambda: commands.paste(self.mapToScene(self._pointer()))),
+            ("Duplicate", "Ctrl+D", "selection", commands.duplicate),
+            ("Delete", "Del; Backspace", "selection", commands.delete),
+            ("Delete and Reconnect", "Shift+Del; Shift+Backspace", "nodes", commands.dissolve),
+            ("Select All Nodes", "Ctrl+A", "", lambda: session.select(session.graph.nodes)),
         )
         node = actions(
-            ("Add Node…", "Tab; Shift+A", self.search_nodes),
-            ("Add Comment Box", "C", self._add_comment),
-            ("Colour Comment Box…", "", self._color_comments),
-            ("Rename", "F2", self._rename),
-            ("Bypass", "B", commands.toggle_bypass),
-            (
-                "Pin to Viewport",
-                "P",
-                lambda: session.pin(None if session.pinned == session.current else session.current),
-            ),
-            ("Show or Hide All Ports", "H", lambda: self.scene.toggle_all_ports(session.selected)),
-            ("Lay Out", "L", self._arrange),
-            ("Make a Subgraph", "Ctrl+G", commands.make_subgraph),
-            ("Enter the Subgraph", "I", commands.enter),
-            ("Leave the Subgraph", "U", commands.leave),
+            ("Add Node…", "Tab; Shift+A", "", self.search_nodes),
+            ("Add Comment Box", "C", "", self._add_comment),
+            ("Colour Comment Box…", "", "comments", self._color_comments),
+            ("Rename", "F2", "selection", self._rename),
+            ("Bypass", "B", "nodes", commands.toggle_bypass),
+            ("Pin to Viewport", "P", "nodes", pin),
+            ("Show or Hide All Ports", "H", "nodes", lambda: self.scene.toggle_all_ports(session.selected)),
+            ("Lay Out", "L", "", self._arrange),
+            ("Make a Subgraph", "Ctrl+G", "nodes", commands.make_subgraph),
+            ("Enter the Subgraph", "I", "subgraph", commands.enter),
+            ("Leave the Subgraph", "U", "inside", commands.leave),
         )
         view = actions(
-            ("Frame All", "A; Home", self.frame_all),
-            ("Frame Selection", "F", self.frame_selection),
-            ("Find a Node…", "Ctrl+F; /", self._find_node),
+            ("Frame All", "A; Home", "", self.frame_all),
+            ("Frame Selection", "F", "selection", self.frame_selection),
+            ("Find a Node…", "Ctrl+F; /", "", self._find_node),
         )
         return edit, node, view
 
@@ -222,7 +224,14 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
 
     def _search(self, choices: Sequence[Choice], prompt: str, point: QPoint) -> None:
         self.setFocus()
-        NodeSearch(self, choices, prompt).open_at(self.viewport().mapToGlobal(point))
+        search = NodeSearch(self, choices, prompt)
+        search.chosen.connect(self._reveal_selection)
+        search.open_at(self.viewport().mapToGlobal(point))
+
+    def _reveal_selection(self) -> None:
+        if len(self._session.selected) == 1:
+            self.ensureVisible(self.scene.bounds(self._session.selected), 16, 16)
+            self._report_view()
 
     def _arrange(self) -> None:
         self.commands.arrange()
@@ -299,9 +308,18 @@ class Canvas(flow.FlowView):  # type: ignore[misc]
         node = self.scene.node_at(self.mapToScene(event.pos()))
         if node and node.name not in self._session.selected:
             self._session.select([node.name])
-        menu = QMenu(self)
+        session, menu = self._session, QMenu(self)
+        nodes, comments = bool(session.selected), bool(self.scene.selected_comments())
+        applies = {
+            "": True,
+            "nodes": nodes,
+            "comments": comments,
+            "selection": nodes or comments or bool(self.scene.chosen_wires),
+            "subgraph": nodes and is_subgraph(session.current_node),
+            "inside": bool(session.path),
+        }
         for group in (self.node_actions, self.edit_actions, self.view_actions):
-            menu.addActions(group)
+            menu.addActions([action for action in group if applies[self._needs[action]]])
             menu.addSeparator()
         self._menu_point = event.pos()
         menu.exec(event.globalPos())

@@ -25,7 +25,7 @@ class WireDrag:
             self._hidden.hide()
             self.lifted, port = self._hidden.wire, self._hidden.source
         self.start, self.from_output = port.address, port.side == OUTPUT
-        self._anchor, self._color = port.position, port.look.color
+        self._anchor, self._color = port.point, port.look.color
         self._item = QGraphicsPathItem()
         self._item.setZValue(2.0)
         scene.addItem(self._item)
@@ -46,7 +46,7 @@ class WireDrag:
         """Follow the mouse, snapping to a port. Returns why that port refuses the wire, if it does."""
         port = self._scene.port_at(point)
         refusal = self.refusal(port) if port and port.address != self.start else None
-        end = port.position if port else point
+        end = port.point if port else (point.x(), point.y())
         self._item.setPath(wire_path(self._anchor, end) if self.from_output else wire_path(end, self._anchor))
         self._item.setPen(QPen(QColor(theme.ERROR if refusal else self._color), 2.0))
         return refusal or ""
