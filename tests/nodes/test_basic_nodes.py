@@ -18,6 +18,10 @@ def test_the_tests_in_each_definition(node_type):
     assert run_definition_tests(node_type) > 0
 
 
+def test_every_library_type_has_tests():
+    assert [each.name for each in BUILT_IN if "library" in each.path.parts[-3:] and not each.raw.get("tests")] == []
+
+
 def test_every_built_in_type_loads_and_is_documented():
     assert Registry.default().errors == []
     for node_type in BUILT_IN:

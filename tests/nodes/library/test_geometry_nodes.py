@@ -232,3 +232,21 @@ def test_results_repeat_bit_for_bit(run, kind):
     sphere = run("NoiseDeform", geometry=run("Sphere", segments=300, rings=200).geometry).geometry
     first, second = (read(run, kind, sphere) for _ in range(2))
     assert all(first[name].numpy().tobytes() == second[name].numpy().tobytes() for name in first)
+
+
+def test_merge_joins_again_only_what_changed():
+    graph = Graph()
+    graph.add("treadle.Box", "box")
+    graph.add("treadle.Sphere", "ball")
+    graph.add("treadle.Merge", "both")
+    graph.connect("box.geometry", "both.geometry")
+    graph.connect("ball.geometry", "both.geometry2")
+    engine = Engine(graph)
+    first = engine.evaluate("both.geometry")
+    for radius, rings in ((2, 16), (3, 16), (4, 16), (4, 5)):
+        graph.set("ball.radius", radius)
+        graph.set("ball.rings", rings)
+        both, fresh = (each.evaluate("both.geometry") for each in (engine, Engine(graph)))
+        assert (both["faceVertexIndices"] is first["faceVertexIndices"]) == (both["st"] is first["st"]) == (rings == 16)
+        for name in fresh:
+            assert_array_equal(both[name].numpy(), fresh[name].numpy())

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle_nodes.library.solvers.springs import Springs
+from treadle_nodes.library.solvers.surfaces import Surface
 from treadle_ogn import Bundle, Engine, Graph
 
 VACUUM = {"drag": 0, "damping": 0}
@@ -172,3 +174,10 @@ def test_the_sea_has_the_significant_height_of_its_wind_and_true_normals():
     points, normals = sea(2, time=3)
     crossed = np.cross(*np.gradient(points, axis=(0, 1)))[1:-1, 1:-1]
     np.testing.assert_allclose(normals[1:-1, 1:-1], crossed / np.linalg.norm(crossed, axis=2)[..., None], atol=0.01)
+
+
+def test_a_grids_edges_make_four_batches_that_share_no_point(shapes):
+    grid = Bundle(shapes.made("Grid", dims=[7, 10]))
+    batches = [ends.numpy() for ends, _ in Springs(Surface(grid, grid["points"])).batches]
+    assert len(batches) == 4 and all(len(np.unique(ends)) == ends.size for ends in batches)
+    assert len(np.unique(np.concatenate(batches), axis=0)) == 7 * 11 + 8 * 10

@@ -34,11 +34,19 @@ def test_a_surface_needs_faces_with_area_but_may_have_some_without(simulate, she
         simulate(solver, {"points": sheet["points"]}).after(1)
     with pytest.raises(NodeError, match="no area"):
         simulate(solver, sheet | {"points": 0 * sheet["points"]}).after(1)
-    with pytest.raises(NodeError, match="do not add up"):
+    with pytest.raises(NodeError, match="80 corners, but there are 64 indices"):
         simulate(solver, sheet | {"faceVertexCounts": sheet["faceVertexCounts"] + 1}).after(1)
     sheet["faceVertexIndices"][:4] = 1
     sheet["points"][12] = sheet["points"][13]
     assert np.isfinite(simulate(solver, sheet).after(3)["points"]).all()
+
+
+def test_faces_with_no_counts_are_triangles(simulate, shapes):
+    mesh = shapes.made("Grid", dims=[1, 1], center=[0, 1, 0]) | {"faceVertexIndices": [0, 2, 3, 0, 3, 1]}
+    counted = simulate("Cloth", mesh | {"faceVertexCounts": [3, 3]}).after(2)
+    del mesh["faceVertexCounts"]
+    np.testing.assert_array_equal(simulate("Cloth", mesh).after(2)["points"], counted["points"])
+    assert simulate("Granular", {"points": [[0, 1.05, 0]]}, collider=mesh).after(6)["points"][0, 1] > 1
 
 
 @pytest.mark.parametrize("solver", ["Granular", "Liquid"])

@@ -154,11 +154,9 @@ KERNELS = (predict, brace, stretch, separate, finish)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    state.check_settings(inputs, context)
-    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
-    outputs.geometry = geometry
-    if not state.has_points(geometry) or duration == 0.0:
+    if state.is_idle(inputs, outputs, context):
         return
+    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
     points, velocities, speed = state.moving_points(geometry, device)
     rest, count = state.rest_points(geometry, device), len(points)
     springs, collider = derived(Springs, geometry, rest), Collider(inputs, device)

@@ -90,11 +90,9 @@ KERNELS = (steer, avoid, fly)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    state.check_settings(inputs, context)
-    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
-    outputs.geometry = geometry
-    if not state.has_points(geometry) or duration == 0.0:
+    if state.is_idle(inputs, outputs, context):
         return
+    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
     points, velocities, _ = state.moving_points(geometry, device)
     habits, count = Habits(), len(points)
     for name in ("sight", "spacing", "separation", "alignment", "cohesion", "goal", "homing", "agility"):

@@ -51,7 +51,10 @@ def finish(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
 ):
-    """End the substep: take each velocity from how far its grain went."""
+    """End the substep: take each velocity from how far its grain went.
+
+    The node works out `least_move` and `top_speed` from gravity. For a force of your own, loosen them here.
+    """
     i = wp.tid()
     start = points[i]
     point = arrive(world, i, start, wp.where(wp.length(moved[i] - start) < least_move, start, moved[i]))
@@ -62,9 +65,7 @@ KERNELS = (predict, push_apart, finish)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    state.check_settings(inputs, context)
-    outputs.geometry = inputs.geometry
-    if not state.has_points(inputs.geometry) or inputs.deltaSeconds == 0.0:
+    if state.is_idle(inputs, outputs, context):
         return
     grains = Particles(inputs, context, inputs.substeps)
     search = NeighbourSearch(grains.points, 2.0 * inputs.radius, 1.2 * inputs.radius, MOST_NEIGHBOURS)

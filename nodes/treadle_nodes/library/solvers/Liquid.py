@@ -108,7 +108,10 @@ def finish(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
 ):
-    """End the substep: take each velocity from how far its particle went."""
+    """End the substep: take each velocity from how far its particle went.
+
+    The node works out `top_speed` from gravity. For a stronger force of your own, raise it here.
+    """
     i = wp.tid()
     start = points[i]
     point = arrive(world, i, start, moved[i])
@@ -138,9 +141,7 @@ KERNELS = (predict, find_pressures, apply_pressures, finish, share_velocities)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    state.check_settings(inputs, context)
-    outputs.geometry = inputs.geometry
-    if not state.has_points(inputs.geometry) or inputs.deltaSeconds == 0.0:
+    if state.is_idle(inputs, outputs, context):
         return
     drops = Particles(inputs, context, inputs.substeps)
     world, reach = drops.world, REACH * inputs.radius

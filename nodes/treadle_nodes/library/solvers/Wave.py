@@ -100,11 +100,9 @@ KERNELS = (displace, advance, place)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    state.check_settings(inputs, context)
-    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
-    outputs.geometry = geometry
-    if not state.has_points(geometry) or duration == 0.0:
+    if state.is_idle(inputs, outputs, context):
         return
+    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
     rest = state.rest_points(geometry, device)
     mesh, count = derived(Laplacian, geometry, rest), len(rest)
     heights, rates, before = (state.numbers(geometry, name, device) for name in ("heights", "heightRates", "displaced"))

@@ -29,7 +29,7 @@ def mesh_arrays(geometry: Bundle, port: str, device: wp.Device) -> tuple[wp.arra
     state.longest(points, "points", port)
 
     def triangles() -> wp.array:
-        return wp.array(Faces(*faces, len(points), port).fans().astype(np.int32).ravel(), dtype=int, device=device)
+        return wp.array(Faces(geometry, port).fans().astype(np.int32).ravel(), dtype=int, device=device)
 
     return points, remembered(("triangles", len(points), device), faces, triangles)
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import treadle as wp
-from treadle_ogn import Bundle, Context, GraphError, Inputs
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 LARGEST = 1.0e18
 """The square of anything larger would overflow."""
@@ -26,6 +26,13 @@ def check_settings(inputs: Inputs, context: Context) -> None:
         if not all(low - 1e-6 * abs(low) <= number <= high + 1e-6 * abs(high) for number in numbers):
             limits = f"at least {low}" if port.maximum is None else f"from {low} to {high}"
             raise GraphError(f"must be {limits}, not {value}", key=f"inputs.{name}")
+
+
+def is_idle(inputs: Inputs, outputs: Outputs, context: Context) -> bool:
+    """Check the settings, and pass the geometry on. True if there are no points to step, or no time."""
+    check_settings(inputs, context)
+    outputs.geometry = inputs.geometry
+    return not has_points(inputs.geometry) or inputs.deltaSeconds == 0.0
 
 
 def has_points(geometry: Bundle) -> bool:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
+from treadle_nodes.formats.geometry import TOPOLOGY
 from treadle_nodes.library.solvers.state import longest
+from treadle_nodes.library.topology import Topology
 from treadle_ogn import Bundle, GraphError
 
 Table = TypeVar("Table")
@@ -20,15 +22,9 @@ _lock = threading.Lock()
 class Faces:
     """Polygons by corner: its `point`, its `face`, and the corners `ahead` of it and `behind` it in that face."""
 
-    def __init__(self, counts: wp.array, indices: wp.array, point_count: int, port: str = "geometry") -> None:
-        key = f"inputs.{port}"
-        if any(each.numpy().ndim != 1 or each.numpy().dtype.kind not in "iu" for each in (counts, indices)):
-            raise GraphError("faceVertexCounts and faceVertexIndices must be lists of integers", key=key)
-        sizes, self.point = counts.numpy().astype(np.int64), indices.numpy().astype(np.int64)
-        if sizes.sum() != len(self.point) or (sizes < 0).any():
-            raise GraphError(f"the faces' counts do not add up to the {len(indices)} corners", key=key)
-        if (outside := self.point[(self.point < 0) | (self.point >= point_count)]).size:
-            raise GraphError(f"a face uses point {outside[0]}, but there are {point_count} points", key=key)
+    def __init__(self, geometry: Bundle, port: str = "geometry") -> None:
+        topology = Topology(geometry, f"inputs.{port}")
+        sizes, self.point = topology.counts.astype(np.int64), topology.indices.astype(np.int64)
         self.face = np.repeat(np.arange(len(sizes)), sizes)
         self.size, self.first = sizes[self.face], (np.cumsum(sizes) - sizes)[self.face]
         turn = np.arange(len(self.point)) - self.first
@@ -43,8 +39,8 @@ class Faces:
 class Surface(Faces):
     """Faces with the places of their points at `rest`."""
 
-    def __init__(self, counts: wp.array, indices: wp.array, rest: wp.array) -> None:
-        super().__init__(counts, indices, len(rest))
+    def __init__(self, geometry: Bundle, rest: wp.array) -> None:
+        super().__init__(geometry)
         longest(rest, "restPoints")
         self.device, self.rest = rest.device, rest.numpy().astype(np.float64)
 
@@ -71,17 +67,18 @@ class Surface(Faces):
         return self.upload(counts, wp.int32), rows
 
 
-def faces_of(geometry: Bundle, port: str = "geometry") -> tuple[wp.array, wp.array]:
-    if not all(name in geometry and geometry[name].size for name in ("faceVertexCounts", "faceVertexIndices")):
+def faces_of(geometry: Bundle, port: str = "geometry") -> tuple[wp.array, ...]:
+    """The arrays that say what the faces are."""
+    if not len(geometry.get("faceVertexIndices", ())):
         raise GraphError("this must be a mesh, but it has no faces", key=f"inputs.{port}")
-    return geometry["faceVertexCounts"], geometry["faceVertexIndices"]
+    return tuple(geometry[name] for name in TOPOLOGY if name in geometry)
 
 
 def remembered(key: Any, arrays: tuple[wp.array, ...], make: Callable[[], Table]) -> Table:
     """`make()`, which must depend on nothing but the key and the arrays' content, so that this hides no state."""
     with _lock:
         for at, (known_key, known, table) in enumerate(_recent):
-            if known_key == key and all(map(_same, known, arrays)):
+            if known_key == key and len(known) == len(arrays) and all(map(_same, known, arrays)):
                 del _recent[at]
                 _recent.appendleft((key, arrays, table))
                 return table
@@ -93,7 +90,7 @@ def remembered(key: Any, arrays: tuple[wp.array, ...], make: Callable[[], Table]
 
 def derived(make: Callable[[Surface], Table], geometry: Bundle, rest: wp.array) -> Table:
     arrays = (*faces_of(geometry), rest)
-    return remembered((make, rest.device), arrays, lambda: make(Surface(*arrays)))
+    return remembered((make, rest.device), arrays, lambda: make(Surface(geometry, rest)))
 
 
 def _same(one: wp.array, other: wp.array) -> bool:
