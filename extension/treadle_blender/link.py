@@ -13,10 +13,11 @@ import bpy
 from . import values
 from .child import BridgeError, Child, ChildEnded, find_command
 from .editor import Editor
+from .point_cloud import show_as_points
 from .protocol import Attribute, Message
 from .settings import adopt_interface, graph_path, live_bindings, preferences
 from .stage import Stage, remove_stages
-from .writing import MeshWriter, copy_materials, own_mesh, show_as_points
+from .writing import MeshWriter, copy_materials, own_mesh
 
 FOREVER = math.inf
 

@@ -79,7 +79,7 @@ class Pipe:
             for line in lines:
                 try:
                     message = json.loads(line)
-                except ValueError:
+                except (ValueError, RecursionError):
                     continue
                 if isinstance(message, dict) and "kind" in message:
                     yield message

@@ -14,7 +14,7 @@ from treadle_data import example_path
 from treadle_ogn import Graph, GraphError, Port, Registry
 
 _EXAMPLE = "example:"
-_FRAMES = re.compile(r"(-?\d{1,9})(?:-(-?\d{1,9}))?")
+_FRAMES = re.compile(r"\s*(-?\d{1,9})\s*(?:-\s*(-?\d{1,9})\s*)?")
 
 
 class UsageError(TreadleError):
@@ -37,7 +37,7 @@ def warn_of_broken_node_types() -> None:
 
 
 def parse_frames(text: str) -> range:
-    match = _FRAMES.fullmatch(text.replace(" ", ""))
+    match = _FRAMES.fullmatch(text)
     if not match:
         raise UsageError(f"--frames {text}: expected a frame such as 12, or a range such as 1-48")
     first, last = int(match[1]), int(match[2] or match[1])

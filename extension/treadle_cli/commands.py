@@ -59,7 +59,7 @@ def run(**given: Any) -> None:
 @app.command(epilog=options.GRAPH_HELP)
 @options.graph
 @options.results
-@option("--output", metavar="node.output", help="The geometry to bake, instead of that of the node 'out'.")
+@option("--geometry", "output", metavar="node.output", help="The geometry to bake, instead of that of the node 'out'.")
 @options.frames
 @option(
     "--checkpoint-every",

@@ -62,6 +62,6 @@ farm = _together(
     ),
 )
 results = _together(
-    option("-o", "--folder", metavar="FOLDER", help="Where to write, instead of beside the graph."),
+    option("-o", "--output", "folder", metavar="FOLDER", help="Where to write, instead of beside the graph."),
     option("--restart", is_flag=True, help="Replace what is in the folder, instead of going on with it."),
 )

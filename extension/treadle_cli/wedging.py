@@ -4,62 +4,36 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
 import re
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import treadle as wp
 from treadle_cli.arguments import UsageError
-from treadle_cli.contact_sheet import Tile, write_contact_sheet
+from treadle_cli.contact_sheet import write_contact_sheet
 from treadle_cli.farm import open_farm
 from treadle_cli.farm_options import FarmOptions
-from treadle_cli.jobs import Job, RunError, check_output, main_output, nodes_of, open_graph, warnings_of
+from treadle_cli.jobs import Job, RunError, check_output, main_output, nodes_of, open_graph
 from treadle_cli.messages import Warnings, report, say
+from treadle_cli.previews import caption, draw_previews, tile
 from treadle_cli.progress import progress_bar, termination_as_interrupt
 from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
-from treadle_cli.saving import Save, bounds_of, choose_frames, evaluate_frame, joined, parse_saves, save_frames
-from treadle_cli.sources import Sources, changed_source
+from treadle_cli.saving import Save, choose_frames, evaluate_frame, parse_saves
+from treadle_cli.sources import changed_source
 from treadle_cli.space import Space, space_of
+from treadle_cli.variants import LAST_FRAME, PREVIEW, Entry, Request, engine_in, plain, run_variant
 from treadle_cli.variations import combinations, parse_variations, vary
-from treadle_nodes.formats import FileError, save
-from treadle_nodes.formats.bakes import Bake, write_json
+from treadle_nodes.formats.bakes import write_json
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.values import is_geometry
-from treadle_nodes.formats.writing import numbered
-from treadle_ogn import Engine, Graph, GraphError, open_subgraph, store_subgraph
+from treadle_ogn import Engine, Graph
 
 FORMAT = 1
-MANIFEST, SHEET, PREVIEW = "wedge.json", "contact-sheet.png", "preview.png"
-
-Entry = dict[str, Any]
-"""A variant, as the manifest lists it."""
-
-_LAST_FRAME, _WRITTEN = ".preview", "written"
-_WRITERS = {
-    **dict.fromkeys(("treadle.WriteGeometry", "treadle.WriteImage", "treadle.WriteVolume"), "path"),
-    **dict.fromkeys(("treadle.WritePrims", "treadle.WritePrimAttribute"), "layer"),
-}
-# A variant this many times the usual size has blown up, and the camera does not follow it.
-_OUTLIER = 10
-
-
-@dataclass(frozen=True)
-class _Request:
-    """What is the same for every variant."""
-
-    span: range
-    saves: list[Save]
-    picture: str
+MANIFEST, SHEET = "wedge.json", "contact-sheet.png"
 
 
 def wedge_graph(
@@ -96,7 +70,7 @@ def wedge_graph(
             _try_out([replace(job, device="cpu") if farm.scheduler else job for job in jobs.values()], request, root)
         waiting = {f"variant {entry['folder']}": entry for entry in entries if entry["status"] != "done"}
         tasks = {
-            name: partial(_run_variant, jobs[entry["folder"]], request, root / entry["folder"])
+            name: partial(run_variant, jobs[entry["folder"]], request, root / entry["folder"])
             for name, entry in waiting.items()
         }
         warn = Warnings()
@@ -109,14 +83,14 @@ def wedge_graph(
                 entry["attempts"] = outcome.attempts
                 write_json(root / MANIFEST, manifest)
                 warn(entry.get("warnings", ()))
-                label = f"{outcome.name} ({', '.join(_caption(entry)[1:])})"
+                label = f"{outcome.name} ({', '.join(caption(entry)[1:])})"
                 if outcome.error is None:
                     report(f"{label}: done in {entry['seconds']:.2f} s")
                 else:
                     say("error", f"{label}: {outcome.error}")
                 advance()
-        _draw_previews(root, entries, space)
-        tiles = [_tile(root, entry) for entry in entries]
+        draw_previews(root, entries, space)
+        tiles = [tile(root, entry) for entry in entries]
         write_contact_sheet(root / SHEET, tiles, row_length=len(list(axes.values())[-1]))
 
     done = sum(entry["status"] == "done" for entry in entries)
@@ -128,7 +102,7 @@ def wedge_graph(
 
 def _parse_request(
     graph: Graph, frames: str | None, texts: Sequence[str], picture: str | None, space: Space
-) -> _Request:
+) -> Request:
     saves = parse_saves(texts, graph, space)
     if not saves:
         node, _, port = (output := main_output(graph, "--save")).partition(".")
@@ -136,34 +110,25 @@ def _parse_request(
         saves = [Save(output, f"{port}.####.npy" if is_array else "geometry.usdc", space)]
     for each in saves:
         first = Path(os.path.normpath(each.path)).parts[0]
-        if os.path.isabs(each.path) or first in (os.pardir, PREVIEW, _LAST_FRAME):
+        if os.path.isabs(each.path) or first in (os.pardir, PREVIEW, LAST_FRAME):
             raise UsageError(f"--save {each.output}: give a path inside each variant's folder, other than {PREVIEW}")
     picture = saves[0].output if picture is None else check_output(graph, picture, "--picture")
-    return _Request(choose_frames(frames, graph, saves), saves, picture)
+    return Request(choose_frames(frames, graph, saves), saves, picture)
 
 
 def _plan(
-    graph: Graph, axes: dict[str, list[str]], request: _Request, device: str, trust: bool
+    graph: Graph, axes: dict[str, list[str]], request: Request, device: str, trust: bool
 ) -> tuple[list[Entry], dict[str, Job]]:
     entries, jobs, engine = [], {}, Engine(graph)
     nodes = nodes_of([*(each.output for each in request.saves), request.picture])
     for number, values in enumerate(combinations(axes), 1):
         vary(graph, values)
         source = repr((engine.fingerprint(nodes, files=()), request, device.partition(":")[0]))
-        stored = {address: _plain(graph.get(address)) for address in values}
+        stored = {address: plain(graph.get(address)) for address in values}
         fingerprint = hashlib.sha256(source.encode()).hexdigest()
         entries.append({"folder": f"{number:04}", "values": stored, "status": "waiting", "fingerprint": fingerprint})
         jobs[f"{number:04}"] = Job.of(graph, device, trust)
     return entries, jobs
-
-
-def _plain(value: Any) -> Any:
-    """A stored value as JSON holds it."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _adopt_finished(root: Path, entries: list[Entry], graph_folder: Path) -> None:
@@ -197,12 +162,12 @@ def _varied_files(graph: Graph, entries: list[Entry]) -> Iterable[str]:
                 yield value
 
 
-def _try_out(jobs: Sequence[Job], request: _Request, root: Path) -> None:
+def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
     """A mistake must not cost the old wedge: some variant has to run, and without reading what is to be removed."""
     errors: list[str] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for tried, job in enumerate(jobs):
-            engine = _engine_in(job, Path(scratch))
+            engine = engine_in(job, Path(scratch))
             frame = min(engine.graph.timeline.start + 1, request.span[-1])
             try:
                 evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
@@ -214,101 +179,9 @@ def _try_out(jobs: Sequence[Job], request: _Request, root: Path) -> None:
     raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")
 
 
-def _engine_in(job: Job, folder: Path) -> Engine:
-    engine = job.engine(folder)
-    _redirect_writes(engine.graph, folder / _WRITTEN)
-    return engine
-
-
-def _redirect_writes(graph: Graph, folder: Path) -> bool:
-    """Variants would overwrite each other's files, and those of an ordinary run. Returns whether any node writes."""
-    writes = False
-    for name, node in list(graph.nodes.items()):
-        if (port := _WRITERS.get(node.type)) and (stored := node.values.get(port)):
-            path = Path(stored.replace("\\", "/"))
-            parts = [path.name] if path.anchor else [part for part in path.parts if part != os.pardir]
-            graph.set(f"{name}.{port}", str(folder.joinpath(*parts)))
-            writes = True
-        elif node.type == "treadle.Subgraph":
-            with suppress(GraphError):  # Evaluating it will say what is wrong.
-                if _redirect_writes(inner := open_subgraph(graph, name), folder):
-                    store_subgraph(graph, name, inner)
-                    writes = True
-    return writes
-
-
 def _clear(root: Path, keep: set[str]) -> None:
     with file_errors("clear", root):
         (root / SHEET).unlink(missing_ok=True)
         for path in root.iterdir():
             if re.fullmatch(r"[0-9]{4,5}", path.name) and path.name not in keep:
                 shutil.rmtree(path)
-
-
-def _run_variant(job: Job, request: _Request, folder: Path) -> Entry:
-    """A worker's task."""
-    started, engine = time.perf_counter(), _engine_in(job, folder)
-    sources, warnings = Sources(engine), dict[str, None]()
-    shutil.rmtree(folder, ignore_errors=True)  # A lost worker may have begun it.
-
-    def after_frame() -> None:
-        sources.digests()
-        warnings.update(dict.fromkeys(warnings_of(engine)))
-
-    saves = [replace(each, path=str(folder / each.path)) for each in request.saves]
-    save_frames(engine, request.span, saves, after_frame)
-    (value,) = evaluate_frame(engine, request.span[-1], [request.picture])
-    files = sorted({numbered(each.path, frame) for each in request.saves for frame in request.span})
-    return {
-        "status": "done",
-        "files": files,
-        **_keep_preview(value, folder),
-        "inputs": sources.digests(),
-        "warnings": list(warnings),
-        "seconds": round(time.perf_counter() - started, 3),
-    }
-
-
-def _keep_preview(value: Any, folder: Path) -> Entry:
-    """Geometry is drawn later, when one camera can be chosen for all variants; so workers need no OpenGL."""
-    if is_geometry(value):
-        store = Bake(folder / _LAST_FRAME)
-        with suppress(FileError):  # A bundle need not be geometry.
-            store.write_record(0, store.store(value))
-            return {"bounds": _plain(bounds_of(value))}
-    elif isinstance(value, wp.array):
-        with suppress(FileError):  # Nor need an array be a picture.
-            save(folder / PREVIEW, value)
-    elif isinstance(value, bool | int | float | str | tuple):
-        return {"result": _plain(value)}
-    return {}
-
-
-def _draw_previews(root: Path, entries: list[Entry], space: Space) -> None:
-    from treadle_ui import EditorUnavailable
-
-    boxes = [entry["bounds"] for entry in entries if entry.get("bounds")]
-    boxes = [box for box in boxes if not any(isinstance(number, str) for corner in box for number in corner)]
-    usual = statistics.median_low(math.dist(*box) for box in boxes) if boxes else 0.0
-    bounds = joined(box for box in boxes if not usual or math.dist(*box) <= _OUTLIER * usual)
-    for entry in (each for each in entries if "bounds" in each):
-        store = Bake(root / entry["folder"] / _LAST_FRAME)
-        try:
-            save(root / entry["folder"] / PREVIEW, space.picture(store.load(store.read_record(0)), bounds))
-        except EditorUnavailable as error:
-            return say("warning", f"the contact sheet shows no geometry: {error}")
-        except wp.TreadleError as error:
-            say("warning", f"variant {entry['folder']} has no picture: {error}")
-
-
-def _caption(entry: Entry) -> list[str]:
-    values = {
-        address: value if isinstance(value, str) else json.dumps(value) for address, value in entry["values"].items()
-    }
-    return [entry["folder"], *(f"{address}={' '.join(text.split())[:60]}" for address, text in values.items())]
-
-
-def _tile(root: Path, entry: Entry) -> Tile:
-    if entry["status"] != "done":
-        return Tile(_caption(entry), None, f"failed: {entry['error']}", failed=True)
-    return Tile(_caption(entry), root / entry["folder"] / PREVIEW, str(entry.get("result", "no picture")))

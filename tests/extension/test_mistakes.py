@@ -101,6 +101,10 @@ def test_a_bad_argument(arguments, words, scene, failure):
     assert scene.written() == []
 
 
+def test_two_frames_are_not_read_as_one(scene, failure):
+    assert "such as 1-48" in failure("run", scene.graph, "--frames", "1 48")
+
+
 def test_a_graph_cannot_send_escapes_to_the_terminal(scene, failure):
     scene.edit("bunny.obj", "\\u001b[2J.obj")
     message = failure("run", scene.graph)

@@ -164,8 +164,8 @@ def test_mistakes(fallen, command):
     Path("notes/mine.txt").write_text("keep")
     assert "holds other files" in command("bake fall.treadle -o notes --restart", status=1)
     assert "which --restart would remove" in command("bake fall.treadle -o . --restart", status=1)
-    assert "a bake holds geometry" in command("bake fall.treadle --output begin.step", status=1)
-    assert "no output 'nothing'" in command("bake fall.treadle --output out.nothing", status=1)
+    assert "a bake holds geometry" in command("bake fall.treadle --geometry begin.step", status=1)
+    assert "no output 'nothing'" in command("bake fall.treadle --geometry out.nothing", status=1)
     with claimed(Path("fall.bake"), "bake.json"):
         assert "another treadle command" in command("bake fall.treadle", status=1)
 

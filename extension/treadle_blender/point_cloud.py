@@ -1,0 +1,72 @@
+"""Showing a result's loose points as a point cloud, which renders."""
+
+from typing import Any
+
+import bpy
+
+_POINTS = "Treadle Points"
+_DEFAULT_RADIUS = 0.02
+
+
+def show_as_points(result: Any) -> None:
+    """Python cannot resize a point cloud, so a modifier turns a result's loose points into one."""
+    mesh, modifier = result.data, result.modifiers.get(_POINTS)
+    only_surface = len(mesh.polygons) and "radius" not in mesh.attributes  # Asking a collection's truth copies it.
+    if only_surface or not result.treadle.as_points:
+        if modifier:
+            result.modifiers.remove(modifier)
+        return
+    if len(mesh.vertices) == 0:
+        return
+    if modifier is None:
+        modifier = result.modifiers.new(_POINTS, "NODES")
+        modifier.node_group = bpy.data.node_groups.get(_POINTS) or _points_group()
+        result.modifiers.move(len(result.modifiers) - 1, 0)
+    socket = modifier.node_group and modifier.node_group.interface.items_tree.get("Material")
+    material = result.material_slots[0].material if result.material_slots else None
+    if socket and _set_input(modifier, socket.identifier, material):
+        result.update_tag(refresh={"DATA"})
+
+
+def _set_input(modifier: Any, identifier: str, value: Any) -> bool:
+    """Returns whether it changed. Newer versions of Blender no longer keep inputs as custom properties."""
+    if hasattr(modifier, "properties"):
+        given = getattr(modifier.properties.inputs, identifier)
+        if changed := given.value != value:
+            given.value = value
+    elif changed := modifier.get(identifier) != value:
+        modifier[identifier] = value
+    return bool(changed)
+
+
+def _points_group() -> Any:
+    group = bpy.data.node_groups.new(_POINTS, "GeometryNodeTree")
+    group.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
+    for name, kind in (("Geometry", "Geometry"), ("Radius", "Float"), ("Material", "Material")):
+        socket = group.interface.new_socket(name, socket_type=f"NodeSocket{kind}")
+        if name == "Radius":
+            socket.default_value, socket.min_value = _DEFAULT_RADIUS, 0.0
+    kinds = ["InputMeshVertexNeighbors", "SeparateGeometry", "InputNamedAttribute", "Switch"]
+    kinds += ["MeshToPoints", "SetMaterial", "JoinGeometry"]
+    nodes = [group.nodes.new(kind) for kind in ("NodeGroupInput", *(f"GeometryNode{each}" for each in kinds))]
+    nodes.append(group.nodes.new("NodeGroupOutput"))
+    for index, node in enumerate(nodes):
+        node.location = (200 * index, -200 * (index in (1, 3, 4)))
+    given, neighbours, split, radius, either, points, material, join, output = nodes
+    radius.inputs["Name"].default_value, either.input_type = "radius", "FLOAT"
+    for source, target in (
+        (radius.outputs["Exists"], either.inputs["Switch"]),
+        (radius.outputs["Attribute"], either.inputs["True"]),
+        (given.outputs["Radius"], either.inputs["False"]),
+        (either.outputs[0], points.inputs["Radius"]),
+        (given.outputs["Geometry"], split.inputs["Geometry"]),
+        (neighbours.outputs["Face Count"], split.inputs["Selection"]),
+        (split.outputs["Inverted"], points.inputs["Mesh"]),
+        (points.outputs[0], material.inputs["Geometry"]),
+        (given.outputs["Material"], material.inputs["Material"]),
+        (material.outputs[0], join.inputs[0]),
+        (split.outputs["Selection"], join.inputs[0]),
+        (join.outputs[0], output.inputs[0]),
+    ):
+        group.links.new(source, target)
+    return group

@@ -1,0 +1,133 @@
+"""Keeping a bake's folder sound wherever the command stops.
+
+Files are written in this order: a frame's arrays, the manifest if the frame read a new file, its record, its
+checkpoint, and after the last frame the USD stage.
+"""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from treadle_cli.jobs import (
+    RunError,
+)
+from treadle_cli.messages import Warnings, say
+from treadle_cli.sources import changed_source, merge_digests
+from treadle_cli.space import Space, declared_by
+from treadle_nodes.formats import FileError, FrameWriter
+from treadle_nodes.formats.bakes import Bake, Manifest, Record
+from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.staging import remove_drafts
+
+_RESTART = "hint: --restart replaces it, and -o chooses another folder"
+
+
+@dataclass(frozen=True)
+class BakedFrame:
+    """A frame whose arrays are stored."""
+
+    number: int
+    record: Record
+    inputs: dict[str, str]
+    warnings: list[str]
+
+
+class BakeWriter:
+    """The one process that writes a bake's manifest, records and stage."""
+
+    def __init__(self, bake: Bake, wanted: Manifest, graph_folder: Path) -> None:
+        self.bake, self._warn = bake, Warnings()
+        if held := bake.frames():
+            self._saved = _matching_manifest(bake, wanted, graph_folder)
+            wanted = replace(
+                wanted, start=min(wanted.start, held[0]), end=max(wanted.end, held[-1]), inputs=self._saved.inputs
+            )
+        else:
+            clear(bake)
+            bake.write_manifest(wanted)
+            self._saved = wanted
+        self.manifest, self.span = wanted, range(wanted.start, wanted.end + 1)
+
+    def missing(self) -> list[int]:
+        """The frames that are absent or damaged. It reads every array once, and removes those that are damaged."""
+        held, sound = set(self.bake.frames()), dict[str, bool]()
+        missing = []
+        for frame in self.span:
+            record = None
+            with suppress(FileError):
+                record = self.bake.read_record(frame) if frame in held else None
+            digests = [entry["array"] for entry in record or ()]
+            sound |= {digest: self.bake.holds(digest) for digest in digests if digest not in sound}
+            if record is None or not all(sound[digest] for digest in digests):
+                missing.append(frame)
+        if damaged := sorted(held.intersection(missing)):
+            say("warning", f"baking again what was damaged: {len(damaged)} of the frames, from frame {damaged[0]}")
+        self._keep_arrays({digest for digest, is_sound in sound.items() if is_sound})
+        return missing
+
+    def commit(self, frame: BakedFrame) -> None:
+        inputs = dict(self.manifest.inputs)
+        merge_digests(inputs, frame.inputs)
+        self.manifest = replace(self.manifest, inputs=dict(sorted(inputs.items())))
+        self._remove_stage()
+        self._save_manifest()
+        self.bake.write_record(frame.number, frame.record)
+        self._warn(frame.warnings)
+
+    def finish(self, space: Space) -> None:
+        other_frames = (self._saved.start, self._saved.end) != (self.manifest.start, self.manifest.end)
+        if other_frames or declared_by(self.bake.stage_path) != (space.up, space.meters_per_unit):
+            self._remove_stage()
+        self._save_manifest()
+        records = [self.bake.read_record(frame) for frame in self.span]
+        self._keep_arrays({entry["array"] for record in records for entry in record})
+        remove_drafts(self.bake.folder)
+        if not self.bake.stage_path.exists():
+            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **vars(space)) as writer:
+                for frame, record in zip(self.span, records, strict=True):
+                    geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
+                    writer.write(geometry, frame)
+
+    def _save_manifest(self) -> None:
+        if self.manifest != self._saved:
+            self.bake.write_manifest(self.manifest)
+            self._saved = self.manifest
+
+    def _remove_stage(self) -> None:
+        with file_errors("remove", self.bake.stage_path):
+            self.bake.stage_path.unlink(missing_ok=True)
+
+    def _keep_arrays(self, digests: set[str]) -> None:
+        for digest in self.bake.arrays() - digests:
+            with file_errors("remove", self.bake.array_path(digest)):
+                self.bake.array_path(digest).unlink()
+
+
+def _matching_manifest(bake: Bake, wanted: Manifest, graph_folder: Path) -> Manifest:
+    try:
+        saved = bake.read_manifest()
+    except FileError as error:
+        raise RunError(f"{error}\n{_RESTART}") from None
+    if saved.fingerprint != wanted.fingerprint:
+        reason = "another graph, or other values or code"
+    elif saved.output.partition(".")[2] != wanted.output.partition(".")[2]:
+        reason = f"another output, {saved.output}"
+    elif saved.device != wanted.device:
+        reason = f"a run on another kind of device, {saved.device}"
+    elif name := changed_source(saved.inputs, graph_folder):
+        reason = f"another version of {name}"
+    else:
+        return saved
+    raise RunError(f"the bake in {bake.folder} was made from {reason}\n{_RESTART}")
+
+
+def clear(bake: Bake) -> None:
+    """The manifest stays until the frames have gone, so that whatever a kill leaves here is still labelled."""
+    with file_errors("clear", bake.folder):
+        bake.stage_path.unlink(missing_ok=True)
+        for folder in (bake.checkpoint_path(0).parent, bake.frame_path(0).parent, bake.array_path("").parent):
+            if folder.exists():
+                shutil.rmtree(folder)
