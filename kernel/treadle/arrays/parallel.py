@@ -124,7 +124,7 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
     end_bit = keys.dtype._bits_ if end_bit is None else end_bit
     if not 0 <= begin_bit <= end_bit <= keys.dtype._bits_:
         raise ArrayError(f"{type_name(keys.dtype)} keys have no bits from {begin_bit} to {end_bit}")
-    if count:
+    if count and begin_bit < end_bit:
         with recording.paused():
             sort_pairs(keys.flatten(), values.flatten(), operator.index(count), range(begin_bit, end_bit))
 

@@ -72,7 +72,7 @@ class HashGrid(Registered):
         device, cells, order, starts = self.device, self._cells, self._order, self._starts
         cells_per_unit, row_starts = 1.0 / float(radius), empty(row_count + 1, int32, device)
         launch(kernels.number_cells, count, [points, cells_per_unit, vec3i(*self._size), cells, order], device=device)
-        radix_sort_pairs(cells, order, count)
+        radix_sort_pairs(cells, order, count, 0, (row_length * row_count).bit_length())
         launch(kernels.find_row_starts, len(row_starts), [cells, count, row_length, row_starts], device=device)
         launch(kernels.find_cell_starts, starts.shape, [cells, row_starts, starts], device=device)
         self._publish(

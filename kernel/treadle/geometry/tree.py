@@ -9,10 +9,13 @@ from treadle.geometry.checks import GeometryError
 from treadle.geometry.kernels import tree_build as kernels
 from treadle.geometry.kernels.tree import Node
 from treadle.runtime.launch import launch
-from treadle.types.api import float32, int32
+from treadle.types.api import float32, int32, uint8, vec3
 from treadle.utils import array_scan, radix_sort_pairs
 
 MOST_ITEMS = 2**28
+PIECE_LEVELS = 12
+"""A thread takes up to two to this power of items. It does not change the tree."""
+GPU_PIECE_LEVELS = 5
 
 
 def order_items(lowers: array, uppers: array) -> array:
@@ -23,22 +26,22 @@ def order_items(lowers: array, uppers: array) -> array:
     order, depth = empty(count, int32, device), (count - 1).bit_length()
     if not count:
         return order
-    centres = empty((3, count), float32, device)
+    centres, sides = empty(count, vec3, device), empty(count, uint8, device)
     keys, lists = empty((3, 2 * count), float32, device), empty((3, 2 * count), int32, device)
-    for target in (centres, keys):
-        launch(kernels.find_centres, (3, count), [lowers, uppers, target, lists], device=device)
+    launch(kernels.find_centres, count, [lowers, uppers, centres, keys, lists], device=device)
     for axis in range(3):
         radix_sort_pairs(keys[axis], lists[axis], count)
-    parted, listed, totals = (empty((3, count), int32, device) for _ in range(3))
-    axes, sides = empty(count, int32, device), empty(count, int32, device)
-    for level in range(depth):
-        launch(kernels.choose_axes, 1 << level, [centres, lists, level, depth, count, axes], device=device)
-        launch(kernels.mark_sides, count, [lists, axes, level, depth, count, sides], device=device)
-        launch(kernels.list_sides, (3, count), [lists, sides, listed], device=device)
-        array_scan(listed.flatten(), totals.flatten(), inclusive=False)
-        launch(kernels.partition, (3, count), [lists, listed, totals, level, depth, parted], device=device)
-        lists, parted = parted, lists
-    launch(kernels.order_items, count, [lists, depth, order], device=device)
+    piece_levels = min(PIECE_LEVELS if device.is_cpu else GPU_PIECE_LEVELS, depth)
+    shared_levels, state = depth - piece_levels, [centres, lists.flatten(), sides, depth]
+    pieces = 1 << shared_levels
+    gone = empty((2, pieces), int32, device)
+    for level in range(shared_levels):
+        launch(kernels.mark_pieces, (pieces, 1), [*state, level, piece_levels], device=device)
+        launch(kernels.count_pieces, (2, pieces, 1), [*state, level, piece_levels, gone], device=device)
+        array_scan(gone, gone, inclusive=False)
+        launch(kernels.part_pieces, (2, pieces, 1), [*state, level, piece_levels, gone], device=device)
+    launch(kernels.finish_subtrees, (pieces, 1), [*state, shared_levels], device=device)
+    launch(kernels.order_items, count, [lists[0], depth, order], device=device)
     return order
 
 

@@ -42,6 +42,21 @@ def expected_for(lowers, uppers, probes):
     ]
 
 
+@pytest.mark.parametrize("count", [2, 3, 7, 32, 33, 100, 257])
+@pytest.mark.parametrize("piece_levels", [2, 12])
+def test_each_node_is_split_at_the_median_of_its_widest_axis(count, piece_levels, vectors, monkeypatch):
+    monkeypatch.setattr("treadle.geometry.tree.PIECE_LEVELS", piece_levels)
+    centres = np.random.default_rng(count).normal(size=(count, 3)).astype(np.float32)
+    order = wp.Bvh(vectors(centres), vectors(centres))._order.numpy()
+    assert sorted(order) == list(range(count))
+    under = {count + at: centres[[item]] for at, item in enumerate(order)}
+    for node in range(count - 1, 0, -1):
+        first, second = under[2 * node], under[2 * node + 1]
+        under[node] = np.concatenate([first, second])
+        axis = np.ptp(under[node], axis=0).argmax()
+        assert len(under[node]) == 2 or first[:, axis].max() <= second[:, axis].min()
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 6, 16, 33, 500])
 def test_queries_match_brute_force_when_built_refitted_and_rebuilt(count, vectors):
     random = np.random.default_rng(count)

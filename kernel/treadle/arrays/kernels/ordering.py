@@ -2,83 +2,84 @@
 
 from typing import Any
 
-from treadle.arrays.array import array, array2d
+from treadle.arrays.array import array
 from treadle.arrays.creation import empty
 from treadle.arrays.kernels.sums import scan
-from treadle.compiler.definitions import func
+from treadle.arrays.kernels.unchecked import _peek, _poke
+from treadle.compiler.definitions import builtin
 from treadle.library.api import tid
 from treadle.runtime.kernel import kernel
 from treadle.runtime.launch import launch
+from treadle.types.composites import shaped
 from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 
 DIGIT_BITS = 8
-DIGITS = 1 << DIGIT_BITS
-SORT_BLOCK = 2064  # Not a power of two, so that neighbouring threads use different sets of the cache.
+SORT_BLOCK = 4096
 GPU_SORT_BLOCK = 128  # A GPU needs thousands of threads.
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
-@func
-def _digit(key: Any, sign: Any, negative_flip: Any, shift: Any, mask: Any):
+@builtin
+def _digit(key: Any, digits: Any):
     """Flipping the sign bit, and the rest of a negative float, puts keys in the order of their bits."""
-    flip = negative_flip if (key & sign) != 0 else sign
+    sign, negative_flip, top, shift, mask = digits
+    flip = sign | (negative_flip & -(key >> top))  # A choice would become a branch, and be guessed wrong.
     return int(((key ^ flip) >> shift) & mask)
 
 
 @kernel
-def _count_digits(
-    keys: array[Any], sign: Any, negative_flip: Any, shift: Any, mask: Any, span: int, counts: array2d[int]
-):
-    block = tid()
+def _count_digits(keys: array[Any], digits: Any, width: int, span: int, counts: array[int]):
+    block, _ = tid()
     start = block * span
-    for step in range(min(span, keys.shape[0] - start)):
-        digit = _digit(keys[start + step], sign, negative_flip, shift, mask)
-        counts[digit, block] = counts[digit, block] + 1
+    for at in range(start, start + min(span, len(keys) - start)):
+        counter = (block << width) + _digit(_peek(keys, at), digits)
+        _poke(counts, counter, _peek(counts, counter) + 1)
 
 
 @kernel
 def _move_pairs(
     keys: array[Any],
     values: array[Any],
-    sign: Any,
-    negative_flip: Any,
-    shift: Any,
-    mask: Any,
+    digits: Any,
+    width: int,
     span: int,
-    places: array2d[int],
+    places: array[int],
     moved_keys: array[Any],
     moved_values: array[Any],
 ):
-    block = tid()
+    block, _ = tid()
     start = block * span
-    for step in range(min(span, keys.shape[0] - start)):
-        key = keys[start + step]
-        digit = _digit(key, sign, negative_flip, shift, mask)
-        place = places[digit, block]
-        places[digit, block] = place + 1
-        moved_keys[place] = key
-        moved_values[place] = values[start + step]
+    for at in range(start, start + min(span, len(keys) - start)):
+        key = _peek(keys, at)
+        counter = (block << width) + _digit(key, digits)
+        place = _peek(places, counter)
+        if 0 <= place < len(keys):  # The keys may have been changed since they were counted.
+            _poke(places, counter, place + 1)
+            _poke(moved_keys, place, key)
+            _poke(moved_values, place, _peek(values, at))
 
 
 def sort_pairs(keys: array, values: array, count: int, sorted_bits: range) -> None:
     """A stable sort of the first `count` pairs, which moves them to the next `count` places and back."""
     bits, kind, device = keys.dtype._bits_, keys.dtype._kind_, keys.device
-    unsigned = _UNSIGNED[bits]
-    sign = 0 if kind == "u" else 1 << bits - 1
-    flips = [unsigned(sign), unsigned(-1 if kind == "f" else sign)]
+    unsigned, sign = _UNSIGNED[bits], 0 if kind == "u" else 1 << bits - 1
+    flips = sign, (1 << bits) - 1 if kind == "f" else sign, bits - 1
     keys = keys.view(unsigned)
     here, there = ([keys[start : start + count], values[start : start + count]] for start in (0, count))
-    span = SORT_BLOCK if device.is_cpu else GPU_SORT_BLOCK
-    blocks = -(-count // span)
-    places = empty((DIGITS, blocks), int32, device)
-    flat = places.flatten()
-    shifts = sorted_bits[::DIGIT_BITS]
+    passes = -(-len(sorted_bits) // DIGIT_BITS)
+    width, span = -(-len(sorted_bits) // passes), SORT_BLOCK if device.is_cpu else GPU_SORT_BLOCK
+    blocks, shifts = -(-count // span), sorted_bits[::width]
+    # Each thread's counters lie together, but they are summed digit by digit.
+    places, sums = (empty(blocks << width, int32, device) for _ in range(2))
+    by_block, by_digit = places.reshape(blocks, -1), sums.reshape(-1, blocks).transpose()
     for shift in shifts:
-        digit = [unsigned(shift), unsigned((1 << min(DIGIT_BITS, sorted_bits.stop - shift)) - 1)]
+        digits = shaped((5,), unsigned)(*flips, shift, (1 << min(width, sorted_bits.stop - shift)) - 1)
         places.zero_()
-        launch(_count_digits, blocks, [here[0], *flips, *digit, span, places], device=device)
-        scan(flat, flat, False)
-        launch(_move_pairs, blocks, [*here, *flips, *digit, span, places, *there], device=device)
+        launch(_count_digits, (blocks, 1), [here[0], digits, width, span, places], device=device)
+        by_digit.assign(by_block)
+        scan(sums, sums, False)
+        by_block.assign(by_digit)
+        launch(_move_pairs, (blocks, 1), [*here, digits, width, span, places, *there], device=device)
         here, there = there, here
     if len(shifts) % 2:
         for target, source in zip(there, here, strict=True):
