@@ -4,6 +4,7 @@ from typing import Any
 
 from treadle.arrays.array import array, array2d, array3d
 from treadle.arrays.creation import empty
+from treadle.compiler.definitions import builtin
 from treadle.library.api import tid
 from treadle.runtime.kernel import kernel
 from treadle.runtime.launch import launch
@@ -14,21 +15,9 @@ SCAN_BLOCK = 272  # Not a power of two, so that neighbouring threads use differe
 GPU_SCAN_BLOCK = 32  # Only for integers, whose sums do not depend on the order.
 
 
-@kernel
-def _add_rows(values: array2d[Any], sums: array3d[Any]):
-    line, block, column = tid()
-    width = sums.shape[2]
-    start = block * ROWS * width
-    left = values.shape[1] - start
-    total = sums.dtype(0)
-    for row in range(min(ROWS, (left - 1) // width + 1)):
-        if row * width + column < left:
-            total += values[line, start + row * width + column]
-    sums[line, block, column] = total
-
-
-@kernel
-def _add_products(a: array2d[Any], b: array2d[Any], sums: array3d[Any]):
+@builtin
+def _sum_of_rows(a: array2d[Any], b: Any, sums: array3d[Any]):
+    """`b` is a second factor, or None."""
     line, block, column = tid()
     width = sums.shape[2]
     start = block * ROWS * width
@@ -37,8 +26,18 @@ def _add_products(a: array2d[Any], b: array2d[Any], sums: array3d[Any]):
     for row in range(min(ROWS, (left - 1) // width + 1)):
         if row * width + column < left:
             at = start + row * width + column
-            total += a[line, at] * b[line, at]
+            total += a[line, at] if b is None else a[line, at] * b[line, at]
     sums[line, block, column] = total
+
+
+@kernel
+def _add_rows(values: array2d[Any], sums: array3d[Any]):
+    _sum_of_rows(values, None, sums)
+
+
+@kernel
+def _add_products(a: array2d[Any], b: array2d[Any], sums: array3d[Any]):
+    _sum_of_rows(a, b, sums)
 
 
 def column_sums(factors: list[array], columns: int) -> array:
