@@ -18,6 +18,7 @@ SLOT_BITS = 24
 """An id is its slot in these low bits, under a generation that no other id of any kind has had."""
 
 _generations = itertools.count(1)
+_tables: dict[str, Table] = {}
 
 
 class _Entry(NamedTuple):
@@ -40,6 +41,11 @@ class Table:
         self._new_slots = itertools.count(1)
         self._free_slots: list[int] = []
         self._snapshots: dict[Device, array] = {}
+        _tables[kind] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A kernel that is kept between runs names the tables that it uses."""
+        return _table_of, (self.kind,)
 
     def new_id(self) -> int:
         try:
@@ -79,6 +85,10 @@ class Table:
                 snapshot._held.arrays |= entry.held.arrays
             snapshots[device] = snapshot
         return snapshots[device]
+
+
+def _table_of(kind: str) -> Table:
+    return _tables[kind]
 
 
 def _slot_of(id: int) -> int:

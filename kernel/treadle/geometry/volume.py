@@ -11,7 +11,7 @@ import numpy as np
 
 from treadle.arrays.api import array, clone, empty
 from treadle.arrays.memory import HostArray
-from treadle.devices import Device
+from treadle.devices import CPU, Device, get_device
 from treadle.geometry import volume_arguments as arguments
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels import volume_walk as kernels
@@ -19,8 +19,9 @@ from treadle.geometry.kernels.volume import store_block
 from treadle.geometry.nanovdb import files
 from treadle.geometry.nanovdb.building import build_grid, check_size
 from treadle.geometry.nanovdb.grid import Grid
-from treadle.geometry.nanovdb.layout import GRID_TYPES, INDEX, LEAF_VOXELS, ON_INDEX, offset_of
+from treadle.geometry.nanovdb.layout import GRID_TYPES, INDEX, LEAF_VOXELS, ON_INDEX, GridType, offset_of
 from treadle.geometry.table import Registered
+from treadle.geometry.volume_leaves import find_leaves, nearest_voxels
 from treadle.recording import paused
 from treadle.runtime.launch import launch
 from treadle.types.annotations import canonical
@@ -106,6 +107,7 @@ class Volume(Registered):
             unfinished.unlink(missing_ok=True)
 
     @classmethod
+    @paused()
     def allocate(
         cls,
         min: Any,
@@ -118,7 +120,7 @@ class Volume(Registered):
     ) -> Volume:
         """Voxels of `bg_value` from `min` to `max` inclusive, rounded out to whole tiles of 8 x 8 x 8."""
         transform = arguments.transform_of(voxel_size, None, translation)
-        low, high = arguments.voxels_of(np.array([min, max]), transform if points_in_world_space else None) >> 3
+        low, high = nearest_voxels([min, max], transform, CPU, bool(points_in_world_space)).places.numpy() >> 3
         shape = np.maximum(high - low + 1, 0).tolist()
         kind = arguments.background_of(bg_value)[0]
         check_size(math.prod(shape) * kind.leaf.itemsize)
@@ -141,8 +143,7 @@ class Volume(Registered):
         """
         kind, background = arguments.background_of(bg_value)
         placing = arguments.transform_of(voxel_size, transform, translation)
-        data = build_grid(kind, arguments.voxels_at(tile_points, placing), background, *placing)
-        return cls(array(data, uint8, device=device, copy=False), copy=False)
+        return cls._around(tile_points, kind, background, placing, get_device(device))
 
     @classmethod
     def allocate_by_voxels(
@@ -155,7 +156,14 @@ class Volume(Registered):
     ) -> Volume:
         """An index grid that numbers just the voxels at these points, whose values are kept in arrays of your own."""
         placing = arguments.transform_of(voxel_size, transform, translation)
-        data = build_grid(ON_INDEX, arguments.voxels_at(voxel_points, placing), None, *placing)
+        return cls._around(voxel_points, ON_INDEX, None, placing, get_device(device))
+
+    @classmethod
+    @paused()
+    def _around(
+        cls, points: Any, kind: GridType, background: Any, placing: arguments.Transform, device: Device
+    ) -> Volume:
+        data = build_grid(kind, *find_leaves(kind, nearest_voxels(points, placing, device)), background, *placing)
         return cls(array(data, uint8, device=device, copy=False), copy=False)
 
     @classmethod

@@ -53,26 +53,3 @@ def background_of(value: Any) -> tuple[GridType, HostArray | None]:
         known = ", ".join(each.__name__ for each in TYPE_OF_DTYPE)
         raise GeometryError(f"a volume cannot hold {dtype.__name__}; it can hold {known}")
     return TYPE_OF_DTYPE[dtype], array([value], dtype, device="cpu").numpy()[0]
-
-
-def voxels_of(points: HostArray, world: Transform | None) -> HostArray:
-    """The nearest voxel to each point, which is in the world if there is a transform."""
-    if points.shape[-1:] != (3,):
-        raise GeometryError(f"a volume's points need three coordinates each, not the shape {points.shape}")
-    places = points.reshape(-1, 3).astype(float)
-    with np.errstate(all="ignore"):
-        if world is not None:
-            places = (places - world.translation) @ np.linalg.inv(world.matrix).T
-        places = np.trunc(places + np.copysign(0.5, places))
-    astray = np.flatnonzero(~((places >= -(2**31)) & (places < 2**31)).all(1))
-    if len(astray):
-        point = points.reshape(-1, 3)[astray[0]].tolist()
-        raise GeometryError(f"point {astray[0]}, {point}, is not finite or lies too many voxels from the origin")
-    voxels: HostArray = places.astype(np.int32)
-    return voxels
-
-
-def voxels_at(points: Any, world: Transform) -> HostArray:
-    """Floats are places in the world, and integers are voxels already."""
-    host = points.numpy() if isinstance(points, array) else np.asarray(points)
-    return voxels_of(host, world if host.dtype.kind == "f" else None)

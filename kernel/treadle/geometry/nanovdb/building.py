@@ -8,7 +8,7 @@ import numpy as np
 
 from treadle.arrays.memory import HostArray, allocate
 from treadle.geometry.checks import GeometryError
-from treadle.geometry.nanovdb.grid import set_bits
+from treadle.geometry.nanovdb.grid import count_bits, set_bits
 from treadle.geometry.nanovdb.layout import (
     GRID_MAGICS,
     HEADER,
@@ -51,13 +51,17 @@ def _set(masks: HostArray, owners: HostArray, slots: HostArray) -> None:
     np.bitwise_or.at(masks, (owners, slots >> 3), (1 << (slots & 7)).astype(np.uint8))
 
 
+def _active_boxes(masks: HostArray) -> HostArray:
+    """The first and last active voxel within each leaf, on each axis. A mask has a byte for each x and y."""
+    by_y = np.bitwise_or.reduce(masks.reshape(-1, 8, 8), 1)
+    used = np.stack([masks.view(np.uint64) != 0, by_y != 0, set_bits(np.bitwise_or.reduce(by_y, 1)[:, None])], 1)
+    return np.stack([used.argmax(2), 7 - used[..., ::-1].argmax(2)], 1)
+
+
 def build_grid(
-    kind: GridType, voxels: HostArray, background: Any, matrix: HostArray, translation: HostArray
+    kind: GridType, corners: HostArray, masks: HostArray, background: Any, matrix: HostArray, translation: HostArray
 ) -> HostArray:
-    """The bytes of a grid with a leaf round each of these voxels, all active unless it numbers just them."""
-    voxels = voxels[np.lexsort((_slot(voxels, 7, 5) << 12 | _slot(voxels, 3, 4), *(voxels >> 12).T[::-1]))]
-    firsts, leaf_of = _groups(voxels, 3)
-    corners = voxels[firsts] & ~7
+    """The bytes of a grid with leaves at these corners, which are in its order, and with these voxels active."""
     lower_starts, lower_of = _groups(corners, 7)
     upper_starts, upper_of = _groups(corners[lower_starts], 12)
     counts = [len(corners), len(lower_starts), len(upper_starts)]
@@ -71,11 +75,8 @@ def build_grid(
     )
     _, root_at, _, uppers_at, lowers_at, leaves_at, _ = places
 
-    if kind.only_active:
-        _set(leaves["active"], leaf_of, _slot(voxels, 0, 3))
-        boxes = _boxes(np.stack([voxels, voxels], 1), firsts)
-    else:
-        leaves["active"], boxes = 0xFF, np.stack([corners, corners + 7], 1)
+    leaves["active"] = masks
+    boxes = corners[:, None] + (_active_boxes(masks) if kind.only_active else [[0], [7]])
     leaves["corner"], leaves["span"], leaves["flags"] = boxes[:, 0], boxes[:, 1] - boxes[:, 0], _HAS_BOXES
     if kind.dtype is None:
         header["active_voxels"] = active = _number_voxels(kind, leaves)
@@ -109,7 +110,7 @@ def build_grid(
 
 def _number_voxels(kind: GridType, leaves: HostArray) -> int:
     """Indices start at 1. A leaf notes, in 9 bits each, how many voxels come before each 64 but the first."""
-    running = set_bits(leaves["active"]).reshape(-1, 8, 64).sum(2).cumsum(1)
+    running = count_bits(leaves["active"].reshape(-1, 8, 8)).cumsum(1)
     leaves["first_index"] = 1 + np.cumsum(running[:, -1]) - running[:, -1]
     if kind.only_active:
         leaves["running_counts"] = (running[:, :-1] << 9 * np.arange(7)).sum(1)

@@ -20,6 +20,7 @@ from treadle.geometry.nanovdb.layout import (
 )
 
 _MOST_INDICES_PER_NODE = 32**3 + 4
+_BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 def corrupt(cause: str) -> NoReturn:
@@ -46,6 +47,11 @@ def read_header(data: HostArray) -> Any:
 
 def set_bits(masks: HostArray) -> HostArray:
     return np.unpackbits(masks, axis=-1, bitorder="little").view(bool)
+
+
+def count_bits(masks: HostArray) -> HostArray:
+    counts: HostArray = _BITS_IN_BYTE[masks].sum(-1, np.int64)
+    return counts
 
 
 class Grid:
@@ -94,7 +100,8 @@ class Grid:
         room = (LEAF_VOXELS + 4) * len(self.leaves) + _MOST_INDICES_PER_NODE * (len(self.lowers) + len(self.uppers) + 1)
         if firsts.min() < 1 or firsts.max() > min(room, 2**31 - LEAF_VOXELS):
             corrupt("its voxels' indices are out of range")
-        return int((firsts.astype(np.int64) + self._numbered().sum(1)).max()) - 1
+        counts = count_bits(self.leaves["active"]) if self.type.only_active else LEAF_VOXELS
+        return int((firsts.astype(np.int64) + counts).max()) - 1
 
     @property
     def leaf_corners(self) -> HostArray:
