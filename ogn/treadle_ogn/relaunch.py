@@ -60,7 +60,7 @@ class Relaunch:
         prepared = PreparedLaunch(kernel, layout.dim, [given, layout.output_type(*(b.writable for b in pool._taken))])
         self.is_usable, self._launch, self._shape = prepared.is_plain, prepared.code.launch, prepared.shape
         self._fields, (reads, writes) = prepared.fields, prepared.places
-        self._arrays: list[Any] = prepared.arrays
+        self._arrays: list[Any] = list(prepared.arrays)
         wires = {link.input: link for link in step.links or ()}
         self._geometry = wires.get("geometry")
         geometry = inputs["geometry"] if self._geometry else Bundle()
@@ -76,7 +76,7 @@ class Relaunch:
                 array = self._arrays[slot]
                 self.is_usable &= array is inputs[name] and (name in wires or name in attributes)
                 self._read_arrays.append((source, output, field, slot, array._array_type_, array._fields[1:]))
-                self._fields[field], self._arrays[slot] = 0, None  # Holding it would keep its buffer from reuse.
+                self._fields[field] = self._arrays[slot] = None  # Holding it would keep its buffer from reuse.
             else:
                 is_real = kind.dtype is wp.float32 or kind.dtype is wp.float64
                 self._numbers.append((source, output, field, is_real, kind, flatten))

@@ -51,10 +51,16 @@ class _SubroutineEmitter(Emitter):
 
 
 @cache
-def _library(program: Program, width: int, processor: toolchain.Processor) -> Any:
+def subroutine_code(program: Program, width: int, processor: toolchain.Processor) -> tuple[str, bytes]:
+    """Its symbol and its object file."""
     text = _SubroutineEmitter(program, CodeOptions(width), varying=program.body.params).emit()
-    return toolchain.load(toolchain.machine_code(text, processor), [symbol_of(program, width)])
+    return symbol_of(program, width), toolchain.machine_code(text, processor)
 
 
-def addresses_of(called: set[tuple[Program, int]], processor: toolchain.Processor) -> dict[str, int]:
-    return {symbol_of(*each): _library(*each, processor)[symbol_of(*each)] for each in called}
+@cache
+def _library(symbol: str, code: bytes) -> Any:
+    return toolchain.load(code, [symbol])
+
+
+def addresses_of(subroutines: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+    return {symbol: _library(symbol, code)[symbol] for symbol, code in subroutines}

@@ -16,7 +16,7 @@ from treadle.backend import toolchain
 from treadle.backend.atomics import identity_of
 from treadle.backend.cpu_entry import CpuEmitter, argument_format
 from treadle.backend.lanes import CodeOptions
-from treadle.backend.subroutines import addresses_of
+from treadle.backend.subroutines import addresses_of, subroutine_code
 from treadle.compiler import ir
 from treadle.compiler.lowering import LoweredKernel
 from treadle.runtime import pool
@@ -50,11 +50,11 @@ class CpuKernel(GuardedKernel):
             shared_atomics=not repeatable,
         )
         emitter = (CpuBlockEmitter if program.block_dim else CpuEmitter)(program, options)
-        code = toolchain.machine_code(emitter.emit(), processor)
-        self._library = toolchain.load(code, ["kernel"], addresses_of(emitter.called, processor))
-        self._entry: int = self._library["kernel"]
+        self._code = toolchain.machine_code(emitter.emit(), processor)
+        self._subroutines = [subroutine_code(*each, processor) for each in emitter.called]
+        self._format = argument_format(program) + "0q"
+        self._link()
         self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
-        self._packer = struct.Struct(argument_format(program) + "0q")
         self._lanes = emitter.chunk_size
         has_loops = any(op.code == "loop" for op in ir.walk(program.body))
         self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
@@ -66,6 +66,19 @@ class CpuKernel(GuardedKernel):
             (at, program.body.params.index(lowered.arrays[at].data), effects.accumulated[lowered.arrays[at].data])
             for at in (self._numbered(effects.accumulated) if repeatable else ())
         ]
+
+    def _link(self) -> None:
+        self._library = toolchain.load(self._code, ["kernel"], addresses_of(self._subroutines))
+        self._entry: int = self._library["kernel"]
+        self._packer = struct.Struct(self._format)
+
+    def __getstate__(self) -> dict[str, Any]:
+        of_this_process = ("_library", "_entry", "_packer", "_bases")
+        return {name: value for name, value in vars(self).items() if name not in of_this_process}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._link()
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Run a thread for each index in `shape`, `repeats` times over."""

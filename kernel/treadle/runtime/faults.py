@@ -4,26 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from treadle.compiler.ir import Access, Op
 from treadle.compiler.source import Site
-from treadle.errors import KernelError
+from treadle.errors import KernelError, Span
 
 
 @dataclass(frozen=True)
 class FaultSite:
     """What is kept of an operation that can fault, once the rest of its program is gone."""
 
-    site: Site | None
+    site: Site | Span | None
     detail: Access | str
 
     @classmethod
     def of(cls, op: Op) -> FaultSite:
         return cls(op.site, op.detail)
 
+    @property
+    def span(self) -> Span | None:
+        return self.site.span if isinstance(self.site, Site) else self.site
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FaultSite, (self.span, self.detail)
+
     def error(self, numbers: Sequence[int]) -> KernelError:
         message = self.detail.format(*numbers) if isinstance(self.detail, str) else _bad_index(self.detail, numbers)
-        return KernelError(message, self.site.span if self.site else None)
+        return KernelError(message, self.span)
 
 
 def _bad_index(access: Access, numbers: Sequence[int]) -> str:

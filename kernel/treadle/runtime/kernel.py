@@ -11,6 +11,7 @@ from treadle.compiler.definitions import Definition, Function, define
 from treadle.compiler.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
+from treadle.runtime import sealed
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu import CpuKernel
 from treadle.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
@@ -59,7 +60,8 @@ class Instance:
         """This, or if its threads cooperate, its variant for the blocks of such a launch."""
         if self.cooperates is None:
             try:
-                self.lowered(strided=strided)
+                if not self._recall((toolchain.host_processor(), strided, True)):
+                    self.lowered(strided=strided)
                 self.cooperates = False
             except NeedsBlocks:
                 self.cooperates = True
@@ -76,13 +78,28 @@ class Instance:
 
     def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
         key = (processor, strided, small_arrays)
-        found = self._native.get(key)
+        found = self._native.get(key) or self._recall(key)
         if found is None:
             lowered = self.lowered(strided=strided)
             found = self._native[key] = CpuKernel(
                 lowered, processor, small_arrays=small_arrays, repeatable=self.kernel._repeatable
             )
+            if sealed_key := self._sealed_key(key):
+                sealed.store(sealed_key, found)
         return found
+
+    def _sealed_key(self, variant: tuple[Any, ...]) -> str | None:
+        name = self.kernel._sealed_name
+        if name is None or self.blocks is not None or self is not self.kernel._instances.get(tuple(self.types)):
+            return None
+        open_types = [
+            kind for kind, given in zip(self.types, self.kernel._annotations, strict=True) if is_generic(given)
+        ]
+        return sealed.key_of(name, open_types, (variant, self.kernel._repeatable, self.kernel._definition.signature))
+
+    def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
+        found = sealed.fetch(key) if (key := self._sealed_key(variant)) else None
+        return found and self._native.setdefault(variant, found)
 
     def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:
         found = self._loaded.get((gpu, strided))
@@ -105,6 +122,7 @@ class Kernel:
         self.key = self.__name__ = key or definition.name
         self._enable_backward = enable_backward is not False
         self._only_instance: Instance | None = None
+        self._sealed_name = sealed.sealed_name(func)
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)

@@ -1,0 +1,92 @@
+"""Keeping whole compiled kernels between runs, for packages whose kernels depend on nothing but their own files.
+
+Any other kernel is found in the cache by its LLVM text, and so must first be translated, which is most of a start.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import time
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numpy as np
+
+from treadle.backend import disk_cache
+from treadle.runtime.cpu import CpuKernel
+from treadle.types.patterns import ArrayType
+
+_started = time.time()
+_folders = {"treadle": Path(__file__).parents[1]}
+
+
+def seal(package: str, folder: Path) -> None:
+    """Promise that a package's top-level kernels see only what its files and Treadle's define."""
+    _folders[package] = folder
+
+
+def sealed_name(function: Any) -> tuple[str, str] | None:
+    """The package of a sealed kernel's function, and a name that no other has."""
+    package, code = str(getattr(function, "__module__", "")).partition(".")[0], getattr(function, "__code__", None)
+    if package not in _folders or code is None or "<locals>" in function.__qualname__:
+        return None
+    if not code.co_filename.startswith(str(_folders[package])):
+        return None
+    return package, f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def _is_as_imported(package: str) -> bool:
+    """Whether no file has changed since this process started. Some file systems round times to two seconds."""
+    try:
+        statuses = [path.stat() for path in _folders[package].rglob("*.py")]
+    except OSError:
+        return False
+    return all(max(each.st_mtime, each.st_ctime) < _started - 2 for each in statuses)
+
+
+@cache
+def _digest(package: str) -> str | None:
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError):
+        for path in sorted(_folders[package].rglob("*.py")):
+            digest.update(b"\0".join((os.fsencode(path), path.read_bytes(), b"")))
+        if _is_as_imported(package):
+            return digest.hexdigest()
+    return None
+
+
+def _spelling(kind: Any) -> str | None:
+    """None for a struct, whose name does not say what it is."""
+    if isinstance(kind, ArrayType):
+        element = _spelling(kind.dtype)
+        return element and f"{kind.form} {kind.ndim} {sorted(map(str, kind.traits))} of {element}"
+    return f"{kind.__name__} {kind._shape_} {kind._scalar_.__name__}" if hasattr(kind, "_scalar_") else None
+
+
+def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) -> str | None:
+    """`open_types` are those of the arguments that the kernel's annotations do not settle."""
+    parts = [_digest("treadle"), _digest(name[0]), *map(_spelling, open_types)]
+    if None in parts:
+        return None
+    versions = sys.version, llvmlite.__version__, np.__version__
+    return disk_cache.key_of(name[1], repr(variant), *versions, *map(str, parts))
+
+
+def fetch(key: str) -> CpuKernel | None:
+    if stored := disk_cache.fetch(key):
+        with contextlib.suppress(KeyError):  # It names a kind of geometry whose module is not imported yet.
+            found: CpuKernel = pickle.loads(stored)
+            return found
+    return None
+
+
+def store(key: str, kernel: CpuKernel) -> None:
+    if all(map(_is_as_imported, list(_folders))):
+        disk_cache.store(key, pickle.dumps(kernel))

@@ -1,0 +1,61 @@
+"""A sealed package's kernels are kept whole between runs, and never outlive a change to its files."""
+
+import os
+import subprocess
+import sys
+
+FILES = {
+    "__init__.py": "import pathlib, treadle.runtime.sealed as s\ns.seal(__name__, pathlib.Path(__file__).parent)",
+    "numbers.py": "FACTOR = 3",
+    "kernels.py": """
+from typing import Any
+import treadle as wp
+from package.numbers import FACTOR
+
+@wp.kernel
+def scale(values: wp.array[Any], shift: int):
+    values[wp.tid() + shift] *= values.dtype(FACTOR)
+
+@wp.kernel
+def measure(mesh: wp.uint64, out: wp.array[float]):
+    out[0] = wp.sin(1.0e9) + wp.sin(out[0] + 1.0e9) + wp.mesh_eval_position(mesh, 0, 1.0, 0.0)[0]
+""",
+}
+PROGRAM = """
+import time
+import numpy as np
+import treadle as wp
+from treadle.hosting import compile_count
+from treadle.runtime import sealed
+sealed._started = time.time() + {grace}
+from package.kernels import measure, scale
+
+mesh = wp.Mesh(wp.array(np.eye(3) * 5, dtype=wp.vec3), wp.array([0, 1, 2], dtype=int))
+arrays = [np.ones(2, "i4"), np.ones(2, "f8"), np.ones(4, "f8")[::2]]
+for values in arrays:
+    wp.launch(scale, 2, [wp.array(values, copy=False), 0])
+out = wp.zeros(1)
+wp.launch(measure, 1, [mesh.id, out])
+assert np.isclose(out.numpy()[0], 5 + 2 * np.sin(1e9))
+try:
+    wp.launch(scale, 2, [wp.ones(2, dtype=int), 1])
+except wp.KernelError as error:
+    print(compile_count() > 0, *{{int(each) for values in arrays for each in values}}, error.span.line)
+"""
+
+
+def test_a_second_run_compiles_nothing_until_a_file_changes(tmp_path):
+    (tmp_path / "package").mkdir()
+    for name, text in FILES.items():
+        (tmp_path / "package" / name).write_text(text)
+
+    def run(grace=10):
+        command, settings = [sys.executable, "-B", "-c", PROGRAM.format(grace=grace)], {"PYTHONPATH": str(tmp_path)}
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    assert [run(), run()] == ["True 3 8", "False 3 8"]
+    assert run(grace=-3600) == "True 3 8", "files newer than the process may not be what it imported"
+    (tmp_path / "package" / "numbers.py").write_text("FACTOR = 4")
+    assert run() == "True 4 8"
