@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle import hosting
@@ -22,7 +23,7 @@ from treadle_ogn.definitions import COPY_PORT
 from treadle_ogn.errors import GraphError, suggest
 from treadle_ogn.fusion import LaunchQueue
 from treadle_ogn.kernel_launch import KernelLauncher
-from treadle_ogn.kernel_listing import listed_kernels, listing
+from treadle_ogn.kernel_listing import listed_kernels, listing, sources_of
 from treadle_ogn.model import Node
 
 KEPT_COPIES = 32
@@ -80,6 +81,16 @@ class Replacement:
         return Site(self._site.file, next(found, self._site.node))
 
 
+_in_use: WeakValueDictionary[object, Replacement] = WeakValueDictionary()
+
+
+def _replacement(original: wp.Kernel, kernel: wp.Kernel) -> Replacement:
+    """That of an earlier text if it has the same lines, so that an edit compiles only the kernels that it reaches."""
+    file = kernel._definition.site.file
+    key = original, sources_of(original.key, file.lines, file.tree)
+    return _in_use.get(key) or _in_use.setdefault(key, Replacement(original, kernel))
+
+
 class CopiedKernels:
     """What a copy's text defines. It is only ever parsed, even in a graph that is trusted."""
 
@@ -95,7 +106,7 @@ class CopiedKernels:
         self.replacements: dict[wp.Kernel, Replacement] = {}
         for name, value in names.items():
             if name in originals and isinstance(value, wp.Kernel):
-                self.replacements[originals[name]] = Replacement(originals[name], value)
+                self.replacements[originals[name]] = _replacement(originals[name], value)
             elif name in originals:
                 raise wp.CompileError(f"{name} must be a kernel", self._span(name), "write @wp.kernel above it")
             elif isinstance(value, wp.Kernel):

@@ -4,7 +4,7 @@ import ast
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from types import ModuleType
 from typing import NamedTuple
@@ -72,7 +72,7 @@ def _statements(module: ModuleType) -> dict[str, _Statement]:
     lines, body = source.split("\n"), ast.parse(source).body
     statements: dict[str, _Statement] = {}
     for node, following in zip(body, [*body[1:], None], strict=True):
-        first, last = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1, node.end_lineno
+        first, last = _first_line(node), node.end_lineno
         while first and lines[first - 1].startswith("#"):
             first -= 1
         if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
@@ -83,6 +83,23 @@ def _statements(module: ModuleType) -> dict[str, _Statement]:
                 text, uses = f"{statements[name].text}\n\n\n{text}", (*statements[name].uses, *uses)
             statements[name] = _Statement(node, text, uses)
     return statements
+
+
+def sources_of(kernel: str, lines: Sequence[str], tree: ast.Module) -> tuple[tuple[int, str], ...]:
+    """The numbered lines of a text that could matter to one of its kernels: all but the functions it cannot reach."""
+    functions: dict[str, list[ast.stmt]] = {}
+    reached: list[ast.stmt] = []
+    for node in tree.body:
+        (functions.setdefault(node.name, []) if isinstance(node, ast.FunctionDef) else reached).append(node)
+    reached += functions.pop(kernel, [])
+    for node in reached:  # The list grows as it is read.
+        reached += [each for name in _names(node, ast.Load) for each in functions.pop(name, [])]
+    return tuple((at, lines[at]) for node in reached for at in range(_first_line(node), node.end_lineno or 0))
+
+
+def _first_line(node: ast.stmt) -> int:
+    """From 0, with its decorators."""
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
 
 
 def _defined_names(node: ast.stmt) -> Iterator[str]:

@@ -7,7 +7,20 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry, editable_code, kernel_copies, make_editable
+from treadle.hosting import compile_count
+from treadle_ogn import (
+    Bundle,
+    Engine,
+    Graph,
+    GraphError,
+    NodeError,
+    Registry,
+    editable_code,
+    kernel_copies,
+    make_editable,
+    make_subgraph,
+    publish,
+)
 
 ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"
@@ -182,6 +195,33 @@ def test_a_mistake_is_marked_in_the_copy_by_a_run_and_by_a_check(graph, old, new
     assert graph.get("cloth.codeStr").split("\n")[span.line - 1][span.column - 1 : span.end_column - 1] == marked
     graph.remove(*(graph.nodes.keys() - {"cloth"}))
     assert [error.cause.span for error in Engine(graph).check()] == [span]
+
+
+def test_an_edit_compiles_only_the_kernels_that_it_reaches(graph):
+    make_editable(graph, "cloth")
+    result(graph, "cloth")
+    for change, kernels in ((("0.7 *", "0.69 *"), 1), (("body.z)", "body.z + 1.0e-9)"), 4)):
+        before = compile_count()
+        edit(graph, "cloth", change)
+        result(graph, "cloth")
+        assert compile_count() - before == kernels
+
+
+def test_a_copy_is_published_inside_a_subgraph(graph, tmp_path):
+    registry = Registry()
+    for each in Registry.default().values():
+        registry.add(each)
+    graph = Graph.from_text(graph.to_text(), registry=registry)
+    edit(graph, "smooth", CHANGES["smooth"])
+    graph.add("treadle.Triangulate", "after")
+    graph.connect("smooth.geometry", "after.geometry")
+    expected = result(graph, "smooth")
+    with pytest.raises(GraphError, match="put it in a subgraph"):
+        publish(graph, "smooth", tmp_path / "Roughen.ogn")
+    publish(graph, make_subgraph(graph, ["smooth"]), tmp_path / "Roughen.ogn")
+    graph.add("user.Roughen", "roughen")
+    graph.connect("sphere.geometry", "roughen.geometry")
+    assert same(result(graph, "roughen"), expected)
 
 
 def test_a_fault_in_a_copy_names_its_line(graph):
