@@ -1,14 +1,19 @@
 """Renders the pictures of docs/gallery.md: `python docs/make_gallery.py [EXAMPLE]...`."""
 
+import math
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from treadle_data import example_names, example_path
-from treadle_ogn import Engine, Graph
-from treadle_ui.render.still import render_still
+from treadle_ogn import Bundle, Engine, Graph
+from treadle_ui.render.camera import Camera
+from treadle_ui.render.drawable import make_drawable
+from treadle_ui.render.renderer import Display, Renderer
+from treadle_ui.values import attributes_of
 
 SIZE = (480, 360)
 FRAMES = {
@@ -18,23 +23,33 @@ FRAMES = {
     "embers": 70,
     "flag": 30,
     "flock": 50,
-    "mandelbrot": 84,
+    "mandelbrot": 120,
     "pond": 60,
     "sand": 56,
-    "smoke": 52,
+    "smoke": 84,
     "throw": 45,
 }
+PITCHES = {"coral": 45, "dam": 28, "ocean": 36, "pond": 42, "ripple": 40, "sand": 30}
+"""Degrees above the horizon, for what lies flat."""
 
 
 def picture(name: str) -> Image.Image:
     engine, frame = Engine(Graph.load(example_path(name))), FRAMES.get(name, 24)
     if "image" in engine.graph.outputs("out"):
         pixels = (255 * engine.evaluate("out.image", frame).numpy().clip(0, 1)).astype(np.uint8)
-    else:
-        pixels = render_still(engine.evaluate("out.geometry", frame))
-        rows, columns = np.nonzero((pixels != pixels[0, 0]).any(axis=2))
-        pixels = pixels[max(rows.min() - 16, 0) : rows.max() + 16, max(columns.min() - 16, 0) : columns.max() + 16]
+        margin = max(len(pixels) * SIZE[0] // SIZE[1] - pixels.shape[1], 0) // 2
+        return ImageOps.fit(Image.fromarray(np.pad(pixels, ((0, 0), (margin, margin), (0, 0)), "edge")), SIZE)
+    pixels = rendered(engine.evaluate("out.geometry", frame), PITCHES.get(name, 22))
+    rows, columns = np.nonzero((pixels != pixels[0, 0]).any(axis=2))
+    pixels = pixels[max(rows.min() - 32, 0) : rows.max() + 32, max(columns.min() - 32, 0) : columns.max() + 32]
     return ImageOps.pad(Image.fromarray(pixels[..., :3]), SIZE, color=tuple(map(int, pixels[0, 0, :3])))
+
+
+def rendered(geometry: Bundle, pitch: float) -> np.ndarray:
+    drawable = make_drawable(attributes_of(geometry))
+    camera = Camera(pitch=math.radians(pitch)).framing(*map(tuple, drawable.bounds), SIZE[0] / SIZE[1])
+    with closing(Renderer()) as renderer:
+        return renderer.render(drawable, camera, Display(grid=False), (4 * SIZE[0], 4 * SIZE[1]))
 
 
 if __name__ == "__main__":
