@@ -7,7 +7,8 @@ checkpoint, and after the last frame the USD stage.
 from __future__ import annotations
 
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,14 +16,18 @@ from treadle_cli.jobs import (
     RunError,
 )
 from treadle_cli.messages import Warnings, say
+from treadle_cli.result_folders import claimed
 from treadle_cli.sources import changed_source, merge_digests
 from treadle_cli.space import Space, declared_by
 from treadle_nodes.formats import FileError, FrameWriter
-from treadle_nodes.formats.bakes import Bake, Manifest, Record
+from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.staging import remove_drafts
+from treadle_nodes.formats.staging import remove_drafts, write_bytes
+from treadle_ogn import Graph
 
 _RESTART = "hint: --restart replaces it, and -o chooses another folder"
+_PLAYER = "play.treadle"
+_PLAYER_HEAD = b"# Plays this bake. 'treadle bake' rewrites the file for as long as this line is here.\n"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,19 @@ class BakedFrame:
     record: Record
     inputs: dict[str, str]
     warnings: list[str]
+
+
+@contextmanager
+def claimed_bake(bake: Bake) -> Iterator[None]:
+    """Have the folder to ourselves. A new one is removed again if a mistake keeps any frame out of it."""
+    is_new = not bake.folder.exists()
+    with claimed(bake.folder, MANIFEST):
+        try:
+            yield
+        except RunError:
+            if is_new and not bake.frames():
+                shutil.rmtree(bake.folder, ignore_errors=True)
+            raise
 
 
 class BakeWriter:
@@ -50,6 +68,7 @@ class BakeWriter:
             bake.write_manifest(wanted)
             self._saved = wanted
         self.manifest, self.span = wanted, range(wanted.start, wanted.end + 1)
+        self._write_player()
 
     def missing(self) -> list[int]:
         """The frames that are absent or damaged. It reads every array once, and removes those that are damaged."""
@@ -90,6 +109,17 @@ class BakeWriter:
                 for frame, record in zip(self.span, records, strict=True):
                     geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
                     writer.write(geometry, frame)
+
+    def _write_player(self) -> None:
+        """A graph for the editor or Blender to open. One that was saved from the editor has lost its first line."""
+        graph, path = Graph(), self.bake.folder / _PLAYER
+        graph.set_timeline(start=self.manifest.start, end=self.manifest.end, fps=self.manifest.fps)
+        graph.add("treadle.ReadBake", "out", inputs={"path": MANIFEST})
+        text = _PLAYER_HEAD + graph.to_text().encode()
+        with file_errors("read", path):
+            held = path.read_bytes() if path.is_file() else _PLAYER_HEAD
+        if held != text and held.startswith(_PLAYER_HEAD):
+            write_bytes(path, text)
 
     def _save_manifest(self) -> None:
         if self.manifest != self._saved:

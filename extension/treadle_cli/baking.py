@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import treadle as wp
-from treadle_cli.bake_writer import BakedFrame, BakeWriter, clear
+from treadle_cli.bake_writer import BakedFrame, BakeWriter, claimed_bake, clear
 from treadle_cli.farm import open_farm
 from treadle_cli.farm_options import SIMULATION_STAYS, FarmOptions
 from treadle_cli.jobs import (
@@ -23,12 +23,12 @@ from treadle_cli.jobs import (
 )
 from treadle_cli.messages import report, say
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
-from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
+from treadle_cli.result_folders import choose_folder, refuse_own_results
 from treadle_cli.saving import choose_frames, evaluate_frame
 from treadle_cli.sources import Sources
 from treadle_cli.space import space_of
 from treadle_nodes.formats import FileError
-from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest
+from treadle_nodes.formats.bakes import Bake, Manifest
 from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.staging import write_bytes
 from treadle_nodes.formats.values import describe, is_geometry
@@ -69,7 +69,7 @@ def bake_graph(
             engine = Engine(graph, device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
         fingerprint = engine.fingerprint(nodes, files=())
         wanted = Manifest(span[0], span[-1], graph.timeline.fps, output, device.partition(":")[0], fingerprint, {})
-        with claimed(bake.folder, MANIFEST):
+        with claimed_bake(bake):
             if restart:
                 clear(bake)
             writer = BakeWriter(bake, wanted, graph.folder)

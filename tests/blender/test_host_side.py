@@ -51,7 +51,7 @@ def test_build_writes_into_a_folder_or_says_why_not(tmp_path, capsys):
     with zipfile.ZipFile(built) as archive:
         assert {"__init__.py", "blender_manifest.toml"} <= set(archive.namelist())
         examples = archive.read("examples.txt").decode().split()
-    assert "ripple" in examples and "mandelbrot" not in examples
+    assert "ripple" in examples and not {"mandelbrot", "smoke"} & set(examples)
     assert main(["blender", "build", "-o", str(built / "inside.zip")]) == 1
     assert "cannot write" in capsys.readouterr().err
 

@@ -42,6 +42,18 @@ def test_a_bake_plays_in_usd_and_in_a_graph_and_grows_from_its_checkpoint(fallen
     assert "7 were there already" in command("bake fall.treadle")
 
 
+def test_a_bake_has_a_graph_that_plays_it_wherever_it_goes(fallen, command):
+    command("bake fall.treadle --frames 2-4")
+    command("bake fall.treadle --frames 5")
+    graph = Graph.load(Path(shutil.move("fall.bake", "moved")) / "play.treadle")
+    assert (graph.timeline.start, graph.timeline.end) == (2, 5)
+    np.testing.assert_array_equal(Engine(graph).evaluate("out.geometry", 4)["points"].numpy(), fallen(4))
+    graph.set("out.loop", True)
+    graph.save()
+    command("bake fall.treadle -o moved")
+    assert Graph.load(graph.path).get("out.loop")
+
+
 def test_playback_holds_offsets_loops_and_blends(fallen, command):
     command("bake fall.treadle")
     for inputs, frame, expected in [
@@ -165,6 +177,7 @@ def test_mistakes(fallen, command):
     assert "holds other files" in command("bake fall.treadle -o notes --restart", status=1)
     assert "which --restart would remove" in command("bake fall.treadle -o . --restart", status=1)
     assert "a bake holds geometry" in command("bake fall.treadle --geometry begin.step", status=1)
+    assert not Path("fall.bake").exists()
     assert "no output 'nothing'" in command("bake fall.treadle --geometry out.nothing", status=1)
     with claimed(Path("fall.bake"), "bake.json"):
         assert "another treadle command" in command("bake fall.treadle", status=1)

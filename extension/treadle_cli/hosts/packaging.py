@@ -65,7 +65,8 @@ def build_extension(place: str) -> Path:
 
 def _shows_geometry(example: str) -> bool:
     try:
-        return bool(geometry_outputs(Graph.load(example_path(example))))
+        graph = Graph.load(example_path(example))
+        return bool(geometry_outputs(graph)) and "image" not in graph.outputs("out")
     except TreadleError as error:
         say("warning", f"the example {example} is left out: {error}")
         return False

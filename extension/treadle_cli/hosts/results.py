@@ -23,7 +23,7 @@ class ResultPacker:
     def pack(self, bundle: Bundle, up: str, *, everything: bool) -> Message:
         """The fields of a `result`. New topology brings every attribute with it."""
         if "points" not in bundle:
-            raise GraphError("the result has no 'points'")
+            raise GraphError("the result has no 'points'", hint="only meshes and particles can be shown here")
         now = {name: (each.domain(name), each[name]) for each in (_NO_FACES, bundle) for name in each}
         sent = self._sent
         reshaped = (
