@@ -12,12 +12,13 @@ import pytest
 
 import treadle as wp
 from treadle import devices
+from treadle.backend import emitter
 from treadle.cuda import driver
 from treadle.hosting import load_source
 
 pytest.importorskip("cuda.bindings", reason="cuda-bindings does not exist for this platform")
 
-from .simulator.driver import FakeDriver
+from .simulator.driver import Card, FakeDriver
 
 ARCHITECTURES = (75, 90)
 
@@ -89,6 +90,14 @@ def _device(request):
 
 
 device, gpu = (pytest.fixture(_device, name=name) for name in ("device", "gpu"))
+
+
+@pytest.fixture
+def quick_to_stop(device, monkeypatch):
+    """The interpreter would take many seconds to reach a loop's first poll, and hours to turn away a full grid."""
+    if device.name == Card.name:
+        monkeypatch.setattr(emitter, "WORK_BETWEEN_POLLS", 1000)
+        monkeypatch.setattr("treadle.cuda.kernel.MOST_GRID_THREADS", 2**18)
 
 
 @pytest.fixture(scope="session")

@@ -198,3 +198,22 @@ def test_mesh_and_grid_queries(device, kernel_of):
     wp.launch(kernel, 60, [mesh.id, grid.id, points, out])
     near = (np.linalg.norm(host[:, None] - host, axis=2) < 0.3).sum(1)
     np.testing.assert_allclose(out.numpy(), np.stack([host[:, 2], near], 1), rtol=1e-6)
+
+
+def test_a_tree_is_the_same_on_each_device(gpu):
+    lowers = np.random.default_rng(6).normal(size=(150, 3)).astype(np.float32)
+    trees = [wp.Bvh(*(wp.array(x, wp.vec3, device=each) for x in (lowers, lowers + 1))) for each in (gpu, "cpu")]
+    np.testing.assert_array_equal(*(tree._order.numpy() for tree in trees))
+
+
+def test_a_volume_is_built_and_meshed(device, kernel_of):
+    voxels = np.unique(np.random.default_rng(7).integers(-9, 9, (80, 3), np.int32), axis=0)
+    index = wp.Volume.allocate_by_voxels(wp.array(voxels, wp.vec3i), 1.0)
+    np.testing.assert_array_equal(np.unique(index.get_voxels().numpy(), axis=0), voxels)
+
+    ramp, field = wp.Volume.load_from_numpy(np.indices((4, 4, 4), np.float32)[0]), wp.zeros((3, 3, 3))
+    body = "i, j, k = wp.tid()\nout[i, j, k] = wp.volume_sample_f(v, wp.vec3(float(i) + 0.25), wp.Volume.LINEAR)"
+    wp.launch(kernel_of("v: wp.uint64, out: wp.array3d[float]", body), field.shape, [ramp.id, field])
+    cubes = wp.MarchingCubes(3, 3, 3)
+    cubes.surface(field, 1.0)
+    assert cubes.verts.numpy()[:, 0].tolist() == [0.75] * 9 and len(cubes.indices) == 24

@@ -102,6 +102,15 @@ def test_a_steady_loop_allocates_nothing_and_waits_once_a_pass(fake):
     assert fake.calls["cuStreamSynchronize"] == 5
 
 
+def test_a_long_queue_makes_no_new_events(fake):
+    values = wp.zeros(1, device="cuda:0")
+    for _ in range(2):
+        fake.calls.clear()
+        for _ in range(300):
+            values.zero_()
+    assert fake.calls["cuEventRecord"] >= 2 and not fake.calls["cuEventCreate"]
+
+
 def test_idle_memory_is_given_back_before_running_out(install):
     install(FakeDriver([Card(memory=16 * 2**20)]))
     kept = wp.zeros(12 * 2**20, wp.uint8, "cuda")

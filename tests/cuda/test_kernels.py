@@ -1,6 +1,7 @@
 """The language on each device, against NumPy, and against the CPU bit for bit."""
 
 import ctypes
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -134,8 +135,28 @@ def test_an_atomic_counter_hands_out_each_slot_once(device, kernel_of):
     assert sorted(out.numpy()) == list(range(700))
 
 
+def test_a_lock_protects_plain_loads_and_stores(device, kernel_of):
+    kernel = kernel_of(
+        "lock: wp.array[int], total: wp.array[int]",
+        """
+        waiting = wp.tid() % 256 == 0
+        while waiting:
+            if wp.atomic_cas(lock, 0, 0, 1) == 0:
+                total[0] = total[0] + 1
+                wp.atomic_exch(lock, 0, 0)
+                waiting = False
+        """,
+    )
+    total = wp.zeros(1, int)
+    wp.launch(kernel, 256 * 40, [wp.zeros(1, int), total])
+    assert total.numpy()[0] == 40
+    # The interpreter has no caches, so only the text can show it there.
+    steps = re.findall(r"fence|(?<=\.)exch|(?<=\.sys\.global\.)cas", kernel.ptx())
+    assert steps and all(steps[at : at + 3 : 2] == ["fence"] * 2 for at in range(0, len(steps), 3))
+
+
 def test_printing(device, kernel_of, capfd):
-    kernel = kernel_of("x: float, n: wp.int64", 'wp.printf("%d: %.2f, %lld%%\\n", 7, x, n)\nprint("done")')
+    kernel = kernel_of("x: float, n: wp.int64", 'wp.printf("%d: %.2F, %lld%%\\n", 7, x, n)\nprint("done")')
     wp.launch(kernel, 1, [1.25, -(2**40)])
     wp.synchronize()
     ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)  # The driver prints through C.

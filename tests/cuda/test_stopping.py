@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import treadle as wp
-from treadle.backend import emitter
 from treadle.hosting import Cancellation, compile_kernel
 
 
@@ -17,10 +16,8 @@ def count_up(values: wp.array[int], offset: int):
 
 
 @pytest.fixture
-def spin(device, kernel_of, monkeypatch, request):
+def spin(device, kernel_of, quick_to_stop):
     """An endless kernel, compiled already."""
-    if "fake" in request.fixturenames:  # The interpreter would take many seconds to reach the first poll.
-        monkeypatch.setattr(emitter, "WORK_BETWEEN_POLLS", 1000)
     kernel = kernel_of("values: wp.array[float]", "while values[0] < 2.0:\n    values[0] *= 0.5")
     compile_kernel(kernel, [wp.array[float]])
     return kernel
@@ -106,9 +103,7 @@ def test_ctrl_c_stops_an_endless_kernel(spin):
     assert_usable()
 
 
-def test_a_launch_with_no_loop_is_cancelled_too(device, kernel_of, monkeypatch, request):
-    if "fake" in request.fixturenames:  # The interpreter would take hours to turn away the rest of a full grid.
-        monkeypatch.setattr("treadle.cuda.kernel.MOST_GRID_THREADS", 2**18)
+def test_a_launch_with_no_loop_is_cancelled_too(device, kernel_of, quick_to_stop):
     kernel, token = kernel_of("a: wp.array[int]", "i, j = wp.tid()\na[0] = i + j"), Cancellation()
     compile_kernel(kernel, [wp.array[int]])
     threading.Timer(0.2, token.cancel).start()

@@ -1,4 +1,6 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,12 +62,49 @@ def test_a_capture_runs_nothing_until_it_is_replayed_and_keeps_what_it_needs(gpu
     assert {each.numpy()[0] for each in others} == {99}
 
 
-def test_a_capture_follows_work_onto_another_stream(gpu):
+@pytest.mark.parametrize("rejoins", [True, False])
+def test_a_capture_follows_work_onto_another_stream(gpu, rejoins):
     values, one, side = wp.zeros(3, int), wp.full(1, 1), wp.Stream()
-    with wp.ScopedCapture() as capture, wp.ScopedStream(side, sync_exit=True):
+    with wp.ScopedCapture() as capture, wp.ScopedStream(side, sync_exit=rejoins):
         wp.launch(double_and_add, 3, [values, one])
     assert not side.is_capturing and set(values.numpy()) == {0}
     wp.capture_launch(capture.graph)
+    assert set(values.numpy()) == {1}
+
+
+def test_a_capture_neither_waits_for_outside_work_nor_leaks_its_events(gpu):
+    values, one, outside = wp.zeros(3, int), wp.full(1, 1), wp.record_event()
+    foreign = SimpleNamespace(__cuda_array_interface__=one.__cuda_array_interface__)
+    with wp.ScopedCapture() as capture:
+        with pytest.raises(wp.DeviceError, match="outside its capture"):
+            wp.wait_event(outside)
+        wp.launch(double_and_add, 3, [values, foreign])
+        inside = wp.record_event()
+    with pytest.raises(wp.DeviceError, match="a capture that has ended"):
+        wp.wait_event(inside)
+    wp.capture_launch(capture.graph)
+    assert set(values.numpy()) == {1}
+
+
+def test_nothing_is_unloaded_during_another_threads_capture(gpu, kernel_of):
+    values, one, doomed = wp.zeros(3, int), wp.full(1, 1), [kernel_of("a: wp.array[int]", "a[0] = 0")]
+    wp.launch(doomed[0], 1, [values])
+    with wp.ScopedCapture() as capture, ThreadPoolExecutor(1) as other:
+        wp.launch(double_and_add, 3, [values, one])
+        doomed.clear()
+        gc.collect()
+        assert other.submit(one.numpy).result() == [1]
+    wp.capture_launch(capture.graph)
+    assert set(values.numpy()) == {1}
+
+
+def test_a_consumer_may_destroy_the_stream_that_it_named(gpu):
+    values = wp.ones(3)
+    with gpu._gpu as driver:
+        theirs = driver.cuStreamCreate(0)
+        values.__dlpack__(stream=int(theirs))
+        driver.cuStreamDestroy(theirs)
+    wp.synchronize()
     assert set(values.numpy()) == {1}
 
 

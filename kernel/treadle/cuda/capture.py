@@ -24,8 +24,6 @@ class Graph:
         self._executable: Any = None
 
     def _enlist(self, stream: Stream) -> None:
-        if not self._streams and stream is not self._origin:
-            raise DeviceError("this event was recorded in a capture that has ended")
         self._streams.append(stream)
         stream._graph = self
 
@@ -39,9 +37,10 @@ def capture_begin(device: Device | str | None = None, stream: Stream | None = No
     # A stream of its own leaves other threads, and other libraries, free to go on.
     origin = stream or Stream._own(gpu, "CU_STREAM_NON_BLOCKING")
     graph = Graph(origin, is_private=stream is None)
-    with gpu as driver:
+    with gpu.lock, gpu as driver:
         # The relaxed mode lets pools grow and kernels load meanwhile.
         driver.cuStreamBeginCapture(origin._handle, driver.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        gpu.captures.add(graph)
     graph._enlist(origin)
     if stream is None:
         gpu.local.streams.append(origin)
@@ -53,12 +52,18 @@ def capture_end(device: Device | str | None = None, stream: Stream | None = None
     gpu, graph = origin._gpu, origin._graph
     if graph is None or graph._origin is not origin:
         raise DeviceError("no capture has begun")
+    with contextlib.suppress(DeviceError):  # A spoilt capture must still be ended, which reports it.
+        for branch in graph._streams[1:]:
+            origin.wait_stream(branch)  # The driver refuses a capture with a loose end.
     while graph._streams:
         graph._streams.pop()._graph = None
     if graph._is_private:
         gpu.local.streams.remove(origin)
     with gpu as driver:
-        template = driver.cuStreamEndCapture(origin._handle)
+        try:
+            template = driver.cuStreamEndCapture(origin._handle)
+        finally:
+            gpu.captures.discard(graph)
         try:
             graph._executable = driver.cuGraphInstantiate(template, 0)
         finally:

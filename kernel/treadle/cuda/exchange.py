@@ -78,9 +78,15 @@ def _device_holding(address: int) -> Device:
     if not address:
         return get_cuda_device()
     driver = get_cuda_device()._card.driver  # type: ignore[union-attr]
+    which = driver.bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     try:
-        which = driver.bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        return get_cuda_device(driver.cuPointerGetAttribute(which, address))
+        try:  # First with no context, so as to start none on the wrong GPU.
+            return get_cuda_device(driver.cuPointerGetAttribute(which, address))
+        except DriverError as error:
+            if error.status != "CUDA_ERROR_INVALID_CONTEXT":
+                raise
+        with get_cuda_device()._gpu:
+            return get_cuda_device(driver.cuPointerGetAttribute(which, address))
     except DriverError:
         raise ArrayError(f"{address:#x} is not an address on any GPU") from None
 
@@ -94,7 +100,8 @@ def from_cuda_interface(source: Any) -> array:
     strides = tuple(interface.get("strides") or packed_strides(shape, scalar.itemsize))
     device, stream = _device_holding(address), interface.get("stream")
     if stream is not None and stream != device._gpu.stream.cuda_stream:
-        device._gpu.stream.wait_stream(Stream(device, cuda_stream=stream))
+        ready = Stream(device, cuda_stream=stream).record_event()
+        (device._gpu.poll if device._gpu.stream.is_capturing else device._gpu.stream.wait_event)(ready)
     return _array_over(_Description(address, shape, strides, scalar, bool(read_only)), source, device)
 
 
@@ -119,7 +126,10 @@ def to_capsule(source: array, stream: int | None, options: dict[str, Any]) -> An
         source = clone(source, requires_grad=False)
     ours = source.device._gpu.stream
     if stream not in (_NO_STREAM, ours.cuda_stream):
-        Stream(source.device, cuda_stream=stream or _LEGACY_STREAM).wait_stream(ours)
+        ours._refuse_capture()
+        ready = ours.record_event()
+        with source.device._gpu as driver:  # Not as a `Stream`, which we would ask after once its owner had ended it.
+            driver.cuStreamWaitEvent(driver.bindings.CUstream(stream or _LEGACY_STREAM), ready._handle, 0)
     capsule = _unreadable_view(source).__dlpack__(**options)
     capsule_device(capsule)[:] = place
     return capsule
@@ -146,7 +156,8 @@ def is_on_gpu(source: Any) -> bool:
 def from_capsule(source: Any) -> array:
     """An array of scalars over the GPU memory of a capsule, or of anything with `__dlpack__`."""
     if hasattr(source, "__dlpack__"):
-        stream = get_cuda_device(source.__dlpack_device__()[1])._gpu.stream.cuda_stream or _LEGACY_STREAM
+        ours = get_cuda_device(source.__dlpack_device__()[1])._gpu.stream
+        stream = _NO_STREAM if ours.is_capturing else ours.cuda_stream or _LEGACY_STREAM
         try:
             source = source.__dlpack__(stream=stream, max_version=(1, 0) if np.__version__ >= "2.1" else None)
         except TypeError:  # An older producer.

@@ -46,7 +46,9 @@ class Gpu:
         self.clock = 0
         """Counts the work queued, on all streams."""
         self.fault_sites: dict[int, Sequence[FaultSite]] = {}
-        self._lock = threading.RLock()
+        self.captures: set[object] = set()
+        """Those in progress, on any thread. Freeing or unloading anything waits for the GPU, which would spoil them."""
+        self.lock = threading.RLock()
         self._busy: dict[Stream, None] = {}
         self._unchecked: dict[Control, threading.Thread] = {}
         self._dropped: deque[tuple[str, Any, int]] = deque()
@@ -85,7 +87,7 @@ class Gpu:
             self._held.append(thing)
 
     def note_work(self, stream: Stream) -> None:
-        with self._lock:
+        with self.lock:
             self.clock = stream._latest = self.clock + 1
             self._busy[stream] = None
 
@@ -144,7 +146,7 @@ class Gpu:
                 self.poll(stream)
             with self as driver:
                 driver.cuStreamSynchronize(stream._handle)  # This also flushes what kernels printed.
-            with self._lock:
+            with self.lock:
                 stream._finished, stream._unmarked, stream._mark = max(stream._finished, clock), 0, None
                 if stream._latest <= clock:
                     self._busy.pop(stream, None)
@@ -173,8 +175,8 @@ class Gpu:
         self.wait(self._running())
 
     def _destroy_dropped(self) -> None:
-        with self._lock, self as driver:
-            while self._dropped and not self._busy:
+        with self.lock, self as driver:
+            while self._dropped and not self._busy and not self.captures:
                 function, handle, kernel_number = self._dropped.popleft()
                 self.fault_sites.pop(kernel_number, None)
                 getattr(driver, function)(handle)

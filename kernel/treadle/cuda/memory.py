@@ -70,12 +70,12 @@ class Pool:
 
     def _fresh(self, size: int) -> Block:
         gpu = self.gpu
-        if self.idle_bytes > self._most_idle_bytes and not gpu.stream.is_capturing:
+        if self.idle_bytes > self._most_idle_bytes and not gpu.captures:
             self.release()
         try:
             return Block(self, self._create(size), size)
         except AllocationError:
-            if gpu.stream.is_capturing:
+            if gpu.captures:
                 raise
         self.release()
         return Block(self, self._create(size), size)
@@ -86,9 +86,9 @@ class Pool:
             self._collect()
         idle_by = self.gpu.clock
         self.gpu.synchronize()
-        with self._lock:
+        with self._lock, self.gpu.lock:
             for size, blocks in self._idle.items():
-                while blocks and blocks[0][1] <= idle_by:
+                while blocks and blocks[0][1] <= idle_by and not self.gpu.captures:
                     self.idle_bytes -= size
                     self._destroy(blocks.popleft()[0])
 
@@ -107,7 +107,8 @@ class DevicePool(Pool):
     def take(self, wanted: int, stream: Stream | None) -> Block:
         """A block for work on `stream`; with none, one that nothing queued can still be using."""
         size = size_class(wanted)
-        found = self._reuse(size, only_unused=stream is None or stream.is_capturing)
+        # Waiting for a stream that is being captured would draw this one into the capture.
+        found = self._reuse(size, only_unused=stream is None or bool(self.gpu.captures))
         if found is not None:
             block = Block(self, found[0], size)
             for other in self.gpu.streams_behind(found[1]):

@@ -68,6 +68,7 @@ class Stream:
         """The GPU's clock when work was last queued here, and that up to which it is known to have ended."""
         self._unmarked = 0
         self._mark: tuple[Event, int] | None = None
+        self._mark_events: list[Event] = []
 
     @classmethod
     def _own(cls, gpu: Gpu, flags: str) -> Stream:
@@ -105,7 +106,8 @@ class Stream:
         self._unmarked += 1
         if self._unmarked >= WORK_BETWEEN_MARKS:
             self._unmarked, earlier, latest = 0, self._mark, self._latest
-            self._mark = self.record_event(), latest
+            self._mark_events = self._mark_events[::-1] or [Event(self.device), Event(self.device)]
+            self._mark = self.record_event(self._mark_events[0]), latest
             if earlier is not None and earlier[1] > self._finished:
                 self._gpu.poll(earlier[0])
                 self._finished = max(self._finished, earlier[1])
@@ -122,6 +124,10 @@ class Stream:
 
     def wait_event(self, event: Event) -> None:
         """Hold what is queued from now on until the event is reached. The host does not wait."""
+        if event._graph is not None and not event._graph._streams:
+            raise DeviceError("this event was recorded in a capture that has ended")
+        if self._graph is not None and event._recorded and event._graph is not self._graph:
+            raise DeviceError("captured work cannot wait for work outside its capture")
         with self._gpu:
             self._gpu.driver.cuStreamWaitEvent(self._handle, event._handle, 0)
         if event._graph is not None and self._graph is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,24 @@ def download(gpu: Gpu, host: HostArray, ptr: int) -> None:
         stream._queued()
         gpu.wait([stream])
         piece[:] = pinned_bytes(staged)[: piece.size]
+
+
+def download_later(gpu: Gpu, ptr: int, size: int) -> Callable[[], HostArray]:
+    """Queue a copy of a few bytes. The function gives them, and waits only if nothing else has since."""
+    stream, staged = gpu.stream, gpu.pinned.take(size)
+    stream._refuse_capture()
+    with gpu as driver:
+        driver.cuMemcpyDtoHAsync(staged.ptr, ptr, size, stream._handle)
+    stream._queued()
+    queued_by = stream._latest
+
+    def fetch() -> HostArray:
+        if stream._finished < queued_by:
+            gpu.wait([stream])
+        gpu.raise_fault()
+        return pinned_bytes(staged)[:size].copy()
+
+    return fetch
 
 
 def clear(gpu: Gpu, ptr: int, size: int, owner: Any) -> None:

@@ -171,6 +171,18 @@ def _convert(rounding, target, source):
     return saturate
 
 
+def with_canonical_nan(function):
+    """A GPU's arithmetic keeps neither the sign nor the payload of a NaN of 16 or 32 bits."""
+
+    def run(*arguments):
+        values = function(*arguments)
+        if values.dtype not in (np.float16, np.float32) or not np.isnan(values).any():
+            return values
+        return np.where(values != values, ~_unsigned(np.full_like(values, -0.0)), _unsigned(values)).view(values.dtype)
+
+    return run
+
+
 def decode(name, modifiers):
     *options, last = modifiers
     kind, form = TYPES[last], ".".join([name, *options])

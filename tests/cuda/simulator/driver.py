@@ -27,8 +27,9 @@ STEPS_PER_QUERY = 200
 LONGEST_QUEUE = 1024
 LEGACY_STREAM = 1
 _WITHOUT_CONTEXT = re.compile(r"cu(Init|Driver|Device|CtxPush|Pointer)")
-
-MOST_SHARED_BYTES = 99 * 1024
+_WAITS_FOR_THE_GPU = ("cuMemFree", "cuMemFreeHost", "cuModuleUnload")
+NEWEST_PTX = (8, 0)
+"""What the oldest driver that Treadle accepts can read."""
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Card:
     name: str = "Interpreter"
     arch: int = 75
     memory: int = 64 * 2**20
+    shared_bytes: int = 99 * 1024
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Event:
     queue: Queue | None = None
     place: int = 0
     capture: Capture | None = None
+    follows: frozenset = frozenset()
     time: float = 0.0
 
 
@@ -83,9 +86,10 @@ def _check_arguments(name, arguments):
 
 
 class FakeDriver:
-    def __init__(self, cards=None, version=real.CUDA_VERSION):
+    def __init__(self, cards=None, version=real.CUDA_VERSION, eager=False):
+        """An `eager` one starts work at once, as an idle GPU does; otherwise work starts as late as it may."""
         self.cards = [Card(), Card(arch=90)] if cards is None else cards
-        self.version = version
+        self.version, self.eager = version, eager
         self.memory = Memory()
         self.calls = collections.Counter()
         self.copied = collections.Counter()
@@ -117,8 +121,12 @@ class FakeDriver:
                 raise Misuse(f"{name} is called before cuInit")
             if not _WITHOUT_CONTEXT.match(name) and not self.contexts[threading.get_ident()]:
                 raise Misuse(f"{name} is called with no current context")
+            if name in _WAITS_FOR_THE_GPU and any(x.capture and x.ordinal == self._current for x in self._queues):
+                raise Misuse(f"{name} waits for the whole GPU, which spoils a capture")
             try:
                 results = body(self, *arguments)
+                for queue in self._queues if self.eager else ():
+                    collections.deque(itertools.islice(queue.until(queue.queued), STEPS_PER_QUERY), 0)
             except Refusal as refusal:
                 status = f"CUDA_ERROR_{refusal}"
                 assert status in statuses or name == "cuInit", f"{name} is not documented to return {status}"
@@ -199,7 +207,7 @@ class FakeDriver:
     def _cuDeviceGetAttribute(self, attribute, device):
         major, minor = divmod(self.cards[int(device)].arch, 10)
         known = {"COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor, "UNIFIED_ADDRESSING": 1}
-        known["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = MOST_SHARED_BYTES
+        known["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = self.cards[int(device)].shared_bytes
         return known[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def _cuDevicePrimaryCtxRetain(self, device):
@@ -232,6 +240,8 @@ class FakeDriver:
         self.memory.free(ptr, None)
 
     def _cuPointerGetAttribute(self, attribute, ptr):
+        if not self.contexts[threading.get_ident()]:
+            raise Refusal("INVALID_CONTEXT")  # The documentation allows this.
         found = self.memory.holding(int(ptr))
         if found is None:
             raise Refusal("INVALID_VALUE")
@@ -266,6 +276,8 @@ class FakeDriver:
     def _cuModuleLoadData(self, image):
         if not image.endswith(b"\0"):
             raise Misuse("PTX must end in a zero byte")
+        if tuple(map(int, re.search(rb"\.version (\d+)\.(\d+)", image).groups())) > NEWEST_PTX:
+            raise Refusal("UNSUPPORTED_PTX_VERSION")
         program = Program(image[:-1].decode(), self.memory, self._current)
         if program.entry.architecture > self.cards[self._current].arch or program.sizes["param"] > 4096:
             raise Refusal("INVALID_PTX")
@@ -281,7 +293,8 @@ class FakeDriver:
         self._forget(module, Program)
 
     def _cuFuncSetAttribute(self, function, attribute, value):
-        if attribute.name != "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES" or value > MOST_SHARED_BYTES:
+        most = self.cards[self._current].shared_bytes
+        if attribute.name != "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES" or value > most:
             raise Refusal("INVALID_VALUE")
         self._find(function, Program).shared_limit = value
 
@@ -323,12 +336,16 @@ class FakeDriver:
 
     def _cuStreamWaitEvent(self, stream, event, flags):
         queue, mark = self._ordered(stream), self._find(event, _Event)
+        if mark.capture and not mark.capture.queues[0].capture:
+            raise Misuse("a stream waits for an event from a capture that has ended")
         if mark.capture and not queue.capture:
-            queue.capture = mark.capture
+            queue.capture, queue.follows = mark.capture, mark.follows
             mark.capture.queues.append(queue)
-        elif queue.capture is not mark.capture:
+        elif mark.queue and queue.capture is not mark.capture:
             raise Misuse("a captured stream waits for an event from outside its capture")
-        elif mark.queue and not mark.capture:
+        elif mark.capture:
+            queue.follows |= mark.follows
+        elif mark.queue:
             other, place = mark.queue, mark.place
             queue.add(lambda: other.until(place))
 
@@ -342,8 +359,9 @@ class FakeDriver:
         queue, mark = self._ordered(stream), self._find(event, _Event)
         if mark.ordinal != queue.ordinal:
             raise Refusal("INVALID_HANDLE")
-        queue.add(at_once(lambda: setattr(mark, "time", time.perf_counter())))
-        mark.queue, mark.place, mark.capture = queue, queue.queued, queue.capture
+        if not queue.capture:
+            queue.add(at_once(lambda: setattr(mark, "time", time.perf_counter())))
+        mark.queue, mark.place, mark.capture, mark.follows = queue, queue.queued, queue.capture, queue.follows
 
     def _cuEventQuery(self, event):
         mark = self._find(event, _Event)
@@ -364,7 +382,7 @@ class FakeDriver:
         queue = self._queue(stream)
         if queue.capture or queue in self._legacy or mode.name != "CU_STREAM_CAPTURE_MODE_RELAXED":
             raise Misuse("the fake captures an ordinary stream, once at a time, in the relaxed mode")
-        queue.capture = Capture(queue)
+        queue.capture, queue.follows = Capture(queue), frozenset()
 
     def _cuStreamEndCapture(self, stream):
         capture = self._queue(stream).capture
@@ -372,6 +390,8 @@ class FakeDriver:
             raise Misuse("a capture must end on the stream where it began")
         for queue in capture.queues:
             queue.capture = None
+        if len(capture.queues[0].follows) < len(capture.work):
+            raise Misuse("a capture ends with work that its first stream has not waited for")
         return self._register(capture)
 
     def _cuGraphInstantiate(self, graph, flags):

@@ -1,5 +1,6 @@
 """Each instruction as a function of a grid and the threads that run it. One that is not known is refused."""
 
+import itertools
 import operator
 import re
 
@@ -13,6 +14,7 @@ U32, U64 = TYPES["u32"], TYPES["u64"]
 SPACES = {"global", "const", "shared", "local", "param"}
 _ORDERINGS = {"volatile", "nc", "relaxed", "acquire", "release", "acq_rel", "sys", "gpu", "cta"}
 WARP = 32
+MOST_PRINTED_VALUES = 32
 
 
 def reader(operand, dtype):
@@ -175,6 +177,8 @@ def _call(instruction):
 
 
 def _format(fetch, form, values):
+    counted = itertools.count(1)
+
     def text_at(address):
         letters = bytearray()
         while letter := fetch(address + len(letters), "u8"):
@@ -186,6 +190,8 @@ def _format(fetch, form, values):
         flags, length, code = found.groups()
         if code == "%":
             return "%"
+        if code not in "cdiouxXeEfgGs" or length not in ("", "h", "l", "ll") or next(counted) > MOST_PRINTED_VALUES:
+            raise Misuse(f"CUDA's printf does not take {found[0]} here")
         kind = (
             "f64"
             if code in "eEfgG"
@@ -204,6 +210,8 @@ def _pure(instruction):
     if name == "cvta":  # Each state space has a window of its own among generic addresses, at the same numbers.
         name, modifiers = "mov", modifiers[-1:]
     result, kinds, function = arithmetic.decode(name, modifiers)
+    if result.kind == "f" and name not in ("mov", "selp", "copysign"):
+        function = arithmetic.with_canonical_nan(function)
     target, *sources = instruction.operands
     reads = [reader(source, kind) for source, kind in zip(sources, kinds, strict=True)]
 

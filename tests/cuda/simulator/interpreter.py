@@ -1,5 +1,7 @@
 """Running a PTX kernel. All the threads that stand at the earliest instruction take a step together."""
 
+import itertools
+
 import numpy as np
 
 from .instructions import U32, WARP, build, reader
@@ -31,6 +33,7 @@ class Program:
                 self._place(variable, "shared" if variable.space == "shared" else "local")
         self.steps = [None if each.name in _JUMPS else build(each) for each in entry.instructions]
         self.guards = [each.guard and reader(each.guard, TYPES["pred"]) for each in entry.instructions]
+        self.may_lock = any("exch" in each.modifiers for each in entry.instructions)
         self.joins = set(entry.labels.values())
 
     def _place(self, variable, space):
@@ -103,14 +106,17 @@ class _Grid:
         return [(chosen, data.view(dtype), offsets // dtype.itemsize) for chosen, data, offsets in pieces]
 
     def run(self):
+        turns = itertools.count()
         while (self._next != _ENDED).any():
             for warp in range(self._warps.max(), -1, -1):
                 members = np.flatnonzero(self._warps == warp)
                 while len(members := members[(self._next[members] != _ENDED) & ~self._parked[members]]):
                     places = self._next[members]
-                    earliest = int(places.min())
+                    # Since sm_70 every thread gets on in the end, even if those before it wait for its lock.
+                    waiting = np.unique(places) if self.program.may_lock else [places.min()]
+                    chosen = int(waiting[next(turns) % len(waiting)])
                     with np.errstate(all="ignore"):
-                        self._advance(earliest, members[places == earliest])
+                        self._advance(chosen, members[places == chosen])
                     yield
             self._pass_barrier()
 

@@ -9,10 +9,13 @@ class Queue:
         self.pending = deque()
         self.queued = self.finished = 0
         self.capture = None
+        self.follows = frozenset()
+        """In a capture, the pieces of its work that come before this stream's next."""
 
     def add(self, work):
         """`work` is a generator function."""
         if self.capture is not None:
+            self.follows |= {len(self.capture.work)}
             self.capture.work.append(work)
         else:
             self.pending.append(work())
