@@ -14,6 +14,7 @@ from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
 from treadle_ogn.buffers import BufferPool, start_output
 from treadle_ogn.bundle import Bundle
+from treadle_ogn.readback import Readback
 
 if TYPE_CHECKING:
     from treadle_ogn.kernel_launch import LaunchLayout
@@ -51,6 +52,8 @@ class Promise(wp.array):
 
 def keep_promises(value: Any) -> Any:
     """A wire's value, with all its arrays in memory."""
+    if type(value) is Readback:
+        return value.value_now()
     for each in value._arrays.values() if type(value) is Bundle else (value,):
         if type(each) is Promise:
             each._keep()

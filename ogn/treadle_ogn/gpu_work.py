@@ -78,6 +78,7 @@ class GpuWork:
         except wp.KernelError:
             raise LateFault from None
         for step, stopwatch in self.steps.items():
+            step.take_readbacks()
             if stopwatch:
                 # The GPU's clock also ran while the node was compiled, which only the host's can tell apart.
                 seconds = stopwatch.seconds() if stopwatch.is_clean else step.seconds

@@ -25,6 +25,7 @@ from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, brief, suggest
 from treadle_ogn.fusion import LaunchQueue, stage_of
 from treadle_ogn.model import Node
+from treadle_ogn.readback import LateOutputs, Readback
 from treadle_ogn.wire_values import UNWIRED, element_value
 
 DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
@@ -118,6 +119,7 @@ class KernelLauncher:
         self._unpacked = [
             port for port in self._outputs.values() if not port.type.is_array or port.type.base == "token"
         ]
+        self._needed_early: set[str] = set()
         sizes = [port.size for port in self._outputs.values() if port.size and port.size not in self._array_inputs]
         steering = ("dimSource", "dimCount", "blockDim", *DIMENSIONS, *sizes)
         self.steering = [name for name in steering if name in node.inputs]
@@ -223,7 +225,11 @@ class KernelLauncher:
             for name in written:
                 written[name] = None
         for port in self._unpacked:
-            results[port.name] = self._result(port, results[port.name], values)
+            may_wait = device.is_cuda and type(outputs) is LateOutputs and port.type.base != "token"
+            if may_wait and port.name not in self._needed_early:
+                results[port.name] = Readback(results[port.name], port, self._needed_early)
+            else:
+                results[port.name] = self._result(port, results[port.name], values)
         if self._has_geometry:
             results["geometry"] = geometry
 

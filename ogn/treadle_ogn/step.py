@@ -24,6 +24,7 @@ from treadle_ogn.literals import same_value
 from treadle_ogn.model import Node, same_settings
 from treadle_ogn.placement import InputsOn
 from treadle_ogn.queries import Queries, may_refit
+from treadle_ogn.readback import LateOutputs, Readback
 from treadle_ogn.relaunch import Relaunch, Relaunching
 from treadle_ogn.runners import Runner, runner_for
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
@@ -192,6 +193,9 @@ class Step:
             else:
                 self._relaunching.forget()
 
+    def take_readbacks(self) -> None:
+        self.values |= {name: each.value() for name, each in self.values.items() if type(each) is Readback}
+
     def restart_stopwatch(self) -> None:
         """Leave out of its time on a GPU the launches that it has just waited for."""
         if self._stopwatch and self._stopwatch.is_running:
@@ -204,7 +208,8 @@ class Step:
 
     def _run_among_gpus(self, inputs: dict[str, Any]) -> dict[str, Any]:
         runner, context, work = self._runner(), self.context, self._session.gpu_work
-        queued, stopwatch, outputs = queued_work(), None, SimpleNamespace()
+        queued, stopwatch = queued_work(), None
+        outputs = SimpleNamespace() if work.waits_for_each_node else LateOutputs()
         if runner.memory_type != "cuda":
             context._device = wp.get_device("cpu")
         device = context._choose_device(SimpleNamespace(**inputs))
@@ -300,6 +305,8 @@ class Step:
             if type(value) is port_type._python_type:
                 inputs[name] = value
                 continue
+            if type(value) is Readback:
+                value = value.value_now()
             if port_type.kind == "execution":
                 gated, fired = True, fired or value
                 inputs[name] = inputs[name] or value
@@ -358,7 +365,7 @@ class Step:
                 elif type(value := assigned.pop(name)) is port.type._python_type and value is not UNWIRED:
                     values[name] = value
                 else:
-                    values[name] = from_node(value, port)
+                    values[name] = value if type(value) is Readback else from_node(value, port)
             except GraphError as error:
                 error.key = f"outputs.{name}"
                 raise

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.backend import emitter
 from treadle.hosting import Cancellation
 from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry, run_definition_tests
 from treadle_ogn.placement import memory_type
@@ -108,6 +107,57 @@ def test_a_steady_frame_copies_and_allocates_nothing_and_waits_once(fake, graph)
     assert heights(engine, "second", 5) == {6}
 
 
+@pytest.fixture
+def counting(graph):
+    code = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):"
+    code += "\n    outputs.total[0] += wp.min(inputs.lift, 4.0)"
+    code += "\n    outputs.where[inputs.skip] = wp.vec3(1.0, 2.0, inputs.lift)"
+    ports = {"inputs": {"lift": "float", "skip": "int"}, "outputs": {"total": "float", "where": "float[3]"}}
+    graph.add("treadle.Kernel", "count", ports=ports, inputs={"codeStr": code, "dim1": 5})
+    graph.connect("clock.frame", "count.lift")
+    add_kernel(graph, "out", "grid")
+    return graph
+
+
+def test_single_values_that_no_node_reads_cost_no_wait(fake, counting):
+    counting.connect("clock.frame", "out.lift")
+    engine = Engine(counting, "cuda:0")
+    for frame in (1, 2, 3):
+        fake.calls.clear()
+        assert not engine.run(["count", "out"], frame)
+    assert fake.calls["cuStreamSynchronize"] == 1 and not {"cuMemAlloc", "cuMemHostAlloc"} & fake.calls.keys()
+    assert [engine.evaluate(f"count.{name}", 3) for name in ("total", "where")] == [15, (1, 2, 3)]
+
+
+def test_a_single_value_reaches_its_reader_and_reruns_it_only_when_it_changes(device, counting):
+    counting.connect("count.total", "out.lift")
+    engine = Engine(counting, device)
+    assert [heights(engine, "out", frame) for frame in (1, 4)] == [{5}, {20}]
+    assert engine.evaluate("out.points", 5) is engine.evaluate("out.points", 6)
+
+
+@pytest.mark.parametrize("asked", ["count.total", "out.points"])
+def test_a_fault_gives_no_single_value(device, counting, asked):
+    counting.connect("count.total", "out.lift")
+    counting.set("count.skip", 1)
+    with pytest.raises(NodeError, match="out of range") as caught:
+        Engine(counting, device).evaluate(asked)
+    assert caught.value.node == "count"
+
+
+def test_a_single_value_feeds_a_zone(device, counting):
+    begin, end = counting.add_zone()
+    counting.connect("grid.geometry", f"{begin}.geometry")
+    counting.connect("count.total", f"{begin}.substeps")
+    add_kernel(counting, "step", begin)
+    counting.connect("step.geometry", f"{end}.geometry")
+    counting.disconnect("count.lift")
+    counting.set("count.lift", 1.0)
+    assert heights(Engine(counting, device), end, 2) == {5}
+    counting.set("count.skip", 1)
+    assert [error.node for error in Engine(counting, device).run([end], 2)] == ["count"]
+
+
 def test_an_array_crosses_once_for_each_change(fake, graph):
     add_kernel(graph, "there", "grid", device="cuda:0")
     for name, device in (("left", "cpu"), ("right", "cpu"), ("far", "cuda:1")):
@@ -166,9 +216,7 @@ def test_a_fault_blocks_its_dependants_and_nothing_else(device, graph):
     assert not engine.run() and heights(engine, "after") == {3} and (graph.folder / "mark").exists()
 
 
-def test_a_cancelled_evaluation_leaves_no_stale_result(device, graph, monkeypatch, request):
-    if "fake" in request.fixturenames:
-        monkeypatch.setattr(emitter, "WORK_BETWEEN_POLLS", 1000)
+def test_a_cancelled_evaluation_leaves_no_stale_result(device, graph, quick_to_stop):
     add_kernel(graph, "slow", "grid", "while inputs.skip > 0:\n        pass\n    " + LIFT)
     add_kernel(graph, "out", "grid")
     engine, token = Engine(graph, device), Cancellation()
@@ -241,7 +289,7 @@ def test_every_example_compiles_and_assembles(fake):
 def test_the_command_lists_devices_and_reasons(install, capsys):
     devices = pytest.importorskip("treadle_cli.commands").devices
     install(FakeDriver([Card("Antique", 61), Card("Modern", 89, 2**33)]))
-    devices()
+    devices.main([], standalone_mode=False)
     first, *rest = capsys.readouterr().out.splitlines()
     assert first.startswith("cpu ")
     assert rest == [
