@@ -6,6 +6,7 @@ It runs from a bare checkout, with NumPy, llvmlite, cuda-bindings, pytest and hy
 """
 
 import argparse
+import functools
 import importlib
 import importlib.metadata
 import importlib.util
@@ -18,16 +19,19 @@ import time
 from pathlib import Path
 
 import numpy as np
+import scenes
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 5
 STEPS_PER_ROUND = 20
 COPIED_BYTES = 256 * 2**20
+DEVICE_TESTS = ("tests/cuda", "tests/kernel/tiles")
+QUERIES = ("neighbours", "closest", "raycast")
 
 
 def use_this_checkout(scratch):
     """Make the packages, and the entry point of the node library, findable here and in child processes."""
-    folders = [ROOT / name for name in ("benchmarks", "kernel", "ogn", "nodes")]
+    folders = [ROOT / name for name in ("kernel", "ogn", "nodes")]
     if not importlib.metadata.entry_points(group="treadle.nodes", name="treadle"):
         record = scratch / "treadle-0.dist-info"
         record.mkdir()
@@ -35,11 +39,14 @@ def use_this_checkout(scratch):
         (record / "entry_points.txt").write_text("[treadle.nodes]\ntreadle = treadle_nodes\n")
         folders.append(scratch)
     sys.path[:0] = map(str, folders)
-    os.environ |= {"PYTHONPATH": os.pathsep.join(sys.path), "TREADLE_CACHE_DIR": str(scratch)}
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join([*map(str, folders), *inherited])
+    os.environ["TREADLE_CACHE_DIR"] = str(scratch)
 
 
-def array_versions(xp, points):
+def array_versions(xp):
     """The workloads that array expressions can state, as someone would write them in CuPy."""
+    points = scenes.random_points
 
     def integrate():
         positions, velocities = xp.asarray(points(4_000_000)), xp.asarray(points(4_000_000, seed=8))
@@ -64,7 +71,7 @@ def array_versions(xp, points):
         return step
 
     def wave():
-        now, before, _ = xp.asarray(np.random.default_rng(7).random((3, 2048, 2048), dtype=np.float32))
+        now, before, _ = xp.asarray(scenes.wave_heights())
 
         def step():
             padded = xp.pad(now, 1, mode="edge")
@@ -89,53 +96,105 @@ def milliseconds(step, wait):
     return statistics.median(rounds)
 
 
-def first_result(workloads, name, device):
-    workloads.DEVICE = device
-    step, result = workloads.WORKLOADS[name]()
+def load_workloads():
+    """Each workload, as a function from a device to its step and the reader of its result."""
+    os.environ["KERNEL_LIBRARY"] = "treadle"
+    plain, geometry = map(importlib.import_module, ("workloads", "geometry_workloads"))
+
+    def prepare(workload, device):
+        plain.DEVICE = geometry.DEVICE = device
+        return workload()
+
+    found = plain.WORKLOADS | {name: getattr(geometry, name) for name in QUERIES}
+    return {name: functools.partial(prepare, each) for name, each in found.items()}
+
+
+def first_result(workload, device):
+    step, result = workload(device)
     step()
     return step, np.array(result())
 
 
-def benchmark(workloads, names, device):
+def agree(result, expected):
+    return np.allclose(result, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
+
+
+def cupy_time(name, expected, device):
+    """A cell of the table. CuPy compiles with a toolkit that may be missing, which must not cost us the other cells."""
+    if name not in array_versions(np) or not importlib.util.find_spec("cupy"):
+        return ""
+    try:
+        import cupy
+
+        with cupy.cuda.Device(device.ordinal) as chosen:
+            step = array_versions(cupy)[name]()
+            if not agree(cupy.asnumpy(step()), expected):
+                return "wrong result"
+            return f"{milliseconds(step, chosen.synchronize):.3f}"
+    except Exception as error:
+        return f"failed: {' '.join(repr(error).split())[:80]}"
+
+
+def benchmark(workloads, device):
     """Print a table, and give whether every result agreed with the CPU's."""
-    wp, agreed = workloads.wp, True
-    cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
-    peers = array_versions(cupy, workloads.random_points) if cupy else {}
+    import treadle as wp
+
     source, target = (wp.zeros(COPIED_BYTES, wp.uint8, device) for _ in range(2))
-    copying = milliseconds(lambda: wp.copy(target, source), wp.synchronize)
-    print(f"{device.name}: a copy of {COPIED_BYTES >> 20} MiB takes {copying:.3f} ms, ", end="")
+    copying, agreed = milliseconds(lambda: wp.copy(target, source), wp.synchronize), True
+    print(f"\nA copy of {COPIED_BYTES >> 20} MiB takes {copying:.3f} ms, ", end="")
     print(f"so it reads and writes {2 * COPIED_BYTES / copying / 1e6:,.0f} GB/s\n")
     print("| workload | ms | copies of the result | CuPy, ms | agrees with the CPU |\n|---|---|---|---|---|")
-    for name in names:
-        (_, expected), (step, result) = (first_result(workloads, name, each) for each in ("cpu", device))
-        agrees = np.allclose(result, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
-        ours, theirs = milliseconds(step, wp.synchronize), ""
-        if name in peers:
-            theirs = f"{milliseconds(peers[name](), cupy.cuda.runtime.deviceSynchronize):.3f}"
-        copies = ours / (copying * result.nbytes / COPIED_BYTES)
-        print(f"| {name} | {ours:.3f} | {copies:.1f} | {theirs} | {'yes' if agrees else 'NO'} |", flush=True)
+    for name, workload in workloads.items():
+        expected = first_result(workload, "cpu")[1]
+        try:
+            step, result = first_result(workload, device)
+            ours = milliseconds(step, wp.synchronize)
+        except wp.TreadleError as error:
+            cells, agrees = f"failed: {' '.join(str(error).split())} | |", False
+        else:
+            copies = ours / (copying * result.nbytes / COPIED_BYTES)
+            cells, agrees = f"{ours:.3f} | {copies:.1f} | {cupy_time(name, expected, device)}", agree(result, expected)
+        print(f"| {name} | {cells} | {'yes' if agrees else 'NO'} |", flush=True)
         agreed &= agrees
     return agreed
 
 
+def device_tests_pass(scratch):
+    # The project's own options need pytest-xdist, and the checkout may be read-only.
+    options = ["-q", "-o", "addopts=--import-mode=importlib", "-o", f"cache_dir={scratch}", "-k", "hardware"]
+    command = [sys.executable, "-m", "pytest", *options, *(ROOT / each for each in DEVICE_TESTS)]
+    return not subprocess.run(command, cwd=scratch, env=os.environ | {"TREADLE_REQUIRE_GPU": "1"}).returncode
+
+
+def describe(device):
+    from treadle.cuda.driver import version_text
+
+    packages = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("cuda-bindings", "llvmlite"))
+    driver = version_text(device._card.driver.cuDriverGetVersion())
+    return f"{device.name}, sm_{device.arch}, a driver for CUDA {driver}, {packages}"
+
+
 def main(scratch):
+    started = time.perf_counter()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("workloads", nargs="*")
     options = parser.parse_args()
     use_this_checkout(scratch)
-    os.environ["KERNEL_LIBRARY"] = "treadle"
-    import workloads
+    import treadle as wp
 
-    if unknown := set(options.workloads) - workloads.WORKLOADS.keys():
-        parser.error(f"there is no workload {min(unknown)}; choose from {', '.join(workloads.WORKLOADS)}")
+    workloads = load_workloads()
+    if unknown := set(options.workloads) - workloads.keys():
+        parser.error(f"there is no workload {min(unknown)}; choose from {', '.join(workloads)}")
     try:
-        device = workloads.wp.get_device("cuda")
-    except workloads.wp.DeviceError as error:
+        device = wp.get_device("cuda")
+    except wp.DeviceError as error:
         return str(error)
-    tests = [sys.executable, "-m", "pytest", "-q", "-k", "hardware", ROOT / "tests" / "cuda"]
-    failed = not options.no_tests and subprocess.run(tests, env=os.environ | {"TREADLE_REQUIRE_GPU": "1"}).returncode
-    return int(not benchmark(workloads, options.workloads or workloads.WORKLOADS, device) or failed)
+    print(describe(device), flush=True)
+    passed = options.no_tests or device_tests_pass(scratch)
+    passed &= benchmark({name: workloads[name] for name in options.workloads or workloads}, device)
+    print(f"\n{'Passed' if passed else 'FAILED'} in {time.perf_counter() - started:.0f} s")
+    return int(not passed)
 
 
 if __name__ == "__main__":

@@ -1,35 +1,63 @@
-"""The script for real GPUs, as far as it can be tried without one."""
+"""The command for real GPUs, as far as it can be tried without one."""
 
-import runpy
+import importlib.metadata
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
+import gpu as script
 import pytest
+import workloads
+from packaging.requirements import Requirement
 
 import treadle as wp
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-SCRIPT, WORKLOADS = (runpy.run_path(str(BENCHMARKS / name)) for name in ("gpu.py", "workloads.py"))
+REHEARSE = Path(__file__).parent / "rehearsal" / "rehearse.py"
 
 
-@pytest.mark.parametrize("name", ["integrate", "ripple", "wave"])
-def test_the_array_versions_do_the_workloads_job(name):
-    step, result = WORKLOADS[name]()
-    step()
-    theirs = SCRIPT["array_versions"](np, WORKLOADS["random_points"])[name]()()
-    assert theirs.dtype == np.float32 and np.abs(theirs - result()).max() < 1e-5
+def link_package(name, folder):
+    package = importlib.metadata.distribution(name)
+    for top in {each.parts[0] for each in package.files} - {"..", "__pycache__"}:
+        if not (folder / top).exists():
+            (folder / top).symlink_to(package.locate_file(top))
+    for needed in map(Requirement, package.requires or ()):
+        if not needed.marker or needed.marker.evaluate({"extra": ""}):
+            link_package(needed.name, folder)
 
 
-@pytest.mark.parametrize("gpu_time", [0.3, 0.9])
-def test_the_table_says_whether_results_agree(fake, monkeypatch, capsys, gpu_time):
-    def small():
-        rest, moved = (wp.array(WORKLOADS["random_points"](9), wp.vec3, device=workloads.DEVICE) for _ in range(2))
-        arguments = [rest, 0.3 if rest.device.is_cpu else gpu_time, moved]
-        return lambda: wp.launch(WORKLOADS["lift_by_waves"], 9, arguments, device=rest.device), moved.numpy
+@pytest.mark.skipif(sys.platform == "win32", reason="making links needs a privilege")
+def test_the_command_runs_from_a_bare_checkout(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    for name in ("numpy", "llvmlite", "cuda-bindings", "pytest", "hypothesis"):
+        link_package(name, Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path})))
+    settings = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
+    command = [tmp_path / "bin" / "python", REHEARSE]
+    done = subprocess.run(command, env=settings | {"REHEARSE_BRIEFLY": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"\n\d\d passed, \d+ deselected", done.stdout)
+    beside_cupy = re.findall(r"\| (\w+) \| [\d.]+ \| [\d.]+ \| ([\d.]*) \| yes", done.stdout)
+    assert len(beside_cupy) == 9 and [name for name, time in beside_cupy if time] == ["integrate", "ripple", "wave"]
+
+
+@pytest.mark.parametrize(("gpu_time", "threads", "ending"), [(0.9, 9, r"\|  \| NO"), (0.3, 10, "out of range.* NO")])
+def test_a_wrong_result_or_a_fault_fails_its_row(fake, monkeypatch, capsys, gpu_time, threads, ending):
+    def small(device):
+        rest, moved = (wp.array(workloads.random_points(9), wp.vec3, device=device) for _ in range(2))
+        time, dim = (0.3, 9) if device == "cpu" else (gpu_time, threads)
+        return lambda: wp.launch(workloads.lift_by_waves, dim, [rest, time, moved], device=device), moved.numpy
 
     for name, value in {"COPIED_BYTES": 2**20, "ROUNDS": 1, "STEPS_PER_ROUND": 2}.items():
-        monkeypatch.setitem(SCRIPT["benchmark"].__globals__, name, value)
-    workloads = SimpleNamespace(wp=wp, WORKLOADS={"small": small}, random_points=None)
-    assert SCRIPT["benchmark"](workloads, ["small"], wp.get_device("cuda:0")) == (gpu_time == 0.3)
-    assert capsys.readouterr().out.endswith("| yes |\n" if gpu_time == 0.3 else "| NO |\n")
+        monkeypatch.setattr(script, name, value)
+    assert not script.benchmark({"small": small}, wp.get_device("cuda:0"))
+    assert re.search(ending, capsys.readouterr().out)
+
+
+def test_a_broken_cupy_costs_only_its_own_cell(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise RuntimeError('libnvrtc.so was not found')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    assert "libnvrtc" in script.cupy_time("wave", None, None)
