@@ -225,11 +225,12 @@ class KernelLauncher:
             for name in written:
                 written[name] = None
         for port in self._unpacked:
-            may_wait = device.is_cuda and type(outputs) is LateOutputs and port.type.base != "token"
-            if may_wait and port.name not in self._needed_early:
+            if device.is_cuda and type(outputs) is LateOutputs and port.type.base != "token":
                 results[port.name] = Readback(results[port.name], port, self._needed_early)
             else:
                 results[port.name] = self._result(port, results[port.name], values)
+        for name in self._needed_early:  # One wait brings them all.
+            results[name] = getattr(outputs, name)
         if self._has_geometry:
             results["geometry"] = geometry
 

@@ -119,13 +119,14 @@ def counting(graph):
     return graph
 
 
-def test_single_values_that_no_node_reads_cost_no_wait(fake, counting):
-    counting.connect("clock.frame", "out.lift")
+@pytest.mark.parametrize(("lift", "waits"), [("clock.frame", 1), ("count.total", 2)])
+def test_single_values_cost_a_wait_only_if_a_node_reads_them(fake, counting, lift, waits):
+    counting.connect(lift, "out.lift")
     engine = Engine(counting, "cuda:0")
     for frame in (1, 2, 3):
         fake.calls.clear()
         assert not engine.run(["count", "out"], frame)
-    assert fake.calls["cuStreamSynchronize"] == 1 and not {"cuMemAlloc", "cuMemHostAlloc"} & fake.calls.keys()
+    assert fake.calls["cuStreamSynchronize"] == waits and not {"cuMemAlloc", "cuMemHostAlloc"} & fake.calls.keys()
     assert [engine.evaluate(f"count.{name}", 3) for name in ("total", "where")] == [15, (1, 2, 3)]
 
 
