@@ -76,9 +76,12 @@ def sort_pairs(keys: array, values: array, count: int, sorted_bits: range) -> No
         digits = shaped((5,), unsigned)(*flips, shift, (1 << min(width, sorted_bits.stop - shift)) - 1)
         places.zero_()
         launch(_count_digits, (blocks, 1), [here[0], digits, width, span, places], device=device)
-        by_digit.assign(by_block)
-        scan(sums, sums, False)
-        by_block.assign(by_digit)
+        if blocks == 1:
+            scan(places, places, False)
+        else:
+            by_digit.assign(by_block)
+            scan(sums, sums, False)
+            by_block.assign(by_digit)
         launch(_move_pairs, (blocks, 1), [*here, digits, width, span, places, *there], device=device)
         here, there = there, here
     if len(shifts) % 2:

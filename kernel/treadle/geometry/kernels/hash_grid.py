@@ -9,7 +9,7 @@ from treadle.arrays.array import array, array2d
 from treadle.compiler.definitions import Updated, builtin
 from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _least_among_lanes, _read
 from treadle.geometry.table import Table
-from treadle.library.api import clamp, floor, isfinite, isnan, tid, where
+from treadle.library.api import clamp, floor, isfinite, isnan, lower_bound, tid, where
 from treadle.library.shapes import Vector3
 from treadle.runtime.kernel import kernel
 from treadle.types.api import float64, struct, uint64, vec3i
@@ -69,28 +69,18 @@ def number_cells(points: array[Any], cells_per_unit: float64, size: vec3i, cells
     order[i] = i
 
 
-@builtin
-def _first_not_below(keys: array[int], key: int, low: int, high: int) -> int:
-    while low < high:
-        middle = low + ((high - low) >> 1)
-        if keys[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
 @kernel
 def find_row_starts(cells: array[int], count: int, row_length: int, row_starts: array[int]):
+    """`lower_bound` may give its range's last index but never reads it, so each range ends one past the points."""
     row = tid()
-    row_starts[row] = _first_not_below(cells, row * row_length, 0, count)
+    row_starts[row] = lower_bound(cells, 0, count + 1, row * row_length)
 
 
 @kernel
 def find_cell_starts(cells: array[int], row_starts: array[int], starts: array2d[int]):
     """Each row has one more start than cells. An empty row costs no search."""
     row, x = tid()
-    starts[row, x] = _first_not_below(cells, row * (starts.shape[1] - 1) + x, row_starts[row], row_starts[row + 1])
+    starts[row, x] = lower_bound(cells, row_starts[row], row_starts[row + 1] + 1, row * (starts.shape[1] - 1) + x)
 
 
 @builtin
