@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
 from treadle_ui.canvas.node_item import INPUT, OUTPUT
+from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.storage import Storage
 from treadle_ui.window import Window
 
@@ -207,6 +208,9 @@ class User:
         assert None not in questions, "an unexpected dialog opened"
         self._return_focus()
 
+    def wires_on_show(self):
+        return [item for item in self.canvas.scene.items() if isinstance(item, WireItem)]
+
     def assert_canvas_shows_graph(self):
         scene, graph = self.canvas.scene, self.graph
         assert set(scene.by_name) == set(graph.nodes)
@@ -216,7 +220,7 @@ class User:
             for port, outputs in node.wires.items()
             for output in outputs
         ]
-        assert sorted(item.wire for item in scene.wires()) == sorted(wires)
+        assert sorted(item.wire for item in self.wires_on_show()) == sorted(wires)
         for name, node in graph.nodes.items():
             shown = scene.by_name[name]
             assert node.position is None or shown.position.toTuple() == node.position
@@ -224,7 +228,7 @@ class User:
             assert [port.name for port in shown.look.outputs] == list(graph.outputs(name))
             own = [port.name for port in node.user_inputs]
             assert [port.name for port in shown.look.inputs if port.name in own] == own
-        for item in scene.wires():
+        for item in self.wires_on_show():
             assert item.path().pointAtPercent(0) == item.source.position
             assert item.path().currentPosition() == item.target.position
         boxes = {name: (item.text, item.body().getRect()) for name, item in scene.comments.items()}

@@ -37,7 +37,8 @@ def test_examples_run_and_are_never_overwritten(user, name):
     original = example_path(name).read_bytes()
     user.menu(name)
     user.settle()
-    assert {user.evaluator.result(node).status.state for node in user.graph.nodes} == {"ok"}
+    statuses = {node: user.evaluator.result(node).status for node in user.graph.nodes}
+    assert {node: status for node, status in statuses.items() if status.state != "ok"} == {}, user.message
     user.assert_canvas_shows_graph()
     user.graph.set_timeline(end=7)
     with user.answering(user.folder / "mine.treadle"):

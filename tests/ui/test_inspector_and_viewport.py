@@ -47,6 +47,8 @@ def test_a_two_dimensional_array_shows_as_an_image(user):
     assert inspector.pages.currentWidget() is inspector.image
     assert inspector.image.image.size().toTuple() == (3, 2)
     assert inspector.image.image.pixelColor(1, 1).name() == "#ff8000"
+    user.menu("Viewport")
+    user.wait(lambda: user.window.viewport.view.image == inspector.image.image)
 
 
 def test_the_first_nan_is_found_at_its_node_and_frame(lift):

@@ -71,7 +71,7 @@ def test_random_edits_keep_canvas_model_and_file_equal(user, seed):
         user.graph.snapshot().save(path)
         reread = Graph.load(path)
         assert (reread.nodes, reread.comments) == (user.graph.nodes, user.graph.comments)
-        most_wires = max(most_wires, len(user.canvas.scene.wires()))
+        most_wires = max(most_wires, len(user.wires_on_show()))
     assert most_wires > 1
 
     final, steps = user.graph.to_text(), 0

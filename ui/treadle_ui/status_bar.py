@@ -48,7 +48,7 @@ class StatusBar(QStatusBar):
         evaluator, needs_trust = self._evaluator, self._evaluator.needs_trust
         if evaluator.cancelled:
             self.activity.setText("Cancelled. F5 runs it again.")
-        elif evaluator.is_slow:
+        elif evaluator.is_slow and not self._session.playing:
             self.activity.setText("Working… Esc cancels.")
         else:
             self.activity.setText("Part of this graph needs trust to run." if needs_trust else "")

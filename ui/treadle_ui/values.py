@@ -47,8 +47,8 @@ def holds_vec3s(value: object) -> bool:
     return isinstance(value, wp.array) and value.ndim == 1 and value.dtype._shape_ == (3,)
 
 
-def find_geometry(outputs: Mapping[str, Any]) -> tuple[str, "Bundle | wp.Volume"] | None:
-    """The output to draw: a bundle with points, a volume, or else an array of 3-vectors with those of its size."""
+def find_subject(outputs: Mapping[str, Any]) -> tuple[str, "Bundle | wp.Volume | wp.array"] | None:
+    """The output to draw: a bundle with points, a volume, 3-vectors with arrays of their size, or else a picture."""
     for name, value in outputs.items():
         if isinstance(value, Bundle) and "points" in value:
             return name, value
@@ -59,7 +59,11 @@ def find_geometry(outputs: Mapping[str, Any]) -> tuple[str, "Bundle | wp.Volume"
         if holds_vec3s(points := outputs[name]):
             alike = {key: v for key, v in outputs.items() if isinstance(v, wp.array) and v.shape == points.shape}
             return name, Bundle({**alike, "points": points})
-    return None
+    return next(((name, value) for name, value in outputs.items() if is_picture(value)), None)
+
+
+def is_picture(value: object) -> bool:
+    return isinstance(value, wp.array) and value.ndim == 2 and value.size > 0
 
 
 def as_numbers(value: object) -> NDArray[Any] | None:

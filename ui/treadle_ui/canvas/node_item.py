@@ -147,7 +147,7 @@ class CanvasNode:
         self.look, self.name = look, look.name
         self.width, self.height = node_size(look)
         self.run = _NOT_RUN
-        self.pinned = False
+        self.pinned = self.current = False
         self.dimmed_ports: frozenset[Socket] = frozenset()
         self.wires: dict[WireItem, None] = {}
         self.block = QGraphicsRectItem(0, 0, self.width, self.height)
@@ -225,7 +225,7 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
         node = self._owner
         look, run = node.look, node.run
         body = QRectF(0, 0, node.width, node.height)
-        outline = node.outline() or theme.BORDER
+        outline = node.outline() or (theme.MUTED if node.current else theme.BORDER)
         if look.bypassed:
             painter.setOpacity(0.45)
         shape = QPainterPath()
@@ -234,7 +234,7 @@ class NodeItem(flow.NodeGraphicsObject):  # type: ignore[misc]
         painter.setClipRect(QRectF(0, 0, body.width(), HEADER))
         painter.fillPath(shape, QColor(look.color))
         painter.setClipping(False)
-        painter.strokePath(shape, QPen(QColor(outline), 1.0 if outline == theme.BORDER else 2.0))
+        painter.strokePath(shape, QPen(QColor(outline), 2.0 if node.outline() else 1.0))
 
         inner = body.width() - 2 * PADDING
         painter.setPen(QColor("white"))

@@ -58,9 +58,6 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         names = [name for item in self.selectedItems() if (name := item.data(NAME))]
         return sorted(names, key=lambda name: self.by_name[name].position.toTuple())
 
-    def wires(self) -> list[WireItem]:
-        return [wire for node in self.by_name.values() for wire in node.wires if wire.target.node is node]
-
     def choose_wires(self, wires: list[WireItem]) -> None:
         for wire in {*self.chosen_wires, *wires}:
             wire.show_chosen(wire in wires)
@@ -124,9 +121,6 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         sizes = {name: (self.by_name[name].width, self.by_name[name].height) for name in names}
         wires = [(source, name) for name in names for source in nodes[name].sources()]
         return {name: corner + QPointF(*position) for name, position in arrange(sizes, wires).items()}
-
-    def shows_all_ports(self, name: str) -> bool:
-        return self._session.graph.nodes[name].id in self._expanded
 
     def toggle_all_ports(self, names: Sequence[str]) -> None:
         self._expanded ^= {self._session.graph.nodes[name].id for name in names}
@@ -202,7 +196,7 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
         if node.name in self._session.selected:
             node.block.setSelected(True)
             self._marked.add(node.name)
-        node.pinned = node.name == self._session.pinned
+        node.pinned, node.current = node.name == self._session.pinned, node.name == self._session.current
         if node.name in self._failed:
             self._show_result(node)
         node.repaint()
@@ -275,13 +269,13 @@ class GraphScene(flow.FlowScene):  # type: ignore[misc]
             self._session.select(kept | chosen)
 
     def _show_selection(self) -> None:
-        selected, pinned = set(self._session.selected), self._session.pinned
-        marked = selected | ({pinned} if pinned else set())
+        selected, pinned, current = set(self._session.selected), self._session.pinned, self._session.current
+        marked = selected.union(filter(None, (pinned, current)))
         with self._quietly():
             for name in (marked | self._marked) & self.by_name.keys():
                 node = self.by_name[name]
                 node.block.setSelected(name in selected)
-                node.pinned = name == pinned
+                node.pinned, node.current = name == pinned, name == current
                 node.repaint()
         self._marked = marked
 

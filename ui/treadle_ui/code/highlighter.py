@@ -1,10 +1,13 @@
 """Syntax colours, from pygments."""
 
 import re
+import time
+from functools import cache, lru_cache
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token, _TokenType, is_token_subtype
-from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCharFormat, QTextDocument
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCharFormat, QTextCursor, QTextDocument
 
 from treadle_ui import theme
 
@@ -23,6 +26,8 @@ _MEMBER_COLORS = {"wp": "#66c7d4", "inputs": "#9ad1ff", "outputs": "#ffc9a3"}
 _MEMBER = re.compile(r"\b(wp|inputs|outputs)\.$")
 # A block's state is the index of the quotes that are still open at its end.
 _OPEN_QUOTES = ("", '"""', "'''")
+_LEXER = PythonLexer()
+SLICE_SECONDS = 0.008
 
 
 def utf16_length(text: str) -> int:
@@ -31,25 +36,67 @@ def utf16_length(text: str) -> int:
 
 
 class Highlighter(QSyntaxHighlighter):
+    """A long text is coloured a slice at a time, with a turn for the window between them."""
+
     def __init__(self, document: QTextDocument) -> None:
         super().__init__(document)
-        self._lexer = PythonLexer()
+        self._document, self._deadline = document, 0.0
+        self._rest: QTextCursor | None = None  # The first line that is still to do. A cursor follows edits.
+        self._turn = QTimer(self, singleShot=True, interval=1)
+        self._turn.timeout.connect(self._go_on)
 
     def highlightBlock(self, text: str) -> None:
-        # Reopening the quotes in front of the line puts the lexer in the state where the last line left it.
-        prefix = _OPEN_QUOTES[max(self.previousBlockState(), 0)]
-        line, quotes = prefix + text, ""
-        for start, token, value in self._lexer.get_tokens_unprocessed(line + "\n"):
-            if is_token_subtype(token, Token.Literal.String) and value in _OPEN_QUOTES[1:] and quotes in ("", value):
-                quotes = "" if quotes else value
-            member = _MEMBER.search(line[max(start - 9, 0) : start]) if is_token_subtype(token, Token.Name) else None
-            if color := _MEMBER_COLORS[member[1]] if member else _color(token):
-                first, last = (utf16_length(line[len(prefix) : end]) for end in (start, start + len(value)))
-                style = QTextCharFormat()
-                style.setForeground(QColor(color))
-                self.setFormat(first, last - first, style)
-        self.setCurrentBlockState(_OPEN_QUOTES.index(quotes))
+        if self._is_out_of_time():
+            if self._rest is None or self.currentBlock().position() < self._rest.position():
+                self._rest = QTextCursor(self.currentBlock())
+            return
+        spans, state = _lex(text, max(self.previousBlockState(), 0))
+        for span in spans:
+            self.setFormat(*span)
+        self.setCurrentBlockState(state)
+
+    def _is_out_of_time(self) -> bool:
+        if not self._turn.isActive():
+            self._turn.start()
+            self._deadline = time.perf_counter() + SLICE_SECONDS
+            return False
+        return time.perf_counter() > self._deadline
+
+    def _go_on(self) -> None:
+        if self._rest is None:
+            return
+        block, self._rest = self._rest.block(), None
+        batch = QTextCursor(self._document)
+        batch.beginEditBlock()
+        while block.isValid() and self._rest is None:
+            self.rehighlightBlock(block)
+            block = block.next()
+        batch.endEditBlock()
 
 
+@lru_cache(maxsize=4096)
+def _lex(text: str, state: int) -> tuple[list[tuple[int, int, QTextCharFormat]], int]:
+    """A line's coloured spans, and its state."""
+    # Reopening the quotes in front of the line puts the lexer in the state where the last line left it.
+    prefix = _OPEN_QUOTES[state]
+    line, quotes, spans = prefix + text, "", []
+    for start, token, value in _LEXER.get_tokens_unprocessed(line + "\n"):
+        if value in _OPEN_QUOTES[1:] and quotes in ("", value) and is_token_subtype(token, Token.Literal.String):
+            quotes = "" if quotes else value
+        member = line[start - 1 : start] == "." and _MEMBER.search(line[max(start - 9, 0) : start])
+        if color := _MEMBER_COLORS[member[1]] if member and is_token_subtype(token, Token.Name) else _color(token):
+            first, last = (utf16_length(line[len(prefix) : end]) for end in (start, start + len(value)))
+            spans.append((first, last - first, _format(color)))
+    return spans, _OPEN_QUOTES.index(quotes)
+
+
+@cache
 def _color(token: _TokenType) -> str | None:
     return next((color for kind, color in _COLORS.items() if is_token_subtype(token, kind)), None)
+
+
+@cache
+def _format(color: str) -> QTextCharFormat:
+    style = QTextCharFormat()
+    style.setForeground(QColor(color))
+    return style

@@ -20,7 +20,7 @@ from treadle_ui.inspector.sheet import Page, Rows, Sheet, Statistics, format_num
 from treadle_ui.inspector.table import SheetTable
 from treadle_ui.session import Session, explain
 from treadle_ui.storage import write_atomically
-from treadle_ui.values import as_numbers, brief, voxel_columns
+from treadle_ui.values import as_numbers, brief, is_picture, voxel_columns
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, row, set_style_state, text_button
 from treadle_ui.worker import FoundNan
 
@@ -177,7 +177,7 @@ class InspectorPanel(QWidget):
         self.part.setVisible(bool(parts))
         values: Mapping[str, Any] = parts.get(self.part.currentText()) or {output: value}
         only = next(iter(values.values())) if len(values) == 1 else None
-        can_picture = isinstance(only, wp.array) and only.ndim == 2 and only.size > 0
+        can_picture = is_picture(only)
         self.as_image.setVisible(can_picture)
 
         source = (node and node.id, names if results else None, output, self.part.currentText())

@@ -37,6 +37,21 @@ def array_image(array: NDArray[Any]) -> QImage:
     return to_qimage(np.ascontiguousarray(np.clip(colors, 0, 1) * 255 + 0.5, dtype=np.uint8))
 
 
+def fitted(image: QImage, room: QRectF) -> QRectF:
+    area = QRectF()
+    area.setSize(QSizeF(image.size()).scaled(room.size(), Qt.AspectRatioMode.KeepAspectRatio))
+    area.moveCenter(room.center())
+    return area
+
+
+def draw_fitted(painter: QPainter, image: QImage, room: QRectF) -> None:
+    """An enlarged picture keeps its cells sharp."""
+    area = fitted(image, room)
+    shrunk = area.width() * painter.device().devicePixelRatioF() < image.width()
+    painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shrunk)
+    painter.drawImage(area, image)
+
+
 class Histogram(QWidget):
     def __init__(self) -> None:
         super().__init__()
@@ -82,21 +97,13 @@ class ImageView(QWidget):
         self.image, self._array = image, array
         self.update()
 
-    def _area(self) -> QRectF:
-        area = QRectF()
-        area.setSize(QSizeF(self.image.size()).scaled(QSizeF(self.size()), Qt.AspectRatioMode.KeepAspectRatio))
-        area.moveCenter(QRectF(self.rect()).center())
-        return area
-
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(theme.FIELD))
-            shrunk = self._area().width() * self.devicePixelRatioF() < self.image.width()
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shrunk)
-            painter.drawImage(self._area(), self.image)
+            draw_fitted(painter, self.image, QRectF(self.rect()))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        area = self._area()
+        area = fitted(self.image, QRectF(self.rect()))
         if self._array is not None and area.contains(event.position()):
             offset, (rows, columns) = event.position() - area.topLeft(), self._array.shape[:2]
             row = min(int(offset.y() / area.height() * rows), rows - 1)

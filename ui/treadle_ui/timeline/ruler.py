@@ -27,12 +27,14 @@ class Ruler(QWidget):
         self.setMinimumSize(160, self.fontMetrics().height() + 18)
 
     def show_time(self, start: int, end: int, frame: int) -> None:
-        self._start, self._end, self._frame = start, end, frame
-        self.update()
+        if (start, end, frame) != (self._start, self._end, self._frame):
+            self._start, self._end, self._frame = start, end, frame
+            self.update()
 
     def show_keys(self, frames: Iterable[float]) -> None:
-        self._keys = sorted(set(frames))
-        self.update()
+        if (keys := sorted(set(frames))) != self._keys:
+            self._keys = keys
+            self.update()
 
     def show_cached(self, frames: Sequence[int]) -> None:
         runs = [[frame for _, frame in run] for _, run in groupby(enumerate(frames), lambda each: each[1] - each[0])]
@@ -67,12 +69,13 @@ class Ruler(QWidget):
                 left, right = self.x_of(max(first - 0.5, self._start)), self.x_of(min(last + 0.5, self._end))
                 if right >= left:
                     painter.fillRect(QRectF(left, self.height() - 5, max(right - left, 1), 4), QColor(theme.CACHED))
-            step = self._label_step()
+            step, digit = self._label_step(), self.fontMetrics().horizontalAdvance("0")
             painter.setPen(QColor(theme.MUTED))
             for frame in range(-(-self._start // step) * step, self._end + 1, step):
                 x = float(round(self.x_of(frame)))
                 painter.fillRect(QRectF(x, text_height + 1, 1, self.height()), QColor(theme.HOVER))
-                painter.drawText(QRectF(x - 40, 1, 80, text_height), Qt.AlignmentFlag.AlignCenter, str(frame))
+                if abs(x - self.x_of(self._frame)) > digit * len(str(frame)) + 6:  # Clear of the flag.
+                    painter.drawText(QRectF(x - 40, 1, 80, text_height), Qt.AlignmentFlag.AlignCenter, str(frame))
 
             x, width = self.x_of(self._frame), self.fontMetrics().horizontalAdvance(str(self._frame)) + 12
             flag = QRectF(x - width / 2, 1, width, text_height)
@@ -107,6 +110,7 @@ class Ruler(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         held, self._held_key = self._held_key, None
         if held:
+            self.update()
             if round(held[0]) != held[1]:
                 self.key_moved.emit(*held)
             self.scrubbed.emit(held[1])

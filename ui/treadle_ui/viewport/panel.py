@@ -10,7 +10,7 @@ from treadle_ogn import Bundle, Node
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.render.drawable import TOPOLOGY_NAMES
 from treadle_ui.session import Session
-from treadle_ui.values import find_geometry, holds_vec3s
+from treadle_ui.values import find_subject, holds_vec3s
 from treadle_ui.viewport.view import GeometryView, Subject
 from treadle_ui.widgets.basic import Menu, row, tool_button
 
@@ -27,14 +27,13 @@ _TOGGLES = {
 
 def _may_be_geometry(node: Node) -> bool:
     types = (port.type for port in node.outputs.values())
-    return any(
-        each.base in ("bundle", "volume") or each.kind == "any" or (each.is_array and each.shape == (3,))
-        for each in types
-    )
+    return any(each.base in ("bundle", "volume") or each.kind == "any" or each.is_array for each in types)
 
 
-def _choices(geometry: "Bundle | wp.Volume") -> tuple[list[str], list[str]]:
+def _choices(geometry: "Bundle | wp.Volume | wp.array") -> tuple[list[str], list[str]]:
     """What can be shown as colours, and what as vectors."""
+    if isinstance(geometry, wp.array):
+        return [], []
     if not isinstance(geometry, Bundle):
         return ["value"] * (not geometry.is_index), ["value"] * (geometry.dtype is wp.vec3)
     on_points = [name for name in geometry if geometry.domain(name) == "point" and name != "points"]
@@ -43,7 +42,9 @@ def _choices(geometry: "Bundle | wp.Volume") -> tuple[list[str], list[str]]:
     ]
 
 
-def _counts(geometry: "Bundle | wp.Volume") -> list[str]:
+def _counts(geometry: "Bundle | wp.Volume | wp.array") -> list[str]:
+    if isinstance(geometry, wp.array):
+        return [f"{geometry.shape[1]:,} \N{MULTIPLICATION SIGN} {geometry.shape[0]:,}"]
     if not isinstance(geometry, Bundle):
         return [f"{geometry.get_voxel_count():,} voxels"]
     return [f"{count:,} {domain}s" for domain in ("point", "face") if (count := geometry.count(domain))]
@@ -65,6 +66,8 @@ class ViewportPanel(QWidget):
             for name, tip in _TOGGLES.items()
         }
         self.color, self.vectors = Menu("Colour by an attribute", 8), Menu("Draw an attribute as vectors", 8)
+        for menu in (self.color, self.vectors):
+            menu.setMinimumWidth(48)
         self.pin = tool_button("pin", "Stay on this node (P on the canvas)", self._toggle_pin, checked=False)
         frame, spacer = tool_button("frame", "Frame the geometry (F)", self.view.frame), QWidget()
         layout = QVBoxLayout(self)
@@ -98,7 +101,7 @@ class ViewportPanel(QWidget):
         node = session.current_node
         if node and _may_be_geometry(node):
             result = self._evaluator.result(node.name)
-            if result.status.state != "ok" or self._evaluator.awaits(node.name) or find_geometry(result.outputs):
+            if result.status.state != "ok" or self._evaluator.awaits(node.name) or find_subject(result.outputs):
                 return node.name
         if self.shown_node in graph.nodes:
             return self.shown_node
@@ -115,7 +118,7 @@ class ViewportPanel(QWidget):
             return
         self.shown_node = name
         outputs = self._evaluator.result(name).outputs
-        output, geometry = find_geometry(outputs) or ("", Bundle())
+        output, geometry = find_subject(outputs) or ("", Bundle())
         colors, vectors = _choices(geometry)
         usual = self._wanted_color == "displayColor" and not isinstance(geometry, Bundle)
         color = "value" if usual else self._wanted_color

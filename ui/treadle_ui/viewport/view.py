@@ -22,7 +22,7 @@ from treadle_ogn import Bundle
 from treadle_ui import theme
 from treadle_ui.background import Background
 from treadle_ui.errors import EditorUnavailable
-from treadle_ui.inspector.plots import to_qimage
+from treadle_ui.inspector.plots import array_image, draw_fitted, to_qimage
 from treadle_ui.render.camera import Camera
 from treadle_ui.render.colormap import RAMP
 from treadle_ui.render.drawable import Drawable, make_drawable
@@ -42,7 +42,7 @@ _AXIS_VIEWS: dict[int, tuple[float, float]] = {
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    geometry: "Bundle | wp.Volume"
+    geometry: "Bundle | wp.Volume | wp.array"  # An array is a flat picture.
     color_by: str
     vectors: str
 
@@ -53,6 +53,7 @@ class _Picture:
     camera: Camera
     ramp_range: tuple[float, float] | None
     problem: str
+    flat: bool = False
 
 
 class _Studio:
@@ -67,6 +68,8 @@ class _Studio:
     def draw(
         self, subject: Subject | None, camera: Camera, frame: bool, display: Display, size: tuple[int, int], draft: bool
     ) -> _Picture:
+        if subject and isinstance(subject.geometry, wp.array):
+            return _Picture(array_image(subject.geometry.numpy()), camera, None, "", flat=True)
         self._renderer = self._renderer or Renderer()
         if subject is not self._subject:
             self._prepare(subject)
@@ -85,6 +88,7 @@ class _Studio:
                 if isinstance(geometry, Bundle):
                     attributes = attributes_of(geometry, color_by, vectors)
                 else:
+                    assert isinstance(geometry, wp.Volume)
                     attributes, outline = volume_shape(geometry)
                 self._drawable = make_drawable(
                     attributes, color_by=color_by, vectors=vectors, known_topology=known, outline=outline
@@ -104,7 +108,7 @@ class GeometryView(QWidget):
         super().__init__()
         self.camera = Camera()
         self.display = Display()
-        self.image = QImage()
+        self.image, self._flat = QImage(), False
         self.message = ""
         self._caption = self._notice = self._empty_message = self._unavailable = ""
         self._subject: Subject | None = None
@@ -164,8 +168,9 @@ class GeometryView(QWidget):
         self._redraw()
 
     def _look(self, camera: Camera) -> None:
-        self.camera = camera
-        self._redraw()
+        if not self._flat:
+            self.camera = camera
+            self._redraw()
 
     def _redraw(self, draft: bool = True) -> None:
         if self._unavailable or not self.isVisible():
@@ -190,9 +195,9 @@ class GeometryView(QWidget):
             if isinstance(picture, EditorUnavailable):
                 self._unavailable = self.message = f"{self.message}.\n\nThe rest of the editor works without it."
         else:
-            self.image, self._ramp_range = picture.image, picture.ramp_range
+            self.image, self._ramp_range, self._flat = picture.image, picture.ramp_range, picture.flat
             self.message = self._empty_message if subject is None else picture.problem
-            if framed is not None and not picture.problem:
+            if framed is not None and not (picture.problem or picture.flat):
                 self.camera, self._frames_served = picture.camera, framed
         self.update()
         self.drawn.emit()
@@ -210,7 +215,11 @@ class GeometryView(QWidget):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor.fromRgbF(*BACKGROUND))
             painter.setOpacity(0.35 if self._notice else 1.0)
-            painter.drawImage(QRectF(self.rect()), self.image)
+            if self._flat:
+                below_caption = self.rect().adjusted(0, self.fontMetrics().height() + 16, 0, 0)
+                draw_fitted(painter, self.image, QRectF(below_caption))
+            else:
+                painter.drawImage(QRectF(self.rect()), self.image)
             painter.setOpacity(1.0)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             area = self.rect().adjusted(10, 8, -10, -8)
@@ -224,7 +233,7 @@ class GeometryView(QWidget):
             painter.setPen(QColor(theme.WARNING))
             below_caption = area.adjusted(0, self.fontMetrics().height() + 2, 0, 0)
             painter.drawText(below_caption, _Align.AlignTop | Qt.TextFlag.TextWordWrap, self._notice)
-            if not self.image.isNull():
+            if not (self.image.isNull() or self._flat):
                 self._paint_axes(painter)
                 self._paint_legend(painter)
 
