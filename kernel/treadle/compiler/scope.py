@@ -74,7 +74,7 @@ class Scope(ABC):
         self.loops: list[OpenLoop] = []
         self.root: Scope = caller.root if caller else self
         self.budget: Budget = caller.budget if caller else shared_budget.get() or Budget(WORK_FOR_A_KERNEL)
-        self.launch_rank = 0
+        self.launch_rank = self.statement_count = 0
         self.ambient_arrays: dict[AmbientArray, Array] = {}
         self.unpack_count = 1
         """How many names the call being compiled is unpacked into, which `tid` needs to know."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from ctypes import c_int64
 from typing import Any
 
+from treadle.compiler.builder import MOST_OPERATIONS
 from treadle.compiler.constants import ConstantEvaluator
 from treadle.compiler.definitions import Definition
 from treadle.compiler.expressions import BINARY_OPERATORS, Expressions
@@ -25,7 +27,8 @@ from treadle.compiler.values import (
     is_static,
     type_of,
 )
-from treadle.errors import CompileError
+from treadle.errors import Cancelled, CompileError
+from treadle.runtime.cancellation import flag_address
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
 from treadle.types.scalars import float32, int32, uint32
@@ -34,6 +37,8 @@ from treadle.types.structs import is_struct_type
 MOST_UNROLLED_PASSES = 16
 MOST_UNROLLED_OPERATIONS = 1000
 MOST_STATIC_PASSES = 4096
+STATEMENTS_BETWEEN_POLLS = 5000
+"""More than most kernels have, so that dragging a value does not throw their compile away again and again."""
 _ATOMIC_UPDATES = frozenset({"add", "sub", "and", "or", "xor"})
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _COUNTER = "$counter"
@@ -95,6 +100,9 @@ class Statements(Expressions):
     def statement(self, node: ast.stmt) -> None:
         self.at(node)
         self.spend(1)
+        self.root.statement_count += 1
+        if self.root.statement_count % STATEMENTS_BETWEEN_POLLS == 0 and c_int64.from_address(flag_address()).value:
+            raise Cancelled("the compile was cancelled")
         match node:
             case ast.Assign():
                 self._assign(node)
@@ -402,15 +410,29 @@ class Statements(Expressions):
             self._bind_loop_variable(node.target, item)
             self.block(node.body)
 
-        done, first_count = 0, self.builder.operation_count
+        done, first_count, second_count = 0, self.builder.operation_count, 0
         for item in items:
             self.unless_left(LEFT_LOOP, lambda: one_pass(item))  # noqa: B023
             done += 1
             expected = (self.builder.operation_count - first_count) * len(items) / done
             if may_stop and expected > MOST_UNROLLED_OPERATIONS and len(items) - done > 1:
                 break
+            if done == 2:
+                second_count = self.builder.operation_count
+            elif done == 4:
+                self._refuse_if_hopeless(node, (self.builder.operation_count - second_count) // 2 * len(items))
         self.variables.update(dict.fromkeys(EXIT_FLAGS, self.variables[EXIT_FLAGS[-1]]))
         return done
+
+    def _refuse_if_hopeless(self, node: ast.For, expected_operations: int) -> None:
+        """Reaching the limit takes seconds. With no branch in the body, the first passes show what the rest will be."""
+        if expected_operations <= 2 * MOST_OPERATIONS or any(isinstance(x, ast.If | ast.IfExp) for x in ast.walk(node)):
+            return
+        self.at(node.iter)
+        self.fail(
+            f"unrolling this loop would make more than {MOST_OPERATIONS:,} operations",
+            "a loop that uses static is unrolled; move the static expression out of it",
+        )
 
     def _count(self, node: ast.For, name: str, start: Value, stop: Value, step: Value) -> None:
         builder, apply = self.builder, self.builder.apply
