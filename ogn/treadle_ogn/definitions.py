@@ -129,6 +129,14 @@ def make_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
         return _node_type(name, body, path.absolute())
 
 
+def _json_hint(error: json.JSONDecodeError) -> str | None:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith(("//", "/*", "#")):
+        return 'JSON has no comments; use a key that starts with $, as in "$comment": "..."'
+    is_trailing = re.match(r",\s*[]}]", before[-1:] + after) or re.match(r",\s*[]}]", after)
+    return "remove the comma before the closing bracket" if is_trailing else None
+
+
 def read_definition(path: str | os.PathLike[str], prefix: str) -> tuple[str, dict[str, Any]]:
     """The name and the JSON of an `.ogn` file, which take far less time than its ports do."""
     with located(file=Path(path)):
@@ -137,7 +145,7 @@ def read_definition(path: str | os.PathLike[str], prefix: str) -> tuple[str, dic
             document = json.loads(text, object_pairs_hook=_without_comments, strict=False)
         except json.JSONDecodeError as error:
             message = f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
-            raise GraphError(message, hint=syntax_hint(text, error.lineno, error.colno)) from None
+            raise GraphError(message, hint=syntax_hint(text, error.lineno, error.colno) or _json_hint(error)) from None
         except (RecursionError, ValueError):
             raise GraphError("not valid JSON: it is nested too deeply, or a number is too long") from None
         if not isinstance(document, dict) or len(document) != 1:

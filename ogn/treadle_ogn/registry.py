@@ -6,6 +6,8 @@ import hashlib
 import importlib
 import importlib.metadata
 import importlib.util
+import io
+import linecache
 import os
 import re
 import sys
@@ -19,6 +21,7 @@ from typing import Any
 
 from treadle_ogn.definitions import NodeType, make_type, read_definition
 from treadle_ogn.errors import GraphError
+from treadle_ogn.text_files import read_text
 
 _import_lock, _making_lock = threading.RLock(), threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit a held lock, or a module that is half imported.
@@ -121,11 +124,21 @@ def load_module(node_type: NodeType) -> ModuleType:
         assert spec and spec.loader
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(module)
+            if b"\0" in path.read_bytes()[:8]:
+                _run_wide_text(path, module)
+            else:
+                spec.loader.exec_module(module)
         except BaseException:
             del sys.modules[name]
             raise
         return module
+
+
+def _run_wide_text(path: Path, module: ModuleType) -> None:
+    """Python cannot read a UTF-16 or UTF-32 file itself, neither to run it nor to give the compiler its kernels."""
+    text, name = read_text(path), str(path)
+    linecache.cache[name] = (len(text), None, io.StringIO(text).readlines(), name)
+    exec(compile(text, name, "exec", dont_inherit=True), vars(module))
 
 
 @lru_cache(maxsize=8)
