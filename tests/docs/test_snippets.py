@@ -1,0 +1,195 @@
+"""Every fenced block of the manual runs, in its page's order and in one folder, unless a table here says why not.
+
+Python blocks share their names, a TOML block is a graph to evaluate, and each line of any other is a `treadle`
+command. A block that is only part of something is completed by a function of `Reader`, which FRAGMENTS names.
+"""
+
+import json
+import os
+import re
+import runpy
+import shlex
+import textwrap
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from treadle_cli import main
+from treadle_ogn import Engine, Graph, Registry, run_definition_tests
+from treadle_ui import EditorUnavailable, render_geometry
+
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+# By a pattern that matches the start of a block.
+NOT_RUN = {
+    r"source text -> ": "a diagram",
+    r"treadle edit \[GRAPH\]": "a synopsis; test_public_surface.py checks its flags",
+    r"0 < points\.y": "typed into the inspector; tests/ui/test_sheet.py filters",
+    r"bpy\.": "needs Blender's Python; tests/blender runs the like in it",
+}
+COMMANDS_NOT_RUN = {
+    r".*--device cuda": "needs a GPU",
+    r"(sudo apt|pip) install ": "changes the machine",
+    r".*(pytest|make-environment)": "CI is this command",
+    r".*benchmarks/": "measures speed, which CI does not",
+}
+# By page and the start of the block.
+FRAGMENTS = {
+    ("tutorial.md", "@wp.kernel"): "tutorial_kernel",
+    ("tutorial.md", "    outputs.crest"): "tutorial_line",
+    ("kernel-node.md", "ports.inputs"): "query_ports",
+    ("kernel-node.md", "hit = "): "query_code",
+    ("writing-nodes.md", '{\n    "Inflate"'): "inflate_definition",
+    ("writing-nodes.md", "import treadle as wp"): "inflate_module",
+    ("writing-nodes.md", "import numpy as np"): "table_node",
+    ("writing-nodes.md", "def compute(inputs, outputs, context)"): "area_node",
+    ("writing-nodes.md", "[project.entry-points"): "entry_point",
+    ("omnigraph.md", "treadle import"): "commands_on_a_scene",
+}
+SCENE = """#usda 1.0
+def OmniGraph "Graph" {
+    def OmniGraphNode "write" {
+        token node:type = "omni.graph.nodes.WritePrimAttribute"
+        custom rel inputs:prim = </Ball>
+        custom token inputs:name = "radius"
+        custom double inputs:value = 2
+    }
+}
+def Sphere "Ball" {
+}
+"""
+
+
+def is_in(table, text):
+    return any(re.match(pattern, text) for pattern in table)
+
+
+class Reader:
+    """Someone who follows one page."""
+
+    def __init__(self, monkeypatch):
+        self.monkeypatch, self.names = monkeypatch, {}
+
+    def python(self, text):
+        script = Path(f"snippet{len(os.listdir())}.py").absolute()
+        script.write_text(text, encoding="utf-8")
+        self.names = runpy.run_path(str(script), self.names)
+        for name in [name for name in self.names if name.startswith("test_")]:
+            self.names.pop(name)()
+
+    def toml(self, text):
+        graph = Graph.from_text(text if text.startswith("format") else f"format = 1\n{text}")
+        assert graph.nodes and Engine(graph).run(frame=graph.timeline.start + 1) == []
+
+    def sh(self, text):
+        for line in text.replace("\\\n", " ").splitlines():
+            if not is_in(COMMANDS_NOT_RUN, line):
+                words = shlex.split(re.sub(r"^python3 with-uv |\s{2,}.*", "", line))
+                assert words[0] == "treadle", f"neither run nor in COMMANDS_NOT_RUN: {line}"
+                if ".png" in line and "geometry" in line:
+                    need_opengl()
+                assert main(words[1:]) == 0, line
+
+    def tutorial_kernel(self, text):
+        self.code, self.graph = text, Graph()
+        self.graph.add("treadle.Grid", "grid", inputs={"size": [2, 2], "dims": [100, 100]})
+        inputs = {"points": "pointf[3][]", "time": "float", "height": "float"}
+        ports = {"inputs": inputs, "outputs": {"points": "pointf[3][]", "crest": "float[]"}}
+        self.graph.add("treadle.Kernel", "waves", ports=ports, inputs={"dimSource": "points", "height": 0.05})
+        self.graph.connect("grid.geometry", "waves.geometry")
+        self.tutorial_line("")
+
+    def tutorial_line(self, text):
+        self.graph.set("waves.codeStr", self.code + text)
+        self.graph.save("waves.treadle")
+        geometry = Engine(self.graph).evaluate("waves.geometry")
+        assert geometry["points"].numpy()[:, 1].max() == pytest.approx(0.05, rel=1e-3)
+        assert np.isnan(geometry["crest"].numpy()).any() == ("sqrt(wave)" in text)
+
+    def query_ports(self, text):
+        self.ports = {**tomllib.loads(text)["ports"], "outputs": {"unused": "float"}}
+
+    def query_code(self, text):
+        graph, head = Graph(), "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    i = wp.tid()\n"
+        graph.add("treadle.Grid", "grid")
+        inputs = {"dimSource": "points", "radius": 0.1, "codeStr": head + textwrap.indent(text, "    ")}
+        graph.add("treadle.Kernel", "out", ports=self.ports, inputs=inputs)
+        graph.connect("grid.geometry", "out.geometry")
+        assert Engine(graph).run() == []
+
+    def inflate_definition(self, text):
+        Path("studio").mkdir()
+        Path("studio/Inflate.ogn").write_text(text)
+        self.monkeypatch.setenv("TREADLE_NODE_PATH", os.path.abspath("studio"))
+
+    def inflate_module(self, text):
+        Path("studio/Inflate.py").write_text(text)
+        assert main(["check", "studio/Inflate.ogn"]) == 0
+
+    def table_node(self, text):
+        Path("numbers.txt").write_text("1\n2.5\n")
+        case = {"inputs": {"path": os.path.abspath("numbers.txt")}, "outputs": {"values": [1, 2.5]}}
+        registry = node_type_of("Table", text, {"path": "path"}, {"values": "double[]"}, [case])
+        assert run_definition_tests(registry["Table.Table"]) == 1
+
+    def area_node(self, text):
+        graph = Graph(registry=node_type_of("Area", text, {"width": "double", "height": "double"}, {"area": "double"}))
+        graph.add("Area.Area", "box", inputs={"width": 2, "height": 3})
+        assert Engine(graph).gradient("box.area", ["box.width"]).inputs["box.width"] == 3
+
+    def entry_point(self, text):
+        assert tomllib.loads(text)["project"]["entry-points"].keys() == PROJECT["entry-points"].keys()
+
+    def commands_on_a_scene(self, text):
+        Path("scene.usda").write_text(SCENE)
+        self.sh(text)
+        assert Path("scene.out.usdc").is_file()
+
+
+def node_type_of(name, module, inputs, outputs, tests=()):
+    """A registry with one type, whose module the manual gives."""
+    body = {"version": 1, "tests": tests}
+    for side, ports in (("inputs", inputs), ("outputs", outputs)):
+        body[side] = {port: {"type": kind} for port, kind in ports.items()}
+    Path(name).mkdir()
+    Path(name, f"{name}.ogn").write_text(json.dumps({name: body}))
+    Path(name, f"{name}.py").write_text(module)
+    (registry := Registry()).add_folder(Path(name).absolute())
+    return registry
+
+
+def need_opengl():
+    graph = Graph()
+    graph.add("treadle.Box", "box")
+    try:
+        render_geometry(Engine(graph).evaluate("box.geometry"))
+    except EditorUnavailable as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def blocks_of(text):
+    found = re.findall(r"^( *)```(\w*)\n(.*?)^\1```", text, re.DOTALL | re.MULTILINE)
+    assert 2 * len(found) == text.count("```")
+    return [(language or "sh", re.sub(f"(?m)^{indent}", "", block)) for indent, language, block in found]
+
+
+def test_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reader = Reader(monkeypatch)
+    for language, block in blocks_of(page.read_text(encoding="utf-8")):
+        parts = [way for (name, start), way in FRAGMENTS.items() if name == page.name and block.startswith(start)]
+        if not is_in(NOT_RUN, block):
+            getattr(reader, parts[0] if parts else language)(block)
+
+
+def test_every_exception_is_still_needed(manual):
+    blocks = [(name, block) for name, text in manual.items() for _, block in blocks_of(text)]
+    lines = [line for _, block in blocks for line in block.splitlines()]
+    assert [
+        pattern for pattern in NOT_RUN | COMMANDS_NOT_RUN if not any(re.match(pattern, line) for line in lines)
+    ] == []
+    assert [
+        key for key in FRAGMENTS if not any(key[0] == name and text.startswith(key[1]) for name, text in blocks)
+    ] == []
