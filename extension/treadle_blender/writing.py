@@ -42,7 +42,7 @@ class MeshWriter:
         self.warnings: dict[str, str] = {}
         self._written: dict[str, tuple[str, str]] = {}  # The domain and Blender's name, by the bundle's name.
         self._shape: tuple[int, ...] | None = None
-        self._points_move = False
+        self._changing: list[str] = []  # Blender's names of the attributes that the last write changed in place.
 
     def forget(self) -> None:
         self._shape = None
@@ -52,9 +52,10 @@ class MeshWriter:
         return self._shape == _shape(mesh)
 
     def prepare(self, mesh: Any) -> None:
-        """The first touch copies the points, which Blender's evaluation shares. Do it while the engine works."""
-        if self._points_move:
-            mesh.attributes.get("position")
+        """The first touch copies an attribute, which Blender's evaluation shares. Do it while the engine works."""
+        for label in self._changing:
+            if (attribute := mesh.attributes.get(label)) is not None and len(attribute.data):
+                attribute.data[0]
 
     def clear(self, mesh: Any) -> None:
         self.forget()
@@ -81,7 +82,8 @@ class MeshWriter:
                     self._remove(mesh, name)
                     self.warnings[name] = f"The attribute '{name}' is left out: {error}"
         self.warnings = {name: warning for name, warning in self.warnings.items() if name in names}
-        self._shape, self._points_move = _shape(mesh), "points" in changed and TOPOLOGY[0] not in changed
+        self._shape = _shape(mesh)
+        self._changing = [] if TOPOLOGY[0] in changed else [self._written[n][1] for n in changed if n in self._written]
         if "points" in changed and len(mesh.vertices):
             # A bulk write leaves Blender's bounds, normals and triangles as they were; a single one renews them.
             mesh.vertices[0].co = changed["points"].values[0]

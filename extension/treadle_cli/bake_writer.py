@@ -7,7 +7,7 @@ checkpoint, and after the last frame the USD stage.
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,6 @@ from treadle_cli.jobs import (
 from treadle_cli.messages import Warnings, say
 from treadle_cli.result_folders import claimed
 from treadle_cli.sources import changed_source, merge_digests
-from treadle_cli.space import Space, declared_by
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
@@ -26,6 +25,7 @@ from treadle_nodes.formats.staging import remove_drafts, write_bytes
 from treadle_ogn import Graph
 
 _RESTART = "hint: --restart replaces it, and -o chooses another folder"
+_SPACE = ("up", "meters_per_unit")
 _PLAYER = "play.treadle"
 _PLAYER_HEAD = b"# Plays this bake. 'treadle bake' rewrites the file for as long as this line is here.\n"
 
@@ -56,13 +56,15 @@ def claimed_bake(bake: Bake) -> Iterator[None]:
 class BakeWriter:
     """The one process that writes a bake's manifest, records and stage."""
 
-    def __init__(self, bake: Bake, wanted: Manifest, graph_folder: Path) -> None:
+    def __init__(self, bake: Bake, wanted: Manifest, graph_folder: Path, chosen: Collection[str]) -> None:
+        """A bake that goes on keeps its up axis and unit, unless they are among the `chosen` fields of `wanted`."""
         self.bake, self._warn = bake, Warnings()
         if held := bake.frames():
             self._saved = _matching_manifest(bake, wanted, graph_folder)
             wanted = replace(
                 wanted, start=min(wanted.start, held[0]), end=max(wanted.end, held[-1]), inputs=self._saved.inputs
             )
+            wanted = replace(wanted, **{name: getattr(self._saved, name) for name in _SPACE if name not in chosen})
         else:
             clear(bake)
             bake.write_manifest(wanted)
@@ -96,16 +98,16 @@ class BakeWriter:
         self.bake.write_record(frame.number, frame.record)
         self._warn(frame.warnings)
 
-    def finish(self, space: Space) -> None:
-        other_frames = (self._saved.start, self._saved.end) != (self.manifest.start, self.manifest.end)
-        if other_frames or declared_by(self.bake.stage_path) != (space.up, space.meters_per_unit):
+    def finish(self) -> None:
+        if any(getattr(self._saved, name) != getattr(self.manifest, name) for name in ("start", "end", *_SPACE)):
             self._remove_stage()
         self._save_manifest()
         records = [self.bake.read_record(frame) for frame in self.span]
         self._keep_arrays({entry["array"] for record in records for entry in record})
         remove_drafts(self.bake.folder)
         if not self.bake.stage_path.exists():
-            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **vars(space)) as writer:
+            space = {name: getattr(self.manifest, name) for name in _SPACE}
+            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **space) as writer:
                 for frame, record in zip(self.span, records, strict=True):
                     geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
                     writer.write(geometry, frame)

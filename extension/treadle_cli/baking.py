@@ -56,6 +56,7 @@ def bake_graph(
     span, nodes = choose_frames(frames, graph), nodes_of([output])
     bake = Bake(choose_folder(folder, argument, ".bake").absolute())
     space = space_of(graph, up, meters_per_unit)
+    chosen = [name for name, flag in (("up", up), ("meters_per_unit", meters_per_unit)) if flag]
     farm.limit_threads()
 
     with termination_as_interrupt():
@@ -68,11 +69,12 @@ def bake_graph(
             say("warning", SIMULATION_STAYS)
             engine = Engine(graph, device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
         fingerprint = engine.fingerprint(nodes, files=())
-        wanted = Manifest(span[0], span[-1], graph.timeline.fps, output, device.partition(":")[0], fingerprint, {})
+        kind = device.partition(":")[0]
+        wanted = Manifest(span[0], span[-1], graph.timeline.fps, output, kind, fingerprint, {}, **vars(space))
         with claimed_bake(bake):
             if restart:
                 clear(bake)
-            writer = BakeWriter(bake, wanted, graph.folder)
+            writer = BakeWriter(bake, wanted, graph.folder, chosen)
             missing = writer.missing()
             if missing and is_simulation:
                 missing = _resume(bake, engine, missing[0], writer.span)
@@ -86,7 +88,7 @@ def bake_graph(
                         if is_simulation and (since_start % checkpoint_every == 0 or frame.number == missing[-1]):
                             write_bytes(bake.checkpoint_path(frame.number), engine.checkpoint(frame.number, nodes))
                         advance()
-            writer.finish(space)
+            writer.finish()
 
     kept = len(writer.span) - len(missing)
     report(f"wrote {bake.stage_path}")

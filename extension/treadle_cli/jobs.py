@@ -13,6 +13,7 @@ from treadle_ogn import Engine, Graph, GraphError, NodeError
 
 # Frames go forwards, so the cache need hold little more than the last.
 FORWARD_CACHE_BUDGET = 64 << 20
+_MOST_NAMED = 8
 
 
 class RunError(wp.TreadleError):
@@ -69,7 +70,8 @@ def main_output(graph: Graph, flag: str) -> str:
     """The geometry, or else the first array, of the node named `out` or the graph's only end."""
     ends = ["out"] if "out" in graph.nodes else list(graph.ends())
     if len(ends) != 1:
-        raise UsageError(f"the graph has {len(ends)} ends and no node named 'out'; choose an output with {flag}")
+        named = f" ({', '.join(ends[:_MOST_NAMED])}{', ...' * (len(ends) > _MOST_NAMED)})" if ends else ""
+        raise UsageError(f"the graph has {len(ends)} ends{named} and no node named 'out'; choose an output with {flag}")
     node = graph.node(ends[0])
     bundles = [name for name, port in node.outputs.items() if str(port.type) == "bundle"]
     arrays = [name for name, port in node.outputs.items() if port.type.is_array]

@@ -6,18 +6,17 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from treadle import TreadleError
 from treadle_cli.arguments import UsageError
 from treadle_cli.messages import say
-from treadle_nodes.formats.bakes import Bake
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.formats.writing import numbered
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
-from treadle_ogn import Bundle, Graph, GraphError, open_subgraph
+from treadle_ogn import Bundle, Graph, open_subgraph
 
 _READERS = {
     f"treadle.{name}"
@@ -50,26 +49,12 @@ def space_of(graph: Graph, up: str | None, meters_per_unit: float | None) -> Spa
     """What the flags give, or else what the graph's USD stages agree on."""
     if meters_per_unit is not None and not math.isfinite(meters_per_unit):
         raise UsageError(f"--meters-per-unit {meters_per_unit}: expected a length in metres, such as 0.01")
-    stages = [declared_by(path) for path in dict.fromkeys(_stages(graph))]
+    stages = list(_declarations(graph))
     axes, units = ({each[index] for each in stages} - {None} for index in range(2))
     return Space(
-        up.upper() if up else _agreed(axes, Space.up, "--up"),
+        up or _agreed(axes, Space.up, "--up"),
         meters_per_unit or _agreed(units, Space.meters_per_unit, "--meters-per-unit"),
     )
-
-
-def declared_by(stage: Path) -> tuple[str | None, float | None]:
-    """A stage's up axis and unit, where it states them. Whoever reads its geometry reports a damaged one."""
-    from pxr import Sdf
-
-    from treadle_nodes.formats.usd_common import usd_errors
-
-    with suppress(Unfit), usd_errors():
-        if layer := Sdf.Layer.OpenAsAnonymous(str(stage), metadataOnly=True):
-            root = layer.pseudoRoot
-            up, unit = (root.GetInfo(key) if root.HasInfo(key) else None for key in ("upAxis", "metersPerUnit"))
-            return up if up in ("Y", "Z") else None, unit if isinstance(unit, float) and 0 < unit < math.inf else None
-    return None, None
 
 
 def _agreed(found: set[Any], usual: Any, flag: str) -> Any:
@@ -79,14 +64,26 @@ def _agreed(found: set[Any], usual: Any, flag: str) -> Any:
     return next(iter(found)) if len(found) == 1 else usual
 
 
-def _stages(graph: Graph) -> Iterator[Path]:
+def _declarations(graph: Graph) -> Iterator[tuple[str | None, float | None]]:
+    """The up axis and the unit of each stage or bake that the graph reads. Evaluating it reports what is wrong."""
     for name, node in graph.nodes.items():
-        if node.type in _READERS and "path" not in node.wires and (stored := node.values.get("path")):
-            path = graph.folder / numbered(stored.replace("\\", "/"), graph.timeline.start)
-            path = Bake(path).stage_path if node.type == "treadle.ReadBake" else path
-            with suppress(OSError):
-                if path.suffix.lower() in SCENE_SUFFIXES and path.is_file():
-                    yield path
-        elif node.type == "treadle.Subgraph":
-            with suppress(GraphError):  # Evaluating it will say what is wrong.
-                yield from _stages(open_subgraph(graph, name))
+        with suppress(TreadleError):
+            if node.type == "treadle.Subgraph":
+                yield from _declarations(open_subgraph(graph, name))
+            elif node.type in _READERS and "path" not in node.wires and (stored := node.values.get("path")):
+                path = graph.folder / numbered(stored.replace("\\", "/"), graph.timeline.start)
+                if node.type == "treadle.ReadBake":
+                    manifest = Bake(path.parent if path.name in (MANIFEST, STAGE) else path).read_manifest()
+                    yield manifest.up, manifest.meters_per_unit
+                elif path.suffix.lower() in SCENE_SUFFIXES:
+                    from treadle_nodes.omnigraph.stages import with_stage  # USD is slow to import.
+
+                    # A stage that is watched stays open, for the node that reads it next.
+                    yield with_stage(path.absolute(), _declared_by, watch=lambda file: None)
+
+
+def _declared_by(stage: Any, problems: list[str]) -> tuple[str | None, float | None]:
+    up, unit = (
+        stage.GetMetadata(key) if stage.HasAuthoredMetadata(key) else None for key in ("upAxis", "metersPerUnit")
+    )
+    return up if up in ("Y", "Z") else None, unit if isinstance(unit, float) and 0 < unit < math.inf else None

@@ -57,6 +57,7 @@ def test_a_bake_is_declared_anew_without_baking_and_passes_its_space_on(treadle)
     graph = write_stage("a.usda")
     treadle("bake", graph)
     assert "2 were there already" in treadle("bake", graph, "--up", "Z").stdout
+    assert "frames 1-3" in treadle("bake", graph, "--frames", 3).stdout
     graph.write_text("format = 1\n" + READ.format("out", "a.bake").replace("ReadGeometry", "ReadBake"))
     treadle("run", graph, "--frames", 1, "--save", "out.geometry=out.usdc")
     assert declared("a.bake/geometry.usdc") == declared("out.usdc") == ("Z", 1)

@@ -51,6 +51,8 @@ class Manifest:
     device: str
     fingerprint: str
     inputs: dict[str, str]
+    up: str = "Y"
+    meters_per_unit: float = 1.0
 
 
 class Bake:
@@ -85,8 +87,12 @@ class Bake:
                 device=str(saved["device"]),
                 fingerprint=str(saved["fingerprint"]),
                 inputs={name: str(digest) for name, digest in saved["inputs"].items()},
+                up=saved.get("up", Manifest.up),
+                meters_per_unit=float(saved.get("meters_per_unit", Manifest.meters_per_unit)),
             )
             if manifest.end < manifest.start or not 0 < manifest.fps < math.inf:
+                raise ValueError
+            if manifest.up not in ("Y", "Z") or not 0 < manifest.meters_per_unit < math.inf:
                 raise ValueError
             return manifest
 
