@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from treadle_nodes.formats import load
+from treadle_ogn import Graph
 
 CONSTANT = '[nodes.c]\ntype = "treadle.Constant"\ninputs = {{ type = "{}" }}\n[nodes.clock]'
 
@@ -100,3 +101,21 @@ def test_a_graphs_python_runs_only_with_trust(scene, treadle, failure):
     assert scene.written() == []
     assert treadle("run", scene.graph, "--trust").returncode == 0
     assert scene.written() == ["ran"]
+
+
+def test_the_profile_names_fused_nodes(tmp_path, treadle):
+    graph, last = Graph(), "grid"
+    graph.add("treadle.Grid", "grid", inputs={"dims": (255, 255)})
+    graph.add("treadle.Time", "clock")
+    code = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    i = wp.tid()\n"
+    code += "    outputs.points[i] = inputs.points[i] * inputs.time\n"
+    ports = {"inputs": {"points": "pointf[3][]", "time": "float"}, "outputs": {"points": "pointf[3][]"}}
+    for name in ("first", "second"):
+        graph.add("treadle.Kernel", name, inputs={"codeStr": code, "dimSource": "points"}, ports=ports)
+        graph.connect(f"{last}.geometry", f"{name}.geometry")
+        graph.connect("clock.time", f"{name}.time")
+        last = name
+    graph.save(tmp_path / "chain.treadle")
+    lines = treadle("run", graph.path, "--frames", "1-6", "--profile").stdout.splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("fused into second")] == ["first"]
+    assert "Fused nodes run as one launch, and share its time." in lines
