@@ -41,6 +41,8 @@ def try_stage(path: Path) -> None:
 
 
 def _is_text_alone(path: Path) -> bool:
+    if not path.stat().st_size:  # It cannot be mapped.
+        return True
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content[:5] == b"#usda" and content.find(b"@") < 0 and content.find(b"templateAssetPath") < 0
 
