@@ -59,3 +59,25 @@ def test_a_second_run_compiles_nothing_until_a_file_changes(tmp_path):
     assert run(grace=-3600) == "True 3 8", "files newer than the process may not be what it imported"
     (tmp_path / "package" / "numbers.py").write_text("FACTOR = 4")
     assert run() == "True 4 8"
+
+
+def test_a_module_that_changes_before_a_running_program_imports_it_gets_its_new_code(tmp_path):
+    (tmp_path / "package").mkdir()
+    kernel = "import treadle as wp\n@wp.kernel\ndef put(out: wp.array[int]):\n    out[0] = 3\n"
+    for name, text in {"__init__.py": FILES["__init__.py"], "early.py": kernel, "late.py": kernel}.items():
+        (tmp_path / "package" / name).write_text(text)
+    program = """
+import importlib, os, pathlib, sys, time
+import treadle as wp
+from treadle.runtime import sealed
+sealed._started, out = time.time() + 10, wp.zeros(1, dtype=int)
+wp.launch(importlib.import_module("package.early").put, 1, [out])
+if sys.argv[1:]:
+    late = pathlib.Path("package/late.py")
+    late.write_text(late.read_text().replace("3", "4"))
+    os.utime(late, (sealed._started, sealed._started))
+wp.launch(importlib.import_module("package.late").put, 1, [out])
+print(out.numpy()[0])
+"""
+    for arguments, expected in (([], 3), (["upgrade"], 4)):
+        assert int(subprocess.check_output([sys.executable, "-B", "-c", program, *arguments], cwd=tmp_path)) == expected

@@ -25,6 +25,7 @@ from treadle.types.patterns import ArrayType
 
 _started = time.time()
 _folders = {"treadle": Path(__file__).parents[1]}
+_checked_imports: dict[str, object] = {}
 
 
 def seal(package: str, folder: Path) -> None:
@@ -42,13 +43,29 @@ def sealed_name(function: Any) -> tuple[str, str] | None:
     return package, f"{code.co_filename}:{code.co_firstlineno}"
 
 
-def _is_as_imported(package: str) -> bool:
-    """Whether no file has changed since this process started. Some file systems round times to two seconds."""
+def _is_unchanged(file: str | Path) -> bool:
+    """Since this process started. Some file systems round times to two seconds."""
     try:
-        statuses = [path.stat() for path in _folders[package].rglob("*.py")]
+        status = os.stat(file)
     except OSError:
         return False
-    return all(max(each.st_mtime, each.st_ctime) < _started - 2 for each in statuses)
+    return max(status.st_mtime, status.st_ctime) < _started - 2
+
+
+def _is_as_imported(package: str) -> bool:
+    return all(map(_is_unchanged, _folders[package].rglob("*.py")))
+
+
+def _imports_match_digests() -> bool:
+    """A digest is taken once, and a module that is imported or reloaded later may come from a newer file."""
+    for name, module in sys.modules.copy().items():
+        if name.partition(".")[0] in _folders and _checked_imports.get(name) is not (
+            spec := getattr(module, "__spec__", None)
+        ):
+            if spec and spec.has_location and not _is_unchanged(spec.origin):
+                return False
+            _checked_imports[name] = spec
+    return True
 
 
 @cache
@@ -73,7 +90,7 @@ def _spelling(kind: Any) -> str | None:
 def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) -> str | None:
     """`open_types` are those of the arguments that the kernel's annotations do not settle."""
     parts = [_digest("treadle"), _digest(name[0]), *map(_spelling, open_types)]
-    if None in parts:
+    if None in parts or not _imports_match_digests():
         return None
     versions = sys.version, llvmlite.__version__, np.__version__
     return disk_cache.key_of(name[1], repr(variant), *versions, *map(str, parts))
