@@ -5,6 +5,7 @@ import pytest
 
 import treadle as wp
 from treadle.runtime.launch import launch_on
+from treadle.runtime.widths import lanes_for
 
 COUNT = 75
 
@@ -62,3 +63,12 @@ def test_floor_division_by_a_power_of_two(dtype, kernel_of):
     expected = values // 8 + values // 2
     wp.launch(kernel, len(values), [values])
     np.testing.assert_array_equal(values, expected)
+
+
+def test_a_huge_element_takes_one_lane_since_more_would_overflow_the_stack(kernel_of, processors):
+    def lanes(side):
+        matrix = wp.types.matrix((side, side), wp.float64)
+        kernel = kernel_of("a: wp.array[M], to: wp.array[int]", "a[to[wp.tid()]] = a[wp.tid()]", M=matrix)
+        return lanes_for(kernel._instance(kernel._annotations).lowered().program, processors[3])
+
+    assert (lanes(8), lanes(64)) == (16, 1)

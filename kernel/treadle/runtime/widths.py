@@ -9,6 +9,9 @@ from treadle.compiler import ir
 MOST_DOUBLED_COST = 400
 MOST_QUADRUPLED_LOOP_COST = 100
 LONG_CHAIN_PER_ACCESS = 25
+MOST_STACK_BYTES = 2**21
+COPIES_OF_AN_ELEMENT = 4
+"""How many times over a scattered load or store keeps its element on the stack."""
 
 
 def lanes_for(program: ir.Program, processor: Processor) -> int:
@@ -16,6 +19,8 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     ops, lanes = list(ir.walk(program.body)), processor.lanes
     loops = [op for op in ops if op.code == "loop"]
     looped = [op for loop in loops for op in ir.walk(loop.blocks[0])]
+    if lanes * sum(map(_stack_bytes, ops)) > MOST_STACK_BYTES:
+        return 1
     if program.block_dim:
         return lanes
     if any(map(_may_wait_for_a_lock, looped)):
@@ -33,6 +38,13 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     bodies = [loop.blocks[0] for loop in loops]
     waits = all(spreads[body.yields[0]] and ir.cost(body) <= MOST_QUADRUPLED_LOOP_COST for body in bodies)
     return 32 if waits else 2 * lanes
+
+
+def _stack_bytes(op: ir.Op) -> int:
+    """For each lane, at most: in a kernel too long to tune, values do not share their places."""
+    if op.code in ir.MEMORY:
+        return COPIES_OF_AN_ELEMENT * sum(each.type._bits_ for each in (*op.args, *op.results)) // 8
+    return sum(each.type._bits_ for each in op.results) // 8
 
 
 def _may_wait_for_a_lock(op: ir.Op) -> bool:
