@@ -7,6 +7,7 @@ members, so a copy that was stored before a pass, a parameter or a member was ad
 from __future__ import annotations
 
 import ast
+import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -16,13 +17,15 @@ from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle import hosting
+from treadle.compiler.effects import indirect_store
+from treadle.compiler.lowering import LoweredKernel
 from treadle.compiler.source import Site, SourceFile
 from treadle.types.patterns import is_generic, type_name
 from treadle.types.structs import is_struct_type, type_of
 from treadle_ogn.definitions import COPY_PORT
 from treadle_ogn.errors import GraphError, suggest
 from treadle_ogn.fusion import LaunchQueue
-from treadle_ogn.kernel_launch import KernelLauncher
+from treadle_ogn.kernel_launch import KernelLauncher, lowered_kernel, refuse_volume_stores
 from treadle_ogn.kernel_listing import listed_kernels, listing, sources_of
 from treadle_ogn.model import Node
 
@@ -69,8 +72,11 @@ class Replacement:
 
     def _check_writes(self, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> None:
         """What the original only reads may be another node's result, or a table that is kept between frames."""
-        allowed = _written(self._original, theirs)
-        for name in sorted(_written(self.kernel, ours) - allowed):
+        original, copy = lowered_kernel(self._original, theirs), lowered_kernel(self.kernel, ours)
+        if not indirect_store(original.program):
+            refuse_volume_stores(copy)
+        allowed = _written(original)
+        for name in sorted(_written(copy) - allowed):
             message = f"{self.kernel.key} may only read {name}"
             hint = f"it may write to {', '.join(sorted(allowed))}" if allowed else None
             raise wp.CompileError(message, self._place(name.partition(".")[0]).span, hint)
@@ -119,7 +125,7 @@ class CopiedKernels:
         return ast.dump(ast.parse(self._text)) != ast.dump(ast.parse(listing(self._module)))
 
     def _span(self, name: str) -> Any:
-        file = SourceFile(COPY_PORT, self._text.splitlines(keepends=True))
+        file = SourceFile(COPY_PORT, io.StringIO(self._text, newline=None).readlines())
         for node in reversed(file.tree.body):
             if isinstance(node, ast.FunctionDef) and node.name == name:
                 span = Site(file, node).span
@@ -210,8 +216,7 @@ def _types(kernel: wp.Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(type_of(value) if is_generic(kind) else kind for kind, value in pairs)
 
 
-def _written(kernel: wp.Kernel, types: tuple[Any, ...]) -> set[str]:
+def _written(lowered: LoweredKernel) -> set[str]:
     """The arrays among its arguments that a kernel stores to."""
-    lowered = kernel._instance(types).for_launch((1,), None).lowered()
     arguments = lowered.arrays[: len(lowered.arrays) - len(lowered.ambient)]
     return {each.name for each in arguments if each.data in lowered.effects.written}

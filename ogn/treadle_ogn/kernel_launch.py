@@ -16,6 +16,8 @@ import numpy as np
 
 import treadle as wp
 from treadle import hosting, recording
+from treadle.compiler.effects import indirect_store
+from treadle.compiler.lowering import LoweredKernel
 from treadle.devices import CPU
 from treadle.runtime.fused import Stage
 from treadle_ogn.arrays import frozen_array
@@ -59,6 +61,17 @@ def _is_bare_compute(code: str, line: int) -> bool:
     """Whether the statement at a line defines compute with no decorator. Trust would not make that a kernel."""
     functions = [each for each in ast.parse(code.removeprefix("\ufeff")).body if isinstance(each, ast.FunctionDef)]
     return any(each.name == "compute" and each.lineno == line and not each.decorator_list for each in functions)
+
+
+def lowered_kernel(kernel: wp.Kernel, types: tuple[Any, ...]) -> LoweredKernel:
+    return kernel._instance(types).for_launch((1,), None).lowered()
+
+
+def refuse_volume_stores(lowered: LoweredKernel) -> None:
+    """A kernel reaches a volume by its id, so nothing else keeps it from changing one that a wire brought."""
+    if store := indirect_store(lowered.program):
+        hint = "it is another node's result; write the values to an array instead"
+        raise wp.CompileError("an input volume is read-only", store.site and store.site.span, hint)
 
 
 def default_dim_source(node: Node) -> str:
@@ -141,8 +154,9 @@ class KernelLauncher:
 
     @property
     def repeatable_kernel(self) -> wp.Kernel | None:
-        """The last kernel, unless its launch is large enough to be fused or is not on the CPU."""
-        return self._planned_for[0] if self._planned_for[1:2] == [CPU] and not self._stage else None
+        """The last kernel, if it was launched on the CPU and is not one to fuse. With no outputs, none is launched."""
+        was_launched = self._planned_for[1:2] == [CPU] and self.layout.writes
+        return self._planned_for[0] if was_launched and not self._stage else None
 
     @property
     def input_type(self) -> Any:
@@ -327,6 +341,8 @@ class KernelLauncher:
                 raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
             finally:
                 self.compile_seconds += perf_counter() - started
+            if any(port.type.base == "volume" for port in self._inputs.values()):
+                refuse_volume_stores(lowered_kernel(kernel, (self.input_type, output_type)))
             self._facts = facts
             self._output_struct, self._compiled_for, self._planned_for = output_type(), key, []
 

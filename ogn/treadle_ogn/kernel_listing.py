@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import treadle as wp
+from treadle.compiler.expressions import OPERATOR_NAMES
 from treadle_ogn.errors import GraphError
 
 _KEPT_IMPORTS = ("treadle", "warp", "math", "typing")
@@ -91,7 +92,7 @@ def sources_of(kernel: str, lines: Sequence[str], tree: ast.Module) -> tuple[tup
     reached: list[ast.stmt] = []
     for node in tree.body:
         (functions.setdefault(node.name, []) if isinstance(node, ast.FunctionDef) else reached).append(node)
-    reached += functions.pop(kernel, [])
+    reached += [each for name in (kernel, *OPERATOR_NAMES) for each in functions.pop(name, [])]
     for node in reached:  # The list grows as it is read.
         reached += [each for name in _names(node, ast.Load) for each in functions.pop(name, [])]
     return tuple((at, lines[at]) for node in reached for at in range(_first_line(node), node.end_lineno or 0))

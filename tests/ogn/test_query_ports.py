@@ -120,3 +120,11 @@ def test_a_missing_volume_travels_as_far_as_the_node_that_needs_it():
     assert "takes bundle" in graph.wire_refusal("fog.value", "use.geometry")
     graph.change_port("use", "inputs", "fog", optional=True)
     assert Engine(graph).run() == []
+
+
+def test_a_kernel_node_cannot_change_the_volume_on_its_wire():
+    code = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    wp.volume_store(inputs.fog, 0, 0, 0, 1.0)"
+    graph = Graph()
+    graph.add("treadle.Kernel", "use", inputs={"codeStr": code}, ports={"inputs": {"fog": "volume"}})
+    (error,) = Engine(graph).check()
+    assert (error.message, error.cause.span.line) == ("an input volume is read-only", 3)

@@ -98,3 +98,21 @@ def test_a_single_output_that_stays_the_same_reruns_nothing_after_it(scene):
         outcome(engine, frame, geometry=Bundle({"points": points(6)}))
         assert engine.evaluate("after.sum", frame) == 45
     assert (engine.status("k").runs, engine.status("after").runs) == (5, 1)
+
+
+def one_kernel(graph, body, port, outputs):
+    code = f"@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    {body}"
+    graph.add("treadle.Kernel", "k", inputs={"codeStr": code}, ports={"inputs": {port: "float"}, "outputs": outputs})
+    graph.set_keyframes(f"k.{port}", [(1, 1.0), (2, 2.0), (3, 3.0), (4, 4.0)])
+    return Engine(graph)
+
+
+def test_a_port_may_be_named_self(graph):
+    engine = one_kernel(graph, "outputs.twice[0] = 2.0 * inputs.self", "self", {"twice": "float"})
+    assert [engine.evaluate("k.twice", frame) for frame in (1, 2, 3, 4)] == [2, 4, 6, 8]
+
+
+def test_a_kernel_with_no_outputs_does_not_start_running_at_its_third_frame(graph, capfd):
+    engine = one_kernel(graph, "print(inputs.time)", "time", {})
+    assert [engine.run(["k"], frame) for frame in (1, 2, 3, 4)] == [[]] * 4
+    assert capfd.readouterr().out == ""

@@ -53,6 +53,14 @@ def origins_of(address: Value) -> set[Value]:
     return found or {address}
 
 
+def indirect_store(program: Program) -> Op | None:
+    """A store to memory whose address was itself read from memory, as a volume's is."""
+    stores = (op for op in ir.walk(program.body) if op.code == "store" and not ir.is_scratch(op.args[0]))
+    return next(
+        (op for op in stores if any(each.op and each.op.code == "load" for each in origins_of(op.args[0]))), None
+    )
+
+
 def is_own_element(op: Op, rank: int) -> bool:
     sources = [axis.position.op for axis in ir.axes_of(op)[:rank]]
     return (

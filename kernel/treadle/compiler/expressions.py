@@ -63,6 +63,10 @@ BINARY_OPERATORS |= {ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "mat
 BINARY_OPERATORS |= {ast.RShift: "shr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 _OPERATOR_FUNCTIONS = {"and": "bit_and", "or": "bit_or", "xor": "bit_xor", "shl": "lshift", "shr": "rshift"}
 _UNARY_OPERATORS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+OPERATOR_NAMES = [
+    _OPERATOR_FUNCTIONS.get(name, name) for name in (*BINARY_OPERATORS.values(), *_UNARY_OPERATORS.values())
+]
+"""The user's functions that an operator may call."""
 _COMPARISONS: dict[type, str] = {
     ast.Lt: "lt",
     ast.LtE: "le",

@@ -23,7 +23,7 @@ class StructBase:
     _members_: ClassVar[dict[str, Any]]
     _read_only_: ClassVar[bool] = False
 
-    def __init__(self, *values: Any, **named: Any) -> None:
+    def __init__(self, /, *values: Any, **named: Any) -> None:
         if len(values) > len(self._members_):
             raise TypeError(f"{type(self).__name__} has {len(self._members_)} members, not {len(values)}")
         vars(self).update({name: zero_of(kind) for name, kind in self._members_.items()})

@@ -6,7 +6,7 @@ import treadle as wp
 from treadle_nodes.formats.geometry import Array
 from treadle_nodes.library.shading import face_normal
 from treadle_nodes.library.topology import Topology, integers, running_starts
-from treadle_ogn import Context
+from treadle_ogn import Context, GraphError
 
 
 @wp.func
@@ -67,4 +67,7 @@ def triangulate(context: Context, points: wp.array, topology: Topology) -> tuple
     triangles = wp.zeros(len(faces), wp.vec3i, device=context.device)
     tables = (topology.indices, topology.starts, running_starts(pieces), topology.next_corners.copy())
     context.run(split, len(pieces), points, *map(integers, tables), triangles)
-    return triangles.numpy(), faces
+    corners = triangles.numpy()
+    if context.is_copy and (wild := corners[(corners < 0) | (corners >= len(topology.indices))]).size:
+        raise GraphError(f"a triangle uses corner {wild[0]}, but there are {len(topology.indices)} corners")
+    return corners, faces

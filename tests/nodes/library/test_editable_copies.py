@@ -207,6 +207,29 @@ def test_an_edit_compiles_only_the_kernels_that_it_reaches(graph):
         assert compile_count() - before == kernels
 
 
+def test_an_edit_of_an_operator_reaches_the_kernels_that_use_it(graph):
+    original = result(graph, "sphere")["points"]
+    operator = "@wp.struct\nclass Gain:\n    by: float\n@wp.func\ndef mul(a: wp.vec3, b: Gain):\n    return a * b.by\n"
+    edit(graph, "sphere", ("@wp.kernel", operator + "@wp.kernel"), ("unit[i] *", "unit[i] * Gain(2.0) *"))
+    doubled = result(graph, "sphere")["points"]
+    edit(graph, "sphere", ("a * b.by", "a / b.by"))
+    np.testing.assert_allclose(doubled - original, 2 * (original - result(graph, "sphere")["points"]), atol=1e-6)
+
+
+def test_a_copy_cannot_change_the_volume_on_its_wire(graph):
+    edit(graph, "sample", ("    values[i] =", "    wp.volume_store(volume, 0, 0, 0, 1.0)\n    values[i] ="))
+    with pytest.raises(NodeError, match="input volume is read-only") as raised:
+        result(graph, "sample")
+    assert "volume_store" in raised.value.cause.span.text
+
+
+@pytest.mark.parametrize("corner", [-1, 1000])
+def test_a_triangle_of_a_copy_must_use_corners_that_exist(graph, corner):
+    edit(graph, "triangulate", ("wp.vec3i(corner, second,", f"wp.vec3i({corner}, second,"))
+    with pytest.raises(NodeError, match=f"uses corner {corner}, but there are 24"):
+        result(graph, "triangulate")
+
+
 def test_a_copy_is_published_inside_a_subgraph(graph, tmp_path):
     registry = Registry()
     for each in Registry.default().values():

@@ -81,7 +81,9 @@ def _tiles(inputs: Inputs, context: Context, surface: Surface) -> tuple[np.ndarr
     if np.abs([low, high]).max() * TILE > FURTHEST_VOXEL:
         raise GraphError("the mesh is too far from the origin for voxels this small", key="inputs.voxelSize")
     first, shape = low.astype(np.int32) * TILE, tuple(map(int, high - low + 1))
-    distances = surface.distances(context, (first + (TILE - 1) / 2) * size, TILE * size, shape).numpy() / size
+    distances = surface.distances(context, (first + (TILE - 1) / 2) * size, TILE * size, shape).numpy()
+    with np.errstate(over="ignore"):
+        distances = distances / size
     reach = band + TILE_RADIUS
     wanted = (distances if inputs.signed else abs(distances)) < reach
     return (np.argwhere(wanted) * TILE + first).astype(np.int32), distances[wanted] < -reach
