@@ -120,8 +120,11 @@ class Engine:
             raise step.error.with_traceback(None)
         if port not in step.values:
             raise NodeError("it did not run, because an execution wire did not fire", node=name)
-        with cancellation or nullcontext():
-            return keep_promises(step.values[port])
+        try:
+            with cancellation or nullcontext():
+                return keep_promises(step.values[port])
+        except MemoryError as error:
+            raise self._plan.run_out_of_memory(step, error) from error
 
     def run(
         self,
@@ -188,8 +191,13 @@ class Engine:
         Arrays that fusion left out are computed now, and are kept in memory at the node's next run.
         """
         step = self._current(node)
-        values = {} if step is None or step.outdated else step.values
-        return {name: keep_promises(value) for name, value in values.items()}
+        if step is None or step.outdated:
+            return {}
+        try:
+            return {name: keep_promises(value) for name, value in step.values.items()}
+        except MemoryError as error:
+            self._plan.run_out_of_memory(step, error)
+            return {}
 
     def files_changed(self) -> bool:
         """Whether a file that a node read has changed since; poll it to reload while idle."""

@@ -17,7 +17,7 @@ from treadle_ogn.expansion import INPUT_ROLES, NodeTable
 from treadle_ogn.frame_cache import FrameCache
 from treadle_ogn.gpu_work import LateFault
 from treadle_ogn.model import ZONE_ENDS, ZONE_ROLES, Node, exposed_name, split_address
-from treadle_ogn.step import Link, Step
+from treadle_ogn.step import Link, Step, node_error
 from treadle_ogn.wiring import with_sources_renamed
 from treadle_ogn.zone_layout import begin_of, lay_out, pair_up
 from treadle_ogn.zones import RepeatRun, SimulationRun, Work, ZoneRun
@@ -176,6 +176,12 @@ class Plan:
         nodes = self.table.nodes
         return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
 
+    def run_out_of_memory(self, step: Step, error: MemoryError) -> NodeError:
+        """Fail a step until the next pull, since there is no room for an array of its that fusion left out."""
+        step.stop(failure := node_error(step.node.name, error))
+        self._retrying.add(step.node.name)
+        return failure
+
     def step(self, name: str) -> Step:
         if name not in self.steps:
             self.steps[name] = Step(self.table.nodes[name], self.session)
@@ -278,6 +284,7 @@ class Plan:
             self.outdate([name])
         if node is None:
             del self.steps[name]
+            step.is_removed = True
             self._consumers.pop(name, None)
             for names in (self.timed, self.watching, self._retrying):
                 names.discard(name)

@@ -35,7 +35,8 @@ def profile_of(step: Step) -> NodeProfile:
 
 
 def fused_into(step: Step) -> str | None:
-    return step.fused_into.node.name if step.fused_into and step.state == "ok" else None
+    last = step.fused_into
+    return last.node.name if last and not last.is_removed and step.state == "ok" else None
 
 
 def _arrays(step: Step) -> dict[int | None, int]:

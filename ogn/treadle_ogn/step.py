@@ -76,6 +76,7 @@ class Step:
         self.late_stopwatch: Stopwatch | None = None
         self._relaunching = Relaunching()
         self.fused_into: Step | None = None
+        self.is_removed = False
         self.queries: dict[str, Queries] = {}
 
     @property

@@ -45,7 +45,7 @@ class _Reader:
     """Reads some inputs of a zone's beginning or end."""
 
     def __init__(self, plan: Plan, name: str, ports: Iterable[str]) -> None:
-        self._session, self._node = plan.session, plan.table.nodes[name]
+        self._plan, self._session, self._node = plan, plan.session, plan.table.nodes[name]
         self._links: list[tuple[str, Step, str]] = []
         self._unwired: list[str] = []
         for port in ports:
@@ -64,7 +64,7 @@ class _Reader:
         try:
             for name, source, output in self._links:
                 if output in source.values:
-                    values[name] = conform(keep_promises(source.values[output]), node.inputs[name].type)
+                    values[name] = conform(self._in_memory(source, output), node.inputs[name].type)
                 elif source.error:
                     raise _Stopped(source.error)
                 elif earlier is None:
@@ -79,6 +79,12 @@ class _Reader:
             error.key = f"inputs.{name}"
             raise _Stopped(node_error(node.name, error)) from None
         return values
+
+    def _in_memory(self, source: Step, output: str) -> Any:
+        try:
+            return keep_promises(source.values[output])
+        except MemoryError as error:
+            raise _Stopped(self._plan.run_out_of_memory(source, error)) from None
 
 
 class ZoneRun:

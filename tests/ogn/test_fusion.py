@@ -150,6 +150,34 @@ def test_a_cancelled_launch_leaves_nothing_half_done(graph, monkeypatch):
     np.testing.assert_array_equal(engine.evaluate("n2.points", 4).numpy(), lifted(engine, 3, 4))
 
 
+@pytest.mark.parametrize("asker", ["evaluate", "outputs", "zone"])
+def test_no_room_for_a_value_in_between_is_its_nodes_failure_until_there_is(graph, small, monkeypatch, asker):
+    engine = chain(graph, [LIFT] * 3, side=5)
+    graph.add("treadle.RepeatBegin", "begin")
+    graph.add("treadle.RepeatEnd", "end")
+    for wire in ("n1.geometry begin.geometry", "begin.zone end.zone", "begin.geometry end.geometry"):
+        graph.connect(*wire.split())
+    warm(engine, "n2.points")
+    with monkeypatch.context() as patch:
+        patch.setattr(wp, "empty", lambda *_, **__: (_ for _ in ()).throw(MemoryError()))
+        if asker == "evaluate":
+            with pytest.raises(NodeError, match="out of memory"):
+                engine.evaluate("n1.points", 3)
+        elif asker == "outputs":
+            assert engine.outputs("n1") == {}
+        else:
+            assert [error.node for error in engine.run(["end"], 3)] == ["n1"]
+    assert engine.status("n1").error.message == "out of memory"
+    np.testing.assert_array_equal(engine.evaluate("end.geometry", 3)["points"].numpy(), lifted(engine, 2, 3))
+
+
+def test_a_status_never_names_a_removed_node(graph, small):
+    engine = chain(graph, [LIFT] * 3, side=5)
+    warm(engine, "n2.points")
+    graph.remove("n2")
+    assert (engine.status("n1").state, engine.status("n1").fused_into) == ("ok", None)
+
+
 def test_reading_a_neighbour_starts_a_new_launch(graph, launches):
     engine = chain(graph, [LIFT, LIFT, "outputs.points[i] = inputs.points[i - 1]", "pass"])
     warm(engine, "n3.points")
