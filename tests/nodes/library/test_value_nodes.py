@@ -175,6 +175,16 @@ def test_written_geometry_reads_back(run, enclosed, suffix):
     assert written.file.endswith(f"box.3.{suffix}") and load(written.file).count("face") == 6
 
 
+@pytest.mark.parametrize(("given", "declared"), [({}, ("Y", 1.0)), ({"up": "Z", "metersPerUnit": 0.01}, ("Z", 0.01))])
+def test_written_usd_declares_its_up_axis_and_unit(run, given, declared):
+    from pxr import Usd, UsdGeom
+
+    box = run("Box", size=[1, 2, 3]).geometry
+    stage = Usd.Stage.Open(run("WriteGeometry", path="box.usda", geometry=box, **given).file)
+    assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == declared
+    assert_array_equal(UsdGeom.Mesh.Get(stage, "/Geometry").GetPointsAttr().Get(1), box["points"].numpy())
+
+
 @pytest.mark.parametrize("kind", ["WriteGeometry", "WriteImage", "WriteVolume"])
 def test_writing_elsewhere_needs_trust(run, tmp_path_factory, kind):
     name, inputs = {

@@ -12,5 +12,6 @@ USD = (".usdc", ".usda", ".usd")
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     file = file_to_write(context, inputs.path, *USD, ".ply", ".obj", ".npz")
     is_timed = file.suffix.lower() in USD and "#" in inputs.path
-    save(file, inputs.geometry, **({"frame": math.ceil(context.frame), "fps": context.fps} if is_timed else {}))
+    timing = {"frame": math.ceil(context.frame), "fps": context.fps} if is_timed else {}
+    save(file, inputs.geometry, up=inputs.up, meters_per_unit=inputs.metersPerUnit, **timing)
     outputs.geometry, outputs.file = inputs.geometry, str(file)
