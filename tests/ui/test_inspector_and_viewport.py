@@ -172,3 +172,19 @@ def test_a_volume_is_drawn(opengl, lift):
     image = picture(lift)
     assert lift.window.viewport.shown_node == volume
     assert image[len(image) // 2, image.shape[1] // 2].min() > 100
+
+
+def test_z_up_shows_a_z_up_model_as_y_up_shows_its_twin_and_is_remembered(opengl, open_editor):
+    box = 'format = 1\n[nodes.box]\ntype = "treadle.Box"\ninputs = {{ size = {}, center = {} }}'
+    first = open_editor(box.format([1, 3, 2], [1, 2, 3]))
+    upright = picture(first)
+    first.open_text(box.format([1, 2, 3], [1, -3, 2]))
+
+    def differing():
+        return (abs(picture(first) - upright).max(axis=-1) > 8).mean()
+
+    assert differing() > 0.1
+    first.click(first.window.viewport.z_up)
+    assert differing() < 0.02  # One axis of the grid has another colour.
+    viewport = open_editor().window.viewport
+    assert viewport.z_up.isChecked() and viewport.view.camera.z_up

@@ -46,7 +46,7 @@ class Window(QMainWindow):
         self.evaluator = evaluator = Evaluator(session)
         self.files = Files(session, storage, self)
         self.canvas = Canvas(session, evaluator, self)
-        self.viewport = ViewportPanel(session, evaluator)
+        self.viewport = ViewportPanel(session, evaluator, storage.settings)
         self.inspector = InspectorPanel(session, evaluator)
         self.code = CodePanel(session, evaluator)
         self.properties = PropertiesPanel(session, evaluator)

@@ -1,4 +1,4 @@
-"""A turntable camera with Y up."""
+"""A turntable camera."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ Matrix = NDArray[np.float64]
 
 HALF_FIELD_OF_VIEW = math.radians(17.5)
 FILL = 0.94  # How much of the picture a framed box may take.
+_Y_TO_Z = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,18 @@ class Camera:
     distance: float = 5.0
     yaw: float = math.radians(30)
     pitch: float = math.radians(22)
+    z_up: bool = False
+
+    def level_axes(self) -> Matrix:
+        """Rows: the world's directions to the right, upwards and to the front."""
+        return _Y_TO_Z if self.z_up else np.eye(3)
 
     def axes(self) -> Matrix:
         """Rows: right, up, and from the target towards the eye."""
         level = math.cos(self.pitch)
         back = np.array([math.sin(self.yaw) * level, math.sin(self.pitch), math.cos(self.yaw) * level])
         right = np.array([math.cos(self.yaw), 0.0, -math.sin(self.yaw)])
-        return np.stack([right, np.cross(back, right), back])
+        return np.stack([right, np.cross(back, right), back]) @ self.level_axes()
 
     def view(self) -> Matrix:
         matrix = np.eye(4)

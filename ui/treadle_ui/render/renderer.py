@@ -143,20 +143,22 @@ class Renderer:
 
     def _draw_grid(self, camera: Camera) -> None:
         step = 10 ** math.floor(math.log10(camera.distance / 2.5))
-        x, _, z = (round(part / step) * step for part in camera.target)
+        level = camera.level_axes()
+        target = level @ camera.target
+        x, _, z = (round(part / step) * step for part in target)
         reach = GRID_CELLS * step
         offsets = np.linspace(-reach, reach, 2 * GRID_CELLS + 1)
         lines = [(x + at, 0, z + end) for at in offsets for end in (-reach, reach)]
         lines += [(x + end, 0, z + at) for at in offsets for end in (-reach, reach)]
-        centre = camera.view() @ np.array([camera.target[0], 0, camera.target[2], 1])
+        centre = camera.view() @ np.append((target * (1, 0, 1)) @ level, 1)
         self._set(fade_centre=tuple(centre[:3]), fade_radius=min(reach, camera.distance * 1.5))
         self._gl.enable(self._gl.BLEND)
         for ends, color, opacity in (
             ([(x - reach, 0, 0), (x + reach, 0, 0)], (0.85, 0.35, 0.38), 0.7),
-            ([(0, 0, z - reach), (0, 0, z + reach)], (0.35, 0.55, 0.9), 0.7),
+            ([(0, 0, z - reach), (0, 0, z + reach)], (0.45, 0.72, 0.38) if camera.z_up else (0.35, 0.55, 0.9), 0.7),
             (lines, (0.6, 0.63, 0.7), 0.2),
         ):
-            buffer = self._upload("grid", np.array(ends, dtype=np.float32))
+            buffer = self._upload("grid", (np.array(ends) @ level).astype(np.float32))
             self._draw(self._gl.LINES, {"position": buffer}, shaders.FADING, color, opacity=opacity)
 
     def _upload(self, slot: str, array: NDArray[Any]) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
 
 import treadle as wp
@@ -51,9 +52,9 @@ def _counts(geometry: "Bundle | wp.Volume | wp.array") -> list[str]:
 
 
 class ViewportPanel(QWidget):
-    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+    def __init__(self, session: Session, evaluator: Evaluator, settings: QSettings) -> None:
         super().__init__()
-        self._session, self._evaluator = session, evaluator
+        self._session, self._evaluator, self._settings = session, evaluator, settings
         self.shown_node: str | None = None
         self._is_new = False
         self._last_end: str | None = None  # None until it is needed after an edit.
@@ -65,6 +66,8 @@ class ViewportPanel(QWidget):
             name: tool_button(name, tip, partial(self._toggle, name), checked=getattr(self.view.display, name))
             for name, tip in _TOGGLES.items()
         }
+        self.z_up = tool_button("z_up", "Z is up, not Y", self._toggle_up, checked=settings.value("up") == "Z")
+        self.view.set_z_up(self.z_up.isChecked())
         self.color, self.vectors = Menu("Colour by an attribute", 8), Menu("Draw an attribute as vectors", 8)
         for menu in (self.color, self.vectors):
             menu.setMinimumWidth(48)
@@ -73,7 +76,7 @@ class ViewportPanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
-        tools = (*self.toggles.values(), self.color, self.vectors, spacer, frame, self.pin)
+        tools = (*self.toggles.values(), self.z_up, self.color, self.vectors, spacer, frame, self.pin)
         layout.addWidget(row(*tools, stretch=[spacer], margin=4))
         layout.addWidget(self.view, 1)
         self.color.activated.connect(self._choose_color)
@@ -137,6 +140,10 @@ class ViewportPanel(QWidget):
 
     def _toggle(self, name: str) -> None:
         self.view.set_display(replace(self.view.display, **{name: self.toggles[name].isChecked()}))
+
+    def _toggle_up(self) -> None:
+        self._settings.setValue("up", "Z" if self.z_up.isChecked() else "Y")
+        self.view.set_z_up(self.z_up.isChecked())
 
     def _toggle_pin(self) -> None:
         self._session.pin(self.shown_node if self.pin.isChecked() else None)

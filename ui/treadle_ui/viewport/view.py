@@ -162,6 +162,10 @@ class GeometryView(QWidget):
         self.display = display
         self._redraw()
 
+    def set_z_up(self, z_up: bool) -> None:
+        self.camera = replace(self.camera, z_up=z_up)
+        self.frame()
+
     def frame(self) -> None:
         """Fit the geometry in view, as soon as there is some."""
         self._frame_requests += 1
@@ -198,7 +202,7 @@ class GeometryView(QWidget):
             self.image, self._ramp_range, self._flat = picture.image, picture.ramp_range, picture.flat
             self.message = self._empty_message if subject is None else picture.problem
             if framed is not None and not (picture.problem or picture.flat):
-                self.camera, self._frames_served = picture.camera, framed
+                self.camera, self._frames_served = replace(picture.camera, z_up=self.camera.z_up), framed
         self.update()
         self.drawn.emit()
 
