@@ -7,8 +7,7 @@ A fault cannot be laid at one node's door, so the queued nodes then run again, e
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,8 @@ MOST_KERNELS = 32
 MOST_COST = 2500
 MOST_PARAMETERS = 480
 """A GPU takes 4 KiB of them."""
-KEPT_GROUPS = 1024
+KEPT_GROUPS = 4
+"""For each node that ends one."""
 
 Group = list[DeferredLaunch]
 
@@ -50,7 +50,6 @@ class LaunchQueue:
         self.seconds = 0.0
         """All the time spent in `flush`, which is not that of the node that happens to be running."""
         self._work = work
-        self._fused: OrderedDict[Hashable, dict[Hashable, FusedKernel]] = OrderedDict()
 
     @property
     def is_open(self) -> bool:
@@ -112,15 +111,16 @@ class LaunchQueue:
         """None if the group is new."""
         instances, device = [launch.stage.instance for launch in group], group[0].device
         key = (device, *instances, *(each[:2] for each in joints))
-        if key not in self._fused:
-            self._fused[key] = {}
-            if len(self._fused) > KEPT_GROUPS:
-                self._fused.popitem(last=False)
+        last, stored = self.waiting[group[-1]], tuple(each.stored for each in joints)
+        known = last.fused_groups
+        is_new, variants = key not in known, known.pop(key, {})
+        known[key] = variants  # The latest comes last.
+        if len(known) > KEPT_GROUPS:
+            del known[next(iter(known))]
+        if is_new:
             return None
-        self._fused.move_to_end(key)
-        variants, stored = self._fused[key], tuple(each.stored for each in joints)
         if stored not in variants:
-            started, last = perf_counter(), self.waiting[group[-1]]
+            started = perf_counter()
             variants[stored] = FusedKernel(instances, joints, device)
             last.total_compile_seconds += perf_counter() - started
         return variants[stored]

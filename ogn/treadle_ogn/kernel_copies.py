@@ -17,15 +17,13 @@ from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle import hosting
-from treadle.compiler.effects import indirect_store
-from treadle.compiler.lowering import LoweredKernel
 from treadle.compiler.source import Site, SourceFile
 from treadle.types.patterns import is_generic, type_name
 from treadle.types.structs import is_struct_type, type_of
 from treadle_ogn.definitions import COPY_PORT
 from treadle_ogn.errors import GraphError, suggest
 from treadle_ogn.fusion import LaunchQueue
-from treadle_ogn.kernel_launch import KernelLauncher, lowered_kernel, refuse_volume_stores
+from treadle_ogn.kernel_launch import KernelLauncher, refuse_volume_stores
 from treadle_ogn.kernel_listing import listed_kernels, listing, sources_of
 from treadle_ogn.model import Node
 
@@ -72,11 +70,10 @@ class Replacement:
 
     def _check_writes(self, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> None:
         """What the original only reads may be another node's result, or a table that is kept between frames."""
-        original, copy = lowered_kernel(self._original, theirs), lowered_kernel(self.kernel, ours)
-        if not indirect_store(original.program):
-            refuse_volume_stores(copy)
-        allowed = _written(original)
-        for name in sorted(_written(copy) - allowed):
+        allowed, may_store_to_volumes = self._original._instance(theirs).writes()
+        if not may_store_to_volumes:
+            refuse_volume_stores(self.kernel, ours)
+        for name in sorted(self.kernel._instance(ours).writes().arguments - allowed):
             message = f"{self.kernel.key} may only read {name}"
             hint = f"it may write to {', '.join(sorted(allowed))}" if allowed else None
             raise wp.CompileError(message, self._place(name.partition(".")[0]).span, hint)
@@ -214,9 +211,3 @@ def _filled(kind: Any, members: Mapping[str, Any]) -> Any:
 def _types(kernel: wp.Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
     pairs = zip(kernel._annotations, arguments, strict=True)
     return tuple(type_of(value) if is_generic(kind) else kind for kind, value in pairs)
-
-
-def _written(lowered: LoweredKernel) -> set[str]:
-    """The arrays among its arguments that a kernel stores to."""
-    arguments = lowered.arrays[: len(lowered.arrays) - len(lowered.ambient)]
-    return {each.name for each in arguments if each.data in lowered.effects.written}

@@ -17,7 +17,6 @@ import numpy as np
 import treadle as wp
 from treadle import hosting, recording
 from treadle.compiler.effects import indirect_store
-from treadle.compiler.lowering import LoweredKernel
 from treadle.devices import CPU
 from treadle.runtime.fused import Stage
 from treadle_ogn.arrays import frozen_array
@@ -63,13 +62,9 @@ def _is_bare_compute(code: str, line: int) -> bool:
     return any(each.name == "compute" and each.lineno == line and not each.decorator_list for each in functions)
 
 
-def lowered_kernel(kernel: wp.Kernel, types: tuple[Any, ...]) -> LoweredKernel:
-    return kernel._instance(types).for_launch((1,), None).lowered()
-
-
-def refuse_volume_stores(lowered: LoweredKernel) -> None:
+def refuse_volume_stores(kernel: wp.Kernel, types: tuple[Any, ...]) -> None:
     """A kernel reaches a volume by its id, so nothing else keeps it from changing one that a wire brought."""
-    if store := indirect_store(lowered.program):
+    if store := indirect_store(kernel._instance(types).for_launch((1,), None).lowered().program):
         hint = "it is another node's result; write the values to an array instead"
         raise wp.CompileError("an input volume is read-only", store.site and store.site.span, hint)
 
@@ -342,7 +337,7 @@ class KernelLauncher:
             finally:
                 self.compile_seconds += perf_counter() - started
             if any(port.type.base == "volume" for port in self._inputs.values()):
-                refuse_volume_stores(lowered_kernel(kernel, (self.input_type, output_type)))
+                refuse_volume_stores(kernel, (self.input_type, output_type))
             self._facts = facts
             self._output_struct, self._compiled_for, self._planned_for = output_type(), key, []
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import treadle as wp
 from treadle import recording
 from treadle.devices import has_found_gpus, queued_work
+from treadle.runtime.fused import FusedKernel
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Context, Session
 from treadle_ogn.definitions import Port
@@ -75,6 +76,8 @@ class Step:
         self._stopwatch: Stopwatch | None = None
         self.late_stopwatch: Stopwatch | None = None
         self._relaunching = Relaunching()
+        self.fused_groups: dict[object, dict[object, FusedKernel]] = {}
+        """The groups that it has lately ended, each with a kernel for each choice of arrays to store."""
         self.fused_into: Step | None = None
         self.is_removed = False
         self.queries: dict[str, Queries] = {}

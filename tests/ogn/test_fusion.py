@@ -120,6 +120,18 @@ def test_an_edit_compiles_only_its_own_node_before_its_result(graph):
     assert engine.status("n2").fused_into == "n3"
 
 
+def test_code_that_was_edited_away_is_not_kept(graph, small, monkeypatch):
+    monkeypatch.setattr("treadle_ogn.context.KEPT_KERNELS", 2)
+    engine = chain(graph, [LIFT + " * 2.0", LIFT], side=4)
+    warm(engine, "n1.points")
+    first = weakref.ref(engine._plan.steps["n0"].context._loaded[1])
+    for edit in range(fusion.KEPT_GROUPS):
+        graph.set("n0.codeStr", code(f"{LIFT} # {edit}"))
+        warm(engine, "n1.points")
+    gc.collect()
+    assert first() is None and engine.status("n0").fused_into == "n1"
+
+
 def test_a_fault_names_its_node_and_line_and_blocks_only_what_follows(graph):
     engine = chain(graph, [LIFT, "outputs.points[i] = inputs.points[i] * float(1 // int(inputs.time - 4.0))", LIFT])
     warm(engine, "n2.points")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from treadle.backend import toolchain
 from treadle.compiler.definitions import Definition, Function, define
+from treadle.compiler.effects import indirect_store
 from treadle.compiler.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
@@ -35,6 +36,12 @@ class KernelFacts:
     """Arrays that are never read, and of which every thread stores its own whole element."""
     cooperates: bool = False
     """It uses tiles, scratch memory or its block, so that `block_dim` matters."""
+
+
+class Writes(NamedTuple):
+    arguments: frozenset[str]
+    """The names of the arrays among its arguments that a kernel stores to."""
+    indirectly: bool
 
 
 class Instance:
@@ -88,7 +95,19 @@ class Instance:
                 sealed.store(sealed_key, found)
         return found
 
-    def _sealed_key(self, variant: tuple[Any, ...]) -> str | None:
+    def writes(self) -> Writes:
+        key = self._sealed_key("writes")
+        found: Writes | None = sealed.fetch(key) if key else None
+        if found is None:
+            lowered = self.for_launch((1,), None).lowered()
+            given = lowered.arrays[: len(lowered.arrays) - len(lowered.ambient)]
+            names = frozenset(each.name for each in given if each.data in lowered.effects.written)
+            found = Writes(names, indirect_store(lowered.program) is not None)
+            if key:
+                sealed.store(key, found)
+        return found
+
+    def _sealed_key(self, variant: object) -> str | None:
         name = self.kernel._sealed_name
         if name is None or self.blocks is not None or self is not self.kernel._instances.get(tuple(self.types)):
             return None
@@ -98,7 +117,7 @@ class Instance:
         return sealed.key_of(name, open_types, (variant, self.kernel._repeatable, self.kernel._definition.signature))
 
     def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
-        found = sealed.fetch(key) if (key := self._sealed_key(variant)) else None
+        found: CpuKernel | None = sealed.fetch(key) if (key := self._sealed_key(variant)) else None
         return found and self._native.setdefault(variant, found)
 
     def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:

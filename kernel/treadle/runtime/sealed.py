@@ -20,7 +20,6 @@ import llvmlite
 import numpy as np
 
 from treadle.backend import disk_cache
-from treadle.runtime.cpu import CpuKernel
 from treadle.types.patterns import ArrayType
 
 _started = time.time()
@@ -96,14 +95,13 @@ def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) ->
     return disk_cache.key_of(name[1], repr(variant), *versions, *map(str, parts))
 
 
-def fetch(key: str) -> CpuKernel | None:
+def fetch(key: str) -> Any:
     if stored := disk_cache.fetch(key):
         with contextlib.suppress(KeyError):  # It names a kind of geometry whose module is not imported yet.
-            found: CpuKernel = pickle.loads(stored)
-            return found
+            return pickle.loads(stored)
     return None
 
 
-def store(key: str, kernel: CpuKernel) -> None:
+def store(key: str, found: object) -> None:
     if all(map(_is_as_imported, list(_folders))):
-        disk_cache.store(key, pickle.dumps(kernel))
+        disk_cache.store(key, pickle.dumps(found))
