@@ -206,6 +206,22 @@ def test_a_tree_is_the_same_on_each_device(gpu):
     np.testing.assert_array_equal(*(tree._order.numpy() for tree in trees))
 
 
+@pytest.mark.parametrize("count", [0, 1, 75])
+def test_a_refitted_tree_is_the_same_on_each_device(gpu, count):
+    before, after = np.random.default_rng(count).normal(size=(2, 3 * count, 3)).astype(np.float32)
+    after[7::40] = np.nan
+    records = []
+    for device in (gpu, "cpu"):
+        points, indices = wp.array(before, wp.vec3, device=device), wp.array(np.arange(3 * count), int, device=device)
+        mesh, boxes = wp.Mesh(points, indices, support_winding_number=True), wp.Bvh(points[:count], points[:count])
+        points.assign(after)
+        mesh.refit()
+        boxes.refit()
+        parts = mesh._nodes, boxes._nodes, mesh._patches[1:]
+        records.append(np.concatenate([each.numpy().view(np.float32) for each in parts]))
+    np.testing.assert_allclose(*records, rtol=1e-5, atol=1e-6)
+
+
 def test_a_volume_is_built_and_meshed(device, kernel_of):
     voxels = np.unique(np.random.default_rng(7).integers(-9, 9, (80, 3), np.int32), axis=0)
     index = wp.Volume.allocate_by_voxels(wp.array(voxels, wp.vec3i), 1.0)

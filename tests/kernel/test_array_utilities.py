@@ -47,7 +47,7 @@ def test_scanning_in_place(count, inclusive):
 
 
 @pytest.mark.parametrize("kind", ["i1", "i4", "u4", "i8", "f4", "f8"])
-@pytest.mark.parametrize("count", [1, 10_007])
+@pytest.mark.parametrize("count", [1, 10_007, 33_001])
 def test_sorting_is_stable(kind, count):
     pool = RANDOM.integers(0, 256, 500 * np.dtype(kind).itemsize, np.uint8).view(kind)
     host = RANDOM.choice(pool[pool == pool], 2 * count)
@@ -58,11 +58,51 @@ def test_sorting_is_stable(kind, count):
     assert np.array_equal(keys.numpy()[:count], host[order])
 
 
-def test_sorting_by_some_bits():
-    host = RANDOM.integers(0, 2**31, 6000, np.int32)
-    keys, values = wp.array(host), wp.array(np.arange(6000), dtype=float)
-    utils.radix_sort_pairs(keys, values, 3000, 3, 22)
-    assert np.array_equal(values.numpy()[:3000], np.argsort(host[:3000] >> 3 & 2**19 - 1, kind="stable"))
+@pytest.mark.parametrize("count", [3000, 33_001])
+def test_sorting_by_some_bits(count):
+    host = RANDOM.integers(0, 2**31, 2 * count, np.int32)
+    keys, values = wp.array(host), wp.array(np.arange(2 * count), dtype=float)
+    utils.radix_sort_pairs(keys, values, count, 3, 22)
+    assert np.array_equal(values.numpy()[:count], np.argsort(host[:count] >> 3 & 2**19 - 1, kind="stable"))
+
+
+@pytest.mark.parametrize("count", [100, 33_001])
+def test_sorting_any_bits_in_interleaved_views_writes_nothing_else(count):
+    host = RANDOM.integers(-(2**31), 2**31, (2 * count + 2, 3), np.int32)
+    host[1:5, 0] = np.float32([np.nan, -np.nan, np.inf, -np.inf]).view(np.int32)
+    table = wp.array(host)
+    utils.radix_sort_pairs(table[1:-1, 0].view(float), table[1:-1, 2], count)
+    pairs, after = host[1 : count + 1, ::2], table.numpy()
+    order = np.argsort(np.where(pairs[:, 0] < 0, pairs[:, 0] ^ 2**31 - 1, pairs[:, 0]), kind="stable")
+    assert np.array_equal(after[1 : count + 1, ::2], pairs[order])
+    assert np.array_equal(after[:, 1], host[:, 1]) and np.array_equal(after[[0, -1]], host[[0, -1]])
+
+
+@pytest.mark.parametrize("other", [slice(1, None), slice(10, None), slice(19, None, -1)])
+def test_outputs_that_overlap_are_refused_and_left_alone(other):
+    host = RANDOM.integers(0, 99, 40, np.int32)
+    both = wp.array(host)
+    with pytest.raises(wp.TreadleError, match="must not overlap"):
+        utils.radix_sort_pairs(both, both[other], 10)
+    with pytest.raises(wp.TreadleError, match="must not overlap"):
+        utils.runlength_encode(wp.array(host[:20]), both, both[other])
+    with pytest.raises(wp.TreadleError, match="elements overlap"):
+        utils.radix_sort_pairs(both, wp.array(dtype=int, shape=20, strides=(0,)), 10)
+    assert np.array_equal(both.numpy(), host)
+    utils.radix_sort_pairs(both, both, 20)
+    assert np.array_equal(both.numpy()[:20], np.sort(host[:20]))
+
+
+@pytest.mark.parametrize("target", [slice(0, 1000), slice(1, 1001), slice(2, 1002), slice(1000, 0, -1)])
+def test_an_output_may_overlap_its_input(target):
+    host = RANDOM.integers(0, 3, 1002, np.int32)
+    scanned, cast, encoded, lengths = wp.array(host), wp.array(host), wp.array(host), wp.empty(1000, int)
+    utils.array_scan(scanned[1:-1], scanned[target])
+    assert np.array_equal(scanned.numpy()[target], host[1:-1].cumsum())
+    utils.array_cast(cast[1:-1], cast[target].view(float))
+    assert np.array_equal(cast.numpy()[target].view(np.float32), host[1:-1])
+    runs = utils.runlength_encode(encoded[1:-1], encoded[target], lengths)
+    assert np.array_equal(np.repeat(encoded.numpy()[target][:runs], lengths.numpy()[:runs]), host[1:-1])
 
 
 @pytest.mark.parametrize("count", [0, 1, 5000])

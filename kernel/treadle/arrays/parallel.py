@@ -10,9 +10,11 @@ from treadle import recording
 from treadle.arrays.array import array
 from treadle.arrays.casting import cast_into, scalars_of
 from treadle.arrays.copying import copy
-from treadle.arrays.creation import empty, empty_like, zeros
+from treadle.arrays.creation import clone, empty, empty_like, zeros
 from treadle.arrays.elements import is_complex
 from treadle.arrays.shapes import ArrayError
+from treadle.runtime.overlap import may_overlap, share_memory
+from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
 from treadle.types.scalars import int32
 
@@ -44,6 +46,34 @@ def _count(name: str, count: int | None, most: int) -> int:
 
 def _line(source: array) -> array:
     return source if source.ndim == 1 else source.contiguous().flatten()
+
+
+def _first(count: int, source: array) -> array:
+    line = source if source.ndim == 1 else source.flatten()
+    return line if len(line) == count else line._view(0, (count,), line.strides)
+
+
+def _one_row(line: array) -> array:
+    return line._view(0, (1, len(line)), (0, *line.strides))
+
+
+def _apart(source: array, target: array) -> array:
+    """A copy, if writing the target could change it."""
+    return clone(source) if may_overlap(source, target) else source
+
+
+def _coincide(one: array, other: array) -> bool:
+    return one._fields == other._fields and layout_of(one.dtype).size == layout_of(other.dtype).size
+
+
+def _check_places(name: str, one: array, other: array, *, may_coincide: bool = False) -> None:
+    """Each element of two 1-D arrays, which are both written, has memory of its own."""
+    (size, step), (other_size, other_step) = ((layout_of(a.dtype).size, abs(a.strides[0])) for a in (one, other))
+    if len(one) > 1 and (step < size or other_step < other_size):
+        raise ArrayError(f"{name} cannot write to an array whose elements overlap")
+    take_turns = step == other_step > 0 and size <= (other._address - one._address) % step <= step - other_size
+    if not take_turns and not (may_coincide and _coincide(one, other)) and share_memory(one, other):
+        raise ArrayError(f"{name} writes to two arrays, which must not overlap")
 
 
 def _reduce(name: str, factors: list[array], out: array | None, count: int | None, axis: int | None) -> Any:
@@ -104,7 +134,7 @@ def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> Non
     source = _line(in_array)
     direct = out_array.ndim == 1 or out_array.is_contiguous
     target = out_array.flatten() if direct else empty_like(source)
-    scan(source, target, bool(inclusive))
+    scan(source if _coincide(source, target) else _apart(source, target), target, bool(inclusive))
     if not direct:
         copy(out_array, target)
 
@@ -115,7 +145,7 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
     Each array needs room for twice `count`: the second half is scratch. Only the bits from `begin_bit` up to
     `end_bit` are compared.
     """
-    from treadle.arrays.kernels.ordering import sort_pairs
+    from treadle.arrays.kernels.ordering import sort_rows
 
     _check("radix_sort_pairs", "iuf", keys)
     _check_together("radix_sort_pairs", keys, values)
@@ -125,8 +155,11 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
     if not 0 <= begin_bit <= end_bit <= keys.dtype._bits_:
         raise ArrayError(f"{type_name(keys.dtype)} keys have no bits from {begin_bit} to {end_bit}")
     if count and begin_bit < end_bit:
+        count = operator.index(count)
+        keys, values = (_first(2 * count, each) for each in (keys, values))
+        _check_places("radix_sort_pairs", keys, values, may_coincide=True)
         with recording.paused():
-            sort_pairs(keys.flatten(), values.flatten(), operator.index(count), range(begin_bit, end_bit))
+            sort_rows(_one_row(keys), _one_row(values), count, range(begin_bit, end_bit))
 
 
 def runlength_encode(
@@ -145,7 +178,9 @@ def runlength_encode(
         raise ArrayError(f"runlength_encode needs room for {count} runs, not {min(run_values.size, run_lengths.size)}")
     with recording.paused():
         if count:
-            encode_runs(_line(values)[:count], run_values.flatten(), run_lengths.flatten(), counted.flatten())
+            run_values, run_lengths = _first(count, run_values), _first(count, run_lengths)
+            _check_places("runlength_encode", run_values, run_lengths)
+            encode_runs(_apart(_line(values)[:count], run_values), run_values, run_lengths, counted.flatten())
         else:
             counted.flatten()[:1].zero_()
     return int(counted.numpy()[0]) if run_count is None else run_count
@@ -161,6 +196,6 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
     target = scalars_of(out_array)
     if target.size < source.size:
         raise ArrayError(f"array_cast cannot fit {source.size} numbers into {out_array!r}")
-    cast_into(target[: source.size], source)
+    cast_into(target[: source.size], _apart(source, target))
     if target._owner is not out_array._owner:
         copy(out_array, target.reshape(out_array.size, *out_array.dtype._shape_).view(out_array.dtype))

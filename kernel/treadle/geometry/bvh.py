@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle.arrays.api import array
+from treadle.arrays.api import array, empty
 from treadle.geometry import tree
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels.bvh import TREES
-from treadle.geometry.kernels.tree_build import fit_items
+from treadle.geometry.kernels.tree import Node
 from treadle.geometry.table import Registered
 from treadle.recording import paused
-from treadle.runtime.launch import launch
 from treadle.types.api import vec3
 
 
@@ -32,18 +31,17 @@ class Bvh(Registered):
     def rebuild(self, constructor: Any = None) -> None:
         """Arrange the tree afresh, which keeps queries fast after boxes have moved far. The id stays."""
         self._check(len(self.lowers))
-        self._order = tree.order_items(self.lowers, self.uppers)
-        self._nodes = tree.new_nodes(len(self._order), self._order)
-        self.refit()
+        order = tree.order_items(self.lowers, self.uppers)
+        nodes = empty(max(len(order), 1), Node, self.device)
+        tree.fit_boxes(nodes, order, self.lowers, self.uppers)
+        self._order, self._nodes = order, nodes
         self._publish(nodes=self._nodes, order=self._order)
 
     @paused()
     def refit(self) -> None:
         """Take in changes to `lowers` and `uppers`."""
-        count = len(self._order)
-        self._check(count)
-        launch(fit_items, count, [self.lowers, self.uppers, self._order, self._nodes], device=self.device)
-        tree.fit_inner_nodes(self._nodes, count)
+        self._check(len(self._order))
+        tree.fit_boxes(self._nodes, self._order, self.lowers, self.uppers)
 
     def _check(self, count: int) -> None:
         for name, corners in (("lowers", self.lowers), ("uppers", self.uppers)):

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle.arrays.api import array, empty, full
+from treadle.arrays.api import array, empty, full, zeros
 from treadle.geometry import tree
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels import mesh as kernels
 from treadle.geometry.kernels.bvh import TREES
-from treadle.geometry.kernels.plates import fit_plates
+from treadle.geometry.kernels.tree import Node
 from treadle.geometry.table import Registered
 from treadle.recording import paused
 from treadle.runtime.launch import launch
-from treadle.types.api import int32, vec3
+from treadle.types.api import int32, vec3, vec3i
 
 
 class _FaceBoxes(Registered):
@@ -52,9 +52,9 @@ class Mesh(Registered):
         _check_faces(indices, len(points))
         count = len(indices) // 3
         lowers, uppers = empty(count, vec3, device), empty(count, vec3, device)
-        launch(kernels.bound_faces, count, [points, indices, lowers, uppers], device=device)
+        launch(kernels.bound_faces, count, [points, self._faces(), lowers, uppers], device=device)
         self._order = tree.order_items(lowers, uppers)
-        self._nodes = tree.new_nodes(2 * count, points)
+        self._nodes = zeros(max(2 * count, 1), Node, device)
         self._patches = empty(count, kernels.Patch, device) if support_winding_number else None
         self._face_boxes = _FaceBoxes(self._nodes, self._order)
         self.refit()
@@ -87,13 +87,13 @@ class Mesh(Registered):
     @paused()
     def refit(self) -> None:
         """Take in changes to the points. Until then, queries search the faces where they were."""
-        count, nodes, device = len(self._order), self._nodes, self.device
-        launch(kernels.fit_faces, count, [self._points, self._indices, self._order, nodes], device=device)
-        tree.fit_inner_nodes(nodes, count)
-        for first, width in tree.levels_upwards(count):
-            launch(fit_plates, width, [first, count, nodes], device=device)
-            if self._patches is not None:
-                launch(kernels.fit_patches, width, [first, nodes, self._patches], device=device)
+        tree.fit_faces(self._nodes, self._order, self._points, self._faces())
+        if self._patches is not None:
+            tree.fit_patches(self._nodes, self._patches)
+
+    def _faces(self) -> array:
+        packed = checked_array("a mesh's indices", self._indices, int32).contiguous()
+        return packed._view(0, (len(packed) // 3,), (3 * packed.strides[0],), vec3i)
 
     def _per_point(self, name: str, values: array) -> array:
         if len(checked_array(f"a mesh's {name}", values, vec3, self.device)) != len(self._points):

@@ -5,17 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from treadle.arrays.api import array, empty
+from treadle.arrays.kernels.ordering import sort_rows
+from treadle.devices import Device
 from treadle.geometry.checks import GeometryError
 from treadle.geometry.kernels import tree_build as kernels
-from treadle.geometry.kernels.tree import Node
+from treadle.geometry.kernels import tree_fit
 from treadle.runtime.launch import launch
 from treadle.types.api import float32, int32, uint8, vec3
-from treadle.utils import array_scan, radix_sort_pairs
+from treadle.utils import array_scan
 
 MOST_ITEMS = 2**28
 PIECE_LEVELS = 12
 """A thread takes up to two to this power of items. It does not change the tree."""
 GPU_PIECE_LEVELS = 5
+BAND_LEVELS = 4
+"""How many levels one launch fits. None of these changes the tree either."""
+TOP_BAND_LEVELS = 6
+COLUMN_BAND_LEVELS = 12
+"""On the CPU, where each thread has scalar code of its own."""
 
 
 def order_items(lowers: array, uppers: array) -> array:
@@ -29,8 +36,7 @@ def order_items(lowers: array, uppers: array) -> array:
     centres, sides = empty(count, vec3, device), empty(count, uint8, device)
     keys, lists = empty((3, 2 * count), float32, device), empty((3, 2 * count), int32, device)
     launch(kernels.find_centres, count, [lowers, uppers, centres, keys, lists], device=device)
-    for axis in range(3):
-        radix_sort_pairs(keys[axis], lists[axis], count)
+    sort_rows(keys, lists, count, range(32))
     piece_levels = min(PIECE_LEVELS if device.is_cpu else GPU_PIECE_LEVELS, depth)
     shared_levels, state = depth - piece_levels, [centres, lists.flatten(), sides, depth]
     pieces = 1 << shared_levels
@@ -45,19 +51,34 @@ def order_items(lowers: array, uppers: array) -> array:
     return order
 
 
-def new_nodes(length: int, like: array) -> array:
-    """Room for this many records, with nothing under the top yet."""
-    nodes = empty(max(length, 1), Node, like.device)
-    launch(kernels.empty_top, 1, [nodes], device=like.device)
-    return nodes
+def _bands(end: int, levels: int, top_levels: int) -> Iterator[tuple[int, int, int]]:
+    """Nodes 1 up to `end` in bands, from the lowest: each one's first node, its width there, and its levels."""
+    depth = max(end - 1, 0).bit_length()
+    while depth > top_levels:
+        top = max(depth - levels, top_levels)
+        yield 1 << top, min(2 << top, end) - (1 << top), depth - top
+        depth = top
+    yield 1, 1, depth
 
 
-def levels_upwards(count: int) -> Iterator[tuple[int, int]]:
-    """The first node and the number of nodes with children, on each level of a tree over `count` items."""
-    for level in reversed(range(max(count - 1, 0).bit_length())):
-        yield 1 << level, min(2 << level, count) - (1 << level)
+def _column_bands(end: int, device: Device) -> Iterator[tuple[int, int, int]]:
+    levels = COLUMN_BAND_LEVELS if device.is_cpu else BAND_LEVELS
+    return _bands(end, levels, levels)
 
 
-def fit_inner_nodes(nodes: array, count: int) -> None:
-    for first, width in levels_upwards(count):
-        launch(kernels.fit_level, width, [first, nodes], device=nodes.device)
+def fit_boxes(nodes: array, order: array, lowers: array, uppers: array) -> None:
+    for first, width, levels in _column_bands(len(order), nodes.device):
+        launch(tree_fit.fit_boxes, (width, 1), [first, levels, lowers, uppers, order, nodes], device=nodes.device)
+
+
+def fit_faces(nodes: array, order: array, points: array, faces: array) -> None:
+    count, device = len(order), nodes.device
+    pairs = (count + 1) // 2
+    launch(tree_fit.fit_faces, pairs, [points, faces, order, nodes], device=device)
+    for first, width, levels in _bands(pairs, BAND_LEVELS, TOP_BAND_LEVELS if device.is_cpu else BAND_LEVELS):
+        launch(tree_fit.fit_over_faces, width, [first, levels, count, nodes], device=device)
+
+
+def fit_patches(nodes: array, patches: array) -> None:
+    for first, width, levels in _column_bands(len(patches), nodes.device):
+        launch(tree_fit.fit_patches, (width, 1), [first, levels, nodes, patches], device=nodes.device)

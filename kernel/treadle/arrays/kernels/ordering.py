@@ -1,8 +1,9 @@
 """Sorting, and finding runs."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from treadle.arrays.array import array
+from treadle.arrays.array import array, array2d
 from treadle.arrays.creation import empty
 from treadle.arrays.kernels.sums import scan
 from treadle.arrays.kernels.unchecked import _peek, _poke
@@ -16,6 +17,8 @@ from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 DIGIT_BITS = 8
 SORT_BLOCK = 4096
 GPU_SORT_BLOCK = 128  # A GPU needs thousands of threads.
+MOST_SORTED_ALONE = 2**15
+"""On the CPU, launches for each pass would cost more than sharing the work saves."""
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
@@ -27,13 +30,32 @@ def _digit(key: Any, digits: Any):
     return int(((key ^ flip) >> shift) & mask)
 
 
-@kernel
-def _count_digits(keys: array[Any], digits: Any, width: int, span: int, counts: array[int]):
-    block, _ = tid()
-    start = block * span
-    for at in range(start, start + min(span, len(keys) - start)):
-        counter = (block << width) + _digit(_peek(keys, at), digits)
+@builtin
+def _count(keys: array[Any], digits: Any, start: int, end: int, counts: array[int], first_counter: int):
+    for at in range(start, end):
+        counter = first_counter + _digit(_peek(keys, at), digits)
         _poke(counts, counter, _peek(counts, counter) + 1)
+
+
+@builtin
+def _move(keys: array[Any], values: array[Any], digits: Any, span: Any, places: array[int], first_counter: int):
+    """The pairs from `start` to `end` go to their places among the `count` from `target`."""
+    start, end, target, count = span
+    for at in range(start, end):
+        key = _peek(keys, at)
+        counter = first_counter + _digit(key, digits)
+        place = _peek(places, counter)
+        if 0 <= place < count:  # The keys may have been changed since they were counted.
+            _poke(places, counter, place + 1)
+            _poke(keys, target + place, key)
+            _poke(values, target + place, _peek(values, at))
+
+
+@kernel
+def _count_digits(keys: array[Any], digits: Any, width: int, span: int, source: int, count: int, counts: array[int]):
+    block, _ = tid()
+    start = source + block * span
+    _count(keys, digits, start, start + min(span, count - block * span), counts, block << width)
 
 
 @kernel
@@ -43,50 +65,73 @@ def _move_pairs(
     digits: Any,
     width: int,
     span: int,
+    source: int,
+    count: int,
     places: array[int],
-    moved_keys: array[Any],
-    moved_values: array[Any],
 ):
     block, _ = tid()
-    start = block * span
-    for at in range(start, start + min(span, len(keys) - start)):
-        key = _peek(keys, at)
-        counter = (block << width) + _digit(key, digits)
-        place = _peek(places, counter)
-        if 0 <= place < len(keys):  # The keys may have been changed since they were counted.
-            _poke(places, counter, place + 1)
-            _poke(moved_keys, place, key)
-            _poke(moved_values, place, _peek(values, at))
+    start = source + block * span
+    end = start + min(span, count - block * span)
+    _move(keys, values, digits, (start, end, count - source, count), places, block << width)
 
 
-def sort_pairs(keys: array, values: array, count: int, sorted_bits: range) -> None:
-    """A stable sort of the first `count` pairs, which moves them to the next `count` places and back."""
+@kernel
+def _sort_short_rows(
+    keys: array2d[Any], values: array2d[Any], digits: Any, width: int, stop: int, count: int, places: array[int]
+):
+    """A thread makes all the passes over its row, from the shift in `digits` to bit `stop`."""
+    row, _ = tid()
+    counters, source, now = row << width, 0, digits
+    for shift in range(int(digits[3]), stop, width):
+        now[3], now[4] = keys.dtype(shift), keys.dtype((1 << min(width, stop - shift)) - 1)
+        for counter in range(counters, counters + (1 << width)):
+            places[counter] = 0
+        _count(keys[row], now, source, source + count, places, counters)
+        total = 0
+        for counter in range(counters, counters + (1 << width)):
+            places[counter], total = total, total + places[counter]
+        _move(keys[row], values[row], now, (source, source + count, count - source, count), places, counters)
+        source = count - source
+    for at in range(source):
+        keys[row, at], values[row, at] = keys[row, source + at], values[row, source + at]
+
+
+def sort_rows(keys: array, values: array, count: int, sorted_bits: range) -> None:
+    """A stable sort of the first `count` pairs of each row, which moves them to the next `count` places and back."""
     bits, kind, device = keys.dtype._bits_, keys.dtype._kind_, keys.device
     unsigned, sign = _UNSIGNED[bits], 0 if kind == "u" else 1 << bits - 1
-    flips = sign, (1 << bits) - 1 if kind == "f" else sign, bits - 1
-    keys = keys.view(unsigned)
-    here, there = ([keys[start : start + count], values[start : start + count]] for start in (0, count))
+    flips, keys = (sign, (1 << bits) - 1 if kind == "f" else sign, bits - 1), keys.view(unsigned)
     passes = -(-len(sorted_bits) // DIGIT_BITS)
     width, span = -(-len(sorted_bits) // passes), SORT_BLOCK if device.is_cpu else GPU_SORT_BLOCK
-    blocks, shifts = -(-count // span), sorted_bits[::width]
+
+    def digits_at(shift: int) -> Any:
+        return shaped((5,), unsigned)(*flips, shift, (1 << min(width, sorted_bits.stop - shift)) - 1)
+
+    if count <= (MOST_SORTED_ALONE if device.is_cpu else span):
+        places = empty(len(keys) << width, int32, device)
+        arguments = [keys, values, digits_at(sorted_bits.start), width, sorted_bits.stop, count, places]
+        launch(_sort_short_rows, (len(keys), 1), arguments, device=device)
+        return
+    for row_keys, row_values in zip(keys, values, strict=True):
+        _sort_in_blocks(row_keys, row_values, count, map(digits_at, sorted_bits[::width]), width, span)
+
+
+def _sort_in_blocks(keys: array, values: array, count: int, passes: Iterable[Any], width: int, span: int) -> None:
+    blocks, source, device = -(-count // span), 0, keys.device
     # Each thread's counters lie together, but they are summed digit by digit.
     places, sums = (empty(blocks << width, int32, device) for _ in range(2))
     by_block, by_digit = places.reshape(blocks, -1), sums.reshape(-1, blocks).transpose()
-    for shift in shifts:
-        digits = shaped((5,), unsigned)(*flips, shift, (1 << min(width, sorted_bits.stop - shift)) - 1)
+    for digits in passes:
         places.zero_()
-        launch(_count_digits, (blocks, 1), [here[0], digits, width, span, places], device=device)
-        if blocks == 1:
-            scan(places, places, False)
-        else:
-            by_digit.assign(by_block)
-            scan(sums, sums, False)
-            by_block.assign(by_digit)
-        launch(_move_pairs, (blocks, 1), [*here, digits, width, span, places, *there], device=device)
-        here, there = there, here
-    if len(shifts) % 2:
-        for target, source in zip(there, here, strict=True):
-            target.assign(source)
+        launch(_count_digits, (blocks, 1), [keys, digits, width, span, source, count, places], device=device)
+        by_digit.assign(by_block)
+        scan(sums, sums, False)
+        by_block.assign(by_digit)
+        launch(_move_pairs, (blocks, 1), [keys, values, digits, width, span, source, count, places], device=device)
+        source = count - source
+    if source:
+        for each in (keys, values):
+            each[:count].assign(each[count : 2 * count])
 
 
 @kernel

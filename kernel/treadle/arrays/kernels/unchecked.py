@@ -1,4 +1,4 @@
-"""Elements of a plain 1-D array with no index check, for the inner loops of sorts, where checks are most of the work.
+"""Elements of a plain 1-D array or row with no index check, for the loops of sorts, where checks are most of the work.
 
 Only for an index that is in range whatever the user's data, in a launch that is a column, such as `(count, 1)`.
 On the CPU that gives each thread scalar code of its own, with no idle lanes.
@@ -11,8 +11,9 @@ from treadle.types.layout import layout_of
 
 
 def _element(scope, values, index):
-    access = Access(values.name, 1, 1, layout_of(values.type.dtype).offsets, whole=True, in_range=True)
-    return access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])]
+    axes = [*values.leading, Axis(scope.settle(index), values.shape[0], values.strides[0])]
+    offsets = layout_of(values.type.dtype).offsets
+    return Access(values.name, len(axes), len(axes), offsets, whole=True, in_range=True), values.data, axes
 
 
 @intrinsic

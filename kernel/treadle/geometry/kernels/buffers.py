@@ -6,7 +6,7 @@ from treadle.compiler.places import index_array
 from treadle.compiler.values import Array, assemble, flatten
 from treadle.geometry.table import SLOT_BITS
 from treadle.types.annotations import canonical
-from treadle.types.api import int32, int64, struct, uint64
+from treadle.types.api import int32, int64, struct, uint32, uint64
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
 
@@ -32,20 +32,47 @@ def _entry(scope, table, id):
     return entry
 
 
-@intrinsic
-def _read(scope, buffer, dtype, index):
-    """An element of a buffer that the library made. Under 2 GiB, 32-bit offsets halve the number of gathers."""
-    builder, kind, length = scope.builder, canonical(dtype.thing), buffer.members["length"]
+def _load(scope, name, kind, address, axis, fits):
+    """In an array that `fits` in 2 GiB, 32-bit offsets halve the number of gathers."""
     layout = layout_of(kind)
-    axis = Axis(scope.settle(index), length, builder.constant(layout.size, int64))
 
     def load(small):
-        access = Access("the geometry's own data", 1, 1, layout.offsets, whole=True, small=small)
-        values = builder.memory("load", access, buffer.members["address"], [axis], (), layout.scalars)
-        return assemble(kind, iter(values))
+        access = Access(name, 1, 1, layout.offsets, whole=True, small=small)
+        return assemble(kind, iter(scope.builder.memory("load", access, address, [axis], (), layout.scalars)))
 
-    fits = builder.apply("le", length, builder.constant((2**31 - 1) // layout.size, int32))
     return scope.choose(fits, lambda: load(True), lambda: load(False))
+
+
+@intrinsic
+def _read(scope, buffer, dtype, index):
+    """An element of a buffer that the library made."""
+    builder, kind, length = scope.builder, canonical(dtype.thing), buffer.members["length"]
+    size = layout_of(kind).size
+    axis = Axis(scope.settle(index), length, builder.constant(size, int64))
+    fits = builder.apply("le", length, builder.constant((2**31 - 1) // size, int32))
+    return _load(scope, "the geometry's own data", kind, buffer.members["address"], axis, fits)
+
+
+@intrinsic
+def _fetch(scope, values, index):
+    """`values[index]`, but loaded by rows even in a long kernel, which is quicker to run and slower to compile."""
+    assert not values.leading
+    builder, length, stride = scope.builder, values.shape[0], values.strides[0]
+    span = builder.apply("mul", builder.cast(length, int64), builder.apply("abs", stride))
+    fits = builder.apply("lt", span, builder.constant(2**31, int64))
+    return _load(scope, values.name, values.type.dtype, values.data, Axis(scope.settle(index), length, stride), fits)
+
+
+@intrinsic
+def _store_floats(scope, values, index, value, count):
+    """The first `count` numbers of an element that is all `float32`, two at a time, which halves a scatter's work."""
+    assert not values.leading
+    builder, numbers = scope.builder, flatten(scope.builder, value)[: count.number]
+    words = [builder.cast(builder.apply("bitcast", number, to=uint32), uint64) for number in numbers]
+    highs = [builder.apply("shl", word, builder.constant(32, uint64)) for word in words[1::2]]
+    pairs = [builder.apply("or", low, high) for low, high in zip(words[::2], highs, strict=True)]
+    access = Access(values.name, 1, 1, tuple(range(0, 8 * len(pairs), 8)))
+    builder.memory("store", access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])], pairs)
 
 
 @intrinsic

@@ -1,16 +1,14 @@
-"""A mesh's entry, its faces, and keeping its tree up to date."""
+"""A mesh's entry and its faces."""
 
 from treadle.arrays.array import array
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry
-from treadle.geometry.kernels.tree import Node
-from treadle.geometry.kernels.tree_build import NAN, _store_box
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _fetch
+from treadle.geometry.kernels.tree import NAN
 from treadle.geometry.kernels.triangles import _unit_normal
 from treadle.geometry.table import Table
-from treadle.library.api import atomic_min, cross, isfinite, length, tid, where
-from treadle.library.primitives import _from_bits
+from treadle.library.api import atomic_min, isfinite, tid, where
 from treadle.runtime.kernel import kernel
-from treadle.types.api import struct, uint64, vec3
+from treadle.types.api import struct, uint64, vec3, vec3i
 
 
 @struct
@@ -51,8 +49,9 @@ def _face_corners(values: array[vec3], indices: array[int], face: int):
 
 
 @builtin
-def _finite_face(points: array[vec3], indices: array[int], face: int):
-    a, b, c = _face_corners(points, indices, face)
+def _finite_face(points: array[vec3], faces: array[vec3i], face: int):
+    corners = _fetch(faces, face)
+    a, b, c = _fetch(points, corners.x), _fetch(points, corners.y), _fetch(points, corners.z)
     finite = isfinite(a) & isfinite(b) & isfinite(c)
     return where(finite, a, vec3(NAN)), where(finite, b, vec3(NAN)), where(finite, c, vec3(NAN))
 
@@ -65,44 +64,10 @@ def find_bad_corner(indices: array[int], point_count: int, first: array[int]):
 
 
 @kernel
-def bound_faces(points: array[vec3], indices: array[int], lowers: array[vec3], uppers: array[vec3]):
+def bound_faces(points: array[vec3], faces: array[vec3i], lowers: array[vec3], uppers: array[vec3]):
     face = tid()
-    a, b, c = _finite_face(points, indices, face)
+    a, b, c = _finite_face(points, faces, face)
     lowers[face], uppers[face] = min(min(a, b), c), max(max(a, b), c)
-
-
-@kernel
-def fit_faces(points: array[vec3], indices: array[int], order: array[int], nodes: array[Node]):
-    i = tid()
-    a, b, c = _finite_face(points, indices, order[i])
-    nodes[len(order) + i] = Node(a, b, c, vec3(_from_bits(order[i]), 0.0, 0.0), vec3(), 0.0)
-    _store_box(nodes, len(order) + i, min(min(a, b), c), max(max(a, b), c))
-
-
-@builtin
-def _patch_of(nodes: array[Node], patches: array[Patch], node: int) -> Patch:
-    if node < len(patches):
-        return patches[node]
-    face = nodes[node]
-    if not isfinite(face.a):
-        return Patch()
-    centre, area_normal = (face.a + face.b + face.c) / 3.0, 0.5 * cross(face.b - face.a, face.c - face.a)
-    radius = max(max(length(face.a - centre), length(face.b - centre)), length(face.c - centre))
-    return Patch(centre, radius, area_normal, length(area_normal))
-
-
-@kernel
-def fit_patches(first: int, nodes: array[Node], patches: array[Patch]):
-    node = first + tid()
-    one, other = _patch_of(nodes, patches, 2 * node), _patch_of(nodes, patches, 2 * node + 1)
-    area = one.area + other.area
-    centre = one.centre + (other.centre - one.centre) * where(area > 0.0, other.area / area, 0.0)
-    radius = 0.0
-    for part in (one, other):
-        radius = max(radius, where(part.area > 0.0, length(part.centre - centre) + part.radius, 0.0))
-    boxes = nodes[node]
-    corner = max(centre - min(boxes.a, boxes.c), max(boxes.b, boxes.d) - centre)
-    patches[node] = Patch(centre, min(radius, length(corner)), one.area_normal + other.area_normal, area)
 
 
 @builtin

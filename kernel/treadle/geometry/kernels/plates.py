@@ -5,14 +5,15 @@ It is where `abs(dot(x, reach) - level) <= dot(reach, reach)`, so `reach` runs f
 A node with no plate has a `reach` of zero.
 """
 
-from treadle.arrays.array import array
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.tree import Node, _box_distance_sq, _fused_dot, _larger
-from treadle.library.api import cross, dot, fma, isfinite, length, normalize, tid, where
-from treadle.runtime.kernel import kernel
-from treadle.types.api import float64, vec2d, vec3, vec3d
+from treadle.geometry.kernels.tree import Node, _box_distance_sq, _fused_dot, _larger, _node_box, _smaller
+from treadle.library.api import cross, fma, isnan, sqrt, where
+from treadle.types.api import vec2, vec3
 
 ROUNDING = 2.0e-6
+"""What a query may lose, as a part of the largest coordinate. The next two are what fitting a plate may."""
+ROUNDING_OVER_FACES = 0.5e-6
+ROUNDING_OVER_PLATES = 1.5e-6
 
 
 @builtin
@@ -28,39 +29,74 @@ def _plate_distance_sq(point: vec3, lower: vec3, upper: vec3, node: Node) -> flo
 
 
 @builtin
-def _facing(child: Node, is_face: bool) -> vec3d:
-    face = cross(vec3d(child.b) - vec3d(child.a), vec3d(child.c) - vec3d(child.a))
-    direction = normalize(where(is_face, face, vec3d(child.reach)))
-    return where(isfinite(direction), direction, vec3d())
+def _largest_part(vector: vec3) -> float:
+    return _larger(_larger(abs(vector.x), abs(vector.y)), abs(vector.z))
 
 
 @builtin
-def _extent_along(normal: vec3d, child: Node, is_face: bool, own_normal: vec3d, lower: vec3, upper: vec3) -> vec2d:
-    """The least and greatest that `dot(x, normal)` can be under a child."""
-    heights = vec3d(dot(normal, vec3d(child.a)), dot(normal, vec3d(child.b)), dot(normal, vec3d(child.c)))
-    centre, half = 0.5 * (vec3d(upper) + vec3d(lower)), 0.5 * (vec3d(upper) - vec3d(lower))
-    # The child's plate bounds the part of the normal that is along its own, and its box bounds the rest.
-    shared, thickness = dot(normal, own_normal), length(vec3d(child.reach))
+def _direction(vector: vec3) -> vec3:
+    """Of unit length, or else zero. The vector's square must neither overflow nor underflow."""
+    size = sqrt(_fused_dot(vector, vector))
+    return where(size > 1.0e-16, vector * (1.0 / size), vec3())
+
+
+@builtin
+def _facing(face: Node) -> vec3:
+    normal = cross(face.b - face.a, face.c - face.a)
+    return _direction(normal * (1.0 / _larger(_largest_part(normal), 1.0e-37)))
+
+
+@builtin
+def _between(one: vec3, other: vec3) -> vec3:
+    """The normal midway between two, whichever way each points. Each is a unit or zero, and so is this."""
+    total = one + where(_fused_dot(one, other) < 0.0, -other, other)
+    return total * (1.0 / sqrt(_larger(0.5, _fused_dot(total, total))))
+
+
+@builtin
+def _face_extent(normal: vec3, face: Node) -> vec2:
+    """The least and greatest that `dot(x, normal)` can be on a face."""
+    a, b, c = _fused_dot(normal, face.a), _fused_dot(normal, face.b), _fused_dot(normal, face.c)
+    return vec2(_smaller(_smaller(a, b), c), _larger(_larger(a, b), c))
+
+
+@builtin
+def _node_extent(normal: vec3, child: Node, own_normal: vec3, lower: vec3, upper: vec3) -> vec2:
+    """The child's plate bounds the part of the normal that is along its own, and its box bounds the rest."""
+    centre, half = 0.5 * (upper + lower), 0.5 * (upper - lower)
+    shared, thickness = _fused_dot(normal, own_normal), _fused_dot(child.reach, own_normal)
     rest = normal - own_normal * shared
-    middle = shared * float64(child.level) / thickness + dot(rest, centre)
-    spread = abs(shared) * thickness + dot(abs(rest), half)
-    box_middle, box_spread = dot(normal, centre), dot(abs(normal), half)
-    inner = vec2d(max(middle - spread, box_middle - box_spread), min(middle + spread, box_middle + box_spread))
-    return where(is_face, vec2d(min(heights), max(heights)), inner)
+    middle = shared * child.level / thickness + _fused_dot(rest, centre)  # NaN if it has no plate.
+    filled = thickness - ROUNDING * _largest_part(centre)  # The room for queries need not grow with each level.
+    spread = abs(shared) * filled + _fused_dot(abs(rest), half)
+    box_middle, box_spread = _fused_dot(normal, centre), _fused_dot(abs(normal), half)
+    return vec2(_larger(middle - spread, box_middle - box_spread), _smaller(middle + spread, box_middle + box_spread))
 
 
-@kernel
-def fit_plates(first: int, count: int, nodes: array[Node]):
-    node = first + tid()
-    boxes, one, other = nodes[node], nodes[2 * node], nodes[2 * node + 1]
-    one_is_face, other_is_face = 2 * node >= count, 2 * node + 1 >= count
-    one_normal, other_normal = _facing(one, one_is_face), _facing(other, other_is_face)
-    normal = normalize(one_normal + where(dot(one_normal, other_normal) < 0.0, -other_normal, other_normal))
-    one_extent = _extent_along(normal, one, one_is_face, one_normal, boxes.a, boxes.b)
-    other_extent = _extent_along(normal, other, other_is_face, other_normal, boxes.c, boxes.d)
-    low, high = min(one_extent.x, other_extent.x), max(one_extent.y, other_extent.y)
-    scale = max(max(max(abs(boxes.a), abs(boxes.b)), max(abs(boxes.c), abs(boxes.d))))
-    thickness = 0.5 * (high - low) + float64(ROUNDING * scale + 1.0e-15)
+@builtin
+def _with_plate(node: Node, normal: vec3, one: vec2, other: vec2, rounding: float) -> Node:
+    """`one` and `other` are the extents of its children."""
+    other = where(isnan(other.x), one, other)
+    low, high = _smaller(one.x, other.x), _larger(one.y, other.y)
+    lower, upper = _node_box(node)
+    scale = _larger(_largest_part(lower), _largest_part(upper))
+    thickness = 0.500001 * (high - low) + ((ROUNDING + rounding) * scale + 1.0e-15)
     usable = scale < 1.0e15  # Beyond this, the products in a query would overflow.
-    nodes[node].reach = where(usable, vec3(normal * thickness), vec3())
-    nodes[node].level = where(usable, float(0.5 * (high + low) * thickness), 0.0)
+    node.reach = where(usable, normal * thickness, vec3())
+    node.level = where(usable, 0.5 * (high + low) * thickness, 0.0)
+    return node
+
+
+@builtin
+def _plated_over_faces(node: Node, one: Node, other: Node) -> Node:
+    normal = _between(_facing(one), _facing(other))
+    return _with_plate(node, normal, _face_extent(normal, one), _face_extent(normal, other), ROUNDING_OVER_FACES)
+
+
+@builtin
+def _plated_over_nodes(node: Node, one: Node, other: Node) -> Node:
+    one_normal, other_normal = _direction(one.reach), _direction(other.reach)
+    normal = _between(one_normal, other_normal)
+    one_extent = _node_extent(normal, one, one_normal, node.a, node.b)
+    other_extent = _node_extent(normal, other, other_normal, node.c, node.d)
+    return _with_plate(node, normal, one_extent, other_extent, ROUNDING_OVER_PLATES)

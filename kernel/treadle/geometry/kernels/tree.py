@@ -10,11 +10,12 @@ from typing import Any
 
 from treadle.compiler.definitions import builtin
 from treadle.geometry.kernels.buffers import Buffer, _read
-from treadle.library.api import cw_mul, fma, where
+from treadle.library.api import cw_mul, fma, isnan, where
 from treadle.library.primitives import _bits
 from treadle.types.api import struct, vec3
 
 INFINITY = float("inf")
+NAN = float("nan")
 LARGEST = 3.0e38
 FINISHED = -1
 
@@ -55,6 +56,15 @@ def _larger(a: float, b: float) -> float:
 @builtin
 def _smaller(a: float, b: float) -> float:
     return where(a < b, a, b)
+
+
+@builtin
+def _node_box(node: Node):
+    """The box round a node's two, each of which is all NaN or has none. In scalar code `min` would be a branch."""
+    lower, upper = where(isnan(node.c.x), node.a, node.c), where(isnan(node.c.x), node.b, node.d)
+    for axis in range(3):
+        lower[axis], upper[axis] = _smaller(node.a[axis], lower[axis]), _larger(node.b[axis], upper[axis])
+    return lower, upper
 
 
 @builtin

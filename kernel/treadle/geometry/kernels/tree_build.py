@@ -1,4 +1,4 @@
-"""Building and refitting the tree that `tree.py` describes.
+"""Ordering the items of the tree that `tree.py` describes.
 
 Items are sorted once along each axis. Then, level by level, every node splits its items along the axis on which their
 centres spread most, and the three lists are partitioned to match, which keeps each of them sorted within every node.
@@ -9,12 +9,10 @@ Each list holds each item once, and a node the same items in each, whatever the 
 from treadle.arrays.array import array, array2d
 from treadle.arrays.kernels.unchecked import _peek, _poke
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.tree import Node
-from treadle.library.api import isnan, tid, where
+from treadle.library.api import tid, where
 from treadle.runtime.kernel import kernel
 from treadle.types.api import uint8, vec3
 
-NAN = float("nan")
 FAR = 1.0e37
 
 
@@ -154,32 +152,3 @@ def order_items(lists: array[int], depth: int, order: array[int]):
     i = tid()
     count = len(order)
     order[i] = lists[_first_place(count + i, int(count + i < (1 << depth)), count, 1 << depth)]
-
-
-@builtin
-def _store_box(nodes: array[Node], node: int, lower: vec3, upper: vec3):
-    if node & 1 == 0:
-        nodes[node >> 1].a, nodes[node >> 1].b = lower, upper
-    else:
-        nodes[node >> 1].c, nodes[node >> 1].d = lower, upper
-
-
-@kernel
-def empty_top(nodes: array[Node]):
-    nodes[0] = Node(vec3(NAN), vec3(NAN), vec3(NAN), vec3(NAN), vec3(), 0.0)
-
-
-@kernel
-def fit_items(lowers: array[vec3], uppers: array[vec3], order: array[int], nodes: array[Node]):
-    i = tid()
-    lower, upper = lowers[order[i]], uppers[order[i]]
-    if isnan(lower) or isnan(upper):
-        lower, upper = vec3(NAN), vec3(NAN)
-    _store_box(nodes, len(order) + i, lower, upper)
-
-
-@kernel
-def fit_level(first: int, nodes: array[Node]):
-    node = first + tid()
-    record = nodes[node]
-    _store_box(nodes, node, min(record.a, record.c), max(record.b, record.d))
