@@ -9,6 +9,7 @@ from typing import Any
 
 import bpy
 
+from . import pointers
 from .child import BridgeError, ChildEnded
 from .link import FOREVER, Link, is_live, link_of, links, trusted
 from .settings import graph_path
@@ -114,8 +115,14 @@ def _after_save(*_: Any) -> None:
                     link_of(result).show(scene, result, _frame(scene), _edit_patience())
 
 
+def _before_undo(*_: Any) -> None:
+    with _working():
+        pointers.take_back()
+
+
 def _after_undo(*_: Any) -> None:
     with _working():
+        pointers.put_back()
         remove_stages()
     for link in links.values():
         link.distrust()
@@ -136,6 +143,7 @@ def close_links() -> None:
 def release() -> None:
     """End every process, and take the hidden scenes out of the file."""
     close_links()
+    pointers.forget()
     if hasattr(bpy.data, "scenes"):
         with _working():
             remove_stages()
@@ -207,6 +215,8 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "save_pre": _before_save,
     "save_post": _after_save,
     "save_post_fail": _after_save,
+    "undo_pre": _before_undo,
+    "redo_pre": _before_undo,
     "undo_post": _after_undo,
     "redo_post": _after_undo,
     "load_pre": _before_load,

@@ -138,7 +138,7 @@ class Link:
             self._show_upstream(scene, result, frame)
         source = next((each.object for each in live_bindings(result) if each.object.material_slots), None)
         if source and result.treadle.inherit_materials:
-            copy_materials(source, mesh)
+            copy_materials(source, result)
         show_as_points(result)
 
     def _converse(self, scene: Any, result: Any, frame: int, deadline: float) -> None:

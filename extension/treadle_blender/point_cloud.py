@@ -4,6 +4,8 @@ from typing import Any
 
 import bpy
 
+from .pointers import UNAVAILABLE, Slot, point
+
 _POINTS = "Treadle Points"
 _DEFAULT_RADIUS = 0.02
 
@@ -16,27 +18,60 @@ def show_as_points(result: Any) -> None:
         if modifier:
             result.modifiers.remove(modifier)
         return
-    if len(mesh.vertices) == 0:
-        return
     if modifier is None:
+        if len(mesh.vertices) == 0:
+            return
         modifier = result.modifiers.new(_POINTS, "NODES")
-        modifier.node_group = bpy.data.node_groups.get(_POINTS) or _points_group()
         result.modifiers.move(len(result.modifiers) - 1, 0)
-    socket = modifier.node_group and modifier.node_group.interface.items_tree.get("Material")
+    if modifier.node_group is None:
+        point(result, _GROUP, bpy.data.node_groups.get(_POINTS) or _points_group())
     material = result.material_slots[0].material if result.material_slots else None
-    if socket and _set_input(modifier, socket.identifier, material):
-        result.update_tag(refresh={"DATA"})
+    if _read_material(result) not in (UNAVAILABLE, material):
+        point(result, _MATERIAL, material)
 
 
-def _set_input(modifier: Any, identifier: str, value: Any) -> bool:
-    """Returns whether it changed. Newer versions of Blender no longer keep inputs as custom properties."""
+def _read_group(result: Any) -> Any:
+    """Taking the group away would lose what the artist has set; but setting it made an undo step, so it is safe."""
+    if (modifier := result.modifiers.get(_POINTS)) is None:
+        return UNAVAILABLE
+    if (group := modifier.node_group) is None:
+        return None
+    sockets = group.interface.items_tree
+    as_made = {each.name for each in sockets} == {"Geometry", "Radius", "Material"}
+    return group if as_made and _input(result, "Radius") == sockets["Radius"].default_value else UNAVAILABLE
+
+
+def _write_group(result: Any, group: Any) -> None:
+    result.modifiers[_POINTS].node_group = group
+
+
+def _read_material(result: Any) -> Any:
+    return _input(result, "Material")
+
+
+def _write_material(result: Any, material: Any) -> None:
+    modifier = result.modifiers[_POINTS]
+    identifier = modifier.node_group.interface.items_tree["Material"].identifier
     if hasattr(modifier, "properties"):
-        given = getattr(modifier.properties.inputs, identifier)
-        if changed := given.value != value:
-            given.value = value
-    elif changed := modifier.get(identifier) != value:
-        modifier[identifier] = value
-    return bool(changed)
+        getattr(modifier.properties.inputs, identifier).value = material
+    else:
+        modifier[identifier] = material
+    result.update_tag(refresh={"DATA"})
+
+
+_GROUP = Slot("node_groups", _read_group, _write_group)
+_MATERIAL = Slot("materials", _read_material, _write_material)
+
+
+def _input(result: Any, name: str) -> Any:
+    """Newer versions of Blender no longer keep inputs as custom properties."""
+    modifier = result.modifiers.get(_POINTS)
+    socket = modifier and modifier.node_group and modifier.node_group.interface.items_tree.get(name)
+    if not socket:
+        return UNAVAILABLE
+    if hasattr(modifier, "properties"):
+        return getattr(modifier.properties.inputs, socket.identifier).value
+    return modifier.get(socket.identifier)
 
 
 def _points_group() -> Any:

@@ -9,6 +9,7 @@ import bpy
 import numpy as np
 
 from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin
+from .pointers import UNAVAILABLE, Slot, point
 from .protocol import TOPOLOGY, Array, Geometry
 
 _OWNED = "treadle_result"
@@ -16,6 +17,7 @@ _NAME_BYTES = 63
 _VOLUME_NAMES = ("color", "density", "flame", "heat", "temperature")
 _BLENDER_NAMES = {ours: theirs for theirs, ours in BUNDLE_NAMES.items()} | {"st": "UVMap"}
 _BLENDER_DOMAINS = {ours: theirs for theirs, ours in DOMAINS.items()}
+_MESH = Slot("meshes", lambda result: result.data, lambda result, mesh: setattr(result, "data", mesh))
 
 
 def new_result_mesh(name: str) -> Any:
@@ -29,11 +31,11 @@ def own_mesh(result: Any) -> Any:
     mesh = result.data
     if not mesh.get(_OWNED):
         mesh.use_fake_user = True
-        result.data = new_result_mesh(result.name)
+        point(result, _MESH, new_result_mesh(result.name))
         for material in mesh.materials:
             result.data.materials.append(material)
     elif mesh.users - mesh.use_fake_user > 1:
-        result.data = mesh.copy()
+        point(result, _MESH, mesh.copy())
     return result.data
 
 
@@ -159,10 +161,21 @@ def _put_attribute(mesh: Any, label: str, domain: str, values: Array, origin: Or
     attribute.data.foreach_set(LAYOUTS[data_type].field, values.reshape(-1))
 
 
-def copy_materials(source: Any, mesh: Any) -> None:
+def copy_materials(source: Any, result: Any) -> None:
     """Slots are replaced in place, because clearing them would drop the faces' material indices."""
+    materials = result.data.materials
     for index, slot in enumerate(source.material_slots):
-        if index == len(mesh.materials):
-            mesh.materials.append(slot.material)
-        elif mesh.materials[index] != slot.material:
-            mesh.materials[index] = slot.material
+        if index == len(materials):
+            materials.append(None)
+        if materials[index] != slot.material:
+            point(result, _material_slot(index), slot.material)
+
+
+def _material_slot(index: int) -> Slot:
+    def read(result: Any) -> Any:
+        return result.data.materials[index] if index < len(result.data.materials) else UNAVAILABLE
+
+    def write(result: Any, material: Any) -> None:
+        result.data.materials[index] = material
+
+    return Slot("materials", read, write)
