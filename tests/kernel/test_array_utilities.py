@@ -47,7 +47,7 @@ def test_scanning_in_place(count, inclusive):
 
 
 @pytest.mark.parametrize("kind", ["i1", "i4", "u4", "i8", "f4", "f8"])
-@pytest.mark.parametrize("count", [1, 10_007, 33_001])
+@pytest.mark.parametrize("count", [1, 5003, 10_007])
 def test_sorting_is_stable(kind, count):
     pool = RANDOM.integers(0, 256, 500 * np.dtype(kind).itemsize, np.uint8).view(kind)
     host = RANDOM.choice(pool[pool == pool], 2 * count)
@@ -58,7 +58,7 @@ def test_sorting_is_stable(kind, count):
     assert np.array_equal(keys.numpy()[:count], host[order])
 
 
-@pytest.mark.parametrize("count", [3000, 33_001])
+@pytest.mark.parametrize("count", [3000, 10_007])
 def test_sorting_by_some_bits(count):
     host = RANDOM.integers(0, 2**31, 2 * count, np.int32)
     keys, values = wp.array(host), wp.array(np.arange(2 * count), dtype=float)
@@ -66,7 +66,7 @@ def test_sorting_by_some_bits(count):
     assert np.array_equal(values.numpy()[:count], np.argsort(host[:count] >> 3 & 2**19 - 1, kind="stable"))
 
 
-@pytest.mark.parametrize("count", [100, 33_001])
+@pytest.mark.parametrize("count", [100, 10_007])
 def test_sorting_any_bits_in_interleaved_views_writes_nothing_else(count):
     host = RANDOM.integers(-(2**31), 2**31, (2 * count + 2, 3), np.int32)
     host[1:5, 0] = np.float32([np.nan, -np.nan, np.inf, -np.inf]).view(np.int32)

@@ -17,7 +17,7 @@ from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 DIGIT_BITS = 8
 SORT_BLOCK = 4096
 GPU_SORT_BLOCK = 128  # A GPU needs thousands of threads.
-MOST_SORTED_ALONE = 2**15
+MOST_SORTED_ALONE = 2**13
 """On the CPU, launches for each pass would cost more than sharing the work saves."""
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
