@@ -133,3 +133,39 @@ def test_half_typed_text_goes_to_the_node_that_it_was_typed_for(lift):
     assert height_field(lift).text() == "0.5"
     lift.fill(height_field(lift), "3")
     assert (lift.graph.get("lift.height"), lift.graph.get(f"{twin}.height")) == (7, 3)
+
+
+TWINS = """
+format = 1
+nodes.first = { type = "treadle.Grid", position = [0, 0] }
+nodes.second = { type = "treadle.Grid", position = [300, 0], inputs = { size = [5.0, 5.0] } }
+"""
+
+
+def test_typing_dragging_and_menus_never_reach_the_next_node_that_a_row_serves(open_editor):
+    from PySide6.QtCore import QPoint, Qt
+    from PySide6.QtTest import QTest
+
+    user = open_editor(TWINS)
+    user.select("first")
+    field = user.window.properties.rows["size"].editor.fields[0]
+    user.click(field)
+    user.type("7")
+    user.session.select(["second"])  # As the search for a NaN does, whenever it ends.
+    user.settle()
+    assert (user.graph.get("first.size"), user.graph.get("second.size"), field.text()) == ((7, 1), (5, 5), "5")
+
+    QTest.mousePress(field, Qt.MouseButton.LeftButton, pos=QPoint(10, 8))
+    QTest.mouseMove(field, QPoint(20, 8))
+    assert user.graph.get("second.size")[0] > 5
+    user.session.select(["first"])
+    user.settle()
+    QTest.mouseMove(field, QPoint(45, 8))
+    QTest.mouseRelease(field, Qt.MouseButton.LeftButton, pos=QPoint(45, 8))
+    assert user.graph.get("first.size") == (7, 1)
+
+    user.window.properties.rows["size"].label.customContextMenuRequested.emit(QPoint())
+    user.session.select(["second"])
+    user.settle()
+    user.press("Down", "Return")  # Reset to Default
+    assert user.graph.get("second.size") == (6, 5)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QApplication, QGridLayout, QPushButton, QScrollArea, QWidget
 
 from treadle_ogn import Node, Port
 from treadle_ui.evaluator import Evaluator
@@ -191,8 +191,13 @@ class PropertiesPanel(QScrollArea):
 
     def _row_for(self, node: Node, port: Port) -> InputRow:
         kind = row_kind(node, port)
-        index = next((index for index, each in enumerate(self._kept_rows) if each.kind == kind), None)
+        # The selection can change under a menu, a dialog or a drag, which must not go on to edit the next node.
+        asking = QApplication.activePopupWidget() or QApplication.activeModalWidget()
+        free = (index for index, each in enumerate(self._kept_rows) if each.kind == kind and not asking)
+        index = next(free, None)
         input_row = InputRow(self._session, node, port, self._form) if index is None else self._kept_rows.pop(index)
+        if input_row.node != node.name:
+            input_row.editor.hide()  # That ends a drag.
         input_row.node = node.name
         self._kept_rows.append(input_row)
         return input_row

@@ -32,7 +32,8 @@ class Camera:
         level = math.cos(self.pitch)
         back = np.array([math.sin(self.yaw) * level, math.sin(self.pitch), math.cos(self.yaw) * level])
         right = np.array([math.cos(self.yaw), 0.0, -math.sin(self.yaw)])
-        return np.stack([right, np.cross(back, right), back]) @ self.level_axes()
+        axes: Matrix = np.stack([right, np.cross(back, right), back]) @ self.level_axes()
+        return axes
 
     def view(self) -> Matrix:
         matrix = np.eye(4)
