@@ -103,13 +103,15 @@ class Stage:
                 self._unread.add(each.name)
         self._signatures = signatures
         physics = scene.rigidbody_world is not None and any(_is_rigid(each.object) for each in bindings)
+        # Rigid bodies move, and a scene's properties follow their keys, only where that scene is evaluated.
+        whole = physics or values.animates_custom_property(scene)
         lengths = {name: np.size(result[values.property_name(name)]) for name in animations}
-        layout = (self._targets, lengths, rate, physics, scene.session_uid)
+        layout = (self._targets, lengths, rate, whole, scene.session_uid)
         if layout != self._layout or self._scene() is None:
             self._layout = layout
             remove_stages(self._owner)
             if signatures:
-                self._build(scene, result, [each.object for each in bindings], physics=physics)
+                self._build(scene, result, [each.object for each in bindings], whole=whole)
 
     def catch_up(self, result: Any, *, ours: bool = False) -> None:
         """Take in edits. Those that are `ours`, from showing another result, are changes of time and no more."""
@@ -187,11 +189,11 @@ class Stage:
         found = next((scene for scene in bpy.data.scenes if scene.session_uid == self._uid), None)
         return found if found and _depsgraph(found) else None
 
-    def _build(self, scene: Any, result: Any, sources: list[Any], *, physics: bool) -> None:
+    def _build(self, scene: Any, result: Any, sources: list[Any], *, whole: bool) -> None:
         stage = bpy.data.scenes.new(_NAME)
         stage[_MARK], self._uid = self._owner, stage.session_uid
         stage.render.fps, stage.render.fps_base = scene.render.fps, scene.render.fps_base
-        if physics:  # Rigid bodies move only in their own scene.
+        if whole:
             stage.background_set = scene
         probe = bpy.data.objects.new(_NAME, None)
         probe[_MARK] = self._owner

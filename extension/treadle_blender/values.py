@@ -58,12 +58,23 @@ def animation(result: Any, name: str) -> list[Any]:
     if animated is None:
         return []
     path = data_path(name)
-    strips = [strip for track in animated.nla_tracks for strip in track.strips]
-    actions = [action for action in (animated.action, *(strip.action for strip in strips)) if action]
-    curves = [curve for action in actions for curve in _curves(action) if curve.data_path == path]
-    curves += [curve for curve in animated.drivers if curve.data_path == path]
-    described = [_describe(curve) for curve in curves]
+    described = [_describe(curve) for curve in _all_curves(animated) if curve.data_path == path]
+    strips = _strips(animated)
     return described and [*described, *((strip.frame_start, strip.frame_end, strip.mute) for strip in strips)]
+
+
+def animates_custom_property(block: Any) -> bool:
+    animated = block.animation_data
+    return animated is not None and any(curve.data_path.startswith("[") for curve in _all_curves(animated))
+
+
+def _strips(animated: Any) -> list[Any]:
+    return [strip for track in animated.nla_tracks for strip in track.strips]
+
+
+def _all_curves(animated: Any) -> list[Any]:
+    actions = [action for action in (animated.action, *(strip.action for strip in _strips(animated))) if action]
+    return [*(curve for action in actions for curve in _curves(action)), *animated.drivers]
 
 
 def _curves(action: Any) -> list[Any]:

@@ -166,3 +166,18 @@ def check_a_rigid_body_is_an_input(folder):
         go(frame)
         close(shown(result), in_world(cube) + np.array([0, 0, 0.25 * frame]))
     assert in_world(cube)[:, 2].max() < 0.8
+
+
+def check_a_keyed_property_of_the_scene_drives_inputs_and_values(folder):
+    scene, source = bpy.context.scene, plane()
+    result = add(folder, LIFT)
+    for frame, scene["knob"] in ((1, 0.0), (10, 3.0)):
+        scene.keyframe_insert('["knob"]', frame=frame)
+    bulge = source.modifiers.new("bulge", "DISPLACE")
+    for driven in (bulge.driver_add("strength"), result.driver_add('["treadle_height"]')):
+        driven.driver.type = "SUM"
+        target = driven.driver.variables.new().targets[0]
+        target.id_type, target.id, target.data_path = "SCENE", scene, '["knob"]'
+    for frame in (2, 3, 4, 9, 5):
+        go(frame)
+        close(shown(result), in_world(source) + np.array([0, 0, curves_of(scene)[0].evaluate(frame) * frame]))
