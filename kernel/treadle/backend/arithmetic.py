@@ -50,7 +50,9 @@ class Arithmetic:
             # LLVM's own minimum may give either zero for 0 and -0, and so differ between widths.
             a, b = args
             best = self.select(scalar, let(f"fcmp {'olt' if code == 'min' else 'ogt'} {kind} {a}, {b}"), a, b)
-            return self.select(scalar, let(f"fcmp uno {kind} {b}, {b}"), a, best)
+            # It is NaN just when `b` is. Asked of `b`, LLVM merges the selects, which for a scalar means a branch.
+            asked = best if self.width == 1 and b.startswith("%") else b
+            return self.select(scalar, let(f"fcmp uno {kind} {asked}, {asked}"), a, best)
         return self._intrinsic(_FLOAT_INTRINSICS.get(code, code), scalar, args)
 
     def _integer(self, code: str, scalar: ScalarType, args: Sequence[str]) -> str:
