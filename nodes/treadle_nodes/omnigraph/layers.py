@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from pxr import Sdf, Tf
 from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.staging import staged
 from treadle_nodes.formats.usd_common import usd_errors
+from treadle_nodes.formats.usd_trial import try_stage
 
 _MARK = "treadlePrimWrites"
 # A stage takes these from its root layer alone.
@@ -22,6 +24,7 @@ _STAGE_SETTINGS = (
     *("defaultPrim", "upAxis", "metersPerUnit", "kilogramsPerUnit"),
     *("startTimeCode", "endTimeCode", "timeCodesPerSecond", "framesPerSecond"),
 )
+_written_here: deque[tuple[int, ...]] = deque(maxlen=64)  # These need no trial, which would unpack every frame again.
 
 
 class Opinion(NamedTuple):
@@ -51,6 +54,12 @@ def write_layer(file: Path, stage: Any, time: Any, opinions: Sequence[Opinion]) 
             if not layer.Save():
                 raise Unfit("USD could not save it")
             del layer  # Windows cannot move an open file.
+            _written_here.append(_stamp(draft))
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    stat = file.stat()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 @contextmanager
@@ -75,6 +84,8 @@ def _continued(file: Path, draft: Path) -> Any:
     if not file.exists():
         return Sdf.Layer.CreateNew(str(draft))
     shutil.copyfile(file, draft)
+    if _stamp(file) not in _written_here:
+        try_stage(draft)
     with suppress(Tf.ErrorException):
         if (layer := Sdf.Layer.FindOrOpen(str(draft))) and _MARK in layer.customLayerData:
             return layer

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,6 +80,19 @@ def test_a_layer_for_each_frame_and_the_geometry_to_look_at(deformer, tmp_path):
         expected = world_points(tmp_path / "frames" / f"out.0{frame}.usda", "/World/Out", frame)
         np.testing.assert_allclose(geometry["points"].numpy(), expected, atol=1e-5)
         assert geometry["faceVertexIndices"].numpy().tolist() == [0, 2, 3, 1]
+
+
+def test_a_damaged_layer_is_refused_and_kept_but_our_own_is_not_tried(deformer, tmp_path, monkeypatch):
+    engine, layer = deformer.imported().engine, tmp_path / "scene.out.usdc"
+    engine.evaluate("write.execOut", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("treadle_nodes.omnigraph.layers.try_stage", None)
+        engine.evaluate("write.execOut", 2)
+    damaged = (Path(__file__).parents[2] / "fixtures" / "damaged" / "crashing.usdc").read_bytes()
+    layer.write_bytes(damaged)
+    with pytest.raises(NodeError, match=r"scene\.out\.usdc.*the file is corrupt"):
+        engine.evaluate("write.execOut", 3)
+    assert layer.read_bytes() == damaged
 
 
 def test_a_value_that_does_not_fit_its_attribute_is_an_error(deformer):
