@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from treadle_ogn.graph_reader import FORMAT
-from treadle_ogn.model import Comment, Keyframe, Node, Timeline
+from treadle_ogn.model import FILE_TEXT, Comment, Keyframe, Node, Timeline
 from treadle_ogn.user_ports import port_options
 
 _WIDTH = 120
@@ -22,7 +22,9 @@ def write_graph(timeline: Timeline | None, nodes: Iterable[Node], comments: Iter
     head = [f"format = {FORMAT}"] + ([f"timeline = {_inline(vars(timeline))}"] if timeline else [])
     blocks = ["\n".join(head)]
     for node in sorted(nodes, key=attrgetter("id")):
-        blocks += _node_blocks(node)
+        if (text := vars(node).get(FILE_TEXT)) is None:
+            text = vars(node)[FILE_TEXT] = "\n\n".join(_node_blocks(node))
+        blocks.append(text)
     for comment in sorted(comments, key=attrgetter("id")):
         keys = {"position": _whole(comment.position), "size": _whole(comment.size), "color": comment.color}
         keys = {key: value for key, value in keys.items() if value is not None} | {"text": comment.text}

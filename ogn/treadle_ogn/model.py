@@ -17,6 +17,8 @@ Side = Literal["inputs", "outputs"]
 Point = tuple[float, float]
 
 ZONE_ENDS = {"simulationEnd": "simulationBegin", "repeatEnd": "repeatBegin"}
+FILE_TEXT = "_file_text"
+"""Where a node keeps its text once it is written, since the editor saves a large graph after every edit."""
 ZONE_ROLES = frozenset((*ZONE_ENDS, *ZONE_ENDS.values()))
 
 _ids = itertools.count(1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, located
 from treadle_ogn.keyframes import read_keyframes
-from treadle_ogn.model import Node
+from treadle_ogn.model import FILE_TEXT, Node
 
 
 def with_same_ports(node: Node, **fields: object) -> Node:
@@ -16,6 +16,7 @@ def with_same_ports(node: Node, **fields: object) -> Node:
         return replace(node, **fields)  # type: ignore[arg-type]
     copy = object.__new__(Node)
     vars(copy).update(vars(node), **fields)
+    vars(copy).pop(FILE_TEXT, None)
     return copy
 
 

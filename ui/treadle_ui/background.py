@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
+from treadle_ui.giving_way import BEAT_MS, PoliteCancellation, beat
+
 # Compiling recurses over the kernel's syntax; some platforms give threads far less stack than the main one has.
 STACK_BYTES = 16 << 20
 SLOW_MS = 300
@@ -31,6 +33,8 @@ class Background(QObject):
         self._on_exit = on_exit
         self._patience = QTimer(self, singleShot=True, interval=SLOW_MS)
         self._patience.timeout.connect(self.fell_behind)
+        self._pulse = QTimer(self, interval=BEAT_MS, timerType=Qt.TimerType.PreciseTimer)
+        self._pulse.timeout.connect(beat)
         self._done.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         self._thread = threading.Thread(target=self._serve, name=f"treadle-{name}", daemon=True)
         previous = threading.stack_size(STACK_BYTES)
@@ -56,6 +60,8 @@ class Background(QObject):
         Background._asked |= not chore
         if not self.busy:
             self._patience.start()
+            self._pulse.start()
+            beat()
         with self._wake:
             self._undelivered += self._waiting is None
             self._waiting = (job, deliver)
@@ -81,7 +87,8 @@ class Background(QObject):
             (job, deliver), self._waiting = self._waiting, None
         self._working.add(threading.get_ident())
         try:
-            result = job()
+            with PoliteCancellation():
+                result = job()
         except Exception as error:
             result = error
         self._working.discard(threading.get_ident())
@@ -96,5 +103,6 @@ class Background(QObject):
             self._patience.start()
         else:
             self._patience.stop()
+            self._pulse.stop()
         if not self._closed:
             deliver()

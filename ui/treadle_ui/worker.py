@@ -9,6 +9,7 @@ from typing import Any
 from treadle import Cancelled, TrustError
 from treadle.hosting import Cancellation
 from treadle_ogn import Engine, Graph, NodeStatus
+from treadle_ui.giving_way import PoliteCancellation, give_way
 from treadle_ui.values import nan_places
 
 
@@ -24,7 +25,7 @@ class Request:
     prefix: str
     view: int  # Changes when `shown` is no longer a later state of the same object.
     on_show: Sequence[str]  # The only nodes whose values are fetched: those of a fused node cost a launch.
-    cancellation: Cancellation = field(default_factory=Cancellation)
+    cancellation: Cancellation = field(default_factory=PoliteCancellation)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,10 @@ class Worker:
             outputs[shown[name].id] = {}
             with suppress(Cancelled), request.cancellation:
                 outputs[shown[name].id] = engine.outputs(prefix + name)
-        statuses = {name: engine.status(prefix + name) for name in shown}
+        statuses = {}
+        for name in shown:
+            give_way()
+            statuses[name] = engine.status(prefix + name)
         return Outcome(
             {shown[name].id: status for name, status in statuses.items()},
             outputs,

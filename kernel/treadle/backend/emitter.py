@@ -13,8 +13,10 @@ from treadle.backend.text import type_text
 from treadle.backend.uniformity import Spread
 from treadle.compiler import ir
 from treadle.compiler.ir import Block, Op, Value
+from treadle.runtime.cancellation import stop_compiling_if_cancelled
 
 WORK_BETWEEN_POLLS = 1 << 20
+OPERATIONS_BETWEEN_POLLS = 256
 _MEMORY = {"load": emit_load, "store": emit_store, "atomic": emit_atomic, "address": emit_address}
 
 
@@ -58,7 +60,9 @@ class Emitter(Lanes):
 
     def block(self, block: Block) -> None:
         with self.side_road():
-            for op in block.ops:
+            for at, op in enumerate(block.ops):
+                if at % OPERATIONS_BETWEEN_POLLS == 0:
+                    stop_compiling_if_cancelled()
                 self.operation(op)
 
     def operation(self, op: Op) -> None:

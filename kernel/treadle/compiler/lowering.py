@@ -17,6 +17,7 @@ from treadle.compiler.scope import AmbientArray
 from treadle.compiler.values import Array, Gathered, Operand, Record, assemble
 from treadle.compiler.verifier import verify
 from treadle.errors import CompileError
+from treadle.runtime.cancellation import stop_compiling_if_cancelled
 from treadle.types.layout import layout_of
 from treadle.types.scalars import int64
 
@@ -60,6 +61,7 @@ def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strid
 def finish(program: Program, arrays: Sequence[Array], ambient: Sequence[AmbientArray]) -> LoweredKernel:
     with bounded_nesting(Builder()):
         optimise(program)
+        stop_compiling_if_cancelled()
         effects = settle_effects(program)
         verify(program)
     return LoweredKernel(program, effects, arrays, ambient)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import c_int64
 from typing import Any
 
 from treadle.compiler.builder import MOST_OPERATIONS
@@ -27,8 +26,8 @@ from treadle.compiler.values import (
     is_static,
     type_of,
 )
-from treadle.errors import Cancelled, CompileError
-from treadle.runtime.cancellation import flag_address
+from treadle.errors import CompileError
+from treadle.runtime.cancellation import stop_compiling_if_cancelled
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
 from treadle.types.scalars import float32, int32, uint32
@@ -37,7 +36,7 @@ from treadle.types.structs import is_struct_type
 MOST_UNROLLED_PASSES = 16
 MOST_UNROLLED_OPERATIONS = 1000
 MOST_STATIC_PASSES = 4096
-STATEMENTS_BETWEEN_POLLS = 5000
+STATEMENTS_BETWEEN_POLLS = 16
 """More than most kernels have, so that dragging a value does not throw their compile away again and again."""
 _ATOMIC_UPDATES = frozenset({"add", "sub", "and", "or", "xor"})
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
@@ -101,8 +100,8 @@ class Statements(Expressions):
         self.at(node)
         self.spend(1)
         self.root.statement_count += 1
-        if self.root.statement_count % STATEMENTS_BETWEEN_POLLS == 0 and c_int64.from_address(flag_address()).value:
-            raise Cancelled("the compile was cancelled")
+        if self.root.statement_count % STATEMENTS_BETWEEN_POLLS == 0:
+            stop_compiling_if_cancelled()
         match node:
             case ast.Assign():
                 self._assign(node)

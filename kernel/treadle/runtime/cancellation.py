@@ -6,6 +6,8 @@ import ctypes
 import threading
 from typing import Self
 
+from treadle.errors import Cancelled
+
 
 class _Entered(threading.local):
     def __init__(self) -> None:
@@ -43,3 +45,8 @@ def flag_address() -> int:
     """Where running code reads whether this thread's innermost token is cancelled."""
     tokens = _entered.tokens
     return ctypes.addressof((tokens[-1] if tokens else _NEVER)._flag)
+
+
+def stop_compiling_if_cancelled() -> None:
+    if _entered.tokens and _entered.tokens[-1].cancelled:
+        raise Cancelled("the compile was cancelled")
