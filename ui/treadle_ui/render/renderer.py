@@ -18,6 +18,7 @@ BACKGROUND = (0.118, 0.125, 0.145)
 SURFACE, WIRE_ON_SURFACE, WIRE, VECTOR = (0.76, 0.78, 0.82), (0.05, 0.06, 0.08), (0.7, 0.75, 0.82), (1.0, 0.72, 0.25)
 PARTICLE, OUTLINE = (0.45, 0.72, 1.0), (0.85, 0.55, 0.94)
 GRID_CELLS = 40
+_READ_FRAMEBUFFER, _COLOR_AND_DEPTH = 0x8CA8, 0x4100
 _BALLS = -1  # The style that has a program of its own.
 # moderngl holds the GIL while it draws, so a big mesh goes in batches that let other threads run between them.
 BATCH_VERTICES = 30_000
@@ -64,8 +65,9 @@ class Renderer:
         self._targets: list[Any] = []
         self._buffers: dict[str, tuple[NDArray[Any], Any]] = {}
         self._on_software = any(name in self._gl.info["GL_RENDERER"] for name in ("llvmpipe", "softpipe"))
-        # Waiting for a software rasteriser through ctypes lets go of the GIL, which moderngl's own `finish` keeps.
-        self._finish = ctypes.CDLL("libGL.so.1").glFinish if sys.platform == "linux" else self._gl.finish
+        # A software rasteriser is slow to finish and to resolve. ctypes lets go of the GIL, which moderngl keeps.
+        self._library = ctypes.CDLL("libGL.so.1") if sys.platform == "linux" else None
+        self._finish = self._library.glFinish if self._library else self._gl.finish
 
     def close(self) -> None:
         self._gl.release()
@@ -92,7 +94,7 @@ class Renderer:
             self._draw_grid(camera)
         if target is not resolved:
             self._finish()
-            gl.copy_framebuffer(resolved, target)
+            self._resolve(target, resolved)
             if drawable and drawable.has_particles:
                 colors_only.use()
                 gl.enable_only(gl.BLEND)
@@ -101,6 +103,15 @@ class Renderer:
         self._finish()
         pixels = np.frombuffer(resolved.read(components=4), dtype=np.uint8).reshape(height, width, 4)
         return np.ascontiguousarray(pixels[::-1, :, :3])
+
+    def _resolve(self, source: Any, target: Any) -> None:
+        if self._library is None or not self._on_software:
+            self._gl.copy_framebuffer(target, source)
+            return
+        target.use()
+        self._library.glBindFramebuffer(_READ_FRAMEBUFFER, source.glo)
+        self._library.glBlitFramebuffer(0, 0, *source.size, 0, 0, *target.size, _COLOR_AND_DEPTH, self._gl.NEAREST)
+        target.use()
 
     def _framebuffers(self, size: tuple[int, int]) -> list[Any]:
         if not self._targets or self._targets[0].size != size:
