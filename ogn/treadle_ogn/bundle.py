@@ -68,16 +68,18 @@ class Bundle(Mapping[str, wp.array]):
         """A bundle with one attribute added or replaced, which shares all the others."""
         bundle = Bundle.__new__(Bundle)
         bundle._device = self._device
-        old = self._arrays.get(name) if type(values) is wp.array and type(name) is str else None
-        same_domain = old is not None and self._domains[name] == (domain or _USUAL_DOMAINS.get(name, "point"))
-        if old is not None and same_domain and values._read_only and values.shape == old.shape:
-            bundle._arrays, bundle._domains, bundle._counts = (
-                {**self._arrays, name: values},
-                self._domains,
-                self._counts,
-            )
+        bundle._arrays = arrays = self._arrays.copy()
+        if (
+            type(values) is wp.array
+            and type(name) is str
+            and name in arrays
+            and values._read_only
+            and values.shape == arrays[name].shape
+            and self._domains[name] == (domain or _USUAL_DOMAINS.get(name, "point"))
+        ):
+            arrays[name], bundle._domains, bundle._counts = values, self._domains, self._counts
             return bundle
-        bundle._arrays, bundle._domains, bundle._counts = self._arrays.copy(), self._domains.copy(), self._counts.copy()
+        bundle._domains, bundle._counts = self._domains.copy(), self._counts.copy()
         bundle._put(name, values, domain)
         return bundle
 

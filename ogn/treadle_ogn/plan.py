@@ -229,11 +229,10 @@ class Plan:
                 else:
                     stack.append(zone.work(step))
             else:
-                height = len(stack)
-                for link in reversed(self._link(step) if step.links is None else step.links):
-                    if link.source.outdated:
-                        stack.append(link.source)
-                if len(stack) == height:
+                for _, source, _ in (self._link(step) if step.links is None else step.links)[::-1]:
+                    if source.outdated:
+                        stack.append(source)
+                if stack[-1] is step:
                     self._update(step)
                     stack.pop()
 
@@ -244,7 +243,10 @@ class Plan:
             step.update()
         finally:
             queue.running = None
-            (self.timed.add if context._reads_time or step.node.keyframes else self.timed.discard)(name)
+            if context._reads_time or step.node.keyframes:
+                self.timed.add(name)
+            elif name in self.timed:
+                self.timed.remove(name)
             if context._files or self.watching:
                 (self.watching.add if context._files else self.watching.discard)(name)
             if step.error or self._retrying:

@@ -58,7 +58,7 @@ class Relaunch:
         self.links, self._pool = step.links, pool
         given = launcher.input_type(**launcher.members(inputs, CPU))
         prepared = PreparedLaunch(kernel, layout.dim, [given, layout.output_type(*(b.writable for b in pool._taken))])
-        self.is_usable, self._launch, self._shape = prepared.is_plain, prepared.code.launch, prepared.shape
+        self.is_usable, self._launch = prepared.is_plain, prepared.code.repeater(prepared.shape)
         self._fields, (reads, writes) = prepared.fields, prepared.places
         self._arrays: list[Any] = list(prepared.arrays)
         wires = {link.input: link for link in step.links or ()}
@@ -127,7 +127,7 @@ class Relaunch:
                     start_output(array, None if original is None else arrays[original])
                 if is_attribute:
                     geometry = geometry.with_attribute(name, buffer.frozen, domain)
-            self._launch(self._shape, 1, fields, arrays)
+            self._launch(fields, arrays)
         except (GraphError, wp.KernelError, TypeError, ValueError, MemoryError):
             return None
         for name in self.singles:

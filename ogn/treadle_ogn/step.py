@@ -137,7 +137,10 @@ class Step:
         if (values := relaunch.run(self)) is None:
             return False
         self.runs += 1
-        self._stamp(values, earlier, stamps)
+        if earlier:
+            self._stamp(values, earlier, stamps)
+        else:
+            self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
         self.seconds = seconds = perf_counter() - started
         self.total_seconds += seconds
         return True
@@ -254,9 +257,9 @@ class Step:
         self.error, self.values, self.stamps, self.seconds = error, {}, {}, 0.0
         self.outdated, self.must_run = False, True
 
-    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any] | None, stamps: dict[str, int]) -> None:
+    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
         self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
-        for name, old in earlier.items() if earlier else ():
+        for name, old in earlier.items():
             fired = old is True and name in values and self.node.outputs[name].type.kind == "execution"
             if not fired and name in values and same_value(old, values[name]):
                 self.stamps[name] = stamps[name]

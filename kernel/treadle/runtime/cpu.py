@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,8 +86,7 @@ class CpuKernel(GuardedKernel):
         self._check(arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
-        chunks = repeats * -(-shape[-1] // self._lanes) * (math.prod(shape[:-1]) if self.rank > 1 else 1)
-        worth = chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
+        chunks, worth = self._size_up(shape, repeats)
         if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
             self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
         elif self._accumulated:
@@ -95,6 +95,24 @@ class CpuKernel(GuardedKernel):
             threads = min(pool.thread_count(), worth)
             blocks = min(threads * BLOCKS_PER_THREAD, 4 * worth)
             self._run(self._packer.pack(*shape, *fields), 0, chunks, -(-chunks // blocks), threads)
+
+    def repeater(self, shape: Sequence[int]) -> Callable[[list[Any], Sequence[array]], None]:
+        """`launch`, for arrays like some that it has already checked."""
+        chunks, worth = self._size_up(shape, 1)
+        if worth >= 2 or self._prints:
+            return partial(self.launch, shape, 1)
+        pack, entry = partial(self._packer.pack, *shape), self._entry
+
+        def run_alone(fields: list[Any], arrays: Sequence[array]) -> None:
+            if (fault := pool.run(entry, pack(*fields), 0, chunks, chunks, 0)) is not None:
+                raise self._fault_sites[fault[0]].error(fault[1:])
+
+        return run_alone
+
+    def _size_up(self, shape: Sequence[int], repeats: int) -> tuple[int, int]:
+        """How many chunks a launch has, and how many threads they are worth."""
+        chunks = repeats * -(-shape[-1] // self._lanes) * (math.prod(shape[:-1]) if self.rank > 1 else 1)
+        return chunks, chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
 
     def _run(self, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, threads: int) -> None:
         fault = pool.run(self._entry, arguments, argument_stride, chunks, block_chunks, threads - 1)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from treadle.devices import CPU
 from treadle.runtime.arguments import Flattener, flattener_for
+from treadle.runtime.cpu import CpuKernel
 from treadle.runtime.kernel import Kernel
 from treadle.runtime.launch import bind, code_for
 
@@ -20,14 +21,15 @@ class Place(NamedTuple):
 
 
 class PreparedLaunch:
-    """Run it with `code.launch(shape, 1, fields, arrays)`, on copies of those lists.
+    """Run it with `code.repeater(shape)(fields, arrays)`, on copies of those lists.
 
     An array may be replaced only by one on the CPU with the same type, shape and strides.
     """
 
     def __init__(self, kernel: Kernel, dim: int | Sequence[int], structs: Sequence[Any]) -> None:
         bound = bind(kernel, dim, list(structs), CPU)
-        self.code, self.shape, self.fields, self.arrays = code_for(bound), bound.shape, bound.fields, bound.arrays
+        self.code = cast(CpuKernel, code_for(bound))
+        self.shape, self.fields, self.arrays = bound.shape, bound.fields, bound.arrays
         fits = max(self.code.rank, 1) == len(self.shape) and 0 not in self.shape
         self.is_plain = fits and not self.code.ambient and bound.instance.blocks is None
         """If not, it needs more than that call."""
