@@ -5,11 +5,13 @@ Run `python benchmarks/engine.py` on a machine that is doing nothing else.
 
 import itertools
 import math
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -73,15 +75,15 @@ def fusion():
 
 def node_costs():
     engine = Engine(chain(DEFORMERS[:1] * 1000, 16))
-    yield "a Kernel node that runs, on 16 points", f"{typical(playing(engine))[0] * 1e3:.1f} µs"
+    yield "a Kernel node that runs, on 16 points", f"{typical(playing(engine), repeats=300)[0] * 1e3:.1f} µs"
     for count in (10, 10_000):
         engine = Engine(chain(DEFORMERS[:1] * count, 16))
         (idle,) = typical(lambda engine=engine: engine.evaluate("out.points", 1), repeats=200)
         yield f"evaluating {count:,} nodes that are current", f"{idle * 1e6:.1f} µs in all"
 
 
-def costs_of_a_chain(count, folder):
-    path = folder / "chain.treadle"
+def actions_on_a_chain(count, folder):
+    path = folder / f"{count}.treadle"
     chain(DEFORMERS[:1] * count, 16).save(path)
     graph, values = Graph.load(path), itertools.count(1)
     engine = Engine(graph)
@@ -90,19 +92,18 @@ def costs_of_a_chain(count, folder):
         graph.set("grid.size", (next(values), 1))
         engine.evaluate("out.points")
 
-    actions = lambda: Graph.load(path), lambda: Engine(graph).evaluate("out.points"), edit
-    return [typical(action, repeats=3)[0] for action in actions]
+    return lambda: Graph.load(path), lambda: Engine(graph).evaluate("out.points"), edit
 
 
 def growth():
     with tempfile.TemporaryDirectory() as folder:
-        few, many = (costs_of_a_chain(count, Path(folder)) for count in (1000, 10_000))
-    for what, short, long in zip(("load", "first evaluation", "edit and evaluate"), few, many, strict=True):
-        yield f"{what}, a chain of 1,000 and of 10,000 nodes", _grown(short, long)
+        few, many = (actions_on_a_chain(count, Path(folder)) for count in (1000, 10_000))
+        for what, short, long in zip(("load", "first evaluation", "edit and evaluate"), few, many, strict=True):
+            yield f"{what}, a chain of 1,000 and of 10,000 nodes", _grown(*typical(short, long, repeats=3))
     graphs = [chain(DEFORMERS, count) for count in (1_000_000, 10_000_000)]
-    first = [typical(lambda graph=graph: Engine(graph).evaluate("out.points"), repeats=3)[0] for graph in graphs]
+    first = typical(*(lambda graph=graph: Engine(graph).evaluate("out.points") for graph in graphs), repeats=3)
     yield "first evaluation of the deformers, 1M and 10M points", _grown(*first)
-    yield "a frame of them", _grown(*(typical(playing(Engine(graph)))[0] for graph in graphs))
+    yield "a frame of them", _grown(*typical(*(playing(Engine(graph)) for graph in graphs)))
 
 
 def _grown(small, large):
@@ -110,11 +111,12 @@ def _grown(small, large):
 
 
 def start_up():
-    times = {}
+    times, settings = {}, os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
     for name in sorted(each.stem for each in Path(str(files("treadle_data"))).rglob("*.treadle")):
         command = [sys.executable, "-m", "treadle_cli", "run", f"example:{name}", "--frames", "2"]
-        runs = [timed(lambda command=command: subprocess.run(command, check=True, capture_output=True)) for _ in "1234"]
-        times[name] = statistics.median(runs[1:])
+        (times[name],) = typical(
+            partial(subprocess.run, command, env=settings, check=True, capture_output=True), repeats=3
+        )
     yield "`treadle run` to frame 2, cached", ", ".join(f"{name} {each:.2f} s" for name, each in times.items())
 
 

@@ -27,6 +27,7 @@ from treadle.compiler.definitions import (
 from treadle.compiler.source import Site, SourceFile
 from treadle.errors import CompileError, Span, TrustError
 from treadle.overloading import overload
+from treadle.runtime import sealed
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.types.layout import layout_of
 from treadle.types.structs import new_struct, struct
@@ -64,6 +65,9 @@ def load_source(
 class _Reader:
     def __init__(self, file: SourceFile, names: dict[str, Any], trust: bool) -> None:
         self.file, self.names, self.trust = file, names, trust
+        given = [name for name, value in names.items() if value is Any]
+        stands_alone = not trust and names.keys() - given == {"wp"} and names["wp"] is sys.modules["treadle"]
+        self._whole_text = "\0".join((file.name, *given, "", "".join(file.lines))) if stands_alone else None
         self.budget = Budget(WORK_FOR_CONSTANTS)
         self.evaluate = ConstantEvaluator(file, names, trusted=False, budget=self.budget).evaluate
 
@@ -211,7 +215,10 @@ class _Reader:
             trusted=self.trust,
         )
         if decorator is kernel:
-            return Kernel(definition, repeatable=bool(options.get("repeatable", True)))
+            made = Kernel(definition, repeatable=bool(options.get("repeatable", True)))
+            if self._whole_text is not None:
+                made._sealed_name = sealed.name_in_text(self._whole_text, node.lineno)
+            return made
         function = overloaded(definition, self.names.get(node.name))
         self._spend(node, sum(len(each.parameters) for each in function.overloads))
         return function

@@ -70,10 +70,11 @@ class Replacement:
 
     def _check_writes(self, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> None:
         """What the original only reads may be another node's result, or a table that is kept between frames."""
-        allowed, may_store_to_volumes = self._original._instance(theirs).writes()
-        if not may_store_to_volumes:
+        original = self._original._instance(theirs).facts()
+        allowed = original.written
+        if not original.writes_indirectly:
             refuse_volume_stores(self.kernel, ours)
-        for name in sorted(self.kernel._instance(ours).writes().arguments - allowed):
+        for name in sorted(self.kernel._instance(ours).facts().written - allowed):
             message = f"{self.kernel.key} may only read {name}"
             hint = f"it may write to {', '.join(sorted(allowed))}" if allowed else None
             raise wp.CompileError(message, self._place(name.partition(".")[0]).span, hint)

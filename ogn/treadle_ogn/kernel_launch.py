@@ -64,7 +64,10 @@ def _is_bare_compute(code: str, line: int) -> bool:
 
 def refuse_volume_stores(kernel: wp.Kernel, types: tuple[Any, ...]) -> None:
     """A kernel reaches a volume by its id, so nothing else keeps it from changing one that a wire brought."""
-    if store := indirect_store(kernel._instance(types).for_launch((1,), None).lowered().program):
+    instance = kernel._instance(types)
+    if instance.facts().writes_indirectly and (
+        store := indirect_store(instance.for_launch((1,), None).lowered().program)
+    ):
         hint = "it is another node's result; write the values to an array instead"
         raise wp.CompileError("an input volume is read-only", store.site and store.site.span, hint)
 
@@ -284,7 +287,8 @@ class KernelLauncher:
             writes.append((name, port, shape, port.type.dtype, start))
         dim = launch[0] if len(launch) == 1 else launch
         self.layout = LaunchLayout(dim, writes, type(self._output_struct), block_dim)
-        self._stage = None if self._unpacked else stage_of(kernel, self.input_type, self.layout, launch)
+        may_fuse = self._facts.point_wise and not self._unpacked
+        self._stage = stage_of(kernel, self.input_type, self.layout, launch) if may_fuse else None
 
     def _launch_shape(self, values: dict[str, Any]) -> Shape:
         source = values.get("dimSource", self._dim_source)

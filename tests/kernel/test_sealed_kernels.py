@@ -3,6 +3,12 @@
 import os
 import subprocess
 import sys
+import time
+from typing import Any
+
+import treadle as wp
+from treadle.hosting import compile_count, load_source, make_struct
+from treadle.runtime import sealed
 
 FILES = {
     "__init__.py": "import pathlib, treadle.runtime.sealed as s\ns.seal(__name__, pathlib.Path(__file__).parent)",
@@ -42,6 +48,21 @@ try:
 except wp.KernelError as error:
     print(compile_count() > 0, *{{int(each) for values in arrays for each in values}}, error.span.line)
 """
+
+
+def test_long_parsed_text_is_kept_by_its_text_its_types_and_its_trust(monkeypatch):
+    monkeypatch.setattr(sealed, "_started", time.time() + 10)
+    sealed._digest.cache_clear()
+
+    def run(step=1, dtype=float, trust=False, **names):
+        text = "@wp.kernel\ndef add(data: Data):\n" + f"    data.a[0] += data.a.dtype({step})\n" * 250
+        kernel = load_source(text, filename="text", names={"Data": Any, **names}, trust=trust)["add"]
+        data, before = make_struct("Data", {"a": wp.array[dtype]})(wp.zeros(1, dtype=dtype)), compile_count()
+        wp.launch(kernel, 1, [data])
+        return data.a.numpy()[0], compile_count() - before
+
+    assert [run(), run(), run(2), run(dtype=int), run(dtype=int)] == [(250, 1), (250, 0), (500, 1), (250, 1), (250, 0)]
+    assert [run("N", N=1), run("N", N=3), run(trust=True), run(trust=True)] == [(250, 1), (750, 1), (250, 1), (250, 1)]
 
 
 def test_a_second_run_compiles_nothing_until_a_file_changes(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 import treadle as wp
 from treadle.hosting import Cancellation, compile_count
+from treadle.runtime import pool
 from treadle.runtime.cpu import CpuKernel
 from treadle_ogn import Engine, NodeError, fusion
 
@@ -20,8 +21,8 @@ SIDE = 256
 
 @pytest.fixture
 def launches(monkeypatch):
-    made, launch = [], CpuKernel.launch
-    monkeypatch.setattr(CpuKernel, "launch", lambda self, *rest: (made.append(self), launch(self, *rest))[1])
+    made, run = [], pool.run
+    monkeypatch.setattr(pool, "run", lambda kernel, *rest: (made.append(kernel), run(kernel, *rest))[1])
     return made
 
 

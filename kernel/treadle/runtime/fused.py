@@ -8,7 +8,7 @@ from typing import Any
 from treadle.arrays.array import array
 from treadle.backend.toolchain import host_processor
 from treadle.compiler import ir
-from treadle.compiler.fusing import Joints, join, point_wise_arrays
+from treadle.compiler.fusing import Joints, join
 from treadle.compiler.lowering import LoweredKernel
 from treadle.devices import Device
 from treadle.runtime.kernel import Instance, Kernel
@@ -22,7 +22,7 @@ class Stage:
         self.instance = kernel._instance(tuple(argument_types))
         lowered = self.instance.for_launch((1,), None).lowered()
         self.rank = lowered.program.rank
-        self.point_wise = point_wise_arrays(lowered)
+        self.point_wise = self.instance.facts().point_wise
         self.cost = ir.cost(lowered.program.body) + 1
         self.parameter_count = len(lowered.program.body.params)
 

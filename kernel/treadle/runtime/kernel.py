@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from treadle.backend import toolchain
+from treadle.compiler import ir
 from treadle.compiler.definitions import Definition, Function, define
 from treadle.compiler.effects import indirect_store
+from treadle.compiler.fusing import point_wise_arrays
 from treadle.compiler.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
 from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
@@ -26,22 +28,35 @@ if TYPE_CHECKING:
     from treadle.cuda.kernel import CudaKernel
 
 
+T = TypeVar("T")
+
+
 @dataclass(frozen=True)
 class KernelFacts:
-    """What the compiler proved about a kernel."""
+    """What the compiler proved about a kernel. The sets are of the names of arrays among its arguments."""
 
     rank: int
     """How many indices `tid()` is unpacked into; 0 if it is never called."""
     overwritten: frozenset[str]
-    """Arrays that are never read, and of which every thread stores its own whole element."""
-    cooperates: bool = False
+    """Never read, and every thread stores its own whole element."""
+    cooperates: bool
     """It uses tiles, scratch memory or its block, so that `block_dim` matters."""
+    written: frozenset[str]
+    writes_indirectly: bool
+    point_wise: frozenset[str]
 
-
-class Writes(NamedTuple):
-    arguments: frozenset[str]
-    """The names of the arrays among its arguments that a kernel stores to."""
-    indirectly: bool
+    @classmethod
+    def of(cls, lowered: LoweredKernel) -> KernelFacts:
+        program, effects = lowered.program, lowered.effects
+        given = lowered.arrays[: len(lowered.arrays) - len(lowered.ambient)]
+        return cls(
+            program.thread_rank if program.block_dim else program.rank,
+            frozenset(each.name for each in given if each.data in effects.overwritten),
+            bool(program.block_dim),
+            frozenset(each.name for each in given if each.data in effects.written),
+            indirect_store(program) is not None,
+            point_wise_arrays(lowered),
+        )
 
 
 class Instance:
@@ -54,6 +69,7 @@ class Instance:
         self._in_blocks: dict[BlockLayout, Instance] = {}
         self.adjoints: dict[Any, Any] = {}
         self.flatteners = list(map(flattener_for, types))
+        self._facts: KernelFacts | None = None
         self._lowered: dict[bool, LoweredKernel] = {}
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
         self._loaded: dict[tuple[Gpu, bool], CudaKernel] = {}
@@ -85,27 +101,35 @@ class Instance:
 
     def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
         key = (processor, strided, small_arrays)
-        found = self._native.get(key) or self._recall(key)
+        found = self._native.get(key)
         if found is None:
-            lowered = self.lowered(strided=strided)
-            found = self._native[key] = CpuKernel(
-                lowered, processor, small_arrays=small_arrays, repeatable=self.kernel._repeatable
+            options = {"small_arrays": small_arrays, "repeatable": self.kernel._repeatable}
+            found = self._native[key] = self._kept(
+                key, lambda: CpuKernel(self.lowered(strided=strided), processor, **options)
             )
-            if sealed_key := self._sealed_key(key):
-                sealed.store(sealed_key, found)
         return found
 
-    def writes(self) -> Writes:
-        key = self._sealed_key("writes")
-        found: Writes | None = sealed.fetch(key) if key else None
+    def facts(self) -> KernelFacts:
+        if self._facts is None:
+            self._facts = self._kept(
+                "facts", lambda: KernelFacts.of((self if self.blocks else self.for_launch((1,), None)).lowered())
+            )
+        return self._facts
+
+    def _kept(self, what: object, make: Callable[[], T]) -> T:
+        """Something that a sealed kernel makes only once, for all runs."""
+        key = self._sealed_key(what)
+        found: T | None = sealed.fetch(key) if key else None
         if found is None:
-            lowered = self.for_launch((1,), None).lowered()
-            given = lowered.arrays[: len(lowered.arrays) - len(lowered.ambient)]
-            names = frozenset(each.name for each in given if each.data in lowered.effects.written)
-            found = Writes(names, indirect_store(lowered.program) is not None)
-            if key:
+            found = make()
+            if key and self._is_worth_keeping():
                 sealed.store(key, found)
         return found
+
+    def _is_worth_keeping(self) -> bool:
+        in_text = self.kernel._sealed_name and self.kernel._sealed_name[0] == sealed.TEXT
+        costs = (ir.cost(each.program.body) for each in self._lowered.copy().values())
+        return not in_text or max(costs, default=0) >= sealed.LEAST_TEXT_COST
 
     def _sealed_key(self, variant: object) -> str | None:
         name = self.kernel._sealed_name
@@ -218,7 +242,4 @@ def compile_kernel(
         instance.on_gpu(device._gpu)
     else:
         instance.native(toolchain.host_processor())
-    lowered = instance.lowered()
-    overwritten = frozenset(each.name for each in lowered.arrays if each.data in lowered.effects.overwritten)
-    program = lowered.program
-    return KernelFacts(program.thread_rank if program.block_dim else program.rank, overwritten, bool(program.block_dim))
+    return instance.facts()

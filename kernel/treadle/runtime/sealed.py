@@ -1,4 +1,4 @@
-"""Keeping whole compiled kernels between runs, for packages whose kernels depend on nothing but their own files.
+"""Keeping whole compiled kernels between runs: those that depend only on their package's files, or their own text.
 
 Any other kernel is found in the cache by its LLVM text, and so must first be translated, which is most of a start.
 """
@@ -22,6 +22,10 @@ import numpy as np
 from treadle.backend import disk_cache
 from treadle.types.patterns import ArrayType
 
+TEXT = ""
+LEAST_TEXT_COST = 400
+"""Shorter code in text is translated about as quickly as it could be stored, which would slow every edit."""
+
 _started = time.time()
 _folders = {"treadle": Path(__file__).parents[1]}
 _checked_imports: dict[str, object] = {}
@@ -40,6 +44,11 @@ def sealed_name(function: Any) -> tuple[str, str] | None:
     if not code.co_filename.startswith(str(_folders[package])):
         return None
     return package, f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def name_in_text(text: str, line: int) -> tuple[str, str]:
+    """The same, for a kernel in text that is parsed and never executed."""
+    return TEXT, f"{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}:{line}"
 
 
 def _is_unchanged(file: str | Path) -> bool:
@@ -79,7 +88,10 @@ def _digest(package: str) -> str | None:
 
 
 def _spelling(kind: Any) -> str | None:
-    """None for a struct, whose name does not say what it is."""
+    """None for a struct that `make_struct` did not make, since it may have methods."""
+    if isinstance(kind, type) and "_read_only_" in vars(kind):
+        members = {name: _spelling(member) for name, member in vars(kind)["_members_"].items()}
+        return None if None in members.values() else f"{kind.__name__} {vars(kind)['_read_only_']} {members}"
     if isinstance(kind, ArrayType):
         element = _spelling(kind.dtype)
         return element and f"{kind.form} {kind.ndim} {sorted(map(str, kind.traits))} of {element}"
@@ -88,7 +100,7 @@ def _spelling(kind: Any) -> str | None:
 
 def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) -> str | None:
     """`open_types` are those of the arguments that the kernel's annotations do not settle."""
-    parts = [_digest("treadle"), _digest(name[0]), *map(_spelling, open_types)]
+    parts = [_digest("treadle"), _digest(name[0] or "treadle"), *map(_spelling, open_types)]
     if None in parts or not _imports_match_digests():
         return None
     versions = sys.version, llvmlite.__version__, np.__version__
