@@ -78,7 +78,8 @@ def pairs(kind):
 @pytest.mark.parametrize(("name", "reference"), [("atan2", np.arctan2), ("pow", np.power)])
 def test_function_of_two_numbers(name, reference, kind, mapped):
     x, y = pairs(kind)
-    exact = reference(x.astype(wider(kind)), y.astype(wider(kind)))
+    # Multiplying quiets a signalling NaN, for which C libraries disagree on whether pow(x, 0) is 1.
+    exact = reference(x.astype(wider(kind)) * 1, y.astype(wider(kind)) * 1)
     check(mapped(f"wp.{name}(a, b)", kind, x, y), exact, getattr(wp, name))
 
 
