@@ -42,19 +42,11 @@ def point(result: Any, slot: Slot, target: Any) -> None:
 
 
 def take_back() -> None:
-    while _made:
-        change = _made.pop()
-        if found := _replaceable(change, change.after, change.before):
-            change.slot.write(*found)
-            _taken_back.append(change)
+    _reverse(_made, _taken_back)
 
 
 def put_back() -> None:
-    while _taken_back:
-        change = _taken_back.pop()
-        if found := _replaceable(change, change.before, change.after):
-            change.slot.write(*found)
-            _made.append(change)
+    _reverse(_taken_back, _made)
 
 
 def forget() -> None:
@@ -62,13 +54,22 @@ def forget() -> None:
     _taken_back.clear()
 
 
-def _replaceable(change: _Change, held: int | None, wanted: int | None) -> tuple[Any, Any] | None:
-    """The result and its wanted target, if both exist and the slot is as it was left."""
-    result, target = _find("objects", change.owner), _find(change.slot.collection, wanted)
-    if result is None or result.type != "MESH" or result.mode != "OBJECT" or _uid(target) != wanted:
+def _reverse(changes: list[_Change], reversals: list[_Change]) -> None:
+    """Taking a change back is itself a change, from its `after` to its `before`."""
+    while changes:
+        change = changes.pop()
+        if found := _reversible(change):
+            change.slot.write(*found)
+            reversals.append(change._replace(before=change.after, after=change.before))
+
+
+def _reversible(change: _Change) -> tuple[Any, Any] | None:
+    """The result and its earlier target, if both exist and the slot is as it was left."""
+    result, target = _find("objects", change.owner), _find(change.slot.collection, change.before)
+    if result is None or result.type != "MESH" or result.mode != "OBJECT" or _uid(target) != change.before:
         return None
     current = change.slot.read(result)
-    return (result, target) if current is not UNAVAILABLE and _uid(current) == held else None
+    return (result, target) if current is not UNAVAILABLE and _uid(current) == change.after else None
 
 
 def _uid(block: Any) -> int | None:

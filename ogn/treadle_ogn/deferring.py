@@ -12,6 +12,7 @@ from treadle.arrays.shapes import packed_strides
 from treadle.runtime.fused import Stage
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
+from treadle.types.structs import filled_struct
 from treadle_ogn.buffers import BufferPool, start_output
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.readback import Readback
@@ -98,21 +99,21 @@ class DeferredLaunch:
 
     def inputs(self, leaving_out: Sequence[str]) -> Any:
         """The struct that the kernel reads."""
-        struct = object.__new__(self._input_type)
-        vars(struct).update(self.members)
+        struct = filled_struct(self._input_type, self.members)
         for name, promise in self.promised_inputs():
             vars(struct)[name] = None if name in leaving_out else promise._launch.result(promise._name)
         return struct
 
     def outputs(self, stored: Sequence[str]) -> tuple[Any, dict[str, wp.array]]:
         """The struct that the kernel writes, and its arrays as wires will carry them."""
-        struct, results = object.__new__(self.layout.output_type), {}
+        members: dict[str, wp.array | None] = {}
+        results = {}
         for name, _, shape, dtype, _ in self.layout.writes:
-            vars(struct)[name] = None
+            members[name] = None
             if name in stored:
                 buffer = self.pool.take(shape, dtype, self.device)
-                vars(struct)[name], results[name] = buffer.writable, buffer.frozen
-        return struct, results
+                members[name], results[name] = buffer.writable, buffer.frozen
+        return filled_struct(self.layout.output_type, members), results
 
     def finish(self, results: dict[str, wp.array]) -> None:
         self.results |= results

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from types import ModuleType
@@ -18,8 +18,9 @@ from weakref import WeakValueDictionary
 import treadle as wp
 from treadle import hosting
 from treadle.compiler.source import Site, SourceFile
+from treadle.runtime.launch import argument_types
 from treadle.types.patterns import is_generic, type_name
-from treadle.types.structs import is_struct_type, type_of
+from treadle.types.structs import filled_struct, is_struct_type
 from treadle_ogn.definitions import COPY_PORT
 from treadle_ogn.errors import GraphError, suggest
 from treadle_ogn.fusion import LaunchQueue
@@ -57,7 +58,7 @@ class Replacement:
         given = [*given, *(each.default for each in parameters[len(given) :])]
         taken = [inputs() if at is None else _as(kind, given[at]) if kind else given[at] for at, kind in self._takes]
         if not self._is_checked:
-            self._check_writes(_types(self._original, given), _types(self.kernel, taken))
+            self._check_writes(argument_types(self._original, given), argument_types(self.kernel, taken))
         return taken
 
     def compile(self, inputs_type: Any, device: wp.Device) -> None:
@@ -169,7 +170,7 @@ class CopyRun:
 
     @cached_property
     def _inputs(self) -> Any:
-        return _filled(self._launcher.input_type, self._launcher.members(self._values, self._device))
+        return filled_struct(self._launcher.input_type, self._launcher.members(self._values, self._device))
 
 
 def _check_type(ours: Any, theirs: Any, name: str, site: Site) -> None:
@@ -197,18 +198,6 @@ def _member_site(near: Site, struct: Any, member: str) -> Site:
 def _as(kind: Any, value: Any) -> Any:
     """A struct of the original's as one of the copy's."""
     members, given = kind._members_.items(), vars(value)
-    return _filled(
+    return filled_struct(
         kind, {name: _as(each, given[name]) if is_struct_type(each) else given[name] for name, each in members}
     )
-
-
-def _filled(kind: Any, members: Mapping[str, Any]) -> Any:
-    """The members are known to fit, and checking them again would take longer than a small launch."""
-    struct = object.__new__(kind)
-    vars(struct).update(members)
-    return struct
-
-
-def _types(kernel: wp.Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
-    pairs = zip(kernel._annotations, arguments, strict=True)
-    return tuple(type_of(value) if is_generic(kind) else kind for kind, value in pairs)

@@ -80,16 +80,16 @@ class Relaunch:
             else:
                 is_real = kind.dtype is wp.float32 or kind.dtype is wp.float64
                 self._numbers.append((source, output, field, is_real, kind, flatten))
+        self._passes_geometry = bool(self._geometry) and "geometry" in step.values
         self._writes, self._results, self.singles = [], dict(step.values), []
         for name, port, _, _, start in layout.writes:
             field, slot, _ = writes[name]
             self._fields[field] = self._arrays[slot] = self._results[name] = None
             original = reads[name].array if start == "copy" else None
-            is_attribute = bool(self._geometry) and "geometry" in step.values and port.type.is_array
+            is_attribute = self._passes_geometry and port.type.is_array
             self._writes.append((name, field, slot, start != "unset", original, is_attribute, port.domain))
             if not port.type.is_array:
                 self.singles.append(name)
-        self._passes_geometry = bool(self._geometry) and "geometry" in step.values
         if self._passes_geometry:
             self._results["geometry"] = None
 

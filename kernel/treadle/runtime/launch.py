@@ -137,7 +137,7 @@ def bind(
         arguments = arguments + [each.default for each in parameters[len(arguments) :] if each.default is not REQUIRED]
         if len(arguments) != len(parameters):
             raise LaunchError(f"{kernel._definition.signature} takes {len(parameters)} arguments, not {len(arguments)}")
-    instance = kernel._only_instance or kernel._instance(_argument_types(kernel, arguments))
+    instance = kernel._only_instance or kernel._instance(argument_types(kernel, arguments))
     fields: list[Any] = []
     arrays: list[array] = []
     at = 0
@@ -213,7 +213,7 @@ def _launch_shape(dim: Any) -> tuple[int, ...]:
     return shape
 
 
-def _argument_types(kernel: Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
+def argument_types(kernel: Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
     types = []
     for parameter, annotation, argument in zip(
         kernel._definition.parameters, kernel._annotations, arguments, strict=True

@@ -72,6 +72,13 @@ def _components(value: Any, kind: Any) -> Any:
     return np.array(getattr(value, "_items_", value), kind._scalar_._numpy_).reshape(kind._shape_)
 
 
+def filled_struct(kind: Any, members: Mapping[str, Any]) -> Any:
+    """For members that are known to fit: checking them again would take longer than a small launch."""
+    made = object.__new__(kind)
+    vars(made).update(members)
+    return made
+
+
 def is_struct_type(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, StructBase)
 
