@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -104,7 +105,8 @@ def ptx_code(text: str, arch: int) -> str:
 def _linker(generation: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # The default linker maps code and constants apart, and aborts the process if they land over 2 GiB from each other.
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform == "linux")
 
 
 def load(code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
