@@ -28,6 +28,42 @@ def test_scattered_and_shared_updates(name, combine, kind, repeatable, load):
     np.testing.assert_array_equal(out.numpy(), expected)
 
 
+@pytest.mark.parametrize("kind", [wp.float32, wp.int32, wp.uint32, wp.float64])
+@pytest.mark.parametrize(("name", "combine"), [("add", np.add), ("min", np.minimum), ("max", np.maximum)])
+@pytest.mark.parametrize("lowest", [1, -5])
+def test_updates_of_neighbouring_cells(name, combine, kind, lowest, kernel_of, processors):
+    body = "i = wp.tid()\nif i % 7 != 3 or i > 500:\n    for step in range(-1, 2):\n"
+    body += f"        wp.atomic_{name}(grid, i % 5, slots[i] + step, values[i] + T(step + 1))\n"
+    body += f"        wp.atomic_{name}(out, step + slots[i], values[i])"
+    kernel = kernel_of(f"{PARAMETERS}, grid: wp.array2d[T]", body, T=kind)
+    slots, values = RNG.integers(lowest, 299, 1003, np.int32), RNG.integers(1, 60, 1003).astype(kind._numpy_)
+    threads = np.array([i for i in range(1003) if i % 7 != 3 or i > 500])
+    row, rows = np.full(300, 30, kind._numpy_), np.full((5, 300), 30, kind._numpy_)
+    for step in range(-1, 2):
+        combine.at(rows, (threads % 5, slots[threads] + step), values[threads] + (step + 1))
+        combine.at(row, slots[threads] + step, values[threads])
+    for processor in processors:
+        out, grid = wp.full(300, 30, dtype=kind), wp.full((5, 300), 30, dtype=kind)
+        launch_on(processor, kernel, 1003, [slots, values, out, grid])
+        np.testing.assert_array_equal(out.numpy(), row)
+        np.testing.assert_array_equal(grid.numpy(), rows)
+
+
+@pytest.mark.parametrize(("slot", "line"), [(-11, 4), (9, 5), (10, 4)])
+def test_either_of_two_neighbouring_updates_may_be_the_one_that_faults(slot, line, kernel_of):
+    kernel = kernel_of(PARAMETERS, "k = slots[wp.tid()]\nout[k] += 1.0\nout[k + 1] += 1.0", T=wp.float32)
+    with pytest.raises(wp.KernelError) as raised:
+        wp.launch(kernel, 40, [np.array([3] * 20 + [slot] + [3] * 19, np.int32), None, wp.zeros(10)])
+    assert raised.value.span.line == line
+
+
+def test_a_read_between_two_neighbouring_updates_sees_the_first(kernel_of):
+    body = "i = wp.tid()\nk = slots[i]\nout[k] += 2\nseen = values[k]\nout[k + 1] += seen"
+    both, slots = wp.zeros(200, dtype=int), 2 * RNG.permutation(100).astype(np.int32)
+    wp.launch(kernel_of(PARAMETERS, body, T=wp.int32), 100, [slots, both, both])
+    assert both.numpy().tolist() == [2] * 200
+
+
 def test_float_sums_have_the_same_bits_for_any_thread_count(kernel_of, thread_count):
     kernel = kernel_of(PARAMETERS, "i = wp.tid()\nout[slots[i]] += values[i]\nout[100] += values[i]", T=wp.float32)
     values, sums = RNG.normal(1, 9, COUNT).astype(np.float32), set()

@@ -6,15 +6,18 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from treadle.backend.addresses import checked_address
+from treadle.backend.addresses import Address, checked_address
+from treadle.backend.arithmetic import Arithmetic
 from treadle.backend.lanes import Lanes
+from treadle.backend.neighbours import WORD_BYTES, neighbouring_atomics
 from treadle.backend.scalar_memory import load_scalar, store_scalar, stored_type
-from treadle.backend.text import constant_text, element_name, type_text
+from treadle.backend.text import constant_text, element_name, sequence_text, type_text
 from treadle.backend.turns import take_turns
+from treadle.backend.uniformity import Spread
 from treadle.compiler import ir
 from treadle.compiler.effects import MERGEABLE
-from treadle.compiler.ir import Op, Value
-from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, integer_range
+from treadle.compiler.ir import Block, Op, Value
+from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
 
 
 def identity_of(combine: str, scalar: ScalarType) -> Number:
@@ -82,10 +85,66 @@ def reduce_lanes(lanes: Lanes, combine: str, value: Value) -> str:
     return lanes.extract(scalar, vector, "0")
 
 
+def pair_atomics(lanes: Lanes, block: Block) -> None:
+    if lanes.width > 1 and not lanes.options.shared_atomics:
+        for first, second in neighbouring_atomics(block, lanes.used_values):
+            # Where lanes are neighbours too, each would read half of what the last had just stored, which stalls.
+            if lanes.spreads[ir.axes_of(first)[-1].position] is Spread.VARYING:
+                lanes.next_atomics[first] = second
+
+
+def _update_two_words(lanes: Lanes, op: Op, address: Address, one: Value, other: Value) -> None:
+    text, scalar, width = lanes.text, one.type, lanes.width
+    kind, both, pairs = type_text(scalar, width), type_text(scalar, 2), Value(int64)
+    order = sequence_text("i32", (lane + half for lane in range(width) for half in (0, width)))
+    woven = text.let(
+        f"shufflevector {kind} {lanes.vector(one)}, {kind} {lanes.vector(other)}, <{2 * width} x i32> {order}"
+    )
+    lanes.vectors[pairs] = text.let(f"bitcast {type_text(scalar, 2 * width)} {woven} to {type_text(int64, width)}")
+
+    def update(element: str, operands: Sequence[str]) -> list[str]:
+        pointer = text.offset(element, op.detail.offsets[0])
+        old = text.let(f"load {both}, ptr {pointer}, align {WORD_BYTES}")
+        given = text.let(f"bitcast i64 {operands[0]} to {both}")
+        new = Arithmetic(text, 2).apply(op.detail.combine, scalar, [old, given])
+        text.do(f"store {both} {new}, ptr {pointer}, align {WORD_BYTES}")
+        return []
+
+    take_turns(lanes, address, [pairs], (), update)
+
+
+def _emit_pair(lanes: Lanes, first: Op, near: Address, second: Op, far: Address) -> None:
+    """Only index -1, which counts from the end, is not next to the one after it."""
+    text, values = lanes.text, [*ir.written_values(first), *ir.written_values(second)]
+    index, gap = ir.axes_of(first)[-1].position, Value(near.offset_type)
+    wraps = lanes.wide.apply("eq", index.type, [lanes.vector(index), constant_text(-1, index.type, lanes.width)])
+    together, apart, done = text.label("together"), text.label("apart"), text.label("paired")
+
+    def update_each(pointer: str, operands: Sequence[str]) -> list[str]:
+        other = text.offset(pointer, lanes.narrow.cast(operands[2], gap.type, int64))
+        return _update_element(lanes, first, pointer, operands[:1]) + _update_element(
+            lanes, second, other, operands[1:2]
+        )
+
+    text.fork(lanes.none(lanes.active_where(wraps)), together, apart, likely=True)
+    text.begin(together)
+    _update_two_words(lanes, first, near, *values)
+    text.jump(done)
+    text.begin(apart)
+    lanes.vectors[gap] = lanes.wide.apply("sub", gap.type, [far.offsets or "", near.offsets or ""])
+    take_turns(lanes, near, [*values, gap], (), update_each)
+    text.jump(done)
+    text.begin(done)
+
+
 def emit_atomic(lanes: Lanes, op: Op) -> None:
     address, values = checked_address(lanes, op), ir.written_values(op)
     wants_results = not lanes.used_values.isdisjoint(op.results)
-    if lanes.width == 1:
+    if op in lanes.next_atomics:
+        lanes.waiting_atomics[lanes.next_atomics.pop(op)] = op, address
+    elif op in lanes.waiting_atomics:
+        _emit_pair(lanes, *lanes.waiting_atomics.pop(op), op, address)
+    elif lanes.width == 1:
         olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
         lanes.scalars.update(zip(op.results, olds, strict=True))
     elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from treadle.backend.arithmetic import Arithmetic
-from treadle.backend.atomics import emit_atomic, reduce_lanes
+from treadle.backend.atomics import emit_atomic, pair_atomics, reduce_lanes
 from treadle.backend.lanes import Lanes
 from treadle.backend.memory import emit_address, emit_load, emit_store
 from treadle.backend.text import type_text
@@ -59,6 +59,7 @@ class Emitter(Lanes):
         self.spend(work)
 
     def block(self, block: Block) -> None:
+        pair_atomics(self, block)
         with self.side_road():
             for at, op in enumerate(block.ops):
                 if at % OPERATIONS_BETWEEN_POLLS == 0:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from treadle.backend.arithmetic import Arithmetic
 from treadle.backend.text import FunctionText, constant_text, element_name, sequence_text, type_text, widen
@@ -13,6 +14,9 @@ from treadle.backend.uniformity import Spreads
 from treadle.compiler import ir
 from treadle.compiler.ir import Op, Program, Value
 from treadle.types.scalars import ScalarType, int64
+
+if TYPE_CHECKING:
+    from treadle.backend.addresses import Address
 
 MOST_FAULT_NUMBERS = 32
 MOST_SHORT_COST = 700
@@ -54,6 +58,10 @@ class Lanes(ABC):
         self.seldom_run: set[Op] = set()
         self.checked_steps: dict[tuple[ir.Axis, ScalarType], str] = {}
         """The byte offsets of the indices that have been checked on the way to here."""
+        self.next_atomics: dict[Op, Op] = {}
+        """For an atomic, the one on the next word that it will wait for."""
+        self.waiting_atomics: dict[Op, tuple[Op, Address]] = {}
+        """For that one, the first with its checked address."""
         self.fault_sites: list[Op] = []
         self.called: set[tuple[Program, int]] = set()
         """The subroutines that the code links to, each with its width."""

@@ -9,6 +9,7 @@ from treadle.compiler import ir
 MOST_DOUBLED_COST = 400
 MOST_QUADRUPLED_LOOP_COST = 100
 LONG_CHAIN_PER_ACCESS = 25
+MANY_ATOMICS = 4
 MOST_STACK_BYTES = 2**21
 COPIES_OF_AN_ELEMENT = 4
 """How many times over a scattered load or store keeps its element on the stack."""
@@ -28,6 +29,8 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     if lanes != (16 if processor.has_masked_memory else 8) or ir.cost(program.body) > MOST_DOUBLED_COST:
         return lanes
     if not loops:
+        if lanes == 8 and sum(op.code == "atomic" for op in ops) >= MANY_ATOMICS:
+            return 2 * lanes  # More of their cache misses then overlap.
         reals = [op for op in ops if op.code in ir.ARITHMETIC and op.results[0].type._kind_ == "f"]
         singles = sum(op.results[0].type._bits_ == 32 for op in reals)
         return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in ir.MEMORY for op in ops) > 0 else lanes
