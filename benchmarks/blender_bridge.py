@@ -6,7 +6,7 @@
 A frame through the bridge is `scene.frame_set` in real Blender, with the built extension. From its median are taken
 those of the same graph in an engine of its own, and of the same scene with the extension idle. The last column is
 the part that is Blender's own: what a handler adds that only copies the same arrays out and in, with `foreach_get` and
-`foreach_set`. The source has UVs, and every case sends its attributes.
+`foreach_set`. The three take turns. The source has UVs, and the panel's settings are the defaults.
 """
 
 import json
@@ -19,8 +19,8 @@ import time
 from pathlib import Path
 
 SIDE = 1000
-FRAMES = range(2, 62)
-WARM_UP = 10
+ROUNDS = [range(first, first + 16) for first in range(2, 98, 16)]
+WARM_UP = 4
 GRAPH = f"""
 format = 1
 nodes.grid = {{ type = "treadle.Grid", inputs = {{ dims = [{SIDE - 1}, {SIDE - 1}] }} }}
@@ -40,15 +40,17 @@ def compute(inputs: Inputs, outputs: Outputs):
     outputs.points[wp.tid()] = p + wp.vec3(0.0, 0.1 * wp.sin(8.0 * p[0] + inputs.time), 0.0)
 '''
 """
+ALONG_NORMALS = GRAPH.replace("p + wp.vec3(0.0, 0.1 *", "p + inputs.normals[wp.tid()] * (0.1 *").replace(", 0.0)", ")")
+ALONG_NORMALS = ALONG_NORMALS.replace('time = "float"', 'normals = "normalf[3][]", time = "float"')
 
 
-def median_ms(show):
+def timed(show, frames):
     times = []
-    for frame in FRAMES:
+    for frame in frames:
         started = time.perf_counter()
         show(frame)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[WARM_UP:]) * 1000
+        times.append((time.perf_counter() - started) * 1000)
+    return times[WARM_UP:]
 
 
 def in_blender(folder):
@@ -62,39 +64,31 @@ def in_blender(folder):
     bpy.ops.mesh.primitive_grid_add(x_subdivisions=SIDE - 1, y_subdivisions=SIDE - 1)
     scene, source = bpy.context.scene, bpy.context.object
     bpy.ops.treadle.add(filepath=str(folder / "graph.treadle"))
-    result, times = bpy.context.object, {}
-
+    result, times, handlers = bpy.context.object, {}, bpy.app.handlers.frame_change_post
     vectors = np.random.default_rng(0).random(3 * SIDE**2, np.float32)
 
-    def measure(case, reads=(), writes=("position",)):
+    def measure(case, reads=()):
         def copy(scene, depsgraph):
             mesh = source.evaluated_get(depsgraph).data
             for name in reads:
-                (mesh.vertex_normals if name == "normals" else mesh.attributes[name].data).foreach_get(
-                    "vector", vectors
-                )
-            for name in writes:
-                result.data.attributes[name].data.foreach_set("vector", vectors)
+                data = mesh.vertex_normals if name == "normals" else mesh.attributes[name].data
+                data.foreach_get("vector", vectors)
+            result.data.attributes["position"].data.foreach_set("vector", vectors)
             result.data.vertices[0].co = vectors[:3]
 
-        scene.frame_set(1)
-        result.treadle.enabled = False
-        idle = median_ms(scene.frame_set)
-        bpy.app.handlers.frame_change_post.append(copy)
-        bare = median_ms(scene.frame_set)
-        bpy.app.handlers.frame_change_post.remove(copy)
-        result.treadle.enabled = True
-        times[case] = (median_ms(scene.frame_set), idle, bare)
+        ways = {"idle": [], "bare": [copy], "live": list(handlers)}
+        taken = {way: [] for way in ways}
+        for frames in ROUNDS:
+            for way, handlers[:] in ways.items():
+                taken[way] += timed(scene.frame_set, frames)
+        times[case] = [statistics.median(each) for each in taken.values()]
         point = result.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices[SIDE**2 - 1].co.copy()
         scene.frame_set(1)
         assert result.data.vertices[SIDE**2 - 1].co != point, "the result does not follow the frame"
 
-    measure("a still mesh, with normals")
-    binding = result.treadle.bindings["sheet"]
+    measure("a still mesh")
     for frame, source.rotation_euler.x in ((1, 0.0), (100, 1.0)):
         source.keyframe_insert("rotation_euler", frame=frame)
-    measure("a moving mesh, with normals", writes=("position", "normals"))
-    binding.normals = False
     measure("a moving mesh")
     source.animation_data_clear()
     source.shape_key_add()
@@ -102,9 +96,9 @@ def in_blender(folder):
     key.data.foreach_set("co", [0.5] * (3 * SIDE**2))
     for frame, key.value in ((1, 0.0), (100, 0.5)):
         key.keyframe_insert("value", frame=frame)
-    measure("a deforming mesh", reads=("position",))
-    binding.normals = True
-    measure("a deforming mesh, with normals", ("position", "normals"), ("position", "normals"))
+    measure("a deforming mesh", reads=["position"])
+    (folder / "graph.treadle").write_text(ALONG_NORMALS)
+    measure("a deforming mesh whose normals the graph reads", reads=["position", "normals"])
     (folder / "times.json").write_text(json.dumps(times))
 
 
@@ -118,14 +112,14 @@ def main():
         (folder / "graph.treadle").write_text(GRAPH)
         treadle(["blender", "build", "-o", str(folder / "treadle.zip")])
         engine = Engine(Graph.load(folder / "graph.treadle"))
-        alone = median_ms(lambda frame: engine.evaluate("out.geometry", frame))
+        alone = statistics.median(timed(lambda frame: engine.evaluate("out.geometry", frame), range(1, 100)))
         environment = os.environ | {"BLENDER_USER_RESOURCES": name}
         subprocess.run([home / "bin/python", __file__, name], env=environment, check=True, stdout=subprocess.DEVNULL)
         times = json.loads((folder / "times.json").read_text())
     columns = "in Blender | engine alone | Blender alone | the bridge adds | Blender's part"
     print(f"\n| {SIDE**2:,} points, ms a frame | {columns} |")
     print("|---|---|---|---|---|---|")
-    for case, (live, idle, bare) in times.items():
+    for case, (idle, bare, live) in times.items():
         print(f"| {case} | {live:.1f} | {alone:.1f} | {idle:.1f} | {live - alone - idle:.1f} | {bare - idle:.1f} |")
 
 

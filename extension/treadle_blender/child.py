@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import VERSION, Array, Geometry, Message, Pipe, Sample, SharedMemory, Stream
+from .protocol import VERSION, Array, Geometry, Message, Pipe, Sample, SharedMemory, Stream, encode, vectors_like
 
 _HOW_TO_FIND = "Install Treadle, then set its Command in Preferences > Add-ons > Treadle, or TREADLE_COMMAND"
 _REBUILD = "Run 'treadle blender build' and install the zip that it makes"
@@ -53,6 +53,7 @@ class Child:
         self.results, self._samples = SharedMemory(), SharedMemory()
         self._greeted = False
         self._sent: dict[str, Geometry] = {}
+        self._streamed = range(0)  # The bytes that the child may still be reading.
         handles = (self._samples.handle, self.results.handle)
         options: dict[str, Any]
         if sys.platform == "win32":
@@ -77,38 +78,49 @@ class Child:
         self._input, self._output = self.process.stdin, self.process.stdout
         self._pipe = Pipe(self._output.fileno(), self._input.fileno())
         self._inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._outbox: queue.Queue[bytes | None] = queue.Queue()
         self._written = threading.Event()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._read, self._write)]
         for thread in self._threads:
             thread.start()
 
     def send(self, kind: str, **fields: Any) -> None:
-        """Blender holds the GIL while it works, so the writing thread is given its turn first."""
+        """What could block is left to a thread. Blender holds the GIL while it works, so that gets its turn first."""
+        line = encode(kind, fields)
+        if not self._outbox.unfinished_tasks and self._pipe.has_room_for(line):
+            with suppress(OSError):  # The reading thread reports that the child has ended.
+                self._pipe.write(line)
+            return
         self._written.clear()
-        self._outbox.put({**fields, "kind": kind})
+        self._outbox.put(line)
         self._written.wait(_HANDOVER_SECONDS)
 
     def send_sample(self, values: dict[str, Any], objects: dict[str, Sample]) -> None:
-        """Answer a `need`. An array that this child got last time is named, and not sent again."""
+        """An array that this child got last time is named, and not sent again."""
         described: Message = {}
-        fresh: list[tuple[Message, Array | Stream]] = []
+        flowing: list[tuple[Message, Stream]] = []
+        fresh: list[tuple[Message, Array]] = []
         sent = {}
-        for name, (matrix, geometry, streams) in objects.items():
+        for name, (matrix, geometry, streams, normals) in objects.items():
             before = self._sent.get(name, {})
             sent[name] = {key: each for key, each in geometry.items() if key not in streams}
             entries = {key: {"domain": each.domain, "streamed": key in streams} for key, each in geometry.items()}
             fresh += [(entries[key], each.values) for key, each in sent[name].items() if before.get(key) is not each]
-            fresh += [(entries[key], stream) for key, stream in streams.items()]
-            described[name] = {"matrix": matrix.tolist(), "attributes": entries}
-        rooms = self._samples.reserve((entry, _like(source)) for entry, source in fresh)
-        for room, (_, source) in zip(rooms, fresh, strict=True):
-            if isinstance(source, Stream):
-                source.fill(room)
-            else:
-                np.copyto(room, source)
+            flowing += [(entries[key], stream) for key, stream in streams.items()]
+            described[name] = {"matrix": matrix.tolist(), "attributes": entries, "normals": normals}
+        forms = [(entry, vectors_like(stream.length)) for entry, stream in flowing]
+        rooms = self._samples.reserve(forms + fresh, self._streamed)
+        for room, (_, source) in zip(rooms[len(flowing) :], fresh, strict=True):
+            np.copyto(room, source)
+        self._streamed = (
+            range(forms[0][0]["offset"], forms[-1][0]["offset"] + forms[-1][1].nbytes) if forms else range(0)
+        )
         self._sent = sent
-        self.send("sample", values=values, objects=described, size=self._samples.size)
+        self.send("sample", values=values, objects=described, size=self._samples.size, filling=bool(flowing))
+        for room, (_, stream) in zip(rooms, flowing, strict=False):
+            stream.fill(room)
+        if flowing:
+            self.send("filled")
         self.heard_at = time.monotonic()
 
     def receive(self, seconds: float) -> Message | None:
@@ -155,10 +167,7 @@ class Child:
 
     def _write(self) -> None:
         with suppress(OSError), self._input:
-            while message := self._outbox.get():
-                self._pipe.send(**message)
+            while line := self._outbox.get():
+                self._pipe.write(line)
+                self._outbox.task_done()
                 self._written.set()
-
-
-def _like(source: Array | Stream) -> Array:
-    return np.broadcast_to(np.float32(0), (source.length, 3)) if isinstance(source, Stream) else source

@@ -60,6 +60,8 @@ class Link:
         self._asked: Message | None = None
         self._answered: Message | None = None
         self._sources: Any = None
+        self._normals_read: set[tuple[str, str]] = set()  # A graph, and an input of its whose normals a node reads.
+        self._sampled_frame: int | None = None  # That of the last request, if it needed the scene then.
         self._cancelled = self._retried = self._gave_up = self._visiting = False
 
     @property
@@ -105,6 +107,7 @@ class Link:
 
     def restart(self) -> None:
         self._stop_engine()
+        self._normals_read.clear()
         self.notice, self._answered = "", None
 
     def open_editor(self) -> None:
@@ -136,7 +139,7 @@ class Link:
         if self.busy or not current or (recheck and not self._gave_up):
             self._converse(scene, result, frame, deadline)
             self._show_upstream(scene, result, frame)
-        source = next((each.object for each in live_bindings(result) if each.object.material_slots), None)
+        source = next((each.object for each in live_bindings(result, lambda bound: bound.material_slots)), None)
         if source and result.treadle.inherit_materials:
             copy_materials(source, result)
         show_as_points(result)
@@ -146,11 +149,7 @@ class Link:
             if self.engine is None:
                 self.engine = Child(find_command(preferences().command))
             if self._asked is None:
-                self._asked, self._cancelled, self._gave_up = self.wanted, False, False
-                self.engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result.data))
-                self.engine.heard_at = time.monotonic()
-                if not self.wanted["sampled"]:
-                    self.writer.prepare(result.data)
+                self._ask(self.engine, scene, result, frame)
             elif self._asked != self.wanted and not self._cancelled:
                 self._cancelled = True
                 self.engine.send("cancel")
@@ -171,6 +170,17 @@ class Link:
             if self.busy and time.monotonic() >= deadline:
                 return
 
+    def _ask(self, engine: Child, scene: Any, result: Any, frame: int) -> None:
+        """In playback the scene is read while the engine is still finding out that it needs it."""
+        self._asked, self._cancelled, self._gave_up = self.wanted, False, False
+        ahead = bool(self.wanted["sampled"]) and self._sampled_frame is not None and frame > self._sampled_frame
+        engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result.data), sample_follows=ahead)
+        engine.heard_at = time.monotonic()
+        if ahead:
+            self.answer(engine, scene, result, frame)
+        if ahead or not self.wanted["sampled"]:
+            self.writer.prepare(result.data)
+
     def _hear(self, message: Message, scene: Any, result: Any, frame: int) -> bool:
         """Act on a message, and return whether it settles what is wanted."""
         assert self.engine
@@ -180,15 +190,20 @@ class Link:
             self.writer.prepare(result.data)
         elif kind == "progress":
             self.reached = message["frame"]
-        if kind not in ("result", "failed", "cancelled", "interface"):
+        if kind not in ("result", "failed", "cancelled", "interface", "normals"):
             return False
         asked, self._asked, self.reached = self._asked, None, None
+        assert asked
+        self._sampled_frame = asked["frame"] if message["sampled"] else None
         if message.get("sources", self._sources) != self._sources:
             self._sources = message["sources"]
             self.generation += 1
         if kind == "interface":
             self.outputs = message["outputs"]
             adopt_interface(result, message)
+        elif kind == "normals":
+            self._normals_read |= {(asked["graph"], name) for name in message["inputs"]}
+        if kind in ("interface", "normals"):
             self._describe(scene, result, frame)
             return False
         if kind == "result" and (message["everything"] or self.writer.knows(result.data)):
@@ -228,11 +243,11 @@ class Link:
     def _stop_engine(self) -> None:
         if self.engine:
             self.engine.close(kill=True)
-        self.engine = self._asked = self.reached = None
+        self.engine = self._asked = self.reached = self._sampled_frame = None
         self.writer.forget()
 
     def _upstream(self, result: Any) -> dict[str, Any]:
-        return {each.name: each.object for each in live_bindings(result) if is_live(each.object)}
+        return {each.name: each.object for each in live_bindings(result, is_live)}
 
     def _show_upstream(self, scene: Any, result: Any, frame: int) -> None:
         """An input that is itself a result must be at the frame, too."""
@@ -246,7 +261,8 @@ class Link:
         names = [each.name for each in settings.exposed if values.property_name(each.name) in result]
         animations = {name: found for name in names if (found := values.animation(result, name))}
         bindings = live_bindings(result)
-        self.stage.follow(scene, result, bindings, animations)
+        unread = {each.name for each in bindings if (path, each.name) not in self._normals_read}
+        self.stage.follow(scene, result, bindings, animations, withheld=() if self.editor else unread)
         self._show_upstream(scene, result, frame)
         sampled = {name: [self.stage.revisions[name]] for name in (*(each.name for each in bindings), *animations)}
         for name, source in self._upstream(result).items():

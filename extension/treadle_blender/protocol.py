@@ -2,11 +2,15 @@
 
 The child first says `hello`. The host then has at most one `evaluate` open, which `cancel` may hurry. The child
 answers with any number of `progress` and `need`, each `need` getting a `sample` of the scene at its frame, and ends
-with one of `result`, `failed`, `cancelled` or `interface`; after the last, the host asks again. An editor takes
-`evaluate` as news and ends none. It says `need`, `edited` and `frame` when it likes.
+with one of `result`, `failed`, `cancelled`, `interface` or `normals`; after the last two, the host asks again. If the
+`evaluate` says `sample_follows`, the sample for its frame comes unasked. An editor takes `evaluate` as news and ends
+none. It says `need`, `edited` and `frame` when it likes.
 
 A sample or a result names every attribute, but only those that changed have an `offset` in the shared memory. One that
-a sample marks `streamed` comes again with the next, so the child need not keep it.
+a sample marks `streamed` comes again with the next, and stays where it is until the one after that, so the child need
+not copy it. Such a sample says `filling`, and those arrays are there only once `filled` has followed it.
+
+A sample may say that a mesh's normals are `withheld`; `normals` names the inputs that must have theirs.
 """
 
 from __future__ import annotations
@@ -15,6 +19,7 @@ import json
 import math
 import mmap
 import os
+import select
 import sys
 import tempfile
 import threading
@@ -51,11 +56,19 @@ Geometry = dict[str, Attribute]
 
 
 class Sample(NamedTuple):
-    """A bound object at one frame. Its streams replace attributes of their names, and last only until it is sent."""
+    """A bound object at one frame. Its streams replace attributes of their names, and last only until it is sent.
+
+    `normals` is "sent" or "withheld" for a mesh that is to have its vertex normals, and otherwise empty.
+    """
 
     matrix: Array
     geometry: Geometry
     streams: dict[str, Stream]
+    normals: str
+
+
+def encode(kind: str, fields: Message) -> bytes:
+    return json.dumps({**fields, "kind": kind}).encode() + b"\n"
 
 
 class Pipe:
@@ -66,10 +79,21 @@ class Pipe:
         self._lock = threading.Lock()
 
     def send(self, kind: str, **fields: Any) -> None:
-        data = memoryview(json.dumps({**fields, "kind": kind}).encode() + b"\n")
+        self.write(encode(kind, fields))
+
+    def write(self, line: bytes) -> None:
+        data = memoryview(line)
         with self._lock:
             while data:
                 data = data[os.write(self._writing, data) :]
+
+    def has_room_for(self, line: bytes) -> bool:
+        """Whether writing it is sure not to block."""
+        if sys.platform == "win32" or len(line) > select.PIPE_BUF:
+            return False
+        ready = select.poll()
+        ready.register(self._writing, select.POLLOUT)
+        return ready.poll(0) == [(self._writing, select.POLLOUT)]
 
     def messages(self) -> Iterator[Message]:
         """Each message, until the other side ends. Other lines, such as a wrapper script's, are passed over."""
@@ -96,13 +120,15 @@ class SharedMemory:
         self.size = 0
         self._map: mmap.mmap | None = None
 
-    def reserve(self, attributes: Iterable[tuple[Message, Array]]) -> list[Array]:
-        """Room for an array like each of these, replacing what was there. Each entry is told where its array is."""
+    def reserve(self, attributes: Iterable[tuple[Message, Array]], sparing: range = range(0)) -> list[Array]:
+        """Room for an array like each of these, anywhere but in those bytes. Each entry is told where its array is."""
         entries, end = [], 0
         for entry, values in attributes:
+            if end < sparing.stop and end + values.nbytes > sparing.start:
+                end = _aligned(sparing.stop)
             entry.update(offset=end, dtype=values.dtype.str, shape=values.shape)
             entries.append(entry)
-            end += -(-values.nbytes // _ALIGNMENT) * _ALIGNMENT
+            end += _aligned(values.nbytes)
         if end > self.size or self._map is None:
             size = max(_LEAST_SIZE, end + end // 2)
             if sys.platform != "win32":
@@ -129,6 +155,15 @@ class SharedMemory:
         else:
             self._map = mmap.mmap(int(self.handle), size)
         self.size = size
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+def vectors_like(count: int) -> Array:
+    """An array with the form of this many vectors, and no memory of its own."""
+    return np.ndarray((count, 3), np.float32, bytes(4), strides=(0, 0))
 
 
 def _new_handle() -> str:

@@ -24,13 +24,19 @@ _POINT_MODIFIERS = (
 class ObjectReader:
     """Reads one bound object. An attribute that has not changed stays the same object, so it is not sent again."""
 
-    def __init__(self, *, with_attributes: bool, with_normals: bool) -> None:
+    def __init__(self, *, with_attributes: bool, with_normals: bool, withholds_normals: bool) -> None:
         self.geometry: Geometry = {}
         self.origins: dict[str, Origin] = {}
-        self._with_attributes, self._with_normals = with_attributes, with_attributes and with_normals
+        self._with_attributes = with_attributes
+        self._normals = ("withheld" if withholds_normals else "sent") if with_attributes and with_normals else ""
         self._weights: Geometry | None = None
         self._edited = True
         self._streaming = False
+
+    @property
+    def normals(self) -> str:
+        """As a Sample says it."""
+        return self._normals if len(self.geometry["faceVertexCounts"].values) else ""
 
     def note_edit(self) -> None:
         """More than time has changed, so anything may have."""
@@ -45,8 +51,7 @@ class ObjectReader:
         if not self._streaming:
             self._read(evaluated)
             return {}
-        shaded = self._with_normals and len(self.geometry["faceVertexCounts"].values)
-        names = ("points", "normals") if shaded else ("points",)
+        names = ("points", "normals") if self.normals == "sent" else ("points",)
         return {name: Stream(length, partial(_fill, evaluated, name)) for name in names}
 
     def _read(self, evaluated: Any) -> None:
@@ -78,7 +83,7 @@ class ObjectReader:
         geometry |= self._attributes(mesh, uv_map)
         if not self._with_attributes:
             return geometry
-        if self._with_normals and len(mesh.polygons):
+        if self._normals == "sent" and len(mesh.polygons):
             geometry["normals"] = Attribute("point", _get(mesh.vertex_normals, "vector", "float32", (3,)))
         if colors := geometry.get(identifier(mesh.attributes.default_color_name)):
             geometry["displayColor"] = Attribute(colors.domain, np.ascontiguousarray(colors.values[:, :3]))
@@ -132,12 +137,9 @@ def _only_deforms(evaluated: Any) -> bool:
 
 
 def _fill(evaluated: Any, name: str, room: Array) -> None:
-    mesh = evaluated.to_mesh()
-    try:
-        vectors = mesh.attributes["position"].data if name == "points" else mesh.vertex_normals
-        vectors.foreach_get("vector", room.reshape(-1))
-    finally:
-        evaluated.to_mesh_clear()
+    mesh = evaluated.data  # A mesh from `to_mesh` would share its points, and so copy them when they are touched.
+    vectors = mesh.attributes["position"].data if name == "points" else mesh.vertex_normals
+    vectors.foreach_get("vector", room.reshape(-1))
 
 
 def _cloud(points: Array) -> Geometry:

@@ -4,6 +4,7 @@
 # mypy: disable-error-code="valid-type, misc"
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import bpy
@@ -150,8 +151,10 @@ def is_deleted(source: Any) -> bool:
     return not source.users_collection
 
 
-def live_bindings(result: Any) -> list[Any]:
-    return [each for each in result.treadle.bindings if each.used and each.object and not is_deleted(each.object)]
+def live_bindings(result: Any, suits: Callable[[Any], Any] = bool) -> list[Any]:
+    """Those whose object `suits`. That is asked first, since asking whether it is deleted searches every collection."""
+    bound = (each for each in result.treadle.bindings if each.used and each.object)
+    return [each for each in bound if suits(each.object) and not is_deleted(each.object)]
 
 
 def adopt_interface(result: Any, interface: Message) -> None:

@@ -10,7 +10,7 @@ In playback Blender has just deformed the inputs for the viewport, and they are 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -86,20 +86,25 @@ class Stage:
         if scene.session_uid == self._uid:
             self._updates += [(u.id.original, u.is_updated_geometry, u.is_updated_transform) for u in depsgraph.updates]
 
-    def follow(self, scene: Any, result: Any, bindings: list[Any], animations: dict[str, list[Any]]) -> None:
-        """Catch up with the bindings, the animated values and every edit since the last call."""
+    def follow(
+        self, scene: Any, result: Any, bindings: list[Any], animations: dict[str, list[Any]], withheld: Container[str]
+    ) -> None:
+        """Catch up with the bindings, the animated values, whose normals are `withheld`, and every edit since."""
         self._targets = {each.name: each.object.session_uid for each in bindings}
         self._animated = list(animations)
         self.catch_up(result)
         rate = (scene.render.fps, scene.render.fps_base)
         signatures: dict[str, Any] = {
-            each.name: (each.object.session_uid, each.attributes, each.normals, rate) for each in bindings
+            each.name: (each.object.session_uid, each.attributes, each.normals, each.name in withheld, rate)
+            for each in bindings
         } | animations
         self._readers = {name: reader for name, reader in self._readers.items() if name in self._targets}
         self.revisions.update(name for name, each in signatures.items() if self._signatures.get(name) != each)
         for each in bindings:
             if self._signatures.get(each.name) != signatures[each.name]:
-                self._readers[each.name] = ObjectReader(with_attributes=each.attributes, with_normals=each.normals)
+                self._readers[each.name] = ObjectReader(
+                    with_attributes=each.attributes, with_normals=each.normals, withholds_normals=each.name in withheld
+                )
                 self._unread.add(each.name)
         self._signatures = signatures
         physics = scene.rigidbody_world is not None and any(_is_rigid(each.object) for each in bindings)
@@ -153,7 +158,8 @@ class Stage:
         for name, reader in self._readers.items():
             source = result.treadle.bindings[name].object.evaluated_get(depsgraph)
             streams = reader.follow(source, reshaped=name in due)
-            objects[name] = Sample(np.array(into_result @ source.matrix_world), reader.geometry, streams)
+            matrix = np.array(into_result @ source.matrix_world)
+            objects[name] = Sample(matrix, reader.geometry, streams, reader.normals)
         self._unread.clear()
         return self._values(evaluated), objects
 

@@ -1,7 +1,7 @@
 """Reusing a node's output arrays once nothing holds them."""
 
 import sys
-from typing import Any
+from typing import Any, Protocol
 
 import treadle as wp
 from treadle_ogn.arrays import frozen_array
@@ -31,6 +31,14 @@ def start_output(output: wp.array, original: wp.array | None) -> None:
         output.zero_()
     else:
         wp.copy(output, original)
+
+
+class Destination(Protocol):
+    """Where a launch puts its results. What it takes has a `writable` and a `frozen`, as a Buffer does."""
+
+    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> Any: ...
+
+    def end_run(self) -> None: ...
 
 
 class BufferPool:

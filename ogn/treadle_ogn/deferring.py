@@ -13,7 +13,7 @@ from treadle.runtime.fused import Stage
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
 from treadle.types.structs import filled_struct
-from treadle_ogn.buffers import BufferPool, start_output
+from treadle_ogn.buffers import Destination, start_output
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.readback import Readback
 
@@ -23,17 +23,14 @@ if TYPE_CHECKING:
 _NEED_MEMORY = frozenset({"_address", "_owner", "_fields", "_strided", "_reach"})
 
 
-class Promise(wp.array):
-    """A read-only array that knows its shape and type. Once anything wants its memory, it becomes a plain array."""
+class ShapeOnly(wp.array):
+    """A read-only array that knows its shape and type, and calls `_keep` when anything wants its memory."""
 
     _read_only = True
-    _launch: DeferredLaunch
-    _name: str
 
-    def __init__(self, launch: DeferredLaunch, name: str, dtype: Any) -> None:
-        shape = launch.shape
-        vars(self).update(_launch=launch, _name=name, _copies={}, _array_type_=ArrayType(dtype, len(shape)))
-        vars(self).update(dtype=dtype, shape=shape, ndim=len(shape), size=math.prod(shape), device=launch.device)
+    def __init__(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> None:
+        vars(self).update(_copies={}, _array_type_=ArrayType(dtype, len(shape)))
+        vars(self).update(dtype=dtype, shape=shape, ndim=len(shape), size=math.prod(shape), device=device)
         vars(self).update(strides=packed_strides(shape, layout_of(dtype).size))
 
     def __getattr__(self, name: str) -> Any:
@@ -43,12 +40,29 @@ class Promise(wp.array):
         return getattr(self, name)
 
     def _in_memory(self) -> wp.array | None:
+        return None
+
+    def _keep(self) -> None:
+        raise NotImplementedError
+
+    def _become(self, array: wp.array) -> None:
+        self.__dict__ = dict(vars(array))
+        self.__class__ = wp.array  # type: ignore[assignment]
+
+
+class Promise(ShapeOnly):
+    """A result of a deferred launch. Once anything wants its memory, it becomes a plain array."""
+
+    def __init__(self, launch: DeferredLaunch, name: str, dtype: Any) -> None:
+        super().__init__(launch.shape, dtype, launch.device)
+        self._launch, self._name = launch, name
+
+    def _in_memory(self) -> wp.array | None:
         return self._launch.results.get(self._name)
 
     def _keep(self) -> None:
         self._launch.asked.add(self._name)
-        self.__dict__ = dict(vars(self._launch.result(self._name)))
-        self.__class__ = wp.array  # type: ignore[assignment]
+        self._become(self._launch.result(self._name))
 
 
 def keep_promises(value: Any) -> Any:
@@ -65,7 +79,7 @@ class DeferredLaunch:
     """It holds its inputs until all its results are in memory, so one that fusion left out can be computed later."""
 
     def __init__(
-        self, stage: Stage, layout: LaunchLayout, inputs: Any, device: wp.Device, pool: BufferPool, wanted: set[str]
+        self, stage: Stage, layout: LaunchLayout, inputs: Any, device: wp.Device, pool: Destination, wanted: set[str]
     ) -> None:
         self.stage, self.layout, self.device, self.pool = stage, layout, device, pool
         self.shape: tuple[int, ...] = layout.writes[0][2]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,16 +110,7 @@ class Engine:
 
         Arrays come as read-only `wp.array`s, geometry as a Bundle, vectors as tuples.
         """
-        name, port = split_address(output)
-        self._follow()
-        node = self._node(name)
-        if node.definition:
-            find_port(node, "outputs", port)
-        (step,) = self._pull([name], frame, cancellation)
-        if step.error:
-            raise step.error.with_traceback(None)
-        if port not in step.values:
-            raise NodeError("it did not run, because an execution wire did not fire", node=name)
+        step, port = self._pull_output(output, frame, cancellation)
         try:
             with cancellation or nullcontext():
                 return keep_promises(step.values[port])
@@ -301,11 +292,42 @@ class Engine:
     def _follow(self) -> None:
         self._plan.follow(self.graph, self.trust)
 
-    def _pull(self, names: list[str], frame: float | None, cancellation: Cancellation | None) -> list[Step]:
+    def _pull_output(
+        self,
+        output: str,
+        frame: float | None,
+        cancellation: Cancellation | None,
+        take: Callable[[Any], None] | None = None,
+    ) -> tuple[Step, str]:
+        """A host's `take` gets the value while its launches are still queued, and again if one of them faults."""
+        name, port = split_address(output)
+        self._follow()
+        node = self._node(name)
+        if node.definition:
+            find_port(node, "outputs", port)
+
+        def hand_over(step: Step) -> None:
+            if take and port in step.values:
+                take(step.values[port])
+
+        (step,) = self._pull([name], frame, cancellation, take and hand_over)
+        if step.error:
+            raise step.error.with_traceback(None)
+        if port not in step.values:
+            raise NodeError("it did not run, because an execution wire did not fire", node=name)
+        return step, port
+
+    def _pull(
+        self,
+        names: list[str],
+        frame: float | None,
+        cancellation: Cancellation | None,
+        then: Callable[[Step], None] | None = None,
+    ) -> list[Step]:
         self._plan.set_time(read_frame(self._session.start if frame is None else frame))
         self._plan.check_files()
         with cancellation or nullcontext():
-            return self._plan.pull(names, cancellation)
+            return self._plan.pull(names, cancellation, then)
 
 
 def _listed(names: Iterable[str]) -> Iterable[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import treadle as wp
@@ -108,13 +108,20 @@ class Plan:
 
     # Evaluating
 
-    def pull(self, names: list[str], cancellation: Cancellation | None) -> list[Step]:
-        """Bring these nodes up to date, sources first."""
+    def pull(
+        self, names: list[str], cancellation: Cancellation | None, then: Callable[[Step], None] | None = None
+    ) -> list[Step]:
+        """Bring these nodes up to date, sources first.
+
+        `then` may queue launches of its own, as the last of the nodes. After a fault it is called again.
+        """
         work = self.session.gpu_work
         if has_found_gpus() and not work.waits_for_each_node:
             wp.synchronize()  # A fault of the caller's own launches is no node's.
         try:
             wanted = self._pull(names, cancellation)
+            if then:
+                self._go_on_from(wanted[-1], then)
             self.session.queue.flush()
             work.confirm()
             return wanted
@@ -125,9 +132,20 @@ class Plan:
             raise
         waited, work.waits_for_each_node = work.waits_for_each_node, True
         try:
-            return self.pull(names, cancellation)
+            return self.pull(names, cancellation, then)
         finally:
             work.waits_for_each_node = waited
+
+    def _go_on_from(self, step: Step, then: Callable[[Step], None]) -> None:
+        queue, work = self.session.queue, self.session.gpu_work
+        if work.steps:  # Reading from a GPU would raise a fault that is some node's.
+            queue.flush()
+            work.confirm()
+        queue.running = step
+        try:
+            then(step)
+        finally:
+            queue.running = None
 
     def _distrust_queued_work(self) -> None:
         work = self.session.gpu_work

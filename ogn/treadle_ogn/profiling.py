@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import treadle as wp
 from treadle.hosting import Gather
 from treadle_ogn.bundle import Bundle
-from treadle_ogn.deferring import Promise
+from treadle_ogn.deferring import ShapeOnly
 from treadle_ogn.step import Step
 
 
@@ -41,5 +41,5 @@ def fused_into(step: Step) -> str | None:
 
 def _arrays(step: Step) -> dict[int | None, int]:
     parts = [value._arrays.values() if isinstance(value, Bundle) else [value] for value in step.values.values()]
-    held = [each._in_memory() if type(each) is Promise else each for part in parts for each in part]
+    held = [each._in_memory() if isinstance(each, ShapeOnly) else each for part in parts for each in part]
     return {array.ptr: array.capacity for array in held if isinstance(array, wp.array)}

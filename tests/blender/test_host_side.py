@@ -34,6 +34,12 @@ def unpack(memory, packed):
     return {name: memory.view(entry, packed["size"]).copy() for name, entry in entries if "offset" in entry}
 
 
+def send(packer, bundle):
+    packed = packer.pack(bundle, "Y", everything=False)
+    packer.note_sent()
+    return packed
+
+
 def test_the_extension_imports_only_bpy_numpy_and_the_standard_library():
     found = set()
     for path in Path(treadle_blender.__file__).parent.glob("*.py"):
@@ -75,6 +81,14 @@ def test_shared_memory_grows(memory):
         assert np.array_equal(reader.view(entry, memory.size), values)
 
 
+@pytest.mark.parametrize("spared", [range(1200), range(640, 700), range(1300, 5000)])
+def test_shared_memory_spares_what_is_still_being_read(memory, spared):
+    entries = [{}, {}, {}]
+    memory.reserve(((entry, np.zeros(100, np.float64)) for entry in entries), spared)
+    used = [byte for entry in entries for byte in range(entry["offset"], entry["offset"] + 800)]
+    assert len(set(used)) == 2400 and set(used).isdisjoint(spared) and max(used) < memory.size
+
+
 def test_one_changed_element_is_noticed():
     first, second = np.zeros(5000), np.zeros(5000)
     assert same_array(first, second)
@@ -84,13 +98,13 @@ def test_one_changed_element_is_noticed():
 
 def test_a_result_is_turned_narrowed_and_sent_only_where_it_changed(memory):
     packer, bundle = ResultPacker(memory), Bundle({**TRIANGLE, "mass": np.ones(3), "id": np.arange(3, dtype=np.uint8)})
-    sent = unpack(memory, packer.pack(bundle, "Y", everything=False))
+    sent = unpack(memory, send(packer, bundle))
     assert sent["points"].tolist() == [[0, -2, 1], [3, -5, 4], [6, -9, 7]]
     assert (sent["mass"].dtype, sent["id"].dtype) == (np.float32, np.int32)
     bundle = bundle.with_attribute("mass", np.zeros(3)).with_attribute("faceVertexCounts", np.array([3], np.int32))
-    assert list(unpack(memory, packer.pack(bundle, "Y", everything=False))) == ["mass"]
+    assert list(unpack(memory, send(packer, bundle))) == ["mass"]
     bundle = bundle.with_attribute("faceVertexIndices", np.array([2, 1, 0], np.int32))
-    assert unpack(memory, packer.pack(bundle, "Y", everything=False)).keys() == bundle.keys()
+    assert unpack(memory, send(packer, bundle)).keys() == bundle.keys()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +120,6 @@ def test_a_result_is_turned_narrowed_and_sent_only_where_it_changed(memory):
 )
 def test_geometry_that_would_crash_blender_is_refused(memory, name, values, message):
     packer = ResultPacker(memory)
-    packer.pack(Bundle(TRIANGLE), "Y", everything=False)
+    send(packer, Bundle(TRIANGLE))
     with pytest.raises(GraphError, match=message):
-        packer.pack(Bundle({**TRIANGLE, name: np.array(values)}), "Y", everything=False)
+        send(packer, Bundle({**TRIANGLE, name: np.array(values)}))

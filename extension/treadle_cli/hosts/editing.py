@@ -11,7 +11,7 @@ from treadle import TreadleError
 from treadle_blender.protocol import Message, Pipe
 from treadle_cli.arguments import find_graph
 from treadle_cli.hosts.feeds import Feeds
-from treadle_ogn import Engine, Graph, Timeline
+from treadle_ogn import Engine, Graph, Timeline, exposed
 from treadle_ui.hosted import HostState, run_hosted
 
 
@@ -47,7 +47,7 @@ class PipedHost:
 
     def feed(self, engine: Engine) -> None:
         if self._request:
-            self._feeds.apply(engine, self._request)
+            self._feeds.apply(engine, exposed(engine.graph), self._request)
 
     def show_graph(self, text: str, saved_as: Path | None, *, trust: bool) -> None:
         with suppress(OSError):
@@ -60,7 +60,7 @@ class PipedHost:
     def _listen(self) -> None:
         try:
             for message in self._pipe.messages():
-                if message["kind"] == "sample":
+                if message["kind"] in ("sample", "filled"):
                     self._feeds.samples.put(message)
                 elif message["kind"] == "evaluate":
                     first, self._request = self._request is None, message

@@ -3,37 +3,45 @@
 from __future__ import annotations
 
 import queue
+import weakref
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from treadle import Cancelled, get_device, vec3
-from treadle_blender.protocol import Array, Message, Pipe, SharedMemory, same_array
+import treadle as wp
+from treadle_blender.protocol import Message, Pipe, SharedMemory
 from treadle_cli.hosts.interface import value_for_graph
-from treadle_cli.hosts.spaces import into_graph, is_spatial, place
-from treadle_ogn import Bundle, Engine, Port, exposed
-from treadle_ogn.buffers import BufferPool
+from treadle_cli.hosts.objects import HostObject
+from treadle_ogn import Engine, Port
+from treadle_ogn.arrays import frozen_array
 
 
 class Feeds:
-    """The thread that reads the pipe puts each `sample` in `samples`, and None once the host has gone."""
+    """The thread that reads the pipe puts each `sample` and `filled` in `samples`, and None once the host has gone."""
 
-    def __init__(self, pipe: Pipe, memory: SharedMemory) -> None:
+    def __init__(self, pipe: Pipe, memory: SharedMemory, *, reports_wants: bool) -> None:
         self.samples: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._pipe, self._memory = pipe, memory
+        self.fetched: set[int] = set()
+        """The frames whose samples this request has used."""
+        self.wanted_normals: set[str] = set()
+        """The inputs whose withheld normals it has tried to read."""
+        self._pipe, self._memory, self._reports_wants = pipe, memory, reports_wants
+        self._coming: int | None = None
+        self._is_filling = False
+        self._borrowed: list[weakref.ref[wp.array]] = []
+        self._expiring: list[weakref.ref[wp.array]] = []
         self._engine: Engine | None = None
         self._supplied: dict[str, Any] = {}
-        self._objects: dict[str, _HostObject] = {}
+        self._objects: dict[str, HostObject] = {}
         self._values: dict[str, Any] = {}
         self._frame: int | None = None
         self._up = "Y"
 
-    def apply(self, engine: Engine, request: Message) -> None:
-        """Supply what a request names. Only an input whose value or revision is new outdates anything."""
+    def apply(self, engine: Engine, ports: Mapping[str, Port], request: Message) -> None:
+        """Supply the exposed `ports` that a request names. Only a new value or revision outdates anything."""
         if engine is not self._engine:
             self._engine, self._supplied = engine, {}
-        ports, self._up = exposed(engine.graph), request["up"]
+        self._up = request["up"]
         given = {name: ("fixed", value) for name, value in request["values"].items()}
         given |= {name: ("sampled", revision) for name, revision in request["sampled"].items()}
         for name in self._supplied.keys() - (given.keys() & ports.keys()):
@@ -46,77 +54,73 @@ class Feeds:
                 engine.supply(name, value_for_graph(port, value, self._up) if fixed else partial(self._at, port))
                 self._supplied[name], self._frame = signature, None
 
+    def expect(self, frame: int | None) -> None:
+        """Begin a request, with the frame whose sample the host sends unasked, if it does."""
+        self._coming = frame
+        self.fetched.clear()
+        self.wanted_normals.clear()
+
+    def finish(self) -> None:
+        """End a request. The host may then send a sample at any moment."""
+        if self._coming is not None:
+            self._receive()
+        self._give_back()
+
+    def owns_normals(self, array: wp.array) -> bool:
+        return any(each.owns_normals(array) for each in self._objects.values())
+
     def _at(self, port: Port, frame: int) -> Any:
+        assert self._engine
         if frame != self._frame:
             self._fetch(frame)
         if port.name in self._objects:
-            return self._objects[port.name].bundle
+            return self._objects[port.name].bundle(self._up, self._engine._session.queue)
         value = self._values.get(port.name)
         return None if value is None else value_for_graph(port, value, self._up)
 
     def _fetch(self, frame: int) -> None:
-        self._frame = None
-        self._pipe.send("need", frame=frame)
-        if (sample := self.samples.get()) is None:
+        if (coming := self._coming) is not None:
+            self._receive()
+        if coming != frame:
+            self._give_back()
+            self._pipe.send("need", frame=frame)
+            self._receive()
+        self._frame = frame
+        self.fetched.add(frame)
+
+    def _receive(self) -> None:
+        self._frame = self._coming = None
+        sample = self._next_message()
+        self._is_filling = sample["filling"]
+        self._objects = {name: self._objects.get(name) or self._new_object(name) for name in sample["objects"]}
+        self._expiring += self._borrowed
+        self._borrowed = [
+            weakref.ref(array)
+            for name, described in sample["objects"].items()
+            for array in self._objects[name].take(described, self._memory, sample["size"])
+        ]
+        self._values = sample["values"]
+
+    def _next_message(self) -> Message:
+        if (message := self.samples.get()) is None:
             self.samples.put(None)
-            raise Cancelled("the host has gone")
-        self._objects = {name: self._objects.get(name) or _HostObject() for name in sample["objects"]}
-        # What the host will not send again is copied out before any kernel runs, since a kernel may be cancelled.
-        for name, described in sample["objects"].items():
-            self._objects[name].take(described["attributes"], self._memory, sample["size"])
-        for name, described in sample["objects"].items():
-            self._objects[name].place(into_graph(self._up) @ described["matrix"])
-        self._values, self._frame = sample["values"], frame
+            raise wp.Cancelled("the host has gone")
+        return message
 
+    def _await_streams(self) -> None:
+        if self._is_filling:
+            self._next_message()
+            self._is_filling = False
 
-class _HostObject:
-    """One bound object. What has not changed keeps its array, or its bundle, so that nodes need not rerun."""
+    def _new_object(self, name: str) -> HostObject:
+        return HostObject(self._await_streams, partial(self.wanted_normals.add, name) if self._reports_wants else None)
 
-    def __init__(self) -> None:
-        self.bundle = Bundle()
-        self._local: dict[str, Array] = {}
-        self._domains: dict[str, str] = {}
-        self._changed: set[str] = set()
-        self._matrix: Array = np.eye(4)
-        self._buffers = BufferPool()  # Fresh memory costs more in page faults than the transform that fills it.
-
-    def take(self, entries: Message, memory: SharedMemory, size: int) -> None:
-        fresh = {name: memory.view(entry, size) for name, entry in entries.items() if "offset" in entry}
-        fresh = {name: values if entries[name]["streamed"] else values.copy() for name, values in fresh.items()}
-        self._local = {name: fresh[name] if name in fresh else self._local[name] for name in entries}
-        self._domains = {name: entry["domain"] for name, entry in entries.items()}
-        self._changed |= fresh.keys()
-
-    def place(self, matrix: Array) -> None:
-        changed, local = set(self._changed), self._local
-        if not np.array_equal(matrix[:3, :3], self._matrix[:3, :3]):
-            changed |= {name for name, values in local.items() if is_spatial(name, values)}
-        elif not np.array_equal(matrix, self._matrix):
-            changed.add("points")
-        mirrored = _mirrors(matrix)
-        if mirrored != _mirrors(self._matrix) or (mirrored and "faceVertexCounts" in changed):
-            changed |= {name for name, domain in self._domains.items() if domain == "corner"}
-        self._buffers.begin_run()
-        arrays = {name: self._placed(name, matrix) if name in changed else self.bundle[name] for name in local}
-        if local.keys() != self.bundle.keys() or any(array is not self.bundle[name] for name, array in arrays.items()):
-            self.bundle = Bundle(arrays, self._domains)
-        self._buffers.end_run()
-        self._matrix, self._changed = matrix, set()
-
-    def _placed(self, name: str, matrix: Array) -> Any:
-        values = self._local[name]
-        if self._domains[name] == "corner" and _mirrors(matrix):  # Or the surface would be inside out.
-            counts = self._local["faceVertexCounts"]
-            ends = np.cumsum(counts)
-            values = values[np.repeat(2 * ends - counts - 1, counts) - np.arange(len(values))]
-        if not is_spatial(name, values):
-            return values
-        buffer = self._buffers.take((len(values),), vec3, get_device("cpu"))
-        place(name, values, matrix, buffer.writable)
-        held = name in self.bundle and self.bundle.domain(name) == self._domains[name]
-        still = held and same_array(self.bundle[name].numpy(), buffer.frozen.numpy())
-        return self.bundle[name] if still else buffer.frozen
-
-
-def _mirrors(matrix: Array) -> bool:
-    return bool(np.linalg.det(matrix[:3, :3]) < 0)
+    def _give_back(self) -> None:
+        """The next sample may overwrite all but the last, so whatever still refers to an older one gets a copy."""
+        self._await_streams()
+        for each in self._objects.values():
+            each.compare_streams()
+        while self._expiring:
+            if (array := self._expiring[-1]()) is not None:
+                array.__dict__ = dict(vars(frozen_array(array.numpy().copy())))
+            self._expiring.pop()

@@ -5,15 +5,34 @@
 import treadle as wp
 
 
-@wp.kernel
-def transform_vectors(source: wp.array[wp.vec3], linear: wp.mat33, offset: wp.vec3, unit: bool, out: wp.array[wp.vec3]):
-    i = wp.tid()
-    moved = linear * source[i] + offset
-    out[i] = wp.normalize(moved) if unit else moved
+@wp.struct
+class Placing:
+    values: wp.array[wp.vec3]
+    linear: wp.mat33
+    offset: wp.vec3
+    unit: bool
+
+
+@wp.struct
+class Turning:
+    values: wp.array[wp.vec3]
+    y_up: bool
+
+
+@wp.struct
+class Vectors:
+    values: wp.array[wp.vec3]
 
 
 @wp.kernel
-def turn_z_up(source: wp.array[wp.vec3], out: wp.array[wp.vec3]):
+def transform_vectors(inputs: Placing, outputs: Vectors):
     i = wp.tid()
-    v = source[i]
-    out[i] = wp.vec3(v[0], -v[2], v[1])
+    moved = inputs.linear * inputs.values[i] + inputs.offset
+    outputs.values[i] = wp.normalize(moved) if inputs.unit else moved
+
+
+@wp.kernel
+def turn_z_up(inputs: Turning, outputs: Vectors):
+    i = wp.tid()
+    v = inputs.values[i]
+    outputs.values[i] = wp.vec3(v[0], -v[2], v[1]) if inputs.y_up else v

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, same_array
-from treadle_cli.hosts.spaces import copy_z_up, is_spatial
+import treadle as wp
+from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
+from treadle_cli.hosts.kernels import turn_z_up
+from treadle_cli.hosts.spaces import SPATIAL, is_spatial
 from treadle_ogn import Bundle, GraphError
+from treadle_ogn.arrays import frozen_array
+from treadle_ogn.fusion import LaunchQueue
+from treadle_ogn.host_launches import HostLaunch
 
 _HOST_TYPES = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
 _NO_FACES = Bundle({name: np.zeros(0, np.int32) for name in TOPOLOGY})
@@ -19,9 +25,12 @@ class ResultPacker:
         self._memory = memory
         self._sent: dict[str, tuple[str, Any]] = {}
         self._up = ""
+        self._packed = (self._sent, self._up)
+        self._rooms: dict[str, _Room] = {}
+        self._turns: dict[str, HostLaunch] = defaultdict(lambda: HostLaunch(turn_z_up))
 
-    def pack(self, bundle: Bundle, up: str, *, everything: bool) -> Message:
-        """The fields of a `result`. New topology brings every attribute with it."""
+    def pack(self, bundle: Bundle, up: str, *, everything: bool, queue: LaunchQueue | None = None) -> Message:
+        """The fields of a `result`, once the queue has run. New topology brings every attribute with it."""
         if "points" not in bundle:
             raise GraphError("the result has no 'points'", hint="only meshes and particles can be shown here")
         now = {name: (each.domain(name), each[name]) for each in (_NO_FACES, bundle) for name in each}
@@ -33,7 +42,7 @@ class ResultPacker:
         )
         everything = everything or reshaped or up != self._up
         kept = [] if everything else [name for name in now.keys() & sent.keys() if _same(name, now[name], sent[name])]
-        fresh = {name: _for_host(array) for name, (_, array) in now.items() if name not in kept}
+        fresh = {name: _for_host(name, array) for name, (_, array) in now.items() if name not in kept}
         fresh = {name: values for name, values in fresh.items() if values.dtype.kind in _HOST_TYPES}
         if "points" not in kept and (
             now["points"][0] != "point" or not is_spatial("points", fresh.get("points", _NOTHING))
@@ -44,12 +53,37 @@ class ResultPacker:
         entries = {name: {"domain": domain} for name, (domain, _) in now.items() if name in fresh or name in kept}
         rooms = self._memory.reserve((entries[name], values) for name, values in fresh.items())
         for room, (name, values) in zip(rooms, fresh.items(), strict=True):
-            if up == "Y" and is_spatial(name, values):
-                copy_z_up(values, room)
+            if is_spatial(name, values):
+                source = now[name][1] if _is_vectors(name, now[name][1]) else frozen_array(values)
+                self._turns[name].run(queue, self._room(name, entries[name], room), values=source, y_up=up == "Y")
             else:
                 np.copyto(room, values)
-        self._sent, self._up = {name: now[name] for name in entries}, up
+        self._packed = {name: now[name] for name in entries}, up
         return {"attributes": entries, "size": self._memory.size, "everything": everything}
+
+    def _room(self, name: str, entry: Message, room: Array) -> _Room:
+        place = (self._memory.size, entry["offset"], len(room))
+        if name not in self._rooms or self._rooms[name].place != place:
+            self._rooms[name] = _Room(room, place)
+        return self._rooms[name]
+
+    def note_sent(self) -> None:
+        """The host gets what was packed last."""
+        self._sent, self._up = self._packed
+
+
+class _Room:
+    """Shared memory, as where a launch puts its result."""
+
+    def __init__(self, room: Array, place: tuple[int, ...]) -> None:
+        self.place = place
+        self.writable = self.frozen = wp.array(room, dtype=wp.vec3, copy=False, device="cpu")
+
+    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> _Room:
+        return self
+
+    def end_run(self) -> None:
+        """It keeps no spares."""
 
 
 _NOTHING = np.zeros(0)
@@ -63,7 +97,15 @@ def _same_content(first: Any, second: Any) -> bool:
     return first is second or same_array(first.numpy(), second.numpy())
 
 
-def _for_host(array: Any) -> Array:
+def _is_vectors(name: str, array: Any) -> bool:
+    """Whether `turn_z_up` can take it as it is."""
+    return name in SPATIAL and array.dtype is wp.vec3 and array.ndim == 1 and array.device.is_cpu
+
+
+def _for_host(name: str, array: Any) -> Array:
+    """Its values; or only their form, for vectors, which need never be in memory."""
+    if _is_vectors(name, array):
+        return vectors_like(len(array))
     values = array.numpy()
     return np.ascontiguousarray(values, _HOST_TYPES.get(values.dtype.kind))
 

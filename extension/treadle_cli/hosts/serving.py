@@ -6,6 +6,8 @@ import os
 import queue
 import threading
 import time
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from treadle import Cancelled, TreadleError, TrustError
@@ -15,14 +17,14 @@ from treadle_cli.arguments import find_graph, warn_of_broken_node_types
 from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker
-from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError
+from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError, Port, exposed
 
 
 def serve(samples: str, results: str, *, editor: bool) -> int:
     pipe = _take_standard_streams()
     pipe.send("hello", version=VERSION)
     warn_of_broken_node_types()
-    feeds = Feeds(pipe, SharedMemory(samples))
+    feeds = Feeds(pipe, SharedMemory(samples), reports_wants=not editor)
     if editor:
         from treadle_cli.hosts.editing import serve_editor
 
@@ -55,12 +57,15 @@ class Server:
         self._device = ""
         self._loaded: Any = None
         self._interface: Message = {}
+        self._ports: Mapping[str, Port] = {}
+        self._ends: Callable[[str], list[str]] = lambda node: []
         self._sources = 0  # Counts changes of the graph and of the files that it reads.
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
             request, cancellation = self._requests.get()
+            self._feeds.expect(request["frame"] if request["sample_follows"] else None)
             try:
                 reply = self._answer(request, cancellation)
             except Cancelled:
@@ -68,7 +73,12 @@ class Server:
             except (TreadleError, MemoryError) as error:
                 untrusted = isinstance(error, NodeError) and isinstance(error.cause, TrustError)
                 reply = {"kind": "failed", "message": str(error) or "out of memory", "needs_trust": untrusted}
-            self._pipe.send(**reply, sources=self._sources)
+            if self._feeds.wanted_normals:
+                reply = {"kind": "normals", "inputs": sorted(self._feeds.wanted_normals)}
+            elif reply["kind"] == "result":
+                self._packer.note_sent()
+            self._feeds.finish()
+            self._pipe.send(**reply, sources=self._sources, sampled=request["frame"] in self._feeds.fetched)
 
     def _listen(self) -> None:
         cancellation = Cancellation()
@@ -77,7 +87,7 @@ class Server:
                 if message["kind"] == "evaluate":
                     cancellation = Cancellation()
                     self._requests.put((message, cancellation))
-                elif message["kind"] == "sample":
+                elif message["kind"] in ("sample", "filled"):
                     self._feeds.samples.put(message)
                 elif message["kind"] == "cancel":
                     cancellation.cancel()
@@ -89,18 +99,25 @@ class Server:
         engine = self._follow(request)
         if self._interface != known:
             return {"kind": "interface", **self._interface}
-        self._feeds.apply(engine, request)
+        self._feeds.apply(engine, self._ports, request)
         self._sources += engine.files_changed()
         output, frame = request["output"] or next(iter(self._interface["outputs"]), None), request["frame"]
         if output is None:
             raise GraphError("the graph has no geometry to show")
         self._simulate_towards(engine, output.partition(".")[0], frame, cancellation)
-        geometry = engine.evaluate(output, frame, cancellation=cancellation)
-        if not isinstance(geometry, Bundle):
-            raise GraphError(f"{output} is not geometry")
+        packed: Message = {}
+
+        def pack(geometry: Any) -> None:
+            if not isinstance(geometry, Bundle):
+                raise GraphError(f"{output} is not geometry")
+            if "normals" in geometry and self._feeds.owns_normals(geometry["normals"]):
+                geometry = geometry.without("normals")  # They are those of the shape before the graph changed it.
+            queue = engine._session.queue
+            packed.update(self._packer.pack(geometry, request["up"], everything=request["everything"], queue=queue))
+
+        engine._pull_output(output, frame, cancellation, pack)
         seconds = time.perf_counter() - started
         warnings = [f"{name}: {warning}" for name in engine.graph.nodes for warning in engine.status(name).warnings]
-        packed = self._packer.pack(geometry, request["up"], everything=request["everything"])
         return {"kind": "result", **packed, "frame": frame, "seconds": seconds, "warnings": warnings}
 
     def _follow(self, request: Message) -> Engine:
@@ -118,6 +135,7 @@ class Server:
                 self._engine, self._device = Engine(graph, request["device"]), request["device"]
             self._engine.graph = graph
             self._interface, self._loaded = describe(graph, request["up"]), wanted
+            self._ports, self._ends = exposed(graph), cache(partial(_simulation_ends, graph))
             self._sources += 1
         self._engine.trust = request["trust"]
         follow_timeline(self._engine.graph, request)
@@ -126,17 +144,14 @@ class Server:
     def _simulate_towards(self, engine: Engine, node: str, frame: int, cancellation: Cancellation) -> None:
         """Take a long jump frame by frame, so that the host can tell it from a hang."""
         graph = engine.graph
-        if frame <= graph.timeline.start + 1:
+        if frame <= graph.timeline.start + 1 or not (ends := self._ends(node)):
             return
         cached = engine.cached_frames(node)
-        if not cached:  # This is so for a graph with no simulation, and for one that has not begun.
-            if not (ends := _simulation_ends(graph, node)):
-                return
+        if not cached:  # It has not begun, or it was a subgraph with no simulation.
             engine.run(ends, graph.timeline.start, cancellation=cancellation)
             if not (cached := engine.cached_frames(node)):
                 return
         between = range(max((each for each in cached if each <= frame), default=graph.timeline.start) + 1, frame)
-        ends = _simulation_ends(graph, node) if between else []
         for step in between:
             if engine.run(ends, step, cancellation=cancellation):
                 return

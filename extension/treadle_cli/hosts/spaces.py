@@ -6,7 +6,6 @@ import numpy as np
 
 import treadle as wp
 from treadle_blender.protocol import Array
-from treadle_cli.hosts.kernels import transform_vectors, turn_z_up
 
 # Other vectors pass as they are: a bundle does not say which of them are directions.
 SPATIAL = ("points", "normals", "velocities", "accelerations")
@@ -22,19 +21,22 @@ def is_spatial(name: str, values: Array) -> bool:
     return name in SPATIAL and values.shape[1:] == (3,) and values.dtype == np.float32
 
 
-def place(name: str, values: Array, matrix: Array, placed: wp.array) -> None:
-    """Copy a spatial attribute, transforming it on the way."""
-    linear, offset = matrix[:3, :3], matrix[:3, 3] if name == "points" else np.zeros(3)
-    if name == "normals":
-        linear = np.linalg.pinv(linear).T
-    arguments = [_shared(values), wp.mat33(*linear.flat), wp.vec3(*offset), name == "normals", placed]
-    wp.launch(transform_vectors, len(values), arguments, device="cpu")
+class Placement:
+    """A host's matrix, as it takes vectors into the graph."""
 
+    def __init__(self, matrix: list[list[float]], up: str) -> None:
+        self.given = (matrix, up)
+        x, y, z, _ = matrix
+        rows = (x, z, [-each for each in y]) if up == "Y" else (x, y, z)
+        self.linear, self.offset = [each for row in rows for each in row[:3]], [row[3] for row in rows]
+        a, b, c, d, e, f, g, h, i = self.linear
+        self.mirrors = a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g) < 0
+        self._members: dict[str, dict[str, Any]] = {}
 
-def copy_z_up(values: Array, room: Array) -> None:
-    """Copy Y-up vectors, turning them on the way: one pass, where NumPy takes three."""
-    wp.launch(turn_z_up, len(values), [_shared(values), _shared(room)], device="cpu")
-
-
-def _shared(values: Array) -> Any:
-    return wp.array(values, dtype=wp.vec3, copy=False, device="cpu")
+    def members(self, name: str) -> dict[str, Any]:
+        """What `transform_vectors` needs for a spatial attribute."""
+        if name not in self._members:
+            linear = np.linalg.pinv(np.reshape(self.linear, (3, 3))).T.flat if name == "normals" else self.linear
+            offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
+            self._members[name] = {"linear": wp.mat33(*linear), "offset": offset, "unit": name == "normals"}
+        return self._members[name]

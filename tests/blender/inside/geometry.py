@@ -5,7 +5,22 @@ import signal
 
 import bpy
 import numpy as np
-from support import LIFT, add, close, evaluated, glowing, go, in_world, pixels, plane, read, render, shown, state
+from support import (
+    FACING,
+    LIFT,
+    add,
+    close,
+    evaluated,
+    glowing,
+    go,
+    in_world,
+    pixels,
+    plane,
+    read,
+    render,
+    shown,
+    state,
+)
 
 # A grid whose size follows the frame.
 GROWING = """
@@ -111,7 +126,7 @@ def check_materials_uvs_and_attributes_come_back(folder):
     assert list(result.data.materials) == list(mesh.materials)
     assert result.data.uv_layers["Main UV"].active_render
     assert np.flatnonzero(shown(result, "pin") == 0.5).tolist() == [1, 4]
-    close(shown(result, "normals"), [[0, 0, 1]] * 12)
+    assert "normals" not in result.data.attributes
 
     mesh.attributes.remove(mesh.attributes["my FLOAT"])
     mesh.update()
@@ -186,14 +201,14 @@ def check_playback_deforms_an_input_once_and_misses_no_change(folder):
     for frame, key.value, source.location.x in ((1, 0.0, 0.0), (9, 1.0, 0.0), (20, 1.0, 4.0)):
         key.keyframe_insert("value", frame=frame)
         source.keyframe_insert("location", frame=frame)
-    result = add(folder, LIFT)
+    result = add(folder, FACING)
 
     def play(*frames):
         for frame in frames:
             go(frame)
             close(shown(result), in_world(source) + np.array([0, 0, 0.25 * frame]))
-            if result.treadle.bindings["sheet"].normals:
-                close(shown(result, "normals"), [each.vector for each in evaluated(source).data.vertex_normals])
+            normals = np.array([each.vector for each in evaluated(source).data.vertex_normals])
+            close(shown(result, "rise"), normals[:, 2] * result.treadle.bindings["sheet"].normals)
 
     def hidden_frame():
         return next(each for each in bpy.data.scenes if each != bpy.context.scene).frame_current

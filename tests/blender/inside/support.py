@@ -45,6 +45,12 @@ def compute(inputs: Inputs, outputs: Outputs):
 '''
 """
 
+# The same, but `rise` is how far each point's normal faces up.
+FACING = LIFT.replace(
+    'height = "float", frame', 'normals = { type = "normalf[3][]", optional = true }, height = "float", frame'
+)
+FACING = FACING.replace("rise[i] = lift", "rise[i] = inputs.normals[i][1] if len(inputs.normals) else 0.0")
+
 # Each step adds pull * seconds * (the first point of `driver`) to every point, so a frame depends on all before it.
 DRIFT = """
 format = 1

@@ -1,0 +1,151 @@
+"""A host's object as a bundle: out of shared memory, and into the graph's space."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+
+import treadle as wp
+from treadle.devices import CPU
+from treadle_blender.protocol import Array, Message, SharedMemory, same_array
+from treadle_cli.hosts.kernels import transform_vectors
+from treadle_cli.hosts.spaces import SPATIAL, Placement
+from treadle_ogn import Bundle
+from treadle_ogn.arrays import frozen_array
+from treadle_ogn.buffers import BufferPool
+from treadle_ogn.deferring import ShapeOnly
+from treadle_ogn.fusion import LaunchQueue
+from treadle_ogn.host_launches import HostLaunch
+
+
+class WithheldNormals(ShapeOnly):
+    """Normals that the host has not worked out. Whatever reads them stops the evaluation, so that it can."""
+
+    def __init__(self, count: int, want: Callable[[], None]) -> None:
+        super().__init__((count,), wp.vec3, CPU)
+        self._want = want
+
+    def _keep(self) -> NoReturn:
+        self._want()
+        raise wp.Cancelled("the host has not sent its normals")
+
+
+class _Arriving(ShapeOnly):
+    """Vectors that the host is still writing. The graph gets as far as it can without them."""
+
+    def __init__(self, values: Array, await_streams: Callable[[], None]) -> None:
+        super().__init__((len(values),), wp.vec3, CPU)
+        self._ready, self._await_streams = frozen_array(values), await_streams
+
+    def _keep(self) -> None:
+        self._await_streams()
+        self._become(self._ready)
+
+
+class HostObject:
+    """One bound object. What has not changed keeps its array, or its bundle, so that nodes need not rerun."""
+
+    def __init__(self, await_streams: Callable[[], None], want_normals: Callable[[], None] | None) -> None:
+        self._await_streams, self._want_normals = await_streams, want_normals
+        self._is_resting = False
+        """Its last streams were as those before, so the next are worth waiting for and comparing."""
+        self._uncompared: list[tuple[wp.array, Array]] = []
+        self._bundle = Bundle()
+        self._local: dict[str, wp.array] = {}
+        self._domains: dict[str, str] = {}
+        self._changed: set[str] = set()
+        self._described: Message = {}
+        self._placement: Placement | None = None
+        self._launches: dict[str, HostLaunch] = defaultdict(lambda: HostLaunch(transform_vectors))
+        # Fresh memory costs more in page faults than the transform that fills it.
+        self._buffers: dict[str, BufferPool] = defaultdict(BufferPool)
+        self._vertex_normals: weakref.WeakValueDictionary[int, wp.array] = weakref.WeakValueDictionary()
+
+    def owns_normals(self, array: wp.array) -> bool:
+        """Whether these are the mesh's vertex normals, at any frame, as the host gave them."""
+        return self._vertex_normals.get(id(array)) is array
+
+    def take(self, described: Message, memory: SharedMemory, size: int) -> list[wp.array]:
+        """Take in a sample. Gives the arrays that still lie in shared memory."""
+        entries, before, borrowed = described["attributes"], self._local, []
+        self._local = {name: before[name] for name, entry in entries.items() if "offset" not in entry}
+        for name, entry in entries.items():
+            if name in self._local:
+                continue
+            values = memory.view(entry, size)
+            self._local[name] = (
+                self._streamed(before.get(name), values) if entry["streamed"] else frozen_array(values.copy())
+            )
+            if self._local[name] is not before.get(name):
+                self._changed.add(name)
+                borrowed += [self._local[name]] if entry["streamed"] else []
+        self._domains, self._described = {name: entry["domain"] for name, entry in entries.items()}, described
+        return borrowed
+
+    def compare_streams(self) -> None:
+        """Call it once the last sample's streams are written, and before the next sample is asked for."""
+        if pairs := self._uncompared:
+            self._is_resting, self._uncompared = all(same_array(old.numpy(), new) for old, new in pairs), []
+
+    def _streamed(self, before: wp.array | None, values: Array) -> wp.array:
+        if before is not None and self._is_resting:
+            self._await_streams()
+            if same_array(before.numpy(), values):
+                return before
+            self._is_resting = False
+        elif before is not None:
+            self._uncompared.append((before, values))
+        return _Arriving(values, self._await_streams)
+
+    def bundle(self, up: str, queue: LaunchQueue) -> Bundle:
+        before, matrix = self._placement, self._described["matrix"]
+        placement = before if before and before.given == (matrix, up) else Placement(matrix, up)
+        changed, domains = self._changed | self._moved(before, placement), self._domains
+        names = list(domains)
+        if withheld := self._described["normals"] == "withheld" and self._want_normals:
+            names, domains = [name for name in names if name != "normals"], domains | {"normals": "point"}
+        if not withheld and type(self._bundle.get("normals")) is WithheldNormals:
+            changed.add("normals")
+        arrays = {
+            name: self._placed(name, placement, queue) if name in changed else self._bundle[name] for name in names
+        }
+        if withheld:
+            old, count = self._bundle.get("normals"), len(arrays["points"])
+            fits = type(old) is WithheldNormals and len(old) == count
+            arrays["normals"] = old if old is not None and fits else WithheldNormals(count, withheld)
+        if self._described["normals"] and "normals" in arrays:
+            self._vertex_normals[id(arrays["normals"])] = arrays["normals"]
+        if arrays.keys() != self._bundle.keys() or any(each is not self._bundle[name] for name, each in arrays.items()):
+            self._bundle = Bundle(arrays, domains)
+        self._placement, self._changed = placement, set()
+        return self._bundle
+
+    def _moved(self, before: Placement | None, placement: Placement) -> set[str]:
+        """The attributes that come out differently, though the host has not changed them."""
+        moved = set()
+        if before is None or before.linear != placement.linear:
+            moved |= {name for name in SPATIAL if self._is_spatial(name)}
+        elif before.offset != placement.offset:
+            moved.add("points")
+        mirrored = before is not None and before.mirrors
+        if placement.mirrors != mirrored or (mirrored and "faceVertexCounts" in self._changed):
+            moved |= {name for name, domain in self._domains.items() if domain == "corner"}
+        return moved
+
+    def _is_spatial(self, name: str) -> bool:
+        return name in SPATIAL and name in self._local and self._local[name].dtype is wp.vec3
+
+    def _placed(self, name: str, placement: Placement, queue: LaunchQueue) -> wp.array:
+        values = self._local[name]
+        if self._domains[name] == "corner" and placement.mirrors:  # Or the surface would be inside out.
+            counts = self._local["faceVertexCounts"].numpy()
+            ends = np.cumsum(counts)
+            values = frozen_array(values.numpy()[np.repeat(2 * ends - counts - 1, counts) - np.arange(len(values))])
+        if not self._is_spatial(name):
+            return values
+        self._buffers[name].begin_run()
+        return self._launches[name].run(queue, self._buffers[name], values=values, **placement.members(name))
