@@ -44,6 +44,8 @@ class Destination(Protocol):
 class BufferPool:
     """One node's buffers. Those of its last two runs are kept, since bundles downstream may still hold the last."""
 
+    __slots__ = ("_last", "_older", "_taken")
+
     def __init__(self) -> None:
         self._taken: list[Buffer] = []
         self._last: list[Buffer] = []

@@ -17,6 +17,7 @@ from typing import Any
 import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn.checkpoints import restore_checkpoint, write_checkpoint
+from treadle_ogn.collecting import full_collections_postponed
 from treadle_ogn.context import Session
 from treadle_ogn.deferring import keep_promises
 from treadle_ogn.errors import GraphError, NodeError, brief, suggest
@@ -35,6 +36,8 @@ from treadle_ogn.step import State, Step, node_error
 from treadle_ogn.wiring import find_port
 from treadle_ogn.zone_layout import upstream
 from treadle_ogn.zones import SimulationRun
+
+MANY_NEW_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -326,7 +329,8 @@ class Engine:
     ) -> list[Step]:
         self._plan.set_time(read_frame(self._session.start if frame is None else frame))
         self._plan.check_files()
-        with cancellation or nullcontext():
+        is_building = len(self._plan.table.nodes) - len(self._plan.steps) >= MANY_NEW_STEPS
+        with cancellation or nullcontext(), full_collections_postponed() if is_building else nullcontext():
             return self._plan.pull(names, cancellation, then)
 
 

@@ -19,6 +19,7 @@ from treadle import hosting, recording
 from treadle.compiler.effects import indirect_store
 from treadle.devices import CPU
 from treadle.runtime.fused import Stage
+from treadle.types.patterns import ArrayType
 from treadle_ogn.arrays import frozen_array
 from treadle_ogn.buffers import BufferPool, start_output
 from treadle_ogn.deferring import DeferredLaunch, Promise
@@ -372,7 +373,7 @@ def _gives_length(port: Port) -> bool:
 
 
 def _member(port: Port, ndim: int, is_array: bool = True) -> Any:
-    return wp.array(dtype=port.type.dtype, ndim=ndim) if is_array else port.type.dtype or wp.uint64
+    return ArrayType(port.type.dtype, ndim) if is_array else port.type.dtype or wp.uint64
 
 
 def _checked_array(array: wp.array, port: Port, geometry: Any) -> wp.array:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import treadle as wp
@@ -241,7 +242,7 @@ class Plan:
                     stack += reversed(waiting)
             elif not step.outdated:
                 stack.pop()
-            elif step.node.role in ZONE_ROLES and (zone := self.zone(step.node)):
+            elif step.bounds_zone and (zone := self.zone(step.node)):
                 if zone.driving:
                     step.outdated = False
                 else:
@@ -251,7 +252,8 @@ class Plan:
                     if source.outdated:
                         stack.append(source)
                 if stack[-1] is step:
-                    self._update(step)
+                    if not step.repeat():
+                        self._update(step)
                     stack.pop()
 
     def _update(self, step: Step) -> None:
@@ -274,14 +276,14 @@ class Plan:
                 del cause  # Its traceback holds this frame, and the cycle would keep the run's arrays.
                 (self._retrying.add if retry else self._retrying.discard)(name)
 
-    def _link(self, step: Step) -> list[Link]:
+    def _link(self, step: Step) -> Sequence[Link]:
         links = []
         for input, group in step.node.wires.items():
             for source, output in map(split_address, group):
-                links.append(Link(input, self.step(source), output))
+                links.append(Link(input, self.step(source), sys.intern(output)))
                 self._consumers.setdefault(source, set()).add(step.node.name)
-        step.links = links
-        return links
+        step.links = tuple(links)
+        return step.links
 
     def _unlink(self, step: Step) -> None:
         for source in step.node.sources() if step.links else ():

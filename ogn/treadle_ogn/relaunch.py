@@ -6,6 +6,7 @@ At anything unexpected it gives up, and the node runs in the ordinary way, which
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import treadle as wp
@@ -31,16 +32,16 @@ class Relaunching:
         self.forget()
 
     def forget(self) -> None:
-        self.ready: Relaunch | None = None
         self._layout: object = None
         self._runs = 0
 
-    def note_run(self, step: Step, launcher: KernelLauncher, inputs: dict[str, Any]) -> None:
+    def note_run(self, step: Step, launcher: KernelLauncher, inputs: dict[str, Any]) -> Relaunch | None:
         self._runs = self._runs + 1 if launcher.layout is self._layout else 1
         self._layout = launcher.layout
         if self._runs == 2 and (kernel := launcher.repeatable_kernel) and _may_relaunch(step, launcher):
             relaunch = Relaunch(step, launcher, kernel, inputs)
-            self.ready = relaunch if relaunch.is_usable else None
+            return relaunch if relaunch.is_usable else None
+        return None
 
 
 def _may_relaunch(step: Step, launcher: KernelLauncher) -> bool:
@@ -53,53 +54,59 @@ def _may_relaunch(step: Step, launcher: KernelLauncher) -> bool:
 
 
 class Relaunch:
+    """It keeps tuples in slots: in a large graph, much of a node's time goes in fetching its objects from memory."""
+
+    __slots__ = ("_absent", "_arrays", "_fields", "_geometry", "_launch", "_numbers", "_passes_geometry", "_pool",
+                 "_read_arrays", "_results", "_writes", "is_usable", "links", "singles")  # fmt: skip
+
     def __init__(self, step: Step, launcher: KernelLauncher, kernel: wp.Kernel, inputs: dict[str, Any]) -> None:
         layout, ports, pool = launcher.layout, launcher.input_ports, step.context._buffers
-        self.links, self._pool = step.links, pool
+        self.links, self._pool = step.links or (), pool
         given = launcher.input_type(**launcher.members(inputs, CPU))
         prepared = PreparedLaunch(kernel, layout.dim, [given, layout.output_type(*(b.writable for b in pool._taken))])
         self.is_usable, self._launch = prepared.is_plain, prepared.code.repeater(prepared.shape)
-        self._fields, (reads, writes) = prepared.fields, prepared.places
-        self._arrays: list[Any] = list(prepared.arrays)
-        wires = {link.input: link for link in step.links or ()}
+        fields, (reads, writes) = prepared.fields, prepared.places
+        arrays: list[Any] = list(prepared.arrays)
+        wires = {link.input: link for link in self.links}
         self._geometry = wires.get("geometry")
         geometry = inputs["geometry"] if self._geometry else Bundle()
-        open_names = {port.name for port in step._open_ports}
+        open_names = [port.name for port in step._open_ports]
         attributes = [name for name in open_names if name in geometry]
         self.is_usable &= all(ports[name].type.is_array for name in attributes)
-        self._absent = frozenset(open_names).difference(attributes)
-        self._read_arrays, self._numbers = [], []
+        self._absent = tuple(name for name in open_names if name not in geometry)
+        read_arrays, numbers, written = [], [], []
         for name in [*(ports.keys() & {*wires, *step.node.keyframes}), *attributes]:
             (field, slot, flatten), kind = reads[name], ports[name].type
-            source, output = wires[name][1:] if name in wires else (None, name)
+            source, output = wires[name][1:] if name in wires else (None, sys.intern(name))
             if kind.is_array:
-                array = self._arrays[slot]
+                array = arrays[slot]
                 self.is_usable &= array is inputs[name] and (name in wires or name in attributes)
-                self._read_arrays.append((source, output, field, slot, array._array_type_, array._fields[1:]))
-                self._fields[field] = self._arrays[slot] = None  # Holding it would keep its buffer from reuse.
+                read_arrays.append((source, output, field, slot, array._array_type_, array._fields[1:]))
+                fields[field] = arrays[slot] = None  # Holding it would keep its buffer from reuse.
             else:
                 is_real = kind.dtype is wp.float32 or kind.dtype is wp.float64
-                self._numbers.append((source, output, field, is_real, kind, flatten))
+                numbers.append((source, output, field, is_real, kind, flatten))
         self._passes_geometry = bool(self._geometry) and "geometry" in step.values
-        self._writes, self._results, self.singles = [], dict(step.values), []
+        self._results = {sys.intern(name): value for name, value in step.values.items()}
         for name, port, _, _, start in layout.writes:
             field, slot, _ = writes[name]
-            self._fields[field] = self._arrays[slot] = self._results[name] = None
+            fields[field] = arrays[slot] = self._results[name] = None
             original = reads[name].array if start == "copy" else None
             is_attribute = self._passes_geometry and port.type.is_array
-            self._writes.append((name, field, slot, start != "unset", original, is_attribute, port.domain))
-            if not port.type.is_array:
-                self.singles.append(name)
+            written.append((sys.intern(name), field, slot, start != "unset", original, is_attribute, port.domain))
         if self._passes_geometry:
             self._results["geometry"] = None
+        self.singles = tuple(name for name, port, *_ in layout.writes if not port.type.is_array)
+        self._fields, self._arrays = tuple(fields), tuple(arrays)
+        self._read_arrays, self._numbers, self._writes = tuple(read_arrays), tuple(numbers), tuple(written)
 
     def run(self, step: Step) -> dict[str, Any] | None:
         """The node's outputs, or None if it gave up. The step must have let go of its last ones."""
-        fields, arrays = self._fields.copy(), self._arrays.copy()
+        fields, arrays = list(self._fields), list(self._arrays)
         geometry: Any = None
         if self._geometry:
             geometry = self._geometry.source.values.get(self._geometry.output)
-            if type(geometry) is not Bundle or not self._absent.isdisjoint(geometry._arrays):
+            if type(geometry) is not Bundle or (self._absent and not geometry._arrays.keys().isdisjoint(self._absent)):
                 return None
         for source, name, field, slot, array_type, layout in self._read_arrays:
             array = (source.values if source else geometry._arrays).get(name)

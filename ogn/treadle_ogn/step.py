@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
 from types import SimpleNamespace
@@ -22,7 +22,7 @@ from treadle_ogn.gpu_work import LateFault, Stopwatch
 from treadle_ogn.kernel_launch import BUILT_IN_PORTS
 from treadle_ogn.keyframes import value_at
 from treadle_ogn.literals import same_value
-from treadle_ogn.model import Node, same_settings
+from treadle_ogn.model import ZONE_ROLES, Node, same_settings
 from treadle_ogn.placement import InputsOn
 from treadle_ogn.queries import Queries, may_refit
 from treadle_ogn.readback import LateOutputs, Readback
@@ -51,10 +51,17 @@ class Link(NamedTuple):
 class Step:
     """A node's results. Each output has a stamp that changes with its value, so a rerun stops where nothing differs."""
 
+    # Few steps set these. With over 30 attributes of its own, an object is larger and slower to read.
+    _stopwatch: Stopwatch | None = None
+    late_stopwatch: Stopwatch | None = None
+    is_removed = False
+    compile_seconds = total_compile_seconds = 0.0
+
     def __init__(self, node: Node, session: Session) -> None:
         self.node = node
+        self.bounds_zone = node.role in ZONE_ROLES
         self.context = Context(session, node)
-        self.links: list[Link] | None = None
+        self.links: Sequence[Link] | None = None
         self.outdated = True
         """Something here or upstream has changed. Every step downstream of an outdated one is outdated too."""
         self.must_run = True
@@ -62,7 +69,7 @@ class Step:
         self.error: NodeError | None = None
         self.values: dict[str, Any] = {}
         self.stamps: dict[str, int] = {}
-        self.seconds = self.compile_seconds = self.total_seconds = self.total_compile_seconds = 0.0
+        self.seconds = self.total_seconds = 0.0
         self.runs = 0
         self._session = session
         self._seen: list[int | None] = []
@@ -73,13 +80,11 @@ class Step:
         self._query_ports: list[Port] = []
         self._compute: Callable[[Any, Any, Context], None] | None = None
         self._time = (0.0, 0.0)
-        self._stopwatch: Stopwatch | None = None
-        self.late_stopwatch: Stopwatch | None = None
         self._relaunching = Relaunching()
+        self._relaunch: Relaunch | None = None
         self.fused_groups: dict[object, dict[object, FusedKernel]] = {}
         """The groups that it has lately ended, each with a kernel for each choice of arrays to store."""
         self.fused_into: Step | None = None
-        self.is_removed = False
         self.queries: dict[str, Queries] = {}
 
     @property
@@ -90,7 +95,7 @@ class Step:
 
     def adopt(self, node: Node) -> bool:
         """Follow an edit of the node. Returns whether it could change the results."""
-        old, self.node = self.node, node
+        old, self.node, self.bounds_zone = self.node, node, node.role in ZONE_ROLES
         same_ports = old.definition is node.definition and old.inputs == node.inputs and old.outputs == node.outputs
         self.context._adopt(node, same_ports)
         if same_ports and same_settings(old, node):
@@ -124,9 +129,24 @@ class Step:
             self.must_run, self._seen, self._animated = True, seen, animated
             if is_edited:
                 self._relaunching.forget()
-            if not (relaunch := self._relaunching.ready) or not self._run_again(relaunch):
+            if is_edited or not (self._relaunch and animated and self._run_again(self._relaunch)):
                 self.run()
         self.outdated = self.must_run = False
+
+    def repeat(self) -> bool:
+        """`update`, in the usual case that only its wires bring news. If it gives up, call `update`."""
+        relaunch = self._relaunch
+        if relaunch is None or self.must_run or self._animated:
+            return False
+        seen = []
+        for _, source, output in relaunch.links:
+            seen.append(source.stamps.get(output))
+        if seen == self._seen or None in seen:
+            return False
+        self.must_run = True  # It stays so if the launch is cancelled.
+        if self._run_again(relaunch):
+            self._seen, self.outdated, self.must_run = seen, False, False
+        return not self.must_run
 
     def _run_again(self, relaunch: Relaunch) -> bool:
         if relaunch.links is not self.links or recording.state.tape is not None:
@@ -154,7 +174,7 @@ class Step:
             earlier = {name: value for name, value in earlier.items() if type(value) not in _HOLD_BUFFERS}
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
-        self._relaunching.ready = inputs = None
+        self._relaunch = inputs = None
         queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
         started = perf_counter() - queue.seconds
         try:
@@ -196,7 +216,7 @@ class Step:
         self._stamp(values, earlier, stamps)
         if context._launcher and queue.running is self:
             if inputs and self.state == "ok" and self._runner().only_launches:
-                self._relaunching.note_run(self, context._launcher, inputs)
+                self._relaunch = self._relaunching.note_run(self, context._launcher, inputs)
             else:
                 self._relaunching.forget()
 

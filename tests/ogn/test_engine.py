@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import gc
 import itertools
 import os
 import random
@@ -326,3 +327,10 @@ def test_bundles_share_arrays_and_keep_their_lengths_straight():
         mesh.with_attribute("widths", np.ones(3))
     with pytest.raises(GraphError, match="not an array of numbers"):
         mesh.with_attribute("names", ["a", "b", "c", "d"])
+
+
+def test_a_large_first_evaluation_leaves_the_collector_as_it_was(graph):
+    chain(graph, 2500)
+    before = gc.get_threshold()
+    assert Engine(graph).evaluate("n2499.sum") == 2500
+    assert gc.get_threshold() == before

@@ -17,7 +17,7 @@ from treadle.cuda.memory import DevicePool, PinnedPool
 from treadle.cuda.streams import Event, Stream
 from treadle.devices import Device
 from treadle.errors import Cancelled, DeviceError
-from treadle.runtime.cancellation import flag_address
+from treadle.runtime.cancellation import entered
 from treadle.runtime.faults import FaultSite
 
 SPINNING_SECONDS = 0.002
@@ -32,7 +32,7 @@ class _Local(threading.local):
 
 
 def is_cancelled() -> bool:
-    return bool(ctypes.c_int64.from_address(flag_address()).value)
+    return bool(ctypes.c_int64.from_address(entered.flag_address).value)
 
 
 class Gpu:

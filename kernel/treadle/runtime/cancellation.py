@@ -8,13 +8,17 @@ from typing import Self
 
 from treadle.errors import Cancelled
 
+_NEVER = ctypes.c_int64(0)
+
 
 class _Entered(threading.local):
     def __init__(self) -> None:
         self.tokens: list[Cancellation] = []
+        self.flag_address = ctypes.addressof(_NEVER)
+        """Where running code reads whether this thread's innermost token is cancelled."""
 
 
-_entered = _Entered()
+entered = _Entered()
 
 
 class Cancellation:
@@ -31,22 +35,16 @@ class Cancellation:
         return bool(self._flag.value)
 
     def __enter__(self) -> Self:
-        _entered.tokens.append(self)
+        entered.tokens.append(self)
+        entered.flag_address = ctypes.addressof(self._flag)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _entered.tokens.pop()
-
-
-_NEVER = Cancellation()
-
-
-def flag_address() -> int:
-    """Where running code reads whether this thread's innermost token is cancelled."""
-    tokens = _entered.tokens
-    return ctypes.addressof((tokens[-1] if tokens else _NEVER)._flag)
+        tokens = entered.tokens
+        entered.flag_address = ctypes.addressof(tokens[-2]._flag if len(tokens) > 1 else _NEVER)
+        tokens.pop()
 
 
 def stop_compiling_if_cancelled() -> None:
-    if _entered.tokens and _entered.tokens[-1].cancelled:
+    if entered.tokens and entered.tokens[-1].cancelled:
         raise Cancelled("the compile was cancelled")

@@ -101,10 +101,10 @@ class CpuKernel(GuardedKernel):
         chunks, worth = self._size_up(shape, 1)
         if worth >= 2 or self._prints:
             return partial(self.launch, shape, 1)
-        pack, entry = partial(self._packer.pack, *shape), self._entry
+        pack, job = partial(self._packer.pack, *shape), pool.job(self._entry, chunks, chunks)
 
         def run_alone(fields: list[Any], arrays: Sequence[array]) -> None:
-            if (fault := pool.run(entry, pack(*fields), 0, chunks, chunks, 0)) is not None:
+            if (fault := pool.run(job, pack(*fields))) is not None:
                 raise self._fault_sites[fault[0]].error(fault[1:])
 
         return run_alone
@@ -115,7 +115,7 @@ class CpuKernel(GuardedKernel):
         return chunks, chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
 
     def _run(self, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, threads: int) -> None:
-        fault = pool.run(self._entry, arguments, argument_stride, chunks, block_chunks, threads - 1)
+        fault = pool.run(pool.job(self._entry, chunks, block_chunks, argument_stride, threads - 1), arguments)
         if fault is not None:
             raise self._fault_sites[fault[0]].error(fault[1:])
 

@@ -7,6 +7,11 @@
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyErr_Occurred()
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyBytes_FromStringAndSize(ptr, i64)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare $ident @PyThread_get_thread_ident()
 declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
 declare void @PyThread_release_lock(ptr)
 $relax_declaration
@@ -210,12 +215,10 @@ done:
   ret void
 }
 
-; Called with the GIL. The first seat is the pool's own: whether it is in use, and the nap lock.
+; Called with the GIL. The first seat is the pool's own: whether it is in use, the main thread, and the nap lock.
 ; If another launch has the pool, this one runs on its own thread.
-define void @run(ptr %seats, ptr %job, ptr %arguments) {
+define internal void @share(ptr %seats, ptr %job) {
 entry:
-  %arguments.at = getelementptr %job, ptr %job, i32 0, i32 $arguments
-  store ptr %arguments, ptr %arguments.at
   %state = call ptr @PyEval_SaveThread()
   %state.at = getelementptr %job, ptr %job, i32 0, i32 $thread_state
   store ptr %state, ptr %state.at
@@ -267,6 +270,60 @@ release:
 done:
   call void @PyEval_RestoreThread(ptr %state)
   ret void
+}
+
+; A Python builtin, since ctypes takes longer than a small launch: run(job's head, arguments, address of the cancel flag).
+; It gives no bytes if the job finished, one if it was stopped, and else the fault's record.
+define ptr @run(ptr %self, ptr %given, i64 %count) {
+entry:
+  %job = alloca %job, align 64
+  store %job zeroinitializer, ptr %job
+  %seats = call ptr @PyLong_AsVoidPtr(ptr %self)
+  %head.object = load ptr, ptr %given
+  %head.at = call ptr @PyBytes_AsString(ptr %head.object)
+  %head = load <$head_fields x i64>, ptr %head.at, align 8
+  store <$head_fields x i64> %head, ptr %job, align 8
+  %second = getelementptr ptr, ptr %given, i64 1
+  %arguments.object = load ptr, ptr %second
+  %arguments = call ptr @PyBytes_AsString(ptr %arguments.object)
+  %arguments.at = getelementptr %job, ptr %job, i32 0, i32 $arguments
+  store ptr %arguments, ptr %arguments.at
+  %third = getelementptr ptr, ptr %given, i64 2
+  %flag.object = load ptr, ptr %third
+  %flag = call ptr @PyLong_AsVoidPtr(ptr %flag.object)
+  %flag.at = getelementptr %job, ptr %job, i32 0, i32 $cancel_flag
+  store ptr %flag, ptr %flag.at
+  %main.at = getelementptr %seat, ptr %seats, i32 0, i32 1
+  %main = load i64, ptr %main.at
+  %main.ident = $narrow i64 %main to $ident
+  %ident = call $ident @PyThread_get_thread_ident()
+  %is.main = icmp eq $ident %ident, %main.ident
+  %countdown = select i1 %is.main, i64 $polls_between_signals, i64 0
+  %countdown.at = getelementptr %job, ptr %job, i32 0, i32 $countdown
+  store i64 %countdown, ptr %countdown.at
+  %faulted.at = getelementptr %job, ptr %job, i32 0, i32 $faulted_block
+  store i64 -1, ptr %faulted.at
+  call void @share(ptr %seats, ptr %job)
+  %stopped.at = getelementptr %job, ptr %job, i32 0, i32 $stopped
+  %stopped = load i64, ptr %stopped.at
+  %went.on = icmp eq i64 %stopped, 0
+  br i1 %went.on, label %ended, label %halted
+halted:
+  %error = call ptr @PyErr_Occurred()
+  %quiet = icmp eq ptr %error, null
+  br i1 %quiet, label %answer, label %raise
+raise:
+  ret ptr null
+ended:
+  %faulted = load i64, ptr %faulted.at
+  %clean = icmp eq i64 %faulted, -1
+  %record = select i1 %clean, i64 0, i64 $fault_bytes
+  br label %answer
+answer:
+  %size = phi i64 [1, %halted], [%record, %ended]
+  %fault = getelementptr %job, ptr %job, i32 0, i32 $fault
+  %bytes = call ptr @PyBytes_FromStringAndSize(ptr %fault, i64 %size)
+  ret ptr %bytes
 }
 
 declare i64 @llvm.umin.i64(i64, i64)

@@ -9,39 +9,44 @@ import os
 import platform
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from string import Template
 
 from treadle.backend import cpu_entry, toolchain
 from treadle.backend.lanes import MOST_FAULT_NUMBERS
 from treadle.errors import Cancelled
-from treadle.runtime.cancellation import flag_address
+from treadle.runtime.cancellation import entered
 
 MOST_THREADS = 256
 
-# The fields of a job, in order. Python sets those up to `faulted_block`; `fault` is an array of numbers.
+# The fields of a job, in order. Python packs those up to `helpers`; `fault` is an array of numbers.
 _JOB_FIELDS = ("kernel", "chunks", "block_chunks", "argument_stride", "helpers", "cancel_flag", "countdown")
 _JOB_FIELDS += ("faulted_block", "stopped", "arguments", "thread_state", "fault_lock", "fault", "next_block")  # type: ignore[assignment]
-_FAULTED_BLOCK, _STOPPED, _FAULT = map(_JOB_FIELDS.index, ("faulted_block", "stopped", "fault"))
-_Job = ctypes.c_int64 * (len(_JOB_FIELDS) - 1 + MOST_FAULT_NUMBERS)
-_JOB_HEAD = struct.Struct(f"{_FAULTED_BLOCK + 1}q")
-_NO_FAULT = 2**62
+_JOB_HEAD = struct.Struct(f"{_JOB_FIELDS.index('helpers') + 1}q")
+_FAULT = struct.Struct(f"{MOST_FAULT_NUMBERS}q")
+_METH_FASTCALL = 0x80
 
 # A seat is a helper's state, its job and the lock that it sleeps on, padded to keep seats off each other's cache lines.
 _SEAT_WORDS = 16
 _SEAT_STATES = ("idle", "asleep", "assigned", "running")
 _POLLS_BETWEEN_SIGNALS = 32
-_PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-_LOCK_FUNCTIONS = ("PyThread_acquire_lock_timed", "PyThread_release_lock")
+_PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals", "PyErr_Occurred")
+_PYTHON_FUNCTIONS += ("PyBytes_AsString", "PyBytes_FromStringAndSize", "PyLong_AsVoidPtr")  # type: ignore[assignment]
+_THREAD_FUNCTIONS = ("PyThread_acquire_lock_timed", "PyThread_release_lock", "PyThread_get_thread_ident")
 
 
 def _source() -> str:
     on_x86 = platform.machine().lower() in ("x86_64", "amd64")
     relax = "void @llvm.x86.sse2.pause()" if on_x86 else "void @llvm.donothing()"
+    ident_bits = 8 * ctypes.sizeof(ctypes.c_ulong)
     return Template(Path(__file__).with_suffix(".ll").read_text()).substitute(
         {name: at for names in (_JOB_FIELDS, _SEAT_STATES) for at, name in enumerate(names)},
         fault_numbers=MOST_FAULT_NUMBERS,
+        fault_bytes=_FAULT.size,
+        head_fields=_JOB_HEAD.size // 8,
+        ident=f"i{ident_bits}",
+        narrow="bitcast" if ident_bits == 64 else "trunc",
         finished=cpu_entry.FINISHED,
         faulted=cpu_entry.FAULTED,
         polls_between_signals=_POLLS_BETWEEN_SIGNALS,
@@ -58,20 +63,29 @@ def _held_lock() -> int:
     return lock
 
 
+class _MethodDefinition(ctypes.Structure):
+    """Python's PyMethodDef."""
+
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
 class _Pool:
     def __init__(self) -> None:
         imports = {
             name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-            for name in (*_PYTHON_FUNCTIONS, *_LOCK_FUNCTIONS)
+            for name in (*_PYTHON_FUNCTIONS, *_THREAD_FUNCTIONS)
         }
         code = toolchain.machine_code(_source(), toolchain.host_processor())
         self._library = toolchain.load(code, ("run", "serve"), imports)
-        self.run = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(self._library["run"])
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["serve"])
         self._seats = (ctypes.c_int64 * (_SEAT_WORDS * MOST_THREADS))()
-        self._seats[2] = _held_lock()
+        self._seats[1:3] = [threading.main_thread().ident or 0, _held_lock()]
         self.address = ctypes.addressof(self._seats)
-        self.helper_count, self.main_thread = 0, threading.main_thread().ident
+        self._definition = _MethodDefinition(b"run", self._library["run"], _METH_FASTCALL, None)
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+        new_builtin = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+        self.run: Callable[[bytes, bytes, int], bytes] = new_builtin(ctypes.byref(self._definition), self.address, None)
+        self.helper_count = 0
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Helpers use this code and memory until the process ends.
 
     def grow(self, helper_count: int) -> int:
@@ -129,19 +143,17 @@ def _start_pool() -> _Pool:
         return _pool
 
 
-def run(
-    kernel: int, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, helpers: int
-) -> Sequence[int] | None:
-    """Run a kernel in blocks, block N with the arguments at N strides. Gives the earliest fault's record, if any."""
-    pool = _pool or _start_pool()
-    if helpers > pool.helper_count:
+def job(kernel: int, chunks: int, block_chunks: int, argument_stride: int = 0, helpers: int = 0) -> bytes:
+    """A kernel to run in blocks, block N with the arguments at N strides."""
+    if helpers and helpers > (pool := _pool or _start_pool()).helper_count:
         helpers = pool.grow(helpers)
-    countdown = _POLLS_BETWEEN_SIGNALS if threading.get_ident() == pool.main_thread else 0
-    job = _Job()
-    _JOB_HEAD.pack_into(
-        job, 0, kernel, chunks, block_chunks, argument_stride, helpers, flag_address(), countdown, _NO_FAULT
-    )
-    pool.run(pool.address, job, arguments)
-    if job[_STOPPED]:
+    return _JOB_HEAD.pack(kernel, chunks, block_chunks, argument_stride, helpers)
+
+
+def run(head: bytes, arguments: bytes) -> Sequence[int] | None:
+    """Run a `job`. Gives the earliest fault's record, if any."""
+    if not (outcome := (_pool or _start_pool()).run(head, arguments, entered.flag_address)):
+        return None
+    if len(outcome) != _FAULT.size:
         raise Cancelled("the launch was cancelled")
-    return None if job[_FAULTED_BLOCK] == _NO_FAULT else job[_FAULT : _FAULT + MOST_FAULT_NUMBERS]
+    return _FAULT.unpack(outcome)
