@@ -1,7 +1,7 @@
 """Ways to tell whether a point is inside a mesh. Each gives -1 for inside and 1 for outside."""
 
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import _read
+from treadle.geometry.kernels.buffers import _least_among_lanes, _read
 from treadle.geometry.kernels.mesh import MeshEntry, Patch
 from treadle.geometry.kernels.mesh_rays import _first_hit, mesh_query_ray_count_intersections
 from treadle.geometry.kernels.tree import FINISHED, INFINITY, Node, _box_distance_sq, _next_item, _next_node
@@ -86,20 +86,24 @@ def _sign_by_normal(mesh: MeshEntry, point: vec3, nearest: Node, u: float, v: fl
 
 @builtin
 def _winding_number(mesh: MeshEntry, point: vec3, accuracy: float) -> float:
-    """The sum of solid angles, in which a patch over `accuracy` radii away is one dipole (Barill et al.)."""
-    node, trail, total = 1, 0, 0.0
+    """The sum of solid angles, in which a patch over `accuracy` radii away is one dipole (Barill et al.).
+
+    Every walk takes the nodes in one order, so the threads of a vector share a walk, and each heeds its `own` nodes.
+    """
+    node, trail, own, total = 1, 0, 1, 0.0
     while node != FINISHED:
-        enter = False
+        enter, part = False, 0.0
         if node >= mesh.order.length:
             face = _read(mesh.nodes, Node, node)
             if isfinite(face.a.x):
-                total += _solid_angle(face.a - point, face.b - point, face.c - point)
+                part = _solid_angle(face.a - point, face.b - point, face.c - point)
         else:
             patch = _read(mesh.patches, Patch, node)
             offset = patch.centre - point
-            distance = length(offset)
-            enter = distance <= accuracy * patch.radius
-            if not enter:
-                total += dot(offset / distance, patch.area_normal) / (distance * distance)
-        node, trail = _next_node(node, trail, enter, False, True)
+            distance_sq, reach = length_sq(offset), accuracy * patch.radius
+            enter = (own == node) & (distance_sq <= reach * abs(reach))
+            part = where(enter, 0.0, dot(offset, patch.area_normal) / distance_sq / sqrt(distance_sq))
+        total += where(own == node, part, 0.0)
+        own = where(own == node, _next_node(node, trail, enter, False, True)[0], own)
+        node, trail = _next_node(node, trail, _least_among_lanes(int(not enter)) == 0, False, True)
     return total / (4.0 * HALF_TURN)
