@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle.runtime.launch import launch_on
 
 
 @wp.kernel
@@ -41,6 +42,28 @@ def test_neighbours_on_both_sides_of_zero_are_found_once_each(seed, vectors):
     grid.build(vectors(points), width)
     expected = np.linalg.norm(places[:, None] - points, axis=2) <= np.float32(radius)
     np.testing.assert_array_equal(near(grid, points, places, radius), expected)
+
+
+@wp.kernel
+def mark_near_in_own(grids: wp.array[wp.uint64], points: wp.array[wp.vec3], near: wp.array2d[int]):
+    i = wp.tid()
+    for j in wp.hash_grid_query(grids[i % len(grids)], points[i], 1.5):
+        if wp.length(points[j] - points[i]) <= 1.5:
+            near[i, j] += 1
+
+
+def test_each_thread_may_search_a_grid_of_its_own(vectors, processors):
+    points, counts = np.random.default_rng(1).uniform(-2, 2, (203, 3)).astype(np.float32), [203, 3, 0, 40, 1]
+    grids = [wp.HashGrid(size, size, size) for size in (4, 1, 3, 7, 2)]
+    for grid, count in zip(grids, counts, strict=True):
+        grid.build(vectors(points[:count]), 1.0)
+    is_held = np.arange(203) < np.resize(counts, 203)[:, None]
+    expected = is_held & (np.linalg.norm(points[:, None] - points, axis=2) <= 1.5)
+    ids = wp.array([grid.id for grid in grids], wp.uint64)
+    for processor in processors:
+        found = wp.zeros((203, 203), dtype=int)
+        launch_on(processor, mark_near_in_own, 203, [ids, vectors(points), found])
+        np.testing.assert_array_equal(found.numpy(), expected)
 
 
 def test_doubles_keep_their_precision_far_from_the_origin():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle.runtime.launch import launch_on
 
 SIGNS = ["rays", "normal", "winding", "parity"]
 
@@ -251,6 +252,33 @@ def test_faces_and_queries_that_are_not_finite_are_passed_over(tetrahedron, mesh
     assert all(signs.tolist() == [-1, 0, 0] for signs in signs_found(mesh, places).values())
     assert rays_cast(mesh, places, np.ones_like(places))[1].tolist() == [1, 0, 0]
     assert not rays_cast(mesh, places[[0, 0, 0]], places * [[0], [1], [1]])[0]["result"].any()
+
+
+@wp.kernel
+def signed_heights(meshes: wp.array[wp.uint64], places: wp.array[wp.vec3], heights: wp.array[float]):
+    i = wp.tid()
+    if i % 5 != 2:
+        heights[i] = places[i].y * wp.mesh_query_point_sign_winding_number(meshes[i], places[i], wp.inf, 8.0).sign
+
+
+@pytest.mark.parametrize("copies", [(30,), (1, 30), (7, 2, 30, 1)])
+def test_each_thread_may_wind_round_a_mesh_of_its_own(copies, mesh_of, tetrahedron, brute, processors):
+    random = np.random.default_rng(4)
+    soups = [np.concatenate(tetrahedron + random.uniform(-0.7, 0, (count, 1, 1, 3))) for count in copies]
+    meshes = [mesh_of(soup, support_winding_number=True) for soup in soups]
+    chosen, host = random.integers(len(copies), size=203), random.uniform(-0.6, 0.4, (203, 3)).astype(np.float32)
+    inside = np.array([brute.winding(soups[each], place) > 0.5 for each, place in zip(chosen, host, strict=True)])
+    assert 10 < inside.sum() < 190
+    signs = np.where(inside, -1, 1) * (np.arange(203) % 5 != 2)
+    ids, places = wp.array([meshes[each].id for each in chosen], wp.uint64), wp.array(host, wp.vec3, requires_grad=True)
+    for processor in processors:
+        heights = wp.zeros(203, requires_grad=True)
+        launch_on(processor, signed_heights, 203, [ids, places, heights])
+        np.testing.assert_array_equal(heights.numpy(), signs * host[:, 1])
+    with wp.Tape() as tape:
+        wp.launch(signed_heights, 203, [ids, places, heights])
+    tape.backward(grads={heights: wp.ones(203)})
+    np.testing.assert_array_equal(places.grad.numpy(), np.outer(signs, [0, 1, 0]))
 
 
 def test_mistakes_are_named(vectors):

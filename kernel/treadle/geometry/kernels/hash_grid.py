@@ -155,6 +155,7 @@ def _advance_grid_query(query: HashGridQuery):
         stop = -_least_among_lanes(where(alive & (query._cursor <= stop), -query._end, 0))
     before = query
     query._cursor = max(query._cursor, min(query._end, stop))
+    stop = min(stop, _entry(GRIDS, query._grid).order.length)  # Another thread's grid may be larger.
     return query, alive, (before, range(start, stop))
 
 

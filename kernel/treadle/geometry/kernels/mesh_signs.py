@@ -94,7 +94,7 @@ def _winding_number(mesh: MeshEntry, point: vec3, accuracy: float) -> float:
     while node != FINISHED:
         enter, part = False, 0.0
         if node >= mesh.order.length:
-            face = _read(mesh.nodes, Node, node)
+            face = _read(mesh.nodes, Node, min(node, mesh.nodes.length - 1))  # Another thread's mesh may be larger.
             if isfinite(face.a.x):
                 part = _solid_angle(face.a - point, face.b - point, face.c - point)
         else:
