@@ -273,7 +273,6 @@ class Plan:
                 # Memory and disk may come free with no change that the engine can see.
                 cause = step.error.cause if step.error and step.state == "failed" else None
                 retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
-                del cause  # Its traceback holds this frame, and the cycle would keep the run's arrays.
                 (self._retrying.add if retry else self._retrying.discard)(name)
 
     def _link(self, step: Step) -> Sequence[Link]:

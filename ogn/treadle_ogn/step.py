@@ -28,6 +28,7 @@ from treadle_ogn.queries import Queries, may_refit
 from treadle_ogn.readback import LateOutputs, Readback
 from treadle_ogn.relaunch import Relaunch, Relaunching
 from treadle_ogn.runners import Runner, runner_for
+from treadle_ogn.tracebacks import drop_tracebacks
 from treadle_ogn.wire_values import UNWIRED, conform, element_value, from_node, from_stored
 
 State = Literal["outdated", "ok", "failed", "blocked", "skipped", "bypassed"]
@@ -428,10 +429,12 @@ def node_error(name: str, error: BaseException) -> NodeError:
     elif isinstance(error, MemoryError):
         failure = NodeError(f"out of memory: {error}".removesuffix(": "), node=name)
     else:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        failure = NodeError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})", node=name)
+        calls = traceback.extract_tb(error.__traceback__)
+        place = f"{calls[-1].filename}, line {calls[-1].lineno}"
+        failure = NodeError(f"{type(error).__name__}: {error} ({place})", node=name)
+        failure.add_note("The node's calls (most recent last):\n" + "".join(calls.format()).rstrip())
     failure.cause = failure.__cause__ = error
-    traceback.clear_frames(error.__traceback__)  # Their variables would keep arrays alive.
+    drop_tracebacks(error)
     return failure
 
 
