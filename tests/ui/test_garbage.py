@@ -1,6 +1,12 @@
 import gc
 import weakref
 from contextlib import closing
+from functools import partial
+
+import pytest
+
+import treadle as wp
+from treadle.arrays.memory import ledger
 
 
 class Knot:
@@ -26,3 +32,75 @@ def test_young_cycles_go_at_once_and_old_ones_when_nothing_is_going_on(qapp, mon
         collector.tick()
         assert old() is None
     assert gc.isenabled()
+
+
+def test_old_cycles_that_hold_large_arrays_go_even_while_work_goes_on(qapp, monkeypatch):
+    from treadle_ui import garbage
+
+    monkeypatch.setattr(garbage.Background, "was_needed", lambda: True)
+    gc.collect()
+    with closing(garbage.Collector()) as collector:
+        knot = Knot()
+        knot.array = wp.empty(2 * ledger.live + garbage.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
+        gc.freeze()
+        old = weakref.ref(knot)
+        del knot
+        collector.tick()
+        assert old() is None
+
+
+def test_arrays_in_use_cause_one_sweep_only(qapp, monkeypatch):
+    from treadle_ui import garbage
+
+    monkeypatch.setattr(garbage.Background, "was_needed", lambda: True)
+    with closing(garbage.Collector()) as collector:
+        knot = Knot()
+        array = wp.empty(2 * ledger.live + garbage.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
+        collector.tick()
+        old = weakref.ref(knot)
+        del knot
+        collector.tick()
+        assert old() is not None and ledger.live >= array.size
+
+
+@pytest.fixture
+def no_collector(monkeypatch, qapp):
+    from treadle_ui import garbage
+
+    monkeypatch.setattr(garbage.Collector, "tick", lambda self: None)
+
+
+def test_a_job_that_raises_lets_go_of_what_it_held(no_collector, user):
+    from treadle_ui.background import Background
+
+    def job(held):
+        raise ValueError("on purpose")
+
+    array, seen = wp.zeros(4), []
+    held = weakref.ref(array)
+    with closing(Background("test", user.window)) as thread:
+        thread.submit(partial(job, array), lambda error: seen.append(str(error)))
+        del array
+        user.wait(lambda: seen)
+    assert seen == ["on purpose"]
+    assert held() is None
+
+
+@pytest.mark.parametrize("height", ["float(1 // (int(inputs.height) % 2))", "absent"])
+def test_frames_that_fail_leave_no_arrays_behind(no_collector, lift, height):
+    with lift.session.edit("Break") as graph:
+        graph.set("grid.dims", [256, 256])
+        graph.connect("clock.frame", "lift.height")
+        graph.set("lift.codeStr", graph.node("lift").values["codeStr"].replace("inputs.height", height))
+        graph.set_keyframes("grid.size", [(1, (1.0, 1.0)), (10, (2.0, 2.0))])
+    lift.session.select(["lift"])
+    lift.evaluator.watch("test", "grid")
+    for _ in range(2):  # Compiling leaves cycles, but only in the first round.
+        gc.collect()
+        for frame in range(1, 11):
+            lift.session.set_frame(frame)
+            lift.settle()
+        assert lift.evaluator.failed == {"lift"}
+    before = ledger.live
+    gc.collect()
+    assert ledger.live == before

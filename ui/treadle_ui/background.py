@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
+from treadle_ogn.tracebacks import drop_tracebacks
 from treadle_ui.giving_way import BEAT_MS, PoliteCancellation, beat
 
 # Compiling recurses over the kernel's syntax; some platforms give threads far less stack than the main one has.
@@ -90,6 +91,7 @@ class Background(QObject):
             with PoliteCancellation():
                 result = job()
         except Exception as error:
+            drop_tracebacks(error)
             result = error
         self._working.discard(threading.get_ident())
         with self._wake:

@@ -6,6 +6,7 @@ import time
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QCursor
 
+from treadle.arrays.memory import ledger
 from treadle_ui.background import Background
 
 TICK_MS = 40
@@ -13,6 +14,7 @@ FEWEST, MOST = 700, 20_000  # New objects: too few to be worth a pass, and too m
 YOUNG_PASSES = 25
 QUIET_SECONDS = 3.0
 OVERDUE_OBJECTS = 5_000_000
+OVERDUE_BYTES = 256 << 20  # Of arrays, beyond twice what the last sweep left. A few objects can hold them all.
 
 
 class Collector:
@@ -21,6 +23,7 @@ class Collector:
     def __init__(self) -> None:
         self._was_enabled = gc.isenabled()
         self._passes = self._young = self._unswept = 0
+        self._swept_bytes = ledger.live
         self._quiet_since, self._pointer = time.monotonic(), QCursor.pos()
         self._timer = QTimer(interval=TICK_MS)
         self._timer.timeout.connect(self.tick)
@@ -40,7 +43,7 @@ class Collector:
             self._quiet_since = now
         if new > FEWEST:
             self._collect_young(new)
-        if self._unswept > OVERDUE_OBJECTS:
+        if self._unswept > OVERDUE_OBJECTS or ledger.live > 2 * self._swept_bytes + OVERDUE_BYTES:
             self._sweep()
         elif (self._unswept or self._young) and now - self._quiet_since > QUIET_SECONDS:
             pointer, self._pointer, self._quiet_since = self._pointer, QCursor.pos(), now
@@ -67,4 +70,4 @@ class Collector:
         gc.unfreeze()
         gc.collect()
         self._freeze()
-        self._unswept = 0
+        self._unswept, self._swept_bytes = 0, ledger.live
