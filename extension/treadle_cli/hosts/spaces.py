@@ -36,7 +36,18 @@ class Placement:
     def members(self, name: str) -> dict[str, Any]:
         """What `transform_vectors` needs for a spatial attribute."""
         if name not in self._members:
-            linear = np.linalg.pinv(np.reshape(self.linear, (3, 3))).T.flat if name == "normals" else self.linear
+            linear = self._for_normals() if name == "normals" else self.linear
             offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
             self._members[name] = {"linear": wp.mat33(*linear), "offset": offset, "unit": name == "normals"}
         return self._members[name]
+
+    def _for_normals(self) -> list[float]:
+        """The inverse transpose up to a factor. As cofactors, it also serves a matrix that flattens."""
+        a, b, c, d, e, f, g, h, i = self.linear
+        cofactors = (
+            *(e * i - f * h, f * g - d * i, d * h - e * g),
+            *(h * c - i * b, i * a - g * c, g * b - h * a),
+            *(b * f - c * e, c * d - a * f, a * e - b * d),
+        )
+        largest = max(map(abs, cofactors)) or 1.0
+        return [each / (-largest if self.mirrors else largest) for each in cofactors]

@@ -133,6 +133,15 @@ def check_materials_uvs_and_attributes_come_back(folder):
     assert "my FLOAT" not in evaluated(result).data.attributes
 
 
+def check_normals_follow_a_scale_that_mirrors_or_flattens(folder):
+    source = plane(rotation=(0.5, 0, 0))
+    result = add(folder, FACING)
+    for source.scale, side in (((2, 3, 0), 1), ((1e-9, 1e-9, 1e-9), 1), ((1, 2, -3), -1), ((-1, 2, 3), 1)):
+        close(shown(result, "rise"), [side * np.cos(0.5)] * 12)
+    source.scale = (0, 0, 0)
+    close(shown(result, "rise"), [0] * 12)
+
+
 def check_topology_follows_the_frame(folder):
     result = add(folder, GROWING)
     for frame in (1, 9, 5, 6):
