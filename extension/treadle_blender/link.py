@@ -60,7 +60,7 @@ class Link:
         self._asked: Message | None = None
         self._answered: Message | None = None
         self._sources: Any = None
-        self._normals_read: set[tuple[str, str]] = set()  # A graph, and an input of its whose normals a node reads.
+        self._normals_read: dict[str, set[str]] = {}  # By graph, the inputs whose normals a node reads.
         self._sampled_frame: int | None = None  # That of the last request, if it needed the scene then.
         self._cancelled = self._retried = self._gave_up = self._visiting = False
 
@@ -118,6 +118,7 @@ class Link:
     def answer(self, child: Child, scene: Any, result: Any, frame: int) -> None:
         """Send a child the scene at a frame."""
         self._show_upstream(scene, result, frame)
+        self.stage.send_normals(None if self.editor else self._normals_read.get(self.wanted["graph"], ()))
         child.send_sample(*self.stage.sample(result, frame))
 
     def close(self) -> None:
@@ -202,7 +203,8 @@ class Link:
             self.outputs = message["outputs"]
             adopt_interface(result, message)
         elif kind == "normals":
-            self._normals_read |= {(asked["graph"], name) for name in message["inputs"]}
+            self._normals_read.setdefault(asked["graph"], set()).update(message["inputs"])
+            self.stage.revisions.update(message["inputs"])  # The engine must forget what it made without them.
         if kind in ("interface", "normals"):
             self._describe(scene, result, frame)
             return False
@@ -261,8 +263,7 @@ class Link:
         names = [each.name for each in settings.exposed if values.property_name(each.name) in result]
         animations = {name: found for name in names if (found := values.animation(result, name))}
         bindings = live_bindings(result)
-        unread = {each.name for each in bindings if (path, each.name) not in self._normals_read}
-        self.stage.follow(scene, result, bindings, animations, withheld=() if self.editor else unread)
+        self.stage.follow(scene, result, bindings, animations)
         self._show_upstream(scene, result, frame)
         sampled = {name: [self.stage.revisions[name]] for name in (*(each.name for each in bindings), *animations)}
         for name, source in self._upstream(result).items():

@@ -24,11 +24,11 @@ _POINT_MODIFIERS = (
 class ObjectReader:
     """Reads one bound object. An attribute that has not changed stays the same object, so it is not sent again."""
 
-    def __init__(self, *, with_attributes: bool, with_normals: bool, withholds_normals: bool) -> None:
+    def __init__(self, *, with_attributes: bool, with_normals: bool) -> None:
         self.geometry: Geometry = {}
         self.origins: dict[str, Origin] = {}
         self._with_attributes = with_attributes
-        self._normals = ("withheld" if withholds_normals else "sent") if with_attributes and with_normals else ""
+        self._normals = "withheld" if with_attributes and with_normals else ""
         self._weights: Geometry | None = None
         self._edited = True
         self._streaming = False
@@ -37,6 +37,13 @@ class ObjectReader:
     def normals(self) -> str:
         """As a Sample says it."""
         return self._normals if len(self.geometry["faceVertexCounts"].values) else ""
+
+    def send_normals(self, wanted: bool) -> bool:
+        """Returns whether the object must be read again."""
+        before = self._normals
+        self._normals = before and ("sent" if wanted else "withheld")
+        self._edited |= self._normals != before
+        return self._normals != before
 
     def note_edit(self) -> None:
         """More than time has changed, so anything may have."""

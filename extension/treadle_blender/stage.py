@@ -86,25 +86,20 @@ class Stage:
         if scene.session_uid == self._uid:
             self._updates += [(u.id.original, u.is_updated_geometry, u.is_updated_transform) for u in depsgraph.updates]
 
-    def follow(
-        self, scene: Any, result: Any, bindings: list[Any], animations: dict[str, list[Any]], withheld: Container[str]
-    ) -> None:
-        """Catch up with the bindings, the animated values, whose normals are `withheld`, and every edit since."""
+    def follow(self, scene: Any, result: Any, bindings: list[Any], animations: dict[str, list[Any]]) -> None:
+        """Catch up with the bindings, the animated values, and every edit since."""
         self._targets = {each.name: each.object.session_uid for each in bindings}
         self._animated = list(animations)
         self.catch_up(result)
         rate = (scene.render.fps, scene.render.fps_base)
         signatures: dict[str, Any] = {
-            each.name: (each.object.session_uid, each.attributes, each.normals, each.name in withheld, rate)
-            for each in bindings
+            each.name: (each.object.session_uid, each.attributes, each.normals, rate) for each in bindings
         } | animations
         self._readers = {name: reader for name, reader in self._readers.items() if name in self._targets}
         self.revisions.update(name for name, each in signatures.items() if self._signatures.get(name) != each)
         for each in bindings:
             if self._signatures.get(each.name) != signatures[each.name]:
-                self._readers[each.name] = ObjectReader(
-                    with_attributes=each.attributes, with_normals=each.normals, withholds_normals=each.name in withheld
-                )
+                self._readers[each.name] = ObjectReader(with_attributes=each.attributes, with_normals=each.normals)
                 self._unread.add(each.name)
         self._signatures = signatures
         physics = scene.rigidbody_world is not None and any(_is_rigid(each.object) for each in bindings)
@@ -138,6 +133,12 @@ class Stage:
             driven = {curve.data_path for curve in result.animation_data.drivers} if result.animation_data else ()
             edited |= {name for name in self._animated if values.data_path(name) in driven}
         self.revisions.update(edited)
+
+    def send_normals(self, names: Container[str] | None) -> None:
+        """Choose the inputs whose samples have their normals; None is all. It is no edit, so it outdates nothing."""
+        for name, reader in self._readers.items():
+            if reader.send_normals(names is None or name in names):
+                self._unread.add(name)
 
     def sample(self, result: Any, frame: int) -> tuple[dict[str, Any], dict[str, Sample]]:
         """The animated values at a frame, and each bound object with its matrix into the result's space."""

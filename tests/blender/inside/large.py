@@ -95,6 +95,23 @@ def check_a_fault_in_a_fused_kernel_names_its_node_and_passes(folder):
             expect_lifted(result, source, frame)
 
 
+def check_a_simulation_starts_over_when_its_normals_are_first_read(folder):
+    """The state carries the first frame's normals, which nothing reads until frame 5."""
+    source = deforming_sheet()
+    go(3)
+    bpy.context.scene.frame_start = 3
+    normals = vectors(evaluated(source).data.vertex_normals)
+    result = add(folder, DRIFT + '[nodes.moved]\ntype = "treadle.Transform"\nwires.geometry = "out.geometry"')
+    result.treadle.bindings["driver"].object = source
+    go(4)
+    go(5)
+    before = points(result)
+    assert "normals" not in result.data.attributes
+    result.treadle.output = "moved.geometry"
+    close(points(result), before)
+    close(vectors(result.data.attributes["normals"].data), normals)
+
+
 def check_normals_cross_only_once_a_node_reads_them(folder):
     source = deforming_sheet()
     result = add(folder, LIFT)
