@@ -30,7 +30,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 1
+VERSION = 2
 TOPOLOGY = ("faceVertexCounts", "faceVertexIndices")
 
 Message = dict[str, Any]
