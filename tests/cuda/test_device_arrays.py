@@ -200,6 +200,17 @@ def test_mesh_and_grid_queries(device, kernel_of):
     np.testing.assert_allclose(out.numpy(), np.stack([host[:, 2], near], 1), rtol=1e-6)
 
 
+def test_winding_numbers_tell_inside_from_outside(device, kernel_of):
+    corners = wp.array(np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]), wp.vec3)
+    mesh = wp.Mesh(corners, wp.array([0, 2, 1, 0, 1, 3, 0, 3, 2, 1, 2, 3], int), support_winding_number=True)
+    places, signs = np.random.default_rng(8).uniform(-0.1, 0.7, (40, 3)).astype(np.float32), wp.zeros(40)
+    places[::8] *= 20
+    body = "signs[wp.tid()] = wp.mesh_query_point_sign_winding_number(mesh, places[wp.tid()], 99.0).sign"
+    kernel = kernel_of("mesh: wp.uint64, places: wp.array[wp.vec3], signs: wp.array[float]", body)
+    wp.launch(kernel, 40, [mesh.id, wp.array(places, wp.vec3), signs])
+    np.testing.assert_array_equal(signs.numpy(), np.where((places.min(1) > 0) & (places.sum(1) < 1), -1, 1))
+
+
 def test_a_tree_is_the_same_on_each_device(gpu):
     lowers = np.random.default_rng(6).normal(size=(150, 3)).astype(np.float32)
     trees = [wp.Bvh(*(wp.array(x, wp.vec3, device=each) for x in (lowers, lowers + 1))) for each in (gpu, "cpu")]

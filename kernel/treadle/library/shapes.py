@@ -9,7 +9,7 @@ from treadle.types.patterns import Pattern
 from treadle.types.scalars import SCALAR_OF_PYTHON, float32, is_scalar_type
 
 Vector = Pattern("vector", (None,))
-Vector2, Vector3, Vector4, Vector6 = (Pattern("vector", (length,)) for length in (2, 3, 4, 6))
+Vector2, Vector3, Vector6 = (Pattern("vector", (length,)) for length in (2, 3, 6))
 Matrix = Pattern("matrix", (None, None))
 Matrix22, Matrix33, Matrix44, Matrix66 = (Pattern("matrix", (size, size)) for size in (2, 3, 4, 6))
 Quaternion = Pattern("quaternion", (4,))
