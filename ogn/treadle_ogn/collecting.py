@@ -1,22 +1,33 @@
 """Sparing Python's garbage collector from searching the whole heap again and again while a large graph first runs."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEVER = 2**30 + 1
+_usual = gc.get_threshold()[2]
 
 
 @contextmanager
 def full_collections_postponed() -> Iterator[None]:
-    """Young objects are still collected. Of several threads, the first to come puts the threshold back."""
+    """Young objects are still collected. Of several threads, the first to leave ends it for all."""
+    global _usual
     young, middle, oldest = gc.get_threshold()
-    if oldest == _NEVER:
-        yield
-        return
-    gc.set_threshold(young, middle, _NEVER)
+    if oldest != _NEVER:
+        _usual = oldest
+        gc.set_threshold(young, middle, _NEVER)
     try:
         yield
     finally:
-        young, middle, now = gc.get_threshold()
-        gc.set_threshold(young, middle, oldest if now == _NEVER else now)
+        _resume()
+
+
+def _resume() -> None:
+    young, middle, oldest = gc.get_threshold()
+    if oldest == _NEVER:
+        gc.set_threshold(young, middle, _usual)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume)

@@ -16,10 +16,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import treadle as wp
+from treadle.runtime.compile_clock import compile_clock
 from treadle_ogn.buffers import BufferPool
 from treadle_ogn.errors import GraphError
 from treadle_ogn.file_watch import FileStamp
@@ -71,7 +71,6 @@ class Context:
         self._launcher: KernelLauncher | None = None
         self._loaded: tuple[tuple[str, str, bool], wp.Kernel] | None = None
         self._buffers = BufferPool()
-        self._load_seconds = 0.0
         self._begin()
 
     def _adopt(self, node: Node, same_ports: bool) -> None:
@@ -172,9 +171,8 @@ class Context:
         """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""
         key = (code, filename, self._session.trust)
         if self._loaded is None or self._loaded[0] != key:
-            started = perf_counter()
-            self._loaded = key, self._session.load_kernel(*key)
-            self._load_seconds += perf_counter() - started
+            with compile_clock.running():
+                self._loaded = key, self._session.load_kernel(*key)
         return self._loaded[1]
 
     def compile(self, kernel: wp.Kernel, inputs: Inputs) -> None:
@@ -186,12 +184,6 @@ class Context:
         """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`."""
         device = self._device if getattr(inputs, "device", "auto") == "auto" else self._choose_device(inputs)
         (self._launcher or self._kernel_launcher()).launch(kernel, inputs, outputs, device, self._buffers)
-
-    def _take_compile_seconds(self) -> float:
-        seconds, self._load_seconds = self._load_seconds, 0.0
-        if self._launcher:
-            seconds, self._launcher.compile_seconds = seconds + self._launcher.compile_seconds, 0.0
-        return seconds
 
     def _kernel_launcher(self) -> KernelLauncher:
         if self._launcher is None:

@@ -46,7 +46,7 @@ class NodeStatus:
 
     A node is `blocked` by the failure upstream that `error` gives, and `skipped` when no execution wire fired.
     `runs` counts how often it has run in this engine; `seconds` is how long the last run took, apart from
-    `compile_seconds`, which the last compilation of its kernel took. If it ran in one launch with its neighbours,
+    `compile_seconds`, which the last compilation of its kernels took. If it ran in one launch with its neighbours,
     `fused_into` names the last of them, and `seconds` is its share of that launch, by its number of operations.
     """
 

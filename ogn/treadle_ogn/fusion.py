@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import treadle as wp
 from treadle.compiler.fusing import Joints
+from treadle.runtime.compile_clock import compile_clock
 from treadle.runtime.fused import FusedKernel, Stage
 from treadle_ogn.deferring import DeferredLaunch
 from treadle_ogn.gpu_work import GpuWork, LateFault
@@ -67,7 +68,7 @@ class LaunchQueue:
     def flush(self) -> None:
         if not self.waiting:
             return
-        started, launches = perf_counter(), list(self.waiting)
+        started, compiled, launches = perf_counter(), compile_clock.seconds, list(self.waiting)
         for launch in launches:
             launch.flush = None
         groups = [part for run in _runs(launches) for part in _connected_parts(run)]
@@ -81,6 +82,7 @@ class LaunchQueue:
             raise LateFault from None
         self.waiting.clear()
         self.seconds += perf_counter() - started
+        compile_clock.seconds = compiled  # It is in `seconds` already.
         if self.running:
             self.running.restart_stopwatch()
 

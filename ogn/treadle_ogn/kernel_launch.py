@@ -9,7 +9,6 @@ import ast
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,8 +139,6 @@ class KernelLauncher:
         """Set while the planned launch could be fused with others."""
         self._asked: set[str] = set()
         self.layout = LaunchLayout()
-        self.compile_seconds = 0.0
-        """Spent since its reader last set it to zero."""
 
     @property
     def input_ports(self) -> dict[str, Port]:
@@ -334,13 +331,10 @@ class KernelLauncher:
         if key != self._compiled_for:
             members = {port.name: _member(port, rank) for port, rank in zip(self._outputs.values(), ranks, strict=True)}
             output_type = hosting.make_struct("Outputs", members)
-            started = perf_counter()
             try:
                 facts = hosting.compile_kernel(kernel, [self.input_type, output_type], device, block_dim or None)
             except wp.LaunchError:
                 raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
-            finally:
-                self.compile_seconds += perf_counter() - started
             if any(port.type.base == "volume" for port in self._inputs.values()):
                 refuse_volume_stores(kernel, (self.input_type, output_type))
             self._facts = facts

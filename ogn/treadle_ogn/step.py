@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import treadle as wp
 from treadle import recording
 from treadle.devices import has_found_gpus, queued_work
+from treadle.runtime.compile_clock import compile_clock
 from treadle.runtime.fused import FusedKernel
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Context, Session
@@ -177,7 +178,7 @@ class Step:
         context._begin()
         self._relaunch = inputs = None
         queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
-        started = perf_counter() - queue.seconds
+        started, compiled = perf_counter() - queue.seconds, compile_clock.seconds
         try:
             compute = self._compute or (None if node.bypass and node.definition else self._runner().compute)
             self._compute, inputs = compute, self._gather(given)
@@ -205,7 +206,7 @@ class Step:
                 raise LateFault from None
             self.state, self.error, values = "failed", node_error(node.name, error), {}
         seconds = perf_counter() - queue.seconds - started
-        if compiling := context._take_compile_seconds():
+        if compiling := compile_clock.seconds - compiled:
             seconds, self.compile_seconds = max(seconds - compiling, 0.0), compiling
             self.total_compile_seconds += compiling
             if self._stopwatch:

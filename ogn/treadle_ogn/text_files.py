@@ -81,10 +81,14 @@ def write_text(path: Path, text: str) -> None:
             scratch.unlink()
 
 
+def marked_encoding(data: bytes) -> str | None:
+    """UTF-16 or UTF-32, if the data starts with that byte-order mark."""
+    return next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+
+
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
+    if encoding := marked_encoding(data):
+        return encoding
     # These formats all begin in ASCII, so a zero byte gives away UTF-16 that has no mark.
     return "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
 

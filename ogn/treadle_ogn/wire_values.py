@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,13 +27,8 @@ def from_stored(value: Any, port: Port) -> Any:
     if not port.type.is_array or port.type.kind == "text":
         return value
     if value == ():
-        return _empty_array(port.type.dtype, port.ndim or 1)
+        return frozen_array(wp.zeros((0,) * (port.ndim or 1), dtype=port.type.dtype, device="cpu"))
     return frozen_array(value, port.type.dtype)
-
-
-@cache
-def _empty_array(dtype: Any, ndim: int) -> wp.array:
-    return frozen_array(wp.zeros((0,) * ndim, dtype=dtype, device="cpu"))
 
 
 def from_node(value: Any, port: Port) -> Any:

@@ -103,3 +103,21 @@ def test_a_profile_gives_time_memory_and_gathers(graph):
     assert profile.compile_seconds == first.compile_seconds > 0
     assert profile.seconds == pytest.approx(first.seconds + engine.status("out").seconds)
     assert [(each.kind, each.array, each.span.line) for each in profile.gathers] == [("gather", "inputs.points", 5)]
+
+
+def test_a_python_nodes_own_kernels_count_as_compile_time_once(graph):
+    code = """
+import treadle as wp
+from treadle.hosting import load_source
+text = "@wp.kernel\\ndef fill(out: wp.array[float]):\\n    out[wp.tid()] = 2.0"
+kernel = vars(context).get("kept") or vars(context).setdefault("kept", load_source(text, filename="fill")["fill"])
+wp.launch(kernel, 4, [wp.zeros(4)])
+outputs.value = context.frame
+"""
+    graph.add("test.Script", "script", inputs={"code": code})
+    engine = Engine(graph)
+    assert engine.evaluate("script.value", 1) == 1
+    compiling = engine.status("script").compile_seconds
+    assert engine.evaluate("script.value", 2) == 2
+    (profile,) = engine.profile()
+    assert profile.compile_seconds == compiling > 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import sys
 import typing
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -210,8 +211,7 @@ def func(function: Callable[..., Any] | None = None, /, *, name: str | None = No
 
     `name` and `module` are accepted for Warp's sake and change nothing.
     """
-    frame = inspect.currentframe()
-    caller = frame.f_back.f_locals if frame and frame.f_back else {}
+    caller = sys._getframe(1).f_locals
 
     def make(function: Callable[..., Any]) -> Function:
         definition = define(function)

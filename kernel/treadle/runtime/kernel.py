@@ -16,6 +16,7 @@ from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime import sealed
 from treadle.runtime.arguments import flattener_for
+from treadle.runtime.compile_clock import compile_clock
 from treadle.runtime.cpu import CpuKernel
 from treadle.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
 from treadle.tiles.lowering import translate_blocks
@@ -83,8 +84,9 @@ class Instance:
         """This, or if its threads cooperate, its variant for the blocks of such a launch."""
         if self.cooperates is None:
             try:
-                if not self._recall((toolchain.host_processor(), strided, True)):
-                    self.lowered(strided=strided)
+                with compile_clock.running():
+                    if not self._recall((toolchain.host_processor(), strided, True)):
+                        self.lowered(strided=strided)
                 self.cooperates = False
             except NeedsBlocks:
                 self.cooperates = True
@@ -118,12 +120,13 @@ class Instance:
 
     def _kept(self, what: object, make: Callable[[], T]) -> T:
         """Something that a sealed kernel makes only once, for all runs."""
-        key = self._sealed_key(what)
-        found: T | None = sealed.fetch(key) if key else None
-        if found is None:
-            found = make()
-            if key and self._is_worth_keeping():
-                sealed.store(key, found)
+        with compile_clock.running():
+            key = self._sealed_key(what)
+            found: T | None = sealed.fetch(key) if key else None
+            if found is None:
+                found = make()
+                if key and self._is_worth_keeping():
+                    sealed.store(key, found)
         return found
 
     def _is_worth_keeping(self) -> bool:
@@ -149,7 +152,8 @@ class Instance:
         if found is None:
             from treadle.cuda.kernel import CudaKernel
 
-            found = self._loaded[gpu, strided] = CudaKernel(self.lowered(strided=strided), gpu)
+            with compile_clock.running():
+                found = self._loaded[gpu, strided] = CudaKernel(self.lowered(strided=strided), gpu)
         return found
 
 

@@ -7,6 +7,7 @@ import codecs
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true
+from treadle_ogn.text_files import marked_encoding
 
 # Stands for a line break that a continuation has joined: a space to the parser, a new line in messages.
 JOINED_BREAK = b"\v"
@@ -14,19 +15,12 @@ JOINED_BREAK = b"\v"
 _BLOCK = 1 << 15
 _LONGEST_INTEGER = 18
 _LOWER_CASE = 0x20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def wide_encoding(data: bytes) -> str | None:
     """UTF-16 or UTF-32 if the data starts like that, with or without a byte-order mark."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
+    if encoding := marked_encoding(data):
+        return encoding
     even, odd = data[0:8:2], data[1:8:2]
     if odd and all(even) and not any(odd):
         return "utf-16-le"
