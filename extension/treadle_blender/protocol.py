@@ -175,8 +175,12 @@ def _new_handle() -> str:
         return str(os.dup(file.fileno()))
 
 
+def glimpse(values: Array) -> Array:
+    """A few elements. An array that changes mostly changes all over."""
+    return values[::997]
+
+
 def same_array(first: Array, second: Array) -> bool:
-    """Whether two arrays are equal. A few elements are tried first, since one that changes mostly changes all over."""
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
-    return first is second or (np.array_equal(first[::997], second[::997]) and np.array_equal(first, second))
+    return first is second or (np.array_equal(glimpse(first), glimpse(second)) and np.array_equal(first, second))

@@ -66,6 +66,11 @@ class Feeds:
             self._receive()
         self._give_back()
 
+    def look_at_streams(self) -> None:
+        """Work that can be done after `finish`, while the host is busy with the answer."""
+        for each in self._objects.values():
+            each.look_at_streams()
+
     def owns_normals(self, array: wp.array) -> bool:
         return any(each.owns_normals(array) for each in self._objects.values())
 
@@ -90,6 +95,7 @@ class Feeds:
 
     def _receive(self) -> None:
         self._frame = self._coming = None
+        self.look_at_streams()
         sample = self._next_message()
         self._is_filling = sample["filling"]
         self._objects = {name: self._objects.get(name) or self._new_object(name) for name in sample["objects"]}
@@ -118,8 +124,6 @@ class Feeds:
     def _give_back(self) -> None:
         """The next sample may overwrite all but the last, so whatever still refers to an older one gets a copy."""
         self._await_streams()
-        for each in self._objects.values():
-            each.compare_streams()
         while self._expiring:
             if (array := self._expiring[-1]()) is not None:
                 array.__dict__ = dict(vars(frozen_array(array.numpy().copy())))

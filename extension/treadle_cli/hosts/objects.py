@@ -11,7 +11,7 @@ import numpy as np
 
 import treadle as wp
 from treadle.devices import CPU
-from treadle_blender.protocol import Array, Message, SharedMemory, same_array
+from treadle_blender.protocol import Array, Message, SharedMemory, glimpse, same_array
 from treadle_cli.hosts.kernels import transform_vectors
 from treadle_cli.hosts.spaces import SPATIAL, Placement
 from treadle_ogn import Bundle
@@ -52,8 +52,9 @@ class HostObject:
     def __init__(self, await_streams: Callable[[], None], want_normals: Callable[[], None] | None) -> None:
         self._await_streams, self._want_normals = await_streams, want_normals
         self._is_resting = False
-        """Its last streams were as those before, so the next are worth waiting for and comparing."""
-        self._uncompared: list[tuple[wp.array, Array]] = []
+        """Its last streams looked like those before, so the next are worth waiting for and comparing."""
+        self._streams: list[Array] = []
+        self._glimpses: list[bytes] = []
         self._bundle = Bundle()
         self._local: dict[str, wp.array] = {}
         self._domains: dict[str, str] = {}
@@ -86,19 +87,18 @@ class HostObject:
         self._domains, self._described = {name: entry["domain"] for name, entry in entries.items()}, described
         return borrowed
 
-    def compare_streams(self) -> None:
-        """Call it once the last sample's streams are written, and before the next sample is asked for."""
-        if pairs := self._uncompared:
-            self._is_resting, self._uncompared = all(same_array(old.numpy(), new) for old, new in pairs), []
+    def look_at_streams(self) -> None:
+        """Call it once the last sample's streams are written, and before the next sample is taken."""
+        if self._streams:
+            glimpses = [glimpse(values).tobytes() for values in self._streams]
+            self._is_resting, self._glimpses, self._streams = glimpses == self._glimpses, glimpses, []
 
     def _streamed(self, before: wp.array | None, values: Array) -> wp.array:
+        self._streams.append(values)
         if before is not None and self._is_resting:
             self._await_streams()
             if same_array(before.numpy(), values):
                 return before
-            self._is_resting = False
-        elif before is not None:
-            self._uncompared.append((before, values))
         return _Arriving(values, self._await_streams)
 
     def bundle(self, up: str, queue: LaunchQueue) -> Bundle:

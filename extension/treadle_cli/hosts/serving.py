@@ -79,6 +79,7 @@ class Server:
                 self._packer.note_sent()
             self._feeds.finish()
             self._pipe.send(**reply, sources=self._sources, sampled=request["frame"] in self._feeds.fetched)
+            self._feeds.look_at_streams()
 
     def _listen(self) -> None:
         cancellation = Cancellation()
