@@ -74,8 +74,9 @@ def fusion():
 
 
 def node_costs():
-    engine = Engine(chain(DEFORMERS[:1] * 1000, 16))
-    yield "a Kernel node that runs, on 16 points", f"{typical(playing(engine), repeats=300)[0] * 1e3:.1f} µs"
+    for count in (100, 1000):
+        (frame,) = typical(playing(Engine(chain(DEFORMERS[:1] * count, 16))), repeats=300_000 // count)
+        yield f"each of {count:,} Kernel nodes that run, on 16 points", f"{frame / count * 1e6:.1f} µs"
     for count in (10, 10_000):
         engine = Engine(chain(DEFORMERS[:1] * count, 16))
         (idle,) = typical(lambda engine=engine: engine.evaluate("out.points", 1), repeats=200)

@@ -1,4 +1,4 @@
-"""Sparing Python's garbage collector from searching the whole heap again and again while a large graph first runs."""
+"""Sparing Python's garbage collector from searching the whole heap again and again while a large graph is built."""
 
 import gc
 import os

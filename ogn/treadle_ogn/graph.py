@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from treadle_ogn import graph_reader, graph_writer, keyframes, node_edits, user_ports, wiring
+from treadle_ogn.collecting import full_collections_postponed
 from treadle_ogn.definitions import Port
 from treadle_ogn.document import Document
 from treadle_ogn.errors import GraphError, brief, located, suggest
@@ -52,7 +53,8 @@ class Graph(Document):
     ) -> Self:
         """Read graph-file text, as if from `path`."""
         graph = cls(registry=registry)
-        graph._timeline, graph._nodes, graph._comments = graph_reader.read_graph(text, graph.registry)
+        with full_collections_postponed():
+            graph._timeline, graph._nodes, graph._comments = graph_reader.read_graph(text, graph.registry)
         graph._path = None if path is None else Path(path).absolute()
         return graph
 

@@ -193,3 +193,15 @@ def test_a_forked_child_launches(tmp_path):
     assert (
         subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60).stdout == "2000000\n" * 2
     )
+
+
+def test_a_small_launch_that_is_repeated_follows_its_shape_and_arrays(kernel_of):
+    kernel = kernel_of("slots: wp.array[int], out: wp.array[int]", "out[slots[wp.tid()]] += 1")
+    slots, out, expected = wp.array(np.arange(40), dtype=int), wp.zeros(40, dtype=int), np.zeros(40, int)
+    for dim, step in ((5, 1), (5, 1), ((5, 3), 1), (5, 2), (20, 1), (20, 1), (5, 1)):
+        wp.launch(kernel, dim, [slots[::step], out])
+        count, repeats = dim if isinstance(dim, tuple) else (dim, 1)
+        expected[: count * step : step] += repeats
+        np.testing.assert_array_equal(out.numpy(), expected)
+    with pytest.raises(wp.KernelError, match="35"):
+        wp.launch(kernel, 5, [slots[35:], out[:10]])

@@ -72,9 +72,11 @@ class CpuKernel(GuardedKernel):
         self._library = toolchain.load(self._code, ["kernel"], addresses_of(self._subroutines))
         self._entry: int = self._library["kernel"]
         self._packer = struct.Struct(self._format)
+        self._small: tuple[Sequence[int], bytes] = ((), b"")
+        """The shape of the last launch that was too small to share, and its job."""
 
     def __getstate__(self) -> dict[str, Any]:
-        of_this_process = ("_library", "_entry", "_packer", "_bases")
+        of_this_process = ("_library", "_entry", "_packer", "_small", "_bases")
         return {name: value for name, value in vars(self).items() if name not in of_this_process}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -86,7 +88,14 @@ class CpuKernel(GuardedKernel):
         self._check(arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
+        small_shape, job = self._small
+        if shape == small_shape and repeats == 1:
+            if (fault := pool.run(job, self._packer.pack(*shape, *fields))) is not None:
+                raise self._fault_sites[fault[0]].error(fault[1:])
+            return
         chunks, worth = self._size_up(shape, repeats)
+        if worth < 2 and repeats == 1:
+            self._small = tuple(shape), pool.job(self._entry, chunks, chunks)
         if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
             self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
         elif self._accumulated:

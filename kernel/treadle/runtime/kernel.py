@@ -73,6 +73,8 @@ class Instance:
         self._facts: KernelFacts | None = None
         self._lowered: dict[bool, LoweredKernel] = {}
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
+        self.usual: CpuKernel | None = None
+        """Its code for this processor and plain arrays, once it has been launched with it."""
         self._loaded: dict[tuple[Gpu, bool], CudaKernel] = {}
 
     def _lower(self, strided: bool) -> LoweredKernel:

@@ -12,7 +12,7 @@ from treadle.arrays.memory import LONGEST_AXIS
 from treadle.backend.toolchain import Processor, host_processor
 from treadle.compiler.definitions import REQUIRED
 from treadle.cuda.streams import ScopedStream, Stream
-from treadle.devices import Device, get_device
+from treadle.devices import CPU, Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.patterns import is_generic
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MOST_LAUNCH_AXES = 4
 MOST_LAUNCH_THREADS = 2**60
 SMALL_ARRAY_BYTES = 2**31
+_new_tuple = tuple.__new__  # A named tuple's own constructor is a tenth of a small launch.
 
 
 class BoundLaunch(NamedTuple):
@@ -152,12 +153,19 @@ def bind(
         if instance.blocks is not None:
             shape, sizes = instance.blocks.grid(shape or (1,))
             fields += sizes
-    return BoundLaunch(instance, shape, fields, arrays, device, arguments)
+    return _new_tuple(BoundLaunch, (instance, shape, fields, arrays, device, arguments))
 
 
 def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKernel | CudaKernel:
     """The variant of a kernel that suits these arrays."""
     instance, _, _, arrays, device, _ = bound
+    if device is CPU and processor is None:
+        for each in arrays:
+            if each._strided or each._reach >= SMALL_ARRAY_BYTES or each.device is not CPU:
+                break
+        else:
+            instance.usual = instance.usual or instance.native(host_processor())
+            return instance.usual
     strided, small = False, True
     for each in arrays:
         if each._strided:
