@@ -26,28 +26,23 @@ class Placement:
 
     def __init__(self, matrix: list[list[float]], up: str) -> None:
         self.given = (matrix, up)
-        x, y, z, _ = matrix
-        rows = (x, z, [-each for each in y]) if up == "Y" else (x, y, z)
+        rows = (into_graph(up) @ matrix)[:3].tolist()
         self.linear, self.offset = [each for row in rows for each in row[:3]], [row[3] for row in rows]
         a, b, c, d, e, f, g, h, i = self.linear
-        self.mirrors = a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g) < 0
-        self._members: dict[str, dict[str, Any]] = {}
-
-    def members(self, name: str) -> dict[str, Any]:
-        """What `transform_vectors` needs for a spatial attribute."""
-        if name not in self._members:
-            linear = self._for_normals() if name == "normals" else self.linear
-            offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
-            self._members[name] = {"linear": wp.mat33(*linear), "offset": offset, "unit": name == "normals"}
-        return self._members[name]
-
-    def _for_normals(self) -> list[float]:
-        """The inverse transpose up to a factor. As cofactors, it also serves a matrix that flattens."""
-        a, b, c, d, e, f, g, h, i = self.linear
-        cofactors = (
+        self._cofactors = (
             *(e * i - f * h, f * g - d * i, d * h - e * g),
             *(h * c - i * b, i * a - g * c, g * b - h * a),
             *(b * f - c * e, c * d - a * f, a * e - b * d),
         )
-        largest = max(map(abs, cofactors)) or 1.0
-        return [each / (-largest if self.mirrors else largest) for each in cofactors]
+        self.mirrors = a * self._cofactors[0] + b * self._cofactors[1] + c * self._cofactors[2] < 0
+
+    def members(self, name: str) -> dict[str, Any]:
+        """What `transform_vectors` needs for a spatial attribute."""
+        linear = self._for_normals() if name == "normals" else self.linear
+        offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
+        return {"linear": wp.mat33(*linear), "offset": offset, "unit": name == "normals"}
+
+    def _for_normals(self) -> list[float]:
+        """The inverse transpose up to a factor. As cofactors, it also serves a matrix that flattens."""
+        largest = max(map(abs, self._cofactors)) or 1.0
+        return [each / (-largest if self.mirrors else largest) for each in self._cofactors]

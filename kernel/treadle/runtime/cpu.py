@@ -90,20 +90,21 @@ class CpuKernel(GuardedKernel):
             sys.stdout.flush()
         small_shape, job = self._small
         if shape == small_shape and repeats == 1:
-            if (fault := pool.run(job, self._packer.pack(*shape, *fields))) is not None:
-                raise self._fault_sites[fault[0]].error(fault[1:])
+            self._run(job, self._packer.pack(*shape, *fields))
             return
         chunks, worth = self._size_up(shape, repeats)
-        if worth < 2 and repeats == 1:
-            self._small = tuple(shape), pool.job(self._entry, chunks, chunks)
         if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
-            self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
+            job = pool.job(self._entry, chunks, chunks)
+            if worth < 2 and repeats == 1:
+                self._small = tuple(shape), job
+            self._run(job, self._packer.pack(*shape, *fields))
         elif self._accumulated:
             self._run_partitioned(shape, fields, arrays, chunks, worth)
         else:
             threads = min(pool.thread_count(), worth)
             blocks = min(threads * BLOCKS_PER_THREAD, 4 * worth)
-            self._run(self._packer.pack(*shape, *fields), 0, chunks, -(-chunks // blocks), threads)
+            job = pool.job(self._entry, chunks, -(-chunks // blocks), helpers=threads - 1)
+            self._run(job, self._packer.pack(*shape, *fields))
 
     def repeater(self, shape: Sequence[int]) -> Callable[[list[Any], Sequence[array]], None]:
         """`launch`, for arrays like some that it has already checked."""
@@ -111,20 +112,15 @@ class CpuKernel(GuardedKernel):
         if worth >= 2 or self._prints:
             return partial(self.launch, shape, 1)
         pack, job = partial(self._packer.pack, *shape), pool.job(self._entry, chunks, chunks)
-
-        def run_alone(fields: list[Any], arrays: Sequence[array]) -> None:
-            if (fault := pool.run(job, pack(*fields))) is not None:
-                raise self._fault_sites[fault[0]].error(fault[1:])
-
-        return run_alone
+        return lambda fields, arrays: self._run(job, pack(*fields))
 
     def _size_up(self, shape: Sequence[int], repeats: int) -> tuple[int, int]:
         """How many chunks a launch has, and how many threads they are worth."""
         chunks = repeats * -(-shape[-1] // self._lanes) * (math.prod(shape[:-1]) if self.rank > 1 else 1)
         return chunks, chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
 
-    def _run(self, arguments: bytes, argument_stride: int, chunks: int, block_chunks: int, threads: int) -> None:
-        fault = pool.run(pool.job(self._entry, chunks, block_chunks, argument_stride, threads - 1), arguments)
+    def _run(self, job: bytes, arguments: bytes) -> None:
+        fault = pool.run(job, arguments)
         if fault is not None:
             raise self._fault_sites[fault[0]].error(fault[1:])
 
@@ -147,7 +143,7 @@ class CpuKernel(GuardedKernel):
         block_chunks = -(-chunks // self._partition_count(arrays, chunks, worth))
         blocks = -(-chunks // block_chunks)
         if blocks == 1:
-            self._run(self._packer.pack(*shape, *fields), 0, chunks, chunks, 1)
+            self._run(pool.job(self._entry, chunks, chunks), self._packer.pack(*shape, *fields))
             return
         buffers = [_private_buffers(arrays[at], combine, blocks - 1) for at, _, combine in self._accumulated]
         fields = list(fields)
@@ -156,7 +152,8 @@ class CpuKernel(GuardedKernel):
             for (_, field, _), start, private in zip(self._accumulated, starts, buffers, strict=True):
                 fields[field] = start + block * private.strides[0]
             packed.append(self._packer.pack(*shape, *fields))
-        self._run(b"".join(packed), self._packer.size, chunks, block_chunks, min(pool.thread_count(), blocks))
+        helpers = min(pool.thread_count(), blocks) - 1
+        self._run(pool.job(self._entry, chunks, block_chunks, self._packer.size, helpers), b"".join(packed))
         for (at, _, combine), private in zip(self._accumulated, buffers, strict=True):
             _merge(arrays[at], combine, private)
 

@@ -12,7 +12,7 @@ from treadle.arrays.memory import LONGEST_AXIS
 from treadle.backend.toolchain import Processor, host_processor
 from treadle.compiler.definitions import REQUIRED
 from treadle.cuda.streams import ScopedStream, Stream
-from treadle.devices import CPU, Device, get_device
+from treadle.devices import Device, get_device
 from treadle.errors import LaunchError
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.patterns import is_generic
@@ -159,13 +159,6 @@ def bind(
 def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKernel | CudaKernel:
     """The variant of a kernel that suits these arrays."""
     instance, _, _, arrays, device, _ = bound
-    if device is CPU and processor is None:
-        for each in arrays:
-            if each._strided or each._reach >= SMALL_ARRAY_BYTES or each.device is not CPU:
-                break
-        else:
-            instance.usual = instance.usual or instance.native(host_processor())
-            return instance.usual
     strided, small = False, True
     for each in arrays:
         if each._strided:
@@ -176,9 +169,12 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKerne
             _check_devices(bound)
     if not small:  # Arrays that hold others count as large.
         _check_devices(bound)
-    if device.is_cpu:
+    if not device.is_cpu:
+        return instance.on_gpu(device._gpu, strided)
+    if processor or strided or not small:
         return instance.native(processor or host_processor(), strided, small)
-    return instance.on_gpu(device._gpu, strided)
+    instance.usual = instance.usual or instance.native(host_processor())
+    return instance.usual
 
 
 def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
