@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from treadle.hosting import remove_drafts
 from treadle_cli.jobs import (
     RunError,
 )
@@ -21,7 +22,7 @@ from treadle_cli.sources import changed_source, merge_digests
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.staging import remove_drafts, write_bytes
+from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Graph
 
 _RESTART = "hint: --restart replaces it, and -o chooses another folder"
@@ -43,14 +44,15 @@ class BakedFrame:
 @contextmanager
 def claimed_bake(bake: Bake) -> Iterator[None]:
     """Have the folder to ourselves. A new one is removed again if a mistake keeps any frame out of it."""
-    is_new = not bake.folder.exists()
-    with claimed(bake.folder, MANIFEST):
-        try:
+    is_new, is_ours = not bake.folder.exists(), False
+    try:
+        with claimed(bake.folder, MANIFEST):
+            is_ours = True
             yield
-        except RunError:
-            if is_new and not bake.frames():
-                shutil.rmtree(bake.folder, ignore_errors=True)
-            raise
+    except RunError:
+        if is_new and is_ours and not bake.frames():  # Only now, since Windows cannot remove an open lock.
+            shutil.rmtree(bake.folder, ignore_errors=True)
+        raise
 
 
 class BakeWriter:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from treadle.hosting import locked, remove_drafts
 from treadle_cli.arguments import UsageError, find_graph
 from treadle_nodes.formats.geometry import Unfit, file_errors
-from treadle_nodes.formats.staging import remove_drafts
 
 _LOCK = ".lock"
 
@@ -41,22 +39,6 @@ def claimed(folder: Path, manifest: str) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
             if not (folder / manifest).exists() and any(not name.startswith(".") for name in os.listdir(folder)):
                 raise UsageError(f"{folder} holds other files and no {manifest}; choose a new or empty folder with -o")
-            _lock(stack.enter_context((folder / _LOCK).open("ab")).fileno())
+            stack.enter_context(locked(folder / _LOCK, wait=False))
             remove_drafts(folder)
         yield
-
-
-def _lock(descriptor: int) -> None:
-    """The system lets go of the lock when the process ends, however it ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:  # Some network file systems have no locks.
-        if error.errno in (errno.EAGAIN, errno.EACCES):
-            raise Unfit("another treadle command is writing there") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 
+from treadle.base.files import locked, remove_drafts, replace_file, replacing
 from treadle.boxing import with_members_in_arrays
 from treadle.compiler.definitions import BUILTINS
 from treadle.compiler.lowering import compile_count
@@ -22,7 +23,11 @@ __all__ = [
     "compile_kernel",
     "find_gathers",
     "load_source",
+    "locked",
     "make_struct",
+    "remove_drafts",
+    "replace_file",
+    "replacing",
     "with_members_in_arrays",
 ]
 

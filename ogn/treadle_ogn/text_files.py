@@ -2,12 +2,11 @@
 
 import codecs
 import os
-import secrets
 import stat
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
+from treadle.hosting import replace_file
 from treadle_ogn.errors import GraphError
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -64,21 +63,10 @@ def syntax_hint(text: str, line: int, column: int) -> str | None:
 
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, keeping its permissions and any link to it."""
-    target = Path(os.path.realpath(path))
-    scratch = target.parent / f".treadle-{secrets.token_hex(6)}.tmp"
     try:
-        with scratch.open("xb") as stream:
-            stream.write(text.encode())
-            stream.flush()
-            os.fsync(stream.fileno())
-        with suppress(FileNotFoundError):
-            scratch.chmod(stat.S_IMODE(target.stat().st_mode))
-        scratch.replace(target)
+        replace_file(path, text.encode())
     except OSError as error:
         raise GraphError(f"cannot write the file: {_reason(error)}", file=path) from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def marked_encoding(data: bytes) -> str | None:

@@ -1,28 +1,16 @@
 """What the editor keeps between runs: the layout, recent files, and copies of unsaved work."""
 
 import json
-import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from PySide6.QtCore import QLockFile, QSettings
 
+from treadle.hosting import replace_file
+
 MAX_RECENT_FILES = 10
-
-
-def write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class AutosaveSlot:
@@ -40,7 +28,7 @@ class AutosaveSlot:
     def write(self, text: str, path: Path | None) -> None:
         self.claim()
         record = json.dumps({"path": str(path) if path else None, "text": text})
-        write_atomically(self._file, lambda file: file.write(record.encode()))
+        replace_file(self._file, record.encode())
 
     def read(self) -> "UnsavedWork":
         record = json.loads(self._file.read_bytes())

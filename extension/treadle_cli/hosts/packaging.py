@@ -12,6 +12,7 @@ from pathlib import Path
 
 import treadle_blender
 from treadle import TreadleError
+from treadle.hosting import replace_file
 from treadle_cli.hosts.interface import geometry_outputs
 from treadle_cli.messages import say
 from treadle_data import example_names, example_path
@@ -50,14 +51,9 @@ def build_extension(place: str) -> Path:
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in sorted(files.items()):
             archive.writestr(name, text)
-    unfinished = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            unfinished.write_bytes(packed.getvalue())
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        replace_file(target, packed.getvalue())
     except OSError as error:
         raise TreadleError(f"cannot write {target}: {error.strerror}") from None
     return target

@@ -6,8 +6,9 @@ import contextlib
 import hashlib
 import os
 import stat
-import tempfile
 from pathlib import Path
+
+from treadle.base.files import remove_drafts, replace_cache_entry
 
 MOST_BYTES = 256 * 2**20
 _SUFFIX = ".kernel"
@@ -59,13 +60,7 @@ def store(key: str, code: bytes) -> None:
     place = folder()
     with contextlib.suppress(OSError):
         place.mkdir(parents=True, exist_ok=True, mode=0o700)
-        descriptor, draft = tempfile.mkstemp(dir=place, suffix=_SUFFIX)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(_digest(key, code) + code)
-            os.replace(draft, place / (key + _SUFFIX))
-        except OSError:
-            os.unlink(draft)
+        replace_cache_entry(place / (key + _SUFFIX), _digest(key, code) + code)
     if key.startswith(_TRIM_PREFIX):
         trim(MOST_BYTES)
 
@@ -74,6 +69,7 @@ def trim(most_bytes: int) -> None:
     """Delete the entries that were used longest ago, until the rest fit."""
     entries = []
     with contextlib.suppress(OSError):
+        remove_drafts(folder())
         for path in folder().glob("*" + _SUFFIX):
             with contextlib.suppress(OSError):
                 status = path.stat()

@@ -11,6 +11,7 @@ import numpy as np
 
 from treadle.arrays.api import array, clone, empty
 from treadle.arrays.memory import HostArray
+from treadle.base.files import replacing
 from treadle.devices import CPU, Device, get_device
 from treadle.geometry import volume_arguments as arguments
 from treadle.geometry.checks import GeometryError, checked_array
@@ -97,14 +98,9 @@ class Volume(Registered):
         """Write this grid and those that follow it. `codec` is "none", "zip" or "blosc"."""
         if self._grid.header["grid_index"]:
             raise GeometryError("the grids of one file are saved together, through the first of them")
-        pieces, target = files.file_pieces(self._data.numpy(), codec), Path(path)
-        unfinished = target.with_name(f".{target.name}.{os.getpid()}.{self.id}")
-        try:
-            with unfinished.open("wb") as file:
-                file.writelines(pieces)
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        pieces = files.file_pieces(self._data.numpy(), codec)
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            file.writelines(pieces)
 
     @classmethod
     @paused()

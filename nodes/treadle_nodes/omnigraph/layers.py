@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pxr import Sdf, Tf
 
+from treadle.hosting import locked
 from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.staging import staged
 from treadle_nodes.formats.usd_common import usd_errors
@@ -44,9 +44,11 @@ def write_layer(file: Path, stage: Any, time: Any, opinions: Sequence[Opinion]) 
         used = [layer.realPath for layer in stage.GetUsedLayers() if os.path.exists(layer.realPath)]
         if file.exists() and any(file.samefile(path) for path in used):
             raise Unfit("it is part of the source stage; choose another file for the layer")
-        folder = Path(os.path.realpath(file)).parent
+        target = Path(os.path.realpath(file))
+        folder = target.parent
         folder.mkdir(parents=True, exist_ok=True)
-        with _alone_in(folder), staged(file) as draft:
+        # The workers of a farm take turns, so that none drops another's frame.
+        with locked(folder / f".{target.name}.lock"), staged(file) as draft:
             layer = _continued(file, draft)
             _lay_over(layer, stage, folder)
             for opinion in opinions:
@@ -60,23 +62,6 @@ def write_layer(file: Path, stage: Any, time: Any, opinions: Sequence[Opinion]) 
 def _stamp(file: Path) -> tuple[int, ...]:
     stat = file.stat()
     return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Make the workers of a farm take turns, so that none drops another's frame."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network drives have no locks.
-            fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
 
 
 def _continued(file: Path, draft: Path) -> Any:

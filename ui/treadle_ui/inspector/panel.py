@@ -11,6 +11,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
 
 import treadle as wp
+from treadle.hosting import replacing
 from treadle_ogn import Bundle
 from treadle_ui.background import Background
 from treadle_ui.dialogs import choose_file_to_write
@@ -19,7 +20,6 @@ from treadle_ui.inspector.plots import Histogram, ImageView, array_image
 from treadle_ui.inspector.sheet import Page, Rows, Sheet, Statistics, format_number
 from treadle_ui.inspector.table import SheetTable
 from treadle_ui.session import Session, explain
-from treadle_ui.storage import write_atomically
 from treadle_ui.values import as_numbers, brief, is_picture, voxel_columns
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, row, set_style_state, text_button
 from treadle_ui.worker import FoundNan
@@ -299,7 +299,12 @@ class InspectorPanel(QWidget):
 
         self.setEnabled(False)
         self._session.report(f"Exporting {path}…")
-        self._exports.submit(lambda: write_atomically(path, lambda file: write(file, rows)), report)
+
+        def export() -> None:
+            with replacing(path) as draft, draft.open("wb") as file:
+                write(file, rows)
+
+        self._exports.submit(export, report)
 
 
 def _is_empty(value: object) -> bool:
