@@ -10,7 +10,7 @@ import typing
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from treadle.compiler.source import Site, file_of, library_file_of
@@ -224,10 +224,17 @@ BUILTINS: dict[str, Function] = {}
 """Every builtin by name. Those that start with an underscore serve the library and the operators alone."""
 
 
+def defined_later(function: Any, *, is_intrinsic: bool = False) -> Callable[[], Definition]:
+    """`define` for a function of the library, put off until it is needed."""
+    # From Python 3.14 annotations are evaluated when first read, and by then a loop's variable would have moved on.
+    function.__annotations__ = dict(function.__annotations__)
+    return partial(define, function, in_library=True, is_intrinsic=is_intrinsic)
+
+
 def _register(function: Any, is_intrinsic: bool) -> Function:
     library_file_of(function)
     shared = BUILTINS.setdefault(function.__name__, Function(function.__name__))
-    shared.add(lambda: define(function, in_library=True, is_intrinsic=is_intrinsic))
+    shared.add(defined_later(function, is_intrinsic=is_intrinsic))
     if "__doc__" not in vars(shared):
         shared.__doc__ = function.__doc__
     return shared

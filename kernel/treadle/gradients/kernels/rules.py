@@ -6,7 +6,7 @@ infinite at the edge of a domain, the rule gives zero.
 
 import math
 
-from treadle.compiler.definitions import Function, define
+from treadle.compiler.definitions import Function, defined_later
 from treadle.compiler.source import library_file_of
 from treadle.library.exponential import cosh, exp, log, pow, sinh
 from treadle.library.language import where
@@ -22,7 +22,7 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 def rule(function):
     library_file_of(function)
     RULES[function.__name__.removeprefix("of_")] = derivative = Function(function.__name__)
-    derivative.add(lambda: define(function, in_library=True))
+    derivative.add(defined_later(function))
     return derivative
 
 
