@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from treadle.types.scalars import Number, ScalarType
 
-# Without the second, LLVM would split 512-bit vectors; without the last, it takes an offset from null as unreachable.
-CPU_ATTRIBUTES = '"probe-stack"="inline-asm" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-CPU_ATTRIBUTES += " null_pointer_is_valid"
+# Without the widths, LLVM would split 512-bit vectors; without the last, it takes an offset from null as unreachable.
+CPU_ATTRIBUTES = '"min-legal-vector-width"="512" "prefer-vector-width"="512" null_pointer_is_valid'
+if sys.platform != "win32":  # There LLVM always probes a large frame, and would take this for a function's name.
+    CPU_ATTRIBUTES += ' "probe-stack"="inline-asm"'
 
 
 def element_name(scalar: ScalarType) -> str:

@@ -23,7 +23,7 @@ from treadle.compiler.lowering import LoweredKernel
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
-from treadle.runtime.widths import lanes_for
+from treadle.runtime.widths import lanes_for, stack_bytes
 from treadle.tiles.cpu_code import CpuBlockEmitter, work_of
 
 WORK_PER_THREAD = 30_000
@@ -57,6 +57,7 @@ class CpuKernel(GuardedKernel):
         self._link()
         self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
         self._lanes = emitter.chunk_size
+        self._stack_bytes = stack_bytes(emitter.program, options.lanes)
         has_loops = any(op.code == "loop" for op in ir.walk(program.body))
         self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
         if program.block_dim:
@@ -120,7 +121,7 @@ class CpuKernel(GuardedKernel):
         return chunks, chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
 
     def _run(self, job: bytes, arguments: bytes) -> None:
-        fault = pool.run(job, arguments)
+        fault = pool.run(job, arguments, self._stack_bytes)
         if fault is not None:
             raise self._fault_sites[fault[0]].error(fault[1:])
 

@@ -10,15 +10,19 @@ import platform
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from string import Template
 
 from treadle.backend import cpu_entry, toolchain
 from treadle.backend.lanes import MOST_FAULT_NUMBERS
+from treadle.base import stacks
 from treadle.errors import Cancelled
 from treadle.runtime.cancellation import entered
 
 MOST_THREADS = 256
+HELPER_STACK_BYTES = 2**21
+"""What a kernel may take of a helper's stack."""
 
 # The fields of a job, in order. Python packs those up to `helpers`; `fault` is an array of numbers.
 _JOB_FIELDS = ("kernel", "chunks", "block_chunks", "argument_stride", "helpers", "cancel_flag", "countdown")
@@ -71,10 +75,7 @@ class _MethodDefinition(ctypes.Structure):
 
 class _Pool:
     def __init__(self) -> None:
-        imports = {
-            name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-            for name in (*_PYTHON_FUNCTIONS, *_THREAD_FUNCTIONS)
-        }
+        imports = toolchain.addresses_in(ctypes.pythonapi, *_PYTHON_FUNCTIONS, *_THREAD_FUNCTIONS)
         code = toolchain.machine_code(_source(), toolchain.host_processor())
         self._library = toolchain.load(code, ("run", "serve"), imports)
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["serve"])
@@ -94,9 +95,7 @@ class _Pool:
             while self.helper_count < helper_count:
                 seat = _SEAT_WORDS * (self.helper_count + 1)
                 self._seats[seat + 2] = _held_lock()
-                threading.Thread(
-                    target=self._serve, args=(self.address + 8 * seat,), name="treadle", daemon=True
-                ).start()
+                stacks.start_thread(HELPER_STACK_BYTES, partial(self._serve, self.address + 8 * seat))
                 self.helper_count += 1
         return min(self.helper_count, helper_count)
 
@@ -150,10 +149,29 @@ def job(kernel: int, chunks: int, block_chunks: int, argument_stride: int = 0, h
     return _JOB_HEAD.pack(kernel, chunks, block_chunks, argument_stride, helpers)
 
 
-def run(head: bytes, arguments: bytes) -> Sequence[int] | None:
-    """Run a `job`. Gives the earliest fault's record, if any."""
-    if not (outcome := (_pool or _start_pool()).run(head, arguments, entered.flag_address)):
+def run(head: bytes, arguments: bytes, stack_bytes: int) -> Sequence[int] | None:
+    """Run a `job` whose kernel takes this much stack. Gives the earliest fault's record, if any."""
+    pool = _pool or _start_pool()
+    if stack_bytes > HELPER_STACK_BYTES:
+        head = _JOB_HEAD.pack(*_JOB_HEAD.unpack(head)[:-1], 0)
+    if stack_bytes <= stacks.ALWAYS_FREE_BYTES or stacks.has_room(stack_bytes):
+        outcome = pool.run(head, arguments, entered.flag_address)
+    else:
+        outcome = _run_on_new_thread(partial(pool.run, head, arguments), stack_bytes)
+    if not outcome:
         return None
     if len(outcome) != _FAULT.size:
         raise Cancelled("the launch was cancelled")
     return _FAULT.unpack(outcome)
+
+
+def _run_on_new_thread(run_job: Callable[[int], bytes], stack_bytes: int) -> bytes:
+    """The job has a flag of its own, since Ctrl-C must stop it without cancelling the caller's token."""
+    callers_flag = ctypes.c_int64.from_address(entered.flag_address)
+    flag = ctypes.c_int64(callers_flag.value)
+    return stacks.call_on_new_thread(
+        stack_bytes,
+        lambda: run_job(ctypes.addressof(flag)),
+        is_unwanted=lambda: bool(callers_flag.value),
+        stop=partial(setattr, flag, "value", 1),
+    )

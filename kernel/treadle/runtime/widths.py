@@ -5,12 +5,12 @@ from __future__ import annotations
 from treadle.backend.toolchain import Processor
 from treadle.backend.uniformity import Spreads
 from treadle.compiler import ir
+from treadle.runtime.pool import HELPER_STACK_BYTES
 
 MOST_DOUBLED_COST = 400
 MOST_QUADRUPLED_LOOP_COST = 100
 LONG_CHAIN_PER_ACCESS = 25
 MANY_ATOMICS = 4
-MOST_STACK_BYTES = 2**21
 COPIES_OF_AN_ELEMENT = 4
 """How many times over a scattered load or store keeps its element on the stack."""
 
@@ -20,7 +20,7 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     ops, lanes = list(ir.walk(program.body)), processor.lanes
     loops = [op for op in ops if op.code == "loop"]
     looped = [op for loop in loops for op in ir.walk(loop.blocks[0])]
-    if lanes * sum(map(_stack_bytes, ops)) > MOST_STACK_BYTES:
+    if stack_bytes(program, lanes) > HELPER_STACK_BYTES:
         return 1
     if program.block_dim:
         return lanes
@@ -43,8 +43,12 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     return 32 if waits else 2 * lanes
 
 
-def _stack_bytes(op: ir.Op) -> int:
-    """For each lane, at most: in a kernel too long to tune, values do not share their places."""
+def stack_bytes(program: ir.Program, lanes: int) -> int:
+    """At most: in a kernel too long to tune, values do not share their places."""
+    return lanes * sum(map(_lane_bytes, ir.walk(program.body)))
+
+
+def _lane_bytes(op: ir.Op) -> int:
     if op.code in ir.MEMORY:
         return COPIES_OF_AN_ELEMENT * sum(each.type._bits_ for each in (*op.args, *op.results)) // 8
     return sum(each.type._bits_ for each in op.results) // 8

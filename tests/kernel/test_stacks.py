@@ -1,0 +1,71 @@
+"""A kernel with a large frame, on host threads with small stacks. An overflow would end the process."""
+
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import signal, sys, threading
+import numpy as np
+import treadle as wp
+from treadle.hosting import Cancellation
+from treadle.runtime import pool
+
+Wide = wp.types.vector(640, wp.float64)
+
+@wp.kernel
+def shuffle(a: wp.array[Wide], order: wp.array[int], b: wp.array[Wide], endless: int):
+    i = wp.tid()
+    held = a[order[i]]
+    while endless > 0:
+        a[0][0] += wp.float64(1.0)
+    b[i] = held
+
+values = np.arange(64 * 640.0).reshape(64, 640)
+
+def launch(endless=0, last=0):
+    order, result = np.array([*range(63, 0, -1), last], np.int32), wp.zeros(64, dtype=Wide)
+    wp.launch(shuffle, 64, [wp.array(values, dtype=Wide), order, result, endless])
+    assert np.array_equal(result.numpy(), values[::-1])
+
+def attempt(work, **options):
+    try:
+        work(**options)
+        print("done")
+    except BaseException as error:
+        print(type(error).__name__)
+
+def cancel():
+    with Cancellation() as token:
+        threading.Timer(0.1, token.cancel).start()
+        launch(endless=1)
+
+def interrupt():
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    launch(endless=1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+wp.set_thread_count(3)
+trials = [(2**18, launch, {}), (2**16, launch, {}), (2**16, launch, {"last": 64}), (2**16, cancel, {})]
+for stack_bytes, work, options in trials:
+    threading.stack_size(stack_bytes)
+    thread = threading.Thread(target=attempt, args=[work], kwargs=options)
+    thread.start()
+    thread.join()
+    assert threading.stack_size() == stack_bytes
+pool.stacks.has_room = lambda stack_bytes: False  # As if the main thread's were small too.
+attempt(interrupt)
+attempt(launch)
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "deep.py").write_text(PROGRAM)
+    return tmp_path / "deep.py"
+
+
+def test_a_large_frame_runs_faults_and_stops_on_any_thread(script):
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert done.stdout.split() == ["done", "done", "KernelError", "Cancelled", "KeyboardInterrupt", "done"], done.stderr
