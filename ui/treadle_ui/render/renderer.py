@@ -36,7 +36,10 @@ class Display:
 
 
 def _create_context() -> Any:
-    import moderngl
+    try:
+        import moderngl
+    except ImportError:
+        raise EditorUnavailable("drawing needs the package moderngl, which pip builds with a C++ compiler") from None
 
     failures = []
     for settings in [{"backend": "egl"}, {}] if sys.platform == "linux" else [{}]:
