@@ -1,6 +1,6 @@
 """Finding and reading text files as people really save them, and writing them whole or not at all."""
 
-import codecs
+import json
 import os
 import stat
 import unicodedata
@@ -10,13 +10,6 @@ from treadle.hosting import replace_file
 from treadle_ogn.errors import GraphError
 
 MAX_FILE_BYTES = 64 * 2**20
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def resolve_path(folder: Path, text: str) -> Path:
@@ -38,12 +31,18 @@ def read_text(path: Path) -> str:
             data = stream.read()
     except (OSError, ValueError) as error:
         raise GraphError(f"cannot read the file: {_reason(error)}", file=path) from None
-    encoding = _encoding(data)
     try:
-        return plain_lines(data.decode(encoding))
+        return plain_lines(decode(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise GraphError(f"line {line} is not valid {encoding.upper()}", hint="save it as UTF-8", file=path) from None
+        line = plain_lines(error.object[: error.start].decode(error.encoding)).count("\n") + 1
+        message = f"line {line} is not valid {error.encoding.upper()}"
+        raise GraphError(message, hint="save it as UTF-8", file=path) from None
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    # Like JSON, all our formats begin in ASCII, which settles the encoding. A statistical detector would only guess.
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def plain_lines(text: str) -> str:
@@ -67,18 +66,6 @@ def write_text(path: Path, text: str) -> None:
         replace_file(path, text.encode())
     except OSError as error:
         raise GraphError(f"cannot write the file: {_reason(error)}", file=path) from None
-
-
-def marked_encoding(data: bytes) -> str | None:
-    """UTF-16 or UTF-32, if the data starts with that byte-order mark."""
-    return next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-
-
-def _encoding(data: bytes) -> str:
-    if encoding := marked_encoding(data):
-        return encoding
-    # These formats all begin in ASCII, so a zero byte gives away UTF-16 that has no mark.
-    return "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
 
 
 def _reason(error: Exception) -> str:

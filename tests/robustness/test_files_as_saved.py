@@ -42,7 +42,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le"])
 def test_marks_line_ends_tabs_accents_and_capitals_change_nothing(encoding, tmp_path, monkeypatch):
     folder = tmp_path / "Mes scènes"
     for name, text in FILES.items():

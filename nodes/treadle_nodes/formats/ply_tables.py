@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import struct
 from collections.abc import Callable
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true, run_starts
-from treadle_nodes.formats.words import Words, plain_text, quoted, wide_encoding
+from treadle_nodes.formats.words import Words, plain_lines, plain_text, quoted
 
 _CLASSIC_TYPES = {
     "char": "int8",
@@ -66,16 +65,16 @@ class _Element:
 
 
 def read_tables(data: bytes) -> dict[str, Table]:
-    data = plain_text(data) if wide_encoding(data) else data.removeprefix(codecs.BOM_UTF8)
-    if data[:256].lower().split()[:1] != [b"ply"]:
+    data = data if b"binary_" in data else plain_text(data)
+    if plain_lines(data[:256]).lower().split()[:1] != [b"ply"]:
         raise Unfit("this is not a PLY file: it does not start with 'ply'", "line 1")
     end = _HEADER_END.search(data)
-    header = plain_text(data[: end.end()] if end else data).split(b"\n")
+    header = plain_lines(data[: end.end()] if end else data).split(b"\n")
     if end is None:
         raise Unfit("the file is cut short or corrupt: its header has no 'end_header'", f"line {len(header)}")
     byte_order, elements = _read_header(header)
     if byte_order == "=":
-        return _read_text(Words(plain_text(data[end.end() :]), first_line=len(header)), elements)
+        return _read_text(Words(plain_lines(data[end.end() :]), first_line=len(header)), elements)
     offset, tables = end.end(), {}
     for element in elements:
         tables[element.name], offset = _read_binary(data, offset, element)

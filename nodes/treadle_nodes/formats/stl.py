@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Attribute, Geometry, Unfit, as_float32, first_true, make_geometry
-from treadle_nodes.formats.words import Words, plain_text, quoted, wide_encoding
+from treadle_nodes.formats.words import Words, plain_text, quoted
+from treadle_ogn.text_files import decode
 
 _HEADER_SIZE = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
@@ -30,7 +31,7 @@ def _is_text(data: bytes) -> bool:
     """Binary files may start with `solid` too, so that word alone proves nothing."""
     if len(data) == _HEADER_SIZE + _declared_count(data) * _TRIANGLE.itemsize:
         return False
-    return "\0" not in data[:512].decode(wide_encoding(data) or "latin-1", errors="replace")
+    return "\0" not in decode(data[:512], "replace")
 
 
 def _read_binary(data: bytes) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import threading
@@ -31,9 +30,11 @@ from treadle_nodes.formats.geometry import (
 )
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, plain_message, usd_errors
 from treadle_nodes.formats.usd_trial import try_stage
-from treadle_nodes.formats.words import plain_text, wide_encoding
+from treadle_nodes.formats.words import plain_text
+from treadle_ogn.text_files import decode
 
 _DOMAINS: dict[str, Domain] = {name: domain for domain, name in INTERPOLATIONS.items()} | {"varying": "point"}
+_USD_READS = re.compile(rb"PK|PXR-USDC|#usda(?! 1\.0\r[^\n])")  # It refuses other encodings and line ends.
 _MOST_OPEN_STAGES = 8
 # What a prim that lacks an attribute contributes to a merge, where zero would be a surprise.
 _ABSENT = {"displayColor": 0.5, "displayOpacity": 1.0}
@@ -100,9 +101,9 @@ def _open(path: Path) -> _OpenStage:
     before = _stamps([path])
     try_stage(path)
     with path.open("rb") as file:
-        start = file.read(16)
-    if start.startswith(codecs.BOM_UTF8) or wide_encoding(start) or re.match(rb"#usda 1\.0\r[^\n]", start):
-        # USD refuses these encodings and line ends. With the file's name, the layer's references resolve.
+        start = file.read(256)
+    if "#usda" in decode(start, "replace") and not _USD_READS.match(start):
+        # With the file's name, the layer's references resolve.
         layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usda"), str(path))
         layer.ImportFromString(plain_text(path.read_bytes()).decode())
     else:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
-
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true
-from treadle_ogn.text_files import marked_encoding
+from treadle_ogn.text_files import decode
 
 # Stands for a line break that a continuation has joined: a space to the parser, a new line in messages.
 JOINED_BREAK = b"\v"
@@ -17,30 +15,21 @@ _LONGEST_INTEGER = 18
 _LOWER_CASE = 0x20
 
 
-def wide_encoding(data: bytes) -> str | None:
-    """UTF-16 or UTF-32 if the data starts like that, with or without a byte-order mark."""
-    if encoding := marked_encoding(data):
-        return encoding
-    even, odd = data[0:8:2], data[1:8:2]
-    if odd and all(even) and not any(odd):
-        return "utf-16-le"
-    if odd and all(odd) and not any(even):
-        return "utf-16-be"
-    return None
-
-
 def plain_text(data: bytes) -> bytes:
-    """Text in any usual encoding and with any line ends, as bytes in which ASCII is itself and lines end in LF."""
-    if encoding := wide_encoding(data):
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeDecodeError as error:
-            raise Unfit(f"the {encoding.upper()} text is cut short or corrupt", f"byte {error.start}") from None
+    """Unicode text as `plain_lines` of UTF-8. Names and comments in an old code page stay as they are."""
+    try:
+        return plain_lines(decode(data, "surrogateescape").encode(errors="surrogateescape"))
+    except UnicodeDecodeError as error:
+        raise Unfit(f"the {error.encoding.upper()} text is cut short or corrupt", f"byte {error.start}") from None
+
+
+def plain_lines(data: bytes) -> bytes:
+    """UTF-8 with lines that end in LF, and without the marks that editors leave."""
     if b"\r" in data:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.isascii():
         # Files that were joined end to end have marks inside; text pasted from a page has no-break spaces.
-        data = data.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        data = data.replace("\ufeff".encode(), b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
     return data.removesuffix(b"\x1a")
 
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from treadle import CompileError, KernelError
 from treadle_ogn import Node, NodeType, editable_code
+from treadle_ogn.text_files import decode, plain_lines
 from treadle_ui.canvas.looks import format_seconds
 from treadle_ui.code.editor import CodeEditor, Underline
 from treadle_ui.code.find_bar import FindBar
@@ -195,7 +196,7 @@ def _library_code(node_type: NodeType) -> str:
 def _read(path: Path) -> str:
     try:
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_text("utf-8-sig", errors="replace")
+            return plain_lines(decode(path.read_bytes(), "replace"))
     except (OSError, ValueError):
         pass  # The node's own error says what is wrong with the file.
     return ""
