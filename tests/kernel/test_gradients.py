@@ -254,3 +254,33 @@ def test_an_array_made_from_another_passes_its_gradient_back_or_is_refused():
     tape.backward(grads={made: wp.array([[5.0, 6.0], [7.0, 8.0]], dtype=float)})
     assert made.numpy().tolist() == [[4, 3], [2, 1]]
     assert x.grad.numpy().tolist() == [8, 7, 6, 5]
+
+
+@pytest.mark.parametrize(
+    ("expression", "x", "slope"),
+    [
+        ("wp.atan2(x, wp.float16(300.0))", 300.0, 1 / 600),
+        ("wp.atan2(x, wp.float16(1e-4))", 1e-4, 5000),
+        ("wp.tanh(x)", 5.0, np.cosh(5.0) ** -2),
+        ("x * 0.001 * 0.01 * 1000.0 * 100.0", 1000.0, 1),
+        ("x * 1000.0 * 100.0 * 0.0001 * 0.0001 * 1000.0", 0.25, 1),
+        ("1000.0 * (1e-4 / (x * 0.01))", 0.02, -25000),
+        ("wp.float16(wp.float32(x * 0.001) * 1e6)", 1.0, 1000),
+        ("twice(x * 0.001 * 0.01 * 1000.0) * 100.0", 1000.0, 2),
+    ],
+)
+def test_the_steps_of_a_float16_gradient_may_leave_its_range(expression, x, slope, kernel_of):
+    @wp.func
+    def twice(x: wp.float16):
+        return x + x
+
+    @wp.func_grad(twice)
+    def _(x: wp.float16, incoming: wp.float16):
+        wp.adjoint[x] += incoming + incoming
+
+    parameters = "a: wp.array[wp.float16], out: wp.array[wp.float16]"
+    a, out = (wp.full(1, x, dtype=wp.float16, requires_grad=True) for _ in range(2))
+    with wp.Tape() as tape:
+        wp.launch(kernel_of(parameters, f"x = a[0]\nout[0] = {expression}", twice=twice), 1, [a, out])
+    tape.backward(out)
+    assert a.grad.numpy()[0] == pytest.approx(slope, rel=3e-3)

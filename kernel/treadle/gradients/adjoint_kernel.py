@@ -15,6 +15,7 @@ from treadle.compiler.passes import forward_unchanged_values, remove_dead_code
 from treadle.compiler.values import Array
 from treadle.errors import CompileError
 from treadle.gradients.analysis import earlier_writes
+from treadle.gradients.bases import work_out_bases
 from treadle.gradients.blocks import BlockReverser, CooperativeTracing
 from treadle.gradients.own_elements import follow_own_elements
 from treadle.gradients.reverse import Reverser
@@ -123,6 +124,7 @@ def lower_adjoint(
         for at in with_gradient
     ]
     all_arrays = [*arrays[:given_count], *gradients, table, *arrays[given_count:]]
+    work_out_bases(body, program)
     forward_unchanged_values(body)
     (remove_unread_buffers if blocks else remove_dead_code)(body)
     needed = set(ir.walk(body))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 from treadle.compiler import ir
 from treadle.compiler.effects import origins_of
@@ -17,26 +18,42 @@ def is_float(value: Value) -> bool:
     return value.type._kind_ == "f"
 
 
+def values_of(block: Block) -> list[Value]:
+    """Every value that is made inside a block."""
+    return [x for op in ir.walk(block) for x in (*op.results, *(op.blocks[0].params if op.code == "loop" else ()))]
+
+
+def dependents(
+    values: Iterable[Value], seeds: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+) -> set[Value]:
+    """The seeds, and those of `values` that they flow into."""
+    users = defaultdict(list)
+    for value in values:
+        for source in sources(value):
+            users[source].append(value)
+    found, pending = set(), list(seeds)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += users[value]
+    return found
+
+
 def active_values(program: Program, has_gradient: Callable[[Value], bool]) -> set[Value]:
     """The values that depend on an array which has a gradient. Integers count only as the bits of such a float."""
-    active: set[Value] = set()
-    ops = list(ir.walk(program.body))
-    for op in ops:
+    seeds: list[Value] = []
+    for op in ir.walk(program.body):
         reads_gradient = op.code in ("load", "atomic") and has_gradient(op.args[0])
         if reads_gradient or (op.code == "custom" and any(inner.code == "shadow" for inner in ir.walk(op.blocks[1]))):
-            active.update(filter(is_float, op.results))
-    passing = [op for op in ops if op.code not in ir.MEMORY and op.code not in FLAT]
-    flows = [
-        (value, sources_of(value))
-        for op in passing
-        for value in (*op.results, *(op.blocks[0].params if op.code == "loop" else ()))
-        if is_float(value) or op.code not in ("cast", "custom")
-    ]
-    count = -1
-    while count != len(active):
-        count = len(active)
-        active.update(value for value, sources in flows if not active.isdisjoint(sources))
-    return active
+            seeds += filter(is_float, op.results)
+
+    def sources(value: Value) -> Sequence[Value]:
+        assert value.op is not None
+        code = value.op.code
+        stops = code in ir.MEMORY or code in FLAT or (code in ("cast", "custom") and not is_float(value))
+        return () if stops else sources_of(value)
+
+    return dependents(values_of(program.body), seeds, sources)
 
 
 def earlier_writes(program: Program) -> dict[Op, set[Value]]:

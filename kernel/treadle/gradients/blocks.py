@@ -14,7 +14,7 @@ from treadle.compiler import ir
 from treadle.compiler.builder import Builder
 from treadle.compiler.ir import Block, Op, Program, Value
 from treadle.gradients.analysis import is_float
-from treadle.gradients.reverse import Adjoints, Backwards, Reverser
+from treadle.gradients.reverse import Adjoints, Backwards, Reverser, adjoint_type
 from treadle.gradients.tracing import Tracing
 from treadle.tiles import storage
 from treadle.tiles.buffers import reads_of, within, writes_of
@@ -123,7 +123,7 @@ class BlockReverser(Reverser):
 
     def _reverse_each(self, op: Op, adjoints: Adjoints) -> None:
         builder, outside = self.builder, self.tracked_inputs(op)
-        totals = [storage.new_tile(builder, value.type, [1]) for value in outside]
+        totals = [storage.new_tile(builder, adjoint_type(value), [1]) for value in outside]
         for total in totals:
             total.store(builder, [0], [builder.constant(0, total.dtype)])
         inner: Adjoints = {}

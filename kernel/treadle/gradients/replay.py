@@ -9,6 +9,7 @@ from dataclasses import replace
 from treadle.compiler import ir
 from treadle.compiler.builder import Builder
 from treadle.compiler.ir import Axis, Block, Op, Value
+from treadle.gradients.bases import BASIS_OPERATIONS
 from treadle.types.scalars import int32
 
 
@@ -67,9 +68,9 @@ class Replayer(ABC):
         builder = self.builder
         if op.code == "tid":
             return [builder.thread_index(op.detail)]
-        if op.code == "call":
+        if op.code == "call" or op.code in BASIS_OPERATIONS:
             return builder.append(
-                Op("call", self.news(op.args), op.site, op.detail), [each.type for each in op.results]
+                Op(op.code, self.news(op.args), op.site, op.detail), [each.type for each in op.results]
             )
         if op.code in ir.PURE:
             return [builder.apply(op.code, *self.news(op.args), to=op.results[0].type)]

@@ -6,6 +6,7 @@ sums runs forwards; any other runs backwards, and reaches each pass from a check
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence, Set
 from dataclasses import replace
@@ -17,10 +18,15 @@ from treadle.compiler.passes import free_values
 from treadle.errors import CompileError
 from treadle.gradients.analysis import active_values, counter_steps, is_float, only_sums
 from treadle.gradients.replay import Replayer
-from treadle.types.scalars import float32, int32
+from treadle.types.scalars import ScalarType, float16, float32, int32
 
 Adjoints = dict[Value, Value]
 """From a value of the original program to its adjoint in the new one. A missing one is zero."""
+
+
+def adjoint_type(value: Value) -> ScalarType:
+    """The steps of a derivative soon leave the range of a `float16`, even where its end does not."""
+    return float32 if value.type is float16 else value.type
 
 
 class Reverser(Replayer):
@@ -43,10 +49,15 @@ class Reverser(Replayer):
         return self.builder.constant(0, like.type)
 
     def _read(self, adjoints: Adjoints, values: Sequence[Value]) -> list[Value]:
-        return [adjoints.get(value) or self._zero(value) for value in values]
+        return [adjoints.get(value) or self.builder.constant(0, adjoint_type(value)) for value in values]
+
+    def _read_rounded(self, adjoints: Adjoints, values: Sequence[Value]) -> list[Value]:
+        """Each adjoint in the type of its value, as an array or a user's rule takes it."""
+        return [self.builder.cast(x, value.type) for x, value in zip(self._read(adjoints, values), values, strict=True)]
 
     def _add(self, adjoints: Adjoints, value: Value, more: Value | None) -> None:
         if more is not None and more.constant != 0 and value in self.active and is_float(value):
+            more = self.builder.cast(more, adjoint_type(value))
             adjoints[value] = self.builder.apply("add", adjoints[value], more) if value in adjoints else more
 
     def _tracked(self, values: Sequence[Value]) -> list[Value]:
@@ -89,7 +100,10 @@ class Reverser(Replayer):
         return self.builder.apply("select", self.builder.apply("eq", adjoint, self._zero(adjoint)), zero, share)
 
     def _shares(self, op: Op, g: Value) -> Sequence[Value | None]:
-        apply, zero, args, result = self.builder.apply, self._zero(g), self.news(op.args), self.new(op.results[0])
+        apply, zero = self.builder.apply, self._zero(g)
+        *args, result = (self.builder.cast(self.new(x), adjoint_type(x)) for x in (*op.args, op.results[0]))
+        if op.results[0].type is float16 and op.code in ("div", "sqrt"):
+            result = apply(op.code, *args)
 
         def times(factor: Value) -> Value:
             product = apply("mul", g, factor)
@@ -121,7 +135,7 @@ class Reverser(Replayer):
             case "select":
                 return [None, *either(args[0])]
             case "cast" if is_float(op.args[0]):
-                return [self.builder.cast(g, op.args[0].type)]
+                return [g]
         raise CompileError(
             "this works on the bits of a float, so it has no gradient",
             op.site.span if op.site else None,
@@ -148,7 +162,7 @@ class Reverser(Replayer):
         def move() -> Sequence[Value]:
             if op.code == "load":
                 builder.memory(
-                    "atomic", replace(access, combine="add"), shadow, axes, self._read(adjoints, values), kinds
+                    "atomic", replace(access, combine="add"), shadow, axes, self._read_rounded(adjoints, values), kinds
                 )
                 return zeros
             if combine in ("min", "max"):
@@ -205,11 +219,21 @@ class Reverser(Replayer):
         self.reverse(op.blocks[1], (), adjoints)
 
     def _reverse_custom(self, op: Op, adjoints: Adjoints) -> None:
-        incoming = self._read(adjoints, op.results)
+        incoming = self._read_rounded(adjoints, op.results)
         shares = self.replay(op.blocks[1], [*self.news(op.results), *incoming], effects=True)
         for arg, share in zip(op.args, shares, strict=True):
             if is_float(arg):
-                self._add(adjoints, arg, self._unless_zero(incoming[0], share) if len(incoming) == 1 else share)
+                self._add(adjoints, arg, self._unless_unused(incoming, share))
+
+    def _unless_unused(self, incoming: Sequence[Value], share: Value) -> Value:
+        """As `_unless_zero`. But at repeated values a decomposition can have a share while its adjoints are zero."""
+        if len(incoming) < 2:
+            return self._unless_zero(incoming[0], share) if incoming else share
+        apply, felt = self.builder.apply, self.builder.false
+        for each in filter(is_float, incoming):
+            felt = apply("or", felt, apply("ne", each, self._zero(each)))
+        finite = apply("lt", apply("abs", share), self.builder.constant(math.inf, share.type))
+        return apply("select", apply("or", felt, finite), share, self._zero(share))
 
     def walk_backwards(self, loop: Op) -> Backwards | None:
         return None if only_sums(loop, self.active) else Backwards(self, loop)
@@ -230,7 +254,7 @@ class Reverser(Replayer):
             yields, inner = reverse_pass(params[: len(initial)], seeds, params[len(initial) :])
             return yields + self._read(inner, outside)
 
-        nothing = list(map(self._zero, outside))
+        nothing = self._read({}, outside)
         walk = self.walk_backwards(op)
         if walk is None:
             shares = [*seeds, *self.repeat([*initial, *nothing], forwards)[len(initial) :]]

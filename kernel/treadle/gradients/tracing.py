@@ -17,10 +17,13 @@ from treadle.compiler.definitions import Definition, Function, define
 from treadle.compiler.ir import Block, Op, Value
 from treadle.compiler.outlining import FrontEnd
 from treadle.compiler.places import Place, Temporary, Variable
-from treadle.compiler.values import NOTHING, Array, Operand, Record, flatten, rebuild, type_of
-from treadle.gradients.kernels.rules import RULES
-from treadle.types.patterns import is_generic, type_name
-from treadle.types.scalars import uint64
+from treadle.compiler.values import NOTHING, Array, Composite, Operand, Record, flatten, rebuild, type_of
+from treadle.gradients.analysis import is_float
+from treadle.gradients.kernels import decompositions, geometry, rules  # noqa: F401  They fill the tables.
+from treadle.gradients.kernels.registry import RULES, STAND_INS
+from treadle.types.composites import composite_type
+from treadle.types.patterns import is_generic, matches, type_name
+from treadle.types.scalars import ScalarType, float16, float32
 
 _custom_gradients: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
 _replays: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
@@ -92,26 +95,59 @@ class Tracing(FrontEnd):
         return self._wrap("replayed", (), result, stand_in, body)
 
     def _with_rule(self, definition: Definition, operands: Sequence[Operand]) -> tuple[Operand, Mapping[str, Operand]]:
-        builder, rule = self.builder, _custom_gradients.get(definition)
-        has_builtin_rule = (
-            definition.in_library
-            and definition.name in RULES
-            and all(isinstance(each, Value) and each.type._kind_ == "f" for each in operands)
-            and any(getattr(each, "constant", None) is None for each in operands)
+        if definition in _custom_gradients:
+            return self._with_users_rule(definition, operands), {}
+        if _has_builtin_rule(definition, operands):
+            floats = [value for value in flatten(self.builder, tuple(operands)) if is_float(value)]
+            if any(value.constant is None for value in floats):
+                return self._with_builtin_rule(definition, operands, floats), {}
+        return super().inline(definition, operands)
+
+    def _custom(
+        self, args: Sequence[Value], forward: Callable[[], Operand], backward: Callable[[Operand, Operand], Operand]
+    ) -> Operand:
+        """`backward` takes the result and its adjoint."""
+        body, rule = Block(), Block()
+        result = self._block(forward, body)
+        rule.params = [Value(value.type) for value in body.yields * 2]
+        params = iter(rule.params)
+        self._block(lambda: backward(rebuild(result, params), rebuild(result, params)), rule)
+        return self._wrap("custom", args, result, body, rule)
+
+    def _with_users_rule(self, definition: Definition, operands: Sequence[Operand]) -> Operand:
+        builder, rule = self.builder, _custom_gradients[definition]
+        return self._custom(
+            flatten(builder, tuple(operands)),
+            lambda: self.plain(builder, None, self).inline(definition, operands)[0],
+            lambda _, incoming: _RuleScope(builder, rule, self).adjoints(operands, incoming),
         )
-        if rule is None and not has_builtin_rule:
-            return super().inline(definition, operands)
-        args, plain = flatten(builder, tuple(operands)), self.plain(builder, None, self)
-        body, backward = Block(), Block()
-        result = self._block(lambda: plain.inline(definition, operands)[0], body)
-        backward.params = [Value(value.type) for value in body.yields * 2]
-        params = iter(backward.params)
-        known, incoming = rebuild(result, params), rebuild(result, params)
-        if rule is None:
-            self._block(lambda: plain.call(RULES[definition.name], [*operands, known, incoming], {}), backward)
-        else:
-            self._block(lambda: _RuleScope(builder, rule, self).adjoints(operands, incoming), backward)
-        return self._wrap("custom", args, result, body, backward), {}
+
+    def _with_builtin_rule(self, definition: Definition, operands: Sequence[Operand], floats: list[Value]) -> Operand:
+        if floats[0].type is float16:  # The builtins work in float32 too, so the result is the same.
+            wide = [self._converted(each, float32) for each in operands]
+            return self._converted(self._with_rule(definition, wide)[0], float16)
+        plain, name = self.plain(self.builder, None, self), definition.name
+        body = STAND_INS[name].overloads[0] if name in STAND_INS else definition
+        return self._custom(
+            floats,
+            lambda: plain.inline(body, operands)[0],
+            lambda result, incoming: plain.call(RULES[name], [*operands, result, incoming], {}),
+        )
+
+    def _converted(self, operand: Operand, scalar: ScalarType) -> Operand:
+        if isinstance(operand, tuple):
+            return tuple(self._converted(each, scalar) for each in operand)
+        items = [self.builder.cast(value, scalar) for value in flatten(self.builder, operand)]
+        if isinstance(operand, Composite):
+            return Composite(composite_type(operand.type._family_, operand.type._shape_, scalar), items)
+        return items[0]
+
+
+def _has_builtin_rule(definition: Definition, operands: Sequence[Operand]) -> bool:
+    if not definition.in_library or definition.name not in RULES:
+        return False
+    wanted = (tuple(each.annotation for each in rule.parameters[:-2]) for rule in RULES[definition.name].overloads)
+    return any(matches(kinds, type_of(tuple(operands))) for kinds in wanted)
 
 
 class _RuleScope(FrontEnd):
@@ -137,8 +173,7 @@ class _RuleScope(FrontEnd):
     def _initial_adjoint(self, operand: Operand) -> Operand:
         builder = self.builder
         if isinstance(operand, Array):
-            (shadow,) = builder.append(Op("shadow", [operand.data], builder.site), [uint64])
-            return replace(operand, data=shadow, read_only=False)
+            return self.call_builtin("_gradient_of", operand)
         if isinstance(operand, Record):
             return replace(
                 operand, members={name: self._initial_adjoint(each) for name, each in operand.members.items()}

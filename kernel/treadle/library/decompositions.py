@@ -2,8 +2,6 @@
 # A parameter marked Updated is written back to the caller, so assigning it is a use.
 # ruff: noqa: RUF059
 
-from typing import Any
-
 from treadle.compiler.definitions import Updated, builtin
 from treadle.library.language import where
 from treadle.library.matrices import get_diag, transpose
@@ -62,14 +60,14 @@ def _triangulate(r: Matrix[Float]):
 
 
 @builtin
-def _singular_values(a: Matrix[Float], planes: Any):
+def _singular_values(a: Matrix[Float]):
     """One-sided Jacobi: turn the columns until they are perpendicular, which never squares the matrix."""
     scaled, size = _scaled(a)
     columns, turns = transpose(scaled), identity(len(a), scaled.dtype)
     sweeps, settled = 0, False
     while not settled and sweeps < _MOST_SWEEPS:
         sweeps, settled = sweeps + 1, True
-        for p, q in planes:
+        for p, q in ((0, 1), (1, 2), (0, 2)) if len(a) == 3 else ((0, 1),):
             first, second = dot(columns[p], columns[p]), dot(columns[q], columns[q])
             coupling = dot(columns[p], columns[q])
             settled &= abs(coupling) <= _by_width(size, _SETTLED) * max(first, second)
@@ -90,7 +88,7 @@ def svd3(A: Matrix33[Float]):
 
     `U` and `V` are rotations. `sigma` falls in size, and its last value has the sign of the determinant.
     """
-    return _singular_values(A, ((0, 1), (1, 2), (0, 2)))
+    return _singular_values(A)
 
 
 @builtin
@@ -101,7 +99,7 @@ def svd3(A: Matrix33[Float], U: Updated[Matrix33[Float]], sigma: Updated[Vector3
 @builtin
 def svd2(A: Matrix22[Float]):
     """As `svd3`, except that `sigma` is never negative, so `U` may be a reflection."""
-    u, sigma, v = _singular_values(A, ((0, 1),))
+    u, sigma, v = _singular_values(A)
     u[:, 1] = where(sigma.y < 0.0, -u[:, 1], u[:, 1])
     return u, abs(sigma), v
 

@@ -2,13 +2,13 @@
 
 from treadle.arrays.array import array
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _fetch
-from treadle.geometry.kernels.tree import NAN
+from treadle.geometry.kernels.buffers import Buffer, _borrowed, _entry, _fetch, _read
+from treadle.geometry.kernels.tree import NAN, Node, _face_number
 from treadle.geometry.kernels.triangles import _unit_normal
 from treadle.geometry.table import Table
-from treadle.library.api import atomic_min, isfinite, tid, where
+from treadle.library.api import atomic_min, isfinite, matrix_from_rows, tid, where
 from treadle.runtime.kernel import kernel
-from treadle.types.api import struct, uint64, vec3, vec3i
+from treadle.types.api import mat33, struct, uint64, vec3, vec3i
 
 
 @struct
@@ -46,6 +46,22 @@ class Patch:
 @builtin
 def _face_corners(values: array[vec3], indices: array[int], face: int):
     return values[indices[3 * face]], values[indices[3 * face + 1]], values[indices[3 * face + 2]]
+
+
+@builtin
+def _corners_as_fitted(points: array[vec3], indices: array[int], face: int, corners: mat33) -> mat33:
+    """Only for its derivative, which takes the gradient of the tree's copy of a face to the points."""
+    return corners
+
+
+@builtin
+def _read_face(mesh: MeshEntry, item: int) -> Node:
+    """The face that a query has found, with corners that pass their gradients to the mesh's points."""
+    face = _read(mesh.nodes, Node, item)
+    points, indices = _borrowed(mesh.points, vec3, "the mesh's points"), _borrowed(mesh.indices, int, "its indices")
+    corners = matrix_from_rows(face.a, face.b, face.c)
+    face.a, face.b, face.c = _corners_as_fitted(points, indices, _face_number(face), corners)
+    return face
 
 
 @builtin

@@ -3,7 +3,7 @@
 from treadle.compiler.definitions import Updated, builtin
 from treadle.geometry.kernels.buffers import _entry, _read
 from treadle.geometry.kernels.bvh import BALL, BvhQuery, _query_touches, bvh_query_aabb, bvh_query_sphere
-from treadle.geometry.kernels.mesh import MESHES, MeshEntry, mesh_get_bvh
+from treadle.geometry.kernels.mesh import MESHES, MeshEntry, _read_face, mesh_get_bvh
 from treadle.geometry.kernels.mesh_signs import _sign_by_normal, _sign_by_parity, _sign_by_rays, _winding_number
 from treadle.geometry.kernels.plates import _plate_distance_sq
 from treadle.geometry.kernels.tree import (
@@ -41,7 +41,7 @@ def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
     limit = where(isfinite(point), max_dist * max_dist, -1.0)
     item = _least_face(mesh.nodes, count, point, limit, _plate_distance_sq, _face_distance_sq, False)
     if item != 0:
-        face = _read(mesh.nodes, Node, item)
+        face = _read_face(mesh, item)
         hit.result, hit.face = True, _face_number(face)
         _, hit.u, hit.v = _closest_on_triangle(point, face.a, face.b, face.c)
     return hit, face

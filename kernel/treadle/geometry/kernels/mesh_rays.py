@@ -2,7 +2,7 @@
 
 from treadle.compiler.definitions import Updated, builtin
 from treadle.geometry.kernels.buffers import _entry, _read
-from treadle.geometry.kernels.mesh import MESHES, MeshEntry
+from treadle.geometry.kernels.mesh import MESHES, MeshEntry, _read_face
 from treadle.geometry.kernels.tree import (
     FINISHED,
     INFINITY,
@@ -68,7 +68,7 @@ def _first_hit(mesh: MeshEntry, start: vec3, direction: vec3, max_t: float) -> M
     ray, count, hit = _mesh_ray(start, direction, max_t), mesh.order.length, MeshQueryRay()
     item = _least_face(mesh.nodes, count, ray, ray.max_t, _ray_box_bound, _ray_face_cost, False)
     if item != 0:
-        face = _read(mesh.nodes, Node, item)
+        face = _read_face(mesh, item)
         hit.result, hit.face = True, _face_number(face)
         hit.t, hit.u, hit.v = _ray_meets_triangle(ray.frame, face.a, face.b, face.c)
         hit.normal = _unit_normal(face.a, face.b, face.c)

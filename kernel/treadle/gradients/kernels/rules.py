@@ -1,29 +1,19 @@
 """Derivatives of the builtins whose own code works on bits or approximates.
 
-Each takes the arguments, the result and its adjoint, and gives the arguments' adjoints. Where a derivative is
-infinite at the edge of a domain, the rule gives zero.
+Where a derivative is infinite at the edge of a domain, the rule gives zero.
 """
 
 import math
 
-from treadle.compiler.definitions import Function, defined_later
-from treadle.compiler.source import library_file_of
+from treadle.gradients.kernels.registry import rule
 from treadle.library.exponential import cosh, exp, log, pow, sinh
 from treadle.library.language import where
-from treadle.library.primitives import abs, rint, sqrt
-from treadle.library.scalar import LOG2E, LOG10E
+from treadle.library.primitives import abs, max, rint, sqrt
+from treadle.library.scalar import INF, LOG2E, LOG10E
 from treadle.library.trigonometry import cos, sin
 from treadle.types.patterns import Float
 
-RULES: dict[str, Function] = {}
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-
-
-def rule(function):
-    library_file_of(function)
-    RULES[function.__name__.removeprefix("of_")] = derivative = Function(function.__name__)
-    derivative.add(defined_later(function))
-    return derivative
 
 
 @rule
@@ -58,9 +48,10 @@ def of_atan(x: Float, y: Float, g: Float):
 
 @rule
 def of_atan2(y: Float, x: Float, angle: Float, g: Float):
-    square = x * x + y * y
-    share = where(square > 0.0, g / square, 0.0)
-    return share * x, -share * y
+    size = max(abs(x), abs(y))  # The squares could overflow or vanish.
+    x, y = x / size, y / size
+    share = g / (x * x + y * y)
+    return where(size > 0.0, (share * x / size, -share * y / size), (type(g)(0), type(g)(0)))
 
 
 @rule
@@ -75,7 +66,7 @@ def of_cosh(x: Float, y: Float, g: Float):
 
 @rule
 def of_tanh(x: Float, y: Float, g: Float):
-    return g * (1.0 - y * y)
+    return g / cosh(x) / cosh(x)  # 1 - y * y would lose every digit in the tails.
 
 
 @rule
@@ -118,6 +109,16 @@ def of_erf(x: Float, y: Float, g: Float):
 @rule
 def of_erfc(x: Float, y: Float, g: Float):
     return -of_erf(x, y, g)
+
+
+@rule
+def of_erfinv(x: Float, y: Float, g: Float):
+    return where(abs(y) == INF, 0.0, g * exp(y * y) / _ERF_SLOPE)
+
+
+@rule
+def of_erfcinv(x: Float, y: Float, g: Float):
+    return -of_erfinv(x, y, g)
 
 
 @rule

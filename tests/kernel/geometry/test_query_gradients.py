@@ -1,0 +1,57 @@
+"""Gradients of mesh queries, by the mesh's own points as well as by the query's."""
+
+import numpy as np
+import pytest
+
+import treadle as wp
+
+PARAMETERS = "mesh: wp.uint64, probes: wp.array[wp.vec3], out: wp.array[wp.vec3]"
+FOUND = "wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v) + wp.mesh_eval_velocity(mesh, hit.face, hit.u, hit.v)"
+RAY = "wp.mesh_query_ray(mesh, probes[i], wp.vec3(0.3, 0.2, -0.4) - probes[i], 9.0)"
+CLOSEST = "wp.mesh_query_point(mesh, probes[i], 9.0)"
+SQUARE = np.float32([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
+FACES = [0, 1, 2, 0, 2, 3]
+
+
+def query(kernel_of, call, result=FOUND):
+    return kernel_of(PARAMETERS, f"i = wp.tid()\nhit = {call}\nout[i] = {result}")
+
+
+def run(kernel, values, weights):
+    """The loss, and its gradients by the points, the velocities and the probes."""
+    points, velocities, probes = arrays = [wp.array(each, dtype=wp.vec3, requires_grad=True) for each in values]
+    mesh, out = wp.Mesh(points, wp.array(FACES, dtype=int), velocities), wp.zeros_like(probes)
+    with wp.Tape() as tape:
+        wp.launch(kernel, len(probes), [mesh.id, probes, out])
+    tape.backward(grads={out: wp.array(weights, dtype=wp.vec3)})
+    return (out.numpy() * weights).sum(), np.concatenate([each.grad.numpy() for each in arrays])
+
+
+@pytest.mark.parametrize(("call", "result"), [(CLOSEST, FOUND), (RAY, FOUND), (RAY, "hit.normal * hit.t")])
+def test_by_points_velocities_and_probes(call, result, kernel_of):
+    rng, kernel = np.random.default_rng(0), query(kernel_of, call, result)
+    over_faces_an_edge_and_a_corner = [[0.8, 0.3, 0.5], [0.2, 0.7, 0.4], [0.6, -0.6, 0.5], [1.6, 1.4, 0.9]]
+    start = np.array(
+        [SQUARE + rng.uniform(-0.05, 0.05, (4, 3)), rng.normal(size=(4, 3)), over_faces_an_edge_and_a_corner]
+    )
+    weights, steps = rng.normal(size=(4, 3)), 2e-3 * np.eye(36).reshape(36, 3, 4, 3)
+    wanted = [(run(kernel, start + step, weights)[0] - run(kernel, start - step, weights)[0]) / 4e-3 for step in steps]
+    np.testing.assert_allclose(run(kernel, start, weights)[1].ravel(), wanted, atol=2e-3)
+
+
+def test_a_closest_point_slides_across_the_edges_of_a_flat_mesh(kernel_of):
+    over_the_diagonal_then_beside = np.array([[0.5, 0.5, 1], [0.3, 0.3, 0], [0.7, 0.7, -2], [0.4, -1, 1]])
+    found = run(
+        query(kernel_of, CLOSEST), [SQUARE, 0 * SQUARE, over_the_diagonal_then_beside], np.full((4, 3), [1, 2, 3])
+    )
+    np.testing.assert_allclose(found[1][8:], [[1, 2, 0]] * 3 + [[1, 0, 0]], atol=1e-6)
+
+
+def test_points_that_changed_with_no_refit_are_refused(kernel_of):
+    points, probes = (wp.array(each, dtype=wp.vec3, requires_grad=True) for each in (SQUARE, [[0.5, 0.2, 1]]))
+    mesh, out = wp.Mesh(points, wp.array(FACES, dtype=int)), wp.zeros_like(probes)
+    points.assign(SQUARE * 2)
+    with wp.Tape() as tape:
+        wp.launch(query(kernel_of, RAY, "wp.vec3(hit.t)"), 1, [mesh.id, probes, out])
+    with pytest.raises(wp.KernelError, match="refit"):
+        tape.backward(grads={out: wp.ones_like(out)})
