@@ -23,7 +23,7 @@ from treadle.gradients.kernels import decompositions, geometry, rules  # noqa: F
 from treadle.gradients.kernels.registry import RULES, STAND_INS
 from treadle.types.composites import composite_type
 from treadle.types.patterns import is_generic, matches, type_name
-from treadle.types.scalars import ScalarType, float16, float32
+from treadle.types.scalars import float16, float32
 
 _custom_gradients: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
 _replays: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
@@ -134,7 +134,7 @@ class Tracing(FrontEnd):
             lambda result, incoming: plain.call(RULES[name], [*operands, result, incoming], {}),
         )
 
-    def _converted(self, operand: Operand, scalar: ScalarType) -> Operand:
+    def _converted(self, operand: Operand, scalar: Any) -> Operand:
         if isinstance(operand, tuple):
             return tuple(self._converted(each, scalar) for each in operand)
         items = [self.builder.cast(value, scalar) for value in flatten(self.builder, operand)]
