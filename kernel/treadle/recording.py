@@ -9,25 +9,26 @@ from typing import Any, Protocol
 
 
 class Recorder(Protocol):
-    def about_to_write(self, target: Any) -> None:
-        """Hear that an array is about to change, in time to keep the values that gradients need."""
+    """Each method performs a step as well, since the tape looks at the arrays both before and after it."""
 
-    def record_overwrite(self, target: Any) -> None:
-        """Note that every element of an array is about to be set to a constant."""
+    def record_overwrite(self, target: Any, perform: Callable[[], None]) -> None:
+        """Every element of an array is set to a constant."""
 
-    def record_copy(self, target: Any, source: Any) -> None:
-        """Note that an array, or a view, is about to be given the elements of another of the same size."""
-
-    def record_func(self, backward: Callable[[], None], arrays: Sequence[Any]) -> None:
-        """Note an operation whose own `backward` passes gradients between the arrays' `grad`."""
+    def record_copy(self, target: Any, source: Any, perform: Callable[[], None]) -> None:
+        """An array, or a view, is given the elements of another of the same size."""
 
     def record_operation(
-        self, name: str, backward: Callable[[Sequence[Any]], None], reads: Sequence[Any], target: Any
+        self,
+        name: str,
+        perform: Callable[[], None],
+        backward: Callable[[Sequence[Any]], None],
+        reads: Sequence[Any],
+        target: Any,
     ) -> None:
-        """Note an operation that is about to write `target`. `backward` is given the values that `reads` have now."""
+        """An operation writes `target`. `backward` is given the values that `reads` had before it."""
 
     def record_launch(self, launch: Any) -> None:
-        """Note a launch that is about to run."""
+        """A kernel runs."""
 
 
 class _State(threading.local):

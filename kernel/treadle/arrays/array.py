@@ -299,10 +299,9 @@ class array(AnyArray):
     def _upload(self, elements: HostArray) -> None:
         (storage.fill if elements.ndim == len(self.dtype._shape_) else storage.upload)(self, elements)
 
-    def _record_overwrite(self, elements: HostArray) -> bool:
+    def _record_overwrite(self, elements: HostArray) -> None:
         assert recording.state.tape is not None
-        recording.state.tape.record_overwrite(self)
-        return False
+        recording.state.tape.record_overwrite(self, lambda: self._upload(elements))
 
     def _descriptor(self) -> tuple[Any, ...]:
         return holding.describe(self)

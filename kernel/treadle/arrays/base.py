@@ -73,12 +73,10 @@ class AnyArray:
         self._check_writable()
         if self._held is not None:
             self._held.add_described(elements, self.dtype)
-        if recording.state.tape is not None and self._record_overwrite(elements):
-            return
-        self._upload(elements)
+        (self._upload if recording.state.tape is None else self._record_overwrite)(elements)
 
-    def _record_overwrite(self, elements: HostArray) -> bool:
-        """Tell the tape, and say whether that has also stored the elements."""
+    def _record_overwrite(self, elements: HostArray) -> None:
+        """`_upload`, as a step of the tape."""
         raise NotImplementedError
 
     def numpy(self) -> HostArray:

@@ -59,9 +59,10 @@ def _copy_whole(dest: AnyArray, src: AnyArray) -> None:
     if dest._held is not None and src._held is not None:
         dest._held.arrays |= src._held.arrays
     if isinstance(dest, array) and isinstance(src, array):
-        if tape is not None:
-            tape.record_copy(dest, src)
-        storage.transfer(dest, src)
+        if tape is None:
+            storage.transfer(dest, src)
+        else:
+            tape.record_copy(dest, src, lambda: storage.transfer(dest, src))
     elif tape is not None or (dest.device is src.device and not dest.device.is_cpu):
         from treadle.arrays.kernels.moving import copy_by_kernel
 

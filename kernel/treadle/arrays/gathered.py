@@ -40,12 +40,11 @@ class GatheredArray(AnyArray):
         """The shape as kernels see it. Rows that differ in length count as empty."""
         return (*self.shape, 0)[: self.ndim]
 
-    def _record_overwrite(self, elements: HostArray) -> bool:
+    def _record_overwrite(self, elements: HostArray) -> None:
         staged = empty(self.shape, self.dtype, self.device)
         staged._held = self._held
         staged._upload(elements)
         self.assign(staged)
-        return True
 
     @property
     def is_contiguous(self) -> bool:

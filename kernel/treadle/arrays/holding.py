@@ -20,11 +20,16 @@ _described: weakref.WeakValueDictionary[tuple[Any, ...], array] = weakref.WeakVa
 """Every living array whose address has been written out, by its element type and descriptor."""
 
 
+def steady_view(source: array) -> array:
+    """The same elements and gradient, in an array that no later resize changes."""
+    if source._steady is None:
+        source._steady = source._view(0, source.shape, source.strides)
+    return source._steady
+
+
 def describe(source: array) -> tuple[Any, ...]:
     """An array as a struct in memory holds it."""
-    if source._steady is None:
-        source._steady = source._view(0, source.shape, source.strides)  # No later resize changes this one.
-    _described[source.dtype, source._address, *source.strides, *source.shape] = source._steady
+    _described[source.dtype, source._address, *source.strides, *source.shape] = steady_view(source)
     return source._address, source.strides, source.shape
 
 
@@ -50,7 +55,7 @@ class Held:
 
     def add(self, source: array) -> None:
         describe(source)
-        self.arrays[id(source._steady)] = source._steady  # type: ignore[assignment]
+        self.arrays[id(steady_view(source))] = steady_view(source)
 
     def add_described(self, records: HostArray, dtype: Any) -> None:
         self.arrays |= {id(each): each for each in _described_in(np.asarray(records), dtype)}

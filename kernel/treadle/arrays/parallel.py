@@ -145,7 +145,7 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
     Each array needs room for twice `count`: the second half is scratch. Only the bits from `begin_bit` up to
     `end_bit` are compared.
     """
-    from treadle.arrays.kernels.ordering import sort_rows
+    from treadle.arrays.kernels.ordering import sort_by_gathering, sort_rows
 
     _check("radix_sort_pairs", "iuf", keys)
     _check_together("radix_sort_pairs", keys, values)
@@ -158,8 +158,12 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
         count = operator.index(count)
         keys, values = (_first(2 * count, each) for each in (keys, values))
         _check_places("radix_sort_pairs", keys, values, may_coincide=True)
+        bits = range(begin_bit, end_bit)
+        if recording.state.tape is not None and (keys.requires_grad or values.requires_grad):
+            sort_by_gathering(keys[:count], values[:count], bits)
+            return
         with recording.paused():
-            sort_rows(_one_row(keys), _one_row(values), count, range(begin_bit, end_bit))
+            sort_rows(_one_row(keys), _one_row(values), count, bits)
 
 
 def runlength_encode(

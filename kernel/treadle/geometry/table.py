@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from treadle.arrays.array import array
-from treadle.arrays.holding import Held
+from treadle.arrays.holding import Held, steady_view
 from treadle.devices import Device
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
@@ -22,9 +22,10 @@ _tables: dict[str, Table] = {}
 
 
 class _Entry(NamedTuple):
+    id: int
     device: Device
     record: bytes
-    held: Held
+    buffers: Mapping[str, array]
 
 
 class Table:
@@ -33,8 +34,10 @@ class Table:
     There is no lock, because the garbage collector may call `remove` at any point of any thread.
     """
 
-    def __init__(self, kind: str, entry_type: Any) -> None:
+    def __init__(self, kind: str, entry_type: Any, stored_member: str | None = None) -> None:
         self.kind = kind
+        self.stored_member = stored_member
+        """The buffer, if any, that kernels may store to."""
         self.name = f"the table of {kind} ids"
         self.type = ArrayType(entry_type, 1)
         self._entries: dict[int, _Entry] = {}
@@ -57,14 +60,13 @@ class Table:
     def store(self, id: int, device: Device, members: Mapping[str, Any]) -> None:
         """Set what kernels see of an id. An array becomes a `Buffer`, and a member left out is zero."""
         record = np.zeros((), layout_of(self.type.dtype).numpy)
-        record["id"], held = id, Held()
+        record["id"], buffers = id, {}
         for name, value in members.items():
             if isinstance(value, array):
-                record[name] = value.ptr or 0, value.strides[0], len(value)
-                held.add(value)
+                record[name], buffers[name] = _buffer(value), steady_view(value)
             elif value is not None:
                 record[name] = value
-        self._entries[_slot_of(id)] = _Entry(device, record.tobytes(), held)
+        self._entries[_slot_of(id)] = _Entry(id, device, record.tobytes(), buffers)
         self._snapshots = {}
 
     def remove(self, id: int) -> None:
@@ -75,16 +77,31 @@ class Table:
     def on(self, device: Device) -> array:
         snapshots = self._snapshots  # A change from now on replaces this dictionary, so it is never stale.
         if device not in snapshots:
-            entries = {slot: entry for slot, entry in self._entries.copy().items() if entry.device == device}
-            element = layout_of(self.type.dtype).numpy
-            blank = bytes(element.itemsize)
-            rows = [entries[slot].record if slot in entries else blank for slot in range(max(entries, default=0) + 1)]
-            snapshot = array(np.frombuffer(b"".join(rows), element), self.type.dtype, device=device)
-            snapshot._held = Held()
-            for entry in entries.values():
-                snapshot._held.arrays |= entry.held.arrays
-            snapshots[device] = snapshot
+            snapshots[device] = self.moved(self.entries_on(device), device, lambda values: None)
         return snapshots[device]
+
+    def entries_on(self, device: Device) -> list[_Entry]:
+        return [entry for entry in self._entries.copy().values() if entry.device == device]
+
+    def moved(self, entries: Sequence[_Entry], device: Device, replacement: Callable[[array], array | None]) -> array:
+        """A table of these entries, in which each array that has a `replacement` gives way to it."""
+        element, held = layout_of(self.type.dtype).numpy, Held()
+        by_slot, blank = {_slot_of(entry.id): entry.record for entry in entries}, bytes(element.itemsize)
+        rows = np.frombuffer(
+            bytearray().join([by_slot.get(at, blank) for at in range(max(by_slot, default=0) + 1)]), element
+        )
+        for entry in entries:
+            for name, values in entry.buffers.items():
+                if (other := replacement(values)) is not None:
+                    rows[name][_slot_of(entry.id)], values = _buffer(other), other
+                held.arrays[id(values)] = values
+        table = array(rows, self.type.dtype, device=device)
+        table._held = held
+        return table
+
+
+def _buffer(values: array) -> tuple[int, int, int]:
+    return values.ptr or 0, values.strides[0], len(values)
 
 
 def _table_of(kind: str) -> Table:

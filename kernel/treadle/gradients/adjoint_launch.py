@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from treadle.arrays.array import array
 from treadle.compiler.lowering import LoweredKernel
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
+from treadle.gradients.footprint import footprint_of
 from treadle.runtime.kernel import Instance
 from treadle.runtime.launch import BoundLaunch, run
 from treadle.runtime.overlap import address_range, share_memory
@@ -28,6 +29,13 @@ class _AdjointInstance(Instance):
         adjoint = lower_adjoint(self.kernel._definition, self.types, self.blocks, self._wanted, strided=strided)
         self.rereads = adjoint.rereads
         return adjoint.kernel
+
+
+class Past(NamedTuple):
+    """What an adjoint reads in place of a launch's arrays, and of the tables of geometry."""
+
+    arrays: Sequence[array]
+    tables: Mapping[Any, array]
 
 
 def held_arrays(bound: BoundLaunch) -> list[array]:
@@ -54,11 +62,20 @@ def launch_adjoint(bound: BoundLaunch, adjoints: Sequence[Any]) -> None:
             for at, gradient in enumerate(given, start):
                 gradients[at] = gradient if gradient.size else gradients[at]
         start += len(own)
+    name, footprint = bound.instance.kernel.key, footprint_of(bound.instance)
+    if recording.state.tape is not None and any(each is not None and each.requires_grad for each in gradients):
+        raise LaunchError(f"a tape cannot find the gradient of an adjoint of {name}; give it no requires_grad")
+    if footprint.writes_held and any(table.stored_member for table in footprint.tables):
+        raise LaunchError(f"{name} may store to a volume, whose gradient only a tape can carry")
     run_adjoint(bound, gradients, held_arrays(bound))
 
 
 def run_adjoint(
-    bound: BoundLaunch, gradients: Sequence[array | None], held: Sequence[array], retained: Sequence[int] = ()
+    bound: BoundLaunch,
+    gradients: Sequence[array | None],
+    held: Sequence[array],
+    retained: Sequence[int] = (),
+    past: Past | None = None,
 ) -> None:
     """`gradients` has one for each of the launch's arrays that has any."""
     forward, lowered = bound.instance, bound.instance.lowered()
@@ -77,11 +94,11 @@ def run_adjoint(
         forward.adjoints[key] = _AdjointInstance(forward, key)
     instance = forward.adjoints[key]
     with recording.paused():
-        fields, arrays = list(bound.fields), list(bound.arrays)
+        fields, arrays = list(bound.fields), list(past.arrays if past else bound.arrays)
         for at, gradient in present.items():
             if gradient.shape != arrays[at].shape or gradient.dtype is not arrays[at].dtype:
                 raise LaunchError(f"the gradient of {lowered.arrays[at].name} must have its shape and type")
-            arrays[at] = _laid_out_like(gradient, arrays[at])
+            arrays[at] = laid_out_like(gradient, arrays[at])
         for operand, each in zip(lowered.arrays, arrays, strict=False):
             start = lowered.program.body.params.index(operand.data)
             fields[start : start + len(each._fields)] = each._fields
@@ -95,10 +112,14 @@ def run_adjoint(
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
         table = _shadow_table(pairs, bound)
         fields += [*(gradient._address for gradient in present.values()), *table._fields]
-        run(bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]))
+        run(
+            bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]),
+            None,
+            past.tables if past else None,
+        )
 
 
-def _laid_out_like(gradient: array, values: array) -> array:
+def laid_out_like(gradient: array, values: array) -> array:
     """The adjoint kernel uses one set of strides for an array and its gradient."""
     if gradient.strides == values.strides or not values.size:
         return values

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,62 +11,34 @@ from treadle import recording
 from treadle.arrays.api import clone, copy
 from treadle.arrays.array import array
 from treadle.errors import LaunchError
-from treadle.gradients.adjoint_launch import held_arrays, run_adjoint
+from treadle.gradients.adjoint_launch import run_adjoint
 from treadle.gradients.drawing import Step, draw
+from treadle.gradients.history import Change, History, Key, Moment, put, snapshot, still_holds
 from treadle.gradients.kernels.copying import copy_elements
-from treadle.runtime.launch import BoundLaunch, bind
-from treadle.runtime.overlap import address_range, may_overlap
+from treadle.gradients.recorded_launch import RecordedLaunch
+from treadle.runtime.launch import BoundLaunch, bind, run
+from treadle.runtime.overlap import may_overlap
 from treadle.types.structs import StructBase
-
-
-@dataclass
-class _Reader:
-    originals: Sequence[array]
-    values: list[array]
-    """What was read: the originals, or copies once those have changed."""
-    lost: list[array] = field(default_factory=list, kw_only=True)
-    """Held arrays that changed afterwards. They cannot be swapped for copies."""
-
-
-@dataclass
-class _RecordedLaunch(_Reader):
-    bound: BoundLaunch
-    held: Sequence[array]
-    retained: Sequence[int] = ()
-
-    def __post_init__(self) -> None:
-        self.descriptions = [each._fields for each in self.originals]
-
-    def backward(self) -> None:
-        name = self.bound.instance.kernel.key
-        if not self.bound.instance.kernel._enable_backward:
-            warnings.warn(f"{name} has enable_backward=False, so no gradient passes through it", stacklevel=3)
-        elif any(each._fields != fields for each, fields in zip(self.originals, self.descriptions, strict=True)):
-            raise LaunchError(f"an array that {name} used has been resized or retyped since")
-        elif self.lost:
-            raise LaunchError(f"{name} may read an array through a mesh or a struct, and that array has changed since")
-        else:
-            run_adjoint(
-                self.bound._replace(arrays=self.values),
-                [each.grad for each in self.originals],
-                self.held,
-                self.retained,
-            )
 
 
 class Tape:
     """Records the launches and copies made inside `with tape:`, so that `backward` can find gradients.
 
-    An array that a recorded launch read is copied just before anything on the tape overwrites it.
+    It keeps a copy of what each step read, so arrays and geometry may change before `backward`.
     """
 
     def __init__(self) -> None:
         self.gradients: dict[Any, Any] = {}
         """The gradient of each array and struct that was used."""
+        self._forget()
+
+    def _forget(self) -> None:
         self.launches: list[Step] = []
         self._scopes: list[str] = []
-        self._readers: dict[tuple[int, int], list[tuple[_Reader, int | array]]] = {}
-        """By their range of memory, the values that are still needed: an argument's number, or a held array."""
+        self._history = History()
+        self._voxels: dict[Key, array] = {}
+        self._open_functions: list[tuple[Sequence[array], list[array]]] = []
+        """An operation of the user's may run just after it is recorded, so its arrays are copied at the next step."""
 
     def __enter__(self) -> Self:
         if recording.state.tape is not None:
@@ -77,6 +48,7 @@ class Tape:
 
     def __exit__(self, *exception: object) -> None:
         recording.state.tape = None
+        self._moment()
 
     def backward(self, loss: array | None = None, grads: Mapping[array, array] | None = None) -> None:
         """Add to each array's `grad` the gradient of `loss`, an array of one number, or of outputs weighted by `grads`.
@@ -84,6 +56,9 @@ class Tape:
         The gradient of an array that was stored to is used up, and left zero, unless it has `retain_grad`.
         """
         with recording.paused():
+            self._moment()
+            for each in self._voxels.values():
+                _gradient(each).zero_()
             if loss is not None:
                 if loss.size != 1 or loss.dtype._shape_ or loss.grad is None:
                     raise ValueError("a loss is an array of one number, made with requires_grad=True")
@@ -106,13 +81,17 @@ class Tape:
     def reset(self) -> None:
         """Zero the gradients, and forget what was recorded."""
         self.zero()
-        self.launches, self._scopes, self._readers = [], [], {}
+        self._forget()
 
     def record_func(self, backward: Callable[[], None], arrays: Sequence[array]) -> None:
         """Record an operation of your own. `backward` must pass gradients between the `grad` of these arrays."""
         if any(each.grad is None for each in arrays):
             raise ValueError("each array of a recorded function must be made with requires_grad=True")
-        self._record(getattr(backward, "__name__", "function"), backward, arrays, ())
+        self._moment()
+        arrays, kept = list(arrays), list[array]()
+        self._open_functions.append((arrays, kept))
+        name = getattr(backward, "__name__", "function")
+        self._record(name, partial(_with_values, arrays, kept, backward), arrays, ())
 
     def record_scope_begin(self, scope_name: str, metadata: object = None) -> None:
         """Group what follows, in the drawing, until `record_scope_end`."""
@@ -143,28 +122,58 @@ class Tape:
                 setattr(adjoint, name, gradient)
         return adjoint
 
-    def _record(self, name: str, backward: Callable[[], None], reads: Sequence[array], writes: Sequence[array]) -> None:
-        self.launches.append(Step(name, backward, reads, writes, tuple(self._scopes)))
+    def _moment(self) -> Moment:
+        moment = self._history.moment()
+        while self._open_functions:
+            arrays, kept = self._open_functions.pop()
+            moment.accept(arrays)
+            kept += map(moment.copy_of, arrays)
+        return moment
+
+    def _record(
+        self,
+        name: str,
+        backward: Callable[[], None],
+        reads: Sequence[array],
+        writes: Sequence[array],
+        changes: Sequence[Change] = (),
+    ) -> None:
+        """`changes` came before the step, so no gradient may be left in them after it."""
+        described = [(each, each._fields) for each in (*reads, *writes)]
+
+        def checked_backward() -> None:
+            if any(each._fields != fields for each, fields in described):
+                raise LaunchError(f"an array that {name} used has been resized or retyped since")
+            backward()
+            for change in changes:
+                if change.meets_gradient():
+                    raise LaunchError(
+                        f"the gradient must pass through a change that the tape did not record, made to "
+                        f"{change.values!r} before {name}; make it with a recorded launch, assign, copy or fill_"
+                    )
+
+        self.launches.append(Step(name, checked_backward, reads, writes, tuple(self._scopes)))
         self.gradients.update({each: each.grad for each in (*reads, *writes) if each.grad is not None})
 
+    def _perform(
+        self, before: Moment, perform: Callable[[], None], reads: Sequence[array], writes: Sequence[array]
+    ) -> tuple[list[Change], Moment]:
+        """Take a step. Gives the changes that its arrays had had unseen, and the moment after it."""
+        changes = before.unexplained_changes([*reads, *writes])
+        before.accept(reads)
+        with recording.paused():
+            perform()
+        after = self._history.moment()
+        after.accept(writes)
+        return changes, after
+
     def record_launch(self, launch: BoundLaunch) -> None:
-        lowered = launch.instance.lowered()
-        effects, bases = lowered.effects, [each.data for each in lowered.arrays[: len(launch.arrays)]]
-        record = _RecordedLaunch(launch.arrays, list(launch.arrays), launch._replace(arguments=()), held_arrays(launch))
-        reads = [at for at, base in enumerate(bases) if base in effects.read]
-        writes = [each for each, base in zip(launch.arrays, bases, strict=True) if base in effects.written]
-        record.retained = [
-            at for at, base in enumerate(bases) if base in effects.keep_gradients and self._is_new(launch.arrays[at])
-        ]
-        self._watch(record, reads)
-        for each in writes:
-            self.about_to_write(each)
-        # The gradient of a minimum or a maximum needs the array as the launch leaves it.
-        self._watch(record, [at for at, base in enumerate(bases) if base in effects.extremes])
-        self._watch(record, [each for each in record.held if each.grad is not None])
-        self._record(
-            launch.instance.kernel.key, record.backward, [*(launch.arrays[at] for at in reads), *record.held], writes
-        )
+        record, before = RecordedLaunch(launch, self._voxels), self._moment()
+        record.retained = [at for at in record.footprint.keep_gradients if self._is_new(launch.arrays[at])]
+        record.keep_before(before)
+        changes, after = self._perform(before, partial(run, launch), record.reads, record.writes)
+        record.keep_after(after)
+        self._record(launch.instance.kernel.key, record.backward, record.reads, record.writes, changes)
         self.gradients.update(
             {each: self.get_adjoint(each) for each in launch.arguments if isinstance(each, StructBase)}
         )
@@ -174,39 +183,24 @@ class Tape:
         return not any(may_overlap(values, each) for step in self.launches for each in (*step.reads, *step.writes))
 
     def record_operation(
-        self, name: str, backward: Callable[[Sequence[array]], None], reads: Sequence[array], target: array
+        self,
+        name: str,
+        perform: Callable[[], None],
+        backward: Callable[[Sequence[array]], None],
+        reads: Sequence[array],
+        target: array,
     ) -> None:
-        record = _Reader(reads, list(reads))
-        self._watch(record, range(len(reads)))
-        self.about_to_write(target)
-        self._record(name, lambda: backward(record.values), reads, [target])
+        before = self._moment()
+        kept = list(map(before.copy_of, reads))
+        changes, _ = self._perform(before, perform, reads, [target])
+        self._record(name, partial(backward, kept), reads, [target], changes)
 
-    def _watch(self, record: _Reader, needed: Sequence[int | array]) -> None:
-        for each in needed:
-            values = record.originals[each] if isinstance(each, int) else each
-            self._readers.setdefault(address_range(values), []).append((record, each))
-
-    def about_to_write(self, target: array) -> None:
-        start, end = address_range(target)
-        copies: dict[tuple[Any, ...], array] = {}
-        for span in [span for span in self._readers if span[0] < end and start < span[1]]:
-            for record, needed in self._readers.pop(span):
-                if not isinstance(needed, int):
-                    record.lost += [needed] * may_overlap(needed, target)
-                    continue
-                values = record.originals[needed]
-                key = (values._fields, values.dtype)
-                if key not in copies:
-                    with recording.paused():
-                        copies[key] = clone(values, requires_grad=False)
-                record.values[needed] = copies[key]
-
-    def record_overwrite(self, target: array) -> None:
-        self.about_to_write(target)
+    def record_overwrite(self, target: array, perform: Callable[[], None]) -> None:
+        changes, _ = self._perform(self._moment(), perform, (), [target])
         if target.grad is not None and not target.retain_grad:
-            self._record("fill", lambda: _gradient(target).zero_(), (), [target])
+            self._record("fill", lambda: _gradient(target).zero_(), (), [target], changes)
 
-    def record_copy(self, target: array, source: array) -> None:
+    def record_copy(self, target: array, source: array, perform: Callable[[], None]) -> None:
         def backward() -> None:
             taken = clone(_gradient(target), source.device).flatten()
             if not target.retain_grad:
@@ -217,9 +211,27 @@ class Tape:
                 run_adjoint(bind(copy_elements, total.size, [total, taken], total.device), [total, taken], ())
                 copy(source.grad, total.reshape(source.shape))
 
-        self.about_to_write(target)
-        if target.grad is not None:
-            self._record("copy", backward, [source], [target])
+        if target.grad is None:
+            self._perform(self._moment(), perform, (), ())
+        else:
+            changes, _ = self._perform(self._moment(), perform, [source], [target])
+            self._record("copy", backward, [source], [target], changes)
+
+
+def _with_values(arrays: Sequence[array], kept: Sequence[array], backward: Callable[[], None]) -> None:
+    """A user's function reads the arrays themselves, so they hold their earlier values while it runs."""
+    stale = [
+        (each, then, snapshot(each)) for each, then in zip(arrays, kept, strict=True) if not still_holds(each, then)
+    ]
+    if any(each._read_only for each, _, _ in stale):
+        raise LaunchError("a read-only array of a recorded function has changed since")
+    try:
+        for each, then, _ in stale:
+            put(each, then)
+        backward()
+    finally:
+        for each, _, now in stale:
+            put(each, now)
 
 
 def _gradient(values: array) -> array:

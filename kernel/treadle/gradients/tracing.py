@@ -65,6 +65,10 @@ def func_replay(forward: Function) -> Callable[[Any], Any]:
     return _attach(_replays, forward)
 
 
+def has_users_rules() -> bool:
+    return bool(_custom_gradients or _replays)
+
+
 class Tracing(FrontEnd):
     plain: type[FrontEnd] = FrontEnd
     """For code that is not itself differentiated."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle import recording
@@ -70,7 +70,8 @@ def launch(
             options: dict[str, Any] = {"adjoint": adjoint, "record_tape": record_tape, "record_cmd": record_cmd}
             return launch(kernel, dim, inputs, outputs, adj_inputs, adj_outputs, block_dim=block_dim, **options)
     if record_cmd:
-        return Launch(kernel, device, dim, [*inputs, *outputs], block_dim)
+        adjoints = [*adj_inputs, *adj_outputs] if adjoint else None
+        return Launch(kernel, device, dim, [*inputs, *outputs], block_dim, adjoints=adjoints, record_tape=record_tape)
     bound = bind(kernel, dim, [*inputs, *outputs], get_device(device), block_dim)
     if adjoint:
         from treadle.gradients.adjoint_launch import launch_adjoint  # Gradients are built on launches.
@@ -79,12 +80,13 @@ def launch(
         return None
     if record_tape and recording.state.tape is not None:
         recording.state.tape.record_launch(bound)
-    run(bound)
+    else:
+        run(bound)
     return None
 
 
 class Launch:
-    """A launch that is kept, to be changed and run many times."""
+    """A launch that is kept, to be changed and run many times. With `adjoints` it runs backwards."""
 
     def __init__(
         self,
@@ -93,6 +95,9 @@ class Launch:
         dim: int | Sequence[int] = 0,
         arguments: Sequence[Any] | None = None,
         block_dim: int | None = None,
+        *,
+        adjoints: Sequence[Any] | None = None,
+        record_tape: bool = True,
     ) -> None:
         self.kernel, self.device, self._dim, self._block_dim = kernel, get_device(device), dim, block_dim
         self._names = [each.name for each in kernel._definition.parameters]
@@ -101,23 +106,37 @@ class Launch:
             None if each.default is REQUIRED else each.default
             for each in kernel._definition.parameters[len(self._arguments) :]
         ]
+        self._adjoint, self._record_tape = adjoints is not None, record_tape
+        self._adjoints = [*(adjoints or ()), *[None] * (len(self._names) - len(adjoints or ()))]
 
     def set_dim(self, dim: int | Sequence[int]) -> None:
         self._dim = _launch_shape(dim)
 
-    def set_param_at_index(self, index: int, value: Any) -> None:
-        self._arguments[index] = value
+    def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
+        if adjoint and not self._adjoint:
+            raise LaunchError(f"this launch of {self.kernel.key} runs forwards, so it takes no adjoints")
+        (self._adjoints if adjoint else self._arguments)[index] = value
 
-    def set_param_by_name(self, name: str, value: Any) -> None:
+    def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         if name not in self._names:
             raise LaunchError(f"{self.kernel.key} has no parameter {name}")
-        self._arguments[self._names.index(name)] = value
+        self.set_param_at_index(self._names.index(name), value, adjoint)
 
     def set_params(self, values: Sequence[Any]) -> None:
         self._arguments[: len(values)] = values
 
     def launch(self, stream: Stream | None = None) -> None:
-        launch(self.kernel, self._dim, self._arguments, device=self.device, stream=stream, block_dim=self._block_dim)
+        launch(
+            self.kernel,
+            self._dim,
+            self._arguments,
+            adj_inputs=self._adjoints,
+            device=self.device,
+            stream=stream,
+            adjoint=self._adjoint,
+            record_tape=self._record_tape,
+            block_dim=self._block_dim,
+        )
 
 
 def launch_on(
@@ -177,13 +196,14 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKerne
     return instance.usual
 
 
-def run(bound: BoundLaunch, processor: Processor | None = None) -> None:
+def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[Any, array] | None = None) -> None:
+    """`tables` stand in for those of the geometry that is alive now."""
     _, shape, fields, arrays, device, _ = bound
     native = code_for(bound, processor)
     if 0 in shape:
         return
     for source in native.ambient:
-        arrays = [*arrays, source.on(device)]
+        arrays = [*arrays, tables[source] if tables else source.on(device)]
         fields = [*fields, *arrays[-1]._fields]
     rank, repeats = native.rank, 1
     if rank == 0:

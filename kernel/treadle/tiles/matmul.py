@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,10 +111,11 @@ def _forwards(rank: int, a: array, b: array, c: array, d: array, alpha: Any, bet
                 d.grad.zero_()
             _add_adjoints(kept[0], kept[1], [a.grad, b.grad, c.grad], taken, alpha, beta)
 
-    if recording.state.tape is not None:
-        recording.state.tape.record_operation("matmul", backward, [a, b, c] if beta else [a, b], d)
-    with recording.paused():
-        _multiply(a, b, c, d, alpha, beta)
+    perform = partial(_multiply, a, b, c, d, alpha, beta)
+    if recording.state.tape is None:
+        perform()
+    else:
+        recording.state.tape.record_operation("matmul", perform, backward, [a, b, c] if beta else [a, b], d)
 
 
 def _backwards(

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from treadle.arrays.array import array, array2d
-from treadle.arrays.creation import empty
+from treadle.arrays.creation import clone, empty
 from treadle.arrays.kernels.sums import scan
 from treadle.arrays.kernels.unchecked import _peek, _poke
 from treadle.compiler.definitions import builtin
 from treadle.library.api import tid
+from treadle.recording import paused
 from treadle.runtime.kernel import kernel
 from treadle.runtime.launch import launch
 from treadle.types.composites import shaped
@@ -132,6 +133,29 @@ def _sort_in_blocks(keys: array, values: array, count: int, passes: Iterable[Any
     if source:
         for each in (keys, values):
             each[:count].assign(each[count : 2 * count])
+
+
+@kernel
+def _number_keys(keys: array[Any], copies: array[Any], order: array[int]):
+    i = tid()
+    copies[i], order[i] = keys[i], i
+
+
+@kernel
+def _gather(unsorted: array[Any], order: array[int], target: array[Any]):
+    i = tid()
+    target[i] = unsorted[order[i]]
+
+
+def sort_by_gathering(keys: array, values: array, sorted_bits: range) -> None:
+    """Find the order, and then move each element once, in steps that have a gradient."""
+    count, device = len(keys), keys.device
+    with paused():
+        copies, order = empty((1, 2 * count), keys.dtype, device), empty((1, 2 * count), int32, device)
+        launch(_number_keys, count, [keys, copies[0], order[0]], device=device)
+        sort_rows(copies, order, count, sorted_bits)
+    for target, unsorted in ((values, clone(values)), (keys, clone(keys))):
+        launch(_gather, count, [unsorted, order[0, :count], target], device=device)
 
 
 @kernel

@@ -59,7 +59,7 @@ class VolumeEntry:
     double: DoubleMap
 
 
-VOLUMES = Table("Volume", VolumeEntry)
+VOLUMES = Table("Volume", VolumeEntry, stored_member="data")
 
 
 @builtin

@@ -1,12 +1,19 @@
-"""A copy between arrays, as a kernel, so that it has an adjoint."""
+"""The kernels that a tape launches on whole arrays."""
 
 from typing import Any
 
 from treadle.arrays.array import array
-from treadle.library.language import tid
+from treadle.library.api import atomic_max, tid
 from treadle.runtime.kernel import kernel
 
 
 @kernel
 def copy_elements(source: array(dtype=Any), target: array(dtype=Any)):
+    """A copy that has an adjoint."""
     target[tid()] = source[tid()]
+
+
+@kernel
+def find_difference(one: array(dtype=Any), other: array(dtype=Any), found: array(dtype=int)):
+    if one[tid()] != other[tid()]:
+        atomic_max(found, 0, 1)
