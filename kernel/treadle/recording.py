@@ -27,7 +27,7 @@ class Recorder(Protocol):
     ) -> None:
         """An operation writes `target`. `backward` is given the values that `reads` had before it."""
 
-    def record_launch(self, launch: Any) -> None:
+    def record_launch(self, bound: Any) -> None:
         """A kernel runs."""
 
 

@@ -68,7 +68,7 @@ class RecordedLaunch:
     def backward(self) -> None:
         kernel = self._bound.instance.kernel
         if not kernel._enable_backward:
-            warnings.warn(f"{kernel.key} has enable_backward=False, so no gradient passes through it", stacklevel=4)
+            warnings.warn(f"{kernel.key} has enable_backward=False, so no gradient passes through it", stacklevel=5)
             return
         gradients = [each.grad for each in self._bound.arrays]
         varying = {key_of(each): each.grad for each in self.held if each.grad is not None and each.size}

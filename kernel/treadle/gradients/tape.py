@@ -10,14 +10,16 @@ from typing import Any, Self
 from treadle import recording
 from treadle.arrays.api import clone, copy
 from treadle.arrays.array import array
+from treadle.arrays.casting import scalars_of
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_launch import run_adjoint
 from treadle.gradients.drawing import Step, draw
 from treadle.gradients.history import Change, History, Key, Moment, put, snapshot, still_holds
-from treadle.gradients.kernels.copying import copy_elements
+from treadle.gradients.kernels.copying import copy_elements, keep_cleared
 from treadle.gradients.recorded_launch import RecordedLaunch
-from treadle.runtime.launch import BoundLaunch, bind, run
+from treadle.runtime.launch import BoundLaunch, bind, launch, run
 from treadle.runtime.overlap import may_overlap
+from treadle.types.layout import layout_of
 from treadle.types.structs import StructBase
 
 
@@ -37,6 +39,7 @@ class Tape:
         self._scopes: list[str] = []
         self._history = History()
         self._voxels: dict[Key, array] = {}
+        self._set_aside: list[tuple[array, array]] = []
         self._open_functions: list[tuple[Sequence[array], list[array]]] = []
         """An operation of the user's may run just after it is recorded, so its arrays are copied at the next step."""
 
@@ -68,8 +71,11 @@ class Tape:
                     raise ValueError("an output that is given a gradient must be made with requires_grad=True")
                 copy(output.grad, weights)
             self.gradients = {each: self.get_adjoint(each) for each in self.gradients}
+            self._set_aside.clear()
             for step in reversed(self.launches):
                 step.backward()
+            while self._set_aside:
+                _add(*self._set_aside.pop())
 
     def zero(self) -> None:
         """Set to zero the gradient of everything that was used."""
@@ -140,11 +146,13 @@ class Tape:
     ) -> None:
         """`changes` came before the step, so no gradient may be left in them after it."""
         described = [(each, each._fields) for each in (*reads, *writes)]
+        retained = [each for each in dict.fromkeys(writes) if each.retain_grad and each.grad is not None]
+        reused = [each for each in retained if not self._is_new(each) or any(may_overlap(each, x) for x in reads)]
 
         def checked_backward() -> None:
             if any(each._fields != fields for each, fields in described):
                 raise LaunchError(f"an array that {name} used has been resized or retyped since")
-            backward()
+            self._clearing(reused, backward)
             for change in changes:
                 if change.meets_gradient():
                     raise LaunchError(
@@ -154,6 +162,22 @@ class Tape:
 
         self.launches.append(Step(name, checked_backward, reads, writes, tuple(self._scopes)))
         self.gradients.update({each: each.grad for each in (*reads, *writes) if each.grad is not None})
+
+    def _clearing(self, reused: Sequence[array], backward: Callable[[], None]) -> None:
+        """A retained gradient must not reach the values that a step overwrote, so it is set aside until the end."""
+        earlier = [(each, snapshot(each.grad)) for each in reused if each.grad is not None]
+        try:
+            for each in reused:
+                each.retain_grad = False
+            backward()
+        finally:
+            for each in reused:
+                each.retain_grad = True
+        for each, before in earlier:
+            if hasattr(each.dtype, "_scalar_"):
+                numbers = scalars_of(before)
+                launch(keep_cleared, numbers.size, [numbers, scalars_of(_gradient(each))], device=each.device)
+                self._set_aside.append((_gradient(each), before))
 
     def _perform(
         self, before: Moment, perform: Callable[[], None], reads: Sequence[array], writes: Sequence[array]
@@ -167,17 +191,17 @@ class Tape:
         after.accept(writes)
         return changes, after
 
-    def record_launch(self, launch: BoundLaunch) -> None:
-        record, before = RecordedLaunch(launch, self._voxels), self._moment()
-        record.retained = [at for at in record.footprint.keep_gradients if self._is_new(launch.arrays[at])]
+    def record_launch(self, bound: BoundLaunch) -> None:
+        record, before = RecordedLaunch(bound, self._voxels), self._moment()
+        record.retained = [at for at in record.footprint.keep_gradients if self._is_new(bound.arrays[at])]
         record.keep_before(before)
-        changes, after = self._perform(before, partial(run, launch), record.reads, record.writes)
+        changes, after = self._perform(before, partial(run, bound), record.reads, record.writes)
         record.keep_after(after)
-        self._record(launch.instance.kernel.key, record.backward, record.reads, record.writes, changes)
+        self._record(bound.instance.kernel.key, record.backward, record.reads, record.writes, changes)
         self.gradients.update(
-            {each: self.get_adjoint(each) for each in launch.arguments if isinstance(each, StructBase)}
+            {each: self.get_adjoint(each) for each in bound.arguments if isinstance(each, StructBase)}
         )
-        self.gradients.update({each: each.grad for each in launch.arrays if each.grad is not None})
+        self.gradients.update({each: each.grad for each in bound.arrays if each.grad is not None})
 
     def _is_new(self, values: array) -> bool:
         return not any(may_overlap(values, each) for step in self.launches for each in (*step.reads, *step.writes))
@@ -197,19 +221,15 @@ class Tape:
 
     def record_overwrite(self, target: array, perform: Callable[[], None]) -> None:
         changes, _ = self._perform(self._moment(), perform, (), [target])
-        if target.grad is not None and not target.retain_grad:
-            self._record("fill", lambda: _gradient(target).zero_(), (), [target], changes)
+        if target.grad is not None:
+            self._record("fill", partial(_use_up, target), (), [target], changes)
 
     def record_copy(self, target: array, source: array, perform: Callable[[], None]) -> None:
         def backward() -> None:
-            taken = clone(_gradient(target), source.device).flatten()
-            if not target.retain_grad:
-                _gradient(target).zero_()
+            taken = clone(_gradient(target), source.device)
+            _use_up(target)
             if source.grad is not None:
-                # The adjoint of a kernel that copies adds one gradient to the other, for any type of element.
-                total = clone(source.grad).flatten()
-                run_adjoint(bind(copy_elements, total.size, [total, taken], total.device), [total, taken], ())
-                copy(source.grad, total.reshape(source.shape))
+                _add(source.grad, taken)
 
         if target.grad is None:
             self._perform(self._moment(), perform, (), ())
@@ -232,6 +252,20 @@ def _with_values(arrays: Sequence[array], kept: Sequence[array], backward: Calla
     finally:
         for each, _, now in stale:
             put(each, now)
+
+
+def _use_up(target: array) -> None:
+    if not target.retain_grad:
+        _gradient(target).zero_()
+
+
+def _add(gradient: array, more: array) -> None:
+    """The adjoint of a kernel that copies adds one gradient to the other, for any type of element."""
+    if gradient.capacity < gradient.size * layout_of(gradient.dtype).size:
+        raise LaunchError(f"the elements of {gradient!r} overlap, so no gradient can be added to each")
+    pair = [clone(gradient).flatten(), more.flatten()]
+    run_adjoint(bind(copy_elements, gradient.size, pair, gradient.device), pair, ())
+    copy(gradient, pair[0].reshape(gradient.shape))
 
 
 def _gradient(values: array) -> array:

@@ -17,3 +17,9 @@ def copy_elements(source: array(dtype=Any), target: array(dtype=Any)):
 def find_difference(one: array(dtype=Any), other: array(dtype=Any), found: array(dtype=int)):
     if one[tid()] != other[tid()]:
         atomic_max(found, 0, 1)
+
+
+@kernel
+def keep_cleared(before: array(dtype=Any), after: array(dtype=Any)):
+    if after[tid()] != after.dtype(0):
+        before[tid()] = before.dtype(0)
