@@ -147,6 +147,32 @@ def test_through_the_points_of_a_mesh(sheet):
     assert_matches_differences(sheet, "score.loss", ["bend.k", "grid.size"])
 
 
+@pytest.mark.parametrize("collider_varies", [False, True])
+def test_through_a_mesh_and_a_grid_that_change_at_every_substep(sheet, collider_varies):
+    sheet.add("treadle.Grid", "floor", inputs={"dims": [1, 1], "size": [9.0, 9.0], "center": [0.0, -1.0, 0.0]})
+    begin, end = sheet.add_zone()
+    sheet.set(f"{begin}.substeps", 3)
+    sheet.connect("grid.geometry", f"{begin}.geometry")
+    body = "outputs.points[i] += wp.vec3(0.0, inputs.k * inputs.t * inputs.points[i].x, 0.0)"
+    inputs, wires = (
+        {"points": POINTS, "k": "float", "t": "float"},
+        {"geometry": "floor.geometry", "t": f"{begin}.frame"},
+    )
+    add_kernel(sheet, "tilt", body, inputs, {"points": POINTS}, wires, dimSource="points", k=0.2)
+    body = """p = inputs.points[i]
+    hit = wp.mesh_query_point_no_sign(inputs.floor, p, 100.0)
+    move = wp.mesh_eval_position(inputs.floor, hit.face, hit.u, hit.v) - p
+    for j in wp.hash_grid_query(inputs.near, p, inputs.radius):
+        move += (p - inputs.points[j]) * wp.max(inputs.radius - wp.length(p - inputs.points[j]), 0.0) ** 2.0
+    outputs.points[i] = p + inputs.k * move"""
+    inputs = {"points": POINTS, "floor": "mesh", "near": "hashGrid", "radius": "float", "k": "float"}
+    wires = {"geometry": f"{begin}.geometry", "floor": "tilt.geometry"}
+    add_kernel(sheet, "pull", body, inputs, {"points": POINTS}, wires, dimSource="points", radius=0.9, k=0.15)
+    sheet.connect("pull.geometry", f"{end}.geometry")
+    add_score(sheet, f"{end}.geometry")
+    assert_matches_differences(sheet, "score.loss", ["grid.size", "pull.k", *["tilt.k"] * collider_varies], frame=3)
+
+
 def test_through_a_tiled_launch(graph):
     body = "wp.tile_atomic_add(outputs.loss, wp.tile_sum(wp.tile_map(wp.sin, wp.tile_load(inputs.x, shape=4, offset=4 * i) * inputs.k)))"  # noqa: E501
     values = np.linspace(0.1, 1.0, 7)

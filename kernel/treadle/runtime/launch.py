@@ -70,8 +70,8 @@ def launch(
             options: dict[str, Any] = {"adjoint": adjoint, "record_tape": record_tape, "record_cmd": record_cmd}
             return launch(kernel, dim, inputs, outputs, adj_inputs, adj_outputs, block_dim=block_dim, **options)
     if record_cmd:
-        adjoints = [*adj_inputs, *adj_outputs] if adjoint else None
-        return Launch(kernel, device, dim, [*inputs, *outputs], block_dim, adjoints=adjoints, record_tape=record_tape)
+        options = {"adjoint": adjoint, "adjoints": [*adj_inputs, *adj_outputs], "record_tape": record_tape}
+        return Launch(kernel, device, dim, [*inputs, *outputs], block_dim, **options)
     bound = bind(kernel, dim, [*inputs, *outputs], get_device(device), block_dim)
     if adjoint:
         from treadle.gradients.adjoint_launch import launch_adjoint  # Gradients are built on launches.
@@ -86,7 +86,7 @@ def launch(
 
 
 class Launch:
-    """A launch that is kept, to be changed and run many times. With `adjoints` it runs backwards."""
+    """A launch that is kept, to be changed and run many times. With `adjoint` it runs backwards."""
 
     def __init__(
         self,
@@ -96,7 +96,8 @@ class Launch:
         arguments: Sequence[Any] | None = None,
         block_dim: int | None = None,
         *,
-        adjoints: Sequence[Any] | None = None,
+        adjoint: bool = False,
+        adjoints: Sequence[Any] = (),
         record_tape: bool = True,
     ) -> None:
         self.kernel, self.device, self._dim, self._block_dim = kernel, get_device(device), dim, block_dim
@@ -106,8 +107,8 @@ class Launch:
             None if each.default is REQUIRED else each.default
             for each in kernel._definition.parameters[len(self._arguments) :]
         ]
-        self._adjoint, self._record_tape = adjoints is not None, record_tape
-        self._adjoints = [*(adjoints or ()), *[None] * (len(self._names) - len(adjoints or ()))]
+        self._adjoint, self._record_tape = adjoint, record_tape
+        self._adjoints = [*adjoints, *[None] * (len(self._names) - len(adjoints))]
 
     def set_dim(self, dim: int | Sequence[int]) -> None:
         self._dim = _launch_shape(dim)
