@@ -9,6 +9,7 @@ from treadle.boxing import with_members_in_arrays
 from treadle.compiler.definitions import BUILTINS
 from treadle.compiler.lowering import compile_count
 from treadle.gathers import Gather, find_gathers
+from treadle.gradients.tape import OneLaunchTape
 from treadle.loading import load_source
 from treadle.runtime.cancellation import Cancellation
 from treadle.runtime.kernel import KernelFacts, compile_kernel
@@ -18,6 +19,7 @@ __all__ = [
     "Cancellation",
     "Gather",
     "KernelFacts",
+    "OneLaunchTape",
     "builtin_signatures",
     "compile_count",
     "compile_kernel",

@@ -90,6 +90,8 @@ class array(AnyArray):
     _grad: array | None = None
     _steady: array | None = None
     """The view that arrays of structs hold in this one's place."""
+    _revision: object = None
+    """Only on memory that the library alone writes: a token that is replaced whenever it does."""
     _exported: tuple[Any, ...] = ()
     _copies: dict[Device, array] | None = None
     """Only a frozen array has this: its elements on other devices, each copied once."""

@@ -27,6 +27,13 @@ def steady_view(source: array) -> array:
     return source._steady
 
 
+def revise(*private: array | None) -> None:
+    """Note a change to held arrays that only the library can reach, which saves a tape from comparing them."""
+    for each in private:
+        if each is not None and each.device.is_cpu:  # A CUDA graph may repeat the change unseen.
+            steady_view(each)._revision = object()
+
+
 def describe(source: array) -> tuple[Any, ...]:
     """An array as a struct in memory holds it."""
     _described[source.dtype, source._address, *source.strides, *source.shape] = steady_view(source)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from treadle.arrays.api import array, empty
+from treadle.arrays.holding import revise
 from treadle.geometry import tree
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels.bvh import TREES
@@ -35,12 +36,14 @@ class Bvh(Registered):
         nodes = empty(max(len(order), 1), Node, self.device)
         tree.fit_boxes(nodes, order, self.lowers, self.uppers)
         self._order, self._nodes = order, nodes
+        revise(nodes, order)
         self._publish(nodes=self._nodes, order=self._order)
 
     @paused()
     def refit(self) -> None:
         """Take in changes to `lowers` and `uppers`."""
         self._check(len(self._order))
+        revise(self._nodes)
         tree.fit_boxes(self._nodes, self._order, self.lowers, self.uppers)
 
     def _check(self, count: int) -> None:

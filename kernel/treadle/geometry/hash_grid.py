@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 from treadle.arrays.api import array, clone, empty
+from treadle.arrays.holding import revise
 from treadle.devices import Device, get_device
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels import hash_grid as kernels
@@ -75,9 +76,11 @@ class HashGrid(Registered):
         radix_sort_pairs(cells, order, count, 0, (row_length * row_count).bit_length())
         launch(kernels.find_row_starts, len(row_starts), [cells, count, row_length, row_starts], device=device)
         launch(kernels.find_cell_starts, starts.shape, [cells, row_starts, starts], device=device)
+        listed, starts = order[:count] if count else None, starts.flatten()
+        revise(listed, starts)
         self._publish(
-            order=order[:count] if count else None,
-            starts=starts.flatten(),
+            order=listed,
+            starts=starts,
             groups=groups,
             cells_per_unit=cells_per_unit,
             size=self._size,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from treadle.arrays.api import array, empty, full, zeros
+from treadle.arrays.holding import revise
 from treadle.geometry import tree
 from treadle.geometry.checks import GeometryError, checked_array
 from treadle.geometry.kernels import mesh as kernels
@@ -87,6 +88,7 @@ class Mesh(Registered):
     @paused()
     def refit(self) -> None:
         """Take in changes to the points. Until then, queries search the faces where they were."""
+        revise(self._nodes, self._order, self._patches)
         tree.fit_faces(self._nodes, self._order, self._points, self._faces())
         if self._patches is not None:
             tree.fit_patches(self._nodes, self._patches)

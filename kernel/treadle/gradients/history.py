@@ -61,6 +61,8 @@ def _is_capturing(values: array) -> bool:
 
 def still_holds(values: array, kept: array) -> bool:
     """Whether an array is known to equal a snapshot. In a CUDA capture, nothing is."""
+    if values._revision is not None and values._revision is kept._revision:
+        return True
     if values.device.is_cpu:
         return bool((_words(values) == _words(kept)).all())
     if _is_capturing(values):
@@ -125,6 +127,7 @@ class Moment:
         if key not in self._checked and not (key in self._latest and still_holds(values, self._latest[key])):
             self._latest[key] = snapshot(values)
         self._checked.add(key)
+        self._latest[key]._revision = values._revision
         return self._latest[key]
 
     def unexplained_changes(self, arrays: Iterable[array]) -> list[Change]:

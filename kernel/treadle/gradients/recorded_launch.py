@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from treadle.arrays.holding import Held
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_launch import Past, laid_out_like, run_adjoint
 from treadle.gradients.footprint import footprint_of
-from treadle.gradients.history import Key, Moment, key_of
+from treadle.gradients.history import Key, key_of
 from treadle.runtime.launch import BoundLaunch
 from treadle.types.layout import held_arrays, layout_of
 
@@ -51,19 +51,19 @@ class RecordedLaunch:
             if name == table.stored_member or not storable
         ]
 
-    def keep_before(self, moment: Moment) -> None:
+    def keep_before(self, copy_of: Callable[[array], array]) -> None:
         for at in self.footprint.read:
-            self._values[at] = moment.copy_of(self._bound.arrays[at])
-        self._held_values = {key_of(each): moment.copy_of(each) for each in self.held}
+            self._values[at] = copy_of(self._bound.arrays[at])
+        self._held_values = {key_of(each): copy_of(each) for each in self.held}
 
-    def keep_after(self, moment: Moment) -> None:
+    def keep_after(self, copy_of: Callable[[array], array]) -> None:
         footprint = self.footprint
         for at in footprint.read_afterwards:
-            self._values[at] = moment.copy_of(self._bound.arrays[at])
+            self._values[at] = copy_of(self._bound.arrays[at])
         for each in self.held if footprint.writes_held else ():
             has_floats = any(kind._kind_ == "f" for kind in layout_of(each.dtype).scalars)
             if footprint.held_extremes if has_floats else footprint.recalls_held:
-                self._held_values[key_of(each)] = moment.copy_of(each)
+                self._held_values[key_of(each)] = copy_of(each)
 
     def backward(self) -> None:
         kernel = self._bound.instance.kernel

@@ -194,14 +194,17 @@ class Tape:
     def record_launch(self, bound: BoundLaunch) -> None:
         record, before = RecordedLaunch(bound, self._voxels), self._moment()
         record.retained = [at for at in record.footprint.keep_gradients if self._is_new(bound.arrays[at])]
-        record.keep_before(before)
+        record.keep_before(partial(self._kept, before, record.writes))
         changes, after = self._perform(before, partial(run, bound), record.reads, record.writes)
-        record.keep_after(after)
+        record.keep_after(after.copy_of)
         self._record(bound.instance.kernel.key, record.backward, record.reads, record.writes, changes)
         self.gradients.update(
             {each: self.get_adjoint(each) for each in bound.arguments if isinstance(each, StructBase)}
         )
         self.gradients.update({each: each.grad for each in bound.arrays if each.grad is not None})
+
+    def _kept(self, moment: Moment, writes: Sequence[array], values: array) -> array:
+        return moment.copy_of(values)
 
     def _is_new(self, values: array) -> bool:
         return not any(may_overlap(values, each) for step in self.launches for each in (*step.reads, *step.writes))
@@ -236,6 +239,13 @@ class Tape:
         else:
             changes, _ = self._perform(self._moment(), perform, [source], [target])
             self._record("copy", backward, [source], [target], changes)
+
+
+class OneLaunchTape(Tape):
+    """For a last launch that is run backwards at once. What it only reads, such as a large mesh, needs no copy."""
+
+    def _kept(self, moment: Moment, writes: Sequence[array], values: array) -> array:
+        return moment.copy_of(values) if any(may_overlap(values, each) for each in writes) else values
 
 
 def _with_values(arrays: Sequence[array], kept: Sequence[array], backward: Callable[[], None]) -> None:

@@ -51,7 +51,7 @@ class NodeLaunch:
         try:
             for array in meshes.values():
                 array.requires_grad = True
-            with wp.Tape() as tape:
+            with hosting.OneLaunchTape() as tape:
                 for name, port, shape, dtype, start in self.layout.writes:
                     array = wp.zeros(shape, dtype, device=self.device, requires_grad=port.type.kind == "real")
                     setattr(outputs, name, array)
