@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from zlib import crc32
 
 from treadle.hosting import remove_drafts
 from treadle_cli.jobs import (
@@ -28,7 +29,6 @@ from treadle_ogn import Graph
 _RESTART = "hint: --restart replaces it, and -o chooses another folder"
 _SPACE = ("up", "meters_per_unit")
 _PLAYER = "play.treadle"
-_PLAYER_HEAD = b"# Plays this bake. 'treadle bake' rewrites the file for as long as this line is here.\n"
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ def claimed_bake(bake: Bake) -> Iterator[None]:
         if is_new and is_ours and not bake.frames():  # Only now, since Windows cannot remove an open lock.
             shutil.rmtree(bake.folder, ignore_errors=True)
         raise
+
+
+def _signed(graph: bytes) -> bytes:
+    return b"# Plays this bake. 'treadle bake' rewrites it until you edit it (checksum %08x).\n" % crc32(graph) + graph
 
 
 class BakeWriter:
@@ -115,14 +119,14 @@ class BakeWriter:
                     writer.write(geometry, frame)
 
     def _write_player(self) -> None:
-        """A graph for the editor or Blender to open. One that was saved from the editor has lost its first line."""
+        """A graph for the editor or Blender to open. One that has been edited is left alone."""
         graph, path = Graph(), self.bake.folder / _PLAYER
         graph.set_timeline(start=self.manifest.start, end=self.manifest.end, fps=self.manifest.fps)
         graph.add("treadle.ReadBake", "out", inputs={"path": MANIFEST})
-        text = _PLAYER_HEAD + graph.to_text().encode()
+        text = _signed(graph.to_text().encode())
         with file_errors("read", path):
-            held = path.read_bytes() if path.is_file() else _PLAYER_HEAD
-        if held != text and held.startswith(_PLAYER_HEAD):
+            held = path.read_bytes() if path.is_file() else _signed(b"")
+        if held != text and held == _signed(held.partition(b"\n")[2]):
             write_bytes(path, text)
 
     def _save_manifest(self) -> None:

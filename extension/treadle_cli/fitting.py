@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from treadle_cli.arguments import UsageError
 from treadle_cli.farm_options import FarmOptions
+from treadle_cli.graph_output import save_graph
 from treadle_cli.jobs import check_output, open_graph
 from treadle_cli.messages import report, say
 from treadle_cli.progress import termination_as_interrupt
@@ -58,5 +60,6 @@ def fit_graph(
         say("warning", f"the goal of {goal:g} was not reached; other starting values may find a lower minimum")
     if write or output:
         best.apply(graph)
-        graph.save(output)
+        assert graph.path
+        save_graph(graph, Path(output) if output else graph.path)
         report(f"wrote {output or argument}")

@@ -1,7 +1,7 @@
 """`treadle import`: the OmniGraph in a USD stage as a graph file."""
 
+from treadle_cli.graph_output import save_graph
 from treadle_cli.messages import report, say
-from treadle_nodes.formats.staging import write_bytes
 from treadle_nodes.omnigraph import import_scene
 
 
@@ -9,7 +9,7 @@ def import_graph(scene: str, output: str | None) -> None:
     imported = import_scene(scene, output)
     graph = imported.graph
     assert graph.path
-    write_bytes(graph.path, graph.to_text().encode())
+    save_graph(graph, graph.path)
     for note in imported.notes:
         say("warning", note)
     count = len(graph.nodes)

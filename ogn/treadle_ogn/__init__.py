@@ -4,7 +4,7 @@ from treadle_ogn.bundle import Bundle
 from treadle_ogn.context import Context, Inputs, Outputs
 from treadle_ogn.definitions import NodeType, Port, load_definition
 from treadle_ogn.engine import Engine, NodeStatus
-from treadle_ogn.errors import GraphError, NodeError
+from treadle_ogn.errors import FileChangedError, GraphError, NodeError
 from treadle_ogn.fitting.gradient import Gradient
 from treadle_ogn.fitting.optimising import FitStep, fit
 from treadle_ogn.graph import Graph
@@ -23,6 +23,7 @@ __all__ = [
     "Comment",
     "Context",
     "Engine",
+    "FileChangedError",
     "FitStep",
     "Gradient",
     "Graph",

@@ -13,6 +13,7 @@ from treadle_ogn.history import History
 from treadle_ogn.model import Change, Comment, Node, Timeline
 from treadle_ogn.ranking import Ranking
 from treadle_ogn.registry import Registry
+from treadle_ogn.remarks import TypedText
 
 Listener = Callable[[Sequence[Change]], None]
 
@@ -44,6 +45,8 @@ class Document:
         self.registry = Registry.default() if registry is None else registry
         self._path: Path | None = None
         self._folder: Path | None = None
+        self._file_digest: str | None = None
+        self._typed: TypedText | None = None
         self._nodes: dict[str, Node] = {}
         self._comments: dict[str, Comment] = {}
         self._timeline = Timeline()
@@ -75,9 +78,22 @@ class Document:
         return self._path
 
     @property
+    def file_digest(self) -> str | None:
+        """A digest of the file as it was last loaded or saved; None if it never was. It can be set."""
+        return self._file_digest
+
+    @file_digest.setter
+    def file_digest(self, digest: str | None) -> None:
+        self._file_digest = digest
+
+    @property
     def folder(self) -> Path:
         """What relative paths start from: the file's folder, or the working directory until there is a file."""
         return self._path.parent if self._path else self._folder or Path.cwd()
+
+    @property
+    def _has_folder(self) -> bool:
+        return bool(self._path or self._folder)
 
     @property
     def modified(self) -> bool:
@@ -156,6 +172,7 @@ class Document:
         """A copy with no history or listeners, which shares every record. It is safe to hand to another thread."""
         copy = type(self)(registry=self.registry)
         copy._path, copy._folder, copy._timeline = self._path, self._folder, self._timeline
+        copy._file_digest, copy._typed = self._file_digest, self._typed
         copy._nodes, copy._comments = self._nodes.copy(), self._comments.copy()
         copy._revision, copy._owns_revision = self._revision, False
         return copy

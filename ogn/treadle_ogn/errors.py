@@ -35,6 +35,10 @@ class GraphError(TreadleError):
         return "".join(f"{part}: " for part in parts if part)
 
 
+class FileChangedError(GraphError):
+    """A graph was not saved, because something else has changed its file."""
+
+
 class NodeError(GraphError):
     """The failure of the node named `node`. `cause` is the CompileError, KernelError or other exception behind it."""
 

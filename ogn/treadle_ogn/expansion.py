@@ -77,7 +77,7 @@ class NodeTable:
 class Expander:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self._read = lru_cache(64)(lambda text: read_graph(text, registry)[1])
+        self._read = lru_cache(64)(lambda text: read_graph(text, registry).nodes)
 
     def expanded(self, node: Node, others: int = 0) -> list[Node]:
         """The node, then those inside it. If it cannot be expanded it is one node, which fails."""

@@ -27,10 +27,11 @@ from treadle_ogn.model import (
     same_settings,
     split_address,
 )
-from treadle_ogn.paths import PathRebaser
+from treadle_ogn.paths import PathRebaser, copied_from, folder_line, path_constants
 from treadle_ogn.port_types import ANY
 from treadle_ogn.registry import Registry
-from treadle_ogn.text_files import read_text, write_text
+from treadle_ogn.safe_saving import digest, same_file, save_text
+from treadle_ogn.text_files import read_text
 from treadle_ogn.zone_layout import Zone, begin_of, lay_out, pair_up
 
 _ZONE_WIDTH = 640.0
@@ -45,7 +46,10 @@ class Graph(Document):
     def load(cls, path: str | os.PathLike[str], *, registry: Registry | None = None) -> Self:
         """Read a graph file. None of its code runs."""
         with located(file=Path(path)):
-            return cls.from_text(read_text(Path(path)), path=path, registry=registry)
+            text = read_text(Path(path))
+            graph = cls.from_text(text, path=path, registry=registry)
+        graph._file_digest = digest(text)
+        return graph
 
     @classmethod
     def from_text(
@@ -54,39 +58,57 @@ class Graph(Document):
         """Read graph-file text, as if from `path`."""
         graph = cls(registry=registry)
         with full_collections_postponed():
-            graph._timeline, graph._nodes, graph._comments = graph_reader.read_graph(text, graph.registry)
+            graph._timeline, graph._nodes, graph._comments, graph._typed = graph_reader.read_graph(text, graph.registry)
         graph._path = None if path is None else Path(path).absolute()
         return graph
 
     def to_text(self) -> str:
         """The text of the graph's file."""
-        return graph_writer.write_graph(self._timeline, self._nodes.values(), self._comments.values())
+        return graph_writer.write_graph(self._timeline, self._nodes.values(), self._comments.values(), self._typed)
 
-    def save(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Write the file atomically. In a new folder, relative paths are rewritten to reach the same files."""
+    def save(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Path | None:
+        """Write the file atomically. In a new folder, relative paths are rewritten to mean the same files.
+
+        If the graph's own file has changed, this raises FileChangedError, unless `force` is given. A version that the
+        graph has not seen is never lost: it is kept as a backup, whose path is returned.
+        """
         target = self._path if path is None else Path(path).absolute()
         if target is None:
             raise GraphError("the graph has no file yet", hint="give save() a path")
-        rebase = PathRebaser(self.folder, target.parent, self.registry)
-        nodes = [rebase(node) for node in self._nodes.values()]
-        write_text(target, graph_writer.write_graph(self._timeline, nodes, self._comments.values()))
-        self._path, self.modified = target, False
+        rebase = PathRebaser(self.folder, target.parent, self.registry, existing_only=not self._has_folder)
+        nodes = rebase.all(self._nodes)
+        text = graph_writer.write_graph(self._timeline, nodes, self._comments.values(), self._typed)
+        backup = save_text(target, text, self._file_digest if same_file(target, self._path) else None, force=force)
+        self._path, self._file_digest, self.modified = target, digest(text), False
         if rebase.moves:
-            self._history.rewrite(lambda record: rebase(record) if isinstance(record, Node) else record)
+            names = path_constants(self._nodes)
+            self._history.rewrite(lambda old: rebase(old, old.name in names) if isinstance(old, Node) else old)
             self._replay(self._changes(nodes))
+        return backup
 
     def copy(self, nodes: Iterable[str], comments: Iterable[str] = ()) -> str:
-        """Graph-file text for these nodes, the wires among them, and these comment boxes."""
-        chosen = {name: self.node(name) for name in nodes}
-        kept = [
-            wiring.rewired(node, lambda wire: wire if split_address(wire)[0] in chosen else None)
-            for node in chosen.values()
-        ]
-        return graph_writer.write_graph(None, kept, [self._comment(name) for name in comments])
+        """Graph-file text for these nodes, the wires among them, and these comment boxes.
+
+        If they have relative paths, its first line says where those start, for `paste`.
+        """
+        kept = self._detached(nodes)
+        text = graph_writer.write_graph(None, kept.values(), [self._comment(name) for name in comments])
+        return folder_line(kept, self.folder, self.registry) + text
+
+    def _detached(self, names: Iterable[str]) -> dict[str, Node]:
+        """These nodes, with only the wires among them."""
+        chosen = {name: self.node(name) for name in names}
+        return {
+            name: wiring.rewired(node, lambda wire: wire if split_address(wire)[0] in chosen else None)
+            for name, node in chosen.items()
+        }
 
     def paste(self, text: str, offset: Sequence[float] = (0.0, 0.0)) -> dict[str, str]:
         """Add the nodes and comment boxes of graph-file text. Returns each node's new name by its name in the text."""
-        _, nodes, comments = graph_reader.read_graph(text, self.registry)
+        _, nodes, comments, _ = graph_reader.read_graph(text, self.registry)
+        if source := copied_from(text):
+            rebase = PathRebaser(source, self.folder, self.registry, pin_missing=not self._has_folder)
+            nodes = dict(zip(nodes, rebase.all(nodes), strict=True))
         across, down = graph_reader.read_point(offset)
         graph_reader.check_node_count(len(self._nodes) + len(nodes))
         names, comment_names = (
@@ -309,7 +331,7 @@ class Graph(Document):
         """Change a comment box's `text`, `position`, `size` or `color`."""
         old = self._comment(name)
         kept = {"text": old.text, "position": old.position, "size": old.size, "color": old.color}
-        new = replace(graph_reader.read_comment(name, kept | fields), id=old.id)
+        new = replace(graph_reader.read_comment(name, kept | fields, old._origin), id=old.id)
         if new != old:
             self._commit("Change comment", [Change(old, new)])
 

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle_ogn.definitions import NodeType, Port, as_table
 from treadle_ogn.errors import GraphError, brief, located, suggest
@@ -15,6 +15,7 @@ from treadle_ogn.model import Comment, Node, Point, Side, Timeline, check_name, 
 from treadle_ogn.node_edits import with_same_ports
 from treadle_ogn.port_types import PortType
 from treadle_ogn.registry import Registry
+from treadle_ogn.remarks import Origin, TypedText
 from treadle_ogn.text_files import plain_lines, syntax_hint
 from treadle_ogn.user_ports import counted, read_user_port
 from treadle_ogn.wiring import check_wire, find_cycle, find_port
@@ -27,18 +28,28 @@ _PLACEHOLDER_KEYS = ("type", "position", "bypass", "wires", "inputs")
 _NODE_KEYS = (*_PLACEHOLDER_KEYS, "ports", "keyframes")
 
 
-def read_graph(text: str, registry: Registry) -> tuple[Timeline, dict[str, Node], dict[str, Comment]]:
+class Parts(NamedTuple):
+    timeline: Timeline
+    nodes: dict[str, Node]
+    comments: dict[str, Comment]
+    typed: TypedText | None
+    """The text, if it may have `#` comments."""
+
+
+def read_graph(text: str, registry: Registry) -> Parts:
     """The parts of a graph, with every key, value and wire checked."""
-    document = _parse(plain_lines(text))
+    text = plain_lines(text)
+    document, typed = _parse(text), TypedText(text) if "#" in text else None
     _check_format(document.get("format"))
     _check_keys(document, ("format", "timeline", "nodes", "comments"))
     timeline = read_timeline(as_table(document.get("timeline", {}), "timeline"))
     tables = as_table(document.get("nodes", {}), "nodes")
     check_node_count(len(tables))
-    nodes = {name: read_node(name, body, registry) for name, body in tables.items()}
+    nodes = {name: read_node(name, body, registry, typed and Origin(typed, name)) for name, body in tables.items()}
     _check_wires(nodes)
     boxes = as_table(document.get("comments", {}), "comments")
-    return timeline, nodes, {name: read_comment(name, body) for name, body in boxes.items()}
+    comments = {name: read_comment(name, body, typed and Origin(typed, name)) for name, body in boxes.items()}
+    return Parts(timeline, nodes, comments, typed)
 
 
 def check_node_count(count: int) -> None:
@@ -75,7 +86,7 @@ def read_point(value: object, key: str = "position") -> Point:
     return x, y
 
 
-def read_comment(name: str, body: object) -> Comment:
+def read_comment(name: str, body: object, origin: Origin | None = None) -> Comment:
     with located(key=f"comments.{name}"):
         table = as_table(body)
         _check_keys(table, ("text", "position", "size", "color"))
@@ -87,10 +98,11 @@ def read_comment(name: str, body: object) -> Comment:
         position, size = (
             read_point(table.get(key, getattr(Comment, key)), f"comments.{name}.{key}") for key in ("position", "size")
         )
-        return Comment(check_name(name, "comment"), as_text(table.get("text", "")), position, size, color)
+        text = as_text(table.get("text", ""))
+        return Comment(check_name(name, "comment"), text, position, size, color, _origin=origin)
 
 
-def read_node(name: str, body: object, registry: Registry) -> Node:
+def read_node(name: str, body: object, registry: Registry, origin: Origin | None = None) -> Node:
     """A node from its table. Its wires are checked later, against the other nodes."""
     with located(node=check_name(name, "node")):
         table = as_table(body)
@@ -107,7 +119,9 @@ def read_node(name: str, body: object, registry: Registry) -> Node:
         if definition is None:
             _check_nesting(table, MAX_NESTING)
             extra = {key: table[key] for key in table if key not in _PLACEHOLDER_KEYS}
-            return Node(name, type_name, None, values, wires, position=position, bypass=bypass, extra=extra)
+            return Node(
+                name, type_name, None, values, wires, position=position, bypass=bypass, extra=extra, _origin=origin
+            )
         _check_keys(table, _NODE_KEYS)
         ports = as_table(table.get("ports", {}), "ports")
         with located(key="ports"):
@@ -121,6 +135,7 @@ def read_node(name: str, body: object, registry: Registry) -> Node:
             user_outputs=_read_ports(name, definition, "outputs", ports),
             position=position,
             bypass=bypass,
+            _origin=origin,
         )
         node = _with_values(node, values)
         return _with_keyframes(node, as_table(table["keyframes"], "keyframes")) if "keyframes" in table else node

@@ -12,6 +12,7 @@ from treadle_ogn.definitions import NodeType, Port, retyped
 from treadle_ogn.errors import GraphError, brief
 from treadle_ogn.literals import same_value
 from treadle_ogn.port_types import ANY, PortType
+from treadle_ogn.remarks import Origin
 
 Side = Literal["inputs", "outputs"]
 Point = tuple[float, float]
@@ -51,6 +52,7 @@ class Comment:
     size: Point = (320.0, 200.0)
     color: tuple[float, float, float] | None = None
     id: int = field(default_factory=_ids.__next__, compare=False)
+    _origin: Origin | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Node:
     bypass: bool = False
     extra: Mapping[str, Any] = field(default_factory=dict)
     id: int = field(default_factory=_ids.__next__, compare=False)
+    _origin: Origin | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def inputs(self) -> Mapping[str, Port]:

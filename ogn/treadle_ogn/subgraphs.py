@@ -10,6 +10,7 @@ from treadle_ogn.definitions import Port
 from treadle_ogn.errors import GraphError, located
 from treadle_ogn.expansion import INPUT_ROLES, Expander, interface, subgraph_text, with_paths_from
 from treadle_ogn.graph import Graph
+from treadle_ogn.graph_writer import write_graph
 from treadle_ogn.model import Node, Side, split_address
 from treadle_ogn.node_edits import free_name, refitted
 from treadle_ogn.user_ports import read_user_port, with_ports
@@ -44,7 +45,7 @@ def store_subgraph(graph: Graph, name: str, inner: Graph) -> None:
     subgraph_text(node)
     published = node.inputs.values() if node.type != SUBGRAPH_TYPE else ()
     values = {port.name: port.default for port in published if port.default is not None} | dict(node.values)
-    text = inner.copy(inner.nodes, inner.comments)
+    text = write_graph(None, inner.nodes.values(), inner.comments.values(), inner._typed)
     node = replace(node, type=SUBGRAPH_TYPE, definition=definition, values={**values, "graph": text})
     with located(node=name):
         for side in ("inputs", "outputs"):
@@ -62,7 +63,7 @@ def make_subgraph(graph: Graph, nodes: Iterable[str], name: str | None = None) -
     for node in chosen.values():
         if node.role in (*INPUT_ROLES, "output"):
             raise GraphError("a graph's inputs and outputs cannot move into a subgraph", node=node.name)
-    inner = Graph.from_text(graph.copy(chosen), registry=graph.registry)
+    inner = Graph.from_text(write_graph(None, graph._detached(chosen).values(), ()), registry=graph.registry)
     xs, ys = zip(*(node.position or (0.0, 0.0) for node in chosen.values()), strict=True)
     incoming: dict[str, str] = {}
     outgoing: dict[str, str] = {}

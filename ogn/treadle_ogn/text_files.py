@@ -4,6 +4,8 @@ import json
 import os
 import stat
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from treadle.hosting import replace_file
@@ -62,8 +64,14 @@ def syntax_hint(text: str, line: int, column: int) -> str | None:
 
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, keeping its permissions and any link to it."""
-    try:
+    with write_errors(path):
         replace_file(path, text.encode())
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise GraphError(f"cannot write the file: {_reason(error)}", file=path) from None
 

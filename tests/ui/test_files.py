@@ -24,6 +24,34 @@ def test_unsaved_changes_are_asked_about(lift, answer, stays, saved):
     assert Graph.load(path).get("lift.height") == saved
 
 
+@pytest.mark.parametrize(
+    ("answers", "heights"), [(["Cancel"], [7]), (["Replace"], [2, 7]), (["Save As…", "mine.treadle"], [7, 2])]
+)
+def test_saving_over_a_changed_file_asks_and_loses_neither_version(lift, answers, heights):
+    theirs = Graph.load(path := lift.graph.path)
+    theirs.set("lift.height", 7)
+    theirs.save()
+    lift.graph.set("lift.height", 2)
+    with lift.answering(*answers) as questions:
+        lift.press("Ctrl+S")
+    assert "has changed on disk" in questions[0]
+    files = [path, *set(path.parent.glob("*.treadle")) - {path}]
+    assert [Graph.load(file).get("lift.height") for file in files] == heights
+    assert lift.graph.modified == (answers == ["Cancel"])
+
+
+def test_recovered_work_notices_a_file_that_changed_since(lift, open_editor):
+    lift.graph.set("lift.height", 2)
+    lift.window.files.autosave()
+    lift.window.files._slot.release()
+    lift.graph.path.write_text("format = 1\n")
+    again = open_editor()
+    with again.answering("Recover"):
+        again.window.files.offer_recovery()
+    with again.answering("Cancel"):
+        assert not again.window.files.save()
+
+
 def test_a_broken_file_is_explained_and_loses_nothing(lift):
     (lift.folder / "bad.treadle").write_text("format = 1\n[nodes")
     with lift.answering(lift.folder / "bad.treadle", "OK") as questions:

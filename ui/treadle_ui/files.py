@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QWidget
 from treadle import TreadleError
 from treadle_data import example_names, example_path
 from treadle_nodes.omnigraph import SCENE_SUFFIXES, import_scene
-from treadle_ogn import Graph
+from treadle_ogn import FileChangedError, Graph
+from treadle_ogn.safe_saving import unused_name
 from treadle_ui.background import Background
 from treadle_ui.dialogs import ask, choose_file_to_read, choose_file_to_write, tell
 from treadle_ui.session import Session
@@ -66,6 +67,7 @@ class Files(QObject):
 
     def _import(self, path: Path) -> None:
         imported = import_scene(path)
+        imported.graph.file_digest = ""  # Its name is free now. Should a file take it meanwhile, saving asks.
         self._session.replace_graph(imported.graph)
         self._session.report(f"Imported {path.name}. Saving writes {self.title} and leaves the scene as it is.")
         notes = [f"{name} is a placeholder for {kind}." for name, kind in imported.placeholders.items()]
@@ -83,7 +85,9 @@ class Files(QObject):
         return self._save_to(path) if path and not is_example(path) else self.save_as()
 
     def save_as(self) -> bool:
-        suggestion = self._start_folder() / Path(self.title).with_suffix(SUFFIX)
+        return self._choose_and_save(self._start_folder() / Path(self.title).with_suffix(SUFFIX))
+
+    def _choose_and_save(self, suggestion: Path) -> bool:
         path = choose_file_to_write(self._window, "Save As", suggestion, {_FILTER: SUFFIX})
         return path is not None and self._save_to(path)
 
@@ -115,7 +119,7 @@ class Files(QObject):
             text = graph.to_text() if modified else None
             with self._slot_lock:
                 if ticket is self._latest:
-                    slot.discard() if text is None else slot.write(text, graph.path)
+                    slot.discard() if text is None else slot.write(text, graph.path, graph.file_digest)
 
         return job
 
@@ -136,7 +140,7 @@ class Files(QObject):
                 except TreadleError as error:
                     tell(self._window, "Cannot Recover the Graph", str(error))
                 else:
-                    graph.modified = True
+                    graph.modified, graph.file_digest = True, work.file_digest
                     self._slot.discard()
                     self._slot = work.slot
                     self._session.replace_graph(graph)
@@ -163,15 +167,28 @@ class Files(QObject):
         path = self._session.root.path
         return path.parent if path and not is_example(path) else Path.cwd()
 
-    def _save_to(self, path: Path) -> bool:
+    def _save_to(self, path: Path, *, force: bool = False) -> bool:
         self._finish_typing()
         try:
-            self._session.root.save(path)
+            backup = self._session.root.save(path, force=force)
+        except FileChangedError:
+            return self._ask_about_change(path)
         except TreadleError as error:
             tell(self._window, "Cannot Save the Graph", str(error))
             return False
         self._storage.remember_file(path.absolute())
         self.autosave()
-        self._session.report(f"Saved {path}")
+        self._session.report(f"Saved {path}" + (f". What it held before is in {backup.name}" if backup else ""))
         self.saved.emit()
         return True
+
+    def _ask_about_change(self, path: Path) -> bool:
+        question = (
+            f"{path.name} has changed on disk since you opened or saved it.\n\n"
+            "Save your version under another name, or replace the file? "
+            f"Replacing keeps the other version as {unused_name(path, 'backup').name}."
+        )
+        answer = ask(self._window, "File Changed", question, ["Save As…", "Replace", "Cancel"])
+        if answer == "Replace":
+            return self._save_to(path, force=True)
+        return answer != "Cancel" and self._choose_and_save(unused_name(path, "mine"))

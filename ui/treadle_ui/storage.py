@@ -25,14 +25,15 @@ class AutosaveSlot:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         return self._lock.isLocked() or self._lock.tryLock(0)
 
-    def write(self, text: str, path: Path | None) -> None:
+    def write(self, text: str, path: Path | None, file_digest: str | None) -> None:
         self.claim()
-        record = json.dumps({"path": str(path) if path else None, "text": text})
+        record = json.dumps({"path": str(path) if path else None, "text": text, "fileDigest": file_digest})
         replace_file(self._file, record.encode())
 
     def read(self) -> "UnsavedWork":
         record = json.loads(self._file.read_bytes())
-        return UnsavedWork(str(record["text"]), Path(record["path"]) if record["path"] else None, self)
+        path = Path(record["path"]) if record["path"] else None
+        return UnsavedWork(str(record["text"]), path, record.get("fileDigest"), self)
 
     def release(self) -> None:
         self._lock.unlock()
@@ -47,6 +48,7 @@ class AutosaveSlot:
 class UnsavedWork:
     text: str
     path: Path | None
+    file_digest: str | None
     slot: AutosaveSlot
 
 

@@ -55,7 +55,7 @@ def find_varied(graph: Graph, nodes: Mapping[str, Node], address: str) -> Varied
     if port_name in node.keyframes:
         raise GraphError("an input with keyframes cannot be varied", hint="remove them", node=name, key=key)
     if node.role == "subgraph" and not node.bypass and port.type.kind == "real":
-        inner = interface(read_graph(subgraph_text(node), graph.registry)[1], INPUT_ROLES).get(port_name)
+        inner = interface(read_graph(subgraph_text(node), graph.registry).nodes, INPUT_ROLES).get(port_name)
         if inner and f"{name}/{inner.name}" in nodes:
             return find_varied(graph, nodes, f"{name}/{inner.name}.value")
     value = node.values.get(port_name, port.default)
