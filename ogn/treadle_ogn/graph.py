@@ -331,7 +331,7 @@ class Graph(Document):
         """Change a comment box's `text`, `position`, `size` or `color`."""
         old = self._comment(name)
         kept = {"text": old.text, "position": old.position, "size": old.size, "color": old.color}
-        new = replace(graph_reader.read_comment(name, kept | fields, old._origin), id=old.id)
+        new = replace(graph_reader.read_comment(name, kept | fields), id=old.id, _origin=old._origin)
         if new != old:
             self._commit("Change comment", [Change(old, new)])
 

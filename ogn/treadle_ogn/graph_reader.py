@@ -45,10 +45,10 @@ def read_graph(text: str, registry: Registry) -> Parts:
     timeline = read_timeline(as_table(document.get("timeline", {}), "timeline"))
     tables = as_table(document.get("nodes", {}), "nodes")
     check_node_count(len(tables))
-    nodes = {name: read_node(name, body, registry, typed and Origin(typed, name)) for name, body in tables.items()}
+    nodes = {name: read_node(name, body, registry, typed) for name, body in tables.items()}
     _check_wires(nodes)
     boxes = as_table(document.get("comments", {}), "comments")
-    comments = {name: read_comment(name, body, typed and Origin(typed, name)) for name, body in boxes.items()}
+    comments = {name: read_comment(name, body, typed) for name, body in boxes.items()}
     return Parts(timeline, nodes, comments, typed)
 
 
@@ -86,7 +86,7 @@ def read_point(value: object, key: str = "position") -> Point:
     return x, y
 
 
-def read_comment(name: str, body: object, origin: Origin | None = None) -> Comment:
+def read_comment(name: str, body: object, typed: TypedText | None = None) -> Comment:
     with located(key=f"comments.{name}"):
         table = as_table(body)
         _check_keys(table, ("text", "position", "size", "color"))
@@ -98,11 +98,11 @@ def read_comment(name: str, body: object, origin: Origin | None = None) -> Comme
         position, size = (
             read_point(table.get(key, getattr(Comment, key)), f"comments.{name}.{key}") for key in ("position", "size")
         )
-        text = as_text(table.get("text", ""))
+        text, origin = as_text(table.get("text", "")), Origin(typed, name) if typed else None
         return Comment(check_name(name, "comment"), text, position, size, color, _origin=origin)
 
 
-def read_node(name: str, body: object, registry: Registry, origin: Origin | None = None) -> Node:
+def read_node(name: str, body: object, registry: Registry, typed: TypedText | None = None) -> Node:
     """A node from its table. Its wires are checked later, against the other nodes."""
     with located(node=check_name(name, "node")):
         table = as_table(body)
@@ -115,7 +115,7 @@ def read_node(name: str, body: object, registry: Registry, origin: Origin | None
         position = read_point(table["position"]) if "position" in table else None
         wires = _read_wires(as_table(table.get("wires", {}), "wires"))
         values = as_table(table.get("inputs", {}), "inputs")
-        definition = registry.get(type_name)
+        definition, origin = registry.get(type_name), Origin(typed, name) if typed else None
         if definition is None:
             _check_nesting(table, MAX_NESTING)
             extra = {key: table[key] for key in table if key not in _PLACEHOLDER_KEYS}
