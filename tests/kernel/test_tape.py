@@ -1,5 +1,6 @@
 """A tape's gradient is that of the steps as they ran, whatever changes later. All against central differences."""
 
+import copy
 import gc
 
 import numpy as np
@@ -102,6 +103,16 @@ def test_a_gradient_through_an_unrecorded_change_is_refused(name, part):
         score(x, loss)
 
     with pytest.raises(wp.LaunchError, match=r"did not record.*before _score"):
+        check(run)
+
+
+def test_a_gradient_through_floats_overwritten_as_integers_is_refused():
+    def run(x, loss):
+        y = wp.clone(x)
+        wp.utils.array_scan(wp.ones(3, int), y.view(int)[:3])
+        score(y, loss)
+
+    with pytest.raises(wp.LaunchError, match="did not record"):
         check(run)
 
 
@@ -394,6 +405,8 @@ UTILITIES = {
     "sum into its input": lambda x: wp.utils.array_sum(x, x[2:3], 4),
     "inner": lambda x: wp.utils.array_inner(x[:3], x[3:], spaced(1)),
     "cast": lambda x: cast(x.astype(wp.float64), spaced(3, 2)),
+    "copy.copy": copy.copy,
+    "copy.deepcopy": lambda x: copy.deepcopy({"x": x.reshape(2, 3)})["x"],
     "overlapping copy": lambda x: (wp.copy(x[1:], x[:5]), x)[1],
 }
 

@@ -8,6 +8,7 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from functools import cache, cached_property
 from typing import Any
 
@@ -139,7 +140,7 @@ class array(AnyArray):
             self.requires_grad = True
         if retain_grad:
             self.retain_grad = True
-        if self._grad is not None and recording.state.tape is not None and isinstance(data, AnyArray):
+        if self._is_recorded() and isinstance(data, AnyArray):
             self._record_taking(data, copy)
 
     @classmethod
@@ -317,6 +318,18 @@ class array(AnyArray):
             str(self.device),
             None if self._grad is None else self._grad.numpy(),
         )
+
+    def __copy__(self) -> array:
+        return self._recorded_copy() if self._is_recorded() else _restore(*self.__reduce__()[1])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> array:
+        return self._recorded_copy() if self._is_recorded() else _restore(*deepcopy(self.__reduce__()[1], memo))
+
+    def _is_recorded(self) -> bool:
+        return self._grad is not None and recording.state.tape is not None
+
+    def _recorded_copy(self) -> array:
+        return array(self, device=self.device, requires_grad=True)
 
     @property
     def ptr(self) -> int | None:

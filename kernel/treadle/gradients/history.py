@@ -30,6 +30,10 @@ def key_of(values: array) -> Key:
     return values.dtype, values.device, values._fields
 
 
+def has_floats(values: array) -> bool:
+    return any(kind._kind_ == "f" for kind in layout_of(values.dtype).scalars)
+
+
 def snapshot(values: array) -> array:
     """A packed copy of every byte, with no gradient."""
     made = array._new(values.dtype, values.shape, values.device)
@@ -142,8 +146,10 @@ class Moment:
     def accept(self, arrays: Iterable[array]) -> None:
         """Take what these arrays now hold as what a step has left in them."""
         arrays = [each for each in arrays if each.grad is not None and each.size and not _is_capturing(each)]
-        for each in self._watching(arrays):
-            each.expected = self.copy_of(each.values)
+        for values in arrays:
+            for each in self._watching([values]):
+                if has_floats(values) or not has_floats(each.values):  # No adjoint follows floats written as bits.
+                    each.expected = self.copy_of(each.values)
         for values in arrays:
             views = self._watched.setdefault(id(values._owner), {})
             if key_of(values) not in views:

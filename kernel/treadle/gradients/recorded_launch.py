@@ -12,9 +12,9 @@ from treadle.arrays.holding import Held
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_launch import Past, laid_out_like, run_adjoint
 from treadle.gradients.footprint import footprint_of
-from treadle.gradients.history import Key, key_of
+from treadle.gradients.history import Key, has_floats, key_of
 from treadle.runtime.launch import BoundLaunch
-from treadle.types.layout import held_arrays, layout_of
+from treadle.types.layout import held_arrays
 
 
 class RecordedLaunch:
@@ -61,8 +61,7 @@ class RecordedLaunch:
         for at in footprint.read_afterwards:
             self._values[at] = copy_of(self._bound.arrays[at])
         for each in self.held if footprint.writes_held else ():
-            has_floats = any(kind._kind_ == "f" for kind in layout_of(each.dtype).scalars)
-            if footprint.held_extremes if has_floats else footprint.recalls_held:
+            if footprint.held_extremes if has_floats(each) else footprint.recalls_held:
                 self._held_values[key_of(each)] = copy_of(each)
 
     def backward(self) -> None:
