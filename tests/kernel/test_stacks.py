@@ -12,7 +12,7 @@ import treadle as wp
 from treadle.hosting import Cancellation
 from treadle.runtime import pool
 
-Wide = wp.types.vector(640, wp.float64)
+Wide = wp.types.vector(384, wp.float64)
 
 @wp.kernel
 def shuffle(a: wp.array[Wide], order: wp.array[int], b: wp.array[Wide], endless: int):
@@ -22,7 +22,7 @@ def shuffle(a: wp.array[Wide], order: wp.array[int], b: wp.array[Wide], endless:
         a[0][0] += wp.float64(1.0)
     b[i] = held
 
-values = np.arange(64 * 640.0).reshape(64, 640)
+values = np.arange(64 * 384.0).reshape(64, 384)
 
 def launch(endless=0, last=0):
     order, result = np.array([*range(63, 0, -1), last], np.int32), wp.zeros(64, dtype=Wide)

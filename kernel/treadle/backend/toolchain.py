@@ -162,7 +162,8 @@ def _windows_functions() -> tuple[dict[str, int], Any]:
     c_library = ctypes.CDLL("ucrtbase")
     needs = addresses_in(c_library, "__acrt_iob_func", "__stdio_common_vfprintf")
     printer = _link(machine_code(_WINDOWS_PRINTF, host_processor()), ["printf"], needs)
-    found = addresses_in(c_library, "fflush", "malloc", "free") | addresses_in(ctypes.CDLL("ntdll"), "__chkstk")
+    found = addresses_in(c_library, "fflush", "malloc", "free", "puts", "putchar")  # A plain printf becomes a put.
+    found |= addresses_in(ctypes.CDLL("ntdll"), "__chkstk")
     return found | {"printf": printer["printf"]}, printer
 
 

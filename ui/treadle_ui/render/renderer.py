@@ -49,10 +49,9 @@ def _create_context() -> Any:
             return moderngl.create_context(330, standalone=True, **settings)  # type: ignore[arg-type]
         except Exception as error:  # glcontext raises plain Exception.
             failures.append(str(error))
-    raise EditorUnavailable(
-        f"OpenGL 3.3 is not available ({failures[0]}). "
-        "On Debian or Ubuntu, install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
-    )
+    packages = "On Debian or Ubuntu, install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
+    remedy = packages if sys.platform == "linux" else "Update the graphics driver"
+    raise EditorUnavailable(f"OpenGL 3.3 is not available ({failures[0]}). {remedy}")
 
 
 class Renderer:
