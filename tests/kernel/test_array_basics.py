@@ -50,3 +50,39 @@ def test_copying_part_of_an_array():
 def test_what_cannot_be_made_is_refused(make, error):
     with pytest.raises(error):
         make()
+
+
+@pytest.mark.parametrize(("start", "times"), [([], 1), ([], 2), ([1.0], 2), ([[1.0, 2.0]], 2)])
+@pytest.mark.parametrize(
+    "use",
+    [
+        wp.array,
+        wp.vec3,
+        lambda rows: wp.array(rows, dtype=wp.vec2),
+        lambda rows: wp.array(rows, dtype=wp.complex64),
+        lambda rows: wp.full(2, rows),
+        lambda rows: wp.zeros(2, dtype=wp.vec2).fill_(rows),
+        lambda rows: wp.zeros(2).assign(rows),
+        lambda rows: wp.length(rows),
+        lambda rows: wp.Volume.load_from_numpy(rows),
+    ],
+)
+def test_a_list_that_holds_itself_is_refused(use, start, times):
+    rows = list(start)
+    rows += [rows] * times
+    with pytest.raises((ValueError, TypeError, wp.TreadleError)):
+        use(rows)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="NumPy has no way to ask a class")
+def test_types_are_numpy_dtypes():
+    @wp.struct
+    class Pair:
+        count: wp.uint8
+        weight: wp.float64
+
+    for name in ("bool", "int8", "uint16", "int64", "float16", "float32", "float64", "complex64"):
+        assert np.zeros(2, dtype=getattr(wp, name)).dtype == np.dtype(name)
+    assert [np.zeros(2, dtype=kind).shape for kind in (wp.vec3, wp.mat22, wp.transform)] == [(2, 3), (2, 4), (2, 7)]
+    assert np.dtype(wp.vec3d).base == np.float64
+    assert np.dtype(Pair) == np.dtype([("count", "u1"), ("weight", "f8")], align=True)

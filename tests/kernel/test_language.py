@@ -286,3 +286,33 @@ def test_the_printed_program_shows_folding_and_hoisting(kernel_of):
     )
     text = format_program(kernel._instance(kernel._annotations).lowered().program)
     assert text.index("load") < text.index("5.0") < text.index("loop")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("a[take(c)] += 10 + take(c)", [12, 1]),
+        ("a[take(c)] *= 10 + take(c)", [11, 1]),
+        ("v = wp.vec2i()\nv[take(c)] -= 10 + take(c)\na[0], a[1] = v", [-11, 0]),
+        ("a[take(c)] = 10 + take(c)", [1, 10]),
+        ("a[0] = 10 * take(c) + take(c)", [1, 1]),
+        ("s = wp.vec2ui()\nwp.randf(s[take(c)])\na[0], a[1] = c[0], int(s[1])", [1, 0]),
+        ("s = wp.vec2ui()\nwp.randf(state=s[take(c)])\na[0], a[1] = c[0], int(s[0] != 0)", [1, 1]),
+    ],
+)
+def test_each_part_is_evaluated_once_in_pythons_order(load, kernel_of, body, expected):
+    take = load("@wp.func\ndef take(c: wp.array[int]):\n    return wp.atomic_add(c, 0, 1)")["take"]
+    kernel = kernel_of("c: wp.array[int], a: wp.array[int]", body, take=take)
+    wp.launch(kernel, 1, [wp.zeros(1, dtype=int), a := wp.ones(2, dtype=int)])
+    assert a.numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(("depth", "bound"), [(4, 14), (9, 3), (16, 2)])
+@pytest.mark.parametrize("start", ["1", "out[0]"])
+def test_a_nest_of_constant_loops_takes_bounded_work(kernel_of, monkeypatch, depth, bound, start):
+    monkeypatch.setattr("treadle.compiler.scope.WORK_FOR_A_KERNEL", 120_000)
+    loops = "".join(f"{' ' * level}for i{level} in range({bound}):\n" for level in range(depth))
+    body = f"x = {start}\n{loops}{' ' * depth}x = (3 * x + i0 + i{depth - 1}) & 0xFFFF\nout[0] = x"
+    wp.launch(kernel_of("out: wp.array[int]", body), 1, [out := wp.ones(1, dtype=int)])
+    exec(body, {"out": (expected := [1])})
+    assert out.numpy().tolist() == expected

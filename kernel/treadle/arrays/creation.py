@@ -15,6 +15,7 @@ from treadle.arrays.shapes import ArrayError, as_shape
 from treadle.cuda.exchange import from_cuda_interface
 from treadle.devices import Device, get_device
 from treadle.types.composites import shaped
+from treadle.types.nesting import as_numpy
 from treadle.types.scalars import SCALAR_OF_PYTHON
 from treadle.types.structs import type_of
 
@@ -90,7 +91,7 @@ def full(
 def _type_of_fill(value: Any) -> Any:
     if not isinstance(value, list | tuple | np.ndarray):
         return type_of(value)
-    host = np.asarray(value)
+    host = as_numpy(value)
     if host.ndim not in (1, 2) or host.size == 0:
         raise ArrayError(f"a value of shape {host.shape} is neither a vector nor a matrix")
     first = value[0] if host.ndim == 1 else value[0][0]

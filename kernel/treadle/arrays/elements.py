@@ -14,6 +14,7 @@ from treadle.arrays.shapes import ArrayError
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase
 from treadle.types.layout import layout_of
+from treadle.types.nesting import as_numpy, first_item, map_items
 from treadle.types.patterns import is_generic, type_name
 from treadle.types.scalars import ScalarBase
 from treadle.types.structs import StructBase, coerce, is_struct_type
@@ -42,14 +43,8 @@ def numpy_type(dtype: Any) -> np.dtype[Any]:
     return layout_of(dtype).numpy.base
 
 
-def _first(data: Any) -> Any:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return data
-
-
 def infer_element_type(data: Any) -> Any:
-    first = _first(data)
+    first = first_item(data)
     if isinstance(first, ScalarBase | CompositeBase | StructBase):
         return canonical(type(first))
     numpy = np.asarray(data).dtype.newbyteorder("=")
@@ -59,22 +54,18 @@ def infer_element_type(data: Any) -> Any:
         raise ArrayError(f"an array cannot hold NumPy's {numpy}; give a dtype") from None
 
 
-def _nested(data: Any, convert: Any) -> Any:
-    return [_nested(item, convert) for item in data] if isinstance(data, list | tuple) else convert(data)
-
-
 def as_elements(data: Any, dtype: Any) -> HostArray:
     """`data` in NumPy with the element's own axes last; a view of it where that is possible."""
     if is_struct_type(dtype):
         return np.atleast_1d(_as_records(data, dtype))
     if is_complex(dtype):
-        numbers = _nested(data, lambda item: complex(*item._items_) if isinstance(item, CompositeBase) else item)
+        numbers = map_items(data, lambda item: complex(*item._items_) if isinstance(item, CompositeBase) else item)
         parts: HostArray = np.atleast_1d(np.asarray(numbers, numpy_type(dtype)))[..., np.newaxis]
         return parts.view(layout_of(dtype).numpy.base)
     if isinstance(data, np.ndarray) and data.dtype.kind == "c":
         raise ArrayError(f"complex numbers do not fit in elements of type {type_name(dtype)}")
     try:
-        host = np.atleast_1d(np.asarray(data, dtype._scalar_._numpy_))
+        host = np.atleast_1d(as_numpy(data, dtype._scalar_._numpy_))
     except OverflowError as error:
         raise ArrayError(f"this data does not fit in elements of type {type_name(dtype)}: {error}") from None
     inner = dtype._shape_
@@ -92,7 +83,7 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
 def _as_records(data: Any, dtype: Any) -> HostArray:
     numpy = layout_of(dtype).numpy
     if not isinstance(data, np.ndarray):
-        return np.array(_nested(data, lambda item: StructBase.numpy_value(coerce(item, dtype))), numpy)
+        return np.array(map_items(data, lambda item: StructBase.numpy_value(coerce(item, dtype))), numpy)
     if data.dtype.names != numpy.names:
         raise ArrayError(f"NumPy data for {type_name(dtype)} needs the type that its numpy_dtype() gives")
     return np.asarray(data, numpy)

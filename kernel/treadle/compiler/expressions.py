@@ -79,6 +79,7 @@ _UNSUPPORTED: dict[type, str] = {ast.List: "a list", ast.Dict: "a dictionary", a
 _UNSUPPORTED |= {ast.ListComp: "a comprehension", ast.GeneratorExp: "a generator", ast.JoinedStr: "an f-string"}
 _COMPONENTS = {"vector": COMPONENT_NAMES, "quaternion": COMPONENT_NAMES, "complex": {"real": 0, "imag": 1}}
 _LOADED_WHOLE = 4
+_UNPACKED = "*"
 
 
 def _size(operand: Operand) -> int:
@@ -331,12 +332,11 @@ class Expressions(Scope):
             thing = BUILTINS["spatial_vector"]  # This one name is both a type and a maker for any precision.
         if thing is BUILTINS["static"]:
             return self._static(node)
-        arguments = self._values(node.args)
-        named = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
+        arguments, named, places = self._arguments(node, thing.overloads if isinstance(thing, Function) else ())
         self.at(node)
         if isinstance(thing, Function):
             self.unpack_count = unpack_count
-            return self.call(thing, arguments, named, node)
+            return self.call(thing, arguments, named, places)
         if thing is array:
             if not self.definition.trusted:
                 raise TrustError(
@@ -359,7 +359,7 @@ class Expressions(Scope):
         function: Function,
         arguments: Sequence[Operand],
         named: Mapping[str, Operand],
-        node: ast.Call | None = None,
+        places: Mapping[int | str, Place] | None = None,
     ) -> Operand:
         definition, operands = choose_overload(self, function, arguments, named)
         if definition.emit is not None:
@@ -367,14 +367,35 @@ class Expressions(Scope):
             return NOTHING if result is None else result
         result, variables = self.inline(definition, operands)
         for at, parameter in enumerate(definition.parameters):
-            if parameter.updated and node is not None:
-                if any(isinstance(each, ast.Starred) for each in node.args):
+            if parameter.updated and places is not None:
+                if _UNPACKED in places:
                     self.fail(f"{definition.name} changes its arguments, so they cannot be unpacked", "name each one")
-                given = node.args[at : at + 1] or [each.value for each in node.keywords if each.arg == parameter.name]
-                place = self.place(given[0]) if isinstance(given[0], ast.Name | ast.Attribute | ast.Subscript) else None
+                place = places.get(at) or places.get(parameter.name)
                 if place is not None and not isinstance(place, Temporary):
                     place.write(variables[parameter.name])
         return result
+
+    def _arguments(
+        self, node: ast.Call, overloads: Sequence[Definition]
+    ) -> tuple[list[Operand], dict[str, Operand], dict[int | str, Place]]:
+        """Each is evaluated once, so the places of those that the callee may update are kept, by position or name."""
+        parameters = (each for overload in overloads for each in enumerate(overload.parameters))
+        updated = {key for at, parameter in parameters if parameter.updated for key in (at, parameter.name)}
+        places: dict[int | str, Place] = {}
+
+        def evaluate(key: int | str, argument: ast.expr) -> Operand:
+            if key not in updated:
+                return self.value(argument)
+            places[key] = self.place(argument)
+            self.at(argument)
+            return places[key].read()
+
+        if any(isinstance(each, ast.Starred) for each in node.args):
+            arguments, places[_UNPACKED] = self._values(node.args), Temporary(self, NOTHING)
+        else:
+            arguments = [evaluate(at, each) for at, each in enumerate(node.args)]
+        named = {each.arg or "**": evaluate(each.arg or "**", each.value) for each in node.keywords}
+        return arguments, named, places
 
     def _static(self, node: ast.Call) -> Operand:
         self.at(node)

@@ -25,6 +25,7 @@ from treadle.compiler.values import NOTHING, Operand, flatten, is_static, lift, 
 from treadle.errors import CompileError
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase, composite_type
+from treadle.types.nesting import as_numpy
 from treadle.types.scalars import IntegerBase, ScalarBase, float16, float32, float64, is_scalar_type
 
 MOST_READINGS = 64
@@ -45,7 +46,7 @@ def _readings(argument: Any) -> list[Any]:
     if not isinstance(argument, tuple | list | np.ndarray):
         return found
     with contextlib.suppress(TypeError, ValueError, IndexError):
-        shape = np.shape(argument)
+        shape = as_numpy(argument).shape
         first = argument[0] if len(shape) == 1 else argument[0][0]
         side = math.isqrt(shape[0])
         forms = [("matrix", shape)] if len(shape) == 2 else [("vector", shape)] if len(shape) == 1 else []

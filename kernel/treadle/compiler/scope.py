@@ -75,6 +75,8 @@ class Scope(ABC):
         self.root: Scope = caller.root if caller else self
         self.budget: Budget = caller.budget if caller else shared_budget.get() or Budget(WORK_FOR_A_KERNEL)
         self.launch_rank = self.statement_count = 0
+        self.too_large_to_unroll: set[object] = set()
+        """Loops, alone or with the range that made them so."""
         self.ambient_arrays: dict[AmbientArray, Array] = {}
         self.unpack_count = 1
         """How many names the call being compiled is unpacked into, which `tid` needs to know."""

@@ -35,6 +35,8 @@ from treadle.types.structs import is_struct_type
 
 MOST_UNROLLED_PASSES = 16
 MOST_UNROLLED_OPERATIONS = 1000
+MOST_UNROLLED_STATEMENTS = 4000
+"""Statements that fold to constants make no operations, but take as long to compile."""
 MOST_STATIC_PASSES = 4096
 STATEMENTS_BETWEEN_POLLS = 16
 """More than most kernels have, so that dragging a value does not throw their compile away again and again."""
@@ -49,6 +51,12 @@ def _nodes(statements: Sequence[ast.AST]) -> Iterator[ast.AST]:
 
 def _mentions_static(statements: Sequence[ast.AST]) -> bool:
     return any(getattr(node, "attr", getattr(node, "id", None)) == "static" for node in _nodes(statements))
+
+
+def _nest_depth(node: ast.AST) -> int:
+    """How many `for` loops deep a statement goes."""
+    inner = (_nest_depth(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
+    return isinstance(node, ast.For) + max(inner, default=0)
 
 
 def _is_python_object(operand: Operand) -> bool:
@@ -177,8 +185,8 @@ class Statements(Expressions):
             place.write(operand)
 
     def _update(self, node: ast.AugAssign) -> None:
-        name, operand = BINARY_OPERATORS[type(node.op)], self.value(node.value)
         place = self.place(node.target)
+        name, operand = BINARY_OPERATORS[type(node.op)], self.value(node.value)
         self.at(node)
         try:
             self.update(place, name, operand)
@@ -343,10 +351,15 @@ class Statements(Expressions):
                     f"a loop that uses static is unrolled, so it can have at most {MOST_STATIC_PASSES} passes",
                     "move the static expression out of the loop",
                 )
-            if insisted or (0 < len(indices) <= MOST_UNROLLED_PASSES and not jumps):
+            too_large = self.root.too_large_to_unroll
+            is_short = 0 < len(indices) <= MOST_UNROLLED_PASSES and too_large.isdisjoint([node, (node, indices)])
+            if insisted or (is_short and not jumps):
                 done = self._unroll(node, [self.builder.constant(index, int32) for index in indices], not insisted)
                 if done == len(indices):
                     return
+                # Each try costs a pass, which would double the code at every level of a deep nest.
+                too_large.add((node, indices))
+                too_large.update(each for each in inside if isinstance(each, ast.For) and _nest_depth(each) > 2)
                 start = self.builder.constant(indices[done], int32)
         self._count(node, node.target.id, start, stop, step)
 
@@ -410,11 +423,14 @@ class Statements(Expressions):
             self.block(node.body)
 
         done, first_count, second_count = 0, self.builder.operation_count, 0
+        first_statement = self.root.statement_count
         for item in items:
             self.unless_left(LEFT_LOOP, lambda: one_pass(item))  # noqa: B023
             done += 1
-            expected = (self.builder.operation_count - first_count) * len(items) / done
-            if may_stop and expected > MOST_UNROLLED_OPERATIONS and len(items) - done > 1:
+            operations = (self.builder.operation_count - first_count) / MOST_UNROLLED_OPERATIONS
+            statements = (self.root.statement_count - first_statement) / MOST_UNROLLED_STATEMENTS
+            spent, left = max(operations, statements), len(items) - done
+            if may_stop and spent * len(items) / done > 1 and (left > 1 or (left and _nest_depth(node) > 2)):
                 break
             if done == 2:
                 second_count = self.builder.operation_count

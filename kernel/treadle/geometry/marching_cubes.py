@@ -14,6 +14,7 @@ from treadle.geometry.kernels import marching_cubes as kernels
 from treadle.recording import paused
 from treadle.runtime.launch import launch
 from treadle.types.api import float32, int32, uint8, vec3
+from treadle.types.nesting import as_numpy
 from treadle.utils import array_scan
 
 MOST_SAMPLES = 2**31 // MOST_TRIANGLES
@@ -60,8 +61,8 @@ class MarchingCubes:
             raise GeometryError(f"a field can have up to {MOST_SAMPLES:,} samples, not {field.size:,}")
         if min(shape) < 2:
             return empty(0, vec3, device), empty(0, int32, device)
-        origin, steps = np.zeros(3) if lower is None else np.array(lower, float), np.subtract(shape, 1)
-        spacing = ((steps if upper is None else np.array(upper, float)) - origin) / steps
+        origin, steps = np.zeros(3) if lower is None else as_numpy(lower, float), np.subtract(shape, 1)
+        spacing = ((steps if upper is None else as_numpy(upper, float)) - origin) / steps
         table, cases = array(case_table(), int32, device=device), empty(shape, uint8, device)
         ends = vertex_ends, _ = [empty(shape, int32, device) for _ in range(2)]
         with paused():

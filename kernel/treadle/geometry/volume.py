@@ -28,6 +28,7 @@ from treadle.runtime.launch import launch
 from treadle.types.annotations import canonical
 from treadle.types.api import int32, mat33, uint8, vec3, vec3i
 from treadle.types.layout import layout_of
+from treadle.types.nesting import as_numpy
 from treadle.types.patterns import type_name
 
 ORIGIN = (0.0, 0.0, 0.0)
@@ -173,7 +174,7 @@ class Volume(Registered):
         device: Device | str | None = None,
     ) -> Volume:
         """A dense block whose voxel (0, 0, 0) lies at `min_world`. A fourth axis holds the components of vectors."""
-        values = np.asarray(ndarray)
+        values = as_numpy(ndarray)
         if values.ndim == 4 and bg_value is not None and np.ndim(bg_value) == 0:
             bg_value = (bg_value,) * values.shape[3]
         kind = arguments.background_of(bg_value)[0]

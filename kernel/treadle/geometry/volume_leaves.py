@@ -18,6 +18,7 @@ from treadle.geometry.nanovdb.layout import LEAF_VOXELS, GridType
 from treadle.geometry.volume_arguments import Transform
 from treadle.runtime.launch import launch
 from treadle.types.api import float32, float64, int32, mat33d, uint32, vec3d, vec3i
+from treadle.types.nesting import as_numpy
 from treadle.utils import array_scan, radix_sort_pairs
 
 MOST_POINTS = 2**29
@@ -38,7 +39,7 @@ def _rows_of(points: Any, device: Device) -> tuple[array, bool]:
     if isinstance(points, array) and getattr(points.dtype, "_scalar_", None) in (float32, float64, int32):
         shape, has_floats = (*points.shape, *points.dtype._shape_), points.dtype._scalar_ is not int32
     else:
-        host = points.numpy() if isinstance(points, array) else np.asarray(points)
+        host = points.numpy() if isinstance(points, array) else as_numpy(points)
         shape, has_floats = host.shape, host.dtype.kind == "f"
         host = np.ascontiguousarray(host, host.dtype if host.dtype in (np.float32, np.int32) else float)
         points = array(host.reshape(-1), device=device, copy=False)

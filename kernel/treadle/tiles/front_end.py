@@ -186,7 +186,7 @@ class Cooperating(FrontEnd):
         function: Function,
         arguments: Sequence[Operand],
         named: Mapping[str, Operand],
-        node: ast.Call | None = None,
+        places: Mapping[int | str, Place] | None = None,
     ) -> Operand:
         name = function.__name__
         is_operator = name in _OPERATORS and function is BUILTINS[name] and len(arguments) == 2 - (name == "neg")
@@ -198,4 +198,4 @@ class Cooperating(FrontEnd):
         if tile and function is BUILTINS["print"]:
             print_tile(self, tile)
             return NOTHING
-        return super().call(function, arguments, named, node)
+        return super().call(function, arguments, named, places)

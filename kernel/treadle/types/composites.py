@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from treadle.types.arithmetic import KernelArithmetic
+from treadle.types.nesting import check_depth
 from treadle.types.patterns import Pattern, is_placeholder
 from treadle.types.scalars import (
     SCALAR_OF_NUMPY,
@@ -28,12 +29,13 @@ SUFFIXES = {"f2": "h", "f4": "f", "f8": "d", "i1": "b", "u1": "ub", "i2": "s", "
 SUFFIXES |= {"i8": "l", "u8": "ul"}
 
 
-def _numbers(values: Any) -> Iterator[Any]:
+def _numbers(values: Any, depth: int = 0) -> Iterator[Any]:
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__") or getattr(values, "ndim", 1) == 0:
         yield values
     else:
+        check_depth(depth)
         for value in values:
-            yield from _numbers(value)
+            yield from _numbers(value, depth + 1)
 
 
 class CompositeBase(KernelArithmetic):
@@ -232,7 +234,8 @@ def composite_type(family: str, shape: tuple[int, ...], scalar: ScalarType) -> C
     if family not in ("vector", "matrix") and (scalar._kind_ != "f" or name == "complex32"):
         raise ValueError(f"a {family}{' number' * (family == 'complex')} cannot be made of {scalar.__name__}")
     members = {"_shape_": shape, "_length_": length, "_scalar_": scalar, "dtype": scalar, "_type_": scalar._type_}
-    return type(name, (base,), {**members, "__module__": "treadle"})
+    numpy = np.dtype(name if family == "complex" else (scalar._numpy_, (length,)))
+    return type(name, (base,), {**members, "__numpy_dtype__": numpy, "__module__": "treadle"})
 
 
 def _restore(family: str, shape: tuple[int, ...], scalar: Any, items: list[Number]) -> CompositeBase:

@@ -20,6 +20,8 @@ class ScalarBase(KernelArithmetic):
     _length_: ClassVar[int] = 1
     _scalar_: ClassVar[ScalarType]
     _numpy_: ClassVar[np.dtype[Any]]
+    __numpy_dtype__: ClassVar[np.dtype[Any]]
+    """What NumPy takes the class for, as a dtype."""
     _type_: ClassVar[Any]
     _kind_: ClassVar[str]
     """NumPy's letter: b, i, u or f."""
@@ -28,7 +30,7 @@ class ScalarBase(KernelArithmetic):
     def __init_subclass__(cls, code: str = "") -> None:
         if code:
             cls._scalar_ = cls
-            cls._numpy_ = np.dtype(code)
+            cls._numpy_ = cls.__numpy_dtype__ = np.dtype(code)
             cls._kind_ = cls._numpy_.kind
             cls._bits_ = 8 * cls._numpy_.itemsize
             cls._type_ = ctypes.c_uint16 if code == "f2" else np.ctypeslib.as_ctypes_type(cls._numpy_)

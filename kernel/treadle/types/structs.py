@@ -128,7 +128,9 @@ def new_struct(name: str, members: Mapping[str, Any], **attributes: Any) -> Any:
             raise TypeError(f"{name}.{member}: {error}") from None
     if sum(len(layout_of(kind).scalars) for kind in kinds.values()) > MOST_STRUCT_SCALARS:
         raise TypeError(f"{name} holds more than {MOST_STRUCT_SCALARS} numbers")
-    return type(name, (StructBase,), {**attributes, "_members_": kinds})
+    made: Any = type(name, (StructBase,), {**attributes, "_members_": kinds})
+    made.__numpy_dtype__ = layout_of(made).numpy
+    return made
 
 
 def struct(cls: type) -> Any:

@@ -295,3 +295,24 @@ def test_mistakes_are_named(vectors):
 def test_every_query_compiles_for_cuda(assemble):
     for kernel in (find_furthest, find_signs, cast_rays, mark_faces, read_face):
         assert assemble(kernel.ptx(), 90)
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("way", [1, -1])
+def test_rays_on_edges_and_corners_count_each_sheet_once(axis, way, mesh_of):
+    square = np.float32([[[0, 0, 0], [1, 0, 0], [1, 1, 0]], [[0, 0, 0], [1, 1, 0], [0, 1, 0]]])
+    cells = [(x, y, 0) for x in range(3) for y in range(3) if (x, y) != (1, 1)] + [(3, 0, 1), (-1, -1, 1), (2, 2, 2)]
+    corners = np.concatenate([square + np.float32(cell) for cell in cells])
+    places = np.mgrid[-6:19, -6:15].reshape(2, -1).T / 4
+    holds = np.array([((places >= cell[:2]) & (places <= np.add(cell[:2], 1))).all(1) for cell in cells])
+    expected = sum(holds[[cell[2] == level for cell in cells]].any(0).astype(int) for level in range(3))
+    starts = np.column_stack([places, np.full(len(places), -5 * way)])
+    rays = (np.roll(each, axis, 1) for each in (starts, np.tile([0.0, 0.0, way], (len(starts), 1))))
+    np.testing.assert_array_equal(rays_cast(mesh_of(np.roll(corners, axis, 2)), *rays)[1], expected)
+
+
+@pytest.mark.parametrize("direction", [(1, 0, 0), (0, -1, 0), (0, 0, 1), (1, 1, 0), (-1, 1, 0), (1, 1, 1), (1, -2, 1)])
+def test_rays_that_graze_a_closed_mesh_cross_it_an_even_number_of_times(direction, tetrahedron, mesh_of):
+    starts = np.mgrid[-1:6, -1:6, -1:6].reshape(3, -1).T / 4 - 4 * np.array(direction)
+    counts = rays_cast(mesh_of(tetrahedron), starts, np.tile(direction, (len(starts), 1)))[1]
+    assert set(counts) == {0, 2}

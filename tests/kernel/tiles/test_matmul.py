@@ -62,3 +62,18 @@ def test_mistakes():
         a @ wp.zeros((3, 2), dtype=wp.float64)
     with pytest.raises(TypeError, match="arrays of numbers"):
         a @ wp.zeros((3, 2), dtype=wp.vec2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t, out = wp.tile_load(a, (2, 2)), wp.tile_load(c, (2, 2))\n"
+        "wp.tile_matmul(t, t, out, beta=beta[0])\nwp.tile_store(c, out)",
+        "wp.tx.cta.gemm(c, a, a, beta=beta[0])",
+    ],
+)
+@pytest.mark.parametrize("beta", [0.0, 2.0])
+def test_a_beta_that_is_zero_when_it_runs_ignores_what_was_there(run, random, body, beta):
+    a, c = random(2, 2), np.float32([[np.nan, np.inf], [1, -np.inf]])
+    found = run(body, a=a, c=c, beta=np.float32([beta]))["c"]
+    np.testing.assert_allclose(found, a @ a + (beta * c if beta else 0), 1e-6)

@@ -19,10 +19,15 @@ from treadle.geometry.kernels.triangles import (
     _ray_crosses_triangle,
     _ray_frame,
     _ray_meets_triangle,
+    _touched_side,
     _unit_normal,
 )
 from treadle.library.api import dot, isfinite, where
+from treadle.library.primitives import _bits
 from treadle.types.api import struct, uint64, vec3
+
+SAME_PLACE = 1.0e-5
+"""How far two faces' distances to a shared edge may differ by rounding, as a fraction."""
 
 
 @struct
@@ -114,13 +119,54 @@ def _ray_touches(ray: Ray, lower: vec3, upper: vec3) -> bool:
 
 
 @builtin
-def mesh_query_ray_count_intersections(id: uint64, start: vec3, dir: vec3) -> int:
-    """How many times a ray crosses the mesh. Crossing at an edge or a corner counts once."""
+def _count_crossings(id: uint64, start: vec3, dir: vec3, with_rims: bool) -> int:
     mesh, ray = _entry(MESHES, id), _mesh_ray(start, dir, INFINITY)
     node, trail, crossings = 0, 0, 0
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
         if item != 0:
             face = _read(mesh.nodes, Node, item)
-            crossings += int(_ray_crosses_triangle(ray.frame, face.a, face.b, face.c))
+            crosses = _ray_crosses_triangle(ray.frame, face.a, face.b, face.c)
+            if with_rims and (not crosses) & (_ray_face_cost(ray, face) < INFINITY):
+                crosses = _counts_for_rim(mesh, ray, item, face)
+            crossings += int(crosses)
     return crossings
+
+
+@builtin
+def _counts_for_rim(mesh: MeshEntry, ray: Ray, own_item: int, own: Node) -> bool:
+    """For a face that is touched but not crossed: whether it is the first such at an open edge or corner.
+
+    Round a closed one, the faces have each of their other corners twice, so that their marks cancel.
+    """
+    t = _ray_face_cost(ray, own)
+    one, other = _touched_side(ray.frame, own.a, own.b, own.c)
+    node, trail, counted, marks = 0, 0, False, uint64(0)
+    while node != FINISHED:
+        item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
+        if item != 0:
+            face = _read(mesh.nodes, Node, item)
+            if abs(_ray_face_cost(ray, face) - t) <= SAME_PLACE * t:
+                counted |= (item < own_item) | _ray_crosses_triangle(ray.frame, face.a, face.b, face.c)
+            mark, has_one, has_other = uint64(0), False, False
+            for corner in (face.a, face.b, face.c):
+                has_one, has_other = has_one | (corner == one), has_other | (corner == other)
+                mark ^= where(corner == one, uint64(0), _place_mark(corner))
+            has_area = (face.a != face.b) & (face.b != face.c) & (face.c != face.a)
+            marks ^= where(has_one & has_other & has_area, where(one == other, mark, uint64(1)), uint64(0))
+    return (marks != uint64(0)) & (not counted)
+
+
+@builtin
+def _place_mark(point: vec3) -> uint64:
+    mark = uint64(1)
+    for axis in range(3):
+        mark = (mark ^ uint64(_bits(point[axis] + 0.0))) * uint64(0x9E3779B97F4A7C15)  # Adding makes -0 into 0.
+        mark ^= mark >> uint64(32)
+    return mark
+
+
+@builtin
+def mesh_query_ray_count_intersections(id: uint64, start: vec3, dir: vec3) -> int:
+    """How many times a ray crosses the mesh. Crossing at an edge or a corner, shared or open, counts once."""
+    return _count_crossings(id, start, dir, True)

@@ -3,7 +3,7 @@
 from treadle.compiler.definitions import builtin
 from treadle.geometry.kernels.buffers import _least_among_lanes, _read
 from treadle.geometry.kernels.mesh import MeshEntry, Patch
-from treadle.geometry.kernels.mesh_rays import _first_hit, mesh_query_ray_count_intersections
+from treadle.geometry.kernels.mesh_rays import _count_crossings, _first_hit
 from treadle.geometry.kernels.tree import FINISHED, INFINITY, Node, _box_distance_sq, _next_item, _next_node
 from treadle.geometry.kernels.triangles import _solid_angle
 from treadle.library.api import atan2, clamp, cross, dot, floor, isfinite, length, length_sq, normalize, sqrt, where
@@ -31,7 +31,7 @@ def _sign_by_parity(id: uint64, point: vec3, ray_count: int, spread: float) -> f
         for axis in range(3):
             lean[axis] += (0.8191725, 0.6710436, 0.5497005)[axis]  # A sequence that fills a cube evenly.
             lean[axis] -= floor(lean[axis])
-        odd += mesh_query_ray_count_intersections(id, point, vec3(1.0) + (2.0 * lean - vec3(1.0)) * spread) & 1
+        odd += _count_crossings(id, point, vec3(1.0) + (2.0 * lean - vec3(1.0)) * spread, False) & 1
     return where(2 * odd > ray_count, -1.0, 1.0)
 
 

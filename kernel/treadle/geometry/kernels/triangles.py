@@ -81,11 +81,23 @@ def _in_ray_frame(ray: RayFrame, point: vec3) -> vec3:
 
 
 @builtin
+def _corner_weights(a: vec3, b: vec3, c: vec3):
+    """In a ray's frame, and not normalised. Not fused, so that an edge's two faces get exactly opposite numbers."""
+    return b.x * c.y - b.y * c.x, c.x * a.y - c.y * a.x, a.x * b.y - a.y * b.x
+
+
+@builtin
+def _touched_side(ray: RayFrame, a: vec3, b: vec3, c: vec3):
+    """The ends of the edge on which a ray meets a triangle, or the corner twice."""
+    u, v, w = _corner_weights(_in_ray_frame(ray, a), _in_ray_frame(ray, b), _in_ray_frame(ray, c))
+    return where(u != 0.0, a, where(v != 0.0, b, c)), where(w != 0.0, c, where(v != 0.0, b, a))
+
+
+@builtin
 def _ray_meets_triangle(ray: RayFrame, a: vec3, b: vec3, c: vec3):
     """How far along the ray, or infinity, and the weights of `a` and `b`. Edges count as inside."""
     a, b, c = _in_ray_frame(ray, a), _in_ray_frame(ray, b), _in_ray_frame(ray, c)
-    # Not fused, so that an edge's two faces get exactly opposite numbers.
-    u, v, w = b.x * c.y - b.y * c.x, c.x * a.y - c.y * a.x, a.x * b.y - a.y * b.x
+    u, v, w = _corner_weights(a, b, c)
     inside = (_smaller(_smaller(u, v), w) >= 0.0) | (_larger(_larger(u, v), w) <= 0.0)
     scale = 1.0 / (u + v + w)
     t = fma(w * scale, c.z, fma(v * scale, b.z, u * scale * a.z))

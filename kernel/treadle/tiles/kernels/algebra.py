@@ -19,6 +19,15 @@ def _matrix(scope, operand):
     return tile
 
 
+def times_beta(scope, old, beta):
+    """As in BLAS, a beta of zero ignores infinity and NaN. Other values stay in, for the gradient by beta."""
+    builder, zero = scope.builder, scope.builder.constant(0, old.type)
+    if old.type._kind_ == "f":
+        counts = builder.apply("or", builder.apply("ne", beta, zero), scope.call_builtin("isfinite", old))
+        old = builder.apply("select", counts, old, zero)
+    return builder.apply("mul", old, beta)
+
+
 def product_into(scope, a, b, out, alpha, beta, c=None):
     """`out = alpha * a @ b + beta * c`, where `c` is `out` unless it is given."""
     if a.shape[1] != b.shape[0] or out.shape != (a.shape[0], b.shape[1]):
@@ -33,8 +42,10 @@ def product_into(scope, a, b, out, alpha, beta, c=None):
     multiply(scope.builder, a, b, sums, 1, 0)
 
     def blend(*terms):
-        scaled = [scope.operate("mul", converted(scope, x, kind), y) for x, y in zip(terms, scales, strict=False)]
-        return converted(scope, scope.operate("add", *scaled) if scaled[1:] else scaled[0], out.dtype)
+        total = scope.operate("mul", terms[0], scales[0])
+        if terms[1:]:
+            total = scope.operate("add", total, times_beta(scope, converted(scope, terms[1], kind), scales[1]))
+        return converted(scope, total, out.dtype)
 
     mapped(scope, blend, [Static(sums), *([Static(c or out)] if factors[1] != 0 else [])], out)
 

@@ -10,7 +10,7 @@ from treadle.compiler.definitions import Function, Parameter, define
 from treadle.compiler.source import library_file_of
 from treadle.compiler.values import Literal, Static
 from treadle.tiles import operands, reducing, storage
-from treadle.tiles.kernels.algebra import product_into
+from treadle.tiles.kernels.algebra import product_into, times_beta
 from treadle.tiles.operands import converted, is_absent, known_number
 from treadle.tiles.products import multiply_add, sum_type
 from treadle.tiles.regions import LEVELS, Region, Team, region_of, require_shape, serially
@@ -315,7 +315,7 @@ def gemm(team, D, A, B, C=None, transpose_A=False, transpose_B=False, alpha=1, b
             "mul", serially(scope, a.shape[1:], [builder.constant(0, kind)], one_term)[0], wide(alpha)
         )
         if known_number(beta) != 0:
-            total = builder.apply("add", total, builder.apply("mul", wide(c.read(at)), wide(beta)))
+            total = builder.apply("add", total, times_beta(scope, wide(c.read(at)), wide(beta)))
         d.write(at, converted(scope, total, d.dtype))
 
     team.for_each(d.shape, one_result)
