@@ -18,15 +18,18 @@ from treadle_cli.jobs import (
     RunError,
 )
 from treadle_cli.messages import Warnings, say
-from treadle_cli.result_folders import claimed
+from treadle_cli.result_folders import RESTART_HINT, Layout, claimed, refuse_own_sources
 from treadle_cli.sources import changed_source, merge_digests
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.marks import is_ours
+from treadle_nodes.formats.reading import side_files
 from treadle_nodes.formats.staging import write_bytes
-from treadle_ogn import Graph
+from treadle_ogn import Engine, Graph
+from treadle_ogn.source_files import real
 
-_RESTART = "hint: --restart replaces it, and -o chooses another folder"
+_LAYOUT = Layout(MANIFEST, "fingerprint", r"frames|arrays|checkpoints|geometry\.usdc|play\.treadle")
 _SPACE = ("up", "meters_per_unit")
 _PLAYER = "play.treadle"
 
@@ -42,15 +45,15 @@ class BakedFrame:
 
 
 @contextmanager
-def claimed_bake(bake: Bake) -> Iterator[None]:
+def claimed_bake(bake: Bake, *, restart: bool) -> Iterator[None]:
     """Have the folder to ourselves. A new one is removed again if a mistake keeps any frame out of it."""
-    is_new, is_ours = not bake.folder.exists(), False
+    is_new, is_claimed = not bake.folder.exists(), False
     try:
-        with claimed(bake.folder, MANIFEST):
-            is_ours = True
+        with claimed(bake.folder, _LAYOUT, restart=restart):
+            is_claimed = True
             yield
     except RunError:
-        if is_new and is_ours and not bake.frames():  # Only now, since Windows cannot remove an open lock.
+        if is_new and is_claimed and not bake.frames():  # Only now, since Windows cannot remove an open lock.
             shutil.rmtree(bake.folder, ignore_errors=True)
         raise
 
@@ -148,7 +151,7 @@ def _matching_manifest(bake: Bake, wanted: Manifest, graph_folder: Path) -> Mani
     try:
         saved = bake.read_manifest()
     except FileError as error:
-        raise RunError(f"{error}\n{_RESTART}") from None
+        raise RunError(f"{error}\n{RESTART_HINT}") from None
     if saved.fingerprint != wanted.fingerprint:
         reason = "another graph, or other values or code"
     elif saved.output.partition(".")[2] != wanted.output.partition(".")[2]:
@@ -159,13 +162,21 @@ def _matching_manifest(bake: Bake, wanted: Manifest, graph_folder: Path) -> Mani
         reason = f"another version of {name}"
     else:
         return saved
-    raise RunError(f"the bake in {bake.folder} was made from {reason}\n{_RESTART}")
+    raise RunError(f"the bake in {bake.folder} was made from {reason}\n{RESTART_HINT}")
+
+
+def check_bake(bake: Bake, engine: Engine, *, restart: bool) -> None:
+    """Refuse to lose a file that the graph reads, or a stage that something else has put here."""
+    if (restart and bake.frames()) or (bake.stage_path.exists() and not bake.frames()):
+        # A Read Bake node that has not run names only the folder.
+        named = [each / MANIFEST if real(each) == real(bake.folder) else each for each in engine.sources(side_files)]
+        refuse_own_sources([bake.manifest_path, *bake.files()], named, restart=restart)
+    if bake.stage_path.is_file() and not engine.trust and not is_ours(bake.stage_path):
+        raise RunError(f"{bake.stage_path} is damaged, or was not written by Treadle; move it, or use --trust")
 
 
 def clear(bake: Bake) -> None:
     """The manifest stays until the frames have gone, so that whatever a kill leaves here is still labelled."""
     with file_errors("clear", bake.folder):
-        bake.stage_path.unlink(missing_ok=True)
-        for folder in (bake.checkpoint_path(0).parent, bake.frame_path(0).parent, bake.array_path("").parent):
-            if folder.exists():
-                shutil.rmtree(folder)
+        for file in bake.files():
+            file.unlink(missing_ok=True)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import treadle as wp
-from treadle_cli.bake_writer import BakedFrame, BakeWriter, claimed_bake, clear
+from treadle_cli.bake_writer import BakedFrame, BakeWriter, check_bake, claimed_bake, clear
+from treadle_cli.deliveries import Delivery
 from treadle_cli.farm import open_farm
-from treadle_cli.farm_options import SIMULATION_STAYS, FarmOptions
+from treadle_cli.farm_options import FarmOptions
 from treadle_cli.jobs import (
     FORWARD_CACHE_BUDGET,
     Job,
@@ -19,12 +20,13 @@ from treadle_cli.jobs import (
     nodes_of,
     open_graph,
     simulates,
+    stays_here,
     warnings_of,
 )
 from treadle_cli.messages import report, say
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
-from treadle_cli.result_folders import choose_folder, refuse_own_results
-from treadle_cli.saving import choose_frames, evaluate_frame
+from treadle_cli.result_folders import choose_folder
+from treadle_cli.saving import choose_frames, evaluate_frame, finish_writes
 from treadle_cli.sources import Sources
 from treadle_cli.space import space_of
 from treadle_nodes.formats import FileError
@@ -61,17 +63,19 @@ def bake_graph(
 
     with termination_as_interrupt():
         engine = Engine(graph, "cpu" if farm.asks_for_farm else device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
+        engine.defer_writes = True
         if restart:  # A mistake in the code must not cost the old bake, and a simulation's first runs a frame in.
             evaluate_frame(engine, min(graph.timeline.start + 1, span[-1]), [output], name_frame=False)
-            refuse_own_results(bake.folder, engine.files_read(), graph.folder)
+        is_shared = farm.asks_for_farm and not stays_here(engine, nodes)
         is_simulation = simulates(engine, nodes)
-        if is_simulation and farm.asks_for_farm:
-            say("warning", SIMULATION_STAYS)
-            engine = Engine(graph, device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
         fingerprint = engine.fingerprint(nodes, files=())
         kind = device.partition(":")[0]
         wanted = Manifest(span[0], span[-1], graph.timeline.fps, output, kind, fingerprint, {}, **vars(space))
-        with claimed_bake(bake):
+        with claimed_bake(bake, restart=restart):
+            check_bake(bake, engine, restart=restart)
+            if farm.asks_for_farm and not is_shared:
+                engine = Engine(graph, device, trust=trust, cache_budget=FORWARD_CACHE_BUDGET)
+                engine.defer_writes = True
             if restart:
                 clear(bake)
             writer = BakeWriter(bake, wanted, graph.folder, chosen)
@@ -79,7 +83,7 @@ def bake_graph(
             if missing and is_simulation:
                 missing = _resume(bake, engine, missing[0], writer.span)
             with progress_bar(len(missing)) as advance:
-                if farm.asks_for_farm and not is_simulation:
+                if is_shared:
                     _bake_on_farm(Job.of(graph, device, trust), writer, missing, farm, advance)
                 else:
                     for frame in _evaluate(engine, bake, output, missing):
@@ -88,6 +92,8 @@ def bake_graph(
                         if is_simulation and (since_start % checkpoint_every == 0 or frame.number == missing[-1]):
                             write_bytes(bake.checkpoint_path(frame.number), engine.checkpoint(frame.number, nodes))
                         advance()
+            if missing:
+                finish_writes(engine)
             writer.finish()
 
     kept = len(writer.span) - len(missing)
@@ -139,11 +145,15 @@ def _bake_on_farm(
         raise RunError(errors[min(errors)])
 
 
-def _bake_batch(job: Job, bake: Bake, output: str, frames: Sequence[int]) -> tuple[list[BakedFrame], str | None]:
+def _bake_batch(
+    job: Job, bake: Bake, output: str, frames: Sequence[int]
+) -> Delivery[tuple[list[BakedFrame], str | None]]:
     """The frames that a worker could bake, and why it stopped."""
     baked: list[BakedFrame] = []
+    engine, failure = job.engine(), None
     try:
-        baked.extend(_evaluate(job.engine(), bake, output, frames))
+        baked.extend(_evaluate(engine, bake, output, frames))
     except wp.TreadleError as error:
-        return baked, str(error)
-    return baked, None
+        failure = str(error)
+    arrays = {file for frame in baked for file in bake.array_paths(frame.record)}
+    return Delivery((baked, failure), [*sorted(arrays), *engine.files_written()])

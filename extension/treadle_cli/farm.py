@@ -12,12 +12,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 import treadle as wp
 from treadle.runtime.pool import thread_count
+from treadle_cli.deliveries import Delivery, first_unseen, leave_receipts
 from treadle_cli.farm_options import FarmOptions
+from treadle_cli.installation import installation
 from treadle_cli.messages import Warnings, say
 
 T = TypeVar("T")
@@ -60,11 +63,13 @@ class Farm:
         runs = [frames[first : first + size] for first in range(0, len(frames), size)]
         return {f"frame {run[0]}" if len(run) == 1 else f"frames {run[0]}-{run[-1]}": run for run in runs}
 
-    def run(self, tasks: Mapping[str, Callable[[], T]]) -> Iterator[Outcome[T]]:
+    def run(self, tasks: Mapping[str, Callable[[], Delivery[T]]]) -> Iterator[Outcome[T]]:
         """The outcome of each task, as it ends."""
         if self._client is None:
             self._options.limit_threads()
-            yield from (Outcome(name, *_attempt(task)) for name, task in tasks.items())
+            for name, task in tasks.items():
+                delivery, error = _attempt(task)
+                yield Outcome(name, delivery.value if delivery else None, error)
             return
         waiting, attempts = deque(tasks), Counter[str]()
         running: dict[Any, str] = {}
@@ -78,7 +83,7 @@ class Farm:
                 while waiting and len(running) < slots.total():
                     name = waiting.popleft()
                     attempts[name] += 1
-                    order = _Order(tasks[name], self._options.threads, dict(slots))
+                    order = _Assignment(tasks[name], self._options.threads, dict(slots), installation())
                     future = self._client.submit(order, pure=False)
                     running[future] = name
                     future.add_done_callback(ended.put)
@@ -98,19 +103,26 @@ class Farm:
     def _outcome(self, future: Any, name: str, attempts: int) -> Outcome[Any] | None:
         """None if the task is to be tried again."""
         try:
-            value, error = future.result()
-            return Outcome(name, value, error, attempts)
+            worker, value, error, expected = future.result()
+        except FarmError:
+            raise
         except (_import_dask().KilledWorker, CancelledError):
             self._slots()
             if attempts <= self._options.retries:
                 say("warning", f"a worker was lost during {name}; trying again")
                 return None
             return Outcome(name, None, f"a worker was lost during {name}, in each of {attempts} attempts", attempts)
-        except Exception as error:
-            cause = f"a worker could not take {name} ({type(error).__name__}: {error})"
-            return Outcome(name, None, f"{cause}; it needs the same versions of Treadle and Python", attempts)
+        except Exception as failure:
+            cause = f"the farm could not take {name} ({type(failure).__name__}: {failure})"
+            return Outcome(name, None, f"{cause}; its workers and its scheduler need {installation()}", attempts)
         finally:
             future.release()
+        if unseen := first_unseen(expected):
+            raise FarmError(
+                f"the worker {worker} wrote {name} to {unseen}, but this machine does not see it there\n"
+                "hint: write the results to a disk that every machine has at the same path"
+            )
+        return Outcome(name, value, error, attempts)
 
     def _slots(self) -> Counter[str | None]:
         """How many tasks each machine runs at once."""
@@ -128,17 +140,24 @@ class Farm:
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Assignment:
     """What a worker gets. The tasks that a machine runs at once share its cores equally."""
 
-    task: Callable[[], Any]
+    task: Callable[[], Delivery[Any]]
     threads: int | None
     slots: dict[Any, int]
+    version: str
 
-    def __call__(self) -> tuple[Any, str | None]:
-        neighbours = self.slots.get(urlsplit(_import_dask().get_worker().address).hostname, 1)
+    def __call__(self) -> tuple[str, Any, str | None, list[Path]]:
+        """The worker's address, the task's value or error, and the paths that the command should see."""
+        address = _import_dask().get_worker().address
+        _compare(address, installation(), self.version)
+        neighbours = self.slots.get(urlsplit(address).hostname, 1)
         wp.set_thread_count(self.threads or max(_cores() // neighbours, 1))
-        return _attempt(self.task)
+        delivery, error = _attempt(self.task)
+        return (
+            (address, delivery.value, None, leave_receipts(delivery.files)) if delivery else (address, None, error, [])
+        )
 
 
 @contextmanager
@@ -161,7 +180,31 @@ def open_farm(options: FarmOptions, tasks: int) -> Iterator[Farm]:
         except (OSError, ValueError, TypeError) as error:
             raise FarmError(f"cannot reach the scheduler {options.scheduler or target}: {error}") from None
         stack.callback(client.close)
+        if options.scheduler:
+            _check_versions(client, options.scheduler)
         yield Farm(client, options)
+
+
+def _check_versions(client: Any, scheduler: str) -> None:
+    """Before any result is touched. A worker that joins later is checked by its first task."""
+    try:
+        client.run_on_scheduler(installation)
+    except Exception as error:
+        raise FarmError(
+            f"the scheduler {scheduler} unpacks every task, so it needs {installation()} too "
+            f"({type(error).__name__}: {error})"
+        ) from None
+    for worker, found in client.run(installation, on_error="return").items():
+        if not isinstance(found, OSError):  # One that cannot be reached is lost, and gets no task.
+            _compare(worker, found if isinstance(found, str) else "no Treadle, or an older one", installation())
+
+
+def _compare(worker: str, found: str, wanted: str) -> None:
+    if found != wanted:
+        raise FarmError(
+            f"the worker {worker} has another version: {found}, where this machine has {wanted}\n"
+            "hint: install the same on every worker, and restart it"
+        )
 
 
 def _start_local_cluster(distributed: Any, workers: int, stack: ExitStack) -> Any:

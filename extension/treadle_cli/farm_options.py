@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import treadle as wp
 from treadle_cli.arguments import UsageError
 
-SIMULATION_STAYS = "a simulation's frames depend on each other, so they run here and not on the farm"
-
 
 @dataclass(frozen=True)
 class FarmOptions:

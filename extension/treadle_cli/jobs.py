@@ -9,7 +9,10 @@ from pathlib import Path
 
 import treadle as wp
 from treadle_cli.arguments import UsageError, apply_setting, find_graph, warn_of_broken_node_types
-from treadle_ogn import Engine, Graph, GraphError, NodeError
+from treadle_cli.messages import say
+from treadle_nodes.formats.writing import gathers_frames
+from treadle_ogn import Engine, Graph, GraphError, Node, NodeError
+from treadle_ogn.fingerprints import type_digest
 
 # Frames go forwards, so the cache need hold little more than the last.
 FORWARD_CACHE_BUDGET = 64 << 20
@@ -28,18 +31,29 @@ class Job:
     path: Path | None
     device: str
     trust: bool
+    node_types: dict[str, str]
+    """A digest of the code of each type that is not the library's."""
 
     @classmethod
     def of(cls, graph: Graph, device: str, trust: bool) -> Job:
-        return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust)
+        return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust, _node_types(Engine(graph)))
 
     def engine(self, output_folder: Path | None = None) -> Engine:
         if self.path and not self.path.parent.is_dir():
             raise RunError(f"a worker cannot see {self.path.parent}; workers need the same files at the same paths")
         graph = Graph.from_text(self.text, path=self.path)
-        return Engine(
+        engine = Engine(
             graph, self.device, trust=self.trust, output_folder=output_folder, cache_budget=FORWARD_CACHE_BUDGET
         )
+        for name, _ in sorted(self.node_types.items() - _node_types(engine).items()):
+            raise RunError(f"a worker lacks the node type {name}, or has another version of it")
+        return engine
+
+
+def _node_types(engine: Engine) -> dict[str, str]:
+    nodes = (*engine.graph.nodes.values(), *engine.upstream(engine.graph.nodes).values())
+    types = {node.definition for node in nodes if node.definition}
+    return {each.name: type_digest(each) for each in types if not each.name.startswith("treadle.")}
 
 
 def open_graph(argument: str, settings: Sequence[str]) -> Graph:
@@ -92,6 +106,23 @@ def simulates(engine: Engine, nodes: Sequence[str]) -> bool:
     except NodeError:
         return True
     return any(engine.cached_frames(node) for node in nodes)
+
+
+def stays_here(engine: Engine, nodes: Sequence[str]) -> bool:
+    """Whether these nodes' frames cannot be shared on a farm. If so, it says why."""
+    if name := next((name for name, node in engine.upstream(nodes).items() if _may_gather(node)), None):
+        say("warning", f"'{name}' may gather the frames in one file, so they run here and not on the farm")
+    elif simulates(engine, nodes):
+        say("warning", "a simulation's frames depend on each other, so they run here and not on the farm")
+    else:
+        return False
+    return True
+
+
+def _may_gather(node: Node) -> bool:
+    if node.type != "treadle.WriteGeometry" or node.bypass:
+        return False
+    return "path" in {*node.wires, *node.keyframes} or gathers_frames(node.values.get("path", ""))
 
 
 def warnings_of(engine: Engine) -> Iterator[str]:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 
 from treadle_cli.arguments import UsageError
-from treadle_cli.farm_options import SIMULATION_STAYS, FarmOptions
-from treadle_cli.jobs import Job, nodes_of, open_graph, simulates, warnings_of
-from treadle_cli.messages import Warnings, report, say
+from treadle_cli.farm_options import FarmOptions
+from treadle_cli.jobs import Job, nodes_of, open_graph, stays_here, warnings_of
+from treadle_cli.messages import Warnings, report
 from treadle_cli.profiling import report_profile
 from treadle_cli.progress import name_frames, progress_bar, termination_as_interrupt
-from treadle_cli.saving import choose_frames, parse_saves, save_frames
+from treadle_cli.saving import check_saves, choose_frames, parse_saves, save_frames
 from treadle_cli.space import space_of
 from treadle_ogn import Engine
 
@@ -39,13 +39,12 @@ def run_graph(
 
     with termination_as_interrupt(), progress_bar(len(span)) as advance:
         nodes = nodes_of(target.output for target in targets) or graph.ends()
-        if farm.asks_for_farm and not simulates(Engine(graph, trust=trust), nodes):
+        if farm.asks_for_farm and not stays_here(Engine(graph, trust=trust), nodes):
             from treadle_cli.shared_frames import save_on_farm
 
+            check_saves(Engine(graph, trust=trust), targets, span)
             save_on_farm(Job.of(graph, device, trust), span, targets, graph.timeline.fps, farm, advance)
         else:
-            if farm.asks_for_farm:
-                say("warning", SIMULATION_STAYS)
             engine, warn = Engine(graph, device, trust=trust), Warnings()
             device = engine.device.alias
 

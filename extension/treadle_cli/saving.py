@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ from treadle_cli.jobs import RunError, check_output
 from treadle_cli.space import Space
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.geometry import Unfit, extent
+from treadle_nodes.formats.marks import is_ours
+from treadle_nodes.formats.reading import side_files_like
 from treadle_nodes.formats.values import as_geometry, is_geometry
 from treadle_ogn import Engine, Graph, GraphError
+from treadle_ogn.source_files import numbered
 
 Box = list[list[float]]
 
@@ -34,6 +38,9 @@ class Save:
     @property
     def is_picture(self) -> bool:
         return self.path.lower().endswith(".png")
+
+    def file(self, frame: int) -> Path:
+        return Path(numbered(self.path, frame)).absolute()
 
     def writer(self, fps: float = 24.0) -> FrameWriter:
         render = partial(self.space.picture, bounds=self.bounds)
@@ -89,7 +96,22 @@ def save_errors(save: Save) -> Iterator[None]:
         raise RunError(f"--save {save.output}: {error}") from None
 
 
+def check_saves(engine: Engine, saves: Sequence[Save], frames: Sequence[int]) -> None:
+    """Refuse to replace a file that the graph reads or, without trust, one that Treadle did not write."""
+    for save in saves:
+        with save_errors(save):
+            for file in filter(os.path.isfile, dict.fromkeys(map(save.file, frames))):
+                engine.check_replaceable(file, is_ours, side_files_like(file))
+
+
+def finish_writes(engine: Engine) -> None:
+    for error in engine.finish_writes():
+        raise RunError(str(error))
+
+
 def save_frames(engine: Engine, span: range, saves: Sequence[Save], after_frame: Callable[[], None]) -> None:
+    check_saves(engine, saves, span)
+    engine.defer_writes = True
     if len(span) > 1:
         saves = [replace(save, bounds=picture_bounds(engine, span, save)) for save in saves]
     with ExitStack() as stack:
@@ -97,10 +119,12 @@ def save_frames(engine: Engine, span: range, saves: Sequence[Save], after_frame:
         for frame in span:
             # Every output is evaluated before any is written, so that a frame that fails leaves no file.
             values = evaluate_frame(engine, frame, [save.output for save in saves], name_frame=frame != span[0])
+            check_saves(engine, saves, [frame])  # A path that is computed is known only now.
             for save, writer, value in zip(saves, writers, values, strict=True):
                 with save_errors(save):
                     writer.write(value, frame)
             after_frame()
+        finish_writes(engine)
 
 
 def picture_bounds(engine: Engine, frames: Sequence[int], save: Save) -> Box | None:

@@ -10,11 +10,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from treadle_cli.deliveries import Delivery
 from treadle_cli.farm import open_farm
 from treadle_cli.farm_options import FarmOptions
 from treadle_cli.jobs import Job, RunError, warnings_of
 from treadle_cli.messages import Warnings
-from treadle_cli.saving import Box, Save, evaluate_frame, joined, picture_bounds, save_errors
+from treadle_cli.saving import Box, Save, check_saves, evaluate_frame, joined, picture_bounds, save_errors
 from treadle_nodes.formats.bakes import Bake, Record
 from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.writing import gathers_frames
@@ -59,24 +60,28 @@ def _store_beside(save: Save, stack: ExitStack) -> Bake:
     return Bake(Path(stack.enter_context(scratch)))
 
 
-def _measure(job: Job, frames: Sequence[int], save: Save) -> Box | None:
-    return picture_bounds(job.engine(), frames, save)
+def _measure(job: Job, frames: Sequence[int], save: Save) -> Delivery[Box | None]:
+    return Delivery(picture_bounds(job.engine(), frames, save))
 
 
 def _save(
     job: Job, frames: Sequence[int], saves: Sequence[Save], stores: dict[str, Bake]
-) -> tuple[dict[int, dict[str, Record]], list[str]]:
+) -> Delivery[tuple[dict[int, dict[str, Record]], list[str]]]:
     engine = job.engine()
     records: dict[int, dict[str, Record]] = {frame: {} for frame in frames}
     warnings: dict[str, None] = {}
+    files: set[Path] = set()
     for frame in frames:
         values = evaluate_frame(engine, frame, [save.output for save in saves])
+        check_saves(engine, saves, [frame])
         for save, value in zip(saves, values, strict=True):
             with save_errors(save):
                 if save.path in stores:
-                    records[frame][save.path] = stores[save.path].store(value)
+                    record = records[frame][save.path] = stores[save.path].store(value)
+                    files.update(stores[save.path].array_paths(record))
                 else:
                     with save.writer(engine.graph.timeline.fps) as writer:
                         writer.write(value, frame)
+                    files.add(save.file(frame))
         warnings |= dict.fromkeys(warnings_of(engine))
-    return records, list(warnings)
+    return Delivery((records, list(warnings)), [*sorted(files), *engine.files_written()])

@@ -14,9 +14,9 @@ from treadle import TreadleError
 from treadle_cli.arguments import UsageError
 from treadle_cli.messages import say
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
-from treadle_nodes.formats.writing import numbered
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
 from treadle_ogn import Bundle, Graph, open_subgraph
+from treadle_ogn.source_files import numbered
 
 _READERS = {
     f"treadle.{name}"

@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import treadle as wp
+from treadle_cli.deliveries import Delivery
 from treadle_cli.jobs import Job, warnings_of
-from treadle_cli.saving import Save, bounds_of, evaluate_frame, save_frames
+from treadle_cli.saving import Save, bounds_of, evaluate_frame, finish_writes, save_frames
 from treadle_cli.sources import Sources
 from treadle_nodes.formats import FileError, save
 from treadle_nodes.formats.bakes import Bake
 from treadle_nodes.formats.values import is_geometry
-from treadle_nodes.formats.writing import numbered
 from treadle_ogn import Engine, Graph, GraphError, open_subgraph, store_subgraph
+from treadle_ogn.source_files import numbered
 
 PREVIEW = "preview.png"
 
@@ -27,10 +28,6 @@ Entry = dict[str, Any]
 """A variant, as the manifest lists it."""
 
 LAST_FRAME, _WRITTEN = ".preview", "written"
-_WRITERS = {
-    **dict.fromkeys(("treadle.WriteGeometry", "treadle.WriteImage", "treadle.WriteVolume"), "path"),
-    **dict.fromkeys(("treadle.WritePrims", "treadle.WritePrimAttribute"), "layer"),
-}
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Request:
     picture: str
 
 
-def run_variant(job: Job, request: Request, folder: Path) -> Entry:
+def run_variant(job: Job, request: Request, folder: Path) -> Delivery[Entry]:
     """A worker's task."""
     started, engine = time.perf_counter(), engine_in(job, folder)
     sources, warnings = Sources(engine), dict[str, None]()
@@ -55,8 +52,9 @@ def run_variant(job: Job, request: Request, folder: Path) -> Entry:
     saves = [replace(each, path=str(folder / each.path)) for each in request.saves]
     save_frames(engine, request.span, saves, after_frame)
     (value,) = evaluate_frame(engine, request.span[-1], [request.picture])
+    finish_writes(engine)
     files = sorted({numbered(each.path, frame) for each in request.saves for frame in request.span})
-    return {
+    entry = {
         "status": "done",
         "files": files,
         **_keep_preview(value, folder),
@@ -64,6 +62,7 @@ def run_variant(job: Job, request: Request, folder: Path) -> Entry:
         "warnings": list(warnings),
         "seconds": round(time.perf_counter() - started, 3),
     }
+    return Delivery(entry, [*(folder / name for name in files), *engine.files_written()])
 
 
 def _keep_preview(value: Any, folder: Path) -> Entry:
@@ -91,12 +90,15 @@ def _redirect_writes(graph: Graph, folder: Path) -> bool:
     """Variants would overwrite each other's files, and those of an ordinary run. Returns whether any node writes."""
     writes = False
     for name, node in list(graph.nodes.items()):
-        if (port := _WRITERS.get(node.type)) and (stored := node.values.get(port)):
+        written = [port for port, each in node.inputs.items() if each.metadata.get("written")]
+        for port in written:
+            if not (isinstance(stored := node.values.get(port), str) and stored):
+                continue
             path = Path(stored.replace("\\", "/"))
             parts = [path.name] if path.anchor else [part for part in path.parts if part != os.pardir]
             graph.set(f"{name}.{port}", str(folder.joinpath(*parts)))
             writes = True
-        elif node.type == "treadle.Subgraph":
+        if node.type == "treadle.Subgraph":
             with suppress(GraphError):  # Evaluating it will say what is wrong.
                 if _redirect_writes(inner := open_subgraph(graph, name), folder):
                     store_subgraph(graph, name, inner)

@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from treadle_cli.jobs import Job, RunError, check_output, main_output, nodes_of,
 from treadle_cli.messages import Warnings, report, say
 from treadle_cli.previews import caption, draw_previews, tile
 from treadle_cli.progress import progress_bar, termination_as_interrupt
-from treadle_cli.result_folders import choose_folder, claimed, refuse_own_results
+from treadle_cli.result_folders import RESTART_HINT, Layout, choose_folder, claimed, refuse_own_sources
 from treadle_cli.saving import Save, choose_frames, evaluate_frame, parse_saves
 from treadle_cli.sources import changed_source
 from treadle_cli.space import Space, space_of
@@ -30,10 +30,13 @@ from treadle_cli.variants import LAST_FRAME, PREVIEW, Entry, Request, engine_in,
 from treadle_cli.variations import combinations, parse_variations, vary
 from treadle_nodes.formats.bakes import write_json
 from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.reading import side_files
 from treadle_ogn import Engine, Graph
 
 FORMAT = 1
 MANIFEST, SHEET = "wedge.json", "contact-sheet.png"
+_VARIANT = "[0-9]{4,5}"
+_LAYOUT = Layout(MANIFEST, "variants", f"{_VARIANT}|{re.escape(SHEET)}")
 
 
 def wedge_graph(
@@ -62,11 +65,13 @@ def wedge_graph(
     entries, jobs = _plan(graph, axes, request, device, trust)
     manifest = {"format": FORMAT, "graph": argument, "frames": [request.span[0], request.span[-1]], "variants": entries}
 
-    with termination_as_interrupt(), claimed(root, MANIFEST):
+    with termination_as_interrupt(), claimed(root, _LAYOUT, restart=restart):
         if not restart:
             _adopt_finished(root, entries, graph.folder)
-        elif (root / MANIFEST).exists():
-            refuse_own_results(root, _varied_files(graph, entries), graph.folder)
+        outdated = _outdated(root, entries)
+        if outdated or (root / SHEET).exists():
+            refuse_own_sources([root / SHEET, *outdated], _varied_sources(graph, axes), restart=restart)
+        if restart and (root / MANIFEST).exists():
             _try_out([replace(job, device="cpu") if farm.scheduler else job for job in jobs.values()], request, root)
         waiting = {f"variant {entry['folder']}": entry for entry in entries if entry["status"] != "done"}
         tasks = {
@@ -76,7 +81,7 @@ def wedge_graph(
         warn = Warnings()
         with open_farm(farm, len(tasks)) as workers, progress_bar(len(tasks), "variants") as advance:
             write_json(root / MANIFEST, manifest)
-            _clear(root, keep={entry["folder"] for entry in entries if entry["status"] == "done"})
+            _clear(root, outdated)
             for outcome in workers.run(tasks):
                 entry = waiting[outcome.name]
                 entry |= outcome.value or {"status": "failed", "error": outcome.error}
@@ -148,18 +153,17 @@ def _adopt_finished(root: Path, entries: list[Entry], graph_folder: Path) -> Non
             if all((root / old["folder"] / name).is_file() for name in old["files"]):
                 planned[old["folder"]].update(old)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise RunError(
-            f"{root} holds a wedge of another graph, or of other values or files\n"
-            "hint: --restart replaces it, and -o chooses another folder"
-        ) from None
+        message = f"{root} holds a wedge of another graph, or of other values or files"
+        raise RunError(f"{message}\n{RESTART_HINT}") from None
 
 
-def _varied_files(graph: Graph, entries: list[Entry]) -> Iterable[str]:
-    for entry in entries:
-        for address, value in entry["values"].items():
-            node, _, port = address.partition(".")
-            if str(graph.node(node).inputs[port].type) == "path" and value:
-                yield value
+def _varied_sources(graph: Graph, axes: dict[str, list[str]]) -> set[Path]:
+    """The files that the variants name, which need no evaluating to be known."""
+    engine, sources = Engine(graph), set[Path]()
+    for values in combinations(axes):
+        vary(graph, values)
+        sources |= engine.sources(side_files)
+    return sources
 
 
 def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
@@ -173,15 +177,21 @@ def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
                 evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
             except RunError as error:
                 errors.append(str(error))
-            refuse_own_results(root, engine.files_read(), engine.graph.folder)
+            refuse_own_sources([root / SHEET, *_outdated(root, [])], engine.sources(), restart=True)
             if len(errors) == tried:
                 return
     raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")
 
 
-def _clear(root: Path, keep: set[str]) -> None:
+def _outdated(root: Path, entries: list[Entry]) -> list[Path]:
+    """The folders of all variants but those that are done."""
+    keep = {entry["folder"] for entry in entries if entry["status"] == "done"}
+    with file_errors("read", root):
+        return [path for path in root.iterdir() if re.fullmatch(_VARIANT, path.name) and path.name not in keep]
+
+
+def _clear(root: Path, folders: list[Path]) -> None:
     with file_errors("clear", root):
         (root / SHEET).unlink(missing_ok=True)
-        for path in root.iterdir():
-            if re.fullmatch(r"[0-9]{4,5}", path.name) and path.name not in keep:
-                shutil.rmtree(path)
+        for folder in folders:
+            shutil.rmtree(folder)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
-from treadle_nodes.formats.geometry import TOPOLOGY
+from treadle_nodes.formats.geometry import TOPOLOGY, FileError
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 
@@ -35,7 +35,13 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
 def _read(bake: Bake, frame: int, context: Context) -> Bundle:
     if not context.read_path(bake.frame_path(frame)).exists():
         raise GraphError(f"frame {frame} is not baked yet", hint="run 'treadle bake' again to go on", file=bake.folder)
-    return bake.load(bake.read_record(frame))
+    record = bake.read_record(frame)
+    try:
+        return bake.load(record)
+    except FileError:  # An array is named by its content, so it needs watching only while it is missing or damaged.
+        for file in bake.array_paths(record):
+            context.read_path(file)
+        raise
 
 
 def _blended(earlier: Bundle, later: Bundle, weight: float) -> Bundle:

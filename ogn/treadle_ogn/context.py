@@ -16,12 +16,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar, cast
 
 import treadle as wp
 from treadle.runtime.compile_clock import compile_clock
 from treadle_ogn.buffers import BufferPool
 from treadle_ogn.errors import GraphError
+from treadle_ogn.file_rules import FileRules, IsOurs
 from treadle_ogn.file_watch import FileStamp
 from treadle_ogn.fusion import LaunchQueue
 from treadle_ogn.gpu_work import GpuWork
@@ -29,6 +30,7 @@ from treadle_ogn.kernel_copies import CopyRun
 from treadle_ogn.kernel_launch import KernelLauncher, load_kernel
 from treadle_ogn.model import Node, exposed_name
 from treadle_ogn.registry import Registry
+from treadle_ogn.source_files import SideFiles
 from treadle_ogn.text_files import read_text, resolve_path
 
 KEPT_KERNELS = 128
@@ -36,6 +38,14 @@ KEPT_KERNELS = 128
 # In a kernel, the compiler replaces these by structs made from the node's ports.
 Inputs = Any
 Outputs = Any
+
+
+class Gathering(Protocol):
+    def finish(self) -> None:
+        """Write the frames that it holds."""
+
+
+G = TypeVar("G", bound=Gathering)
 
 
 @dataclass
@@ -52,6 +62,7 @@ class Session:
     start: int = 1
     supplies: dict[str, Any] = field(default_factory=dict)
     files_read: set[Path] = field(default_factory=set)
+    files_written: set[Path] = field(default_factory=set)
     gpu_work: GpuWork = field(default_factory=GpuWork)
     # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
     load_kernel: Callable[[str, str, bool], wp.Kernel] = field(
@@ -60,10 +71,13 @@ class Session:
 
     def __post_init__(self) -> None:
         self.queue = LaunchQueue(self.gpu_work)
+        self.file_rules = FileRules(self)
 
 
 class Context:
     """One node's view of the engine. What a node asks for here decides when it runs again."""
+
+    _gathered: tuple[object, Gathering] | None = None
 
     def __init__(self, session: Session, node: Node) -> None:
         self._session = session
@@ -84,6 +98,7 @@ class Context:
         self._reads_time = self._uses_folder = False
         self._copy: CopyRun | None = None
         self._files: dict[Path, FileStamp] = {}
+        self._written: tuple[Path, ...] = ()
         self._warnings: list[str] = []
 
     @property
@@ -132,23 +147,44 @@ class Context:
         if file not in self._files:
             self._files[file] = FileStamp(file)
             self._session.files_read.add(file)
+            self._session.file_rules.note_read(self, file)
         return file
 
     def read_text(self, path: str | os.PathLike[str]) -> str:
         """The text of the file at `read_path(path)`, in any Unicode encoding, with Unix line ends."""
         return read_text(self.read_path(path))
 
-    def write_path(self, path: str | os.PathLike[str]) -> Path:
-        """Resolve a path to write to. Outside the graph's folder and the output folder, that needs trust."""
-        file, session = self._resolve(path), self._session
+    def write_path(
+        self, path: str | os.PathLike[str], *, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
+    ) -> Path:
+        """Resolve a path that the graph may write to, and rerun if that file goes. Call it after any `read_path`.
+
+        Without trust, a file that exists is replaced only if `is_ours(file)`. `side_files(source)` lists the files of
+        this format that are read along with one that the graph names.
+        """
+        file, session, name = self._resolve(path), self._session, self._node.name
         session.queue.flush()
         session.gpu_work.confirm()  # An execution wire from a kernel that turns out to fail must write nothing.
-        real = Path(os.path.realpath(file))
-        folders = [folder.resolve() for folder in (session.folder, session.output_folder) if folder]
-        if not session.trust and not any(real.is_relative_to(folder) for folder in folders):
-            message = f"writing to {real}, outside the graph's folder and the output folder, needs trust"
-            raise wp.TrustError(message, hint="if you trust this graph, run it with --trust")
+        self._written += (file,)
+        session.file_rules.check_node_may_write(file, name)
+        session.file_rules.check_replaceable(file, is_ours, side_files, name)
+        session.files_written.add(file)
         return file
+
+    def gather(self, key: object, start: Callable[[], G]) -> G:
+        """What `start()` gave at an earlier frame, unless `key` or anything upstream has changed since.
+
+        It is for a file that holds many frames. The engine calls its `finish()` when the file is due.
+        """
+        if self._gathered is None or self._gathered[0] != key:
+            earlier, self._gathered = self._gathered, (key, start())
+            if earlier:
+                earlier[1].finish()
+        return cast(G, self._gathered[1])
+
+    def _finish_gathering(self) -> None:
+        if self._gathered:
+            self._gathered[1].finish()
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
         """An array of undefined content for an output, from the engine's reused buffers."""

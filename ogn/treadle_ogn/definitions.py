@@ -20,7 +20,7 @@ from treadle_ogn.text_files import read_text, syntax_hint
 
 COPY_PORT = "codeStr"
 _KERNEL_COMPUTE = re.compile(r"^@(\w+\.)?kernel\b.*\s+def compute\b", re.MULTILINE)
-_FLAGS = {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped", "editable"}
+_FLAGS = {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped", "editable", "written"}
 _PLACEHOLDER_IMPORT = re.compile(r"^from treadle_ogn import (Inputs|Outputs|[, ])+$", re.MULTILINE)
 
 

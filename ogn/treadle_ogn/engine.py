@@ -22,6 +22,7 @@ from treadle_ogn.context import Session
 from treadle_ogn.deferring import keep_promises
 from treadle_ogn.errors import GraphError, NodeError, brief, suggest
 from treadle_ogn.expansion import INPUT_ROLES, interface
+from treadle_ogn.file_rules import IsOurs
 from treadle_ogn.fingerprints import fingerprint, relative_names
 from treadle_ogn.fitting.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.frame_cache import DEFAULT_BUDGET
@@ -32,6 +33,7 @@ from treadle_ogn.model import ZONE_ROLES, Node, split_address
 from treadle_ogn.plan import Plan
 from treadle_ogn.profiling import NodeProfile, fused_into, profile_of
 from treadle_ogn.runners import unpaired_end
+from treadle_ogn.source_files import SideFiles
 from treadle_ogn.step import State, Step, node_error
 from treadle_ogn.wiring import find_port
 from treadle_ogn.zone_layout import upstream
@@ -65,6 +67,9 @@ class Engine:
 
     `graph` and `trust` may be assigned. Given each new `Graph.snapshot()`, an engine on a worker thread keeps every
     result that the edits did not touch. Without `fuse`, every kernel node has its own launch, with the same results.
+
+    A file that gathers frames is brought up to date by each evaluation or, while `defer_writes` is set, by
+    `finish_writes` alone.
     """
 
     def __init__(
@@ -79,6 +84,7 @@ class Engine:
     ) -> None:
         self.graph = graph
         self.trust = trust
+        self.defer_writes = False
         folder = None if output_folder is None else Path(output_folder).absolute()
         self._session = Session(wp.get_device(device), trust, folder, graph.registry, frame=float(graph.timeline.start))
         self._session.queue.enabled = fuse
@@ -118,7 +124,7 @@ class Engine:
             with cancellation or nullcontext():
                 return keep_promises(step.values[port])
         except MemoryError as error:
-            raise self._plan.run_out_of_memory(step, error) from error
+            raise self._plan.fail_until_next_pull(step, error) from error
 
     def run(
         self,
@@ -128,7 +134,30 @@ class Engine:
         cancellation: Cancellation | None = None,
     ) -> list[NodeError]:
         """Evaluate these nodes, or every end of the graph. Returns the errors that stopped any, and raises none."""
-        return self._plan.failures(self._pull(self._names(nodes), frame, cancellation))
+        errors = self._plan.failures(self._pull(self._names(nodes), frame, cancellation))
+        return errors + self.finish_writes() if self._has_writes_due else errors
+
+    def finish_writes(self) -> list[NodeError]:
+        """Write the files that gather frames. Returns the errors."""
+        return self._plan.writers.finish()
+
+    def check_replaceable(self, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None) -> None:
+        """For a host's own writes: raise if the graph reads this file, or if it is not ours and there is no trust."""
+        self._follow()
+        self._session.file_rules.check_replaceable(file, is_ours, side_files)
+
+    def sources(self, side_files: SideFiles | None = None) -> set[Path]:
+        """The graph's file, and all that its nodes have read or would."""
+        self._follow()
+        return self._session.file_rules.sources(side_files)
+
+    def upstream(self, nodes: Iterable[str]) -> dict[str, Node]:
+        """These nodes and all that they depend on, inside subgraphs too."""
+        return upstream(self._names(nodes), self._plan.table.nodes)
+
+    def files_written(self) -> list[Path]:
+        """Every file that a node has been let write."""
+        return sorted(self._session.files_written)
 
     def gradient(
         self, loss: str, inputs: Iterable[str], frame: float | None = None, *, cancellation: Cancellation | None = None
@@ -190,11 +219,11 @@ class Engine:
         try:
             return {name: keep_promises(value) for name, value in step.values.items()}
         except MemoryError as error:
-            self._plan.run_out_of_memory(step, error)
+            self._plan.fail_until_next_pull(step, error)
             return {}
 
     def files_changed(self) -> bool:
-        """Whether a file that a node read has changed since; poll it to reload while idle."""
+        """Whether a file that a node read has changed, or one that it wrote has gone; poll it to reload while idle."""
         return self._plan.check_files()
 
     def supply(self, name: str, value: Any, since: float | None = None) -> None:
@@ -255,6 +284,10 @@ class Engine:
         names = self._names(nodes)
         return fingerprint(names, self._plan.table.nodes, self.files_read() if files is None else files, self._session)
 
+    @property
+    def _has_writes_due(self) -> bool:
+        return bool(self._plan.writers.unfinished) and not self.defer_writes
+
     def _varied(self, inputs: Iterable[str]) -> dict[str, Varied]:
         self._follow()
         varied = {address: find_varied(self.graph, self._plan.table.nodes, address) for address in _listed(inputs)}
@@ -314,6 +347,8 @@ class Engine:
                 take(step.values[port])
 
         (step,) = self._pull([name], frame, cancellation, take and hand_over)
+        for error in self.finish_writes() if self._has_writes_due else ():
+            raise error
         if step.error:
             raise step.error.with_traceback(None)
         if port not in step.values:

@@ -9,6 +9,7 @@ from treadle_ogn.context import Session
 from treadle_ogn.definitions import NodeType
 from treadle_ogn.influence import port_layout, settings
 from treadle_ogn.model import Node, split_address
+from treadle_ogn.text_files import read_text
 
 
 def fingerprint(names: Iterable[str], nodes: Mapping[str, Node], files: Iterable[str], session: Session) -> str:
@@ -46,6 +47,13 @@ def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
         except ValueError:  # On another Windows drive.
             names.add(file.as_posix())
     return sorted(names)
+
+
+def type_digest(node_type: NodeType) -> str:
+    """A digest of a type's definition and module, whatever their line ends."""
+    module = node_type.path.with_suffix(".py")
+    code = read_text(module) if module.is_file() else ""
+    return hashlib.sha256(repr((node_type.raw, code)).encode()).hexdigest()
 
 
 def _code_digest(node_type: NodeType) -> str:

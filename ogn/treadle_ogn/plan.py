@@ -20,6 +20,7 @@ from treadle_ogn.gpu_work import LateFault
 from treadle_ogn.model import ZONE_ENDS, ZONE_ROLES, Node, exposed_name, split_address
 from treadle_ogn.step import Link, Step, node_error
 from treadle_ogn.wiring import with_sources_renamed
+from treadle_ogn.writers import Writers
 from treadle_ogn.zone_layout import begin_of, lay_out, pair_up
 from treadle_ogn.zones import RepeatRun, SimulationRun, Work, ZoneRun
 
@@ -34,6 +35,8 @@ class Plan:
         self.cache = FrameCache()
         self.timed: set[str] = set()
         self.watching: set[str] = set()
+        self.writers = Writers(self)
+        session.file_rules.nodes = self.table.nodes
         self._retrying: set[str] = set()
         self._place: object = None
         self._consumers: dict[str, set[str]] = {}
@@ -48,23 +51,27 @@ class Plan:
         session.registry = graph.registry
         if before := self.table.follow(graph):
             self._follow_renames(before)
-            for name in before.keys() & self.steps.keys():
-                self._follow_node(name)
+            session.file_rules.follow_edit()
+            changed = [name for name in before.keys() & self.steps.keys() if self._follow_node(name)]
             self._follow_zones(before)
+            self.writers.follow_change(changed)
         if trust != session.trust:
             session.trust = trust
             self.force(self.steps)
-            self._drop(self.simulations())
+            self.drop(self.simulations())
         if (place := graph._path or graph._folder or os.getcwd()) is not self._place and place != self._place:
             self._place, folder, session.folder = place, session.folder, graph.folder
+            session.file_rules.graph_file = graph._path
             if folder != session.folder:
                 self.force([name for name, step in self.steps.items() if step.context._uses_folder])
-                self._drop([each for each in self.simulations() if each.files])
+                self.drop([each for each in self.simulations() if each.files])
                 session.files_read.clear()
+                session.file_rules.follow_folder()
         if timeline.fps != session.fps or timeline.start != session.start:
             session.fps, session.start = timeline.fps, timeline.start
             self.outdate(self.timed)
-            self._drop(self.simulations())
+            self.drop(self.simulations())
+            self.writers.follow_change(self.steps)
 
     def set_time(self, frame: float) -> None:
         if frame != self.session.frame:
@@ -78,19 +85,22 @@ class Plan:
         ]
         self.watching.difference_update(stale)
         self.force(stale)
-        found = bool(stale)
         for simulation in self.simulations() if self._zones else ():
             if frames := [frame for stamp, frame in simulation.files.values() if stamp.changed()]:
-                self._drop([simulation], min(frames))
-                found = True
-        return found
+                self.drop([simulation], min(frames))
+                stale.append(simulation.layout.begin)
+        if self.writers.files:
+            if stale:
+                self.writers.follow_change(stale)
+            return self.writers.check_files() or bool(stale)
+        return bool(stale)
 
     def follow_supply(self, exposed: str, first: float) -> None:
         """Outdate what reads a host's value, from a frame on."""
         names = [name for name in self.table.exposed if exposed_name(self.table.nodes[name]) == exposed]
         self.force(names)
         first = -math.inf if first <= self.session.start else first
-        self._drop([each for each in self.simulations() if not each.needed.keys().isdisjoint(names)], first)
+        self.drop([each for each in self.simulations() if not each.needed.keys().isdisjoint(names)], first)
 
     def force(self, names: Iterable[str]) -> None:
         """Make steps run again."""
@@ -156,7 +166,7 @@ class Plan:
                 link.source.queries.clear()
         self.force([step.node.name for step in work.steps])
         for simulation, frame in work.frames.items():
-            self._drop([simulation], frame)
+            self.drop([simulation], frame)
         work.forget()
         abandon_work()
 
@@ -164,7 +174,7 @@ class Plan:
         if self._retrying:
             for simulation in self.simulations():
                 if simulation.failure and simulation.failure[1].node in self._retrying:
-                    self._drop([simulation], simulation.failure[0])
+                    self.drop([simulation], simulation.failure[0])
             self.force(self._retrying)
         wanted = [self.step(name) for name in names]
         stack: list[Step | Work[None]] = []
@@ -195,8 +205,8 @@ class Plan:
         nodes = self.table.nodes
         return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
 
-    def run_out_of_memory(self, step: Step, error: MemoryError) -> NodeError:
-        """Fail a step until the next pull, since there is no room for an array of its that fusion left out."""
+    def fail_until_next_pull(self, step: Step, error: Exception) -> NodeError:
+        """Fail a step that has run: there is no room for an array that fusion left out, or its file is unwritable."""
         step.stop(failure := node_error(step.node.name, error))
         self._retrying.add(step.node.name)
         return failure
@@ -258,7 +268,7 @@ class Plan:
 
     def _update(self, step: Step) -> None:
         name, context, queue = step.node.name, step.context, self.session.queue
-        queue.running = step
+        queue.running, runs = step, step.runs
         try:
             step.update()
         finally:
@@ -269,10 +279,13 @@ class Plan:
                 self.timed.remove(name)
             if context._files or self.watching:
                 (self.watching.add if context._files else self.watching.discard)(name)
+            if context._written and step.runs != runs:
+                self.writers.note_run(step)
             if step.error or self._retrying:
                 # Memory and disk may come free with no change that the engine can see.
                 cause = step.error.cause if step.error and step.state == "failed" else None
                 retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
+                retry = retry or (cause is not None and step in self.writers.files)
                 (self._retrying.add if retry else self._retrying.discard)(name)
 
     def _link(self, step: Step) -> Sequence[Link]:
@@ -289,27 +302,31 @@ class Plan:
             self._consumers.get(source, set()).discard(step.node.name)
         step.links = None
 
-    def _drop(self, simulations: list[SimulationRun], first: float = -math.inf) -> None:
+    def drop(self, simulations: list[SimulationRun], first: float = -math.inf) -> None:
         """Forget frames of these simulations, and of those that read them."""
         begins = {each.layout.begin for each in simulations}
         for each in self.simulations() if begins else ():
             if each in simulations or not begins.isdisjoint(each.needed):
                 each.drop(first)
 
-    def _follow_node(self, name: str) -> None:
+    def _follow_node(self, name: str) -> bool:
+        """Returns whether the edit could change its results."""
         step, node = self.steps[name], self.table.nodes.get(name)
         if node is step.node:
-            return
+            return False
         if node is None or node.wires != step.node.wires or node.role != step.node.role:
             self._unlink(step)
-        if node is None or step.adopt(node):
+        if is_changed := node is None or step.adopt(node):
             self.outdate([name])
+            self.session.file_rules.forget(step.context)
         if node is None:
+            self.writers.remove(step)
             del self.steps[name]
             step.is_removed = True
             self._consumers.pop(name, None)
             for names in (self.timed, self.watching, self._retrying):
                 names.discard(name)
+        return is_changed
 
     def _follow_renames(self, before: Mapping[str, Node | None]) -> None:
         """Carry steps over to their nodes' new names, so that nothing reruns."""

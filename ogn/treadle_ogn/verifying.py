@@ -119,6 +119,7 @@ def _run_case(node_type: NodeType, case: Mapping[str, Any], folder: Path) -> Non
         step.run(given)
         if step.error:
             raise step.error
+        step.context._finish_gathering()
         values = step.values
     for name, value in expected.items():
         port_type = find_port(node, "outputs", name).type

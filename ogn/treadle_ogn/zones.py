@@ -84,7 +84,7 @@ class _Reader:
         try:
             return keep_promises(source.values[output])
         except MemoryError as error:
-            raise _Stopped(self._plan.run_out_of_memory(source, error)) from None
+            raise _Stopped(self._plan.fail_until_next_pull(source, error)) from None
 
 
 class ZoneRun:
@@ -203,6 +203,8 @@ class SimulationRun(ZoneRun):
         super().__init__(plan, layout, needed)
         self.files: dict[Path, tuple[FileStamp, int]] = {}
         """Each file that the cached frames depend on, and the first frame that does."""
+        self.written: dict[int, dict[Path, Step]] = {}
+        """The files that simulating each frame wrote."""
         self.failure: tuple[int, NodeError] | None = None
         self._recent: list[FrameState] = []
         self._frame_on_show: int | None = None
@@ -224,6 +226,7 @@ class SimulationRun(ZoneRun):
         self._plan.cache.drop(self, first)
         self._recent = [state for state in self._recent if state.frame < first]
         self.files = {path: entry for path, entry in self.files.items() if entry[1] < first}
+        self.written = {frame: files for frame, files in self.written.items() if frame < first}
         if self.failure and self.failure[0] >= first:
             self.failure = None
         if self._frame_on_show is not None and self._frame_on_show >= first:
@@ -334,6 +337,7 @@ class SimulationRun(ZoneRun):
         self._drive(values, deltaSeconds=1.0 / (fps * count), time=frame / fps, frame=frame, substep=substep, step=step)
 
     def _note_files(self, frame: int) -> None:
+        self._plan.writers.note_frame(self, frame)
         for name in self._plan.watching:
             if name in self.needed and not (step := self._plan.steps[name]).outdated:
                 for path, stamp in step.context._files.items():

@@ -60,7 +60,7 @@ def test_a_truncated_mesh(scene, failure):
 def test_a_late_fault_names_its_frame_and_keeps_earlier_frames_and_the_old_stage(scene, failure):
     scene.edit("inputs.points[i]", "inputs.points[i + int(inputs.time * 9.0)]")
     Path("a.usdc").write_text("old")
-    message = failure("run", scene.graph, "--save", "ripple.geometry=a.usdc", "--save", "clock.frame=#.npy")
+    message = failure("run", scene.graph, "--trust", "--save", "ripple.geometry=a.usdc", "--save", "clock.frame=#.npy")
     assert message.startswith("error: frame 3: node 'ripple'")
     assert scene.written() == ["1.npy", "2.npy", "a.usdc"]
     assert (np.load("2.npy"), Path("a.usdc").read_text()) == (2, "old")

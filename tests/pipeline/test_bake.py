@@ -9,7 +9,7 @@ import pytest
 from pxr import Usd, UsdGeom
 
 import treadle as wp
-from treadle_cli.result_folders import claimed
+from treadle_cli.bake_writer import claimed_bake
 from treadle_nodes.formats.bakes import Bake
 from treadle_ogn import Bundle, Engine, Graph, NodeError
 
@@ -175,11 +175,11 @@ def test_mistakes(fallen, command):
     Path("notes").mkdir()
     Path("notes/mine.txt").write_text("keep")
     assert "holds other files" in command("bake fall.treadle -o notes --restart", status=1)
-    assert "which --restart would remove" in command("bake fall.treadle -o . --restart", status=1)
+    assert "holds other files" in command("bake fall.treadle -o . --restart", status=1)
     assert "a bake holds geometry" in command("bake fall.treadle --geometry begin.step", status=1)
     assert not Path("fall.bake").exists()
     assert "no output 'nothing'" in command("bake fall.treadle --geometry out.nothing", status=1)
-    with claimed(Path("fall.bake"), "bake.json"):
+    with claimed_bake(Bake(Path("fall.bake")), restart=False):
         assert "another treadle command" in command("bake fall.treadle", status=1)
 
 

@@ -128,3 +128,26 @@ def test_the_frames_of_a_stateless_graph_on_a_scheduler_equal_the_serial_run(lau
 def test_a_simulation_is_not_shared_out(command, fallen):
     assert "run here and not on the farm" in command("run fall.treadle --workers 2 --save out.geometry=#.ply")
     np.testing.assert_array_equal(load("7.ply")["points"].numpy(), fallen(7))
+
+
+def cluster_after(launch, preamble):
+    cluster = launch("-c", preamble + CLUSTER)
+    return next(line for line in cluster.stdout if line.startswith("at ")).split()[1]
+
+
+def test_workers_of_another_version_are_refused(launch, start):
+    address = cluster_after(launch, "import treadle_cli.installation as it; it._PACKAGES = it._PACKAGES[1:]")
+    printed = ending(start(f"run example:ripple --save out.geometry=#.ply --scheduler {address}"), status=1)
+    assert "has another version" in printed
+    assert not list(Path().glob("*.ply"))
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs between processes")
+def test_results_on_a_disk_that_is_not_shared_are_an_error(launch, start):
+    address = cluster_after(launch, "import os; os.mkdir('theirs'); os.chdir('theirs')")
+    Path("1.npy").touch()  # An older file of the name proves nothing.
+    graph, here = f"example:ripple --frames 1 --set grid.dims=2,2 --scheduler {address}", "/proc/self/cwd"
+    lines = (f"run {graph} --save out.points={here}/#.npy", f"bake {graph} -o {here}/b")
+    for process in [start(line) for line in (*lines, f"wedge {graph} --vary out.height=1 -o {here}/w")]:
+        assert "this machine does not see it" in ending(process, status=1)
+    assert not Path("b/frames/0001.json").exists()

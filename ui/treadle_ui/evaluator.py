@@ -243,6 +243,7 @@ class Evaluator(QObject):
             prefix=session.prefix,
             view=self._view,
             on_show=self._on_show(),
+            playing=session.playing,
         )
         self._running, self._running_the_rest = request, False
         self._start_once(self._mark_timer)

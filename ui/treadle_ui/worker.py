@@ -25,6 +25,7 @@ class Request:
     prefix: str
     view: int  # Changes when `shown` is no longer a later state of the same object.
     on_show: Sequence[str]  # The only nodes whose values are fetched: those of a fused node cost a launch.
+    playing: bool = False  # Files that gather frames then wait until playback stops.
     cancellation: Cancellation = field(default_factory=PoliteCancellation)
 
 
@@ -109,4 +110,5 @@ class Worker:
         if self._engine is None or self._made_for != (request.document, request.device):
             self._engine, self._made_for = Engine(request.graph, request.device), (request.document, request.device)
         self._engine.graph, self._engine.trust = request.graph, request.trust
+        self._engine.defer_writes = request.playing
         return self._engine

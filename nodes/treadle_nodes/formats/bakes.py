@@ -134,8 +134,16 @@ class Bake:
     def array_path(self, digest: str) -> Path:
         return self.folder / "arrays" / f"{digest}.npy"
 
+    def array_paths(self, record: Record) -> list[Path]:
+        return [self.array_path(entry["array"]) for entry in record]
+
     def arrays(self) -> set[str]:
-        return {path.stem for path in self.folder.glob("arrays/*.npy")}
+        return {path.stem for path in self.folder.glob("arrays/*.npy") if _DIGEST.fullmatch(path.stem)}
+
+    def files(self) -> list[Path]:
+        """All that it holds but the manifest, each before those that it needs."""
+        numbered = [*map(self.checkpoint_path, self.checkpoints()), *map(self.frame_path, self.frames())]
+        return [self.stage_path, *numbered, *map(self.array_path, self.arrays())]
 
     def holds(self, digest: str) -> bool:
         """Whether an array is here, and undamaged."""

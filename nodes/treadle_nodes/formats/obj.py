@@ -19,6 +19,7 @@ from treadle_nodes.formats.geometry import (
     run_starts,
     spread,
 )
+from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.words import JOINED_BREAK, Words, plain_text, quoted
 
 # `1.#INF` is no comment: it must fail as a number, not be read as 1.
@@ -141,7 +142,7 @@ def write_obj(file: BinaryIO, geometry: Geometry) -> None:
     points, counts, indices = (geometry[name].values for name in ("points", "faceVertexCounts", "faceVertexIndices"))
     if (face := first_true(counts < 3)) is not None:
         raise Unfit(f"face {face} has {counts[face]} corners, and OBJ needs at least 3")
-    file.write(b"# Vertices: %d\n# Faces: %d\n" % (len(points), len(counts)))
+    file.write(b"# %s\n# Vertices: %d\n# Faces: %d\n" % (MARK.encode(), len(points), len(counts)))
     color = _vectors(geometry, "displayColor", 3)
     colors = None if color is None else spread(color, geometry, "point")
     _write_rows(file, b"v", points if colors is None else np.hstack([points, colors]))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true, run_starts
+from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.words import Words, plain_lines, plain_text, quoted
 
 _CLASSIC_TYPES = {
@@ -230,7 +231,7 @@ def _native(values: Array) -> Array:
 
 def write_tables(file: BinaryIO, tables: dict[str, Table]) -> None:
     """Write binary little-endian PLY."""
-    header, bodies = ["ply", "format binary_little_endian 1.0"], []
+    header, bodies = ["ply", "format binary_little_endian 1.0", f"comment {MARK}"], []
     for element, table in tables.items():
         header.append(f"element {element} {table.rows}")
         parts, ones = [], np.ones(table.rows, np.int64)

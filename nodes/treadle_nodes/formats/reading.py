@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
@@ -37,6 +38,20 @@ def read_geometry(
         from treadle_nodes.formats.usd_read import read_usd  # USD takes a good part of a second to import
 
         return read_usd(path.absolute(), frame, prim_path, watch)
+
+
+def side_files(path: Path) -> list[Path]:
+    """The other files that reading this one depends on. Only USD has any: an OBJ's materials are not read."""
+    if path.suffix.lower() not in _USD_SUFFIXES or not os.path.isfile(path):
+        return []
+    from treadle_nodes.formats.usd_stages import stage_files
+
+    return stage_files(path.parent.resolve() / path.name)
+
+
+def side_files_like(target: Path) -> Callable[[Path], list[Path]] | None:
+    """`side_files`, if this file could be one of them."""
+    return side_files if Path(os.path.realpath(target)).suffix.lower() in _USD_SUFFIXES else None
 
 
 def _check_has_content(path: Path) -> None:

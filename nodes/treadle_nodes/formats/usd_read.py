@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import re
-import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,92 +24,24 @@ from treadle_nodes.formats.geometry import (
     port_name,
     spread,
 )
-from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, plain_message, usd_errors
-from treadle_nodes.formats.usd_trial import try_stage
-from treadle_nodes.formats.words import plain_text
-from treadle_ogn.text_files import decode
+from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES
+from treadle_nodes.formats.usd_stages import OpenStage, Watch, with_open_stage
 
 _DOMAINS: dict[str, Domain] = {name: domain for domain, name in INTERPOLATIONS.items()} | {"varying": "point"}
-_USD_READS = re.compile(rb"PK|PXR-USDC|#usda(?! 1\.0\r[^\n])")  # It refuses other encodings and line ends.
-_MOST_OPEN_STAGES = 8
 # What a prim that lacks an attribute contributes to a merge, where zero would be a surprise.
 _ABSENT = {"displayColor": 0.5, "displayOpacity": 1.0}
 
 
-@dataclass
-class _OpenStage:
-    stage: Any
-    stamps: dict[Path, tuple[int, ...]]
+def read_usd(path: Path, frame: Callable[[], float | None], prim_path: str, watch: Watch) -> Geometry:
+    def read(opened: OpenStage) -> Geometry:
+        for problem in opened.problems:
+            raise Unfit(f"the stage is incomplete: {problem}")
+        reader = _PrimReader(lambda: _time_code(opened.stage, frame()))
+        parts = [reader.read(prim) for prim in reader.shown_prims(_root(opened.stage, prim_path))]
+        opened.is_worth_keeping = reader.animated
+        return _merge(parts)
 
-
-# Animated stages stay open between frames. USD shares a layer among all who hold it, so one that has changed on disk
-# must be let go everywhere before it is opened again.
-_open_stages: dict[Path, _OpenStage] = {}
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-def read_usd(
-    path: Path, frame: Callable[[], float | None], prim_path: str, watch: Callable[[Path], object]
-) -> Geometry:
-    with _lock:
-        for key in [key for key, opened in _open_stages.items() if _stamps(list(opened.stamps)) != opened.stamps]:
-            del _open_stages[key]
-        try:
-            with usd_errors():
-                return _read(path, frame, prim_path, watch)
-        except Unfit as unfit:
-            # The traceback holds the stage, and whoever keeps the error would keep the stale layers alive.
-            bare = Unfit(str(unfit), unfit.where)
-        raise bare
-
-
-def _stamps(files: list[Path]) -> dict[Path, tuple[int, ...]]:
-    found = {file: file.stat() for file in files if file.exists()}
-    return {file: (stat.st_mtime_ns, stat.st_size, stat.st_ino) for file, stat in found.items()}
-
-
-def _read(path: Path, frame: Callable[[], float | None], prim_path: str, watch: Callable[[Path], object]) -> Geometry:
-    opened = _open_stages.pop(path, None) or _open(path)
-    stage = opened.stage
-    for file in opened.stamps.keys() - {path}:
-        watch(file)
-    for error in stage.GetCompositionErrors():
-        for layer in stage.GetUsedLayers():
-            for asset in layer.GetCompositionAssetDependencies():
-                watch(Path(layer.realPath).parent / asset)
-        raise Unfit(f"the stage is incomplete: {plain_message(error).removesuffix('; skipping.')}")
-    reader = _PrimReader(lambda: _time_code(stage, frame()))
-    parts = [reader.read(prim) for prim in reader.shown_prims(_root(stage, prim_path))]
-    if reader.animated:
-        _open_stages[path] = _OpenStage(stage, _stamps(_files(stage)) | opened.stamps)  # value clips open late
-        if len(_open_stages) > _MOST_OPEN_STAGES:
-            del _open_stages[next(iter(_open_stages))]
-    return _merge(parts)
-
-
-def _files(stage: Any) -> list[Path]:
-    return [Path(layer.realPath) for layer in stage.GetUsedLayers() if layer.realPath]
-
-
-def _open(path: Path) -> _OpenStage:
-    before = _stamps([path])
-    try_stage(path)
-    with path.open("rb") as file:
-        start = file.read(256)
-    if "#usda" in decode(start, "replace") and not _USD_READS.match(start):
-        # With the file's name, the layer's references resolve.
-        layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usda"), str(path))
-        layer.ImportFromString(plain_text(path.read_bytes()).decode())
-    else:
-        layer = Sdf.Layer.FindOrOpen(str(path))
-    if not layer:
-        raise Unfit("USD cannot open it")
-    stage = Usd.Stage.Open(layer)
-    # Other code in this process may hold an older reading of a layer. Reloading an unchanged one costs nothing.
-    Sdf.Layer.ReloadLayers([used for used in stage.GetUsedLayers() if used.realPath and not used.dirty])
-    return _OpenStage(stage, _stamps(_files(stage)) | before)
+    return with_open_stage(path, read, watch)
 
 
 def _time_code(stage: Any, frame: float | None) -> Any:

@@ -9,35 +9,56 @@ import mmap
 import os
 import subprocess
 import sys
+import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from treadle_nodes.formats.geometry import Unfit
 
 _PROGRAM = Path(__file__).with_name("usd_trial_child.py")
 # By the process that started it, since a forked one must not talk to its parent's.
 _children: dict[int, subprocess.Popen[str]] = {}
+_lock = threading.Lock()
 
 
-def try_stage(path: Path) -> None:
-    """Raise `Unfit` if the stage, or a layer that it uses, would harm this process. One thread at a time."""
-    if _is_text_alone(path) or not (child := _child()):
+def try_stage(path: Path, on_layer: Callable[[Path], object] = lambda layer: None) -> None:
+    """Raise `Unfit` if the stage, or a layer that it uses, would harm this process."""
+    if _is_text_alone(path):
         return
-    assert child.stdin and child.stdout
-    layer, complaint, finished = None, "it crashes or hangs USD's library", False
-    try:
-        with contextlib.suppress(OSError):
-            print(json.dumps(str(path)), file=child.stdin, flush=True)
-        for line in child.stdout:
-            if line.startswith('["trying"'):
-                layer = json.loads(line)[1]
-            elif line.startswith('["done"'):
-                complaint, finished = json.loads(line)[1], True
-                break
-    finally:
-        if complaint or not finished:
-            _stop_child()
-    if complaint and layer:  # With no layer, the child could not start, which is no fault of the file.
-        raise Unfit(f"{'the file' if Path(layer) == path else f'its layer {layer}'} is corrupt: {complaint}")
+    layers, complaint, _ = _ask("try", path)
+    for layer in layers:
+        on_layer(layer)
+    if complaint and layers:  # With no layer, the child could not start, which is no fault of the file.
+        raise Unfit(f"{'the file' if layers[-1] == path else f'its layer {layers[-1]}'} is corrupt: {complaint}")
+
+
+def outline_of(path: Path) -> dict[str, Any]:
+    """A layer's metadata `keys`, its `custom` data and its `prims` two levels deep; empty if it cannot be read."""
+    return _ask("outline", path.absolute())[2]
+
+
+def _ask(task: str, path: Path) -> tuple[list[Path], str, dict[str, Any]]:
+    """The layers that the child opened, its complaint and its answer."""
+    layers: list[Path] = []
+    complaint, answer, finished = "it crashes or hangs USD's library", dict[str, Any](), False
+    with _lock:
+        if not (child := _child()):
+            return layers, "", answer
+        assert child.stdin and child.stdout
+        try:
+            with contextlib.suppress(OSError):
+                print(json.dumps([task, str(path)]), file=child.stdin, flush=True)
+            for line in child.stdout:
+                if line.startswith('["trying"'):
+                    layers.append(Path(json.loads(line)[1]))
+                elif line.startswith('["done"'):
+                    (_, complaint, answer), finished = json.loads(line), True
+                    break
+        finally:
+            if complaint or not finished:
+                _stop_child()
+    return layers, complaint, answer
 
 
 def _is_text_alone(path: Path) -> bool:

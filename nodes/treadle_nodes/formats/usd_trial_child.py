@@ -1,7 +1,8 @@
 """The program that tries stages for `usd_trial`. It imports only USD, so that it starts quickly.
 
-It reads a JSON path on each line. It answers with ["trying", FILE] before each layer, and then ["done", COMPLAINT],
-where the complaint is empty if the stage is safe to open. Ordinary errors are left for the real reader to report.
+It reads ["try" or "outline", PATH] on each line. It answers with ["trying", FILE] before each layer that it tries, and
+then ["done", COMPLAINT, OUTLINE]. The complaint is empty if the stage is safe to open. Ordinary errors are left for the
+real reader to report.
 """
 
 from __future__ import annotations
@@ -37,6 +38,19 @@ def try_stage(path: str) -> None:
         found = _read_layer(layer, largest) - seen
         pending += found
         seen |= found
+
+
+def outline_of(path: str) -> dict[str, Any]:
+    with contextlib.suppress(OSError):
+        _limit_memory(size := os.path.getsize(path))
+        with _step(size):
+            layer = Sdf.Layer.OpenAsAnonymous(path)
+            return {
+                "keys": sorted(layer.pseudoRoot.ListInfoKeys()),
+                "prims": [each.name for prim in layer.rootPrims for each in (prim, *prim.nameChildren)],
+                "custom": {key: str(value) for key, value in layer.customLayerData.items()},
+            }
+    return {}
 
 
 def _read_layer(path: str, size: int) -> set[str]:
@@ -108,13 +122,16 @@ def _step(size: int) -> Iterator[None]:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # It ends when its input does.
     for line in sys.stdin:
-        complaint = ""
+        (task, path), complaint, outline = json.loads(line), "", {}
         try:
-            try_stage(json.loads(line))
+            if task == "outline":
+                outline = outline_of(path)
+            else:
+                try_stage(path)
         except Corrupt as corrupt:
             complaint = str(corrupt)
         faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(["done", complaint]), flush=True)
+        print(json.dumps(["done", complaint, outline]), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import numpy as np
 from pxr import Sdf
 
 from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Domain, Geometry, Unfit, extent, port_name
+from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, usd_errors
 
 _PRIM = "/Geometry"
@@ -120,71 +121,70 @@ class UsdWriter:
         track.values, track.first_frame = None if values is None else values.copy(), frame
 
     def _end_value(self, track: _Track, last_frame: float) -> None:
-        """Both ends of a held value are sampled, or USD would interpolate across the hold."""
-        value = _usd_value(track)
-        for frame in dict.fromkeys((track.first_frame, last_frame)):
-            if self._is_text:
-                self._spool(track, frame, value)
-            else:
-                self._layer.SetTimeSample(track.spec.path, frame, value)
-                self._unsaved += 0 if track.values is None else track.values.nbytes
+        if self._is_text:
+            if track.spec.name not in self._spools:
+                self._spools[track.spec.name] = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
+                self._layer.SetTimeSample(track.spec.path, 0, Sdf.ValueBlock())  # marks the place for the splice
+            self._spools[track.spec.name].write(_sample_lines(track, last_frame))
+        else:
+            self._unsaved += _set_samples(self._layer, track, last_frame)
         track.sampled = True
-
-    def _spool(self, track: _Track, frame: float, value: Any) -> None:
-        scratch = Sdf.Layer.CreateAnonymous(".usda")
-        spec = Sdf.AttributeSpec(Sdf.CreatePrimInLayer(scratch, _PRIM), "value", track.spec.typeName)
-        scratch.SetTimeSample(spec.path, frame, value)
-        if track.spec.name not in self._spools:
-            self._spools[track.spec.name] = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
-            self._layer.SetTimeSample(track.spec.path, 0, Sdf.ValueBlock())  # marks the place for the splice
-        self._spools[track.spec.name].write(_SAMPLE_LINES.findall(scratch.ExportToString())[0][1].encode())
 
     def _save(self) -> None:
         self._unsaved = 0
         if not self._layer.Save():
             raise Unfit("USD could not save it")
 
-    def finish(self) -> None:
+    def finish(self, copy: Path | None = None) -> None:
+        """Complete the stage; or a copy of it at another path, so that more frames may be added here."""
         first, last = self._frames or (0, 0)
         with usd_errors():
+            layer = self._layer if copy is None else self._copy_of_layer(copy)
             for track in self._tracks.values():
-                if track.sampled:
-                    self._end_value(track, last)
-                else:
-                    track.spec.default = _usd_value(track)
-            self._declare_prim()
-            layer = self._layer
-            layer.defaultPrim = self._prim.name
+                if not track.sampled:
+                    layer.GetAttributeAtPath(track.spec.path).default = _usd_value(track)
+                elif not self._is_text:
+                    _set_samples(layer, track, last)
+            self._declare_prim(prim := layer.GetPrimAtPath(_PRIM))
+            layer.defaultPrim, layer.customLayerData = prim.name, {"creator": MARK}
             layer.startTimeCode, layer.endTimeCode = first, last
             layer.timeCodesPerSecond = layer.framesPerSecond = self._fps
             layer.pseudoRoot.SetInfo("upAxis", self._up)
             layer.pseudoRoot.SetInfo("metersPerUnit", self._unit)
             if self._is_text:
-                self._splice(layer.ExportToString())
-            else:
-                self._save()
+                self._splice(layer.ExportToString(), copy or self._path, last)
+            elif not layer.Save():
+                raise Unfit("USD could not save it")
 
-    def _declare_prim(self) -> None:
-        self._prim.typeName = "Mesh" if self._has_faces else "Points"
+    def _copy_of_layer(self, path: Path) -> Any:
+        if self._is_text:
+            layer = Sdf.Layer.CreateAnonymous(".usda")
+            layer.TransferContent(self._layer)
+            return layer
+        self._save()
+        shutil.copyfile(self._path, path)
+        return Sdf.Layer.FindOrOpen(str(path))
+
+    def _declare_prim(self, prim: Any) -> None:
+        prim.typeName = "Mesh" if self._has_faces else "Points"
         if self._has_faces:
             # USD's default is Catmull-Clark, which would round the mesh off and ignore its normals.
-            scheme = Sdf.AttributeSpec(
-                self._prim, "subdivisionScheme", Sdf.ValueTypeNames.Token, Sdf.VariabilityUniform
-            )
+            scheme = Sdf.AttributeSpec(prim, "subdivisionScheme", Sdf.ValueTypeNames.Token, Sdf.VariabilityUniform)
             scheme.default = "none"
         for name in self._tracks.keys() & (_POINTS_ONLY if self._has_faces else _MESH_ONLY):
             if self._has_faces:
-                self._tracks[name].spec.custom = True
+                prim.attributes[name].custom = True
             else:
-                self._prim.RemoveProperty(self._tracks[name].spec)
+                prim.RemoveProperty(prim.attributes[name])
 
-    def _splice(self, outline: str) -> None:
-        with self._path.open("wb") as file:
+    def _splice(self, outline: str, path: Path, last_frame: float) -> None:
+        with path.open("wb") as file:
             written = 0
             for marker in _SAMPLE_LINES.finditer(outline):
                 file.write(outline[written : marker.start(2)].encode())
-                self._spools[marker[1]].seek(0)
-                shutil.copyfileobj(self._spools[marker[1]], file)
+                (spool := self._spools[marker[1]]).seek(0)
+                shutil.copyfileobj(spool, file)
+                file.write(_sample_lines(self._tracks[marker[1]], last_frame))
                 written = marker.end(2)
             file.write(outline[written:].encode())
 
@@ -194,6 +194,23 @@ class UsdWriter:
         self._layer = self._prim = None
         while self._spools:
             self._spools.popitem()[1].raw.close()  # type: ignore[attr-defined]
+
+
+def _set_samples(layer: Any, track: _Track, last_frame: float) -> int:
+    """Both ends of a held value are sampled, or USD would interpolate across the hold. Returns their bytes."""
+    value, frames = _usd_value(track), dict.fromkeys((track.first_frame, last_frame))
+    for frame in frames:
+        layer.SetTimeSample(track.spec.path, frame, value)
+    return 0 if track.values is None else len(frames) * track.values.nbytes
+
+
+def _sample_lines(track: _Track, last_frame: float) -> bytes:
+    """Those samples as text."""
+    scratch = Sdf.Layer.CreateAnonymous(".usda")
+    Sdf.AttributeSpec(Sdf.CreatePrimInLayer(scratch, _PRIM), track.spec.name, track.spec.typeName)
+    _set_samples(scratch, track, last_frame)
+    lines: str = scratch.ExportToString().partition(".timeSamples = {\n")[2]
+    return lines[: lines.index("\n    }\n") + 1].encode()
 
 
 def _same(first: Array | None, second: Array | None) -> bool:

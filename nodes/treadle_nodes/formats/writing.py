@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ from treadle_nodes.formats.ply import write_ply
 from treadle_nodes.formats.staging import staged
 from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
 from treadle_ogn import Bundle
+from treadle_ogn.source_files import FRAME_MARK, numbered
 
 if TYPE_CHECKING:
     from treadle_nodes.formats.usd_write import UsdWriter
@@ -27,8 +27,6 @@ Renderer = Callable[[Bundle], Array]
 
 _USD_SUFFIXES = (".usdc", ".usda", ".usd")
 _SUFFIXES = (".npy", ".npz", *_USD_SUFFIXES, ".ply", ".obj", ".png")
-# Any run in the file's name, but only a long one in a folder's, since a folder may well be called `C#`.
-_FRAME_MARK = re.compile(r"#+(?=[^/\\]*$)|#{4,}")
 
 
 class FrameWriter:
@@ -51,15 +49,14 @@ class FrameWriter:
         self._path, self._fps, self._render = Path(path), fps, render
         self._space = (up, meters_per_unit)
         self._suffix = self._path.suffix.lower()
-        self._numbered = bool(_FRAME_MARK.search(str(self._path)))
+        self._numbered = bool(FRAME_MARK.search(str(self._path)))
         self._written = False
         self._stage: UsdWriter | None = None
         self._stage_closer = ExitStack()
         with file_errors("write", self._path):
             if self._suffix not in _SUFFIXES:
                 raise Unfit(f"the extension must be one of {', '.join(_SUFFIXES)}")
-            if up not in ("Y", "Z") or not 0 < meters_per_unit < math.inf:
-                raise Unfit("the up axis must be Y or Z, and the unit a length above zero")
+            check_space(up, meters_per_unit)
 
     @property
     def takes_many_frames(self) -> bool:
@@ -131,14 +128,14 @@ class FrameWriter:
         return pixels
 
 
-def numbered(path: str, frame: int) -> str:
-    """The file of a frame."""
-    return _FRAME_MARK.sub(lambda mark: f"{frame:0{len(mark[0])}}", path)
+def check_space(up: str, meters_per_unit: float) -> None:
+    if up not in ("Y", "Z") or not 0 < meters_per_unit < math.inf:
+        raise Unfit("the up axis must be Y or Z, and the unit a length above zero")
 
 
 def gathers_frames(path: str) -> bool:
     """Whether all frames go into this one file."""
-    return path.lower().endswith(_USD_SUFFIXES) and not _FRAME_MARK.search(path)
+    return path.lower().endswith(_USD_SUFFIXES) and not FRAME_MARK.search(path)
 
 
 def save(

@@ -1,17 +1,17 @@
 """The files that nodes read and write."""
 
 import math
-import re
 from pathlib import Path
 
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.reading import _check_has_content
-from treadle_ogn import Context, GraphError
+from treadle_nodes.formats.marks import is_ours
+from treadle_nodes.formats.reading import _check_has_content, side_files_like
+from treadle_ogn import Context, GraphError, source_files
 
 
 def numbered(context: Context, path: str) -> str:
     # Only a path that asks for the frame makes its node run again at each one.
-    return re.sub(r"#+(?=[^/\\]*$)|#{4,}", lambda mark: f"{math.ceil(context.frame):0{len(mark[0])}}", path)
+    return source_files.numbered(path, math.ceil(context.frame)) if source_files.FRAME_MARK.search(path) else path
 
 
 def file_to_read(context: Context, path: str) -> Path:
@@ -29,4 +29,4 @@ def file_to_write(context: Context, path: str, *suffixes: str) -> Path:
         raise GraphError(f"the extension must be {' or '.join(suffixes)}", key="inputs.path")
     if "####" in str(file):  # The writers would number this too, and so leave the folder that was allowed.
         raise GraphError(f"cannot write under {file.parent}, whose name holds ####", key="inputs.path")
-    return file
+    return context.write_path(file, is_ours=is_ours, side_files=side_files_like(file))

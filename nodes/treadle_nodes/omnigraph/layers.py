@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,17 +13,16 @@ from pxr import Sdf, Tf
 
 from treadle.hosting import locked
 from treadle_nodes.formats.geometry import Unfit, file_errors
-from treadle_nodes.formats.staging import staged
+from treadle_nodes.formats.marks import PRIM_WRITES
+from treadle_nodes.formats.staging import staged, was_written_here
 from treadle_nodes.formats.usd_common import usd_errors
 from treadle_nodes.formats.usd_trial import try_stage
 
-_MARK = "treadlePrimWrites"
 # A stage takes these from its root layer alone.
 _STAGE_SETTINGS = (
     *("defaultPrim", "upAxis", "metersPerUnit", "kilogramsPerUnit"),
     *("startTimeCode", "endTimeCode", "timeCodesPerSecond", "framesPerSecond"),
 )
-_written_here: deque[tuple[int, ...]] = deque(maxlen=64)  # These need no trial, which would unpack every frame again.
 
 
 class Opinion(NamedTuple):
@@ -41,9 +39,6 @@ class Opinion(NamedTuple):
 def write_layer(file: Path, stage: Any, time: Any, opinions: Sequence[Opinion]) -> None:
     """Add these values at one time to the layer, which is replaced in one step. Raises `FileError`."""
     with file_errors("write", file), usd_errors():
-        used = [layer.realPath for layer in stage.GetUsedLayers() if os.path.exists(layer.realPath)]
-        if file.exists() and any(file.samefile(path) for path in used):
-            raise Unfit("it is part of the source stage; choose another file for the layer")
         target = Path(os.path.realpath(file))
         folder = target.parent
         folder.mkdir(parents=True, exist_ok=True)
@@ -56,12 +51,6 @@ def write_layer(file: Path, stage: Any, time: Any, opinions: Sequence[Opinion]) 
             if not layer.Save():
                 raise Unfit("USD could not save it")
             del layer  # Windows cannot move an open file.
-            _written_here.append(_stamp(draft))
-
-
-def _stamp(file: Path) -> tuple[int, ...]:
-    stat = file.stat()
-    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def _continued(file: Path, draft: Path) -> Any:
@@ -69,10 +58,10 @@ def _continued(file: Path, draft: Path) -> Any:
     if not file.exists():
         return Sdf.Layer.CreateNew(str(draft))
     shutil.copyfile(file, draft)
-    if _stamp(file) not in _written_here:
+    if not was_written_here(file):  # A trial would unpack every frame again.
         try_stage(draft)
     with suppress(Tf.ErrorException):
-        if (layer := Sdf.Layer.FindOrOpen(str(draft))) and _MARK in layer.customLayerData:
+        if (layer := Sdf.Layer.FindOrOpen(str(draft))) and PRIM_WRITES in layer.customLayerData:
             return layer
     raise Unfit("it exists, and is not a layer of prim writes; move it, or choose another file for the layer")
 
@@ -83,7 +72,7 @@ def _lay_over(layer: Any, stage: Any, folder: Path) -> None:
     with suppress(ValueError):  # On another Windows drive.
         source = Path(os.path.relpath(source, folder))
     layer.subLayerPaths = [source.as_posix() if source.is_absolute() else f"./{source.as_posix()}"]
-    layer.customLayerData = {_MARK: 1}
+    layer.customLayerData = {PRIM_WRITES: 1}
     for key in filter(root.pseudoRoot.HasInfo, _STAGE_SETTINGS):
         layer.pseudoRoot.SetInfo(key, root.pseudoRoot.GetInfo(key))
 

@@ -12,14 +12,11 @@ from pxr import Sdf, Usd
 from treadle_nodes.formats import usd_read
 from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.reading import _check_has_content
-from treadle_nodes.formats.usd_common import plain_message, usd_errors
+from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
 from treadle_ogn import Context, Inputs
 
 T = TypeVar("T")
-
-# The assets that each open stage lacks, and USD's words for what is wrong with it.
-_gaps: dict[Path, tuple[object, list[Path], list[str]]] = {}
 
 
 class Clock:
@@ -39,18 +36,17 @@ def with_stage(
 
     `watch` is told of every file that the stage uses or lacks. With it, the stage stays open for the next call.
     """
-    with file_errors(verb, path), usd_read._lock:
+
+    def run(opened: OpenStage) -> T:
+        opened.is_worth_keeping = watch is not None
+        return work(opened.stage, [problem.rstrip(".") for problem in opened.problems])
+
+    with file_errors(verb, path):
         if path.suffix.lower() not in SCENE_SUFFIXES:
             raise Unfit(f"the extension must be one of {', '.join(SCENE_SUFFIXES)}")
         _check_has_content(path)
-        try:
-            with usd_errors():
-                # USD would undo a `..` by its text, though a link may lead elsewhere.
-                return _work_on(path.parent.resolve() / path.name, work, watch)
-        except Unfit as unfit:
-            # The traceback holds the stage, and whoever keeps the error would keep the stale layers alive.
-            bare = Unfit(str(unfit), unfit.where)
-        raise bare
+        # USD would undo a `..` by its text, though a link may lead elsewhere.
+        return with_open_stage(path.parent.resolve() / path.name, run, watch or (lambda file: None))
 
 
 def with_node_stage(inputs: Inputs, context: Context, work: Callable[[Any, Clock], T], verb: str = "read") -> T:
@@ -85,35 +81,3 @@ def prim_path(text: str) -> Any:
     if not Sdf.Path.IsValidPathString(text) or not (path := Sdf.Path("/" + text.lstrip("/"))).IsPrimPath():
         raise Unfit(f"'{text}' is not the path of a prim")
     return path
-
-
-def _work_on(path: Path, work: Callable[[Any, list[str]], T], watch: Callable[[Path], object] | None) -> T:
-    # The geometry reader's stages are shared: a layer that has changed must be let go by all who hold it.
-    stages = usd_read._open_stages
-    for key in list(stages):
-        has_gained = key in _gaps and any(file.exists() for file in _gaps[key][1])
-        if has_gained or usd_read._stamps(list(stages[key].stamps)) != stages[key].stamps:
-            del stages[key]
-    opened = stages.pop(path, None) or usd_read._open(path)
-    if path not in _gaps or _gaps[path][0] != opened.stamps or any(file.exists() for file in _gaps[path][1]):
-        _gaps[path] = (opened.stamps, *_find_gaps(opened.stage))
-    _, missing, problems = _gaps[path]
-    try:
-        return work(opened.stage, problems)
-    finally:
-        if watch:
-            opened.stamps = usd_read._stamps(usd_read._files(opened.stage)) | opened.stamps  # value clips open late
-            for file in (*opened.stamps, *missing):
-                watch(file)
-            stages[path] = opened
-            if len(stages) > usd_read._MOST_OPEN_STAGES:
-                del stages[next(iter(stages))]
-        for key in _gaps.keys() - stages.keys():
-            del _gaps[key]
-
-
-def _find_gaps(stage: Any) -> tuple[list[Path], list[str]]:
-    problems = [plain_message(error).removesuffix("; skipping.").rstrip(".") for error in stage.GetCompositionErrors()]
-    layers = stage.GetUsedLayers() if problems else []
-    assets = [Path(each.realPath).parent / asset for each in layers for asset in each.GetCompositionAssetDependencies()]
-    return [asset for asset in assets if not asset.exists()], list(dict.fromkeys(problems))

@@ -63,14 +63,15 @@ def test_obj_text_is_what_other_programs_expect(tmp_path):
     arrays = {"points": POINTS, "faceVertexCounts": np.int32([3]), "faceVertexIndices": np.int32([2, 0, 1])}
     save(tmp_path / "a.obj", Bundle(arrays | {"normals": np.float32([[0, 0.5, 1]])}, {"normals": "face"}))
     lines = (tmp_path / "a.obj").read_text().splitlines()
-    assert lines[2:] == ["v 1 0 0", "v 0 1 0", "v 0 0 1", "vn 0 0.5 1", "f 3//1 1//1 2//1"]
+    assert lines[3:] == ["v 1 0 0", "v 0 1 0", "v 0 0 1", "vn 0 0.5 1", "f 3//1 1//1 2//1"]
 
 
 def test_ply_bytes_are_what_other_programs_expect(tmp_path):
     arrays = {"points": POINTS, "faceVertexCounts": np.int32([3]), "faceVertexIndices": np.int32([2, 0, 1])}
     save(tmp_path / "a.ply", Bundle(arrays))
     assert (tmp_path / "a.ply").read_bytes() == (
-        b"ply\nformat binary_little_endian 1.0\nelement vertex 3\nproperty float x\nproperty float y\n"
+        b"ply\nformat binary_little_endian 1.0\ncomment Written by Treadle\nelement vertex 3\n"
+        b"property float x\nproperty float y\n"
         b"property float z\nelement face 1\nproperty list uchar int vertex_indices\nend_header\n"
         + POINTS.astype("<f4").tobytes()
         + b"\3\2\0\0\0\0\0\0\0\1\0\0\0"

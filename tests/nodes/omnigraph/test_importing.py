@@ -42,7 +42,9 @@ def test_the_command_imports_and_the_graph_runs_from_another_folder(deformer, tm
     before = scene.read_bytes()
     assert main(["import", str(scene), "-o", str(graph)]) == 0
     assert "6 nodes" in capfd.readouterr().out
-    assert main(["run", str(graph), "--frames", "3-5"]) == 0
+    assert main(["run", str(graph), "--frames", "3-5"]) == 1
+    assert "outside the graph's folder" in capfd.readouterr().err
+    assert main(["run", str(graph), "--frames", "3-5", "--trust"]) == 0
     assert scene.read_bytes() == before
     assert sorted(path.name for path in graph.parent.iterdir()) == ["a.out.usdc", "a.treadle"]
     composed = Usd.Stage.Open(str(graph.with_name("a.out.usdc")))

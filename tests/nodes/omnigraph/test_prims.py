@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pxr import Usd, UsdGeom
 
-from treadle_ogn import Engine, NodeError
+from treadle_ogn import Engine, Graph, NodeError
 
 CORNERS = np.array([(-1, 0, -1), (1, 0, -1), (-1, 0, 1), (1, 0, 1)], float)
 RISING = ".timeSamples = {0: (0, 0, 0), 10: (0, 20, 0)}"
@@ -61,12 +61,15 @@ def test_writes_obey_the_trust_rule_and_never_touch_the_source_or_a_strangers_fi
     before, outside = deformer.file.read_bytes(), tmp_path_factory.mktemp("outside") / "a.usda"
     (tmp_path / "link.usda").symlink_to(deformer.file)
     (tmp_path / "other.usda").write_text("#usda 1.0\n")
-    refusals = {"scene.usda": "source", "link.usda": "source", "other.usda": "not a layer", str(outside): "needs trust"}
+    refusals = {"scene.usda": "reads it", "link.usda": "reads it", "other.usda": "no mark", str(outside): "needs trust"}
     for layer, message in refusals.items():
         result.graph.set("write.layer", layer)
         with pytest.raises(NodeError, match=message):
             result.engine.evaluate("write.execOut")
     assert not outside.exists()
+    beside = Graph.from_text(result.graph.to_text(), path=result.graph.path)
+    beside.set("write.layer", "other.usda")
+    assert "not a layer" in str(*Engine(beside, trust=True).run())
     assert Engine(result.graph, trust=True).run(frame=0) == []
     assert world_points(outside, "/World/Out", 0)[1, 1] == pytest.approx(25 + 0.1 * np.sin(1))
     assert (deformer.file.read_bytes(), (tmp_path / "other.usda").read_text()) == (before, "#usda 1.0\n")
@@ -90,6 +93,7 @@ def test_a_damaged_layer_is_refused_and_kept_but_our_own_is_not_tried(deformer, 
         engine.evaluate("write.execOut", 2)
     damaged = (Path(__file__).parents[2] / "fixtures" / "damaged" / "crashing.usdc").read_bytes()
     layer.write_bytes(damaged)
+    engine.trust = True
     with pytest.raises(NodeError, match=r"scene\.out\.usdc.*the file is corrupt"):
         engine.evaluate("write.execOut", 3)
     assert layer.read_bytes() == damaged

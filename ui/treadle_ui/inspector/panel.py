@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
 
 import treadle as wp
 from treadle.hosting import replacing
-from treadle_ogn import Bundle
+from treadle_ogn import Bundle, Engine
 from treadle_ui.background import Background
 from treadle_ui.dialogs import choose_file_to_write
 from treadle_ui.evaluator import Evaluator
@@ -284,7 +284,7 @@ class InspectorPanel(QWidget):
         path = choose_file_to_write(self, "Export", suggestion, _EXPORT_FILTERS)
         if path is None:
             return
-        values = self._values
+        values, graph = self._values, self._session.root.snapshot()
 
         def write(file: IO[bytes], rows: Rows | None) -> None:
             whole = Sheet(_arrays(values)) if isinstance(sheet, Page) else sheet
@@ -301,6 +301,7 @@ class InspectorPanel(QWidget):
         self._session.report(f"Exporting {path}…")
 
         def export() -> None:
+            Engine(graph).check_replaceable(path)
             with replacing(path) as draft, draft.open("wb") as file:
                 write(file, rows)
 

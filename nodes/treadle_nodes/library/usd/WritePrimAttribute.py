@@ -19,7 +19,6 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         raise GraphError("there is nothing to write", hint="wire an array or a value to it", key="inputs.value")
     if not Sdf.Path.IsValidNamespacedIdentifier(inputs.name):
         raise GraphError(f"{inputs.name!r} cannot name an attribute", key="inputs.name")
-    file = layer_file(inputs, context)
 
     def write(stage: Any, clock: Clock) -> None:
         prim = find_prim(stage, inputs.primPath)
@@ -31,7 +30,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
             raise Unfit(str(unfit), f"attribute {prim.GetPath()}.{inputs.name}") from None
         if inputs.name == "points" and type_name == Sdf.ValueTypeNames.Point3fArray:
             outputs.geometry = as_bundle(with_points(prim, opinion.value, clock))
-        if file:
+        if file := layer_file(inputs, context):
             write_layer(file, stage, clock.time(), [opinion])
 
     with_node_stage(inputs, context, write, "write over")

@@ -11,11 +11,10 @@ from treadle_ogn import Context, Inputs, Outputs
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    file = layer_file(inputs, context)
 
     def write(stage: Any, clock: Clock) -> None:
         opinions = geometry_opinions(stage, inputs.prims, as_geometry(inputs.geometry), inputs.names, clock)
-        if file:
+        if file := layer_file(inputs, context):
             write_layer(file, stage, clock.time(), opinions)
 
     with_node_stage(inputs, context, write, "write over")

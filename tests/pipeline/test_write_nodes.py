@@ -1,0 +1,119 @@
+"""Write nodes gather frames, and write again what has gone."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pxr import Sdf
+
+from treadle_nodes.formats import load
+from treadle_ogn import Engine, Graph, NodeError
+
+RISING = """format = 1
+[nodes]
+grid = { type = "treadle.Grid", inputs = { dims = [1, 1] }, keyframes = { center = [[1, [0, 1, 0]], [5, [0, 5, 0]]] } }
+write = { type = "treadle.WriteGeometry", wires = { geometry = "grid.geometry" } }
+"""
+
+
+@pytest.fixture
+def rising(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def rising(path):
+        graph = Graph.from_text(RISING, path="g.treadle")
+        graph.set("write.path", path)
+        graph.save()
+        return graph
+
+    return rising
+
+
+def heights(path, frames):
+    return [float(load(path, frame=frame)["points"].numpy()[0, 1]) for frame in frames]
+
+
+def text(path):
+    return Sdf.Layer.OpenAsAnonymous(path).ExportToString()
+
+
+@pytest.mark.parametrize("name", ["a.usda", "a.usdc"])
+def test_frames_in_any_order_give_the_stage_that_save_gives(name, rising, command):
+    graph = rising(name)
+    command(f"run g.treadle --frames 1-7 --save grid.geometry=saved-{name}")
+    command("run g.treadle --frames 1-7")
+    assert heights(name, range(1, 8)) == [1, 2, 3, 4, 5, 5, 5]
+    assert text(name) == text(f"saved-{name}")
+    for order in ([1, 2, 3, 4, 5, 6, 7], [6, 2, 7, 1, 2, 3, 5, 4]):
+        engine = Engine(graph)
+        for frame in order:
+            assert engine.run(frame=frame) == []
+            assert heights(name, [frame]) == [min(frame, 5)]
+        assert text(name) == text(f"saved-{name}")
+
+
+def test_an_edit_upstream_begins_a_new_stage_and_no_other_does(rising):
+    engine = Engine(graph := rising("a.usdc"))
+    for frame in (1, 2, 3):
+        engine.run(frame=frame)
+        graph.add("treadle.Box")
+    assert heights("a.usdc", (1, 2, 3)) == [1, 2, 3]
+    graph.set("grid.dims", (2, 2))
+    engine.run(frame=2)
+    assert [len(load("a.usdc", frame=frame)["points"]) for frame in (1, 2, 3)] == [9] * 3
+
+
+def test_a_farm_does_not_split_the_frames_of_one_stage(rising, command):
+    rising("a.usdc")
+    assert "run here and not on the farm" in command("run g.treadle --frames 1-5 --workers 2")
+    assert heights("a.usdc", range(1, 6)) == [1, 2, 3, 4, 5]
+
+
+def test_a_run_that_fails_leaves_the_older_stage(fallen, command):
+    graph = Graph.load("fall.treadle")
+    graph.connect("out.geometry", graph.add("treadle.WriteGeometry", inputs={"path": "a.usda"}) + ".geometry")
+    graph.save()
+    command("run fall.treadle")
+    before = Path("a.usda").read_bytes()
+    command("run fall.treadle --set fall.reach=9", status=1)
+    assert Path("a.usda").read_bytes() == before
+
+
+def test_a_stage_that_cannot_be_written_fails_its_node_until_it_can(rising):
+    Path("out").touch()
+    engine = Engine(rising("out/a.usdc"))
+    with pytest.raises(NodeError, match=r"'write'.*out is a file"):
+        engine.evaluate("write.file", 1)
+    assert engine.status("write").state == "failed"
+    os.remove("out")
+    assert engine.run(frame=2) == []
+    assert heights("out/a.usdc", (1, 2)) == [1, 2]
+
+
+@pytest.mark.parametrize(("path", "file"), [("a.obj", "a.obj"), ("#.ply", "2.ply"), ("a.usdc", "a.usdc")])
+def test_a_file_that_has_gone_is_written_again(path, file, rising):
+    engine = Engine(rising(path))
+    for frame in (1, 2, 2):
+        engine.run(frame=frame)
+    assert not engine.files_changed()
+    os.remove(file)
+    assert engine.run(frame=2) == []
+    assert heights(file, (1, 2)) == [1 if file == "a.usdc" else 2, 2]
+    assert engine.status("write").runs == 3
+
+
+@pytest.mark.parametrize(("path", "file"), [("#.obj", "3.obj"), ("a.usdc", "a.usdc")])
+def test_inside_a_simulation_the_last_substep_is_written_and_written_again(path, file, fallen):
+    graph = Graph.load("fall.treadle")
+    graph.add("treadle.WriteGeometry", "write", inputs={"path": path})
+    graph.connect("fall.geometry", "write.geometry")
+    graph.connect("write.geometry", "out.geometry")
+    engine = Engine(graph)
+    engine.evaluate("out.geometry", 5)
+    os.remove(file)
+    engine.evaluate("out.geometry", 3)
+    np.testing.assert_array_equal(load(file, frame=3)["points"].numpy(), fallen(3))
+    graph.set("fall.pull", 2)
+    engine.evaluate("out.geometry", 4)
+    np.testing.assert_array_equal(load(file, frame=3)["points"].numpy(), fallen(3, 2))
