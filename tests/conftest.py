@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from treadle.backend.toolchain import host_processor
+
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -27,3 +29,12 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public test files are not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="module")
+def one_lane():
+    """For tests of many kernels and not of the back end, since this code is the quickest to compile."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("treadle.runtime.launch.host_processor", lambda: host_processor()._replace(lanes=1))
+        patch.setattr("treadle.backend.toolchain.MOST_TUNED_LINES", 0)
+        yield

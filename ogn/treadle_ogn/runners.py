@@ -85,6 +85,7 @@ def _with_copies(runner: Runner, module: ModuleType) -> Runner:
         if (kernels := copied_kernels(context.node, module)) and kernels.is_changed:
             message = "this node's gradient holds only for its own kernels, and the copy differs from them"
             raise GraphError(message, hint="make the change in a Kernel node")
+        begin(inputs, context)
         return runner.gradient and runner.gradient(inputs, weights, context)
 
     return runner._replace(compute=compute, check=check, gradient=runner.gradient and gradient)

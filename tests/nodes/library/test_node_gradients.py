@@ -97,8 +97,7 @@ def test_transform(attribute, settings):
     add(graph, "Transform", "node", {"geometry": "set.geometry"}, **settings)
     add(graph, "GetAttribute", "get", {"geometry": "node.geometry"}, name=attribute)
     varied = [f"node.{name}" for name in SKEWED]
-    # Normals that nothing turns are not normalised either, so they have no one slope there.
-    check(graph, "get.value", varied + ["set.value"] * bool(settings or attribute != "normals"), 3e-3, 2e-3)
+    check(graph, "get.value", [*varied, "set.value"], 3e-3, 2e-3)
 
 
 def test_merged_shapes():

@@ -6,10 +6,12 @@ Where a derivative is infinite at the edge of a domain, the rule gives zero.
 import math
 
 from treadle.gradients.kernels.registry import rule
+from treadle.library.complex_numbers import conj
 from treadle.library.exponential import cosh, exp, log, pow, sinh
 from treadle.library.language import where
 from treadle.library.primitives import abs, max, rint, sqrt
 from treadle.library.scalar import INF, LOG2E, LOG10E
+from treadle.library.shapes import Complex
 from treadle.library.trigonometry import cos, sin
 from treadle.types.patterns import Float
 
@@ -94,6 +96,14 @@ def of_pow(x: Float, y: Float, power: Float, g: Float):
     return where(y == 0.0 or (x == 0.0 and y < 1.0), 0.0, g * y * pow(x, y - 1.0)), where(
         x > 0.0, g * power * log(x), 0.0
     )
+
+
+@rule
+def of_pow(x: Complex[Float], y: Complex[Float], power: Complex[Float], g: Complex[Float]):
+    zero = type(x)()
+    is_steep = x == zero and y.real <= 1.0 and y != type(x)(1.0)
+    by_x, by_y = where(is_steep, zero, y * pow(x, y - type(x)(1.0))), where(x == zero, zero, power * log(x))
+    return g * conj(by_x), g * conj(by_y)
 
 
 @rule

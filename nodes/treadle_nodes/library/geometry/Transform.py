@@ -124,7 +124,8 @@ def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[
         elif name == "normals" and volume:
             across = np.linalg.inv(linear).T
             of_turned = through_normalize(values @ across, weight)
-            attributes[name] = of_turned @ across.T
+            is_kept = not context.is_copy and np.array_equal(linear, np.eye(3))  # They were not even normalised.
+            attributes[name] = weight if is_kept else of_turned @ across.T
             of_matrix[:3, :3] -= across @ of_turned.T @ values @ across
         elif name == "widths" and volume:
             attributes[name] = weight * np.cbrt(abs(volume))

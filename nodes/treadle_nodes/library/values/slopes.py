@@ -17,7 +17,7 @@ def _power(a: Array, b: Array) -> list[Any]:
 
 
 def _clamp(a: Array, low: Array, high: Array) -> list[Any]:
-    over = np.maximum(a, low) > high
+    over = (a > high) | (low >= high)
     return [~over & (a >= low), ~over & (a < low), over]
 
 
