@@ -255,3 +255,21 @@ def test_gradients_match_their_formula(device, kernel_of):
     expected = np.cos(values) * np.tile([2, -3], 25) + powers * values ** (powers - 1.0)
     np.testing.assert_allclose(x.grad.numpy(), expected, atol=1e-5)
     np.testing.assert_allclose(weights.grad.numpy(), np.sin(values).reshape(25, 2).sum(0), atol=1e-5)
+
+
+def test_derivative_rules_run_on_each_device(device, kernel_of):
+    body = """
+        u, s, v = wp.svd3(a[0])
+        hit = wp.mesh_query_point_no_sign(mesh, wp.vec3(0.25, 0.25, 1.0), 9.0)
+        loss[0] = (u * wp.diag(s) * wp.transpose(v))[0, 1] + hit.u
+    """
+    a, loss = wp.array([np.eye(3)], wp.mat33, requires_grad=True), wp.zeros(1, float, requires_grad=True)
+    points = wp.array([[1, 0, 0], [0, 1, 0], [0, 0, 0]], wp.vec3, requires_grad=True)
+    mesh = wp.Mesh(points, wp.array([0, 1, 2], int))
+    with wp.Tape() as tape:
+        wp.launch(
+            kernel_of("a: wp.array[wp.mat33], mesh: wp.uint64, loss: wp.array[float]", body), 1, [a, mesh.id, loss]
+        )
+    tape.backward(loss)
+    np.testing.assert_allclose(a.grad.numpy()[0], [[0, 1, 0], [0, 0, 0], [0, 0, 0]], atol=1e-6)
+    np.testing.assert_allclose(points.grad.numpy(), [[-0.25, 0, 1], [-0.25, 0, 0], [-0.5, 0, -1]], atol=1e-6)

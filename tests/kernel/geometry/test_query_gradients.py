@@ -17,10 +17,10 @@ def query(kernel_of, call, result=FOUND):
     return kernel_of(PARAMETERS, f"i = wp.tid()\nhit = {call}\nout[i] = {result}")
 
 
-def run(kernel, values, weights):
+def run(kernel, values, weights, faces=FACES):
     """The loss, and its gradients by the points, the velocities and the probes."""
     points, velocities, probes = arrays = [wp.array(each, dtype=wp.vec3, requires_grad=True) for each in values]
-    mesh, out = wp.Mesh(points, wp.array(FACES, dtype=int), velocities), wp.zeros_like(probes)
+    mesh, out = wp.Mesh(points, wp.array(faces, dtype=int), velocities), wp.zeros_like(probes)
     with wp.Tape() as tape:
         wp.launch(kernel, len(probes), [mesh.id, probes, out])
     tape.backward(grads={out: wp.array(weights, dtype=wp.vec3)})
@@ -45,6 +45,16 @@ def test_a_closest_point_slides_across_the_edges_of_a_flat_mesh(kernel_of):
         query(kernel_of, CLOSEST), [SQUARE, 0 * SQUARE, over_the_diagonal_then_beside], np.full((4, 3), [1, 2, 3])
     )
     np.testing.assert_allclose(found[1][8:], [[1, 2, 0]] * 3 + [[1, 0, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_a_closest_point_slides_past_a_corner_on_a_straight_border(first, kernel_of):
+    points = np.float32([[0, 0, 0], [-1, 0, 0], [-1, 1, 0], [1, 1, 0], [1, 0, 0]])
+    faces = np.roll([[0, 2, 1], [0, 3, 2], [0, 4, 3]], first, axis=0).ravel()
+    at_the_border_then_its_end = [[0, -1, 0.5], [0, -2, 0], [1.5, -1, 0.5]]
+    values = [points, 0 * points, at_the_border_then_its_end]
+    found = run(query(kernel_of, CLOSEST), values, np.full((3, 3), [1, 2, 3]), faces)[1]
+    np.testing.assert_allclose(found[10:], [[1, 0, 0], [1, 0, 0], [0, 0, 0]], atol=1e-6)
 
 
 def test_points_that_changed_with_no_refit_are_refused(kernel_of):

@@ -36,6 +36,13 @@ def _face_distance_sq(point: vec3, face: Node) -> float:
 
 
 @builtin
+def _weights_of_closest(mesh: MeshEntry, point: vec3, a: vec3, b: vec3, c: vec3):
+    """Only its derivative needs the mesh."""
+    _, u, v = _closest_on_triangle(point, a, b, c)
+    return u, v
+
+
+@builtin
 def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
     count, hit, face = mesh.order.length, MeshQueryPoint(), Node()
     limit = where(isfinite(point), max_dist * max_dist, -1.0)
@@ -43,7 +50,7 @@ def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
     if item != 0:
         face = _read_face(mesh, item)
         hit.result, hit.face = True, _face_number(face)
-        _, hit.u, hit.v = _closest_on_triangle(point, face.a, face.b, face.c)
+        hit.u, hit.v = _weights_of_closest(mesh, point, face.a, face.b, face.c)
     return hit, face
 
 

@@ -53,7 +53,7 @@ def of_atan2(y: Float, x: Float, angle: Float, g: Float):
     size = max(abs(x), abs(y))  # The squares could overflow or vanish.
     x, y = x / size, y / size
     share = g / (x * x + y * y)
-    return where(size > 0.0, (share * x / size, -share * y / size), (type(g)(0), type(g)(0)))
+    return where(size > 0.0 and size < INF, (share * x / size, -share * y / size), (type(g)(0), type(g)(0)))
 
 
 @rule
