@@ -13,6 +13,7 @@ from treadle_nodes.formats.geometry import Domain, Unfit
 # These are attributes of USD's own schemas. Every other attribute of a bundle is a primvar.
 SCHEMA_ATTRIBUTES = ("normals", "velocities", "accelerations", "widths", "ids")
 INTERPOLATIONS: dict[Domain, str] = {"point": "vertex", "face": "uniform", "corner": "faceVarying", "whole": "constant"}
+_NOT_UTF_8 = "it holds text that is not UTF-8, so it is corrupt, in another format or in an old code page"
 
 
 def plain_message(message: object) -> str:
@@ -27,11 +28,14 @@ def usd_errors() -> Iterator[None]:
     try:
         yield
     except Tf.ErrorException as error:
-        cause = plain_message(error.args[0].commentary)
+        try:
+            cause = plain_message(error.args[0].commentary)
+        except UnicodeDecodeError:  # It quotes the bytes that it could not parse.
+            raise Unfit(_NOT_UTF_8) from None
         line = re.search(r"(?:on line |\.usda?:)(\d+)", cause)
         cause = re.sub(r"^.*\.usda?:\d+:\d+: ", "", cause)
         raise Unfit(f"USD reports: {cause[:300]}", f"line {line[1]}" if line else "") from None
     except UnicodeDecodeError:
-        raise Unfit("it holds text that is not UTF-8, so it is corrupt or in another format") from None
+        raise Unfit(_NOT_UTF_8) from None
     finally:
         del warnings

@@ -122,6 +122,11 @@ def test_text_in_any_encoding_finds_its_references(encoding, line_end, read, tmp
     assert len(read("scène 1.USDA", text.encode(encoding))["points"].values) == 3
 
 
+def test_an_old_code_page_is_named(read):
+    with pytest.raises(FileError, match="not UTF-8"):
+        read("a.usda", stage("# é\n" + mesh()).encode("cp1252"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
