@@ -40,7 +40,7 @@ def slopes(evaluate, count, step, precision, rng):
     A derivative exists where the slope is the same on both sides, and a mix of directions has that mix of slopes.
     """
     mixes = rng.choice([-1, 1], count) * rng.integers(2, 9, (2, count)) / 8
-    mixes[1, ::2] *= -1
+    mixes[:, 0] = 1, -1
     moves = step * np.vstack([np.eye(count), mixes]) * _OFFSETS[:, None, None]
     values = np.asarray(evaluate(moves.reshape(-1, count)), float)
     values = values.reshape(len(_OFFSETS), count + 2, *values.shape[1:])

@@ -166,7 +166,7 @@ def case_of(definition):
         results += [f"p{at}"] * each.updated
     kinds = (wp.float32,)
     if any(map(is_generic, inputs.values())):
-        has_rule = (name in RULES or name.startswith("svd")) and len(results) == 1
+        has_rule = name in RULES or name.startswith("svd")
         is_complex = any(getattr(each, "family", "") == "complex" for each in inputs.values())
         kinds = (wp.float64, wp.float32, wp.float16) if has_rule and not is_complex else (wp.float64,)
     code = "; ".join([*lines, f"({', '.join([f'wp.{name}({chr(44).join(arguments)})', *results[1:]])},)"])
@@ -187,7 +187,13 @@ def varies(definition):
     )
 
 
-DEFINITIONS = [each for name, function in BUILTINS.items() if name in wp.__all__ for each in function.overloads]
+def overloads_of(function):
+    """A form that writes its results to arguments only wraps the form that returns them, if there is one."""
+    returning = [each for each in function.overloads if not any(parameter.updated for parameter in each.parameters)]
+    return returning or function.overloads
+
+
+DEFINITIONS = [each for name, function in BUILTINS.items() if name in wp.__all__ for each in overloads_of(function)]
 LISTED = {*NO_GRADIENT.split(), *TESTED_APART.split()}
 CASES = [
     *(case_of(each) for each in DEFINITIONS if not is_loose(each) and varies(each) and each.name not in LISTED),

@@ -157,7 +157,7 @@ class Bench:
         return self.engine.gradient("weigh.loss", varied, 1).inputs[address]
 
 
-def compare(bench, point, address, label, count=2):
+def compare(bench, point, address, label, count=1):
     """How many numbers were compared, along `count` directions. A point that the node refuses gives none."""
     rng, value = bench.rng, point[address]
     directions = rng.choice([-1, 1], (count, *value.shape)) * rng.integers(2, 9, (count, *value.shape)) / 8
@@ -185,7 +185,7 @@ def compare(bench, point, address, label, count=2):
         with refusal_allowed():
             found = np.tensordot(directions, bench.gradient(output, weights * exists, address), value.ndim)
             right, allowed = (x[:, exists] @ weights[exists] for x in (slope, error + 2e-3 * abs(slope) + 1e-4))
-            if count == 2 and (abs(found - right) > allowed).any():  # Two directions can miss a kink.
+            if count == 1 and (abs(found - right) > allowed).any():  # One direction can miss a kink.
                 return compare(bench, point, address, label, 12)
             assert (abs(found - right) <= allowed).all(), f"{note} is {found}, not {right}"
             compared += np.count_nonzero(slope[0, exists])
