@@ -15,6 +15,11 @@ def report_profile(engine: Engine) -> None:
         report(f"{each.node:{width}} {each.runs:8} {times} {each.bytes / 1e6:10.2f}{fused}")
     if any(each.fused_into for each in profiles):
         report("\nFused nodes run as one launch, and share its time.")
+    if any(each.in_order for each in profiles):
+        report("\nThese lines write where other threads read or write, so their threads take turns on one core:")
+        for each in profiles:
+            for array, span in each.in_order:
+                report(f"{each.node}{f', line {span.line}' if span else ''}: writes to {array}")
     if engine.device.is_cpu and any(each.gathers for each in profiles):
         report("\nThese lines reach memory lane by lane, since neighbouring threads use scattered elements:")
         for each in profiles:

@@ -8,11 +8,13 @@ from treadle.base.files import locked, remove_drafts, replace_file, replacing
 from treadle.boxing import with_members_in_arrays
 from treadle.compiler.definitions import BUILTINS
 from treadle.compiler.lowering import compile_count
+from treadle.compiler.sharing import SharedWrite
 from treadle.gathers import Gather, find_gathers
 from treadle.gradients.tape import OneLaunchTape
 from treadle.loading import load_source
 from treadle.runtime.cancellation import Cancellation
 from treadle.runtime.kernel import KernelFacts, compile_kernel
+from treadle.runtime.ordered_lines import ordered_lines
 from treadle.types.structs import make_struct
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "Gather",
     "KernelFacts",
     "OneLaunchTape",
+    "SharedWrite",
     "builtin_signatures",
     "compile_count",
     "compile_kernel",
@@ -27,6 +30,7 @@ __all__ = [
     "load_source",
     "locked",
     "make_struct",
+    "ordered_lines",
     "remove_drafts",
     "replace_file",
     "replacing",

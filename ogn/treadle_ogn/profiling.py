@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import treadle as wp
-from treadle.hosting import Gather
+from treadle.hosting import Gather, SharedWrite
 from treadle_ogn.bundle import Bundle
 from treadle_ogn.deferring import ShapeOnly
 from treadle_ogn.step import Step
@@ -22,6 +22,8 @@ class NodeProfile:
     bytes: int
     gathers: tuple[Gather, ...]
     fused_into: str | None = None
+    in_order: tuple[SharedWrite, ...] = ()
+    """The lines at which threads met, so that a large launch of the node could not use every core."""
 
 
 def profile_of(step: Step) -> NodeProfile:
@@ -31,7 +33,8 @@ def profile_of(step: Step) -> NodeProfile:
     launcher = step.context._launcher
     gathers = tuple(launcher.gathers()) if launcher else ()
     seconds = step.total_seconds, step.total_compile_seconds
-    return NodeProfile(step.node.name, step.runs, *seconds, sum(made.values()), gathers, fused_into(step))
+    held = sum(made.values())
+    return NodeProfile(step.node.name, step.runs, *seconds, held, gathers, fused_into(step), step.in_order)
 
 
 def fused_into(step: Step) -> str | None:

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import treadle as wp
 from treadle import recording
 from treadle.devices import has_found_gpus, queued_work
+from treadle.hosting import SharedWrite, ordered_lines
 from treadle.runtime.compile_clock import compile_clock
 from treadle.runtime.fused import FusedKernel
 from treadle_ogn.bundle import Bundle
@@ -57,6 +58,7 @@ class Step:
     _stopwatch: Stopwatch | None = None
     late_stopwatch: Stopwatch | None = None
     is_removed = False
+    in_order: tuple[SharedWrite, ...] = ()
     compile_seconds = total_compile_seconds = 0.0
 
     def __init__(self, node: Node, session: Session) -> None:
@@ -103,6 +105,8 @@ class Step:
         if same_ports and same_settings(old, node):
             return False
         self.must_run, self._stored_is_current, self._compute = True, False, None
+        if self.in_order:
+            self.in_order = ()
         unchanged = [name for name in self._stored if same_ports and old.values.get(name) is node.values.get(name)]
         self._stored = {name: self._stored[name] for name in unchanged}
         return True
@@ -177,6 +181,7 @@ class Step:
         stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
         context._begin()
         self._relaunch = inputs = None
+        ordered_lines.lines.clear()
         queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
         started, compiled = perf_counter() - queue.seconds, compile_clock.seconds
         try:
@@ -211,6 +216,8 @@ class Step:
             self.total_compile_seconds += compiling
             if self._stopwatch:
                 self._stopwatch.is_clean = False
+        if ordered_lines.lines:
+            self.in_order = tuple(dict.fromkeys((*self.in_order, *ordered_lines.take())))
         self.seconds += seconds
         self.total_seconds += seconds
         if not (queue.waiting and queue.ends_with(self)):

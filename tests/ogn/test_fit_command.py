@@ -45,3 +45,18 @@ def test_run_prints_a_profile(treadle):
     header, row, *_ = treadle("run aim.treadle --frames 1 --profile").stdout.splitlines()
     assert "compile ms" in header
     assert row.split()[:2] == ["out", "1"]
+
+
+def test_a_profile_names_the_line_whose_threads_take_turns(treadle, tmp_path):
+    (tmp_path / "sum.treadle").write_text("""format = 1
+[nodes.out]
+type = "treadle.Kernel"
+ports.outputs = { total = "int" }
+inputs.dim1 = 100000
+inputs.codeStr = '''
+@wp.kernel
+def compute(inputs: Inputs, outputs: Outputs):
+    outputs.total[0] = outputs.total[0] + wp.tid() % 3
+'''
+""")
+    assert "out, line 3: writes to outputs.total" in treadle("run sum.treadle --profile").stdout

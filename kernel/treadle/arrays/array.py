@@ -88,6 +88,8 @@ class array(AnyArray):
     _strided: bool
     _reach: int
     """The most bytes that an index can move by, in this array or in one that it holds."""
+    _span: tuple[int, int]
+    """The lowest address that it touches, and the one past its highest."""
     _grad: array | None = None
     _steady: array | None = None
     """The view that arrays of structs hold in this one's place."""
@@ -177,6 +179,7 @@ class array(AnyArray):
             _owner=owner,
             _strided=size > 1 and shape[-1] > 1 and strides[-1] != element_size,
             _reach=sys.maxsize if holds_arrays else high - low,
+            _span=(address + low, address + high) if size else (0, 0),
             _fields=(kept, *strides, *shape),
         )
 

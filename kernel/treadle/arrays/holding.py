@@ -67,6 +67,10 @@ class Held:
     def add_described(self, records: HostArray, dtype: Any) -> None:
         self.arrays |= {id(each): each for each in _described_in(np.asarray(records), dtype)}
 
+    def reachable_from(self, ids: Sequence[int] | None) -> Iterator[array]:
+        """A table of geometry leaves out what these ids do not lead to."""
+        return self.reachable()
+
     def reachable(self) -> Iterator[array]:
         for each in list(self.arrays.values()):
             yield each

@@ -30,8 +30,6 @@ class Effects:
     keep_gradients: set[Value] = field(default_factory=set)
     """Touched only by stores that ask for this."""
     no_alias: set[Value] = field(default_factory=set)
-    has_ordered_atomics: bool = False
-    """Some atomic depends on the order of threads."""
     prints: bool = False
 
 
@@ -137,7 +135,5 @@ def settle_effects(program: Program) -> Effects:
             and all(op.args[0] is base and read_values.isdisjoint(op.results) for op in ops)
         ):
             effects.accumulated[base] = combines.pop()
-        else:
-            effects.has_ordered_atomics = True
     make_plain(program.body, plain)
     return effects

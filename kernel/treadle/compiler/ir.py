@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from treadle.compiler.source import Site
 from treadle.types.scalars import Number, ScalarType
@@ -94,6 +94,8 @@ class Access:
     """It need not be done, or checked, if its result is unused."""
     in_range: bool = False
     """The indices are known to be in range, even in the lanes that a branch leaves idle."""
+    region: Literal["", "structure", "voxels"] = ""
+    """Memory that is no user's array: a tree's nodes or a volume's topology, which queries only read, or voxels."""
     keeps_gradient: bool = False
     """A store in Warp 1.5's spelling of tiles, whose programs expect to find the array's gradient still there."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,15 @@ class _Entry(NamedTuple):
     device: Device
     record: bytes
     buffers: Mapping[str, array]
+
+
+class _HeldById(Held):
+    def __init__(self) -> None:
+        super().__init__()
+        self.by_id: dict[int, list[array]] = {}
+
+    def reachable_from(self, ids: Sequence[int] | None) -> Iterator[array]:
+        return self.reachable() if ids is None else (each for id in ids for each in self.by_id.get(id, ()))
 
 
 class Table:
@@ -85,7 +94,7 @@ class Table:
 
     def moved(self, entries: Sequence[_Entry], device: Device, replacement: Callable[[array], array | None]) -> array:
         """A table of these entries, in which each array that has a `replacement` gives way to it."""
-        element, held = layout_of(self.type.dtype).numpy, Held()
+        element, held = layout_of(self.type.dtype).numpy, _HeldById()
         by_slot, blank = {_slot_of(entry.id): entry.record for entry in entries}, bytes(element.itemsize)
         rows = np.frombuffer(
             bytearray().join([by_slot.get(at, blank) for at in range(max(by_slot, default=0) + 1)]), element
@@ -95,6 +104,7 @@ class Table:
                 if (other := replacement(values)) is not None:
                     rows[name][_slot_of(entry.id)], values = _buffer(other), other
                 held.arrays[id(values)] = values
+                held.by_id.setdefault(entry.id, []).append(values)
         table = array(rows, self.type.dtype, device=device)
         table._held = held
         return table

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from treadle.compiler import ir
 from treadle.compiler.definitions import Definition
 from treadle.compiler.effects import is_own_element, origins_of
-from treadle.compiler.ir import Access, Axis, Op, Program, Value
+from treadle.compiler.ir import Access, Axis, Block, Op, Program, Value
 from treadle.compiler.lowering import LoweredKernel, bounded_nesting, finish, translate
 from treadle.compiler.passes import forward_unchanged_values, remove_dead_code
+from treadle.compiler.sharing import accesses_by_array
 from treadle.compiler.values import Array
 from treadle.errors import CompileError
 from treadle.gradients.analysis import earlier_writes
@@ -38,6 +39,8 @@ class LoweredAdjoint:
     kernel: LoweredKernel
     rereads: Sequence[tuple[int, int]]
     """Pairs of arrays, one written before the other is read for the gradient. They must not share memory."""
+    recalled: Mapping[int, Op]
+    """By its number, a load from each array whose values the gradient needs."""
 
 
 class _AdjointBuilder(Reverser):
@@ -130,9 +133,9 @@ def lower_adjoint(
     needed = set(ir.walk(body))
     reads = [original for copy, original in making.reads if copy in needed]
     rereads = _check_reads(program, reads, followed, [each.data for each in arrays[:given_count]])
-    return LoweredAdjoint(
-        finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient), rereads
-    )
+    recalled = {at: ops[0] for at, ops in accesses_by_array(arrays, Block(ops=reads)).items()}
+    adjoint = finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient)
+    return LoweredAdjoint(adjoint, rereads, recalled)
 
 
 def _check_reads(

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from treadle import recording
 from treadle.arrays.api import copy
 from treadle.arrays.array import array
+from treadle.compiler.ir import Op
 from treadle.compiler.lowering import LoweredKernel
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
 from treadle.gradients.footprint import footprint_of
+from treadle.runtime.cpu import CpuKernel, LaunchArguments
 from treadle.runtime.kernel import Instance
-from treadle.runtime.launch import BoundLaunch, run
+from treadle.runtime.launch import BoundLaunch, code_for, launch_arguments, run
 from treadle.runtime.overlap import address_range, share_memory
 
 
 class _AdjointInstance(Instance):
+    backwards = True
+
     def __init__(self, forward: Instance, wanted: Wanted) -> None:
         super().__init__(forward.kernel, forward.types, forward.blocks)
         self._wanted = wanted
         self.rereads: Sequence[tuple[int, int]] = ()
+        self.recalled: Mapping[int, Op] = {}
 
     def _lower(self, strided: bool) -> LoweredKernel:
         adjoint = lower_adjoint(self.kernel._definition, self.types, self.blocks, self._wanted, strided=strided)
-        self.rereads = adjoint.rereads
+        self.rereads, self.recalled = adjoint.rereads, adjoint.recalled
         return adjoint.kernel
 
 
@@ -109,6 +114,7 @@ def run_adjoint(
                 raise LaunchError(
                     "the gradient needs {}, which the kernel had by then overwritten through {}".format(*names)
                 )
+        _refuse_if_threads_meet(bound, bound._replace(fields=fields, arrays=arrays), instance.recalled, past)
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
         table = _shadow_table(pairs, bound)
         fields += [*(gradient._address for gradient in present.values()), *table._fields]
@@ -116,6 +122,25 @@ def run_adjoint(
             bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]),
             None,
             past.tables if past else None,
+        )
+
+
+def _refuse_if_threads_meet(
+    bound: BoundLaunch, earlier: BoundLaunch, recalled: Mapping[int, Op], past: Past | None
+) -> None:
+    """An adjoint reads what memory held before the launch, and not what a thread found there once others had run."""
+    needed = {at: op for at, op in recalled.items() if at not in footprint_of(bound.instance).read_afterwards}
+    if not needed or not bound.device.is_cpu or 0 in bound.shape:
+        return
+    code = cast(CpuKernel, code_for(earlier))
+    launch = LaunchArguments(*launch_arguments(code, earlier, past.tables if past else None))
+    originals = launch_arguments(code, bound, None)[3]
+    if code.passes_between_threads(needed, launch, originals):
+        load = next(op for at, op in needed.items() if code.passes_between_threads({at}, launch, originals))
+        place = f" on line {load.site.span.line}" if load.site else ""
+        raise LaunchError(
+            f"the gradient of {bound.instance.kernel.key} needs the values of {load.detail.array} that it reads"
+            f"{place}, which its other threads may write; write to a second array, or use an atomic sum or extreme"
         )
 
 

@@ -1,179 +1,230 @@
-"""A kernel as machine code, and how a launch of it is shared between threads."""
+"""A kernel on the CPU, whose every launch has the result of running its threads one after another.
+
+Threads that keep to elements of their own may run in any order, and so use every core and lane. That is known from
+the kernel's text, or from its indices' forms and the launch's numbers, or by checking the indices. Threads that
+do meet run on one core, after every core has done whatever part of their work needs no shared array.
+"""
 
 from __future__ import annotations
 
 import math
-import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from treadle.arrays.array import array
-from treadle.arrays.memory import CACHE_LINE, HostArray, address_of, allocate
-from treadle.backend import toolchain
-from treadle.backend.atomics import identity_of
-from treadle.backend.cpu_entry import CpuEmitter, argument_format
+from treadle.arrays.memory import LONGEST_AXIS, address_of, allocate
 from treadle.backend.lanes import CodeOptions
-from treadle.backend.subroutines import addresses_of, subroutine_code
-from treadle.compiler import ir
+from treadle.backend.toolchain import Processor
+from treadle.compiler.buffering import split_in_halves
+from treadle.compiler.index_slice import slice_indices
+from treadle.compiler.ir import Program
 from treadle.compiler.lowering import LoweredKernel
+from treadle.compiler.reversal import reverse_lanes, reverse_threads
+from treadle.compiler.sharing import Groups, Sharing, colliding_lanes
 from treadle.runtime import pool
-from treadle.runtime.faults import FaultSite
+from treadle.runtime.aliasing import Aliasing
+from treadle.runtime.cpu_code import WORK_PER_THREAD, CpuCode, chunk_work
 from treadle.runtime.guards import GuardedKernel
-from treadle.runtime.widths import lanes_for, stack_bytes
-from treadle.tiles.cpu_code import CpuBlockEmitter, work_of
+from treadle.runtime.index_check import CheckedMemory, IndexCheck
+from treadle.runtime.ordered_lines import ordered_lines
+from treadle.runtime.partial_sums import Target, run_with_partial_sums
+from treadle.runtime.widths import lanes_for
 
-WORK_PER_THREAD = 30_000
-"""About what waking a thread costs, in the units of `ir.cost`."""
-BLOCKS_PER_THREAD = 32
-PASSES_OF_A_LOOP = 200
-"""A guess, for deciding whether a launch is worth sharing."""
-PASSES_OF_A_BLOCK_LOOP = 32
-MOST_PARTITIONS = 64
-MOST_PARTITION_BYTES = 256 * 2**20
+T = TypeVar("T")
 
-_MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+MOST_BUFFER_BYTES = 256 * 2**20
+WORTH_SHARING = 2 * WORK_PER_THREAD
+
+
+class PartMaker(Protocol):
+    def __call__(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+        """Make a part from the kernel's program, or find it in the cache of compiled kernels."""
+
+
+class LaunchArguments(NamedTuple):
+    shape: Sequence[int]
+    repeats: int
+    fields: list[Any]
+    arrays: Sequence[array]
+
+
+class _Halves(NamedTuple):
+    early: CpuCode
+    late: CpuCode
+    column_bytes: tuple[int, ...]
 
 
 class CpuKernel(GuardedKernel):
-    def __init__(
-        self, lowered: LoweredKernel, processor: toolchain.Processor, *, small_arrays: bool, repeatable: bool
-    ) -> None:
-        super().__init__(lowered)
-        program, effects = lowered.program, lowered.effects
-        options = CodeOptions(
-            1 if effects.prints else lanes_for(program, processor),
-            processor.has_masked_memory,
-            small_arrays,
-            shared_atomics=not repeatable,
-        )
-        emitter = (CpuBlockEmitter if program.block_dim else CpuEmitter)(program, options)
-        self._code = toolchain.machine_code(emitter.emit(), processor)
-        self._subroutines = [subroutine_code(*each, processor) for each in emitter.called]
-        self._format = argument_format(program) + "0q"
-        self._link()
-        self._fault_sites = list(map(FaultSite.of, emitter.fault_sites))
-        self._lanes = emitter.chunk_size
-        self._stack_bytes = stack_bytes(emitter.program, options.lanes)
-        has_loops = any(op.code == "loop" for op in ir.walk(program.body))
-        self._chunk_work = (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
-        if program.block_dim:
-            self._chunk_work = work_of(emitter.program.body, options.lanes, PASSES_OF_A_BLOCK_LOOP) + 4
-        self._prints = effects.prints
-        self._in_order = effects.prints or (repeatable and effects.has_ordered_atomics)
-        self._accumulated = [
-            (at, program.body.params.index(lowered.arrays[at].data), effects.accumulated[lowered.arrays[at].data])
-            for at in (self._numbered(effects.accumulated) if repeatable else ())
-        ]
+    make_part: PartMaker
+    """Its owner supplies this. Code that only some launches need is compiled when the first of them comes."""
 
-    def _link(self) -> None:
-        self._library = toolchain.load(self._code, ["kernel"], addresses_of(self._subroutines))
-        self._entry: int = self._library["kernel"]
-        self._packer = struct.Struct(self._format)
-        self._small: tuple[Sequence[int], bytes] = ((), b"")
-        """The shape of the last launch that was too small to share, and its job."""
+    def __init__(
+        self, lowered: LoweredKernel, processor: Processor, *, small_arrays: bool, repeatable: bool, backwards: bool
+    ) -> None:
+        """With `backwards`, the order to keep is that of the last thread first."""
+        super().__init__(lowered)
+        self._processor, self._repeatable, self._backwards = processor, repeatable, backwards
+        self._options = CodeOptions(1, processor.has_masked_memory, small_arrays, shared_atomics=not repeatable)
+        self._prints, self._cooperates = lowered.effects.prints, bool(lowered.program.block_dim)
+        self._sharing = sharing = Sharing(lowered)
+        self._aliasing = Aliasing(sharing, len(lowered.arrays) - len(lowered.ambient))
+        params = lowered.program.body.params
+        self._sums = [(at, params.index(lowered.arrays[at].data), how) for at, how in sharing.order_free.items()]
+        self._has_lanes = not (self._prints or (repeatable and self._cooperates and colliding_lanes(lowered)))
+        self._code = self._compile(self._program(lowered))
+        self._parts: dict[Hashable, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        of_this_process = ("_library", "_entry", "_packer", "_small", "_bases")
-        return {name: value for name, value in vars(self).items() if name not in of_this_process}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._link()
+        return {name: value for name, value in vars(self).items() if name not in ("_bases", "make_part")}
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Run a thread for each index in `shape`, `repeats` times over."""
         self._check(arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
-        small_shape, job = self._small
-        if shape == small_shape and repeats == 1:
-            self._run(job, self._packer.pack(*shape, *fields))
-            return
-        chunks, worth = self._size_up(shape, repeats)
-        if worth < 2 or self._in_order or (self._updated_in_place and self._may_collide(repeats, arrays)):
-            job = pool.job(self._entry, chunks, chunks)
-            if worth < 2 and repeats == 1:
-                self._small = tuple(shape), job
-            self._run(job, self._packer.pack(*shape, *fields))
-        elif self._accumulated:
-            self._run_partitioned(shape, fields, arrays, chunks, worth)
+        if not self._repeatable:
+            is_alone = self._prints or (self._updated_in_place and self._may_collide(repeats, arrays))
+            (self._code.run_alone if is_alone else self._code.run)(shape, fields, repeats)
+        elif self._sharing.doubts or self._prints or repeats > 1 or self._aliasing.may_matter(arrays):
+            self._keep_order(LaunchArguments(shape, repeats, fields, arrays))
+        elif self._sums:
+            self._run_apart(LaunchArguments(shape, repeats, fields, arrays))
         else:
-            threads = min(pool.thread_count(), worth)
-            blocks = min(threads * BLOCKS_PER_THREAD, 4 * worth)
-            job = pool.job(self._entry, chunks, -(-chunks // blocks), helpers=threads - 1)
-            self._run(job, self._packer.pack(*shape, *fields))
+            self._code.run(shape, fields)
 
     def repeater(self, shape: Sequence[int]) -> Callable[[list[Any], Sequence[array]], None]:
-        """`launch`, for arrays like some that it has already checked."""
-        chunks, worth = self._size_up(shape, 1)
-        if worth >= 2 or self._prints:
-            return partial(self.launch, shape, 1)
-        pack, job = partial(self._packer.pack, *shape), pool.job(self._entry, chunks, chunks)
-        return lambda fields, arrays: self._run(job, pack(*fields))
+        """`launch`, for arrays like some that it has already checked, of which none overlaps one that is written."""
+        quick = None if self._sharing.doubts or self._prints else self._code.small_runner(shape)
+        return quick or partial(self.launch, shape, 1)
 
-    def _size_up(self, shape: Sequence[int], repeats: int) -> tuple[int, int]:
-        """How many chunks a launch has, and how many threads they are worth."""
-        chunks = repeats * -(-shape[-1] // self._lanes) * (math.prod(shape[:-1]) if self.rank > 1 else 1)
-        return chunks, chunks * min(self._chunk_work, WORK_PER_THREAD) // WORK_PER_THREAD
+    def passes_between_threads(
+        self, among: Container[int], launch: LaunchArguments, originals: Sequence[array]
+    ) -> bool:
+        """Whether, `among` some arrays, a thread may read what an earlier one wrote.
 
-    def _run(self, job: bytes, arguments: bytes) -> None:
-        fault = pool.run(job, arguments, self._stack_bytes)
-        if fault is not None:
-            raise self._fault_sites[fault[0]].error(fault[1:])
+        The launch's arrays may be copies of the `originals`, which alone show which of them were one.
+        """
+        shape, repeats, fields, arrays = launch
+        aliases = self._aliasing.groups(originals, fields)
+        if aliases is None:
+            return math.prod(shape) * repeats > 1
+        if repeats > 1:
+            return any(at in among for at in (*self._sharing.written, *sum(aliases, ())))
+        unproven = self._sharing.unproven(shape, fields, arrays, aliases)
+        groups = tuple(group for group in unproven if any(at in among for at in group))
+        return bool(groups) and not self._check_indices(launch, groups, None, flows_only=True)
 
-    def _partition_count(self, arrays: Sequence[array], chunks: int, worth: int) -> int:
-        """This must not depend on the number of threads, or sums would."""
-        targets = [arrays[at] for at, _, _ in self._accumulated]
-        if not all(hasattr(target.dtype, "_scalar_") for target in targets):
-            return 1
-        if any(not arrays[at].is_contiguous or self._overlaps_another(at, arrays) for at, _, _ in self._accumulated):
-            return 1
-        size = sum(target._host.nbytes for target in targets) + CACHE_LINE
-        # Clearing and merging a buffer costs about a unit of work for each byte.
-        affordable = min(chunks * min(self._chunk_work, 2000) // (4 * size), MOST_PARTITION_BYTES // size)
-        return 1 << max(min(MOST_PARTITIONS, worth, affordable), 1).bit_length() - 1
-
-    def _run_partitioned(
-        self, shape: Sequence[int], fields: list[Any], arrays: Sequence[array], chunks: int, worth: int
-    ) -> None:
-        """Each block accumulates into a buffer of its own, and the buffers are merged in order."""
-        block_chunks = -(-chunks // self._partition_count(arrays, chunks, worth))
-        blocks = -(-chunks // block_chunks)
-        if blocks == 1:
-            self._run(pool.job(self._entry, chunks, chunks), self._packer.pack(*shape, *fields))
+    def _keep_order(self, launch: LaunchArguments) -> None:
+        shape, repeats, fields, arrays = launch
+        sharing, code, aliases = self._sharing, self._code, self._aliasing.groups(arrays, fields)
+        if aliases is None:
+            groups: Groups = tuple((at,) for at in sharing.written)
+        else:
+            groups = sharing.unproven(shape, fields, arrays, aliases)
+        with_lanes = aliases == () and repeats == 1 and all(sharing.doubts[at].lanes_keep_order for (at,) in groups)
+        work = code.size_up(shape, repeats)[0] * code.chunk_work * (1 if with_lanes else max(code.lanes // 2, 1))
+        if not groups or (aliases is not None and repeats == 1 and self._is_found_apart(launch, groups, work)):
+            repeats_write = repeats > 1 and sharing.written.keys() != sharing.order_free.keys()
+            if self._prints or repeats_write or (aliases and self._sums):
+                code.run_alone(shape, fields, repeats)
+            else:
+                self._run_apart(launch)
             return
-        buffers = [_private_buffers(arrays[at], combine, blocks - 1) for at, _, combine in self._accumulated]
-        fields = list(fields)
-        packed, starts = [self._packer.pack(*shape, *fields)], list(map(address_of, buffers))
-        for block in range(blocks - 1):
-            for (_, field, _), start, private in zip(self._accumulated, starts, buffers, strict=True):
-                fields[field] = start + block * private.strides[0]
-            packed.append(self._packer.pack(*shape, *fields))
-        helpers = min(pool.thread_count(), blocks) - 1
-        self._run(pool.job(self._entry, chunks, block_chunks, self._packer.size, helpers), b"".join(packed))
-        for (at, _, combine), private in zip(self._accumulated, buffers, strict=True):
-            _merge(arrays[at], combine, private)
+        if work >= WORTH_SHARING:
+            ordered_lines.note(sharing.written[group[0]] for group in groups)
+        if aliases is None or not self._run_in_halves(launch, groups + aliases, with_lanes, work):
+            self._run_in_order(launch, with_lanes)
 
+    def _run_apart(self, launch: LaunchArguments) -> None:
+        shape, repeats, fields, arrays = launch
+        if self._sums and self._code.size_up(shape, repeats)[1] >= 2:
+            targets = [Target(arrays[at], field, combine) for at, field, combine in self._sums]
+            run_with_partial_sums(self._code, shape, fields, repeats, targets)
+        else:
+            self._code.run(shape, fields, repeats)
 
-def _as_scalars(target: array) -> HostArray:
-    flat: HostArray = target._host.reshape(-1).view(target.dtype._scalar_._numpy_)
-    return flat
+    def _is_found_apart(self, launch: LaunchArguments, groups: Groups, work_in_order: int) -> bool:
+        """Check the indices, unless it is quicker to run in order.
 
+        The order of a float sum depends on the answer, which must then not depend on the cores or on past launches.
+        """
+        if self._sharing.sums_floats:
+            return self._check_indices(launch, groups, None)
+        spare = work_in_order * pool.thread_count() - self._code.size_up(launch.shape)[0] * self._code.chunk_work
+        is_worth_it = work_in_order >= WORTH_SHARING and spare > 0 and not self._prints
+        return is_worth_it and self._check_indices(launch, groups, spare)
 
-def _private_buffers(target: array, combine: str, count: int) -> HostArray:
-    flat = _as_scalars(target)
-    padded = flat.size + 2 * CACHE_LINE // flat.itemsize
-    buffers = allocate((count, padded), flat.dtype, zeroed=False)
-    buffers.fill(identity_of(combine, target.dtype._scalar_))
-    return buffers
+    def _check_indices(
+        self, launch: LaunchArguments, groups: Groups, spare: int | None, flows_only: bool = False
+    ) -> bool:
+        shape, _, fields, arrays = launch
+        check = self._part(("check", groups, flows_only), partial(self._make_check, groups, flows_only))
+        held_spans = self._aliasing.held_spans(arrays, fields) if min(groups)[0] < 0 else ()
+        if check is None or held_spans is None:
+            return False
+        shapes = tuple(arrays[at].shape if at >= 0 else None for at, *_ in groups)
+        return check.finds_apart(shape, fields, CheckedMemory(shapes, held_spans), spare)
 
+    def _run_in_halves(self, launch: LaunchArguments, groups: Groups, with_lanes: bool, work_in_order: int) -> bool:
+        """Unless that would gain nothing."""
+        shape, repeats, fields, _ = launch
+        sharing, threads = self._sharing, math.prod(shape)
+        if repeats > 1 or self._cooperates or self._prints or sharing.sums_floats or threads > LONGEST_AXIS:
+            return False
+        if work_in_order < 2 * WORTH_SHARING or (with_lanes and pool.thread_count() == 1):
+            return False
+        shared = tuple(sorted({*sum(groups, ()), *sharing.order_free}))
+        halves = self._part(("halves", shared, with_lanes), partial(self._make_halves, shared, with_lanes))
+        if halves is None or threads * sum(halves.column_bytes) > MOST_BUFFER_BYTES:
+            return False
+        columns = [allocate((threads * size,), np.dtype(np.uint8), zeroed=False) for size in halves.column_bytes]
+        arguments = [*fields, *shape, threads, *map(address_of, columns)]
+        halves.early.run(shape, arguments)
+        halves.late.run_alone(shape, [*arguments, *shape] if self._backwards else arguments)
+        return True
 
-def _merge(target: array, combine: str, buffers: HostArray) -> None:
-    flat = _as_scalars(target)
-    with np.errstate(all="ignore"):
-        for buffer in buffers:
-            _MERGES[combine](flat, buffer[: flat.size], out=flat)
+    def _run_in_order(self, launch: LaunchArguments, with_lanes: bool) -> None:
+        shape, repeats, fields, _ = launch
+        if (with_lanes or self._code.lanes == 1) and repeats == 1 and not self._backwards:
+            self._code.run_alone(shape, fields)
+            return
+        if repeats > 1:  # The axes that have no index run fastest.
+            shape = (*shape, repeats)
+        code = self._part(
+            ("in order", with_lanes, len(shape)),
+            lambda lowered: self._compile_in_order(replace(self._program(lowered), rank=len(shape)), with_lanes),
+        )
+        code.run_alone(shape, [*fields, *shape] if self._backwards else fields)
+
+    def _program(self, lowered: LoweredKernel) -> Program:
+        if self._backwards and self._cooperates and not self._has_lanes:
+            return reverse_lanes(lowered.program, colliding_lanes(lowered))
+        return lowered.program
+
+    def _compile(self, program: Program, with_lanes: bool = True) -> CpuCode:
+        lanes = lanes_for(program, self._processor) if with_lanes and self._has_lanes else 1
+        return CpuCode(program, self._processor, replace(self._options, lanes=lanes))
+
+    def _compile_in_order(self, program: Program, with_lanes: bool) -> CpuCode:
+        return self._compile(reverse_threads(program) if self._backwards else program, with_lanes)
+
+    def _make_check(self, groups: Groups, flows_only: bool, lowered: LoweredKernel) -> IndexCheck | None:
+        slices = slice_indices(lowered, groups, flows_only=flows_only)
+        return IndexCheck(slices, self._compile) if slices else None
+
+    def _make_halves(self, shared: Sequence[int], with_lanes: bool, lowered: LoweredKernel) -> _Halves | None:
+        early, late, column_bytes = split_in_halves(lowered, shared)
+        if 2 * chunk_work(late) + 8 * len(column_bytes) > chunk_work(lowered.program):
+            return None
+        return _Halves(self._compile(early), self._compile_in_order(late, with_lanes), column_bytes)
+
+    def _part(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+        if name not in self._parts:
+            self._parts[name] = self.make_part(name, lambda lowered: (make(lowered),))[0]  # None is a result too.
+        found: T = self._parts[name]
+        return found

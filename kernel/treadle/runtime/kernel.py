@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -63,6 +63,9 @@ class KernelFacts:
 class Instance:
     """A kernel with definite argument types and, if its threads cooperate, definite blocks."""
 
+    backwards = False
+    """Where the order of its threads shows, the last goes first."""
+
     def __init__(self, kernel: Kernel, types: Sequence[Any], blocks: BlockLayout | None = None) -> None:
         self.kernel, self.types, self.blocks = kernel, types, blocks
         self.cooperates: bool | None = None
@@ -107,11 +110,18 @@ class Instance:
         key = (processor, strided, small_arrays)
         found = self._native.get(key)
         if found is None:
-            options = {"small_arrays": small_arrays, "repeatable": self.kernel._repeatable}
-            found = self._native[key] = self._kept(
-                key, lambda: CpuKernel(self.lowered(strided=strided), processor, **options)
+            options = {"small_arrays": small_arrays, "repeatable": self.kernel._repeatable, "backwards": self.backwards}
+            found = self._adopt(
+                key, self._kept(key, lambda: CpuKernel(self.lowered(strided=strided), processor, **options))
             )
         return found
+
+    def _adopt(self, variant: tuple[Any, ...], code: CpuKernel) -> CpuKernel:
+        def make_part(name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+            return self._kept((variant, name), lambda: make(self.lowered(strided=variant[1])))
+
+        code.make_part = make_part
+        return self._native.setdefault(variant, code)
 
     def facts(self) -> KernelFacts:
         if self._facts is None:
@@ -147,7 +157,7 @@ class Instance:
 
     def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
         found: CpuKernel | None = sealed.fetch(key) if (key := self._sealed_key(variant)) else None
-        return found and self._native.setdefault(variant, found)
+        return found and self._adopt(variant, found)
 
     def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:
         found = self._loaded.get((gpu, strided))
@@ -228,7 +238,7 @@ def kernel(
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Make a kernel from a function whose parameters are annotated.
 
-    Without `repeatable`, atomics always use every core, and their order varies from run to run.
+    Without `repeatable`, threads always use every core, and where they meet the result varies from run to run.
     A tape skips a kernel whose `enable_backward` is false. `module` is accepted for Warp's sake, and changes nothing.
     """
 

@@ -199,10 +199,15 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKerne
 
 def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[Any, array] | None = None) -> None:
     """`tables` stand in for those of the geometry that is alive now."""
-    _, shape, fields, arrays, device, _ = bound
     native = code_for(bound, processor)
-    if 0 in shape:
-        return
+    if 0 not in bound.shape:
+        native.launch(*launch_arguments(native, bound, tables))
+
+
+def launch_arguments(
+    native: CpuKernel | CudaKernel, bound: BoundLaunch, tables: Mapping[Any, array] | None
+) -> tuple[tuple[int, ...], int, list[Any], list[array]]:
+    _, shape, fields, arrays, device, _ = bound
     for source in native.ambient:
         arrays = [*arrays, tables[source] if tables else source.on(device)]
         fields = [*fields, *arrays[-1]._fields]
@@ -212,7 +217,7 @@ def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[
     elif len(shape) != rank:
         # As in Warp, an index with no axis is 0, and an axis with no index repeats the threads.
         shape, repeats = (*shape, *[1] * rank)[:rank], math.prod(shape[rank:])
-    native.launch(shape, repeats, fields, arrays)
+    return shape, repeats, fields, arrays
 
 
 def _check_devices(bound: BoundLaunch) -> None:

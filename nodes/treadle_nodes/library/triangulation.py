@@ -29,7 +29,7 @@ def is_ear(points: wp.array[wp.vec3], indices: wp.array[int], after: wp.array[in
     return clear
 
 
-@wp.kernel
+@wp.kernel(repeatable=False)
 def split(
     points: wp.array[wp.vec3],
     indices: wp.array[int],

@@ -52,14 +52,14 @@ def _move(keys: array[Any], values: array[Any], digits: Any, span: Any, places: 
             _poke(values, target + place, _peek(values, at))
 
 
-@kernel
+@kernel(repeatable=False)
 def _count_digits(keys: array[Any], digits: Any, width: int, span: int, source: int, count: int, counts: array[int]):
     block, _ = tid()
     start = source + block * span
     _count(keys, digits, start, start + min(span, count - block * span), counts, block << width)
 
 
-@kernel
+@kernel(repeatable=False)
 def _move_pairs(
     keys: array[Any],
     values: array[Any],
@@ -76,7 +76,7 @@ def _move_pairs(
     _move(keys, values, digits, (start, end, count - source, count), places, block << width)
 
 
-@kernel
+@kernel(repeatable=False)
 def _sort_short_rows(
     keys: array2d[Any], values: array2d[Any], digits: Any, width: int, stop: int, count: int, places: array[int]
 ):
@@ -164,7 +164,7 @@ def _mark_starts(values: array[Any], marks: array[int]):
     marks[i] = int(i == 0 or values[i] != values[max(i - 1, 0)])
 
 
-@kernel
+@kernel(repeatable=False)
 def _gather_starts(values: array[Any], runs_so_far: array[int], run_values: array[Any], starts: array[int]):
     i = tid()
     run = runs_so_far[i] - 1
@@ -173,7 +173,7 @@ def _gather_starts(values: array[Any], runs_so_far: array[int], run_values: arra
         starts[run] = i
 
 
-@kernel
+@kernel(repeatable=False)
 def _measure_runs(runs_so_far: array[int], starts: array[int], run_lengths: array[int], run_count: array[int]):
     run = tid()
     count = runs_so_far[runs_so_far.shape[0] - 1]

@@ -65,7 +65,7 @@ def _total_blocks(values: array[Any], span: int, totals: array[Any]):
     totals[block] = total
 
 
-@kernel
+@kernel(repeatable=False)
 def _scan_blocks(values: array[Any], before: array[Any], span: int, inclusive: bool, scanned: array[Any]):
     block = tid()
     start = block * span

@@ -32,12 +32,12 @@ def _entry(scope, table, id):
     return entry
 
 
-def _load(scope, name, kind, address, axis, fits):
+def _load(scope, name, kind, address, axis, fits, region=""):
     """In an array that `fits` in 2 GiB, 32-bit offsets halve the number of gathers."""
     layout = layout_of(kind)
 
     def load(small):
-        access = Access(name, 1, 1, layout.offsets, whole=True, small=small)
+        access = Access(name, 1, 1, layout.offsets, whole=True, small=small, region=region)
         return assemble(kind, iter(scope.builder.memory("load", access, address, [axis], (), layout.scalars)))
 
     return scope.choose(fits, lambda: load(True), lambda: load(False))
@@ -50,7 +50,7 @@ def _read(scope, buffer, dtype, index):
     size = layout_of(kind).size
     axis = Axis(scope.settle(index), length, builder.constant(size, int64))
     fits = builder.apply("le", length, builder.constant((2**31 - 1) // size, int32))
-    return _load(scope, "the geometry's own data", kind, buffer.members["address"], axis, fits)
+    return _load(scope, "the geometry's own data", kind, buffer.members["address"], axis, fits, region="structure")
 
 
 @intrinsic
@@ -82,24 +82,33 @@ def _borrowed(scope, buffer, dtype, name):
     return Array(kind, members["address"], [members["stride"]], [members["length"]], name.thing, read_only=True)
 
 
-def _at_byte(scope, buffer, kind, byte):
+def _at_byte(scope, buffer, kind, byte, region):
     """Where a value lies in a buffer of bytes, which is never as long as 2 GiB."""
     builder, layout = scope.builder, layout_of(kind)
     room = builder.apply("sub", buffer.members["length"], builder.constant(layout.size - 1, int32))
-    access = Access("the geometry's own data", 1, 1, layout.offsets, small=True)
+    access = Access("the geometry's own data", 1, 1, layout.offsets, small=True, region=region)
     return access, buffer.members["address"], [Axis(scope.settle(byte), room, builder.constant(1, int64))]
 
 
-@intrinsic
-def _read_at_byte(scope, buffer, dtype, byte):
+def _load_at_byte(scope, buffer, dtype, byte, region):
     kind = canonical(dtype.thing)
-    values = scope.builder.memory("load", *_at_byte(scope, buffer, kind, byte), (), layout_of(kind).scalars)
+    values = scope.builder.memory("load", *_at_byte(scope, buffer, kind, byte, region), (), layout_of(kind).scalars)
     return assemble(kind, iter(values))
 
 
 @intrinsic
-def _write_at_byte(scope, buffer, byte, value):
-    scope.builder.memory("store", *_at_byte(scope, buffer, value.type, byte), flatten(scope.builder, value))
+def _read_voxel(scope, buffer, dtype, byte):
+    return _load_at_byte(scope, buffer, dtype, byte, "voxels")
+
+
+@intrinsic
+def _read_topology(scope, buffer, dtype, byte):
+    return _load_at_byte(scope, buffer, dtype, byte, "structure")
+
+
+@intrinsic
+def _write_voxel(scope, buffer, byte, value):
+    scope.builder.memory("store", *_at_byte(scope, buffer, value.type, byte, "voxels"), flatten(scope.builder, value))
 
 
 @intrinsic

@@ -34,7 +34,7 @@ def classify_cubes(
     triangle_counts[i, j, k] = table[case, 0] if 0 < case < 255 and i < last.x and j < last.y and k < last.z else 0
 
 
-@kernel
+@kernel(repeatable=False)
 def place_vertices(
     field: array3d[float],
     threshold: float,
@@ -55,7 +55,7 @@ def place_vertices(
             vertices[vertex] = origin + cw_mul(place, spacing)
 
 
-@kernel
+@kernel(repeatable=False)
 def join_vertices(
     table: array2d[int],
     cases: array3d[uint8],

@@ -95,14 +95,14 @@ def _part(lists: array[int], axis: int, level: int, low: int, high: int, left: i
         left, right = left + 1 - side, right + side
 
 
-@kernel
+@kernel(repeatable=False)
 def mark_pieces(centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int):
     piece, _ = tid()
     _first, start, middle, end, low, high = _piece(piece, size, level, len(sides), depth)
     _mark_sides(lists, _widest_axis(centres, lists, level, start, end), level, low, high, middle, sides)
 
 
-@kernel
+@kernel(repeatable=False)
 def count_pieces(
     centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int, gone: array2d[int]
 ):
@@ -114,7 +114,7 @@ def count_pieces(
     gone[which, piece] = total
 
 
-@kernel
+@kernel(repeatable=False)
 def part_pieces(
     centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int, gone: array2d[int]
 ):
@@ -126,7 +126,7 @@ def part_pieces(
     _part(lists, axis, level, low, high, low - gone_right, middle + gone_right, sides)
 
 
-@kernel
+@kernel(repeatable=False)
 def finish_subtrees(centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, top: int):
     """Split down to the nodes of up to four items, and put each of those in the first list, along its widest axis.
 

@@ -42,7 +42,7 @@ def _child_box(lowers: array[vec3], uppers: array[vec3], order: array[int], node
     return lower, upper
 
 
-@kernel
+@kernel(repeatable=False)
 def fit_boxes(first: int, levels: int, lowers: array[vec3], uppers: array[vec3], order: array[int], nodes: array[Node]):
     at, _ = tid()
     root, count = first + at, len(order)
@@ -70,7 +70,7 @@ def _face_box(face: Node):
     return lower, upper
 
 
-@kernel
+@kernel(repeatable=False)
 def fit_faces(points: array[vec3], faces: array[vec3i], order: array[int], nodes: array[Node]):
     """Two faces and their parent. If the first face has no face for a sibling, it is paired with itself for now."""
     count = len(order)
@@ -83,7 +83,7 @@ def fit_faces(points: array[vec3], faces: array[vec3i], order: array[int], nodes
     _store_floats(nodes, node, _plated_over_faces(_boxes(_face_box(one), _face_box(other)), one, other), FLOATS)
 
 
-@kernel
+@kernel(repeatable=False)
 def fit_over_faces(first: int, levels: int, count: int, nodes: array[Node]):
     """The nodes that `fit_faces` leaves. One whose child is a face still holds that face, paired with itself."""
     root = first + tid()
@@ -125,7 +125,7 @@ def _fit_patch(nodes: array[Node], patches: array[Patch], node: int):
     patches[node] = Patch(centre, _smaller(length(corner), radius), one.area_normal + other.area_normal, area)
 
 
-@kernel
+@kernel(repeatable=False)
 def fit_patches(first: int, levels: int, nodes: array[Node], patches: array[Patch]):
     at, _ = tid()
     for level in range(levels - 1, -1, -1):

@@ -5,7 +5,7 @@ from typing import Any
 from treadle.arrays.array import array, array3d
 from treadle.compiler.definitions import Updated, builtin, intrinsic
 from treadle.compiler.values import Composite, Literal, describe, flatten
-from treadle.geometry.kernels.buffers import _entry, _read_at_byte, _write_at_byte
+from treadle.geometry.kernels.buffers import _entry, _read_voxel, _write_voxel
 from treadle.geometry.kernels.volume_walk import (
     CLOSEST,
     LINEAR,
@@ -72,7 +72,7 @@ def _value_place(volume: VolumeEntry, voxel: vec3i, dtype: Any) -> int:
 
 @builtin
 def _value_at_place(volume: VolumeEntry, place: int, dtype: Any):
-    return _read_at_byte(volume.data, dtype, place)
+    return _read_voxel(volume.data, dtype, place)
 
 
 @builtin
@@ -131,7 +131,7 @@ def volume_store(id: uint64, i: int, j: int, k: int, value: Any):
     leaf = _find_leaf(volume, voxel)
     if leaf > 0:
         place = leaf + volume.leaf_values + _voxel_slot(voxel, 0, 3) * _size_in_bytes(type(value))
-        _write_at_byte(volume.data, place, value)
+        _write_voxel(volume.data, place, value)
 
 
 @kernel

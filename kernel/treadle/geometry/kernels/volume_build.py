@@ -64,7 +64,7 @@ def mark_leaves(voxels: array[vec3i], order: array[int], in_order: array[vec3i],
     marks[i] = int(i == 0 or _corner(in_order[i]) != _corner(voxels[order[max(i - 1, 0)]]))
 
 
-@kernel
+@kernel(repeatable=False)
 def list_corners(voxels: array[vec3i], leaves_so_far: array[int], corners: array[vec3i]):
     i = tid()
     if i == 0 or leaves_so_far[max(i - 1, 0)] != leaves_so_far[i]:

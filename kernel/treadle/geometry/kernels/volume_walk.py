@@ -2,7 +2,7 @@
 
 from treadle.arrays.array import array3d
 from treadle.compiler.definitions import builtin
-from treadle.geometry.kernels.buffers import Buffer, _entry, _read, _read_at_byte
+from treadle.geometry.kernels.buffers import Buffer, _entry, _read, _read_topology
 from treadle.geometry.nanovdb.layout import INDEX, KEY_BITS, LEAF_VOXELS, offset_of
 from treadle.geometry.table import Table
 from treadle.library.api import tid, where
@@ -71,9 +71,9 @@ def _voxel_slot(voxel: vec3i, shift: int, bits: int) -> int:
 @builtin
 def _volume_child(volume: VolumeEntry, node: int, children: int, slots: int, slot: int) -> int:
     place = node + slots + slot * volume.slot_size
-    if (_read_at_byte(volume.data, int, node + children + 4 * (slot >> 5)) >> slot) & 1 == 0:
+    if (_read_topology(volume.data, int, node + children + 4 * (slot >> 5)) >> slot) & 1 == 0:
         return -place
-    return node + _read_at_byte(volume.data, int, place)
+    return node + _read_topology(volume.data, int, place)
 
 
 @builtin
@@ -84,8 +84,8 @@ def _walk_to_leaf(volume: VolumeEntry, voxel: vec3i) -> int:
         key = (key << uint64(KEY_BITS)) | uint64(uint32(voxel[axis]) >> uint32(12))
     for number in range(volume.tile_count):
         tile = volume.tiles + number * volume.tile_size
-        child = _read_at_byte(volume.data, int, tile + TILE_CHILD)
-        if _read_at_byte(volume.data, uint64, tile) == key:
+        child = _read_topology(volume.data, int, tile + TILE_CHILD)
+        if _read_topology(volume.data, uint64, tile) == key:
             node = where(child != 0, volume.root + child, -(tile + volume.tile_value))
     if node > 0:
         node = _volume_child(volume, node, UPPER_CHILDREN, volume.upper_slots, _voxel_slot(voxel, 7, 5))
@@ -124,10 +124,10 @@ def _voxel_index(volume: VolumeEntry, voxel: vec3i) -> int:
         return -1
     if volume.numbering == BY_LEAF:
         return int(float64(leaf - volume.leaves) / float64(volume.leaf_size)) * LEAF_VOXELS + slot
-    first = _read_at_byte(volume.data, int, leaf + LEAF_FIRST_INDEX) - 1
+    first = _read_topology(volume.data, int, leaf + LEAF_FIRST_INDEX) - 1
     if volume.numbering == EVERY_ONE:
         return first + slot
-    word, bit = _read_at_byte(volume.data, uint64, leaf + LEAF_ACTIVE + 8 * (slot >> 6)), uint64(1) << uint64(slot)
-    running = _read_at_byte(volume.data, uint64, leaf + LEAF_RUNNING_COUNTS) >> uint64(9 * ((slot >> 6) - 1))
+    word, bit = _read_topology(volume.data, uint64, leaf + LEAF_ACTIVE + 8 * (slot >> 6)), uint64(1) << uint64(slot)
+    running = _read_topology(volume.data, uint64, leaf + LEAF_RUNNING_COUNTS) >> uint64(9 * ((slot >> 6) - 1))
     before = where(slot < 64, 0, int(running & uint64(511))) + _bits_set(word & (bit - uint64(1)))
     return where(word & bit != uint64(0), first + before, -1)
