@@ -2,6 +2,7 @@
 
 import copy
 import gc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -351,6 +352,43 @@ def test_gradients_pass_between_volumes_of_vectors(kernel_of):
             wp.launch(kernel, 6, [a.id, b.id, x, loss])
 
     check(run)
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_a_kernel_may_store_and_then_read_unless_it_needs_what_it_stored(same, kernel_of):
+    kernel = kernel_of(
+        "a: wp.uint64, b: wp.uint64, x: wp.array[float], loss: wp.array[float]",
+        "i = wp.tid()\nwp.volume_store_f(a, i, 0, 0, x[i])\nwp.volume_store_f(a, i, 1, 0, x[i] * x[i])\n"
+        "loss[0] += wp.volume_lookup_f(b, i, 0, 0) ** 2.0",
+    )
+
+    def run(x, loss):
+        a, b = (wp.Volume.allocate((0, 0, 0), (7, 7, 7), 1.0) for _ in range(2))
+        wp.launch(store_voxels, 6, [b.id, x, 0])
+        wp.launch(kernel, 6, [a.id, (a if same else b).id, x, loss])
+        wp.launch(sample_voxels, 6, [a.id, x, loss])
+
+    with pytest.raises(wp.TreadleError, match="may have written earlier") if same else nullcontext():
+        check(run)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [("held.target", "held.source"), ("held.target", "held.target"), ("held.target", "y"), ("y", "held.target")],
+)
+def test_so_too_through_a_struct(written, read, kernel_of):
+    kernel = kernel_of(
+        "layers: wp.array[Layer], y: wp.array[float], loss: wp.array[float]",
+        f"held = layers[0]\n{written}[0] = 2.0 * held.source[0]\nloss[0] += {read}[0] ** 2.0",
+        Layer=Layer,
+    )
+
+    def run(x, loss):
+        y = wp.zeros_like(x)
+        wp.launch(kernel, 1, [wp.array([Layer(x, x, y)], Layer), y, loss])
+
+    with nullcontext() if read == "held.source" else pytest.raises(wp.TreadleError, match="may have written earlier"):
+        check(run)
 
 
 def test_a_volume_changed_off_the_tape_is_refused_and_so_is_a_store_with_no_tape():

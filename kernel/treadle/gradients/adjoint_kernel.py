@@ -18,6 +18,7 @@ from treadle.errors import CompileError
 from treadle.gradients.analysis import earlier_writes
 from treadle.gradients.bases import work_out_bases
 from treadle.gradients.blocks import BlockReverser, CooperativeTracing
+from treadle.gradients.held_rereads import guard_held_rereads
 from treadle.gradients.own_elements import follow_own_elements
 from treadle.gradients.reverse import Reverser
 from treadle.gradients.tracing import Tracing
@@ -99,6 +100,8 @@ class Wanted(NamedTuple):
     retained: tuple[int, ...]
     searches: bool
     """Some arrays that are held in memory have one too."""
+    also_held: tuple[int, ...] | None = None
+    """If the launch changed an array that is held in memory, the numbers of those that share memory with one."""
 
 
 def lower_adjoint(
@@ -133,6 +136,8 @@ def lower_adjoint(
     needed = set(ir.walk(body))
     reads = [original for copy, original in making.reads if copy in needed]
     rereads = _check_reads(program, reads, followed, [each.data for each in arrays[:given_count]])
+    if wanted.also_held is not None:
+        guard_held_rereads(body, making.reads, program, {arrays[at].data for at in wanted.also_held}, table)
     recalled = {at: ops[0] for at, ops in accesses_by_array(arrays, Block(ops=reads)).items()}
     adjoint = finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient)
     return LoweredAdjoint(adjoint, rereads, recalled)

@@ -41,6 +41,10 @@ class Past(NamedTuple):
 
     arrays: Sequence[array]
     tables: Mapping[Any, array]
+    outdated: Sequence[array]
+    """Those of the held arrays that the launch went on to change."""
+    also_held: tuple[int, ...]
+    """The numbers of its own arrays that share memory with one of those."""
 
 
 def held_arrays(bound: BoundLaunch) -> list[array]:
@@ -92,9 +96,8 @@ def run_adjoint(
     held = [each for each in held if each.grad is not None and each.size]
     if not present and not held:
         return
-    key = Wanted(
-        tuple(present), tuple(at for at in present if at in retained or bound.arrays[at].retain_grad), bool(held)
-    )
+    retained = tuple(at for at in present if at in retained or bound.arrays[at].retain_grad)
+    key = Wanted(tuple(present), retained, bool(held), past.also_held if past and past.outdated else None)
     if key not in forward.adjoints:
         forward.adjoints[key] = _AdjointInstance(forward, key)
     instance = forward.adjoints[key]
@@ -116,7 +119,8 @@ def run_adjoint(
                 )
         _refuse_if_threads_meet(bound, bound._replace(fields=fields, arrays=arrays), instance.recalled, past)
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
-        table = _shadow_table(pairs, bound)
+        outdated = [*past.outdated, *(arrays[at] for at in past.also_held)] if past else []
+        table = _shadow_table(pairs, outdated, bound)
         fields += [*(gradient._address for gradient in present.values()), *table._fields]
         run(
             bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]),
@@ -153,8 +157,9 @@ def laid_out_like(gradient: array, values: array) -> array:
     return moved
 
 
-def _shadow_table(pairs: Sequence[tuple[array, Any]], bound: BoundLaunch) -> array:
+def _shadow_table(pairs: Sequence[tuple[array, Any]], outdated: Sequence[array], bound: BoundLaunch) -> array:
     if any(values.strides != gradient.strides for values, gradient in pairs if values.size):
         raise LaunchError("an array that a struct or a mesh holds must have the same strides as its gradient")
     rows = [(*address_range(values), (gradient._address - values._address) % 2**64) for values, gradient in pairs]
+    rows += [(end, start, 0) for start, end in map(address_range, outdated)]
     return array(np.array(rows, np.uint64), ShadowEntry, device=bound.device)

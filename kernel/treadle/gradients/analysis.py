@@ -39,6 +39,11 @@ def dependents(
     return found
 
 
+def is_held(base: Value) -> bool:
+    """Whether an array's address was read from memory."""
+    return base.op is not None and base.op.code == "load"
+
+
 def active_values(program: Program, has_gradient: Callable[[Value], bool]) -> set[Value]:
     """The values that depend on an array which has a gradient. Integers count only as the bits of such a float."""
     seeds: list[Value] = []

@@ -12,6 +12,7 @@ from treadle.compiler.effects import origins_of
 from treadle.compiler.ir import Block, Value
 from treadle.compiler.lowering import translate
 from treadle.errors import CompileError
+from treadle.gradients.analysis import is_held
 from treadle.gradients.blocks import CooperativeTracing
 from treadle.gradients.tracing import Tracing, has_users_rules
 from treadle.runtime.kernel import Instance
@@ -50,10 +51,6 @@ def _loaded(blocks: Iterable[Block]) -> set[Value]:
     return {each for block in blocks for op in ir.walk(block) if op.code == "load" for each in origins_of(op.args[0])}
 
 
-def _is_held(base: Value) -> bool:
-    return base.op is not None and base.op.code == "load"
-
-
 def _may_be_id(kind: Any) -> bool:
     return bool(kind._bits_ == 64 and kind._kind_ != "f")
 
@@ -87,10 +84,10 @@ def _find(instance: Instance) -> Footprint:
         sorted(written),
         sorted(afterwards),
         sorted(keep_gradients),
-        writes_held=any(map(_is_held, effects.written)),
-        held_extremes=any(map(_is_held, effects.extremes)),
-        updates_held=any(map(_is_held, effects.read & effects.written)),
-        recalls_held=any(map(_is_held, recalled)),
+        writes_held=any(map(is_held, effects.written)),
+        held_extremes=any(map(is_held, effects.extremes)),
+        updates_held=any(map(is_held, effects.read & effects.written)),
+        recalls_held=any(map(is_held, recalled)),
         tables=tables,
         constant_ids=frozenset(int(x.constant) for x in values if x.constant is not None and _may_be_id(x.type)),
         loads_ids=any(any(map(_may_be_id, layout_of(arrays[at].type.dtype).scalars)) for at in read | afterwards),

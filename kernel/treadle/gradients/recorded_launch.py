@@ -14,6 +14,7 @@ from treadle.gradients.adjoint_launch import Past, laid_out_like, run_adjoint
 from treadle.gradients.footprint import footprint_of
 from treadle.gradients.history import Key, has_floats, key_of
 from treadle.runtime.launch import BoundLaunch
+from treadle.runtime.overlap import may_overlap
 from treadle.types.layout import held_arrays
 
 
@@ -25,6 +26,7 @@ class RecordedLaunch:
         footprint, arrays = self.footprint, bound.arrays
         self.retained: Sequence[int] = ()
         self._values, self._held_values = list(arrays), dict[Key, array]()
+        self._changed: list[array] = []
         self._entries = {table: table.entries_on(bound.device) for table in footprint.tables}
         inside = [each for at in {*footprint.read, *footprint.read_afterwards} for each in arrays[at]._held_arrays()]
         geometry = self._geometry()
@@ -60,9 +62,13 @@ class RecordedLaunch:
         footprint = self.footprint
         for at in footprint.read_afterwards:
             self._values[at] = copy_of(self._bound.arrays[at])
-        for each in self.held if footprint.writes_held else ():
-            if footprint.held_extremes if has_floats(each) else footprint.recalls_held:
-                self._held_values[key_of(each)] = copy_of(each)
+        for each in self.held:
+            if footprint.writes_held or any(may_overlap(each, other) for other in self.writes):
+                now = copy_of(each)
+                if footprint.held_extremes if has_floats(each) else footprint.recalls_held:
+                    self._held_values[key_of(each)] = now
+                elif now is not self._held_values[key_of(each)]:
+                    self._changed.append(each)
 
     def backward(self) -> None:
         kernel = self._bound.instance.kernel
@@ -82,6 +88,8 @@ class RecordedLaunch:
         past = Past(
             [moved.redirected(each) for each in self._values],
             {table: table.moved(entries, self._bound.device, moved.find) for table, entries in self._entries.items()},
+            [each for each in map(moved.find, self._changed) if each is not None],
+            tuple(at for at, each in enumerate(self._bound.arrays) if any(may_overlap(each, x) for x in self._changed)),
         )
         held = [moved.find(key) for key in varying]
         run_adjoint(self._bound, gradients, [each for each in held if each is not None], self.retained, past)
