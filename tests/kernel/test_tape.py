@@ -391,6 +391,21 @@ def test_so_too_through_a_struct(written, read, kernel_of):
         check(run)
 
 
+def test_a_thread_that_needs_a_voxel_which_another_stored_is_refused(kernel_of):
+    chain = kernel_of(
+        "v: wp.uint64", "wp.volume_store_f(v, wp.tid() + 1, 0, 0, wp.sin(wp.volume_lookup_f(v, wp.tid(), 0, 0)))"
+    )
+
+    def run(x, loss):
+        volume = wp.Volume.allocate((0, 0, 0), (7, 7, 7), 1.0)
+        wp.launch(store_voxels, 6, [volume.id, x, 0])
+        wp.launch(chain, 6, [volume.id])
+        wp.launch(sample_voxels, 6, [volume.id, x, loss])
+
+    with pytest.raises(wp.KernelError, match="may have written earlier"):
+        check(run)
+
+
 def test_a_volume_changed_off_the_tape_is_refused_and_so_is_a_store_with_no_tape():
     volume = wp.Volume.allocate((0, 0, 0), (7, 7, 7), 1.0)
 

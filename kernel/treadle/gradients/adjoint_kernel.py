@@ -102,6 +102,8 @@ class Wanted(NamedTuple):
     """Some arrays that are held in memory have one too."""
     also_held: tuple[int, ...] | None = None
     """If the launch changed an array that is held in memory, the numbers of those that share memory with one."""
+    threads_meet: bool = False
+    """One thread may write an element of a held array that another touches."""
 
 
 def lower_adjoint(
@@ -137,7 +139,8 @@ def lower_adjoint(
     reads = [original for copy, original in making.reads if copy in needed]
     rereads = _check_reads(program, reads, followed, [each.data for each in arrays[:given_count]])
     if wanted.also_held is not None:
-        guard_held_rereads(body, making.reads, program, {arrays[at].data for at in wanted.also_held}, table)
+        also_held = {arrays[at].data for at in wanted.also_held}
+        guard_held_rereads(body, making.reads, program, also_held, table, wanted.threads_meet)
     recalled = {at: ops[0] for at, ops in accesses_by_array(arrays, Block(ops=reads)).items()}
     adjoint = finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient)
     return LoweredAdjoint(adjoint, rereads, recalled)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -12,6 +13,7 @@ from treadle.arrays.api import copy
 from treadle.arrays.array import array
 from treadle.compiler.ir import Op
 from treadle.compiler.lowering import LoweredKernel
+from treadle.compiler.sharing import HELD
 from treadle.errors import LaunchError
 from treadle.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
 from treadle.gradients.footprint import footprint_of
@@ -98,9 +100,7 @@ def run_adjoint(
         return
     retained = tuple(at for at in present if at in retained or bound.arrays[at].retain_grad)
     key = Wanted(tuple(present), retained, bool(held), past.also_held if past and past.outdated else None)
-    if key not in forward.adjoints:
-        forward.adjoints[key] = _AdjointInstance(forward, key)
-    instance = forward.adjoints[key]
+    instance = _adjoint_of(forward, key)
     with recording.paused():
         fields, arrays = list(bound.fields), list(past.arrays if past else bound.arrays)
         for at, gradient in present.items():
@@ -117,7 +117,11 @@ def run_adjoint(
                 raise LaunchError(
                     "the gradient needs {}, which the kernel had by then overwritten through {}".format(*names)
                 )
-        _refuse_if_threads_meet(bound, bound._replace(fields=fields, arrays=arrays), instance.recalled, past)
+        met = _where_threads_meet(bound, bound._replace(fields=fields, arrays=arrays), instance.recalled, past)
+        if refused := [load for at, load in met.items() if at >= 0 or past is None]:
+            raise _threads_met(bound, refused[0])
+        if met and past and past.outdated:  # Only the adjoint itself can tell one held array from another.
+            instance = _adjoint_of(forward, key._replace(threads_meet=True))
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
         outdated = [*past.outdated, *(arrays[at] for at in past.also_held)] if past else []
         table = _shadow_table(pairs, outdated, bound)
@@ -129,23 +133,38 @@ def run_adjoint(
         )
 
 
-def _refuse_if_threads_meet(
+def _adjoint_of(forward: Instance, wanted: Wanted) -> _AdjointInstance:
+    if wanted not in forward.adjoints:
+        forward.adjoints[wanted] = _AdjointInstance(forward, wanted)
+    return cast(_AdjointInstance, forward.adjoints[wanted])
+
+
+def _where_threads_meet(
     bound: BoundLaunch, earlier: BoundLaunch, recalled: Mapping[int, Op], past: Past | None
-) -> None:
+) -> dict[int, Op]:
     """An adjoint reads what memory held before the launch, and not what a thread found there once others had run."""
-    needed = {at: op for at, op in recalled.items() if at not in footprint_of(bound.instance).read_afterwards}
+    footprint = footprint_of(bound.instance)
+    needed = {at: op for at, op in recalled.items() if at not in footprint.read_afterwards}
     if not needed or not bound.device.is_cpu or 0 in bound.shape:
-        return
+        return {}
     code = cast(CpuKernel, code_for(earlier))
     launch = LaunchArguments(*launch_arguments(code, earlier, past.tables if past else None))
     originals = launch_arguments(code, bound, None)[3]
-    if code.passes_between_threads(needed, launch, originals):
-        load = next(op for at, op in needed.items() if code.passes_between_threads({at}, launch, originals))
-        place = f" on line {load.site.span.line}" if load.site else ""
-        raise LaunchError(
-            f"the gradient of {bound.instance.kernel.key} needs the values of {load.detail.array} that it reads"
-            f"{place}, which its other threads may write; write to a second array, or use an atomic sum or extreme"
-        )
+    # The geometry may be gone by now, and with it the sign that an argument was one of its arrays.
+    crossing = {HELD} if past and past.also_held and math.prod(bound.shape) > 1 else set()
+    if crossing.isdisjoint(needed) and not code.passes_between_threads(needed, launch, originals):
+        return {}
+    return {
+        at: op for at, op in needed.items() if at in crossing or code.passes_between_threads({at}, launch, originals)
+    }
+
+
+def _threads_met(bound: BoundLaunch, load: Op) -> LaunchError:
+    place = f" on line {load.site.span.line}" if load.site else ""
+    return LaunchError(
+        f"the gradient of {bound.instance.kernel.key} needs the values of {load.detail.array} that it reads"
+        f"{place}, which its other threads may write; write to a second array, or use an atomic sum or extreme"
+    )
 
 
 def laid_out_like(gradient: array, values: array) -> array:

@@ -1,4 +1,4 @@
-"""Refusing a gradient that needs what a thread may have written earlier, in a volume or an array that a struct holds.
+"""Refusing a gradient that needs what a launch may have written earlier, in a volume or an array that a struct holds.
 
 Which array such a load reads is known only when it runs, so the adjoint then looks its address up among those that
 the launch changed.
@@ -18,7 +18,12 @@ from treadle.types.scalars import int32, uint64
 
 
 def guard_held_rereads(
-    adjoint: Block, reads: Sequence[tuple[Op, Op]], program: Program, also_held: Set[Value], table: Array
+    adjoint: Block,
+    reads: Sequence[tuple[Op, Op]],
+    program: Program,
+    also_held: Set[Value],
+    table: Array,
+    threads_meet: bool,
 ) -> None:
     """`reads` are the adjoint's loads, each with its original. `also_held` are arguments that are such arrays too.
 
@@ -29,6 +34,8 @@ def guard_held_rereads(
     def is_doubted(load: Op) -> bool:
         sides = origins_of(load.args[0]), writes_before.get(load, set())
         held = [any(map(is_held, side)) for side in sides]
+        if threads_meet and held[0]:
+            return True
         return any(held) and all(each or not side.isdisjoint(also_held) for each, side in zip(held, sides, strict=True))
 
     doubted = {load for load, original in reads if original.detail.region != "structure" and is_doubted(original)}
@@ -45,7 +52,7 @@ def _guard(load: Op, table: Array) -> list[Op]:
         builder.check(
             apply("or", apply("lt", address, start), apply("le", end, address)),
             "the gradient needs this value, which the kernel may have written earlier; "
-            "keep it in a variable, or read it before the first write",
+            "read it before the first write, or write to a second array or volume",
         )
         following = apply("add", row, builder.constant(1, int32))
         body.yields = [apply("lt", following, table.shape[0]), following]

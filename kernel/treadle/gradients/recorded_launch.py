@@ -84,12 +84,13 @@ class RecordedLaunch:
                 f"{kernel.key} takes an atomic minimum or maximum into arrays that structs hold, and also reads what "
                 "it writes there, so it has no gradient; do the two in separate launches"
             )
+        used = sorted({*self.footprint.read, *self.footprint.written})
         moved = _Relocation(self._held_values, varying)
         past = Past(
             [moved.redirected(each) for each in self._values],
             {table: table.moved(entries, self._bound.device, moved.find) for table, entries in self._entries.items()},
             [each for each in map(moved.find, self._changed) if each is not None],
-            tuple(at for at, each in enumerate(self._bound.arrays) if any(may_overlap(each, x) for x in self._changed)),
+            tuple(at for at in used if any(may_overlap(self._bound.arrays[at], each) for each in self._changed)),
         )
         held = [moved.find(key) for key in varying]
         run_adjoint(self._bound, gradients, [each for each in held if each is not None], self.retained, past)
