@@ -65,11 +65,11 @@ def _signed(graph: bytes) -> bytes:
 class BakeWriter:
     """The one process that writes a bake's manifest, records and stage."""
 
-    def __init__(self, bake: Bake, wanted: Manifest, graph_folder: Path, chosen: Collection[str]) -> None:
+    def __init__(self, bake: Bake, wanted: Manifest, engine: Engine, chosen: Collection[str]) -> None:
         """A bake that goes on keeps its up axis and unit, unless they are among the `chosen` fields of `wanted`."""
-        self.bake, self._warn = bake, Warnings()
+        self.bake, self._engine, self._warn = bake, engine, Warnings()
         if held := bake.frames():
-            self._saved = _matching_manifest(bake, wanted, graph_folder)
+            self._saved = _matching_manifest(bake, wanted, engine.graph.folder)
             wanted = replace(
                 wanted, start=min(wanted.start, held[0]), end=max(wanted.end, held[-1]), inputs=self._saved.inputs
             )
@@ -138,6 +138,7 @@ class BakeWriter:
             self._saved = self.manifest
 
     def _remove_stage(self) -> None:
+        self._engine.check_replaceable(self.bake.stage_path, side_files=side_files)
         with file_errors("remove", self.bake.stage_path):
             self.bake.stage_path.unlink(missing_ok=True)
 

@@ -78,7 +78,7 @@ def bake_graph(
                 engine.defer_writes = True
             if restart:
                 clear(bake)
-            writer = BakeWriter(bake, wanted, graph.folder, chosen)
+            writer = BakeWriter(bake, wanted, engine, chosen)
             missing = writer.missing()
             if missing and is_simulation:
                 missing = _resume(bake, engine, missing[0], writer.span)

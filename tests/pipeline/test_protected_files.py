@@ -190,6 +190,15 @@ def test_bakes_and_wedges_follow_no_link(line, place, graph, command, contents):
     assert contents("../elsewhere", "*.*json", "*.usdc", "*.png") == before
 
 
+def test_a_bake_does_not_grow_a_stage_that_the_graph_reads(graph, command):
+    graph.add("treadle.ReadGeometry", "read", inputs={"path": "g.bake/geometry.usdc"})
+    graph.save()
+    command(BAKE)
+    before = Path("g.bake/geometry.usdc").read_bytes()
+    assert "the graph reads it" in command(f"{BAKE}-2", status=1)
+    assert Path("g.bake/geometry.usdc").read_bytes() == before
+
+
 def test_a_bake_leaves_what_others_put_in_its_folder(graph, command):
     os.makedirs("g.bake/frames")
     for name in ("bake.json", "frames/0001.json"):

@@ -117,3 +117,13 @@ def test_inside_a_simulation_the_last_substep_is_written_and_written_again(path,
     graph.set("fall.pull", 2)
     engine.evaluate("out.geometry", 4)
     np.testing.assert_array_equal(load(file, frame=3)["points"].numpy(), fallen(3, 2))
+
+
+def test_a_stage_can_be_rewritten_while_another_graph_plays_it(rising, command):
+    rising("a.usdc")
+    graph = Graph()
+    graph.add("treadle.ReadGeometry", "read", inputs={"path": "a.usdc"})
+    player = Engine(graph)
+    for last in (3, 5):
+        command(f"run g.treadle --frames 1-{last}")
+        assert player.evaluate("read.geometry", 5)["points"].numpy()[0, 1] == last

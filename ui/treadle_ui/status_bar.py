@@ -10,8 +10,8 @@ from treadle_ui.widgets.basic import ElidedLabel, Label, text_button
 
 MESSAGE_MS = 8000
 _TRUST_QUESTION = (
-    "This graph asks to run Python code, or to write outside its own folder. "
-    "Either can do anything that you can do on this computer.\n\n"
+    "This graph asks to run Python code, or to write in a way that could replace or copy your files. "
+    "With trust it can do anything that you can do on this computer.\n\n"
     "Trust it only if you know where it came from. Trust lasts until the graph is closed."
 )
 

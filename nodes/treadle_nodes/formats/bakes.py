@@ -194,7 +194,8 @@ def _content(path: Path) -> bytes:
 
 
 def _numbers(folder: Path, suffix: str) -> list[int]:
-    return sorted(int(path.stem) for path in folder.glob(f"*{suffix}") if re.fullmatch(r"-?[0-9]+", path.stem))
+    stems = [path.stem for path in folder.glob(f"*{suffix}") if re.fullmatch(r"-?[0-9]+", path.stem)]
+    return sorted(int(stem) for stem in stems if stem == f"{int(stem):04}")
 
 
 @contextmanager
