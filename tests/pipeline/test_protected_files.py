@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,13 @@ RELEASED_STAGE = Path(__file__).parents[1] / "fixtures" / "format1" / "everythin
 def shot(tmp_path, monkeypatch):
     (tmp_path / "shot").mkdir()
     monkeypatch.chdir(tmp_path / "shot")
+
+
+def link(target, name):
+    with suppress(OSError):
+        os.symlink(target, name)
+    if not os.path.islink(name):
+        pytest.skip("this system makes no links")
 
 
 def writing(path, reads=None, kind="ReadGeometry"):
@@ -62,8 +70,9 @@ def copied(name):
 def test_a_source_is_not_replaced_even_with_trust_or_before_it_is_read(read, written, command):
     before = (source := copied("a.0007.usda")).read_bytes()
     os.mkdir("sub")
-    for link, target in {"link.usda": source, "linked.0002.usda": source, "here": "."}.items():
-        os.symlink(target, link)
+    for name, target in {"link.usda": source, "linked.0002.usda": source, "here": "."}.items():
+        if name[:4] in read + written:
+            link(target, name)
     Path("over.usda").write_text("#usda 1.0\n(\nsubLayers = [@a.0007.usda@]\n)\n")
     graph = writing(written, read)
     assert "the graph reads it in 'read'" in errors(graph, trust=True)
@@ -137,7 +146,8 @@ def test_files_of_the_first_release_are_ours():
 def test_a_graph_that_reads_outside_its_folder_writes_only_with_trust_or_by_save(read, command):
     for file in ("../a.usda", "inside.usda"):
         save(file, POINTS)
-    os.symlink("../a.usda", "link.usda")
+    if read == "link.usda":
+        link("../a.usda", read)
     Path("over.usda").write_text("#usda 1.0\n(\nsubLayers = [@../a.usda@]\n)\n")
     graph = writing("copy.obj", read)
     graph.connect("read.geometry", "write.geometry")
@@ -184,7 +194,7 @@ def graph():
 def test_bakes_and_wedges_follow_no_link(line, place, graph, command, contents):
     command(line)
     os.mkdir("../elsewhere")
-    os.symlink(os.path.abspath(shutil.move(place, "../elsewhere")), place)
+    link(os.path.abspath(shutil.move(place, "../elsewhere")), place)
     before = contents("../elsewhere", "*.*json", "*.usdc", "*.png")
     assert "is a link" in command(f"{line} --restart --trust --set out.center=1,1,1", status=1)
     assert contents("../elsewhere", "*.*json", "*.usdc", "*.png") == before
@@ -225,7 +235,8 @@ def test_a_bake_leaves_what_others_put_in_its_folder(graph, command):
     ],
 )
 def test_restart_spares_what_any_node_of_the_graph_reads(line, kind, path, graph, command):
-    os.symlink("g.wedge/0001/geometry.usdc", "link.usdc")
+    if path == "link.usdc":
+        link("g.wedge/0001/geometry.usdc", path)
     graph.add(f"treadle.{kind}", "read", inputs={"path": path})
     graph.save()
     command(line)

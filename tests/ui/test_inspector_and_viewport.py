@@ -190,13 +190,13 @@ def test_z_up_shows_a_z_up_model_as_y_up_shows_its_twin_and_is_remembered(opengl
     assert viewport.z_up.isChecked() and viewport.view.camera.z_up
 
 
-def test_an_export_does_not_replace_a_file_that_the_graph_reads(lift):
+def test_an_export_does_not_replace_a_file_that_the_graph_reads(lift, monkeypatch):
     np.save(file := lift.folder / "rows.npy", [1, 2, 3])
     lift.window.session.graph.add("treadle.ReadArray", "read", inputs={"path": str(file)})
     lift.choose(lift.window.inspector.output, "points")
     lift.settle()
-    with lift.answering(file):
-        lift.click(lift.window.inspector.export_button)
+    monkeypatch.setattr("treadle_ui.inspector.panel.choose_file_to_write", lambda *_: file)
+    lift.click(lift.window.inspector.export_button)
     lift.settle()
+    lift.wait(lambda: "the graph reads it" in lift.window.status.message.text())
     assert np.load(file).tolist() == [1, 2, 3]
-    assert "the graph reads it" in lift.window.status.message.text()

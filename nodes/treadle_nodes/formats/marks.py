@@ -15,7 +15,7 @@ PRIM_WRITES = "treadlePrimWrites"
 _HEAD = 512
 _USD_SUFFIXES = (".usd", ".usda", ".usdc")
 # Release 0.1 left no mark, but no other tool begins an OBJ file so, or writes a stage of just this form.
-_PLAIN_OBJ = re.compile(rb"# Vertices: \d+\n# Faces: \d+\n(v |$)")
+_PLAIN_OBJ = re.compile(rb"# Vertices: \d+\r?\n# Faces: \d+\r?\n(v |$)")
 _PLAIN_STAGE = {
     "keys": [
         *("defaultPrim", "endTimeCode", "framesPerSecond", "metersPerUnit"),
