@@ -20,7 +20,7 @@ from treadle_ogn.readback import Readback
 if TYPE_CHECKING:
     from treadle_ogn.kernel_launch import LaunchLayout
 
-_NEED_MEMORY = frozenset({"_address", "_owner", "_fields", "_strided", "_reach", "_span"})
+_NEED_MEMORY = frozenset({"_address", "_owner", "_fields", "_strided", "_reach", "_span", "_overlaps_itself"})
 
 
 class ShapeOnly(wp.array):

@@ -34,6 +34,7 @@ from treadle.arrays.shapes import (
     byte_range,
     check_rank,
     is_packed,
+    overlaps_itself,
     packed_strides,
     resolve_shape,
     select,
@@ -88,6 +89,7 @@ class array(AnyArray):
     _strided: bool
     _reach: int
     """The most bytes that an index can move by, in this array or in one that it holds."""
+    _overlaps_itself: bool
     _span: tuple[int, int]
     """The lowest address that it touches, and the one past its highest."""
     _grad: array | None = None
@@ -179,6 +181,7 @@ class array(AnyArray):
             _owner=owner,
             _strided=size > 1 and shape[-1] > 1 and strides[-1] != element_size,
             _reach=sys.maxsize if holds_arrays else high - low,
+            _overlaps_itself=overlaps_itself(shape, strides, element_size),
             _span=(address + low, address + high) if size else (0, 0),
             _fields=(kept, *strides, *shape),
         )

@@ -66,6 +66,18 @@ def byte_range(shape: Sizes, strides: Sizes, element_size: int) -> tuple[int, in
     return low, high
 
 
+def overlaps_itself(shape: Sizes, strides: Sizes, element_size: int) -> bool:
+    """Whether two indices may lead to the same memory, as with a stride of 0."""
+    if len(shape) == 1:
+        return shape[0] > 1 and abs(strides[0]) < element_size
+    reach = element_size
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return 0 not in shape
+        reach += stride * (extent - 1)
+    return False
+
+
 def resolve_shape(wanted: Any, size: int) -> Sizes:
     """A shape for `size` elements, in which one -1 stands for what is left."""
     sizes = as_sizes(wanted)

@@ -8,7 +8,7 @@ from typing import Any
 
 from treadle.arrays.array import array
 from treadle.compiler.sharing import Groups, Sharing
-from treadle.runtime.overlap import overlaps_itself, share_memory
+from treadle.runtime.overlap import share_memory
 from treadle.types.layout import layout_of
 
 
@@ -27,7 +27,7 @@ class Aliasing:
         for at, others in self._others:
             written = arrays[at]
             low, high = written._span
-            if written._strided or (written.ndim > 1 and overlaps_itself(written)):
+            if written._overlaps_itself:
                 return True
             for other in others:
                 start, end = arrays[other]._span
@@ -39,7 +39,7 @@ class Aliasing:
         """The names of each written array that has several. None if elements overlap in any other way."""
         if not self.may_matter(arrays):
             return ()
-        if any(overlaps_itself(arrays[at]) for at in self._written) or self._meets_held(arrays, fields):
+        if any(arrays[at]._overlaps_itself for at in self._written) or self._meets_held(arrays, fields):
             return None
         groups: list[list[int]] = []
         for at, others in self._others:

@@ -28,7 +28,7 @@ from treadle.compiler.reversal import reverse_lanes, reverse_threads
 from treadle.compiler.sharing import Groups, Sharing, colliding_lanes
 from treadle.runtime import pool
 from treadle.runtime.aliasing import Aliasing
-from treadle.runtime.cpu_code import WORK_PER_THREAD, CpuCode, chunk_work
+from treadle.runtime.cpu_code import WORK_PER_THREAD, CpuCode, Runner, chunk_work
 from treadle.runtime.guards import GuardedKernel
 from treadle.runtime.index_check import CheckedMemory, IndexCheck
 from treadle.runtime.ordered_lines import ordered_lines
@@ -38,7 +38,9 @@ from treadle.runtime.widths import lanes_for
 T = TypeVar("T")
 
 MOST_BUFFER_BYTES = 256 * 2**20
-WORTH_SHARING = 2 * WORK_PER_THREAD
+WORTH_SHARING = 16 * WORK_PER_THREAD
+"""With less work than this, threads that may meet just run in order: to check or to buffer would take longer."""
+MOST_SHORT_SHAPES = 256
 
 
 class PartMaker(Protocol):
@@ -77,7 +79,9 @@ class CpuKernel(GuardedKernel):
         self._sums = [(at, params.index(lowered.arrays[at].data), how) for at, how in sharing.order_free.items()]
         self._has_lanes = not (self._prints or (repeatable and self._cooperates and colliding_lanes(lowered)))
         self._code = self._compile(self._program(lowered))
+        self._is_plain = not (sharing.doubts or self._prints or self._sums)
         self._parts: dict[Hashable, Any] = {}
+        self._short: dict[Sequence[int], Runner] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_bases", "make_part")}
@@ -85,6 +89,11 @@ class CpuKernel(GuardedKernel):
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Run a thread for each index in `shape`, `repeats` times over."""
         self._check(arrays)
+        if repeats == 1 and not self._aliasing.may_matter(arrays):
+            if self._is_plain:
+                return self._code.run(shape, fields)
+            if shape in self._short:
+                return self._short[shape](fields, arrays)
         if self._prints and sys.stdout is not None:
             sys.stdout.flush()
         if not self._repeatable:
@@ -92,15 +101,14 @@ class CpuKernel(GuardedKernel):
             (self._code.run_alone if is_alone else self._code.run)(shape, fields, repeats)
         elif self._sharing.doubts or self._prints or repeats > 1 or self._aliasing.may_matter(arrays):
             self._keep_order(LaunchArguments(shape, repeats, fields, arrays))
-        elif self._sums:
-            self._run_apart(LaunchArguments(shape, repeats, fields, arrays))
         else:
-            self._code.run(shape, fields)
+            self._run_apart(LaunchArguments(shape, repeats, fields, arrays))
 
-    def repeater(self, shape: Sequence[int]) -> Callable[[list[Any], Sequence[array]], None]:
+    def repeater(self, shape: Sequence[int]) -> Runner:
         """`launch`, for arrays like some that it has already checked, of which none overlaps one that is written."""
-        quick = None if self._sharing.doubts or self._prints else self._code.small_runner(shape)
-        return quick or partial(self.launch, shape, 1)
+        if self._sharing.doubts or self._prints or self._code.size_up(shape)[1] >= 2:
+            return partial(self.launch, shape, 1)
+        return self._code.runner(shape)
 
     def passes_between_threads(
         self, among: Container[int], launch: LaunchArguments, originals: Sequence[array]
@@ -137,8 +145,16 @@ class CpuKernel(GuardedKernel):
             return
         if work >= WORTH_SHARING:
             ordered_lines.note(sharing.written[group[0]] for group in groups)
-        if aliases is None or not self._run_in_halves(launch, groups + aliases, with_lanes, work):
-            self._run_in_order(launch, with_lanes)
+            if aliases is not None and self._run_in_halves(launch, groups + aliases, with_lanes):
+                return
+        run = self._runner_in_order(shape, repeats, with_lanes)
+        # Other arguments could put any array in doubt, but could not make running in order wrong.
+        suits_any = not with_lanes or len(groups) == len(sharing.doubts)
+        if work < WORTH_SHARING and suits_any and repeats == 1 and not (self._prints or sharing.sums_floats):
+            if len(self._short) >= MOST_SHORT_SHAPES:
+                self._short.clear()
+            self._short[shape] = run
+        run(fields, arrays)
 
     def _run_apart(self, launch: LaunchArguments) -> None:
         shape, repeats, fields, arrays = launch
@@ -170,13 +186,13 @@ class CpuKernel(GuardedKernel):
         shapes = tuple(arrays[at].shape if at >= 0 else None for at, *_ in groups)
         return check.finds_apart(shape, fields, CheckedMemory(shapes, held_spans), spare)
 
-    def _run_in_halves(self, launch: LaunchArguments, groups: Groups, with_lanes: bool, work_in_order: int) -> bool:
+    def _run_in_halves(self, launch: LaunchArguments, groups: Groups, with_lanes: bool) -> bool:
         """Unless that would gain nothing."""
         shape, repeats, fields, _ = launch
         sharing, threads = self._sharing, math.prod(shape)
         if repeats > 1 or self._cooperates or self._prints or sharing.sums_floats or threads > LONGEST_AXIS:
             return False
-        if work_in_order < 2 * WORTH_SHARING or (with_lanes and pool.thread_count() == 1):
+        if with_lanes and pool.thread_count() == 1:
             return False
         shared = tuple(sorted({*sum(groups, ()), *sharing.order_free}))
         halves = self._part(("halves", shared, with_lanes), partial(self._make_halves, shared, with_lanes))
@@ -188,18 +204,16 @@ class CpuKernel(GuardedKernel):
         halves.late.run_alone(shape, [*arguments, *shape] if self._backwards else arguments)
         return True
 
-    def _run_in_order(self, launch: LaunchArguments, with_lanes: bool) -> None:
-        shape, repeats, fields, _ = launch
+    def _runner_in_order(self, shape: Sequence[int], repeats: int, with_lanes: bool) -> Runner:
         if (with_lanes or self._code.lanes == 1) and repeats == 1 and not self._backwards:
-            self._code.run_alone(shape, fields)
-            return
+            return self._code.runner(shape)
         if repeats > 1:  # The axes that have no index run fastest.
             shape = (*shape, repeats)
-        code = self._part(
+        run = self._part(
             ("in order", with_lanes, len(shape)),
             lambda lowered: self._compile_in_order(replace(self._program(lowered), rank=len(shape)), with_lanes),
-        )
-        code.run_alone(shape, [*fields, *shape] if self._backwards else fields)
+        ).runner(shape)
+        return (lambda fields, arrays: run([*fields, *shape], arrays)) if self._backwards else run
 
     def _program(self, lowered: LoweredKernel) -> Program:
         if self._backwards and self._cooperates and not self._has_lanes:

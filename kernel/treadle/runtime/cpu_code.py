@@ -6,13 +6,14 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from treadle.backend import toolchain
 from treadle.backend.cpu_entry import CpuEmitter, argument_format
 from treadle.backend.lanes import CodeOptions
 from treadle.backend.subroutines import addresses_of, subroutine_code
 from treadle.compiler import ir
+from treadle.errors import KernelError
 from treadle.runtime import pool
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.widths import stack_bytes
@@ -24,6 +25,9 @@ BLOCKS_PER_THREAD = 32
 PASSES_OF_A_LOOP = 200
 """A guess, for deciding whether a launch is worth sharing."""
 PASSES_OF_A_BLOCK_LOOP = 32
+
+Runner: TypeAlias = Callable[[list[Any], Sequence[Any]], None]
+"""It takes a launch's fields, and the arrays that must live until it ends."""
 
 
 def chunk_work(program: ir.Program) -> int:
@@ -77,7 +81,8 @@ class CpuCode:
             job = pool.job(self._entry, chunks, -(-chunks // blocks), helpers=threads - 1)
             if worth < 2 and repeats == 1:
                 self._small = tuple(shape), job
-        self._run(job, self._packer.pack(*shape, *fields))
+        if fault := pool.run(job, self._packer.pack(*shape, *fields), self._stack_bytes):
+            raise self._error(fault)
 
     def run_alone(self, shape: Sequence[int], fields: Sequence[Any], repeats: int = 1) -> None:
         """On one core, chunk after chunk."""
@@ -92,13 +97,15 @@ class CpuCode:
         job = pool.job(self._entry, self.size_up(shape, repeats)[0], part_chunks, self._packer.size, helpers)
         self._run(job, b"".join(self._packer.pack(*shape, *fields) for fields in fields_of_parts))
 
-    def small_runner(self, shape: Sequence[int]) -> Callable[[Sequence[Any], object], None] | None:
-        """`run` for one shape, if that is too small to share."""
-        chunks, worth = self.size_up(shape)
+    def runner(self, shape: Sequence[int]) -> Runner:
+        """`run_alone`, made ready for one shape."""
+        chunks = self.size_up(shape)[0]
         pack, job = partial(self._packer.pack, *shape), pool.job(self._entry, chunks, chunks)
-        return None if worth >= 2 else lambda fields, arrays: self._run(job, pack(*fields))
+        return lambda fields, arrays: self._run(job, pack(*fields))
 
     def _run(self, job: bytes, arguments: bytes) -> None:
-        fault = pool.run(job, arguments, self._stack_bytes)
-        if fault is not None:
-            raise self._fault_sites[fault[0]].error(fault[1:])
+        if fault := pool.run(job, arguments, self._stack_bytes):
+            raise self._error(fault)
+
+    def _error(self, fault: Sequence[int]) -> KernelError:
+        return self._fault_sites[fault[0]].error(fault[1:])

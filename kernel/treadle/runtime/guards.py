@@ -44,8 +44,7 @@ class GuardedKernel:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
         for at in self._updated_in_place:
-            steps = arrays[at].strides
-            if 0 in steps and any(size > 1 and not step for size, step in zip(arrays[at].shape, steps, strict=True)):
+            if arrays[at]._overlaps_itself and 0 in arrays[at].strides:
                 raise LaunchError(
                     f"the kernel updates each element of {self._names[at]}, but a stride of 0 makes them one"
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ MOST_CHECKED_ELEMENTS = 2**29 - 1
 MOST_LOSSES = 32
 LAUNCHES_BETWEEN_LOOKS = 17
 PARTS_PER_THREAD = 4
+_Pair = ctypes.c_uint32 * (CACHE_LINE // 2)
+"""Two sums, with room after them so that no two cores write to one cache line."""
 
 
 def _work(shape: Sequence[int], code: CpuCode) -> int:
@@ -77,11 +80,14 @@ class IndexCheck:
         if self._digest is None:
             return repr([fields[at] for at in self._deciding_fields])  # As text, -0.0 is not 0.0 and nothing is held.
         chunks, worth = self._digest.size_up(shape)
-        parts = min(PARTS_PER_THREAD * pool.thread_count(), worth) if worth >= 2 else 1
-        sums = np.zeros((parts, CACHE_LINE // 2), np.uint32)
-        addresses = range(address_of(sums), address_of(sums) + sums.nbytes, sums.strides[0])
-        self._digest.run_in_parts(shape, [[*fields, *shape, each] for each in addresses], -(-chunks // parts))
-        return tuple(sum(column) % 2**32 for column in sums[:, :2].T.tolist())
+        if worth < 2:
+            pair = _Pair()
+            self._digest.run(shape, [*fields, *shape, ctypes.addressof(pair)])
+            return pair[0], pair[1]
+        pairs = [_Pair() for _ in range(min(PARTS_PER_THREAD * pool.thread_count(), worth))]
+        parts = [[*fields, *shape, ctypes.addressof(pair)] for pair in pairs]
+        self._digest.run_in_parts(shape, parts, -(-chunks // len(parts)))
+        return sum(pair[0] for pair in pairs) % 2**32, sum(pair[1] for pair in pairs) % 2**32
 
     def _learn(self, shape: Sequence[int], fields: Sequence[Any], memory: CheckedMemory) -> bool:
         runs, length = np.zeros((len(memory.held_spans), 2), np.uint64), 0

@@ -200,8 +200,13 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKerne
 def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[Any, array] | None = None) -> None:
     """`tables` stand in for those of the geometry that is alive now."""
     native = code_for(bound, processor)
-    if 0 not in bound.shape:
+    _, shape, fields, arrays, _, _ = bound
+    if 0 in shape:
+        return
+    if native.ambient or len(shape) != native.rank:
         native.launch(*launch_arguments(native, bound, tables))
+    else:
+        native.launch(shape, 1, fields, arrays)
 
 
 def launch_arguments(

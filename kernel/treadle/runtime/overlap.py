@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from treadle.arrays.array import array
-from treadle.types.layout import layout_of
 
 _MOST_WORK: Any = 10_000
 
@@ -15,16 +14,6 @@ _MOST_WORK: Any = 10_000
 def address_range(values: array) -> tuple[int, int]:
     """The lowest address that an array touches, and the one past its highest."""
     return values._span
-
-
-def overlaps_itself(values: array) -> bool:
-    """Whether two indices may lead to the same memory, as with a stride of 0."""
-    reach = layout_of(values.dtype).size
-    for stride, extent in sorted(zip(map(abs, values.strides), values.shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return bool(values.size)
-        reach += stride * (extent - 1)
-    return False
 
 
 def may_overlap(one: array, other: array) -> bool:
