@@ -138,7 +138,7 @@ class BakeWriter:
             self._saved = self.manifest
 
     def _remove_stage(self) -> None:
-        self._engine.check_replaceable(self.bake.stage_path, side_files=side_files)
+        self._engine._check_replaceable(self.bake.stage_path, side_files=side_files)
         with file_errors("remove", self.bake.stage_path):
             self.bake.stage_path.unlink(missing_ok=True)
 
@@ -170,7 +170,7 @@ def check_bake(bake: Bake, engine: Engine, *, restart: bool) -> None:
     """Refuse to lose a file that the graph reads, or a stage that something else has put here."""
     if (restart and bake.frames()) or (bake.stage_path.exists() and not bake.frames()):
         # A Read Bake node that has not run names only the folder.
-        named = [each / MANIFEST if real(each) == real(bake.folder) else each for each in engine.sources(side_files)]
+        named = [each / MANIFEST if real(each) == real(bake.folder) else each for each in engine._sources(side_files)]
         refuse_own_sources([bake.manifest_path, *bake.files()], named, restart=restart)
     if bake.stage_path.is_file() and not engine.trust and not is_ours(bake.stage_path):
         raise RunError(f"{bake.stage_path} is damaged, or was not written by Treadle; move it, or use --trust")

@@ -156,4 +156,4 @@ def _bake_batch(
     except wp.TreadleError as error:
         failure = str(error)
     arrays = {file for frame in baked for file in bake.array_paths(frame.record)}
-    return Delivery((baked, failure), [*sorted(arrays), *engine.files_written()])
+    return Delivery((baked, failure), [*sorted(arrays), *engine._files_written()])

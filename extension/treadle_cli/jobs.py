@@ -51,7 +51,7 @@ class Job:
 
 
 def _node_types(engine: Engine) -> dict[str, str]:
-    nodes = (*engine.graph.nodes.values(), *engine.upstream(engine.graph.nodes).values())
+    nodes = (*engine.graph.nodes.values(), *engine._upstream(engine.graph.nodes).values())
     types = {node.definition for node in nodes if node.definition}
     return {each.name: type_digest(each) for each in types if not each.name.startswith("treadle.")}
 
@@ -110,7 +110,7 @@ def simulates(engine: Engine, nodes: Sequence[str]) -> bool:
 
 def stays_here(engine: Engine, nodes: Sequence[str]) -> bool:
     """Whether these nodes' frames cannot be shared on a farm. If so, it says why."""
-    if name := next((name for name, node in engine.upstream(nodes).items() if _may_gather(node)), None):
+    if name := next((name for name, node in engine._upstream(nodes).items() if _may_gather(node)), None):
         say("warning", f"'{name}' may gather the frames in one file, so they run here and not on the farm")
     elif simulates(engine, nodes):
         say("warning", "a simulation's frames depend on each other, so they run here and not on the farm")

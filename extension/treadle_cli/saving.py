@@ -101,7 +101,7 @@ def check_saves(engine: Engine, saves: Sequence[Save], frames: Sequence[int]) ->
     for save in saves:
         with save_errors(save):
             for file in filter(os.path.isfile, dict.fromkeys(map(save.file, frames))):
-                engine.check_replaceable(file, is_ours, side_files_like(file))
+                engine._check_replaceable(file, is_ours, side_files_like(file))
 
 
 def finish_writes(engine: Engine) -> None:

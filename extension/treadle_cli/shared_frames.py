@@ -84,4 +84,4 @@ def _save(
                         writer.write(value, frame)
                     files.add(save.file(frame))
         warnings |= dict.fromkeys(warnings_of(engine))
-    return Delivery((records, list(warnings)), [*sorted(files), *engine.files_written()])
+    return Delivery((records, list(warnings)), [*sorted(files), *engine._files_written()])

@@ -62,7 +62,7 @@ def run_variant(job: Job, request: Request, folder: Path) -> Delivery[Entry]:
         "warnings": list(warnings),
         "seconds": round(time.perf_counter() - started, 3),
     }
-    return Delivery(entry, [*(folder / name for name in files), *engine.files_written()])
+    return Delivery(entry, [*(folder / name for name in files), *engine._files_written()])
 
 
 def _keep_preview(value: Any, folder: Path) -> Entry:

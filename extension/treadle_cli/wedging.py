@@ -162,7 +162,7 @@ def _varied_sources(graph: Graph, axes: dict[str, list[str]]) -> set[Path]:
     engine, sources = Engine(graph), set[Path]()
     for values in combinations(axes):
         vary(graph, values)
-        sources |= engine.sources(side_files)
+        sources |= engine._sources(side_files)
     return sources
 
 
@@ -177,7 +177,7 @@ def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
                 evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
             except RunError as error:
                 errors.append(str(error))
-            refuse_own_sources([root / SHEET, *_outdated(root, [])], engine.sources(), restart=True)
+            refuse_own_sources([root / SHEET, *_outdated(root, [])], engine._sources(), restart=True)
             if len(errors) == tried:
                 return
     raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")

@@ -141,21 +141,23 @@ class Engine:
         """Write the files that gather frames. Returns the errors."""
         return self._plan.writers.finish()
 
-    def check_replaceable(self, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None) -> None:
+    def _check_replaceable(
+        self, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
+    ) -> None:
         """For a host's own writes: raise if the graph reads this file, or if it is not ours and there is no trust."""
         self._follow()
         self._session.file_rules.check_replaceable(file, is_ours, side_files)
 
-    def sources(self, side_files: SideFiles | None = None) -> set[Path]:
+    def _sources(self, side_files: SideFiles | None = None) -> set[Path]:
         """The graph's file, and all that its nodes have read or would."""
         self._follow()
         return self._session.file_rules.sources(side_files)
 
-    def upstream(self, nodes: Iterable[str]) -> dict[str, Node]:
+    def _upstream(self, nodes: Iterable[str]) -> dict[str, Node]:
         """These nodes and all that they depend on, inside subgraphs too."""
         return upstream(self._names(nodes), self._plan.table.nodes)
 
-    def files_written(self) -> list[Path]:
+    def _files_written(self) -> list[Path]:
         """Every file that a node has been let write."""
         return sorted(self._session.files_written)
 

@@ -301,7 +301,7 @@ class InspectorPanel(QWidget):
         self._session.report(f"Exporting {path}…")
 
         def export() -> None:
-            Engine(graph).check_replaceable(path)
+            Engine(graph)._check_replaceable(path)
             with replacing(path) as draft, draft.open("wb") as file:
                 write(file, rows)
 
