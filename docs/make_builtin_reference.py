@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from treadle.compiler.definitions import BUILTINS, Function
+from treadle.frontend.definitions import BUILTINS, Function
 
 INTRODUCTION = """# Builtins
 
@@ -30,11 +30,11 @@ SECTIONS = {
 
 
 def _section_of(function: Function) -> str:
-    """By the module of the overload that has the help. Another package's builtins go under its own name."""
+    """By the module of the overload that has the help."""
     documented = next((each for each in function.overloads if each.doc), function.overloads[0])
     _, package, *modules = documented.names["__name__"].split(".")
-    if package != "library":
-        return package.title()
+    if package == "spatial" or modules[0] == "tiles":
+        return "Geometry" if package == "spatial" else "Tiles"
     return next(title for title, members in SECTIONS.items() if modules[0] in members)
 
 

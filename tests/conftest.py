@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from treadle.backend.toolchain import host_processor
+from treadle.codegen.toolchain import host_processor
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
@@ -36,5 +36,5 @@ def one_lane():
     """For tests of many kernels and not of the back end, since this code is the quickest to compile."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("treadle.runtime.launch.host_processor", lambda: host_processor()._replace(lanes=1))
-        patch.setattr("treadle.backend.toolchain.MOST_TUNED_LINES", 0)
+        patch.setattr("treadle.codegen.toolchain.MOST_TUNED_LINES", 0)
         yield

@@ -5,7 +5,7 @@ import gc
 import signal
 from collections.abc import Sequence
 
-from treadle_cli.messages import say
+from treadle_cli.common.messages import say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str] | None) -> int:
     import click
 
-    from treadle_cli.commands import app
+    from treadle_cli.command_line import app
 
     try:
         given = None if arguments is None else list(arguments)

@@ -1,14 +1,9 @@
 """Treadle's kernel language: typed functions in Python syntax, compiled for every core and SIMD lane."""
 
 from treadle import types
-from treadle.arrays import api as _arrays
-from treadle.arrays.api import *
-from treadle.compiler.constants import constant
-from treadle.compiler.definitions import Function, func
-from treadle.cuda import api as _cuda
-from treadle.cuda.api import *
-from treadle.devices import Device, get_device, get_devices, synchronize
-from treadle.errors import (
+from treadle.algorithms.tape import api as _gradients
+from treadle.algorithms.tape.api import *
+from treadle.base.errors import (
     AllocationError,
     Cancelled,
     CompileError,
@@ -19,17 +14,22 @@ from treadle.errors import (
     TreadleError,
     TrustError,
 )
-from treadle.geometry import api as _geometry
-from treadle.geometry.api import *
-from treadle.gradients import api as _gradients
-from treadle.gradients.api import *
-from treadle.library import api as _library
-from treadle.library.api import *
+from treadle.builtins import api as _library
+from treadle.builtins.api import *
+from treadle.builtins.tiles import api as _tiles
+from treadle.builtins.tiles.api import *
+from treadle.frontend.constants import constant
+from treadle.frontend.definitions import Function, func
+from treadle.memory import api as _arrays
+from treadle.memory.api import *
+from treadle.memory.devices import Device, get_device, get_devices, synchronize
+from treadle.runtime.cpu.pool import set_thread_count
+from treadle.runtime.cuda import api as _cuda
+from treadle.runtime.cuda.api import *
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
-from treadle.runtime.pool import set_thread_count
-from treadle.tiles import api as _tiles
-from treadle.tiles.api import *
+from treadle.spatial import api as _geometry
+from treadle.spatial.api import *
 from treadle.types import api as _types
 from treadle.types.api import *
 

@@ -8,7 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from treadle import config, devices
+from treadle import config
+from treadle.memory import devices
 
 _module_options: dict[str, dict[str, Any]] = {}
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import inspect
 
+from treadle.algorithms.tape.tape import OneLaunchTape
+from treadle.base.cancellation import Cancellation
 from treadle.base.files import locked, remove_drafts, replace_file, replacing
-from treadle.boxing import with_members_in_arrays
-from treadle.compiler.definitions import BUILTINS
-from treadle.compiler.lowering import compile_count
-from treadle.compiler.sharing import SharedWrite
-from treadle.gathers import Gather, find_gathers
-from treadle.gradients.tape import OneLaunchTape
-from treadle.loading import load_source
-from treadle.runtime.cancellation import Cancellation
+from treadle.frontend.definitions import BUILTINS
+from treadle.frontend.lowering import compile_count
+from treadle.runtime.cpu.ordered_lines import ordered_lines
+from treadle.runtime.gathers import Gather, find_gathers
 from treadle.runtime.kernel import KernelFacts, compile_kernel
-from treadle.runtime.ordered_lines import ordered_lines
+from treadle.runtime.loading import load_source
+from treadle.runtime.members_as_arrays import with_members_in_arrays
+from treadle.transforms.thread_order.sharing import SharedWrite
 from treadle.types.structs import make_struct
 
 __all__ = [

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from treadle.arrays.parallel import array_cast, array_inner, array_scan, array_sum, radix_sort_pairs, runlength_encode
+from treadle.algorithms.whole_arrays import (
+    array_cast,
+    array_inner,
+    array_scan,
+    array_sum,
+    radix_sort_pairs,
+    runlength_encode,
+)
 from treadle.types.aliases import transformf
 
 __all__ = [

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from treadle.runtime.sealed import seal
+from treadle.runtime.kernel_cache import seal
 
 seal(__name__, Path(__file__).parent)

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import treadle as wp
-from treadle import devices
-from treadle.backend import emitter
-from treadle.cuda import driver
+from treadle.codegen import emitter
 from treadle.hosting import load_source
+from treadle.memory import devices
+from treadle.memory.cuda import driver
 
 pytest.importorskip("cuda.bindings", reason="cuda-bindings does not exist for this platform")
 
@@ -97,7 +97,7 @@ def quick_to_stop(device, monkeypatch):
     """The interpreter would take many seconds to reach a loop's first poll, and hours to turn away a full grid."""
     if device.name == Card.name:
         monkeypatch.setattr(emitter, "WORK_BETWEEN_POLLS", 1000)
-        monkeypatch.setattr("treadle.cuda.kernel.MOST_GRID_THREADS", 2**18)
+        monkeypatch.setattr("treadle.runtime.cuda.kernel.MOST_GRID_THREADS", 2**18)
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle import devices
-from treadle.cuda import transfers
+from treadle.memory import devices
+from treadle.memory.cuda import transfers
 
 from .simulator.driver import Card, FakeDriver
 from .simulator.interpreter import Program

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from treadle_ogn import Engine, Graph, NodeError, fusion
+from treadle_ogn import Engine, Graph, NodeError
+from treadle_ogn.launching import fusion
 
 CODE = """
 @wp.kernel

@@ -9,7 +9,7 @@ import pytest
 import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry, run_definition_tests
-from treadle_ogn.placement import memory_type
+from treadle_ogn.launching.placement import memory_type
 
 from .simulator.driver import Card, FakeDriver
 
@@ -288,7 +288,7 @@ def test_every_example_compiles_and_assembles(fake):
 
 
 def test_the_command_lists_devices_and_reasons(install, capsys):
-    devices = pytest.importorskip("treadle_cli.commands").devices
+    devices = pytest.importorskip("treadle_cli.command_line").devices
     install(FakeDriver([Card("Antique", 61), Card("Modern", 89, 2**33)]))
     devices.main([], standalone_mode=False)
     first, *rest = capsys.readouterr().out.splitlines()

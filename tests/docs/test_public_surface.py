@@ -8,7 +8,7 @@ import inspect
 import re
 from pathlib import Path
 
-from treadle_cli.commands import app
+from treadle_cli.command_line import app
 from treadle_ogn import Registry
 
 PINNED = Path(__file__).with_name("public_surface.txt")

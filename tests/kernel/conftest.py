@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.backend.toolchain import Processor, host_processor
+from treadle.codegen.toolchain import Processor, host_processor
 from treadle.hosting import load_source
 
 

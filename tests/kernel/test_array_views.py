@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import basic_indices
 
 import treadle as wp
-from treadle.arrays import memory
+from treadle.memory import host_memory as memory
 
 CUBE = np.arange(120, dtype=np.float32).reshape(4, 5, 6)
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.compiler.definitions import BUILTINS, REQUIRED, Function, define
-from treadle.compiler.places import index_array
-from treadle.compiler.values import Literal, assemble, flatten
-from treadle.gradients.kernels.registry import RULES
+from treadle.builtins.derivatives.registry import RULES
+from treadle.frontend.definitions import BUILTINS, REQUIRED, Function, define
+from treadle.frontend.places import index_array
+from treadle.frontend.values import Literal, assemble, flatten
 from treadle.types.composites import composite_type
 from treadle.types.patterns import ArrayType, Float, Pattern, Scalar, is_generic
 

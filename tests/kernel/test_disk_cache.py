@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from treadle.backend import disk_cache
+from treadle.base import disk_cache
 
 SCRIPT = """
 import treadle as wp
-from treadle.backend import toolchain
+from treadle.codegen import toolchain
 compiles, optimise = [], toolchain._optimised
 toolchain._optimised = lambda *given: compiles.append(1) or optimise(*given)
 GAIN = {gain}

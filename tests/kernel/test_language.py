@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.compiler.ir import format_program
+from treadle.ir.program import format_program
 
 INTEGERS = [wp.int8, wp.uint8, wp.int16, wp.uint16, wp.int32, wp.uint32, wp.int64, wp.uint64]
 
@@ -310,7 +310,7 @@ def test_each_part_is_evaluated_once_in_pythons_order(load, kernel_of, body, exp
 @pytest.mark.parametrize(("depth", "bound"), [(4, 14), (9, 3), (16, 2)])
 @pytest.mark.parametrize("start", ["1", "out[0]"])
 def test_a_nest_of_constant_loops_takes_bounded_work(kernel_of, monkeypatch, depth, bound, start):
-    monkeypatch.setattr("treadle.compiler.scope.WORK_FOR_A_KERNEL", 120_000)
+    monkeypatch.setattr("treadle.frontend.scope.WORK_FOR_A_KERNEL", 120_000)
     loops = "".join(f"{' ' * level}for i{level} in range({bound}):\n" for level in range(depth))
     body = f"x = {start}\n{loops}{' ' * depth}x = (3 * x + i0 + i{depth - 1}) & 0xFFFF\nout[0] = x"
     wp.launch(kernel_of("out: wp.array[int]", body), 1, [out := wp.ones(1, dtype=int)])

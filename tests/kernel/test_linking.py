@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from treadle.backend import toolchain
+from treadle.codegen import toolchain
 
 PROGRAM = r"""
 import ctypes, mmap
-from treadle.backend import toolchain
+from treadle.codegen import toolchain
 
 code = toolchain.machine_code(
     "define float @f(float %x) {\n%y = fmul float %x, 1.5\nret float %y\n}", toolchain.host_processor()

@@ -116,8 +116,8 @@ DEMANDING = {
 
 @pytest.mark.parametrize("name", DEMANDING)
 def test_no_text_keeps_the_compiler_busy_for_ever(name, load, monkeypatch):
-    monkeypatch.setattr("treadle.loading.WORK_FOR_CONSTANTS", 100_000)
-    monkeypatch.setattr("treadle.compiler.scope.WORK_FOR_A_KERNEL", 100_000)
+    monkeypatch.setattr("treadle.runtime.loading.WORK_FOR_CONSTANTS", 100_000)
+    monkeypatch.setattr("treadle.frontend.scope.WORK_FOR_A_KERNEL", 100_000)
     with pytest.raises(wp.CompileError, match=r"too long|too large") as caught:
         launched(load(DEMANDING[name]))
     assert caught.value.span is not None

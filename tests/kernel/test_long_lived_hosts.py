@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import treadle as wp
-from treadle.backend import toolchain
+from treadle.codegen import toolchain
 from treadle.hosting import compile_kernel, load_source
 from treadle.types.layout import KEPT_LAYOUTS, held_arrays
 
@@ -29,7 +29,7 @@ def test_llvm_gives_back_what_a_compile_took():
         pytest.skip("needs glibc to count the bytes in use")
     run("""
         import ctypes, gc
-        from treadle.backend import toolchain
+        from treadle.codegen import toolchain
 
         class Usage(ctypes.Structure):
             _fields_ = [("counts", ctypes.c_size_t * 10)]
@@ -107,7 +107,7 @@ def test_builtins_compile_after_their_files_are_replaced(tmp_path):
         from treadle.hosting import load_source
 
         assert wp.__file__.startswith(os.environ["PYTHONPATH"])
-        for file in pathlib.Path(wp.__file__).with_name("library").glob("*.py"):
+        for file in pathlib.Path(wp.__file__).with_name("builtins").glob("*.py"):
             file.write_text("# A later version.\\n" + file.read_text())
         text = "@wp.kernel\\ndef k(a: wp.array[float]):\\n    a[0] = wp.length(wp.vec2(3.0, a[0] + 4.0))"
         wp.launch(load_source(text, filename="k.py")["k"], 1, [a := wp.zeros(1)])

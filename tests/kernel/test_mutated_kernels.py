@@ -8,7 +8,7 @@ import random
 import pytest
 
 import treadle as wp
-from treadle.compiler.definitions import BUILTINS
+from treadle.frontend.definitions import BUILTINS
 
 ROUNDS = int(os.environ.get("TREADLE_MUTATIONS", "100"))
 TEXT = """

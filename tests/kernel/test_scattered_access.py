@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle.codegen.widths import lanes_for
 from treadle.runtime.launch import launch_on
-from treadle.runtime.widths import lanes_for
 
 COUNT = 75
 

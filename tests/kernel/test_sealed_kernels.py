@@ -8,10 +8,10 @@ from typing import Any
 
 import treadle as wp
 from treadle.hosting import compile_count, load_source, make_struct
-from treadle.runtime import sealed
+from treadle.runtime import kernel_cache
 
 FILES = {
-    "__init__.py": "import pathlib, treadle.runtime.sealed as s\ns.seal(__name__, pathlib.Path(__file__).parent)",
+    "__init__.py": "import pathlib, treadle.runtime.kernel_cache as s\ns.seal(__name__, pathlib.Path(__file__).parent)",
     "numbers.py": "FACTOR = 3",
     "kernels.py": """
 from typing import Any
@@ -32,8 +32,8 @@ import time
 import numpy as np
 import treadle as wp
 from treadle.hosting import compile_count
-from treadle.runtime import sealed
-sealed._started = time.time() + {grace}
+from treadle.runtime import kernel_cache
+kernel_cache._started = time.time() + {grace}
 from package.kernels import measure, scale
 
 mesh = wp.Mesh(wp.array(np.eye(3) * 5, dtype=wp.vec3), wp.array([0, 1, 2], dtype=int))
@@ -51,8 +51,8 @@ except wp.KernelError as error:
 
 
 def test_long_parsed_text_is_kept_by_its_text_its_types_and_its_trust(monkeypatch):
-    monkeypatch.setattr(sealed, "_started", time.time() + 10)
-    sealed._digest.cache_clear()
+    monkeypatch.setattr(kernel_cache, "_started", time.time() + 10)
+    kernel_cache._digest.cache_clear()
 
     def run(step=1, dtype=float, trust=False, **names):
         text = "@wp.kernel\ndef add(data: Data):\n" + f"    data.a[0] += data.a.dtype({step})\n" * 250
@@ -90,13 +90,13 @@ def test_a_module_that_changes_before_a_running_program_imports_it_gets_its_new_
     program = """
 import importlib, os, pathlib, sys, time
 import treadle as wp
-from treadle.runtime import sealed
-sealed._started, out = time.time() + 10, wp.zeros(1, dtype=int)
+from treadle.runtime import kernel_cache
+kernel_cache._started, out = time.time() + 10, wp.zeros(1, dtype=int)
 wp.launch(importlib.import_module("package.early").put, 1, [out])
 if sys.argv[1:]:
     late = pathlib.Path("package/late.py")
     late.write_text(late.read_text().replace("3", "4"))
-    os.utime(late, (sealed._started, sealed._started))
+    os.utime(late, (kernel_cache._started, kernel_cache._started))
 wp.launch(importlib.import_module("package.late").put, 1, [out])
 print(out.numpy()[0])
 """

@@ -10,7 +10,7 @@ import signal, sys, threading
 import numpy as np
 import treadle as wp
 from treadle.hosting import Cancellation
-from treadle.runtime import pool
+from treadle.runtime.cpu import pool
 
 Wide = wp.types.vector(384, wp.float64)
 

@@ -131,7 +131,7 @@ def test_an_unrecorded_change_that_no_gradient_meets_does_no_harm():
 
 
 def test_an_array_that_stays_the_same_is_copied_once():
-    from treadle.arrays.memory import ledger
+    from treadle.memory.host_memory import ledger
 
     x, weights, loss = wp.ones(6, requires_grad=True), wp.full(10**6, np.nan), wp.zeros(1, requires_grad=True)
     unused = wp.Volume.allocate((0, 0, 0), (127, 127, 63), 1.0)

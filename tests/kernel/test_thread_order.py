@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.compiler.index_forms import COUNTER, THREAD, Linear, axes_that_may_differ
-from treadle.runtime import cpu, cpu_code
+from treadle.runtime.cpu import kernel as cpu
+from treadle.runtime.cpu import machine_code as cpu_code
+from treadle.runtime.cpu.ordered_lines import ordered_lines
 from treadle.runtime.launch import launch_on
-from treadle.runtime.ordered_lines import ordered_lines
+from treadle.transforms.thread_order.index_forms import COUNTER, THREAD, Linear, axes_that_may_differ
 
 PARAMETERS = "a: wp.array[int], b: wp.array[int], c: wp.array[int], index: wp.array[int], n: int"
 HEAVY = "h = index[i]\nfor _ in range(n + 40):\n    h = (h * 31 + 7) % 1009\n"

@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 import treadle as wp
-from treadle.arrays.memory import ledger
 from treadle.hosting import Cancellation
+from treadle.memory.host_memory import ledger
 from treadle_ogn import Engine, NodeError
 
 SIDE = 256

@@ -10,9 +10,10 @@ import pytest
 
 import treadle as wp
 from treadle.hosting import Cancellation, compile_count
-from treadle.runtime import pool
-from treadle.runtime.cpu import CpuKernel
-from treadle_ogn import Engine, NodeError, fusion
+from treadle.runtime.cpu import pool
+from treadle.runtime.cpu.kernel import CpuKernel
+from treadle_ogn import Engine, NodeError
+from treadle_ogn.launching import fusion
 
 POINTS = "pointf[3][]"
 LIFT = "outputs.points[i] = inputs.points[i] * 0.5 + wp.vec3(0.0, inputs.time + inputs.amount, 0.0)"
@@ -122,7 +123,7 @@ def test_an_edit_compiles_only_its_own_node_before_its_result(graph):
 
 
 def test_code_that_was_edited_away_is_not_kept(graph, small, monkeypatch):
-    monkeypatch.setattr("treadle_ogn.context.KEPT_KERNELS", 2)
+    monkeypatch.setattr("treadle_ogn.launching.context.KEPT_KERNELS", 2)
     engine = chain(graph, [LIFT + " * 2.0", LIFT], side=4)
     warm(engine, "n1.points")
     first = weakref.ref(engine._plan.steps["n0"].context._loaded[1])

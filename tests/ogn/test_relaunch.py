@@ -5,7 +5,7 @@ import pytest
 
 import treadle as wp
 from treadle_ogn import Bundle, Engine, NodeError
-from treadle_ogn.kernel_launch import KernelLauncher
+from treadle_ogn.launching.kernel_launch import KernelLauncher
 
 CODE = """
 @wp.kernel

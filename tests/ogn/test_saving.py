@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from treadle_cli import fitting, main
+from treadle_cli import main
+from treadle_cli.commands import fit as fitting
 from treadle_ogn import Engine, FileChangedError, Graph, make_subgraph, open_subgraph, store_subgraph
 
 SQUARE = """format = 1

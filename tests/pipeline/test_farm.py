@@ -136,7 +136,7 @@ def cluster_after(launch, preamble):
 
 
 def test_workers_of_another_version_are_refused(launch, start):
-    address = cluster_after(launch, "import treadle_cli.installation as it; it._PACKAGES = it._PACKAGES[1:]")
+    address = cluster_after(launch, "import treadle_cli.farm.installation as it; it._PACKAGES = it._PACKAGES[1:]")
     printed = ending(start(f"run example:ripple --save out.geometry=#.ply --scheduler {address}"), status=1)
     assert "has another version" in printed
     assert not list(Path().glob("*.ply"))

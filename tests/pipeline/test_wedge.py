@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from treadle_cli.variations import parse_variations
+from treadle_cli.wedge.varied_values import parse_variations
 from treadle_nodes.formats import load
 from treadle_ogn import Graph, make_subgraph
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from treadle import TreadleError
-from treadle_cli.arguments import UsageError, apply_setting, parse_frames
-from treadle_cli.variations import combinations, parse_variations, vary
+from treadle_cli.common.arguments import UsageError, apply_setting, parse_frames
+from treadle_cli.wedge.varied_values import combinations, parse_variations, vary
 from treadle_ogn import Graph, GraphError, PortType
 
 ODD = [*"0123456789.,:-+e[]()\"' \t\n\0=é²٣", "inf", "nan", "1e999", "true", "9" * 5000, "[" * 3000, "\ud800"]
@@ -113,7 +113,7 @@ def test_vary_gives_every_combination_in_order(graph, chance, value_for):
     "parse", [apply_setting, lambda graph, text: parse_variations([text], graph)], ids=["set", "vary"]
 )
 def test_a_mistyped_flag_is_refused_or_leaves_a_graph_that_saves(parse, graph, chance, mistyped, monkeypatch):
-    monkeypatch.setattr("treadle_cli.variations.MOST_VARIANTS", 20)
+    monkeypatch.setattr("treadle_cli.wedge.varied_values.MOST_VARIANTS", 20)
     refused = 0
     for _ in range(1000):
         text = f"node.{chance.choice([*NAMES, 'text', 'codeFile', 'flag'])}="

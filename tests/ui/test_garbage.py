@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import treadle as wp
-from treadle.arrays.memory import ledger
+from treadle.memory.host_memory import ledger
 
 
 class Knot:

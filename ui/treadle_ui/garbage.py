@@ -6,7 +6,7 @@ import time
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QCursor
 
-from treadle.arrays.memory import ledger
+from treadle.memory.host_memory import ledger
 from treadle_ui.background import Background
 
 TICK_MS = 40

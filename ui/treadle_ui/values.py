@@ -37,7 +37,7 @@ def voxel_columns(volume: wp.Volume) -> dict[str, NDArray[Any]]:
 
 
 def _voxel_values(volume: wp.Volume) -> NDArray[Any]:
-    from treadle.geometry.nanovdb.grid import Grid
+    from treadle.spatial.nanovdb.grid import Grid
 
     values: NDArray[Any] = Grid(volume.array().numpy()).leaves["values"]
     return values.reshape(math.prod(values.shape[:2]), *values.shape[2:])

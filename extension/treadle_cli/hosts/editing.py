@@ -9,7 +9,7 @@ from pathlib import Path
 
 from treadle import TreadleError
 from treadle_blender.protocol import Message, Pipe
-from treadle_cli.arguments import find_graph
+from treadle_cli.common.arguments import find_graph
 from treadle_cli.hosts.feeds import Feeds
 from treadle_ogn import Engine, Graph, Timeline, exposed
 from treadle_ui.hosted import HostState, run_hosted

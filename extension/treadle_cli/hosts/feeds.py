@@ -13,7 +13,7 @@ from treadle_blender.protocol import Message, Pipe, SharedMemory
 from treadle_cli.hosts.interface import value_for_graph
 from treadle_cli.hosts.objects import HostObject
 from treadle_ogn import Engine, Port
-from treadle_ogn.arrays import frozen_array
+from treadle_ogn.geometry.arrays import frozen_array
 
 
 class Feeds:

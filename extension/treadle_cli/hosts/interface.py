@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treadle_blender.protocol import Message
-from treadle_cli.hosts.spaces import into_graph
+from treadle_cli.hosts.axes import into_graph
 from treadle_ogn import Graph, GraphError, Node, Port, exposed
 
 _DIRECTED = ("point", "vector", "normal")

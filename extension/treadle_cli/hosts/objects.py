@@ -10,16 +10,16 @@ from typing import NoReturn
 import numpy as np
 
 import treadle as wp
-from treadle.devices import CPU
+from treadle.memory.devices import CPU
 from treadle_blender.protocol import Array, Message, SharedMemory, glimpse, same_array
+from treadle_cli.hosts.axes import SPATIAL, Placement
 from treadle_cli.hosts.kernels import transform_vectors
-from treadle_cli.hosts.spaces import SPATIAL, Placement
 from treadle_ogn import Bundle
-from treadle_ogn.arrays import frozen_array
-from treadle_ogn.buffers import BufferPool
-from treadle_ogn.deferring import ShapeOnly
-from treadle_ogn.fusion import LaunchQueue
-from treadle_ogn.host_launches import HostLaunch
+from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.launching.buffers import BufferPool
+from treadle_ogn.launching.deferring import ShapeOnly
+from treadle_ogn.launching.fusion import LaunchQueue
+from treadle_ogn.launching.host_launches import HostLaunch
 
 
 class WithheldNormals(ShapeOnly):

@@ -13,8 +13,8 @@ from pathlib import Path
 import treadle_blender
 from treadle import TreadleError
 from treadle.hosting import replace_file
+from treadle_cli.common.messages import say
 from treadle_cli.hosts.interface import geometry_outputs
-from treadle_cli.messages import say
 from treadle_data import example_names, example_path
 from treadle_ogn import Graph
 

@@ -9,12 +9,12 @@ import numpy as np
 
 import treadle as wp
 from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
+from treadle_cli.hosts.axes import SPATIAL, is_spatial
 from treadle_cli.hosts.kernels import turn_z_up
-from treadle_cli.hosts.spaces import SPATIAL, is_spatial
 from treadle_ogn import Bundle, GraphError
-from treadle_ogn.arrays import frozen_array
-from treadle_ogn.fusion import LaunchQueue
-from treadle_ogn.host_launches import HostLaunch
+from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.launching.fusion import LaunchQueue
+from treadle_ogn.launching.host_launches import HostLaunch
 
 _HOST_TYPES = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
 _NO_FACES = Bundle({name: np.zeros(0, np.int32) for name in TOPOLOGY})

@@ -13,7 +13,7 @@ from typing import Any
 from treadle import Cancelled, TreadleError, TrustError
 from treadle.hosting import Cancellation
 from treadle_blender.protocol import VERSION, Message, Pipe, SharedMemory
-from treadle_cli.arguments import find_graph, warn_of_broken_node_types
+from treadle_cli.common.arguments import find_graph, warn_of_broken_node_types
 from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from treadle.errors import AllocationError
-from treadle.forking import hold_while_forking
+from treadle.base.errors import AllocationError
+from treadle.base.forking import hold_while_forking
 
 T = TypeVar("T")
 

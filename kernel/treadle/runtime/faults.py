@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from treadle.compiler.ir import Access, Op
-from treadle.compiler.source import Site
-from treadle.errors import KernelError, Span
+from treadle.base.errors import KernelError, Span
+from treadle.ir.program import Access, Op
+from treadle.ir.source import Site
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from treadle.arrays.array import array
-from treadle.backend.toolchain import host_processor
-from treadle.compiler import ir
-from treadle.compiler.fusing import Joints, join
-from treadle.compiler.lowering import LoweredKernel
-from treadle.devices import Device
+from treadle.codegen.toolchain import host_processor
+from treadle.frontend.lowering import LoweredKernel
+from treadle.ir import program as ir
+from treadle.memory.array import array
+from treadle.memory.devices import Device
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.runtime.launch import BoundLaunch, run
+from treadle.transforms.fusion import Joints, join
 
 
 class Stage:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from treadle.arrays.array import array
-from treadle.arrays.holding import guard_launch
-from treadle.compiler.ir import Value
-from treadle.compiler.lowering import LoweredKernel
-from treadle.errors import LaunchError
-from treadle.runtime.overlap import may_overlap, share_memory
+from treadle.base.errors import LaunchError
+from treadle.frontend.lowering import LoweredKernel
+from treadle.ir.program import Value
+from treadle.memory.array import array
+from treadle.memory.held_arrays import guard_launch
+from treadle.memory.overlap import may_overlap, share_memory
 from treadle.types.layout import held_arrays
 
 

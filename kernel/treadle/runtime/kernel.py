@@ -6,27 +6,27 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from treadle.backend import toolchain
-from treadle.compiler import ir
-from treadle.compiler.definitions import Definition, Function, define
-from treadle.compiler.effects import indirect_store
-from treadle.compiler.fusing import point_wise_arrays
-from treadle.compiler.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
-from treadle.devices import Device, get_device
-from treadle.errors import LaunchError
-from treadle.runtime import sealed
+from treadle.base.compile_clock import compile_clock
+from treadle.base.errors import LaunchError
+from treadle.codegen import toolchain
+from treadle.codegen.ptx_blocks import ptx_emitter
+from treadle.frontend.definitions import Definition, Function, define
+from treadle.frontend.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
+from treadle.frontend.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
+from treadle.ir import program as ir
+from treadle.ir.effects import indirect_store
+from treadle.memory.devices import Device, get_device
+from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
-from treadle.runtime.compile_clock import compile_clock
-from treadle.runtime.cpu import CpuKernel
-from treadle.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
-from treadle.tiles.lowering import translate_blocks
-from treadle.tiles.ptx_code import ptx_emitter
+from treadle.runtime.cpu.kernel import CpuKernel
+from treadle.transforms.fusion import point_wise_arrays
+from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.annotations import canonical
 from treadle.types.patterns import is_generic, matches, type_name
 
 if TYPE_CHECKING:
-    from treadle.cuda.gpu import Gpu
-    from treadle.cuda.kernel import CudaKernel
+    from treadle.memory.cuda.gpu import Gpu
+    from treadle.runtime.cuda.kernel import CudaKernel
 
 
 T = TypeVar("T")
@@ -134,17 +134,17 @@ class Instance:
         """Something that a sealed kernel makes only once, for all runs."""
         with compile_clock.running():
             key = self._sealed_key(what)
-            found: T | None = sealed.fetch(key) if key else None
+            found: T | None = kernel_cache.fetch(key) if key else None
             if found is None:
                 found = make()
                 if key and self._is_worth_keeping():
-                    sealed.store(key, found)
+                    kernel_cache.store(key, found)
         return found
 
     def _is_worth_keeping(self) -> bool:
-        in_text = self.kernel._sealed_name and self.kernel._sealed_name[0] == sealed.TEXT
+        in_text = self.kernel._sealed_name and self.kernel._sealed_name[0] == kernel_cache.TEXT
         costs = (ir.cost(each.program.body) for each in self._lowered.copy().values())
-        return not in_text or max(costs, default=0) >= sealed.LEAST_TEXT_COST
+        return not in_text or max(costs, default=0) >= kernel_cache.LEAST_TEXT_COST
 
     def _sealed_key(self, variant: object) -> str | None:
         name = self.kernel._sealed_name
@@ -153,16 +153,18 @@ class Instance:
         open_types = [
             kind for kind, given in zip(self.types, self.kernel._annotations, strict=True) if is_generic(given)
         ]
-        return sealed.key_of(name, open_types, (variant, self.kernel._repeatable, self.kernel._definition.signature))
+        return kernel_cache.key_of(
+            name, open_types, (variant, self.kernel._repeatable, self.kernel._definition.signature)
+        )
 
     def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
-        found: CpuKernel | None = sealed.fetch(key) if (key := self._sealed_key(variant)) else None
+        found: CpuKernel | None = kernel_cache.fetch(key) if (key := self._sealed_key(variant)) else None
         return found and self._adopt(variant, found)
 
     def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:
         found = self._loaded.get((gpu, strided))
         if found is None:
-            from treadle.cuda.kernel import CudaKernel
+            from treadle.runtime.cuda.kernel import CudaKernel
 
             with compile_clock.running():
                 found = self._loaded[gpu, strided] = CudaKernel(self.lowered(strided=strided), gpu)
@@ -181,7 +183,7 @@ class Kernel:
         self.key = self.__name__ = key or definition.name
         self._enable_backward = enable_backward is not False
         self._only_instance: Instance | None = None
-        self._sealed_name = sealed.sealed_name(func)
+        self._sealed_name = kernel_cache.sealed_name(func)
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)

@@ -6,21 +6,21 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from treadle import recording
-from treadle.arrays.array import array, as_shape
-from treadle.arrays.memory import LONGEST_AXIS
-from treadle.backend.toolchain import Processor, host_processor
-from treadle.compiler.definitions import REQUIRED
-from treadle.cuda.streams import ScopedStream, Stream
-from treadle.devices import Device, get_device
-from treadle.errors import LaunchError
+from treadle.base import recording
+from treadle.base.errors import LaunchError
+from treadle.codegen.toolchain import Processor, host_processor
+from treadle.frontend.definitions import REQUIRED
+from treadle.memory.array import array, as_shape
+from treadle.memory.cuda.streams import ScopedStream, Stream
+from treadle.memory.devices import Device, get_device
+from treadle.memory.host_memory import LONGEST_AXIS
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.patterns import is_generic
 from treadle.types.structs import type_of
 
 if TYPE_CHECKING:
-    from treadle.cuda.kernel import CudaKernel
-    from treadle.runtime.cpu import CpuKernel
+    from treadle.runtime.cpu.kernel import CpuKernel
+    from treadle.runtime.cuda.kernel import CudaKernel
 
 MOST_LAUNCH_AXES = 4
 MOST_LAUNCH_THREADS = 2**60
@@ -74,7 +74,7 @@ def launch(
         return Launch(kernel, device, dim, [*inputs, *outputs], block_dim, **options)
     bound = bind(kernel, dim, [*inputs, *outputs], get_device(device), block_dim)
     if adjoint:
-        from treadle.gradients.adjoint_launch import launch_adjoint  # Gradients are built on launches.
+        from treadle.algorithms.tape.adjoint_launch import launch_adjoint  # Gradients are built on launches.
 
         launch_adjoint(bound, [*adj_inputs, *adj_outputs])
         return None

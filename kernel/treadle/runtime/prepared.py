@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
-from treadle.devices import CPU
+from treadle.memory.devices import CPU
 from treadle.runtime.arguments import Flattener, flattener_for
-from treadle.runtime.cpu import CpuKernel
+from treadle.runtime.cpu.kernel import CpuKernel
 from treadle.runtime.kernel import Kernel
 from treadle.runtime.launch import bind, code_for
 

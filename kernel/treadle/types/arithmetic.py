@@ -11,7 +11,7 @@ import numpy as np
 
 def _operator(builtin: str, plain: Callable[..., Any], typed_only: bool, reflected: bool = False) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
-        from treadle.compiler.python_calls import apply_operator  # The compiler imports the types.
+        from treadle.frontend.python_calls import apply_operator  # The compiler imports the types.
 
         operands = operands[::-1] if reflected else operands
         if any(isinstance(each, np.ndarray) for each in operands):

@@ -115,7 +115,7 @@ def type_is_struct(dtype: Any) -> bool:
 
 def type_is_array(dtype: Any) -> bool:
     """Whether this is a class of arrays, such as `array` or `indexedarray`."""
-    from treadle.arrays.base import AnyArray  # Arrays are built on this package.
+    from treadle.memory.base import AnyArray  # Arrays are built on this package.
 
     return isinstance(dtype, type) and issubclass(dtype, AnyArray)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Attribute, Geometry, Unfit, as_float32, first_true, make_geometry
 from treadle_nodes.formats.words import Words, plain_text, quoted
-from treadle_ogn.text_files import decode
+from treadle_ogn.base.text_files import decode
 
 _HEADER_SIZE = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])

@@ -17,8 +17,8 @@ from treadle_nodes.formats.geometry import Unfit
 from treadle_nodes.formats.usd_common import plain_message, usd_errors
 from treadle_nodes.formats.usd_trial import try_stage
 from treadle_nodes.formats.words import plain_text
-from treadle_ogn.file_watch import FileStamp
-from treadle_ogn.text_files import decode
+from treadle_ogn.base.file_watch import FileStamp
+from treadle_ogn.base.text_files import decode
 
 T = TypeVar("T")
 Watch = Callable[[Path], object]

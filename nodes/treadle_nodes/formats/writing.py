@@ -18,7 +18,7 @@ from treadle_nodes.formats.ply import write_ply
 from treadle_nodes.formats.staging import staged
 from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
 from treadle_ogn import Bundle
-from treadle_ogn.source_files import FRAME_MARK, numbered
+from treadle_ogn.model.source_files import FRAME_MARK, numbered
 
 if TYPE_CHECKING:
     from treadle_nodes.formats.usd_write import UsdWriter

@@ -6,7 +6,8 @@ from pathlib import Path
 from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.marks import is_ours
 from treadle_nodes.formats.reading import _check_has_content, side_files_like
-from treadle_ogn import Context, GraphError, source_files
+from treadle_ogn import Context, GraphError
+from treadle_ogn.model import source_files
 
 
 def numbered(context: Context, path: str) -> str:

@@ -45,7 +45,7 @@ def expected_for(lowers, uppers, probes):
 @pytest.mark.parametrize("count", [2, 3, 7, 32, 33, 100, 257])
 @pytest.mark.parametrize("piece_levels", [2, 12])
 def test_each_node_is_split_at_the_median_of_its_widest_axis(count, piece_levels, vectors, monkeypatch):
-    monkeypatch.setattr("treadle.geometry.tree.PIECE_LEVELS", piece_levels)
+    monkeypatch.setattr("treadle.spatial.tree.PIECE_LEVELS", piece_levels)
     centres = np.random.default_rng(count).normal(size=(count, 3)).astype(np.float32)
     order = wp.Bvh(vectors(centres), vectors(centres))._order.numpy()
     assert sorted(order) == list(range(count))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.geometry.kernels.mesh import MESHES
+from treadle.spatial.kernels.mesh import MESHES
 
 
 @wp.kernel

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.geometry import tree
-from treadle.geometry.kernels.plates import ROUNDING
+from treadle.spatial import tree
+from treadle.spatial.kernels.plates import ROUNDING
 
 ODD = np.float32([np.nan, np.inf, -np.inf, 3.4e38, -3.4e38, -0.0, 1e-45, 1e20])
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle.geometry.nanovdb.layout import HEADER, offset_of
 from treadle.hosting import load_source
+from treadle.spatial.nanovdb.layout import HEADER, offset_of
 
 
 @wp.kernel

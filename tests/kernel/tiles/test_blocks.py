@@ -7,7 +7,7 @@ import pytest
 
 import treadle as wp
 from treadle import hosting
-from treadle.backend import emitter
+from treadle.codegen import emitter
 
 f32, i32 = np.float32, np.int32
 

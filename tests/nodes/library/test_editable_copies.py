@@ -16,11 +16,11 @@ from treadle_ogn import (
     NodeError,
     Registry,
     editable_code,
-    kernel_copies,
     make_editable,
     make_subgraph,
     publish,
 )
+from treadle_ogn.launching import kernel_copies
 
 ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"

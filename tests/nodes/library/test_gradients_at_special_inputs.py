@@ -10,7 +10,7 @@ import pytest
 
 import treadle as wp
 from treadle_ogn import Bundle, Engine, Graph, GraphError, Registry
-from treadle_ogn.runners import runner_for
+from treadle_ogn.launching.runners import runner_for
 
 from ...differences import slopes, special_values
 

@@ -1,0 +1,183 @@
+"""Keeping a bake's folder sound wherever the command stops.
+
+Files are written in this order: a frame's arrays, the manifest if the frame read a new file, its record, its
+checkpoint, and after the last frame the USD stage.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zlib import crc32
+
+from treadle.hosting import remove_drafts
+from treadle_cli.common.jobs import (
+    RunError,
+)
+from treadle_cli.common.messages import Warnings, say
+from treadle_cli.common.result_folders import RESTART_HINT, Layout, claimed, refuse_own_sources
+from treadle_cli.common.sources import changed_source, merge_digests
+from treadle_nodes.formats import FileError, FrameWriter
+from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
+from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.marks import is_ours
+from treadle_nodes.formats.reading import side_files
+from treadle_nodes.formats.staging import write_bytes
+from treadle_ogn import Engine, Graph
+from treadle_ogn.model.source_files import real
+
+_LAYOUT = Layout(MANIFEST, "fingerprint", r"frames|arrays|checkpoints|geometry\.usdc|play\.treadle")
+_SPACE = ("up", "meters_per_unit")
+_PLAYER = "play.treadle"
+
+
+@dataclass(frozen=True)
+class BakedFrame:
+    """A frame whose arrays are stored."""
+
+    number: int
+    record: Record
+    inputs: dict[str, str]
+    warnings: list[str]
+
+
+@contextmanager
+def claimed_bake(bake: Bake, *, restart: bool) -> Iterator[None]:
+    """Have the folder to ourselves. A new one is removed again if a mistake keeps any frame out of it."""
+    is_new, is_claimed = not bake.folder.exists(), False
+    try:
+        with claimed(bake.folder, _LAYOUT, restart=restart):
+            is_claimed = True
+            yield
+    except RunError:
+        if is_new and is_claimed and not bake.frames():  # Only now, since Windows cannot remove an open lock.
+            shutil.rmtree(bake.folder, ignore_errors=True)
+        raise
+
+
+def _signed(graph: bytes) -> bytes:
+    return b"# Plays this bake. 'treadle bake' rewrites it until you edit it (checksum %08x).\n" % crc32(graph) + graph
+
+
+class BakeWriter:
+    """The one process that writes a bake's manifest, records and stage."""
+
+    def __init__(self, bake: Bake, wanted: Manifest, engine: Engine, chosen: Collection[str]) -> None:
+        """A bake that goes on keeps its up axis and unit, unless they are among the `chosen` fields of `wanted`."""
+        self.bake, self._engine, self._warn = bake, engine, Warnings()
+        if held := bake.frames():
+            self._saved = _matching_manifest(bake, wanted, engine.graph.folder)
+            wanted = replace(
+                wanted, start=min(wanted.start, held[0]), end=max(wanted.end, held[-1]), inputs=self._saved.inputs
+            )
+            wanted = replace(wanted, **{name: getattr(self._saved, name) for name in _SPACE if name not in chosen})
+        else:
+            clear(bake)
+            bake.write_manifest(wanted)
+            self._saved = wanted
+        self.manifest, self.span = wanted, range(wanted.start, wanted.end + 1)
+        self._write_player()
+
+    def missing(self) -> list[int]:
+        """The frames that are absent or damaged. It reads every array once, and removes those that are damaged."""
+        held, sound = set(self.bake.frames()), dict[str, bool]()
+        missing = []
+        for frame in self.span:
+            record = None
+            with suppress(FileError):
+                record = self.bake.read_record(frame) if frame in held else None
+            digests = [entry["array"] for entry in record or ()]
+            sound |= {digest: self.bake.holds(digest) for digest in digests if digest not in sound}
+            if record is None or not all(sound[digest] for digest in digests):
+                missing.append(frame)
+        if damaged := sorted(held.intersection(missing)):
+            say("warning", f"baking again what was damaged: {len(damaged)} of the frames, from frame {damaged[0]}")
+        self._keep_arrays({digest for digest, is_sound in sound.items() if is_sound})
+        return missing
+
+    def commit(self, frame: BakedFrame) -> None:
+        inputs = dict(self.manifest.inputs)
+        merge_digests(inputs, frame.inputs)
+        self.manifest = replace(self.manifest, inputs=dict(sorted(inputs.items())))
+        self._remove_stage()
+        self._save_manifest()
+        self.bake.write_record(frame.number, frame.record)
+        self._warn(frame.warnings)
+
+    def finish(self) -> None:
+        if any(getattr(self._saved, name) != getattr(self.manifest, name) for name in ("start", "end", *_SPACE)):
+            self._remove_stage()
+        self._save_manifest()
+        records = [self.bake.read_record(frame) for frame in self.span]
+        self._keep_arrays({entry["array"] for record in records for entry in record})
+        remove_drafts(self.bake.folder)
+        if not self.bake.stage_path.exists():
+            space = {name: getattr(self.manifest, name) for name in _SPACE}
+            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **space) as writer:
+                for frame, record in zip(self.span, records, strict=True):
+                    geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
+                    writer.write(geometry, frame)
+
+    def _write_player(self) -> None:
+        """A graph for the editor or Blender to open. One that has been edited is left alone."""
+        graph, path = Graph(), self.bake.folder / _PLAYER
+        graph.set_timeline(start=self.manifest.start, end=self.manifest.end, fps=self.manifest.fps)
+        graph.add("treadle.ReadBake", "out", inputs={"path": MANIFEST})
+        text = _signed(graph.to_text().encode())
+        with file_errors("read", path):
+            held = path.read_bytes() if path.is_file() else _signed(b"")
+        if held != text and held == _signed(held.partition(b"\n")[2]):
+            write_bytes(path, text)
+
+    def _save_manifest(self) -> None:
+        if self.manifest != self._saved:
+            self.bake.write_manifest(self.manifest)
+            self._saved = self.manifest
+
+    def _remove_stage(self) -> None:
+        self._engine._check_replaceable(self.bake.stage_path, side_files=side_files)
+        with file_errors("remove", self.bake.stage_path):
+            self.bake.stage_path.unlink(missing_ok=True)
+
+    def _keep_arrays(self, digests: set[str]) -> None:
+        for digest in self.bake.arrays() - digests:
+            with file_errors("remove", self.bake.array_path(digest)):
+                self.bake.array_path(digest).unlink()
+
+
+def _matching_manifest(bake: Bake, wanted: Manifest, graph_folder: Path) -> Manifest:
+    try:
+        saved = bake.read_manifest()
+    except FileError as error:
+        raise RunError(f"{error}\n{RESTART_HINT}") from None
+    if saved.fingerprint != wanted.fingerprint:
+        reason = "another graph, or other values or code"
+    elif saved.output.partition(".")[2] != wanted.output.partition(".")[2]:
+        reason = f"another output, {saved.output}"
+    elif saved.device != wanted.device:
+        reason = f"a run on another kind of device, {saved.device}"
+    elif name := changed_source(saved.inputs, graph_folder):
+        reason = f"another version of {name}"
+    else:
+        return saved
+    raise RunError(f"the bake in {bake.folder} was made from {reason}\n{RESTART_HINT}")
+
+
+def check_bake(bake: Bake, engine: Engine, *, restart: bool) -> None:
+    """Refuse to lose a file that the graph reads, or a stage that something else has put here."""
+    if (restart and bake.frames()) or (bake.stage_path.exists() and not bake.frames()):
+        # A Read Bake node that has not run names only the folder.
+        named = [each / MANIFEST if real(each) == real(bake.folder) else each for each in engine._sources(side_files)]
+        refuse_own_sources([bake.manifest_path, *bake.files()], named, restart=restart)
+    if bake.stage_path.is_file() and not engine.trust and not is_ours(bake.stage_path):
+        raise RunError(f"{bake.stage_path} is damaged, or was not written by Treadle; move it, or use --trust")
+
+
+def clear(bake: Bake) -> None:
+    """The manifest stays until the frames have gone, so that whatever a kill leaves here is still labelled."""
+    with file_errors("clear", bake.folder):
+        for file in bake.files():
+            file.unlink(missing_ok=True)

@@ -1,0 +1,133 @@
+"""A graph with its settings, as the commands run it here or send it to a worker."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import treadle as wp
+from treadle_cli.common.arguments import UsageError, apply_setting, find_graph, warn_of_broken_node_types
+from treadle_cli.common.messages import say
+from treadle_nodes.formats.writing import gathers_frames
+from treadle_ogn import Engine, Graph, GraphError, Node, NodeError
+from treadle_ogn.engine.fingerprints import type_digest
+
+# Frames go forwards, so the cache need hold little more than the last.
+FORWARD_CACHE_BUDGET = 64 << 20
+_MOST_NAMED = 8
+
+
+class RunError(wp.TreadleError):
+    """A frame could not be evaluated or saved."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """It carries the graph's text, so that saving the file during a long run changes nothing."""
+
+    text: str
+    path: Path | None
+    device: str
+    trust: bool
+    node_types: dict[str, str]
+    """A digest of the code of each type that is not the library's."""
+
+    @classmethod
+    def of(cls, graph: Graph, device: str, trust: bool) -> Job:
+        return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust, _node_types(Engine(graph)))
+
+    def engine(self, output_folder: Path | None = None) -> Engine:
+        if self.path and not self.path.parent.is_dir():
+            raise RunError(f"a worker cannot see {self.path.parent}; workers need the same files at the same paths")
+        graph = Graph.from_text(self.text, path=self.path)
+        engine = Engine(
+            graph, self.device, trust=self.trust, output_folder=output_folder, cache_budget=FORWARD_CACHE_BUDGET
+        )
+        for name, _ in sorted(self.node_types.items() - _node_types(engine).items()):
+            raise RunError(f"a worker lacks the node type {name}, or has another version of it")
+        return engine
+
+
+def _node_types(engine: Engine) -> dict[str, str]:
+    nodes = (*engine.graph.nodes.values(), *engine._upstream(engine.graph.nodes).values())
+    types = {node.definition for node in nodes if node.definition}
+    return {each.name: type_digest(each) for each in types if not each.name.startswith("treadle.")}
+
+
+def open_graph(argument: str, settings: Sequence[str]) -> Graph:
+    graph = Graph.load(find_graph(argument))
+    # Checking every type takes time, and matters only to one who writes them or misses one.
+    if os.environ.get("TREADLE_NODE_PATH") or not all(node.definition for node in graph.nodes.values()):
+        warn_of_broken_node_types()
+    for setting in settings:
+        apply_setting(graph, setting)
+    return graph
+
+
+def check_output(graph: Graph, output: str, flag: str) -> str:
+    """The address, once it is known to name an output."""
+    node, _, port = output.partition(".")
+    try:
+        if not (node and port):
+            raise GraphError("expected node.output")
+        outputs = graph.outputs(node)
+        if graph.node(node).definition and port not in outputs:
+            raise GraphError(f"there is no output '{port}'", hint=f"choose from {', '.join(outputs)}", node=node)
+    except GraphError as error:
+        raise UsageError(f"{flag} {output}: {error}") from None
+    return output
+
+
+def main_output(graph: Graph, flag: str) -> str:
+    """The geometry, or else the first array, of the node named `out` or the graph's only end."""
+    ends = ["out"] if "out" in graph.nodes else list(graph.ends())
+    if len(ends) != 1:
+        named = f" ({', '.join(ends[:_MOST_NAMED])}{', ...' * (len(ends) > _MOST_NAMED)})" if ends else ""
+        raise UsageError(f"the graph has {len(ends)} ends{named} and no node named 'out'; choose an output with {flag}")
+    node = graph.node(ends[0])
+    bundles = [name for name, port in node.outputs.items() if str(port.type) == "bundle"]
+    arrays = [name for name, port in node.outputs.items() if port.type.is_array]
+    passes_nothing_on = "geometry" in node.inputs and "geometry" not in node.wires
+    if choices := arrays + bundles if passes_nothing_on else bundles + arrays:
+        return f"{node.name}.{choices[0]}"
+    raise UsageError(f"node '{node.name}' gives no geometry or array; choose an output with {flag}")
+
+
+def nodes_of(outputs: Iterable[str]) -> list[str]:
+    return [output.partition(".")[0] for output in outputs]
+
+
+def simulates(engine: Engine, nodes: Sequence[str]) -> bool:
+    """Whether a frame of these nodes needs the one before. Only the initial state of simulations is evaluated."""
+    try:
+        engine.checkpoint(engine.graph.timeline.start, nodes)
+    except NodeError:
+        return True
+    return any(engine.cached_frames(node) for node in nodes)
+
+
+def stays_here(engine: Engine, nodes: Sequence[str]) -> bool:
+    """Whether these nodes' frames cannot be shared on a farm. If so, it says why."""
+    if name := next((name for name, node in engine._upstream(nodes).items() if _may_gather(node)), None):
+        say("warning", f"'{name}' may gather the frames in one file, so they run here and not on the farm")
+    elif simulates(engine, nodes):
+        say("warning", "a simulation's frames depend on each other, so they run here and not on the farm")
+    else:
+        return False
+    return True
+
+
+def _may_gather(node: Node) -> bool:
+    if node.type != "treadle.WriteGeometry" or node.bypass:
+        return False
+    return "path" in {*node.wires, *node.keyframes} or gathers_frames(node.values.get("path", ""))
+
+
+def warnings_of(engine: Engine) -> Iterator[str]:
+    for name, node in engine.graph.nodes.items():
+        if node.definition is None:
+            yield f"node '{name}': unknown node type '{node.type}'; nothing that is saved depends on it"
+        for warning in engine.status(name).warnings:
+            yield f"node '{name}': {warning}"

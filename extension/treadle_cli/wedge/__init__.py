@@ -1,0 +1,1 @@
+"""Running the variants of a wedge, and showing them."""

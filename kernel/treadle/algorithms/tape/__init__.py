@@ -1,0 +1,1 @@
+"""Recording launches, and running them backwards."""

@@ -1,0 +1,184 @@
+"""Running a launch backwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from treadle.algorithms.tape.footprint import footprint_of
+from treadle.base import recording
+from treadle.base.errors import LaunchError
+from treadle.frontend.lowering import LoweredKernel
+from treadle.ir.program import Op
+from treadle.memory.api import copy
+from treadle.memory.array import array
+from treadle.memory.overlap import address_range, share_memory
+from treadle.runtime.cpu.kernel import CpuKernel, LaunchArguments
+from treadle.runtime.kernel import Instance
+from treadle.runtime.launch import BoundLaunch, code_for, launch_arguments, run
+from treadle.transforms.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
+from treadle.transforms.thread_order.sharing import HELD
+
+
+class _AdjointInstance(Instance):
+    backwards = True
+
+    def __init__(self, forward: Instance, wanted: Wanted) -> None:
+        super().__init__(forward.kernel, forward.types, forward.blocks)
+        self._wanted = wanted
+        self.rereads: Sequence[tuple[int, int]] = ()
+        self.recalled: Mapping[int, Op] = {}
+
+    def _lower(self, strided: bool) -> LoweredKernel:
+        adjoint = lower_adjoint(self.kernel._definition, self.types, self.blocks, self._wanted, strided=strided)
+        self.rereads, self.recalled = adjoint.rereads, adjoint.recalled
+        return adjoint.kernel
+
+
+class Past(NamedTuple):
+    """What an adjoint reads in place of a launch's arrays, and of the tables of geometry."""
+
+    arrays: Sequence[array]
+    tables: Mapping[Any, array]
+    outdated: Sequence[array]
+    """Those of the held arrays that the launch went on to change."""
+    also_held: tuple[int, ...]
+    """The numbers of its own arrays that share memory with one of those."""
+
+
+def held_arrays(bound: BoundLaunch) -> list[array]:
+    """The arrays that a launch can reach through memory, such as the points of meshes."""
+    tables = [source.on(bound.device) for source in bound.instance.lowered().ambient]
+    return [held for each in (*bound.arrays, *tables) if each._held is not None for held in each._held.reachable()]
+
+
+def launch_adjoint(bound: BoundLaunch, adjoints: Sequence[Any]) -> None:
+    """`adjoints` has, for each argument, None or something like it that holds gradients."""
+    gradients = [each.grad for each in bound.arrays]
+    if len(adjoints) > len(bound.arguments):
+        raise LaunchError(f"there are {len(adjoints)} adjoints for {len(bound.arguments)} arguments")
+    start = 0
+    for flatten, argument, adjoint in zip(bound.instance.flatteners, bound.arguments, adjoints, strict=False):
+        own: list[array] = []
+        flatten(argument, [], own)
+        if own and adjoint is not None:
+            given: list[array] = []
+            try:
+                flatten(adjoint, [], given)
+            except (TypeError, ValueError) as error:
+                raise LaunchError(f"the adjoint of an argument must be like it: {error}") from None
+            for at, gradient in enumerate(given, start):
+                gradients[at] = gradient if gradient.size else gradients[at]
+        start += len(own)
+    name, footprint = bound.instance.kernel.key, footprint_of(bound.instance)
+    if recording.state.tape is not None and any(each is not None and each.requires_grad for each in gradients):
+        raise LaunchError(f"a tape cannot find the gradient of an adjoint of {name}; give it no requires_grad")
+    if footprint.writes_held and any(table.stored_member for table in footprint.tables):
+        raise LaunchError(f"{name} may store to a volume, whose gradient only a tape can carry")
+    run_adjoint(bound, gradients, held_arrays(bound))
+
+
+def run_adjoint(
+    bound: BoundLaunch,
+    gradients: Sequence[array | None],
+    held: Sequence[array],
+    retained: Sequence[int] = (),
+    past: Past | None = None,
+) -> None:
+    """`gradients` has one for each of the launch's arrays that has any."""
+    forward, lowered = bound.instance, bound.instance.lowered()
+    present = {
+        at: each
+        for at, each in enumerate(gradients)
+        if each is not None and lowered.arrays[at].data in lowered.effects.used
+    }
+    held = [each for each in held if each.grad is not None and each.size]
+    if not present and not held:
+        return
+    retained = tuple(at for at in present if at in retained or bound.arrays[at].retain_grad)
+    key = Wanted(tuple(present), retained, bool(held), past.also_held if past and past.outdated else None)
+    instance = _adjoint_of(forward, key)
+    with recording.paused():
+        fields, arrays = list(bound.fields), list(past.arrays if past else bound.arrays)
+        for at, gradient in present.items():
+            if gradient.shape != arrays[at].shape or gradient.dtype is not arrays[at].dtype:
+                raise LaunchError(f"the gradient of {lowered.arrays[at].name} must have its shape and type")
+            arrays[at] = laid_out_like(gradient, arrays[at])
+        for operand, each in zip(lowered.arrays, arrays, strict=False):
+            start = lowered.program.body.params.index(operand.data)
+            fields[start : start + len(each._fields)] = each._fields
+        instance.lowered(strided=any(each._strided for each in arrays))
+        for written, read in instance.rereads:
+            if share_memory(bound.arrays[written], bound.arrays[read]):
+                names = lowered.arrays[read].name, lowered.arrays[written].name
+                raise LaunchError(
+                    "the gradient needs {}, which the kernel had by then overwritten through {}".format(*names)
+                )
+        met = _where_threads_meet(bound, bound._replace(fields=fields, arrays=arrays), instance.recalled, past)
+        if refused := [load for at, load in met.items() if at >= 0 or past is None]:
+            raise _threads_met(bound, refused[0])
+        if met and past and past.outdated:  # Only the adjoint itself can tell one held array from another.
+            instance = _adjoint_of(forward, key._replace(threads_meet=True))
+        pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
+        outdated = [*past.outdated, *(arrays[at] for at in past.also_held)] if past else []
+        table = _shadow_table(pairs, outdated, bound)
+        fields += [*(gradient._address for gradient in present.values()), *table._fields]
+        run(
+            bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]),
+            None,
+            past.tables if past else None,
+        )
+
+
+def _adjoint_of(forward: Instance, wanted: Wanted) -> _AdjointInstance:
+    if wanted not in forward.adjoints:
+        forward.adjoints[wanted] = _AdjointInstance(forward, wanted)
+    return cast(_AdjointInstance, forward.adjoints[wanted])
+
+
+def _where_threads_meet(
+    bound: BoundLaunch, earlier: BoundLaunch, recalled: Mapping[int, Op], past: Past | None
+) -> dict[int, Op]:
+    """An adjoint reads what memory held before the launch, and not what a thread found there once others had run."""
+    footprint = footprint_of(bound.instance)
+    needed = {at: op for at, op in recalled.items() if at not in footprint.read_afterwards}
+    if not needed or not bound.device.is_cpu or 0 in bound.shape:
+        return {}
+    code = cast(CpuKernel, code_for(earlier))
+    launch = LaunchArguments(*launch_arguments(code, earlier, past.tables if past else None))
+    originals = launch_arguments(code, bound, None)[3]
+    # The geometry may be gone by now, and with it the sign that an argument was one of its arrays.
+    crossing = {HELD} if past and past.also_held and math.prod(bound.shape) > 1 else set()
+    if crossing.isdisjoint(needed) and not code.passes_between_threads(needed, launch, originals):
+        return {}
+    return {
+        at: op for at, op in needed.items() if at in crossing or code.passes_between_threads({at}, launch, originals)
+    }
+
+
+def _threads_met(bound: BoundLaunch, load: Op) -> LaunchError:
+    place = f" on line {load.site.span.line}" if load.site else ""
+    return LaunchError(
+        f"the gradient of {bound.instance.kernel.key} needs the values of {load.detail.array} that it reads"
+        f"{place}, which its other threads may write; write to a second array, or use an atomic sum or extreme"
+    )
+
+
+def laid_out_like(gradient: array, values: array) -> array:
+    """The adjoint kernel uses one set of strides for an array and its gradient."""
+    if gradient.strides == values.strides or not values.size:
+        return values
+    moved = array(None, values.dtype, values.shape, gradient.strides, device=values.device)
+    copy(moved, values)
+    return moved
+
+
+def _shadow_table(pairs: Sequence[tuple[array, Any]], outdated: Sequence[array], bound: BoundLaunch) -> array:
+    if any(values.strides != gradient.strides for values, gradient in pairs if values.size):
+        raise LaunchError("an array that a struct or a mesh holds must have the same strides as its gradient")
+    rows = [(*address_range(values), (gradient._address - values._address) % 2**64) for values, gradient in pairs]
+    rows += [(end, start, 0) for start, end in map(address_range, outdated)]
+    return array(np.array(rows, np.uint64), ShadowEntry, device=bound.device)

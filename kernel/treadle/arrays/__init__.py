@@ -1,1 +1,0 @@
-"""Typed arrays on a device."""

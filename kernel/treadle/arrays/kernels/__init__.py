@@ -1,1 +1,0 @@
-"""Kernels behind array operations. No result depends on the number of threads."""

@@ -1,1 +1,0 @@
-"""From the IR to machine code and PTX, through LLVM."""

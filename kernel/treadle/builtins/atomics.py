@@ -1,0 +1,32 @@
+"""Atomic updates of one element of an array. Each gives the element's old value."""
+
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.places import index_array
+from treadle.frontend.values import Array, describe
+
+
+def _atomic(name, combine, doc, value_count=1):
+    def emit(scope, arr, *indices_then_value):
+        if not isinstance(arr, Array):
+            scope.fail(f"{name} takes an array first, not {describe(arr)}", f"write wp.{name}(array, index, value)")
+        rank = len(arr.shape) or int(len(indices_then_value) > value_count)
+        if len(indices_then_value) != rank + value_count:
+            wanted = (
+                f"{rank} {'index' if rank == 1 else 'indices'} and {'a value' if value_count == 1 else 'two values'}"
+            )
+            scope.fail(f"after {arr.name}, {name} takes {wanted}", "give one index for each of the array's axes")
+        return index_array(scope, arr, indices_then_value[:rank]).update(combine, *indices_then_value[rank:])
+
+    emit.__name__, emit.__doc__ = name, f"{doc}, atomically, and give its old value."
+    return intrinsic(emit)
+
+
+atomic_add = _atomic("atomic_add", "add", "Add a value to an element")
+atomic_sub = _atomic("atomic_sub", "sub", "Subtract a value from an element")
+atomic_min = _atomic("atomic_min", "min", "Lower each component of an element to a value's")
+atomic_max = _atomic("atomic_max", "max", "Raise each component of an element to a value's")
+atomic_and = _atomic("atomic_and", "and", "Keep only the bits of an element that a value has")
+atomic_or = _atomic("atomic_or", "or", "Set a value's bits in an element")
+atomic_xor = _atomic("atomic_xor", "xor", "Flip a value's bits in an element")
+atomic_exch = _atomic("atomic_exch", "exchange", "Replace an element with a value")
+atomic_cas = _atomic("atomic_cas", "swap_if", "Replace an element with the second value if it is the first", 2)

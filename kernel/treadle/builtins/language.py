@@ -1,0 +1,161 @@
+"""Builtins that are part of the language itself. Each is Python that builds IR."""
+
+import builtins
+
+from treadle.builtins.shapes import scalar_type
+from treadle.frontend import operators
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.places import Temporary, index_composite
+from treadle.frontend.values import (
+    Array,
+    Composite,
+    Literal,
+    Range,
+    Static,
+    describe,
+    flatten,
+    is_static,
+    rebuild,
+    type_of,
+)
+from treadle.ir.program import Value
+from treadle.types.scalars import int32, int64
+
+MOST_THREAD_INDICES = 4
+
+
+@intrinsic
+def tid(scope):
+    """This thread's index in the launch. Unpack it, as in `i, j = tid()`, for up to four axes."""
+    count = scope.unpack_count
+    if count > MOST_THREAD_INDICES:
+        scope.fail(f"tid() gives at most {MOST_THREAD_INDICES} indices, not {count}", "fold the other axes into one")
+    scope.root.launch_rank = max(scope.root.launch_rank, count)
+    indices = tuple(map(scope.builder.thread_index, builtins.range(count)))
+    return indices if count > 1 else indices[0]
+
+
+@intrinsic
+def static(scope, expr):
+    """Evaluate `expr` in Python when the kernel is compiled. A loop that uses it is unrolled."""
+    return expr
+
+
+@intrinsic
+def range(scope, *bounds):
+    """The integers from `start`, by default 0, up to `stop`, in steps of `step`, by default 1."""
+    if not 1 <= builtins.len(bounds) <= 3:
+        scope.fail("range takes a stop, a start and a stop, or those and a step", "write, for example, range(0, n, 2)")
+    if builtins.len(bounds) == 1:
+        bounds = (Literal(0), *bounds)
+    return Range(*(scope.expect(each, int32, "each bound of a range") for each in (*bounds, Literal(1))[:3]))
+
+
+@intrinsic
+def reversed(scope, range):
+    """A range, or a tuple, from its last item to its first."""
+    if isinstance(range, tuple):
+        return range[::-1]
+    if not isinstance(range, Range):
+        scope.fail(f"{describe(range)} cannot be reversed", "reverse a range, as in reversed(range(len(a)))")
+    builder, apply = scope.builder, scope.builder.apply
+    start, stop, step = (builder.cast(each, int64) for each in flatten(builder, range))
+    zero, one, minus_one = (builder.constant(number, int64) for number in (0, 1, -1))
+    builder.check(apply("ne", step, zero), "a range cannot have a step of zero")
+    back = apply("select", apply("lt", zero, step), minus_one, one)
+    steps = operators.binary(scope, "floordiv", apply("add", apply("sub", stop, start), back), step)
+    end = apply("add", start, back)
+    last = apply("select", apply("lt", steps, zero), end, apply("add", start, apply("mul", steps, step)))
+    return Range(*(builder.cast(each, int32) for each in (last, end, apply("neg", step))))
+
+
+@intrinsic
+def extract(scope, a, *indices):
+    """`a[indices]`, for a vector or matrix."""
+    if not isinstance(a, Composite) or not indices:
+        scope.fail(f"a part cannot be extracted from {describe(a)}", "give a vector or matrix, and its indices")
+    return index_composite(scope, Temporary(scope, a), indices).read()
+
+
+@intrinsic
+def unot(scope, a):
+    """`not a`."""
+    return scope.builder.negate(scope.truth(a))
+
+
+@intrinsic
+def cast(scope, a, dtype):
+    """The number of type `dtype` that has the same bits as `a`."""
+    value, kind = scope.settle(a), scalar_type(scope, dtype)
+    if not isinstance(value, Value) or value.type._bits_ != kind._bits_ or "b" in (kind._kind_, value.type._kind_):
+        scope.fail(f"{describe(value)} cannot be read as {kind.__name__}", "cast between numbers of one width")
+    return scope.builder.apply("bitcast" if "f" in (kind._kind_, value.type._kind_) else "cast", value, to=kind)
+
+
+@intrinsic
+def type(scope, x):
+    """The type of `x`, which can be called or compared."""
+    return Static(builtins.type(x.thing) if isinstance(x, Static) else type_of(x))
+
+
+@intrinsic
+def len(scope, a):
+    """The size of the first axis of an array, vector, matrix or tuple."""
+    if isinstance(a, Array) and a.shape:
+        return a.shape[0]
+    if isinstance(a, Composite):
+        return scope.builder.constant(a.type._shape_[0], int32)
+    if not isinstance(a, tuple) and not isinstance(getattr(a, "thing", None), list):
+        scope.fail(f"{describe(a)} has no length", "arrays, vectors, matrices and tuples have one")
+    return scope.builder.constant(builtins.len(getattr(a, "thing", a)), int32)
+
+
+@intrinsic
+def where(scope, cond, value_if_true, value_if_false):
+    """One of two values of the same type. Unlike `a if cond else b`, both are evaluated."""
+    builder, condition = scope.builder, scope.truth(cond)
+    yes = scope.settle(value_if_true, type_of(value_if_false))
+    no = scope.settle(value_if_false, type_of(yes))
+    if type_of(yes) != type_of(no) or is_static(yes):
+        scope.fail(f"the two choices must have one type, not {describe(yes)} and {describe(no)}", "convert one of them")
+    pairs = zip(flatten(builder, yes), flatten(builder, no), strict=True)
+    return rebuild(yes, (builder.apply("select", condition, *pair) for pair in pairs), no)
+
+
+@intrinsic
+def select(scope, cond, value_if_false, value_if_true):
+    """`where`, with the two values the other way round."""
+    return scope.call_builtin("where", cond, value_if_true, value_if_false)
+
+
+def _binary(name, operation, doc):
+    def emit(scope, a, b):
+        return operators.binary(scope, operation, a, b)
+
+    emit.__name__, emit.__doc__ = name, doc
+    return intrinsic(emit)
+
+
+def _unary(name, doc):
+    def emit(scope, x):
+        return operators.unary(scope, name, x)
+
+    emit.__name__, emit.__doc__ = name, doc
+    return intrinsic(emit)
+
+
+add = _binary("add", "add", "`a + b`.")
+sub = _binary("sub", "sub", "`a - b`.")
+mul = _binary("mul", "mul", "`a * b`.")
+div = _binary("div", "div", "`a / b`, which truncates on integers.")
+div_approx = _binary("div_approx", "div", "The same as `div`.")
+floordiv = _binary("floordiv", "floordiv", "`a // b`, which rounds down.")
+mod = _binary("mod", "mod", "`a % b`, which has the sign of `a`.")
+bit_and = _binary("bit_and", "and", "`a & b`.")
+bit_or = _binary("bit_or", "or", "`a | b`.")
+bit_xor = _binary("bit_xor", "xor", "`a ^ b`.")
+lshift = _binary("lshift", "shl", "`a << b`. The count wraps at the width of the type.")
+rshift = _binary("rshift", "shr", "`a >> b`. The count wraps at the width of the type.")
+neg = _unary("neg", "`-x`.")
+pos = _unary("pos", "`+x`.")
+invert = _unary("invert", "`~x`.")

@@ -1,0 +1,131 @@
+"""Builtins that are one operation of the IR, and tools for the library's own use."""
+
+from typing import Any
+
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.values import Composite, lift
+from treadle.types import scalars
+from treadle.types.composites import vector as vector_type
+from treadle.types.patterns import Float, Scalar
+
+_Vector = vector_type(Any, Scalar)
+
+
+@intrinsic
+def sqrt(scope, x: Float) -> Float:
+    """The square root, correctly rounded."""
+    return scope.builder.apply("sqrt", x)
+
+
+@intrinsic
+def floor(scope, x: Float) -> Float:
+    """The greatest whole number that is not above `x`."""
+    return scope.builder.apply("floor", x)
+
+
+@intrinsic
+def ceil(scope, x: Float) -> Float:
+    """The least whole number that is not below `x`."""
+    return scope.builder.apply("ceil", x)
+
+
+@intrinsic
+def trunc(scope, x: Float) -> Float:
+    """`x` without its fraction."""
+    return scope.builder.apply("trunc", x)
+
+
+@intrinsic
+def rint(scope, x: Float) -> Float:
+    """The nearest whole number, with halves going to the even one."""
+    return scope.builder.apply("rint", x)
+
+
+@intrinsic
+def fma(scope, a: Float, b: Float, c: Float) -> Float:
+    """`a * b + c` with one rounding. Nothing else is ever fused."""
+    return scope.builder.apply("fma", a, b, c)
+
+
+def _by_component(scope, code, *vectors):
+    if len({each.type for each in vectors}) > 1:
+        scope.fail(
+            f"{code} needs vectors of one length, not {' and '.join(each.type.__name__ for each in vectors)}",
+            "slice the longer one, as in v[:2]",
+        )
+    return Composite(
+        vectors[0].type,
+        [scope.builder.apply(code, *items) for items in zip(*(each.items for each in vectors), strict=True)],
+    )
+
+
+@intrinsic
+def abs(scope, x: Scalar) -> Scalar:
+    """The absolute value, of each component of a vector."""
+    return scope.builder.apply("abs", x)
+
+
+@intrinsic
+def abs(scope, x: _Vector) -> _Vector:
+    return _by_component(scope, "abs", x)
+
+
+@intrinsic
+def min(scope, a: Scalar, b: Scalar) -> Scalar:
+    """The lesser of two numbers, or of each pair of components; or the least component of one vector. NaN loses."""
+    return scope.builder.apply("min", a, b)
+
+
+@intrinsic
+def min(scope, a: _Vector, b: _Vector) -> _Vector:
+    return _by_component(scope, "min", a, b)
+
+
+@intrinsic
+def max(scope, a: Scalar, b: Scalar) -> Scalar:
+    """The greater of two numbers, or of each pair of components; or the greatest component of one vector. NaN loses."""
+    return scope.builder.apply("max", a, b)
+
+
+@intrinsic
+def max(scope, a: _Vector, b: _Vector) -> _Vector:
+    return _by_component(scope, "max", a, b)
+
+
+_SIGNED_OF_WIDTH = {16: scalars.int16, 32: scalars.int32, 64: scalars.int64}
+_FLOAT_OF_WIDTH = {kind._bits_: kind for kind in scalars.FLOAT_TYPES}
+
+
+@intrinsic
+def _bits(scope, x: Float):
+    """A float's bits, as the signed integer of its width."""
+    return scope.builder.apply("bitcast", x, to=_SIGNED_OF_WIDTH[x.type._bits_])
+
+
+@intrinsic
+def _from_bits(scope, bits):
+    return scope.builder.apply("bitcast", bits, to=_FLOAT_OF_WIDTH[bits.type._bits_])
+
+
+@intrinsic
+def _by_width(scope, x, table):
+    """The entry of `table` for the width of `x`, which is a literal or a tuple of them."""
+    return lift(scope.builder, table.thing[x.type._bits_])
+
+
+@intrinsic
+def _polynomial(scope, x: Float, table):
+    """By Horner's rule, with the coefficients for the width of `x`."""
+    builder = scope.builder
+    *lower, total = (builder.constant(coefficient, x.type) for coefficient in table.thing[x.type._bits_])
+    for coefficient in reversed(lower):
+        total = builder.apply("fma", total, x, coefficient)
+    return total
+
+
+@intrinsic
+def _require(scope, condition, message):
+    """A compile error if the condition is known to fail, and otherwise a check when the kernel runs."""
+    if condition.constant is False:
+        scope.fail(message.thing, "see this builtin in docs/builtins.md")
+    scope.builder.check(condition, message.thing)

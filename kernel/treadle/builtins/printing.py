@@ -1,0 +1,158 @@
+"""Printing from kernels. A format is checked and rebuilt here, so the C library never sees one that could harm it."""
+
+import re
+
+from treadle.frontend import operators
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.values import Array, Composite, Literal, Record, Static, describe, type_of
+from treadle.ir.program import Op, Value
+from treadle.types import scalars
+from treadle.types.scalars import float64, int32, int64, uint32, uint64
+
+MOST_VALUES_AT_ONCE = 32
+"""CUDA's limit."""
+_CONVERSION = re.compile(r"%([-+ #0]{0,5}\d{0,3}(?:\.\d{0,3})?)(hh?|ll?|[jzL])?(.?)", re.DOTALL)
+_FORMAT_HINT = "use %d, %u, %x, %o, %c, %f, %e, %g or %s, with a width below 1000; write %% for a percent sign"
+
+
+def _print(scope, pieces):
+    """Each piece is plain text, or a conversion with its value."""
+    form, values = "", []
+    for piece in pieces:
+        if isinstance(piece, str):
+            form += piece.replace("%", "%%").replace("\0", "").encode(errors="replace").decode()
+            continue
+        if len(values) == MOST_VALUES_AT_ONCE:
+            scope.builder.append(Op("print", values, scope.builder.site, form))
+            form, values = "", []
+        form += piece[0]
+        values.append(piece[1])
+    scope.builder.append(Op("print", values, scope.builder.site, form))
+
+
+def _number(scope, value, letter="", options="", wide=False):
+    letter = letter or {"f": "g", "u": "u"}.get(value.type._kind_, "d")
+    if letter in "feEgGF":
+        return f"%{options}{letter}", scope.builder.cast(value, float64)
+    wide = letter != "c" and (wide or value.type._bits_ == 64)
+    kind = (int64 if wide else int32) if letter in "dic" else (uint64 if wide else uint32)
+    return f"%{options}{'ll' * wide}{letter}", scope.builder.cast(value, kind)
+
+
+def _show(scope, operand, before="", after="\n"):
+    if isinstance(operand, Value) and operand.type is scalars.bool:
+        for holds, word in ((operand, "True"), (scope.builder.negate(operand), "False")):
+            scope.only_if(holds, lambda word=word: _print(scope, [before, word, after]))
+    else:
+        _print(scope, [before, *_pieces(scope, operand), after])
+
+
+def _joined(scope, parts, separator):
+    return [piece for part in parts for piece in (separator, *_pieces(scope, part))][1:]
+
+
+def _pieces(scope, operand):
+    if isinstance(operand, Literal):
+        operand = scope.settle(operand, int64 if isinstance(operand.number, int) else None)
+    match scope.settle(operand):
+        case Value() as value:
+            return [_number(scope, value)]
+        case Composite(type=kind, items=items):
+            if kind._family_ == "complex":
+                return ["(", _number(scope, items[0]), _number(scope, items[1], "g", "+"), "j)"]
+            if kind._family_ == "transform":
+                return ["(", *_joined(scope, items[:3], " "), ") (", *_joined(scope, items[3:], " "), ")"]
+            if kind._family_ == "quaternion":
+                return _joined(scope, items, " ")
+            rows = [items[at : at + kind._shape_[-1]] for at in range(0, len(items), kind._shape_[-1])]
+            return [piece for row in rows for piece in ("\n", *_joined(scope, row, " "), " ")][1:]
+        case Record(type=kind, members=members):
+            shown = [piece for name, x in members.items() for piece in (", ", f"{name}=", *_pieces(scope, x))]
+            return [f"{kind.__name__}(", *shown[1:], ")"]
+        case Array(shape=shape):
+            return [f"{describe(operand)} of shape (", *_joined(scope, shape, ", "), ")"]
+        case tuple() as parts:
+            return ["(", *_joined(scope, parts, ", "), ")"]
+        case Static(str() as text):
+            return [text]
+    return [describe(operand)]
+
+
+@intrinsic
+def print(scope, *values):
+    """Write values of any type, and a line end, to standard output. A kernel that prints runs without SIMD."""
+    for at, value in enumerate(values or [Static("")], 1):
+        _show(scope, value, after="\n" if at >= len(values) else " ")
+
+
+@intrinsic
+def printf(scope, fmt, *args):
+    """Write to standard output as C's `printf` does. The format is checked against the values when it is compiled."""
+    if not isinstance(getattr(fmt, "thing", None), str):
+        scope.fail(f"a format must be a string, not {describe(fmt)}", 'write, for example, wp.printf("%f\\n", x)')
+    text, pieces, waiting, end = fmt.thing, [], list(args), 0
+    for found in _CONVERSION.finditer(text):
+        pieces.append(text[end : found.start()])
+        end = found.end()
+        if found[0] == "%%":
+            pieces.append("%")
+        elif not found[3] or found[3] not in "diuxXocfFeEgGs" or not found[0].isascii():
+            scope.fail(f"{found[0]!r} cannot be used in a format", _FORMAT_HINT)
+        elif not waiting:
+            scope.fail(f"this format needs more than the {len(args)} values given", "give one value for each %")
+        else:
+            pieces.append(_converted(scope, waiting.pop(0), *found.groups("")))
+    _print(scope, [*pieces, text[end:]])
+
+
+def _converted(scope, operand, options, length, letter):
+    if letter == "s":
+        if not isinstance(getattr(operand, "thing", None), str):
+            scope.fail(f"%s needs a string, not {describe(operand)}", "use %d, %f or print(...)")
+        return f"%{options}s" % operand.thing
+    wide = length[:1] in ("l", "j", "z")
+    value = scope.settle(operand, float64 if letter in "feEgGF" else int64 if wide else None)
+    if not isinstance(value, Value):
+        scope.fail(f"%{letter} needs a number, not {describe(value)}", "give each component, or use print(...)")
+    if value.type._kind_ == "f" and letter not in "feEgGF":
+        scope.fail(f"%{letter} needs an integer, not {describe(value)}", "use %f or %g")
+    return _number(scope, value, letter, options, wide)
+
+
+def _pair(scope, a, b):
+    a = scope.settle(a, type_of(b))
+    return a, scope.settle(b, type_of(a))
+
+
+def _report_unless(scope, holds, name, a, b):
+    site = scope.builder.site
+    where = f" at {site.span}" if site else ""
+
+    def report():
+        _show(scope, b, f"Error, {name}() failed{where}:\n\t Expected: ")
+        _show(scope, a, "\t Actual: ")
+
+    scope.only_if(scope.builder.negate(holds), report)
+
+
+@intrinsic
+def expect_eq(scope, a, b):
+    """Print a message unless `a == b`. The kernel goes on; use `assert` to stop it."""
+    _report_unless(scope, operators.compare(scope, "eq", a, b), "expect_eq", a, b)
+
+
+@intrinsic
+def expect_neq(scope, a, b):
+    """Print a message if `a == b`."""
+    _report_unless(scope, operators.compare(scope, "ne", a, b), "expect_neq", a, b)
+
+
+@intrinsic
+def expect_near(scope, a, b, tolerance=1.0e-6):
+    """Print a message unless each component of `a` is within `tolerance` of that of `b`."""
+    builder, (a, b) = scope.builder, _pair(scope, a, b)
+    difference, holds = operators.binary(scope, "sub", a, b), builder.true
+    for one, other, gap in zip(*(getattr(each, "items", [each]) for each in (a, b, difference)), strict=True):
+        near = operators.compare(scope, "le", builder.apply("abs", gap), tolerance)
+        holds = builder.apply("and", holds, builder.apply("or", near, builder.apply("eq", one, other)))
+    _report_unless(scope, holds, "expect_near", a, b)

@@ -1,0 +1,1 @@
+"""The builtins that work on tiles."""

@@ -1,0 +1,188 @@
+"""Matrix products, factors and triangular solves of tiles."""
+
+from dataclasses import replace
+
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.tiles import storage
+from treadle.frontend.tiles.operands import converted, is_absent, known_number, make, mapped, tile_in, tile_of, writable
+from treadle.frontend.tiles.products import multiply, sum_type, transposed
+from treadle.frontend.tiles.storage import compute, count_up, each
+from treadle.frontend.tiles.transfer import with_rank
+from treadle.frontend.values import Literal, Static
+from treadle.types.scalars import is_scalar_type
+
+
+def _matrix(scope, operand):
+    tile = with_rank(scope, tile_of(scope, operand), 2)
+    if not is_scalar_type(tile.dtype) or tile.dtype._kind_ == "b":
+        scope.fail(f"{tile} is not a matrix of numbers", "use a tile of float, or of another type of number")
+    return tile
+
+
+def times_beta(scope, old, beta):
+    """As in BLAS, a beta of zero ignores infinity and NaN. Other values stay in, for the gradient by beta."""
+    builder, zero = scope.builder, scope.builder.constant(0, old.type)
+    if old.type._kind_ == "f":
+        counts = builder.apply("or", builder.apply("ne", beta, zero), scope.call_builtin("isfinite", old))
+        old = builder.apply("select", counts, old, zero)
+    return builder.apply("mul", old, beta)
+
+
+def product_into(scope, a, b, out, alpha, beta, c=None):
+    """`out = alpha * a @ b + beta * c`, where `c` is `out` unless it is given."""
+    if a.shape[1] != b.shape[0] or out.shape != (a.shape[0], b.shape[1]):
+        scope.fail(f"{a} times {b} does not give {out}", "the shapes must be (m, k), (k, n) and (m, n)")
+    a, b = (storage.duplicate(scope.builder, x) if x.repeats_elements else x for x in (a, b))
+    factors, kind = [known_number(alpha), known_number(beta)], sum_type(out.dtype)
+    in_place = c is None or factors[1] == 0 or c.is_same_view(out)
+    if None not in factors and in_place and out.buffer not in (a.buffer, b.buffer):
+        multiply(scope.builder, a, b, out, *factors)
+        return
+    sums, scales = make(scope, kind, out.shape), [converted(scope, each, kind) for each in (alpha, beta)]
+    multiply(scope.builder, a, b, sums, 1, 0)
+
+    def blend(*terms):
+        total = scope.operate("mul", terms[0], scales[0])
+        if terms[1:]:
+            total = scope.operate("add", total, times_beta(scope, converted(scope, terms[1], kind), scales[1]))
+        return converted(scope, total, out.dtype)
+
+    mapped(scope, blend, [Static(sums), *([Static(c or out)] if factors[1] != 0 else [])], out)
+
+
+@intrinsic
+def tile_matmul(scope, a, b, out=None, alpha=1, beta=1, precision="default"):
+    """`out = alpha * a @ b + beta * out`. With no `out`, it gives a new tile."""
+    left, right = _matrix(scope, a), _matrix(scope, b)
+    if tile_in(out):
+        product_into(scope, left, right, writable(scope, _matrix(scope, out)), alpha, beta)
+        return out
+    result = make(scope, left.dtype, [left.shape[0], right.shape[1]])
+    product_into(scope, left, right, result, alpha if is_absent(out) else out, Literal(0))
+    return Static(result)
+
+
+def _square(scope, operand, fill_mode=Static("lower")):  # noqa: B008
+    """The matrix, turned so that the triangle which counts is the lower one."""
+    tile = _matrix(scope, operand)
+    if tile.shape[0] != tile.shape[1] or tile.dtype._kind_ != "f":
+        scope.fail(f"{tile} is not a square matrix of floats", "give a tile of shape (n, n)")
+    if getattr(fill_mode, "thing", None) not in ("lower", "upper"):
+        scope.fail('fill_mode is "lower" or "upper"', "it names the triangle that holds the factor")
+    return tile if fill_mode.thing == "lower" else transposed(tile)
+
+
+def _eliminate(builder, target, factors, pivots, k, left):
+    """Take from each row after `k`, in the columns from `left`, its factor times the pivots."""
+    below = compute(builder, "add", k, 1)
+    counts = [compute(builder, "sub", size, start) for size, start in zip(target.shape, (below, left), strict=True)]
+    with each(builder, counts) as (i, j):
+        cell = [compute(builder, "add", below, i), compute(builder, "add", left, j)]
+        term = builder.apply("mul", factors.load(builder, [cell[0], k])[0], pivots.load(builder, [k, cell[1]])[0])
+        target.store(builder, cell, [builder.apply("sub", target.load(builder, cell)[0], term)])
+
+
+def _divide_row(builder, target, k, left, divisor):
+    with each(builder, [compute(builder, "sub", target.shape[1], left)]) as (j,):
+        cell = [k, compute(builder, "add", left, j)]
+        target.store(builder, cell, [builder.apply("div", target.load(builder, cell)[0], divisor)])
+
+
+def _factor(scope, lower):
+    builder = scope.builder
+    upper = storage.duplicate(builder, transposed(lower))
+
+    def one_row(k, _):
+        _divide_row(builder, upper, k, k, builder.apply("sqrt", upper.load(builder, [k, k])[0]))
+        _eliminate(builder, upper, transposed(upper), upper, k, compute(builder, "add", k, 1))
+
+    count_up(builder, 0, lower.shape[0], [], one_row)
+    return transposed(upper)
+
+
+def _keep_triangle(builder, target, source, clear):
+    with each(builder, target.shape) as (i, j):
+        other = builder.constant(0, target.dtype) if clear else target.load(builder, [i, j])[0]
+        kept = builder.apply("select", builder.apply("le", j, i), source.load(builder, [i, j])[0], other)
+        target.store(builder, [i, j], [kept])
+
+
+@intrinsic
+def tile_cholesky_inplace(scope, A, fill_mode="lower", zero_opposite=True):
+    """Replace a positive definite matrix by its Cholesky factor."""
+    lower = writable(scope, _square(scope, A, fill_mode))
+    _keep_triangle(scope.builder, lower, _factor(scope, lower), scope.known_integer(zero_opposite, "zero_opposite"))
+
+
+@intrinsic
+def tile_cholesky(scope, A, fill_mode="lower"):
+    """The triangular factor L of a positive definite matrix, with `L @ transpose(L) == A`; or its transpose."""
+    result = Static(storage.duplicate(scope.builder, tile_of(scope, A)))
+    scope.call_builtin("tile_cholesky_inplace", result, fill_mode)
+    return result
+
+
+def _backwards(builder, tile, axes):
+    offset = tile.position(builder, [tile.shape[axis] - 1 for axis in range(axes)])
+    return replace(tile, offset=offset, strides=tuple(-x if at < axes else x for at, x in enumerate(tile.strides)))
+
+
+def _substitute(scope, matrix, y, upper=False):
+    builder, tile = scope.builder, writable(scope, tile_of(scope, y))
+    sides = transposed(_matrix(scope, y)) if len(tile.shape) == 1 else _matrix(scope, y)
+    if sides.shape[0] != matrix.shape[0] or sides.dtype is not matrix.dtype:
+        scope.fail(f"{tile} is not a right-hand side for {matrix}", "give it the matrix's type and number of rows")
+    if matrix.buffer is sides.buffer:
+        matrix = storage.duplicate(builder, matrix)
+    if upper:
+        matrix, sides = _backwards(builder, matrix, 2), _backwards(builder, sides, 1)
+
+    def one_row(k, _):
+        _divide_row(builder, sides, k, 0, matrix.load(builder, [k, k])[0])
+        _eliminate(builder, sides, matrix, sides, k, 0)
+
+    count_up(builder, 0, matrix.shape[0], [], one_row)
+
+
+@intrinsic
+def tile_lower_solve_inplace(scope, L, y):
+    """Replace `y` by the `x` for which `L @ x == y`, where `L` is lower triangular."""
+    _substitute(scope, _square(scope, L), y)
+
+
+@intrinsic
+def tile_upper_solve_inplace(scope, U, z):
+    """Replace `z` by the `x` for which `U @ x == z`, where `U` is upper triangular."""
+    _substitute(scope, _square(scope, U), z, upper=True)
+
+
+@intrinsic
+def tile_cholesky_solve_inplace(scope, L, y, fill_mode="lower"):
+    """Replace `y` by the `x` for which `A @ x == y`, given the Cholesky factor of `A`."""
+    lower = _square(scope, L, fill_mode)
+    _substitute(scope, lower, y)
+    _substitute(scope, transposed(lower), y, upper=True)
+
+
+def _solved(scope, name, matrix, sides, *options):
+    result = Static(storage.duplicate(scope.builder, tile_of(scope, sides)))
+    scope.call_builtin(f"{name}_inplace", matrix, result, *options)
+    return result
+
+
+@intrinsic
+def tile_lower_solve(scope, L, y):
+    """The `x` for which `L @ x == y`, where `L` is lower triangular."""
+    return _solved(scope, "tile_lower_solve", L, y)
+
+
+@intrinsic
+def tile_upper_solve(scope, U, z):
+    """The `x` for which `U @ x == z`, where `U` is upper triangular."""
+    return _solved(scope, "tile_upper_solve", U, z)
+
+
+@intrinsic
+def tile_cholesky_solve(scope, L, y, fill_mode="lower"):
+    """The `x` for which `A @ x == y`, given the Cholesky factor of `A`."""
+    return _solved(scope, "tile_cholesky_solve", L, y, fill_mode)

@@ -1,0 +1,79 @@
+"""Fourier transforms along a tile's last axis, of any length: Stockham's method, with a round for each factor."""
+
+import math
+
+from treadle.frontend.definitions import intrinsic
+from treadle.frontend.tiles import storage
+from treadle.frontend.tiles.operands import make, tile_of, writable
+from treadle.frontend.tiles.storage import compute, count_up, each
+from treadle.types.scalars import float32, float64
+
+
+def _radices(length):
+    radix = 2
+    while length % 4 == 0:
+        length //= 4
+        yield 4
+    while length > 1:
+        if length % radix:
+            radix = radix + 1 if radix * radix < length else length
+        else:
+            length //= radix
+            yield radix
+
+
+def _roots_of_one(scope, like, sign):
+    builder, roots = scope.builder, make(scope, like.dtype, like.shape[-1:])
+    with each(builder, roots.shape) as (at,):
+        angle = builder.apply("mul", builder.cast(at, float64), builder.constant(sign * math.tau / roots.size, float64))
+        parts = [scope.call_builtin(name, angle) for name in ("cos", "sin")]
+        roots.store(builder, [at], [builder.cast(part, like.dtype._scalar_) for part in parts])
+    return roots
+
+
+def _round(builder, target, source, roots, done, radix):
+    """Join transforms of length `done` into ones `radix` times as long."""
+    apply, length = builder.apply, roots.size
+    with each(builder, target.shape) as (*outer, at):
+        group, within = (compute(builder, code, at, done * radix) for code in ("div", "rem"))
+        first = compute(builder, "add", compute(builder, "mul", group, done), compute(builder, "rem", at, done))
+        turn = compute(builder, "mul", within, length // (done * radix))
+
+        def one_term(distance, carried):
+            phase, real, imag = carried
+            x, y = source.load(builder, [*outer, compute(builder, "add", first, distance)])
+            c, s = roots.load(builder, [phase])
+            phase = compute(builder, "add", phase, turn)
+            phase = apply(
+                "select", compute(builder, "lt", phase, length), phase, compute(builder, "sub", phase, length)
+            )
+            real = apply("fma", x, c, apply("fma", apply("neg", y), s, real))
+            return [phase, real, apply("fma", x, s, apply("fma", y, c, imag))]
+
+        start = [turn, *source.load(builder, [*outer, first])]
+        target.store(
+            builder, [*outer, at], count_up(builder, length // radix, length, start, one_term, length // radix)[1:]
+        )
+
+
+def _transform(scope, inout, sign):
+    tile = writable(scope, tile_of(scope, inout))
+    if getattr(tile.dtype, "_shape_", None) != (2,) or tile.dtype._scalar_ not in (float32, float64):
+        scope.fail(f"{tile} has no Fourier transform", "use a tile of complex numbers, vec2f or vec2d")
+    roots, source, target, done = _roots_of_one(scope, tile, sign), tile, make(scope, tile.dtype, tile.shape), 1
+    for radix in _radices(tile.shape[-1]):
+        _round(scope.builder, target, source, roots, done, radix)
+        source, target, done = target, source, done * radix
+    storage.copy(scope.builder, tile, source)
+
+
+@intrinsic
+def tile_fft(scope, inout):
+    """Replace each row of a tile by its Fourier transform."""
+    _transform(scope, inout, -1)
+
+
+@intrinsic
+def tile_ifft(scope, inout):
+    """Replace each row of a tile by its inverse Fourier transform, which is not divided by the length."""
+    _transform(scope, inout, 1)

@@ -1,0 +1,155 @@
+"""Atomic updates. Lanes take their turns in order; unless threads share the array, no hardware atomic is needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from treadle.codegen.addresses import Address, checked_address
+from treadle.codegen.arithmetic import Arithmetic
+from treadle.codegen.lane_by_lane import take_turns
+from treadle.codegen.lanes import Lanes
+from treadle.codegen.paired_atomics import WORD_BYTES, neighbouring_atomics
+from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
+from treadle.codegen.text import constant_text, element_name, sequence_text, type_text
+from treadle.codegen.uniformity import Spread
+from treadle.ir import program as ir
+from treadle.ir.effects import MERGEABLE
+from treadle.ir.program import Block, Op, Value
+from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
+
+
+def identity_of(combine: str, scalar: ScalarType) -> Number:
+    """The value that an add, min or max leaves everything unchanged by."""
+    if scalar._kind_ == "f":
+        return -0.0 if combine == "add" else math.nan
+    return 0 if combine == "add" else integer_range(scalar)[combine == "min"]
+
+
+def _bits_type(scalar: ScalarType) -> ScalarType:
+    return next(each for each in SCALAR_OF_NUMPY.values() if each._kind_ == "u" and each._bits_ == scalar._bits_)
+
+
+def _as_bits(lanes: Lanes, scalar: ScalarType, value: str) -> str:
+    stored = stored_type(scalar)
+    return lanes.narrow.bitcast(lanes.narrow.cast(value, scalar, stored), stored, _bits_type(scalar))
+
+
+def _update_alone(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+    maths, old = lanes.narrow, load_scalar(lanes, scalar, pointer)
+    if combine == "swap_if":
+        same = maths.apply("eq", _bits_type(scalar), [_as_bits(lanes, scalar, each) for each in (old, operands[0])])
+        new = maths.select(scalar, same, operands[1], old)
+    else:
+        new = operands[0] if combine == "exchange" else maths.apply(combine, scalar, [old, operands[0]])
+    store_scalar(lanes, scalar, new, pointer)
+    return old
+
+
+def _update_shared(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+    let, maths, bits = lanes.text.let, lanes.narrow, _bits_type(scalar)
+    kind, raw = type_text(bits), [_as_bits(lanes, scalar, operand) for operand in operands]
+    if combine == "swap_if":
+        pair = let(f"cmpxchg ptr {pointer}, {kind} {raw[0]}, {kind} {raw[1]} monotonic monotonic")
+        old = let(f"extractvalue {{{kind}, i1}} {pair}, 0")
+    elif scalar._kind_ == "f" and combine != "exchange":
+        real = "half" if scalar is float16 else type_text(scalar)
+        old = let(f"atomicrmw f{combine} ptr {pointer}, {real} {let(f'bitcast {kind} {raw[0]} to {real}')} monotonic")
+        old = let(f"bitcast {real} {old} to {kind}")
+    else:
+        unsigned = "u" if scalar._kind_ == "u" and combine in ("min", "max") else ""
+        operation = "xchg" if combine == "exchange" else unsigned + combine
+        old = let(f"atomicrmw {operation} ptr {pointer}, {kind} {raw[0]} monotonic")
+    return maths.cast(maths.bitcast(old, bits, stored_type(scalar)), stored_type(scalar), scalar)
+
+
+def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str]) -> list[str]:
+    update = _update_shared if lanes.options.shared_atomics else _update_alone
+    return [
+        update(
+            lanes, op.detail.combine, result.type, lanes.text.offset(pointer, offset), operands[at :: len(op.results)]
+        )
+        for at, (result, offset) in enumerate(zip(op.results, op.detail.offsets, strict=True))
+    ]
+
+
+def reduce_lanes(lanes: Lanes, combine: str, value: Value) -> str:
+    scalar, width = value.type, lanes.width
+    idle = constant_text(identity_of(combine, scalar), scalar, width)
+    vector, span = lanes.wide.select(scalar, lanes.mask, lanes.vector(value), idle), width
+    while span > 1:
+        span //= 2
+        partner = lanes.text.permute(element_name(scalar), width, [(vector, lane ^ span) for lane in range(width)])
+        vector = lanes.wide.apply(combine, scalar, [vector, partner])
+    return lanes.extract(scalar, vector, "0")
+
+
+def pair_atomics(lanes: Lanes, block: Block) -> None:
+    if lanes.width > 1 and not lanes.options.shared_atomics:
+        for first, second in neighbouring_atomics(block, lanes.used_values):
+            # Where lanes are neighbours too, each would read half of what the last had just stored, which stalls.
+            if lanes.spreads[ir.axes_of(first)[-1].position] is Spread.VARYING:
+                lanes.next_atomics[first] = second
+
+
+def _update_two_words(lanes: Lanes, op: Op, address: Address, one: Value, other: Value) -> None:
+    text, scalar, width = lanes.text, one.type, lanes.width
+    kind, both, pairs = type_text(scalar, width), type_text(scalar, 2), Value(int64)
+    order = sequence_text("i32", (lane + half for lane in range(width) for half in (0, width)))
+    woven = text.let(
+        f"shufflevector {kind} {lanes.vector(one)}, {kind} {lanes.vector(other)}, <{2 * width} x i32> {order}"
+    )
+    lanes.vectors[pairs] = text.let(f"bitcast {type_text(scalar, 2 * width)} {woven} to {type_text(int64, width)}")
+
+    def update(element: str, operands: Sequence[str]) -> list[str]:
+        pointer = text.offset(element, op.detail.offsets[0])
+        old = text.let(f"load {both}, ptr {pointer}, align {WORD_BYTES}")
+        given = text.let(f"bitcast i64 {operands[0]} to {both}")
+        new = Arithmetic(text, 2).apply(op.detail.combine, scalar, [old, given])
+        text.do(f"store {both} {new}, ptr {pointer}, align {WORD_BYTES}")
+        return []
+
+    take_turns(lanes, address, [pairs], (), update)
+
+
+def _emit_pair(lanes: Lanes, first: Op, near: Address, second: Op, far: Address) -> None:
+    """Only index -1, which counts from the end, is not next to the one after it."""
+    text, values = lanes.text, [*ir.written_values(first), *ir.written_values(second)]
+    index, gap = ir.axes_of(first)[-1].position, Value(near.offset_type)
+    wraps = lanes.wide.apply("eq", index.type, [lanes.vector(index), constant_text(-1, index.type, lanes.width)])
+    together, apart, done = text.label("together"), text.label("apart"), text.label("paired")
+
+    def update_each(pointer: str, operands: Sequence[str]) -> list[str]:
+        other = text.offset(pointer, lanes.narrow.cast(operands[2], gap.type, int64))
+        return _update_element(lanes, first, pointer, operands[:1]) + _update_element(
+            lanes, second, other, operands[1:2]
+        )
+
+    text.fork(lanes.none(lanes.active_where(wraps)), together, apart, likely=True)
+    text.begin(together)
+    _update_two_words(lanes, first, near, *values)
+    text.jump(done)
+    text.begin(apart)
+    lanes.vectors[gap] = lanes.wide.apply("sub", gap.type, [far.offsets or "", near.offsets or ""])
+    take_turns(lanes, near, [*values, gap], (), update_each)
+    text.jump(done)
+    text.begin(done)
+
+
+def emit_atomic(lanes: Lanes, op: Op) -> None:
+    address, values = checked_address(lanes, op), ir.written_values(op)
+    wants_results = not lanes.used_values.isdisjoint(op.results)
+    if op in lanes.next_atomics:
+        lanes.waiting_atomics[lanes.next_atomics.pop(op)] = op, address
+    elif op in lanes.waiting_atomics:
+        _emit_pair(lanes, *lanes.waiting_atomics.pop(op), op, address)
+    elif lanes.width == 1:
+        olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
+        lanes.scalars.update(zip(op.results, olds, strict=True))
+    elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:
+        _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.detail.combine, value) for value in values])
+    else:
+        results = op.results if wants_results else ()
+        olds = take_turns(lanes, address, values, results, partial(_update_element, lanes, op))
+        lanes.vectors.update(zip(results, olds, strict=True))

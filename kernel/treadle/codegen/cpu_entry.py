@@ -1,0 +1,192 @@
+"""The function that the thread pool calls: `i32 kernel(arguments, begin, end, worker)`.
+
+A launch is cut into chunks, each one vector of threads along its last axis, and the call runs chunks `begin` to `end`.
+The arguments start with the launch's size on each axis. The worker record starts with the function to poll.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from treadle.codegen.emitter import Emitter
+from treadle.codegen.lanes import EVERY_LANE
+from treadle.codegen.scalar_memory import load_scalar
+from treadle.codegen.steady_runs import SteadyRun
+from treadle.codegen.subroutines import result_type, symbol_of
+from treadle.codegen.text import CPU_ATTRIBUTES, type_text
+from treadle.ir import program as ir
+from treadle.ir.passes import split_by_dependence
+from treadle.ir.program import Block, Op, Value
+from treadle.types.scalars import int32, int64
+
+FINISHED, STOPPED, FAULTED = range(3)
+FAULT_RECORD_OFFSET = 32
+LONGEST_RUN = 1024
+
+
+def argument_format(program: ir.Program) -> str:
+    """The `struct` format of the launch's shape followed by the program's parameters."""
+    codes = {"f": {16: "e", 32: "f", 64: "d"}, "b": {8: "?"}, "i": {8: "b", 16: "h", 32: "i", 64: "q"}}
+    codes["u"] = {bits: code.upper() for bits, code in codes["i"].items()}
+    return "q" * max(program.rank, 1) + "".join(codes[p.type._kind_][p.type._bits_] for p in program.body.params)
+
+
+class CpuEmitter(Emitter):
+    @property
+    def chunk_size(self) -> int:
+        return self.width
+
+    def start(self) -> None:
+        self.reset_budget()
+
+    def leave(self, status: int) -> None:
+        self.text.do(f"ret i32 {status}")
+
+    def record_fault(self, numbers: Sequence[str]) -> None:
+        for at, number in enumerate(numbers):
+            self.text.do(f"store i64 {number}, ptr {self.text.offset('%worker', FAULT_RECORD_OFFSET + 8 * at)}")
+        self.leave(FAULTED)
+
+    def may_continue(self) -> str:
+        let = self.text.let
+        return let(f"call i1 {let('load ptr, ptr %worker')}(ptr %worker) cold nounwind")
+
+    def print(self, op: ir.Op) -> None:
+        text = self.text
+        text.declare("printf", "declare i32 @printf(ptr, ...)")
+        shown = "".join(f", {self.type_of(value)} {self.scalar(value)}" for value in op.args)
+        text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.detail)}{shown})")
+        text.call("i32", "fflush", ("ptr", "null"))
+
+    def call(self, op: ir.Op) -> None:
+        width = self.width if self.is_wide(op.results[0]) else 1
+        self.called.add((op.detail, width))
+        kind, arguments = (
+            result_type(op.detail, width),
+            [(type_text(arg.type, width), self.read(arg, width > 1)) for arg in op.args],
+        )
+        results = self.text.call(kind, symbol_of(op.detail, width), *arguments)
+        for at, result in enumerate(op.results):
+            self.define(result, self.text.let(f"extractvalue {kind} {results}, {at}"))
+
+    def _load_arguments(self) -> list[str]:
+        """Define the parameters, and give the launch's shape."""
+        text, codes, rank = self.text, argument_format(self.program), max(self.program.rank, 1)
+        end = 8 * rank
+        for param, code in zip(self.program.body.params, codes[rank:], strict=True):
+            size = struct.calcsize(code)
+            start = -(-end // size) * size
+            end = start + size
+            if param in self.used_values:
+                self.scalars[param] = load_scalar(self, param.type, text.offset("%arguments", start))
+        return [text.let(f"load i64, ptr {text.offset('%arguments', 8 * axis)}") for axis in range(rank)]
+
+    def _try_steady_run(self, steady: SteadyRun, body: Block, thread: str, past: str, length: str) -> tuple[str, str]:
+        """Run the whole vectors from `thread` on, or all but the last, if they are steady. If not, go on below.
+
+        Gives the thread after the run, and the block that goes back to `chunk` with it.
+        """
+        text, let, width = self.text, self.text.let, self.width
+        for op in steady.setup:
+            self.first_lane_of(op)
+        index = Value(int32)
+        distances = {op: Value(int32) for op in steady.edges}
+        for op, distance in distances.items():
+            self.scalars[distance] = let(f"sub i32 {self.scalar(op.results[0])}, {self.thread_indices[-1]}")
+        rising = [op.results[0] for op in steady.setup if op.results[0] in steady.rising]
+        leads = {each: let(f"sub i64 {self.narrow.cast(self.scalar(each), int32, int64)}, {thread}") for each in rising}
+        longest = let(f"add i64 {thread}, {LONGEST_RUN * width}")
+        for limit in (past, let(f"and i64 {length}, {-width}")):
+            longest = text.call("i64", "llvm.umin.i64", ("i64", longest), ("i64", limit))
+        longest = let(f"sub i64 {longest}, {thread}")
+        before = text.jump("attempt")
+        text.begin("attempt")
+        size = text.open_phi()
+        holds = let(f"and i1 {let(f'icmp sgt i64 {size[0]}, 0')}, {steady.holds(self, size[0])}")
+        end = let(f"add i64 {thread}, {size[0]}")
+        text.fork(holds, "steady", "retry")
+        text.begin("retry")
+        text.close_phi(size, "i64", (longest, before), (let(f"sub i64 {longest}, {width}"), "retry"))
+        text.fork(let(f"icmp eq i64 {size[0]}, {longest}"), "attempt", "general")
+
+        text.begin("steady")
+        position = text.open_phi()
+        lean = steady.rewritten(body, index, distances)
+        lean.ops.insert(0, Op("tid", (), None, self.program.rank - 1, [index]))
+        general = self.spreads, dict(self.scalars), dict(self.vectors), self.thread_indices
+        self.spreads = self.spreads.including(lean)
+        self.thread_indices = [*self.thread_indices[:-1], let(f"trunc i64 {position[0]} to i32")]
+        self.count, self.mask, self.entry_mask = str(width), EVERY_LANE, EVERY_LANE
+        self.streamed = {value: let(f"add i64 {position[0]}, {lead}") for value, lead in leads.items()}
+        self.block(lean)
+        (self.spreads, self.scalars, self.vectors, self.thread_indices), self.streamed = general, {}
+        following = let(f"add nuw nsw i64 {position[0]}, {width}")
+        last = text.fork(let(f"icmp ult i64 {following}, {end}"), "steady", "steady.end", likely=True)
+        text.close_phi(position, "i64", (thread, "attempt"), (following, last))
+        text.begin("steady.end")
+        self.spend(let(f"mul i32 {let(f'trunc i64 {size[0]} to i32')}, {ir.cost(body) // width + 1}"))
+        back = text.fork(let(f"icmp ult i64 {end}, {past}"), "chunk", "row.end")
+        text.begin("general")
+        return end, back
+
+    def emit(self) -> str:
+        text, let, width = self.text, self.text.let, self.chunk_size
+        *outer_sizes, length = self._load_arguments()
+        once, each_row, each_chunk = split_by_dependence(self.program)
+        self.start()
+        self.block(once)
+        row_chunks = let(f"udiv i64 {let(f'add i64 {length}, {width - 1}')}, {width}")
+        first_row, first_chunk = (let(f"{code} i64 %begin, {row_chunks}") for code in ("udiv", "urem"))
+        wanted = let("sub i64 %end, %begin")
+        start = text.jump("row")
+
+        text.begin("row")
+        row, chunk, remaining = text.open_phi(), text.open_phi(), text.open_phi()
+        indices: list[str] = []
+        rest = row[0]
+        for size in reversed(outer_sizes):
+            indices.insert(0, let(f"trunc i64 {let(f'urem i64 {rest}, {size}')} to i32"))
+            rest = let(f"udiv i64 {rest}, {size}")
+        here = text.call(
+            "i64", "llvm.umin.i64", ("i64", let(f"sub i64 {row_chunks}, {chunk[0]}")), ("i64", remaining[0])
+        )
+        first_thread = let(f"mul i64 {chunk[0]}, {width}")
+        past = let(f"mul i64 {let(f'add i64 {chunk[0]}, {here}')}, {width}")
+        self.thread_indices = indices
+        self.block(each_row)
+        row_end = text.jump("chunk")
+
+        text.begin("chunk")
+        thread = text.open_phi()
+        self.thread_indices = [*indices, let(f"trunc i64 {thread[0]} to i32")]
+        arrivals = [(first_thread, row_end)]
+        may_be_steady = width > 1 and self.is_short and not self.program.block_dim
+        if may_be_steady and (steady := SteadyRun(each_chunk, self.program.rank - 1)).is_worthwhile:
+            arrivals.append(self._try_steady_run(steady, each_chunk, thread[0], past, length))
+            if not outer_sizes:  # Only the ends of the one row are left for these, so they need no quick path.
+                self.seldom_run = set(steady.accesses) & set(each_chunk.ops)
+        if width > 1:
+            count = text.call(
+                "i64", "llvm.umin.i64", ("i64", let(f"sub i64 {length}, {thread[0]}")), ("i64", str(width))
+            )
+            self.count = let(f"trunc i64 {count} to i32")
+            counts = text.splat("i32", width, self.count)
+            self.mask = self.entry_mask = let(f"icmp slt <{width} x i32> {self.lane_numbers()}, {counts}")
+        self.block(each_chunk)
+        self.spend(ir.cost(each_chunk) + 1)
+        following = let(f"add i64 {thread[0]}, {width}")
+        chunk_end = text.fork(let(f"icmp ult i64 {following}, {past}"), "chunk", "row.end")
+        text.close_phi(thread, "i64", *arrivals, (following, chunk_end))
+
+        text.begin("row.end")
+        next_row, left = let(f"add i64 {row[0]}, 1"), let(f"sub i64 {remaining[0]}, {here}")
+        text.fork(let(f"icmp ne i64 {left}, 0"), "row", "finish")
+        text.close_phi(row, "i64", (first_row, start), (next_row, "row.end"))
+        text.close_phi(chunk, "i64", (first_chunk, start), ("0", "row.end"))
+        text.close_phi(remaining, "i64", (wanted, start), (left, "row.end"))
+        for label, status in (("finish", FINISHED), ("stop", STOPPED)):
+            text.begin(label)
+            self.leave(status)
+        header = "define i32 @kernel(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
+        return text.module(header, CPU_ATTRIBUTES)

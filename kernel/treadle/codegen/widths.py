@@ -1,0 +1,58 @@
+"""How many threads share each vector of a kernel on the CPU."""
+
+from __future__ import annotations
+
+from treadle.codegen.toolchain import Processor
+from treadle.codegen.uniformity import Spreads
+from treadle.ir import program as ir
+from treadle.runtime.cpu.pool import HELPER_STACK_BYTES
+
+MOST_DOUBLED_COST = 400
+MOST_QUADRUPLED_LOOP_COST = 100
+LONG_CHAIN_PER_ACCESS = 25
+MANY_ATOMICS = 4
+COPIES_OF_AN_ELEMENT = 4
+"""How many times over a scattered load or store keeps its element on the stack."""
+
+
+def lanes_for(program: ir.Program, processor: Processor) -> int:
+    """A loop or a long chain of arithmetic waits on its own results, so it takes several registers' worth."""
+    ops, lanes = list(ir.walk(program.body)), processor.lanes
+    loops = [op for op in ops if op.code == "loop"]
+    looped = [op for loop in loops for op in ir.walk(loop.blocks[0])]
+    if stack_bytes(program, lanes) > HELPER_STACK_BYTES:
+        return 1
+    if program.block_dim:
+        return lanes
+    if any(map(_may_wait_for_a_lock, looped)):
+        return 1  # The lane that holds the lock could not go on until the others had it too.
+    if lanes != (16 if processor.has_masked_memory else 8) or ir.cost(program.body) > MOST_DOUBLED_COST:
+        return lanes
+    if not loops:
+        if lanes == 8 and sum(op.code == "atomic" for op in ops) >= MANY_ATOMICS:
+            return 2 * lanes  # More of their cache misses then overlap.
+        reals = [op for op in ops if op.code in ir.ARITHMETIC and op.results[0].type._kind_ == "f"]
+        singles = sum(op.results[0].type._bits_ == 32 for op in reals)
+        return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in ir.MEMORY for op in ops) > 0 else lanes
+    spreads = Spreads(program, lanes)
+    if not all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY):
+        return lanes
+    # Each pass of a loop that threads leave in their own time must end before the next can start.
+    bodies = [loop.blocks[0] for loop in loops]
+    waits = all(spreads[body.yields[0]] and ir.cost(body) <= MOST_QUADRUPLED_LOOP_COST for body in bodies)
+    return 32 if waits else 2 * lanes
+
+
+def stack_bytes(program: ir.Program, lanes: int) -> int:
+    """At most: in a kernel too long to tune, values do not share their places."""
+    return lanes * sum(map(_lane_bytes, ir.walk(program.body)))
+
+
+def _lane_bytes(op: ir.Op) -> int:
+    if op.code in ir.MEMORY:
+        return COPIES_OF_AN_ELEMENT * sum(each.type._bits_ for each in (*op.args, *op.results)) // 8
+    return sum(each.type._bits_ for each in op.results) // 8
+
+
+def _may_wait_for_a_lock(op: ir.Op) -> bool:
+    return op.code == "atomic" and op.detail.combine in ("swap_if", "exchange")

@@ -1,1 +1,0 @@
-"""From kernel source to a small typed IR."""

@@ -1,0 +1,250 @@
+"""Functions of the kernel language, before they are compiled: the user's, and the builtins."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import sys
+import typing
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from treadle.base.errors import CompileError
+from treadle.ir.source import Site, file_of, library_file_of
+from treadle.types.annotations import canonical, resolve_postponed
+from treadle.types.patterns import type_name
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Updated:
+    """Marks a builtin's parameter whose new value is written back to the caller's variable: `Updated[uint32]`."""
+
+    annotation: Any
+
+    def __class_getitem__(cls, annotation: Any) -> Updated:
+        return cls(annotation)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An intrinsic's parameter annotated `object` takes any operand as it is."""
+
+    name: str
+    annotation: Any
+    default: Any = REQUIRED
+    variadic: bool = False
+    updated: bool = False
+
+    def __str__(self) -> str:
+        annotation = "" if self.annotation is object else f": {type_name(self.annotation)}"
+        default = "" if self.default is REQUIRED else f" = {type_name(self.default)}"
+        return f"{'*' if self.variadic else ''}{self.name}{annotation}{default}"
+
+
+@dataclass(eq=False)
+class Definition:
+    """One body of code. An intrinsic has `emit`, a Python function that builds its IR, in place of a syntax tree."""
+
+    name: str
+    parameters: list[Parameter]
+    returns: Any
+    """None where the code does not say."""
+    names: Mapping[str, Any]
+    find_site: Callable[[], Site]
+    doc: str | None = None
+    trusted: bool = True
+    in_library: bool = False
+    emit: Callable[..., Any] | None = None
+    early_names: Mapping[str, Any] = field(default_factory=dict)
+    """What names meant when the code was defined, which is what `static` sees."""
+
+    @cached_property
+    def site(self) -> Site:
+        return self.find_site()
+
+    def build(self, scope: Any, operands: Sequence[Any]) -> Any:
+        """Run an intrinsic on an operand for each parameter. Those after a `*` parameter go by name."""
+        assert self.emit is not None
+        star = next((at for at, each in enumerate(self.parameters) if each.variadic), len(self.parameters))
+        names = [each.name for each in self.parameters[star + 1 :]]
+        split = len(operands) - len(names)
+        return self.emit(scope, *operands[:split], **dict(zip(names, operands[split:], strict=True)))
+
+    @property
+    def signature(self) -> str:
+        result = "" if self.returns is None else f" -> {type_name(self.returns)}"
+        return f"{self.name}({', '.join(map(str, self.parameters))}){result}"
+
+
+class _Closure(Mapping[str, Any]):
+    def __init__(self, function: Any) -> None:
+        self._cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+    def __getitem__(self, name: str) -> Any:
+        with contextlib.suppress(ValueError):  # The cell is not filled yet.
+            return self._cells[name].cell_contents
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._cells if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def check_plain_parameters(site: Site) -> None:
+    arguments: ast.arguments = site.node.args
+    for odd in (arguments.vararg, arguments.kwarg):
+        if odd is not None:
+            raise CompileError(
+                "kernel code cannot take * or ** parameters", Site(site.file, odd).span, "name each parameter"
+            )
+
+
+def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) -> Any:
+    """The type that the annotation of parameter `name` gives; "return" names the result."""
+    if annotation is Function or annotation is Callable or typing.get_origin(annotation) is Callable:
+        return Any
+    try:
+        if annotation is not REQUIRED:
+            return canonical(annotation)
+        likely = name.capitalize() if name in ("inputs", "outputs") else "float"
+        problem, hint = f"the parameter {name} needs a type", f"write, for example, {name}: {likely}"
+    except TypeError as error:
+        problem, hint = str(error), "use a type such as float, wp.vec3 or wp.array[float]"
+    site = find_site()
+    nodes = [node for node in ast.walk(site.node.args) if isinstance(node, ast.arg) and node.arg == name]
+    raise CompileError(problem, Site(site.file, nodes[0] if nodes else site.node.returns).span, hint)
+
+
+def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = False) -> Definition:
+    """Describe a Python function. Its body is only parsed when it is first compiled."""
+    if not inspect.isfunction(function):
+        raise TypeError(f"expected a function defined with def, not {type(function).__name__}")
+    code = function.__code__
+    file = library_file_of(function) if in_library else file_of(function)
+
+    def find_site() -> Site:
+        return Site(file, file.definition_at(code.co_firstlineno, code.co_name))
+
+    names: Mapping[str, Any] = function.__globals__
+    if function.__closure__:
+        names = ChainMap(_Closure(function), function.__globals__)  # type: ignore[arg-type]
+    annotations = resolve_postponed(function.__annotations__, names)
+    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) and not is_intrinsic:
+        check_plain_parameters(find_site())
+    parameters = []
+    for each in list(inspect.signature(function).parameters.values())[is_intrinsic:]:
+        annotation = annotations.get(each.name, object if is_intrinsic else REQUIRED)
+        updated = isinstance(annotation, Updated)
+        if annotation is not object or not is_intrinsic:
+            annotation = parameter_type(annotation.annotation if updated else annotation, each.name, find_site)
+        parameters.append(Parameter(each.name, annotation, each.default, each.kind == each.VAR_POSITIONAL, updated))
+    returns = annotations.get("return")
+    definition = Definition(
+        function.__name__,
+        parameters,
+        None if returns is None else parameter_type(returns, "return", find_site),
+        names,
+        find_site,
+        function.__doc__,
+        in_library=in_library,
+        emit=function if is_intrinsic else None,
+    )
+    if "static" in (*code.co_names, *code.co_freevars):
+        definition.early_names = {name: names[name] for name in (*code.co_names, *code.co_freevars) if name in names}
+    return definition
+
+
+class Function:
+    """A function of the kernel language, with its overloads. Plain Python can call it too."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self._pending: list[Callable[[], Definition]] = []
+        self._definitions: list[Definition] = []
+
+    def add(self, make: Callable[[], Definition]) -> None:
+        """Add an overload, which is described on first use so that importing the library stays quick."""
+        self._pending.append(make)
+
+    @property
+    def overloads(self) -> list[Definition]:
+        if len(self._definitions) != len(self._pending):
+            self._definitions = [make() for make in self._pending]
+        return self._definitions
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        from treadle.frontend.python_calls import call_from_python  # The front end imports this module.
+
+        return call_from_python(self, arguments, named)
+
+    def __repr__(self) -> str:
+        return f"<kernel function {self.__name__}>"
+
+
+def overloaded(definition: Definition, earlier: object) -> Function:
+    """A function with this definition, and those of an `earlier` function of its name that take other types."""
+    function = Function(definition.name)
+    function.__doc__ = definition.doc
+    wanted = [parameter.annotation for parameter in definition.parameters]
+    if isinstance(earlier, Function) and earlier.__name__ == definition.name and earlier not in BUILTINS.values():
+        for each in earlier.overloads:
+            if [parameter.annotation for parameter in each.parameters] != wanted:
+                function.add(lambda kept=each: kept)  # type: ignore[misc]
+    function.add(lambda: definition)
+    return function
+
+
+@typing.overload
+def func(function: Callable[..., Any], /) -> Function: ...
+@typing.overload
+def func(*, name: str | None = ..., module: Any = ...) -> Callable[[Callable[..., Any]], Function]: ...
+def func(function: Callable[..., Any] | None = None, /, *, name: str | None = None, module: Any = None) -> Any:
+    """Make a function that kernels can call. Defining a name again with other parameter types adds an overload.
+
+    `name` and `module` are accepted for Warp's sake and change nothing.
+    """
+    caller = sys._getframe(1).f_locals
+
+    def make(function: Callable[..., Any]) -> Function:
+        definition = define(function)
+        return overloaded(definition, caller.get(definition.name))
+
+    return make if function is None else make(function)
+
+
+BUILTINS: dict[str, Function] = {}
+"""Every builtin by name. Those that start with an underscore serve the library and the operators alone."""
+
+
+def defined_later(function: Any, *, is_intrinsic: bool = False) -> Callable[[], Definition]:
+    """`define` for a function of the library, put off until it is needed."""
+    # From Python 3.14 annotations are evaluated when first read, and by then a loop's variable would have moved on.
+    function.__annotations__ = dict(function.__annotations__)
+    return partial(define, function, in_library=True, is_intrinsic=is_intrinsic)
+
+
+def _register(function: Any, is_intrinsic: bool) -> Function:
+    library_file_of(function)
+    shared = BUILTINS.setdefault(function.__name__, Function(function.__name__))
+    shared.add(defined_later(function, is_intrinsic=is_intrinsic))
+    if "__doc__" not in vars(shared):
+        shared.__doc__ = function.__doc__
+    return shared
+
+
+def builtin(function: Any) -> Function:
+    """Add an overload of a builtin, written in the kernel language."""
+    return _register(function, is_intrinsic=False)
+
+
+def intrinsic(function: Any) -> Function:
+    """Add an overload of a builtin, as Python that is given the calling scope and the operands and builds IR."""
+    return _register(function, is_intrinsic=True)

@@ -1,0 +1,1 @@
+"""Tiles and cooperating threads, as the front end holds them."""

@@ -1,1 +1,0 @@
-"""Spatial structures, and the queries that kernels make of them."""

@@ -1,1 +1,0 @@
-"""Geometry queries and builds, in the kernel language."""

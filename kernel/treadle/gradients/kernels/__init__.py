@@ -1,1 +1,0 @@
-"""Code in the kernel language that gradients use."""

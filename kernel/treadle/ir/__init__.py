@@ -1,0 +1,1 @@
+"""The intermediate form, and the passes that simplify it."""

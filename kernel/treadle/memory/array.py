@@ -1,0 +1,580 @@
+"""The array class: an address, a shape, strides, and an owner that keeps the memory alive."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import operator
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from treadle.base import recording
+from treadle.memory import held_arrays as holding
+from treadle.memory import storage
+from treadle.memory.base import AnyArray, holder_for
+from treadle.memory.devices import CPU, Device, get_device
+from treadle.memory.elements import (
+    as_elements,
+    ctypes_type,
+    element_type,
+    has_packed_elements,
+    infer_element_type,
+    shown,
+)
+from treadle.memory.host_memory import HostArray, address_of, check_axes
+from treadle.memory.shapes import (
+    ArrayError,
+    Sizes,
+    as_shape,
+    as_sizes,
+    byte_range,
+    check_rank,
+    is_packed,
+    overlaps_itself,
+    packed_strides,
+    resolve_shape,
+    select,
+    spell_out,
+)
+from treadle.memory.spelling import ArrayOfRank, array_type
+from treadle.types.layout import held_arrays, layout_of
+from treadle.types.patterns import ArrayType, is_generic, type_name
+from treadle.types.scalars import float32
+
+__all__ = ["ArrayOfRank", "array", "as_shape"]
+
+_FIXED = frozenset({"dtype", "ndim", "shape", "strides", "size"})
+
+
+class _Address(int):
+    """Whoever keeps an array's fields for a later launch keeps its memory too, even past a resize."""
+
+    owner: Any
+
+
+class _Lent:
+    """Memory that someone else owns, to be given back when its last view dies."""
+
+    def __init__(self, deleter: Callable[[int, int], None], address: int, capacity: int) -> None:
+        weakref.finalize(self, deleter, address, capacity)
+
+
+@cache
+def _facts(dtype: Any, ndim: int) -> tuple[ArrayType, int, bool]:
+    check_rank(ndim)
+    return ArrayType(dtype, ndim), layout_of(dtype).size, bool(held_arrays(dtype))
+
+
+class array(AnyArray):
+    """Elements of one kernel type, in up to eight dimensions, on a device.
+
+    `data` is copied unless `copy` is false, which shares its memory where the type and layout allow. `ptr` wraps
+    memory that the caller owns. With only a shape the elements are zero; with nothing, the result is an annotation.
+    """
+
+    strides: Sizes
+    """Bytes from one element to the next, along each axis."""
+    pinned = False
+    retain_grad = False
+    """Whether `grad` keeps its value where a backward pass undoes a store."""
+    _address: int
+    _owner: Any
+    _fields: tuple[int, ...]
+    """The address, strides and shape, as a launch passes them."""
+    _strided: bool
+    _reach: int
+    """The most bytes that an index can move by, in this array or in one that it holds."""
+    _overlaps_itself: bool
+    _span: tuple[int, int]
+    """The lowest address that it touches, and the one past its highest."""
+    _grad: array | None = None
+    _steady: array | None = None
+    """The view that arrays of structs hold in this one's place."""
+    _revision: object = None
+    """Only on memory that the library alone writes: a token that is replaced whenever it does."""
+    _exported: tuple[Any, ...] = ()
+    _copies: dict[Device, array] | None = None
+    """Only a frozen array has this: its elements on other devices, each copied once."""
+
+    def __init__(
+        self,
+        data: Any = None,
+        dtype: Any = Any,
+        shape: Any = None,
+        strides: Sequence[int] | None = None,
+        *,
+        ptr: int | None = None,
+        capacity: int | None = None,
+        device: Device | str | None = None,
+        pinned: bool = False,
+        copy: bool = True,
+        deleter: Callable[[int, int], None] | None = None,
+        ndim: Any = None,
+        grad: array | None = None,
+        requires_grad: bool = False,
+        retain_grad: bool = False,
+        order: str = "C",
+        traits: Any = (),
+    ) -> None:
+        if data is None and ptr is None and shape is None:
+            self._annotate(array_type(dtype, 1 if ndim is None else ndim, "array", traits))
+            return
+        self.device = get_device(device)
+        if pinned:
+            self.pinned = self.device.is_cpu
+        if data is not None:
+            if ptr is not None:
+                raise ArrayError("an array is made from data or from a pointer, not both")
+            self._take(data, dtype, () if ndim == 0 else shape, strides, copy, order)
+        elif ptr is not None:
+            self._borrow(operator.index(ptr), dtype, shape, strides, capacity, deleter, order)
+        else:
+            kind = float32 if dtype is Any else element_type(dtype)
+            self._allocate(kind, as_shape(shape), None if strides is None else as_sizes(strides), order, zeroed=True)
+        if ndim is not None and ndim is not Any and ndim != self.ndim:
+            raise ArrayError(f"an array of shape {self.shape} does not have {ndim} dimensions")
+        if grad is not None:
+            self.grad = grad
+        elif requires_grad:
+            self.requires_grad = True
+        if retain_grad:
+            self.retain_grad = True
+        if self._is_recorded() and isinstance(data, AnyArray):
+            self._record_taking(data, copy)
+
+    @classmethod
+    def _new(
+        cls, dtype: Any, shape: Sizes, device: Device, order: str = "C", *, zeroed: bool = False, pinned: bool = False
+    ) -> array:
+        made = cls.__new__(cls)
+        made.device = device
+        if pinned:
+            made.pinned = device.is_cpu
+        made._allocate(dtype, shape, None, order, zeroed=zeroed)
+        return made
+
+    @classmethod
+    def _over(cls, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any, device: Device) -> array:
+        made = cls.__new__(cls)
+        made.device = device
+        made._place(address, dtype, shape, strides, owner)
+        return made
+
+    def _place(self, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any) -> None:
+        kind, element_size, holds_arrays = _facts(dtype, len(shape))
+        check_axes(shape)
+        size, (low, high), kept = math.prod(shape), byte_range(shape, strides, element_size), _Address(address)
+        kept.owner = owner
+        vars(self).update(
+            dtype=dtype,
+            ndim=len(shape),
+            shape=shape,
+            strides=strides,
+            size=size,
+            _array_type_=kind,
+            _address=address,
+            _owner=owner,
+            _strided=size > 1 and shape[-1] > 1 and strides[-1] != element_size,
+            _reach=sys.maxsize if holds_arrays else high - low,
+            _overlaps_itself=overlaps_itself(shape, strides, element_size),
+            _span=(address + low, address + high) if size else (0, 0),
+            _fields=(kept, *strides, *shape),
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED:
+            raise AttributeError(f"an array's {name} cannot be assigned; see reshape, view, resize and astype")
+        object.__setattr__(self, name, value)
+
+    def _allocate(self, dtype: Any, shape: Sizes, strides: Sizes | None, order: str, *, zeroed: bool) -> None:
+        _, element_size, holds_arrays = _facts(dtype, len(shape))
+        if strides is None:
+            strides, low, high = packed_strides(shape, element_size, order), 0, math.prod(shape) * element_size
+        else:
+            _check_strides(dtype, shape, strides)
+            low, high = byte_range(shape, strides, element_size)
+        if holds_arrays:
+            self._held, zeroed = holder_for(dtype), True  # The addresses in such elements must never be garbage.
+        address, owner = storage.reserve(self.device, high - low, zeroed=zeroed, pinned=self.pinned)
+        self._place(address - low, dtype, shape, strides, owner)
+
+    def _adopt(self, host: HostArray, dtype: Any) -> None:
+        rank = host.ndim - len(dtype._shape_)
+        owner = host.base if isinstance(host.base, np.ndarray) else host
+        self._place(address_of(host), dtype, host.shape[:rank], host.strides[:rank], owner)
+        vars(self).update(_read_only=not host.flags.writeable, _host=host.view())  # The caller may reshape theirs.
+
+    def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
+        if not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
+            from treadle.memory.cuda.exchange import from_cuda_interface
+
+            data = from_cuda_interface(data)
+        source = data if isinstance(data, AnyArray) else None
+        on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
+        if on_gpus and strides is None and storage.on_gpu().take(self, data, dtype, shape, copy, order):
+            return
+        if source is not None:
+            data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
+        elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
+            data = np.from_dlpack(data)
+        kind = infer_element_type(data) if dtype is Any else element_type(dtype)
+        host = as_elements(data, kind)
+        if shape is None and source is not None and source.ndim == 0:
+            shape = ()
+        if strides is not None:
+            host = _restrided(host, kind, shape, as_sizes(strides))
+        elif shape is not None:
+            host = host.reshape(resolve_shape(shape, math.prod(_outer_shape(host, kind))) + kind._shape_)
+        if not copy and self.device.is_cpu and not held_arrays(kind) and has_packed_elements(host, kind):
+            self._adopt(host, kind)
+            return
+        self._allocate(kind, _outer_shape(host, kind), None, order, zeroed=False)
+        if self._held is not None and source is not None and source._held is not None and source.dtype is kind:
+            self._held.arrays |= source._held.arrays
+        elif self._held is not None:
+            self._held.add_described(host, kind)
+        storage.upload(self, host)
+
+    def _record_taking(self, source: Any, copied: bool) -> None:
+        """Let the tape pass this new array's gradient on to the array that it was made from."""
+        if source.grad is None:
+            return
+        if not copied or source.dtype is not self.dtype:
+            raise ArrayError("no gradient can pass back from this new array; make it with astype, view or clone")
+        self.assign(source)
+
+    def _borrow(
+        self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str
+    ) -> None:
+        if dtype is Any or shape is None:
+            raise ArrayError("an array over a pointer needs a dtype and a shape")
+        kind, shape = element_type(dtype), as_shape(shape)
+        layout = layout_of(kind)
+        strides = packed_strides(shape, layout.size, order) if strides is None else as_sizes(strides)
+        _check_strides(kind, shape, strides)
+        needed = byte_range(shape, strides, layout.size)[1]
+        if not 0 <= address < 2**64 or (needed and (address == 0 or address % layout.numpy.alignment)):
+            raise ArrayError(f"{address:#x} cannot be the address of {type_name(kind)} elements")
+        if capacity is not None and capacity < needed:
+            raise ArrayError(f"an array of shape {shape} needs {needed} bytes, but the capacity is {capacity}")
+        self._place(address, kind, shape, strides, None)
+        if deleter is not None:
+            self._place(address, kind, shape, strides, _Lent(deleter, address, capacity or needed))
+        self._held = holder_for(kind)
+
+    def _annotate(self, kind: ArrayType) -> None:
+        stored, shape = float32 if is_generic(kind.dtype) else kind.dtype, (0,) * (kind.ndim or 0)
+        self.device = CPU
+        if kind.ndim == 0:
+            self._allocate(stored, shape, None, "C", zeroed=True)
+        else:
+            self._place(0, stored, shape, packed_strides(shape, layout_of(stored).size), None)
+            self._held = holder_for(stored)
+        vars(self).update(dtype=kind.dtype, _array_type_=kind)
+
+    def _view(self, offset: int, shape: Sizes, strides: Sizes, dtype: Any = None) -> array:
+        view = array._over(self._address + offset, dtype or self.dtype, shape, strides, self._owner, self.device)
+        vars(view).update(_read_only=self._read_only, _held=self._held, pinned=self.pinned)
+        if self._grad is not None:
+            view._grad, view.retain_grad = self._grad._view(offset, shape, strides, dtype), self.retain_grad
+        return view
+
+    def _become(self, other: array) -> None:
+        exported = self._exported
+        self.__dict__ = {**vars(other), "_exported": exported, "retain_grad": self.retain_grad}
+
+    @cached_property
+    def _host(self) -> HostArray:
+        host = storage.expose(self)
+        if self._read_only:
+            host.flags.writeable = False
+        return host
+
+    def _download(self) -> HostArray:
+        return storage.download(self if self._copies is None else self.to(CPU))
+
+    def _frozen(self) -> array:
+        """This array, read-only, on its holder's word that the elements will not change."""
+        frozen = self if self._read_only else self._view(0, self.shape, self.strides)
+        if frozen._copies is None:
+            frozen._read_only, frozen._grad, frozen._copies = True, None, {}
+        return frozen
+
+    def _upload(self, elements: HostArray) -> None:
+        (storage.fill if elements.ndim == len(self.dtype._shape_) else storage.upload)(self, elements)
+
+    def _record_overwrite(self, elements: HostArray) -> None:
+        assert recording.state.tape is not None
+        recording.state.tape.record_overwrite(self, lambda: self._upload(elements))
+
+    def _descriptor(self) -> tuple[Any, ...]:
+        return holding.describe(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        data = self.numpy() if self._held is None else self.list()  # A copy must not keep any address.
+        return _restore, (
+            data,
+            self.dtype,
+            self.shape,
+            str(self.device),
+            None if self._grad is None else self._grad.numpy(),
+        )
+
+    def __copy__(self) -> array:
+        return self._recorded_copy() if self._is_recorded() else _restore(*self.__reduce__()[1])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> array:
+        return self._recorded_copy() if self._is_recorded() else _restore(*deepcopy(self.__reduce__()[1], memo))
+
+    def _is_recorded(self) -> bool:
+        return self._grad is not None and recording.state.tape is not None
+
+    def _recorded_copy(self) -> array:
+        return array(self, device=self.device, requires_grad=True)
+
+    @property
+    def ptr(self) -> int | None:
+        """The address of element zero, or None if there are no elements."""
+        return self._address if self.size else None
+
+    @property
+    def capacity(self) -> int:
+        """The bytes from the first element in memory to the end of the last."""
+        low, high = byte_range(self.shape, self.strides, layout_of(self.dtype).size)
+        return high - low
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether the elements lie in row-major order with no gaps."""
+        return is_packed(self.shape, self.strides, layout_of(self.dtype).size)
+
+    @property
+    def order(self) -> str | None:
+        """'C' for row-major, 'F' for column-major, or None for any other layout."""
+        size = layout_of(self.dtype).size
+        return next((order for order in "CF" if is_packed(self.shape, self.strides, size, order)), None)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether there is a `grad`. Setting this makes one, of zeros, or drops it."""
+        return self._grad is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            self.grad = None
+        elif self._grad is None:
+            self.grad = array(None, self.dtype, self.shape, self.strides, device=self.device, pinned=self.pinned)
+
+    @property
+    def grad(self) -> array | None:
+        """Where gradients gather. It has this array's type, shape and strides; a view's is a view of its parent's."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: array | None) -> None:
+        if grad is not None and not (isinstance(grad, array) and grad._footprint() == self._footprint()):
+            raise ArrayError(f"the gradient of {self!r} needs the same type, shape, strides and device")
+        self._grad = grad
+        if self._steady is not None:
+            self._steady._grad = grad
+
+    def _footprint(self) -> tuple[Any, ...]:
+        steps = [stride for stride, extent in zip(self.strides, self.shape, strict=True) if extent > 1 and self.size]
+        return self.dtype, self.shape, steps, self.device
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if not self.device.is_cpu:
+            raise AttributeError("only an array on the CPU has __array_interface__")
+        self._keep_for_reader()
+        return self.numpy().__array_interface__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        """NumPy comes here only for an array on a GPU, which it would otherwise walk element by element."""
+        if copy is False and self.device.is_cuda:
+            raise ArrayError(f"an array on {self.device} must be copied to reach NumPy")
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self.device.is_cuda:
+            raise AttributeError("only an array on a GPU has __cuda_array_interface__")
+        from treadle.memory.cuda.exchange import cuda_interface
+
+        self._keep_for_reader()
+        return cuda_interface(self)
+
+    def _keep_for_reader(self) -> None:
+        if not any(owner is self._owner for owner in self._exported):
+            self._exported += (self._owner,)  # The reader holds this object alone, which a resize would change.
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (2, self.device.ordinal) if self.device.is_cuda else (1, 0)
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        if self.device.is_cuda:
+            from treadle.memory.cuda.exchange import to_capsule
+
+            return to_capsule(self, stream, options)
+        if stream is not None and stream != -1:
+            raise ArrayError(f"an array on the CPU has no stream, so DLPack's must be None or -1, not {stream!r}")
+        return shown(self._host, self.dtype).__dlpack__(**options)
+
+    def cptr(self) -> Any:
+        """A ctypes pointer to the elements of a contiguous CPU array."""
+        if not self.is_contiguous or not self.device.is_cpu:
+            raise ArrayError("only a contiguous array on the CPU has a ctypes pointer")
+        pointer = ctypes.cast(self._address, ctypes.POINTER(ctypes_type(layout_of(self.dtype).numpy)))
+        vars(pointer)["owner"] = self._owner
+        return pointer
+
+    def __getitem__(self, key: Any) -> Any:
+        """A view. Integers and slices give a plain array, and int32 arrays an indexed one."""
+        keys = spell_out(key, self.ndim)
+        indices = [each if isinstance(each, array) else None for each in keys if not hasattr(each, "__index__")]
+        keys = [slice(None) if isinstance(each, array) else each for each in keys]
+        view = self._view(*select(self.shape, self.strides, keys))
+        if all(each is None for each in indices):
+            return view
+        from treadle.memory.indexed import indexedarray
+
+        return indexedarray(view, indices)
+
+    def __iter__(self) -> Iterator[array]:
+        return (self[at] for at in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.shape[0] if self.shape else True)
+
+    def reshape(self, shape: Any, *more: int) -> array:
+        """A view with another shape, in which one -1 stands for what is left."""
+        sizes = resolve_shape((shape, *more) if more else shape, self.size)
+        if sizes == self.shape:
+            return self._view(0, sizes, self.strides)
+        if not self.is_contiguous:
+            raise ArrayError("only a contiguous array can change shape; call contiguous() first")
+        return self._view(0, sizes, packed_strides(sizes, layout_of(self.dtype).size))
+
+    def __matmul__(self, other: array) -> array:
+        from treadle.algorithms.matmul import product_of  # It is built on arrays.
+
+        return product_of(self, other) if isinstance(other, array) else NotImplemented
+
+    def flatten(self) -> array:
+        """A view with one dimension."""
+        return self.reshape(self.size)
+
+    def transpose(self, axes: Sequence[int] | None = None) -> array:
+        """A view with the axes in this order, by default reversed."""
+        given = range(self.ndim)[::-1] if axes is None else as_sizes(axes)
+        order = [axis + self.ndim if axis < 0 else axis for axis in given]
+        if sorted(order) != list(range(self.ndim)):
+            raise ArrayError(f"{axes} does not name each of {self.ndim} axes once")
+        return self._view(0, tuple(self.shape[at] for at in order), tuple(self.strides[at] for at in order))
+
+    def view(self, dtype: Any) -> array:
+        """The same bytes as another type of the same size. Vectors and matrices also split into scalars, and back."""
+        kind, old = element_type(dtype), self.dtype
+        if kind is old:
+            return self._view(0, self.shape, self.strides)
+        layout, rank = layout_of(kind), self.ndim - len(kind._shape_)
+        if held_arrays(kind) or held_arrays(old):
+            raise ArrayError("structs that hold arrays cannot be viewed as another type")
+        if old._shape_ and kind is old._scalar_:
+            return self._view(
+                0, self.shape + old._shape_, self.strides + packed_strides(old._shape_, layout.size), kind
+            )
+        if kind._shape_ and old is kind._scalar_ and self.shape[rank:] == kind._shape_:
+            if is_packed(kind._shape_, self.strides[rank:], layout_of(old).size):
+                return self._view(0, self.shape[:rank], self.strides[:rank], kind)
+        elif layout.size == layout_of(old).size and not math.gcd(self._address, *self.strides) % layout.numpy.alignment:
+            return self._view(0, self.shape, self.strides, kind)
+        raise ArrayError(f"the elements of {self!r} do not lie in memory as {type_name(kind)} elements would")
+
+    def contiguous(self) -> array:
+        return self if self.is_contiguous else super().contiguous()
+
+    def to(self, device: Device | str | None, requires_grad: bool | None = None) -> array:
+        """This array if it is on `device` and as `requires_grad` asks, else a copy."""
+        device = get_device(device)
+        if device is self.device and requires_grad in (None, self.requires_grad):
+            return self
+        from treadle.memory.creation import clone
+
+        if self._copies is None or requires_grad:
+            return clone(self, device, requires_grad)
+        if device not in self._copies:
+            copied = clone(self, device)._frozen()
+            if device.is_cuda and device._gpu.stream.is_capturing:  # Its elements would arrive only with a replay.
+                return copied
+            self._copies[device] = copied
+        return self._copies[device]
+
+    def astype(self, dtype: Any) -> array:
+        """A copy with each number cast as in a kernel. A scalar type applies to a vector's or matrix's components."""
+        from treadle.memory.casting import astype
+
+        return astype(self, dtype)
+
+    def set_precision(self, dtype: Any) -> None:
+        """Become `astype(dtype)`. Earlier views keep the old memory."""
+        self._check_replaceable()
+        self._become(self.astype(dtype))
+
+    def resize(self, shape: Any) -> None:
+        """Take a new shape of the same rank. Elements keep their indices, and new ones are zero.
+
+        Earlier views keep the old memory.
+        """
+        self._check_replaceable()
+        sizes = as_shape(shape)
+        if len(sizes) != self.ndim:
+            raise ArrayError(f"an array of shape {self.shape} cannot be resized to {sizes}, which has another rank")
+        self._become(self._resized(sizes, self.order or "C"))
+
+    def _resized(self, shape: Sizes, order: str) -> array:
+        resized = array._new(self.dtype, shape, self.device, order, zeroed=True, pinned=self.pinned)
+        common = tuple(map(slice, map(min, shape, self.shape)))
+        resized[common].assign(self[common])
+        resized._grad = None if self._grad is None else self._grad._resized(shape, order)
+        return resized
+
+    def _check_replaceable(self) -> None:
+        self._check_writable()
+        if recording.state.tape is not None:
+            raise ArrayError("an array cannot change its shape or type while a tape is recording")
+
+
+def _outer_shape(host: HostArray, dtype: Any) -> Sizes:
+    return tuple(host.shape[: host.ndim - len(dtype._shape_)])
+
+
+def _check_strides(dtype: Any, shape: Sizes, strides: Sizes) -> None:
+    layout = layout_of(dtype)
+    unit = layout.size if held_arrays(dtype) else layout.numpy.alignment  # Overlapping structs would mix addresses.
+    if len(strides) != len(shape) or any(stride % unit or abs(stride) >= 2**63 for stride in strides):
+        raise ArrayError(f"an array of shape {shape} needs {len(shape)} strides, each a multiple of {unit}: {strides}")
+
+
+def _restrided(host: HostArray, dtype: Any, shape: Any, strides: Sizes) -> HostArray:
+    """Strides that come with data say where in that data each element lies."""
+    shape = _outer_shape(host, dtype) if shape is None else as_shape(shape)
+    _check_strides(dtype, shape, strides)
+    if shape == _outer_shape(host, dtype) and strides == host.strides[: len(shape)]:
+        return host
+    return np.ndarray(shape, layout_of(dtype).numpy, np.ascontiguousarray(host), 0, strides)
+
+
+def _restore(data: Any, dtype: Any, shape: Sizes, device: str, grad: HostArray | None) -> array:
+    restored_grad = None if grad is None else array(grad, dtype, shape, device=device)
+    return array(data, dtype, shape, device=device, grad=restored_grad)
+
+
+array1d, array2d, array3d, array4d = (ArrayOfRank(array, ndim) for ndim in (1, 2, 3, 4))

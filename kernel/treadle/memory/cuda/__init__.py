@@ -1,0 +1,1 @@
+"""The CUDA driver: GPUs, their memory and their streams."""

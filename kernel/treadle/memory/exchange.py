@@ -1,0 +1,60 @@
+"""Sharing memory with other libraries through DLPack."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from treadle.memory.array import array
+from treadle.memory.cuda import exchange as on_gpu
+from treadle.memory.elements import element_type, is_complex, numpy_type
+from treadle.memory.shapes import ArrayError
+from treadle.types.patterns import type_name
+
+_HOST = (1, 0)
+
+
+class _Capsule:
+    """A bare capsule, as the exporter that NumPy expects."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, stream: Any = None) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _HOST
+
+
+def to_dlpack(wp_array: array) -> Any:
+    """A DLPack capsule over an array's memory, which it keeps alive."""
+    return wp_array.__dlpack__()
+
+
+def from_dlpack(source: Any, dtype: Any = None) -> array:
+    """An array over the memory of a capsule, or of anything with `__dlpack__`. Nothing is copied.
+
+    `dtype` may gather the last axes into vectors or matrices, or change an integer's sign.
+    """
+    if isinstance(source, array):
+        scalars = source.dtype._scalar_ if source.dtype._shape_ and not is_complex(source.dtype) else source.dtype
+        shared = source.view(scalars)
+        shared.grad = None
+    elif on_gpu.is_on_gpu(source):
+        shared = on_gpu.from_capsule(source)
+    else:
+        host = np.from_dlpack(source if hasattr(source, "__dlpack__") else _Capsule(source))
+        shared = array(host, shape=host.shape, copy=False)
+        if host.size and shared.ptr != host.ctypes.data:
+            raise ArrayError("this tensor's memory is not aligned, so kernels cannot use it in place")
+        if not hasattr(source, "__dlpack__"):  # NumPy takes every unversioned capsule for read-only.
+            shared = array._over(shared._address, shared.dtype, shared.shape, shared.strides, host, shared.device)
+    if dtype is None:
+        return shared
+    kind = element_type(dtype)
+    theirs, ours = numpy_type(shared.dtype), numpy_type(kind)
+    if theirs != ours and (theirs.itemsize != ours.itemsize or not {theirs.kind, ours.kind} <= set("biu")):
+        raise ArrayError(f"a tensor of {theirs} cannot be used as {type_name(kind)}")
+    return shared if kind is shared.dtype else shared.view(kind._scalar_).view(kind)

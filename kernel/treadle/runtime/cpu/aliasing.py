@@ -1,0 +1,75 @@
+"""Whether what a launch writes is also reached under another name, or by two indices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from treadle.memory.array import array
+from treadle.memory.overlap import share_memory
+from treadle.transforms.thread_order.sharing import Groups, Sharing
+from treadle.types.layout import layout_of
+
+
+class Aliasing:
+    def __init__(self, sharing: Sharing, given_count: int) -> None:
+        self._sharing, self._given_count = sharing, given_count
+        self._used = [at for at in sharing.own_axes if at < given_count]
+        self._written = [at for at in self._used if at in sharing.written]
+        self._others = [
+            (at, [other for other in self._used if other not in self._written[: n + 1]])
+            for n, at in enumerate(self._written)
+        ]
+
+    def may_matter(self, arrays: Sequence[array]) -> bool:
+        """A quick test, which is seldom true."""
+        for at, others in self._others:
+            written = arrays[at]
+            low, high = written._span
+            if written._overlaps_itself:
+                return True
+            for other in others:
+                start, end = arrays[other]._span
+                if start < high and low < end:
+                    return True
+        return self._sharing.reaches_held
+
+    def groups(self, arrays: Sequence[array], fields: Sequence[Any]) -> Groups | None:
+        """The names of each written array that has several. None if elements overlap in any other way."""
+        if not self.may_matter(arrays):
+            return ()
+        if any(arrays[at]._overlaps_itself for at in self._written) or self._meets_held(arrays, fields):
+            return None
+        groups: list[list[int]] = []
+        for at, others in self._others:
+            same = [other for other in others if share_memory(arrays[at], arrays[other])]
+            if not all(_are_one(arrays[at], arrays[other]) for other in same):
+                return None
+            if same and not any(at in group for group in groups):
+                groups.append([at, *same])
+        return tuple(map(tuple, groups))
+
+    def held_spans(self, arrays: Sequence[array], fields: Sequence[Any]) -> tuple[tuple[int, int], ...] | None:
+        """Where the arrays that a launch reaches through memory lie, in order. None if any partly overlap."""
+        held = sorted((each for each in self._held(arrays, fields) if each.size), key=lambda each: each._span)
+        if any(one._span[1] > other._span[0] and not _are_one(one, other) for one, other in pairwise(held)):
+            return None
+        return tuple(dict.fromkeys(each._span for each in held))
+
+    def _meets_held(self, arrays: Sequence[array], fields: Sequence[Any]) -> bool:
+        writes_held = any(at < 0 for at in self._sharing.written)
+        exposed = [arrays[at] for at in (self._used if writes_held else self._written)]
+        held = self._held(arrays, fields) if self._sharing.reaches_held else ()
+        return any(share_memory(one, other) for one in held for other in exposed)
+
+    def _held(self, arrays: Sequence[array], fields: Sequence[Any]) -> Iterator[array]:
+        for at in self._used:
+            yield from arrays[at]._held_arrays()
+        ids = self._sharing.geometry_ids(fields)
+        for table in arrays[self._given_count :]:
+            yield from table._held.reachable_from(ids) if table._held else ()
+
+
+def _are_one(one: array, other: array) -> bool:
+    return one._fields == other._fields and layout_of(one.dtype).size == layout_of(other.dtype).size

@@ -1,0 +1,244 @@
+"""A kernel on the CPU, whose every launch has the result of running its threads one after another.
+
+Threads that keep to elements of their own may run in any order, and so use every core and lane. That is known from
+the kernel's text, or from its indices' forms and the launch's numbers, or by checking the indices. Threads that
+do meet run on one core, after every core has done whatever part of their work needs no shared array.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from treadle.codegen.lanes import CodeOptions
+from treadle.codegen.toolchain import Processor
+from treadle.codegen.widths import lanes_for
+from treadle.frontend.lowering import LoweredKernel
+from treadle.ir.program import Program
+from treadle.memory.array import array
+from treadle.memory.host_memory import LONGEST_AXIS, address_of, allocate
+from treadle.runtime.cpu import pool
+from treadle.runtime.cpu.aliasing import Aliasing
+from treadle.runtime.cpu.index_check import CheckedMemory, IndexCheck
+from treadle.runtime.cpu.machine_code import WORK_PER_THREAD, CpuCode, Runner, chunk_work
+from treadle.runtime.cpu.ordered_lines import ordered_lines
+from treadle.runtime.cpu.partial_sums import Target, run_with_partial_sums
+from treadle.runtime.guards import GuardedKernel
+from treadle.transforms.thread_order.buffering import split_in_halves
+from treadle.transforms.thread_order.index_slice import slice_indices
+from treadle.transforms.thread_order.reversal import reverse_lanes, reverse_threads
+from treadle.transforms.thread_order.sharing import Groups, Sharing, colliding_lanes
+
+T = TypeVar("T")
+
+MOST_BUFFER_BYTES = 256 * 2**20
+WORTH_SHARING = 16 * WORK_PER_THREAD
+"""With less work than this, threads that may meet just run in order: to check or to buffer would take longer."""
+MOST_SHORT_SHAPES = 256
+
+
+class PartMaker(Protocol):
+    def __call__(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+        """Make a part from the kernel's program, or find it in the cache of compiled kernels."""
+
+
+class LaunchArguments(NamedTuple):
+    shape: Sequence[int]
+    repeats: int
+    fields: list[Any]
+    arrays: Sequence[array]
+
+
+class _Halves(NamedTuple):
+    early: CpuCode
+    late: CpuCode
+    column_bytes: tuple[int, ...]
+
+
+class CpuKernel(GuardedKernel):
+    make_part: PartMaker
+    """Its owner supplies this. Code that only some launches need is compiled when the first of them comes."""
+
+    def __init__(
+        self, lowered: LoweredKernel, processor: Processor, *, small_arrays: bool, repeatable: bool, backwards: bool
+    ) -> None:
+        """With `backwards`, the order to keep is that of the last thread first."""
+        super().__init__(lowered)
+        self._processor, self._repeatable, self._backwards = processor, repeatable, backwards
+        self._options = CodeOptions(1, processor.has_masked_memory, small_arrays, shared_atomics=not repeatable)
+        self._prints, self._cooperates = lowered.effects.prints, bool(lowered.program.block_dim)
+        self._sharing = sharing = Sharing(lowered)
+        self._aliasing = Aliasing(sharing, len(lowered.arrays) - len(lowered.ambient))
+        params = lowered.program.body.params
+        self._sums = [(at, params.index(lowered.arrays[at].data), how) for at, how in sharing.order_free.items()]
+        self._has_lanes = not (self._prints or (repeatable and self._cooperates and colliding_lanes(lowered)))
+        self._code = self._compile(self._program(lowered))
+        self._is_plain = not (sharing.doubts or self._prints or self._sums)
+        self._parts: dict[Hashable, Any] = {}
+        self._short: dict[Sequence[int], Runner] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_bases", "make_part")}
+
+    def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
+        """Run a thread for each index in `shape`, `repeats` times over."""
+        self._check(arrays)
+        if repeats == 1 and not self._aliasing.may_matter(arrays):
+            if self._is_plain:
+                return self._code.run(shape, fields)
+            if shape in self._short:
+                return self._short[shape](fields, arrays)
+        if self._prints and sys.stdout is not None:
+            sys.stdout.flush()
+        if not self._repeatable:
+            is_alone = self._prints or (self._updated_in_place and self._may_collide(repeats, arrays))
+            (self._code.run_alone if is_alone else self._code.run)(shape, fields, repeats)
+        elif self._sharing.doubts or self._prints or repeats > 1 or self._aliasing.may_matter(arrays):
+            self._keep_order(LaunchArguments(shape, repeats, fields, arrays))
+        else:
+            self._run_apart(LaunchArguments(shape, repeats, fields, arrays))
+
+    def repeater(self, shape: Sequence[int]) -> Runner:
+        """`launch`, for arrays like some that it has already checked, of which none overlaps one that is written."""
+        if self._sharing.doubts or self._prints or self._code.size_up(shape)[1] >= 2:
+            return partial(self.launch, shape, 1)
+        return self._code.runner(shape)
+
+    def passes_between_threads(
+        self, among: Container[int], launch: LaunchArguments, originals: Sequence[array]
+    ) -> bool:
+        """Whether, `among` some arrays, a thread may read what an earlier one wrote.
+
+        The launch's arrays may be copies of the `originals`, which alone show which of them were one.
+        """
+        shape, repeats, fields, arrays = launch
+        aliases = self._aliasing.groups(originals, fields)
+        if aliases is None:
+            return math.prod(shape) * repeats > 1
+        if repeats > 1:
+            return any(at in among for at in (*self._sharing.written, *sum(aliases, ())))
+        unproven = self._sharing.unproven(shape, fields, arrays, aliases)
+        groups = tuple(group for group in unproven if any(at in among for at in group))
+        return bool(groups) and not self._check_indices(launch, groups, None, flows_only=True)
+
+    def _keep_order(self, launch: LaunchArguments) -> None:
+        shape, repeats, fields, arrays = launch
+        sharing, code, aliases = self._sharing, self._code, self._aliasing.groups(arrays, fields)
+        if aliases is None:
+            groups: Groups = tuple((at,) for at in sharing.written)
+        else:
+            groups = sharing.unproven(shape, fields, arrays, aliases)
+        with_lanes = aliases == () and repeats == 1 and all(sharing.doubts[at].lanes_keep_order for (at,) in groups)
+        work = code.size_up(shape, repeats)[0] * code.chunk_work * (1 if with_lanes else max(code.lanes // 2, 1))
+        if not groups or (aliases is not None and repeats == 1 and self._is_found_apart(launch, groups, work)):
+            repeats_write = repeats > 1 and sharing.written.keys() != sharing.order_free.keys()
+            if self._prints or repeats_write or (aliases and self._sums):
+                code.run_alone(shape, fields, repeats)
+            else:
+                self._run_apart(launch)
+            return
+        if work >= WORTH_SHARING:
+            ordered_lines.note(sharing.written[group[0]] for group in groups)
+            if aliases is not None and self._run_in_halves(launch, groups + aliases, with_lanes):
+                return
+        run = self._runner_in_order(shape, repeats, with_lanes)
+        # Other arguments could put any array in doubt, but could not make running in order wrong.
+        suits_any = not with_lanes or len(groups) == len(sharing.doubts)
+        if work < WORTH_SHARING and suits_any and repeats == 1 and not (self._prints or sharing.sums_floats):
+            if len(self._short) >= MOST_SHORT_SHAPES:
+                self._short.clear()
+            self._short[shape] = run
+        run(fields, arrays)
+
+    def _run_apart(self, launch: LaunchArguments) -> None:
+        shape, repeats, fields, arrays = launch
+        if self._sums and self._code.size_up(shape, repeats)[1] >= 2:
+            targets = [Target(arrays[at], field, combine) for at, field, combine in self._sums]
+            run_with_partial_sums(self._code, shape, fields, repeats, targets)
+        else:
+            self._code.run(shape, fields, repeats)
+
+    def _is_found_apart(self, launch: LaunchArguments, groups: Groups, work_in_order: int) -> bool:
+        """Check the indices, unless it is quicker to run in order.
+
+        The order of a float sum depends on the answer, which must then not depend on the cores or on past launches.
+        """
+        if self._sharing.sums_floats:
+            return self._check_indices(launch, groups, None)
+        spare = work_in_order * pool.thread_count() - self._code.size_up(launch.shape)[0] * self._code.chunk_work
+        is_worth_it = work_in_order >= WORTH_SHARING and spare > 0 and not self._prints
+        return is_worth_it and self._check_indices(launch, groups, spare)
+
+    def _check_indices(
+        self, launch: LaunchArguments, groups: Groups, spare: int | None, flows_only: bool = False
+    ) -> bool:
+        shape, _, fields, arrays = launch
+        check = self._part(("check", groups, flows_only), partial(self._make_check, groups, flows_only))
+        held_spans = self._aliasing.held_spans(arrays, fields) if min(groups)[0] < 0 else ()
+        if check is None or held_spans is None:
+            return False
+        shapes = tuple(arrays[at].shape if at >= 0 else None for at, *_ in groups)
+        return check.finds_apart(shape, fields, CheckedMemory(shapes, held_spans), spare)
+
+    def _run_in_halves(self, launch: LaunchArguments, groups: Groups, with_lanes: bool) -> bool:
+        """Unless that would gain nothing."""
+        shape, repeats, fields, _ = launch
+        sharing, threads = self._sharing, math.prod(shape)
+        if repeats > 1 or self._cooperates or self._prints or sharing.sums_floats or threads > LONGEST_AXIS:
+            return False
+        if with_lanes and pool.thread_count() == 1:
+            return False
+        shared = tuple(sorted({*sum(groups, ()), *sharing.order_free}))
+        halves = self._part(("halves", shared, with_lanes), partial(self._make_halves, shared, with_lanes))
+        if halves is None or threads * sum(halves.column_bytes) > MOST_BUFFER_BYTES:
+            return False
+        columns = [allocate((threads * size,), np.dtype(np.uint8), zeroed=False) for size in halves.column_bytes]
+        arguments = [*fields, *shape, threads, *map(address_of, columns)]
+        halves.early.run(shape, arguments)
+        halves.late.run_alone(shape, [*arguments, *shape] if self._backwards else arguments)
+        return True
+
+    def _runner_in_order(self, shape: Sequence[int], repeats: int, with_lanes: bool) -> Runner:
+        if (with_lanes or self._code.lanes == 1) and repeats == 1 and not self._backwards:
+            return self._code.runner(shape)
+        if repeats > 1:  # The axes that have no index run fastest.
+            shape = (*shape, repeats)
+        run = self._part(
+            ("in order", with_lanes, len(shape)),
+            lambda lowered: self._compile_in_order(replace(self._program(lowered), rank=len(shape)), with_lanes),
+        ).runner(shape)
+        return (lambda fields, arrays: run([*fields, *shape], arrays)) if self._backwards else run
+
+    def _program(self, lowered: LoweredKernel) -> Program:
+        if self._backwards and self._cooperates and not self._has_lanes:
+            return reverse_lanes(lowered.program, colliding_lanes(lowered))
+        return lowered.program
+
+    def _compile(self, program: Program, with_lanes: bool = True) -> CpuCode:
+        lanes = lanes_for(program, self._processor) if with_lanes and self._has_lanes else 1
+        return CpuCode(program, self._processor, replace(self._options, lanes=lanes))
+
+    def _compile_in_order(self, program: Program, with_lanes: bool) -> CpuCode:
+        return self._compile(reverse_threads(program) if self._backwards else program, with_lanes)
+
+    def _make_check(self, groups: Groups, flows_only: bool, lowered: LoweredKernel) -> IndexCheck | None:
+        slices = slice_indices(lowered, groups, flows_only=flows_only)
+        return IndexCheck(slices, self._compile) if slices else None
+
+    def _make_halves(self, shared: Sequence[int], with_lanes: bool, lowered: LoweredKernel) -> _Halves | None:
+        early, late, column_bytes = split_in_halves(lowered, shared)
+        if 2 * chunk_work(late) + 8 * len(column_bytes) > chunk_work(lowered.program):
+            return None
+        return _Halves(self._compile(early), self._compile_in_order(late, with_lanes), column_bytes)
+
+    def _part(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+        if name not in self._parts:
+            self._parts[name] = self.make_part(name, lambda lowered: (make(lowered),))[0]  # None is a result too.
+        found: T = self._parts[name]
+        return found

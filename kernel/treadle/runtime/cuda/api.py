@@ -1,0 +1,56 @@
+"""The device and CUDA names that `treadle` exports."""
+
+from treadle.memory.cuda.capture import ScopedCapture, capture_begin, capture_end, capture_launch
+from treadle.memory.cuda.streams import (
+    Event,
+    ScopedStream,
+    Stream,
+    get_event_elapsed_time,
+    get_stream,
+    record_event,
+    set_stream,
+    synchronize_event,
+    synchronize_stream,
+    wait_event,
+    wait_stream,
+)
+from treadle.memory.devices import (
+    ScopedDevice,
+    get_cuda_device,
+    get_cuda_device_count,
+    get_cuda_devices,
+    get_preferred_device,
+    is_cpu_available,
+    is_cuda_available,
+    is_device_available,
+    set_device,
+    synchronize_device,
+)
+
+__all__ = [
+    "Event",
+    "ScopedCapture",
+    "ScopedDevice",
+    "ScopedStream",
+    "Stream",
+    "capture_begin",
+    "capture_end",
+    "capture_launch",
+    "get_cuda_device",
+    "get_cuda_device_count",
+    "get_cuda_devices",
+    "get_event_elapsed_time",
+    "get_preferred_device",
+    "get_stream",
+    "is_cpu_available",
+    "is_cuda_available",
+    "is_device_available",
+    "record_event",
+    "set_device",
+    "set_stream",
+    "synchronize_device",
+    "synchronize_event",
+    "synchronize_stream",
+    "wait_event",
+    "wait_stream",
+]

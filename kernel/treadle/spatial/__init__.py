@@ -1,0 +1,1 @@
+"""Trees, grids, meshes and volumes that kernels can query."""

@@ -1,0 +1,1 @@
+"""The kernels that build them, and the builtins that query them."""

@@ -1,0 +1,133 @@
+"""Fitting the records of the tree that `tree.py` describes to where its items are now.
+
+A launch fits a band of levels. Each thread takes one node of the band's first level, and all under it within the band.
+"""
+
+from typing import Any
+
+from treadle.builtins.api import cross, isfinite, isnan, length, length_sq, sqrt, tid, where
+from treadle.builtins.primitives import _from_bits
+from treadle.frontend.definitions import builtin
+from treadle.memory.array import array
+from treadle.runtime.kernel import kernel
+from treadle.spatial.kernels.buffers import _fetch, _store_floats
+from treadle.spatial.kernels.mesh import Patch, _finite_face
+from treadle.spatial.kernels.plates import _plated_over_faces, _plated_over_nodes
+from treadle.spatial.kernels.tree import NAN, Node, _larger, _node_box, _smaller
+from treadle.types.api import vec3, vec3i
+
+FLOATS = 16
+FLOATS_OF_A_FACE = 10
+"""The rest of its record is zero from the start."""
+
+
+@builtin
+def _boxes(one: Any, other: Any) -> Node:
+    return Node(one[0], one[1], other[0], other[1], vec3(), 0.0)
+
+
+@builtin
+def _no_box():
+    return vec3(NAN), vec3(NAN)
+
+
+@builtin
+def _child_box(lowers: array[vec3], uppers: array[vec3], order: array[int], nodes: array[Node], child: int):
+    if child < len(order):
+        return _node_box(nodes[child])
+    item = order[child - len(order)]
+    lower, upper = lowers[item], uppers[item]
+    if isnan(lower) or isnan(upper):
+        return _no_box()
+    return lower, upper
+
+
+@kernel(repeatable=False)
+def fit_boxes(first: int, levels: int, lowers: array[vec3], uppers: array[vec3], order: array[int], nodes: array[Node]):
+    at, _ = tid()
+    root, count = first + at, len(order)
+    for level in range(levels - 1, -1, -1):
+        for node in range(root << level, min((root + 1) << level, count)):
+            one = _child_box(lowers, uppers, order, nodes, 2 * node)
+            nodes[node] = _boxes(one, _child_box(lowers, uppers, order, nodes, 2 * node + 1))
+    if root == 1:
+        nodes[0] = _boxes(_no_box(), _child_box(lowers, uppers, order, nodes, 1) if count > 0 else _no_box())
+
+
+@builtin
+def _face_record(points: array[vec3], faces: array[vec3i], face: int) -> Node:
+    a, b, c = _finite_face(points, faces, face)
+    return Node(a, b, c, vec3(_from_bits(face), 0.0, 0.0), vec3(), 0.0)
+
+
+@builtin
+def _face_box(face: Node):
+    """Its numbers are all NaN, or none is."""
+    lower, upper = vec3(), vec3()
+    for axis in range(3):
+        a, b, c = face.a[axis], face.b[axis], face.c[axis]
+        lower[axis], upper[axis] = _smaller(_smaller(a, b), c), _larger(_larger(a, b), c)
+    return lower, upper
+
+
+@kernel(repeatable=False)
+def fit_faces(points: array[vec3], faces: array[vec3i], order: array[int], nodes: array[Node]):
+    """Two faces and their parent. If the first face has no face for a sibling, it is paired with itself for now."""
+    count = len(order)
+    node = (count >> 1) + tid()
+    first, second = max(2 * node, count), 2 * node + 1
+    one = _face_record(points, faces, _fetch(order, first - count))
+    other = _face_record(points, faces, _fetch(order, second - count))
+    _store_floats(nodes, first, one, FLOATS_OF_A_FACE)
+    _store_floats(nodes, second, other, FLOATS_OF_A_FACE)
+    _store_floats(nodes, node, _plated_over_faces(_boxes(_face_box(one), _face_box(other)), one, other), FLOATS)
+
+
+@kernel(repeatable=False)
+def fit_over_faces(first: int, levels: int, count: int, nodes: array[Node]):
+    """The nodes that `fit_faces` leaves. One whose child is a face still holds that face, paired with itself."""
+    root = first + tid()
+    for level in range(levels - 1, -1, -1):
+        for step in range(1 << level):
+            node = (root << level) + step
+            if 2 * node < count:
+                one, other = _fetch(nodes, 2 * node), _fetch(nodes, where(2 * node + 1 < count, 2 * node + 1, node))
+                record = _plated_over_nodes(_boxes(_node_box(one), _node_box(other)), one, other)
+                _store_floats(nodes, node, record, FLOATS)
+    if root == 1:
+        nodes[0] = _boxes(_no_box(), _node_box(nodes[int(count > 1)]) if count > 0 else _no_box())
+
+
+@builtin
+def _patch_of(nodes: array[Node], patches: array[Patch], node: int) -> Patch:
+    if node < len(patches):
+        return patches[node]
+    face = nodes[node]
+    if not isfinite(face.a):
+        return Patch()
+    centre, area_normal = (face.a + face.b + face.c) / 3.0, 0.5 * cross(face.b - face.a, face.c - face.a)
+    radius = sqrt(_larger(_larger(length_sq(face.a - centre), length_sq(face.b - centre)), length_sq(face.c - centre)))
+    return Patch(centre, radius, area_normal, length(area_normal))
+
+
+@builtin
+def _fit_patch(nodes: array[Node], patches: array[Patch], node: int):
+    one, other = _patch_of(nodes, patches, 2 * node), _patch_of(nodes, patches, 2 * node + 1)
+    area = one.area + other.area
+    centre = one.centre + (other.centre - one.centre) * where(area > 0.0, other.area / area, 0.0)
+    radius = 0.0
+    for part in (one, other):
+        radius = _larger(where(part.area > 0.0, length(part.centre - centre) + part.radius, 0.0), radius)
+    lower, upper = _node_box(nodes[node])
+    corner = vec3()
+    for axis in range(3):
+        corner[axis] = _larger(centre[axis] - lower[axis], upper[axis] - centre[axis])
+    patches[node] = Patch(centre, _smaller(length(corner), radius), one.area_normal + other.area_normal, area)
+
+
+@kernel(repeatable=False)
+def fit_patches(first: int, levels: int, nodes: array[Node], patches: array[Patch]):
+    at, _ = tid()
+    for level in range(levels - 1, -1, -1):
+        for node in range((first + at) << level, min((first + at + 1) << level, len(patches))):
+            _fit_patch(nodes, patches, node)

@@ -1,0 +1,282 @@
+"""Reading, sampling and writing volumes. `uvw` is a place in voxels, whose centres lie on whole numbers."""
+
+from typing import Any
+
+from treadle.builtins.api import floor, fma, round, tid, where
+from treadle.builtins.shapes import Vector3
+from treadle.frontend.definitions import Updated, builtin, intrinsic
+from treadle.frontend.values import Composite, Literal, describe, flatten
+from treadle.memory.array import array, array3d
+from treadle.runtime.kernel import kernel
+from treadle.spatial.kernels.buffers import _entry, _read_voxel, _write_voxel
+from treadle.spatial.kernels.volume_walk import (
+    CLOSEST,
+    LINEAR,
+    VOLUMES,
+    VolumeEntry,
+    _find_leaf,
+    _voxel_index,
+    _voxel_slot,
+)
+from treadle.spatial.nanovdb.layout import TYPE_OF_DTYPE
+from treadle.types.annotations import canonical
+from treadle.types.api import float64, int32, uint64, vec3, vec3i
+from treadle.types.composites import shaped
+from treadle.types.layout import layout_of
+from treadle.types.patterns import Float, type_name
+
+Corners = shaped((8,), int32)
+
+
+@intrinsic
+def _volume_of(scope, id, dtype):
+    """The entry of a volume that must hold values of this type."""
+    kind = canonical(dtype.thing) if hasattr(dtype, "thing") else None
+    if kind not in TYPE_OF_DTYPE:
+        known = ", ".join(each.__name__ for each in TYPE_OF_DTYPE)
+        scope.fail(f"a volume cannot hold {type_name(kind) if kind else describe(dtype)}", f"it can hold {known}")
+    builder, volume = scope.builder, scope.call_builtin("_volume_entry", id)
+    holds = builder.apply("eq", volume.members["grid_type"], builder.constant(TYPE_OF_DTYPE[kind].number, int32))
+    builder.check(holds, f"this volume does not hold {kind.__name__} values")
+    return volume
+
+
+@builtin
+def _volume_entry(id: uint64) -> VolumeEntry:
+    return _entry(VOLUMES, id)
+
+
+@intrinsic
+def _size_in_bytes(scope, dtype):
+    return Literal(layout_of(canonical(dtype.thing)).size)
+
+
+@intrinsic
+def _can_blend(scope, value):
+    return scope.builder.true if value.type._scalar_._kind_ == "f" else scope.builder.false
+
+
+@intrinsic
+def _as_gradient(scope, along_x, along_y, along_z):
+    """A vector of three slopes, or a matrix with a row of them for each component."""
+    rows = zip(*(flatten(scope.builder, each) for each in (along_x, along_y, along_z)), strict=True)
+    kind = shaped((*along_x.type._shape_, 3), along_x.type._scalar_)
+    return Composite(kind, [slope for row in rows for slope in row])
+
+
+@builtin
+def _value_place(volume: VolumeEntry, voxel: vec3i, dtype: Any) -> int:
+    leaf = _find_leaf(volume, voxel)
+    return where(leaf > 0, leaf + volume.leaf_values + _voxel_slot(voxel, 0, 3) * _size_in_bytes(dtype), -leaf)
+
+
+@builtin
+def _value_at_place(volume: VolumeEntry, place: int, dtype: Any):
+    return _read_voxel(volume.data, dtype, place)
+
+
+@builtin
+def _index_place(volume: VolumeEntry, voxel: vec3i, source: Any) -> int:
+    return _voxel_index(volume, voxel)
+
+
+@builtin
+def _value_at_index(volume: VolumeEntry, index: int, source: Any):
+    voxel_data, background = source
+    return voxel_data[index] if index >= 0 else background
+
+
+@builtin
+def _sample_voxels(volume: VolumeEntry, uvw: vec3, mode: int, find: Any, read: Any, source: Any, zero: Any):
+    """The value and its gradient. Voxels are found in a loop of integers, which keeps the code small."""
+    assert (mode == CLOSEST) | (mode == LINEAR), "a sampling mode is Volume.CLOSEST or Volume.LINEAR"
+    if not _can_blend(zero) or mode == CLOSEST:
+        nearest = vec3i(int(round(uvw.x)), int(round(uvw.y)), int(round(uvw.z)))
+        return read(volume, find(volume, nearest, source), source), _as_gradient(zero, zero, zero)
+    low = vec3(floor(uvw.x), floor(uvw.y), floor(uvw.z))
+    places, corner = Corners(), 0
+    while corner < 8:
+        places[corner] = find(volume, vec3i(low) + vec3i(corner >> 2, (corner >> 1) & 1, corner & 1), source)
+        corner += 1
+    x, y, z = zero.dtype(uvw.x - low.x), zero.dtype(uvw.y - low.y), zero.dtype(uvw.z - low.z)
+    value, along_x, along_y, along_z = zero, zero, zero, zero
+    for i in range(2):
+        face, face_y, face_z = zero, zero, zero
+        for j in range(2):
+            near, far = read(volume, places[4 * i + 2 * j], source), read(volume, places[4 * i + 2 * j + 1], source)
+            edge = near + (far - near) * z
+            face_y = edge - face
+            face, face_z = (edge, far - near) if j == 0 else (face + face_y * y, face_z + (far - near - face_z) * y)
+        along_x = face - value
+        if i == 0:
+            value, along_y, along_z = face, face_y, face_z
+        else:
+            value += along_x * x
+            along_y += (face_y - along_y) * x
+            along_z += (face_z - along_z) * x
+    return value, _as_gradient(along_x, along_y, along_z)
+
+
+@builtin
+def volume_lookup(id: uint64, i: int, j: int, k: int, dtype: Any):
+    """The value of a voxel, or the background where there is none."""
+    volume = _volume_of(id, dtype)
+    return _value_at_place(volume, _value_place(volume, vec3i(i, j, k), dtype), dtype)
+
+
+@builtin
+def volume_store(id: uint64, i: int, j: int, k: int, value: Any):
+    """Set a voxel. Where no tile was allocated, nothing happens."""
+    volume, voxel = _volume_of(id, type(value)), vec3i(i, j, k)
+    leaf = _find_leaf(volume, voxel)
+    if leaf > 0:
+        place = leaf + volume.leaf_values + _voxel_slot(voxel, 0, 3) * _size_in_bytes(type(value))
+        _write_voxel(volume.data, place, value)
+
+
+@kernel
+def store_block(id: uint64, values: array3d[Any]):
+    i, j, k = tid()
+    volume_store(id, i, j, k, values[i, j, k])
+
+
+@builtin
+def volume_sample(id: uint64, uvw: vec3, sampling_mode: int, dtype: Any):
+    """The value at `uvw`, by `Volume.CLOSEST` or `Volume.LINEAR`. Integers always take the closest voxel."""
+    return _sample_voxels(_volume_of(id, dtype), uvw, sampling_mode, _value_place, _value_at_place, dtype, dtype())[0]
+
+
+@builtin
+def volume_sample_grad(id: uint64, uvw: vec3, sampling_mode: int, grad: Updated[Any], dtype: Any):
+    """`volume_sample`, which also sets `grad` to the slope per voxel: a vector, or a row for each component."""
+    volume = _volume_of(id, dtype)
+    value, grad = _sample_voxels(volume, uvw, sampling_mode, _value_place, _value_at_place, dtype, dtype())  # noqa: RUF059
+    return value
+
+
+@builtin
+def volume_lookup_index(id: uint64, i: int, j: int, k: int) -> int:
+    """A voxel's number, from 0 up to `volume_voxel_count`, or -1 if there is no such voxel."""
+    return _voxel_index(_volume_entry(id), vec3i(i, j, k))
+
+
+@builtin
+def volume_voxel_count(id: uint64) -> int:
+    """How many voxels have a number."""
+    return _volume_entry(id).voxel_count
+
+
+@builtin
+def volume_sample_grad_index(
+    id: uint64, uvw: vec3, sampling_mode: int, voxel_data: array[Any], background: Any, grad: Updated[Any]
+):
+    """`volume_sample_index`, which also sets `grad` to the slope per voxel."""
+    volume, source, zero = _volume_entry(id), (voxel_data, background), voxel_data.dtype()
+    value, grad = _sample_voxels(volume, uvw, sampling_mode, _index_place, _value_at_index, source, zero)  # noqa: RUF059
+    return value
+
+
+@builtin
+def volume_sample_index(id: uint64, uvw: vec3, sampling_mode: int, voxel_data: array[Any], background: Any):
+    """The value at `uvw`, taking each voxel's from `voxel_data` by its number. Gradients reach that array."""
+    return volume_sample_grad_index(id, uvw, sampling_mode, voxel_data, background, 0.0)
+
+
+@builtin
+def volume_lookup_f(id: uint64, i: int, j: int, k: int) -> float:
+    """`volume_lookup` of a `float`."""
+    return volume_lookup(id, i, j, k, float)
+
+
+@builtin
+def volume_lookup_i(id: uint64, i: int, j: int, k: int) -> int:
+    """`volume_lookup` of an `int`."""
+    return volume_lookup(id, i, j, k, int)
+
+
+@builtin
+def volume_lookup_v(id: uint64, i: int, j: int, k: int) -> vec3:
+    """`volume_lookup` of a `vec3`."""
+    return volume_lookup(id, i, j, k, vec3)
+
+
+@builtin
+def volume_store_f(id: uint64, i: int, j: int, k: int, value: float):
+    """`volume_store` of a `float`."""
+    volume_store(id, i, j, k, value)
+
+
+@builtin
+def volume_store_i(id: uint64, i: int, j: int, k: int, value: int):
+    """`volume_store` of an `int`."""
+    volume_store(id, i, j, k, value)
+
+
+@builtin
+def volume_store_v(id: uint64, i: int, j: int, k: int, value: vec3):
+    """`volume_store` of a `vec3`."""
+    volume_store(id, i, j, k, value)
+
+
+@builtin
+def volume_sample_f(id: uint64, uvw: vec3, sampling_mode: int) -> float:
+    """`volume_sample` of a `float`."""
+    return volume_sample(id, uvw, sampling_mode, float)
+
+
+@builtin
+def volume_sample_i(id: uint64, uvw: vec3) -> int:
+    """The closest voxel's `int`."""
+    return volume_sample(id, uvw, CLOSEST, int)
+
+
+@builtin
+def volume_sample_v(id: uint64, uvw: vec3, sampling_mode: int) -> vec3:
+    """`volume_sample` of a `vec3`."""
+    return volume_sample(id, uvw, sampling_mode, vec3)
+
+
+@builtin
+def volume_sample_grad_f(id: uint64, uvw: vec3, sampling_mode: int, grad: Updated[vec3]) -> float:
+    """`volume_sample_grad` of a `float`."""
+    return volume_sample_grad(id, uvw, sampling_mode, grad, float)
+
+
+@builtin
+def _volume_map(id: uint64, like: Vector3[Float]):
+    volume = _volume_entry(id)
+    if like.dtype == float64:
+        return volume.double
+    return volume.single
+
+
+@builtin
+def _fused_map(matrix: Any, v: Vector3[Float], shift: Vector3[Float]) -> Vector3[Float]:
+    for row in range(3):
+        shift[row] = fma(v.x, matrix[row, 0], fma(v.y, matrix[row, 1], fma(v.z, matrix[row, 2], shift[row])))
+    return shift
+
+
+@builtin
+def volume_index_to_world(id: uint64, uvw: Vector3[Float]) -> Vector3[Float]:
+    """A place in voxels, as a place in the world."""
+    placing = _volume_map(id, uvw)
+    return _fused_map(placing.matrix, uvw, placing.translation)
+
+
+@builtin
+def volume_world_to_index(id: uint64, xyz: Vector3[Float]) -> Vector3[Float]:
+    """A place in the world, as a place in voxels."""
+    return volume_world_to_index_dir(id, xyz - _volume_map(id, xyz).translation)
+
+
+@builtin
+def volume_index_to_world_dir(id: uint64, uvw: Vector3[Float]) -> Vector3[Float]:
+    """A direction in voxels, as one in the world."""
+    return _fused_map(_volume_map(id, uvw).matrix, uvw, type(uvw)())
+
+
+@builtin
+def volume_world_to_index_dir(id: uint64, xyz: Vector3[Float]) -> Vector3[Float]:
+    """A direction in the world, as one in voxels."""
+    return _fused_map(_volume_map(id, xyz).inverse, xyz, type(xyz)())

@@ -1,0 +1,125 @@
+"""A triangle mesh that kernels can query."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from treadle.base.recording import paused
+from treadle.memory.api import array, empty, full, zeros
+from treadle.memory.held_arrays import revise
+from treadle.runtime.launch import launch
+from treadle.spatial import tree
+from treadle.spatial.checks import GeometryError, checked_array
+from treadle.spatial.kernels import mesh as kernels
+from treadle.spatial.kernels.bvh import TREES
+from treadle.spatial.kernels.tree import Node
+from treadle.spatial.table import Registered
+from treadle.types.api import int32, vec3, vec3i
+
+
+class _FaceBoxes(Registered):
+    """A mesh's tree, as `bvh_query_aabb` and its like see it."""
+
+    _table = TREES
+
+    def __init__(self, nodes: array, order: array) -> None:
+        self.device = nodes.device
+        self._publish(nodes=nodes, order=order)
+
+
+class Mesh(Registered):
+    """Triangles with three `indices` each into `points`, on their device. The arrays are shared, not copied.
+
+    A face with a corner that is not finite is never found. `support_winding_number` keeps the data that
+    `mesh_query_point_sign_winding_number` needs. The `bvh_` options are accepted for Warp's sake and change nothing.
+    """
+
+    _table = kernels.MESHES
+
+    @paused()
+    def __init__(
+        self,
+        points: array,
+        indices: array,
+        velocities: array | None = None,
+        support_winding_number: bool = False,
+        bvh_constructor: Any = None,
+        bvh_leaf_size: int | None = None,
+    ) -> None:
+        self._points = checked_array("a mesh's points", points, vec3)
+        device = self.device = points.device
+        self._indices = checked_array("a mesh's indices", indices, int32, device)
+        self._velocities = None if velocities is None else self._per_point("velocities", velocities)
+        _check_faces(indices, len(points))
+        count = len(indices) // 3
+        lowers, uppers = empty(count, vec3, device), empty(count, vec3, device)
+        launch(kernels.bound_faces, count, [points, self._faces(), lowers, uppers], device=device)
+        self._order = tree.order_items(lowers, uppers)
+        self._nodes = zeros(max(2 * count, 1), Node, device)
+        self._patches = empty(count, kernels.Patch, device) if support_winding_number else None
+        self._face_boxes = _FaceBoxes(self._nodes, self._order)
+        self.refit()
+        self._share()
+
+    @property
+    def points(self) -> array:
+        """Setting this, to as many points as before, refits the mesh."""
+        return self._points
+
+    @points.setter
+    def points(self, points: array) -> None:
+        self._points = self._per_point("points", points)
+        self.refit()
+        self._share()
+
+    @property
+    def velocities(self) -> array | None:
+        return self._velocities
+
+    @velocities.setter
+    def velocities(self, velocities: array | None) -> None:
+        self._velocities = None if velocities is None else self._per_point("velocities", velocities)
+        self._share()
+
+    @property
+    def indices(self) -> array:
+        return self._indices
+
+    @paused()
+    def refit(self) -> None:
+        """Take in changes to the points. Until then, queries search the faces where they were."""
+        revise(self._nodes, self._order, self._patches)
+        tree.fit_faces(self._nodes, self._order, self._points, self._faces())
+        if self._patches is not None:
+            tree.fit_patches(self._nodes, self._patches)
+
+    def _faces(self) -> array:
+        packed = checked_array("a mesh's indices", self._indices, int32).contiguous()
+        return packed._view(0, (len(packed) // 3,), (3 * packed.strides[0],), vec3i)
+
+    def _per_point(self, name: str, values: array) -> array:
+        if len(checked_array(f"a mesh's {name}", values, vec3, self.device)) != len(self._points):
+            raise GeometryError(f"a mesh of {len(self._points)} points cannot take {len(values)} {name}")
+        return values
+
+    def _share(self) -> None:
+        self._publish(
+            tree=self._face_boxes.id,
+            nodes=self._nodes,
+            order=self._order,
+            patches=self._patches,
+            points=self._points,
+            velocities=self._velocities,
+            indices=self._indices,
+        )
+
+
+def _check_faces(indices: array, point_count: int) -> None:
+    if len(indices) % 3:
+        raise GeometryError(f"a mesh has three indices for each triangle, so it cannot have {len(indices)}")
+    first = full(1, len(indices), int32, indices.device)
+    launch(kernels.find_bad_corner, len(indices), [indices, point_count, first], device=indices.device)
+    corner = int(first.numpy()[0])
+    if corner < len(indices):
+        point = indices.numpy()[corner]
+        raise GeometryError(f"face {corner // 3} uses point {point}, but the mesh has {point_count} points")

@@ -1,0 +1,1 @@
+"""NanoVDB's layout in memory and in files."""

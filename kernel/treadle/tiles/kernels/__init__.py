@@ -1,1 +1,0 @@
-"""The builtins that work on tiles, as Python that builds IR."""

@@ -1,0 +1,1 @@
+"""From a kernel's program to its adjoint's."""

@@ -1,0 +1,119 @@
+"""Reads a gradient as it would be had a decomposition chosen other vectors.
+
+Where two singular values or eigenvalues are equal, any basis of their plane will do, and the adjoints for one basis do
+not settle the matrix's gradient. The rest is in the values' adjoints for a basis that is turned by 45 degrees. So what
+lies between the vectors and those adjoints is worked out again for each numbered basis, as these operations ask:
+
+- `basis(x, turned)` gives `x`, which is `turned` in the basis of that number.
+- `in_basis(x)` gives `x` as it is in the basis of that number, or zero if the vectors have no effect on it.
+- `basis_free(x)` gives `x`, which is the same in every basis.
+- `stores_vectors()` says whether the kernel writes vectors to memory on their own, where no other basis can follow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from treadle.ir import program as ir
+from treadle.ir.passes import sources_of
+from treadle.ir.program import Block, Op, Program, Value
+from treadle.transforms.gradients.analysis import FLAT, dependents, values_of
+from treadle.types import scalars
+
+BASIS_OPERATIONS = frozenset({"basis", "in_basis", "basis_free", "stores_vectors"})
+_TRUE = Value(scalars.bool, True)
+
+
+def work_out_bases(adjoint: Block, forward: Program) -> None:
+    """Replace the operations above, in the adjoint of `forward`, by plain ones."""
+    markers = [op for op in ir.walk(adjoint) if op.code in BASIS_OPERATIONS]
+    if not markers:
+        return
+    numbers = sorted({op.detail for op in markers if op.code == "in_basis"})
+    turned = {number: _values_to_turn(adjoint, markers, number) for number in numbers}
+    for number, values in turned.items():
+        _add_turned(adjoint, values, number)
+    stores_vectors = Value(scalars.bool, _stores_vectors(forward))
+    for op in markers:
+        given = op.args[0] if op.args else stores_vectors
+        if op.code == "in_basis":
+            given = turned[op.detail].get(given, Value(given.type, 0.0))
+        op.code, op.args, op.detail = "select", (_TRUE, given, given), None
+
+
+def _values_to_turn(adjoint: Block, markers: Sequence[Op], number: int) -> dict[Value, Value]:
+    """A new value for each one that both changes in this basis and leads to what is read in it."""
+
+    def sources(value: Value) -> Sequence[Value]:
+        op = value.op
+        if op is not None and op.code == "basis":
+            return () if op.detail == number else op.args[:1]
+        return sources_of(value) if op is not None and op.code in (*ir.PURE, "if", "loop") else ()
+
+    own = [op for op in markers if op.detail == number]
+    changing = dependents(values_of(adjoint), [op.results[0] for op in own if op.code == "basis"], sources)
+    turned: dict[Value, Value] = {}
+    pending = [op.args[0] for op in own if op.code == "in_basis"]
+    while pending:
+        value = pending.pop()
+        if value in changing and value not in turned:
+            turned[value] = Value(value.type, None, value.op)
+            pending += sources(value)
+    return turned
+
+
+def _add_turned(block: Block, turned: dict[Value, Value], number: int) -> None:
+    """Branches and loops go the same way in every basis, and carry the turned values beside their own."""
+
+    def of(values: Sequence[Value]) -> list[Value]:
+        return [turned.get(value, value) for value in values]
+
+    def widened(values: Sequence[Value], slots: Sequence[int]) -> list[Value]:
+        return [*values, *of([values[at] for at in slots])]
+
+    ops = []
+    for op in block.ops:
+        ops.append(op)
+        for inner in op.blocks:
+            _add_turned(inner, turned, number)
+        made = op.blocks[0].params if op.code == "loop" else op.results
+        slots = [at for at, value in enumerate(made) if value in turned]
+        if not slots:
+            continue
+        results = [turned.get(value) or Value(value.type, None, op) for value in op.results]
+        if op.code == "loop":
+            body = op.blocks[0]
+            op.args, body.params = widened(op.args, slots), widened(body.params, slots)
+            body.yields = [body.yields[0], *widened(body.yields[1:], slots)]
+        elif op.code == "if":
+            for side in op.blocks:
+                side.yields = widened(side.yields, slots)
+        if op.blocks:
+            op.results = [*op.results, *(results[at] for at in slots)]
+            continue
+        copy = replace(op, args=of(op.args), results=results)
+        if op.code == "basis":
+            given = op.args[1] if op.detail == number else copy.args[0]
+            copy = Op("select", (_TRUE, given, given), op.site, results=results)
+        for value in results:
+            value.op = copy
+        ops.append(copy)
+    block.ops = ops
+
+
+def _stores_vectors(program: Program) -> bool:
+    """Whether something stored comes from the left or right vectors alone. A product with other factors may be fine."""
+    left, values, right = groups = list[Value](), list[Value](), list[Value]()
+    for op in (op for op in ir.walk(program.body) if op.code == "custom"):
+        is_vector = [value.op is not None and value.op.code == "basis" for value in op.blocks[0].yields]
+        for at, result in enumerate(op.results if any(is_vector) else ()):
+            (values if not is_vector[at] else left if all(is_vector[:at]) else right).append(result)
+    factors = {*left, *values, *right}
+
+    def sources(value: Value) -> Sequence[Value]:
+        return () if value in factors or value.op is None or value.op.code in FLAT | ir.MEMORY else sources_of(value)
+
+    of_left, of_values, of_right = (dependents(values_of(program.body), group, sources) for group in groups)
+    stored = {x for op in ir.walk(program.body) if op.code in ("store", "atomic") for x in ir.written_values(op)}
+    return not stored.isdisjoint((of_left ^ of_right) - of_values)

@@ -1,0 +1,1 @@
+"""Learning where a kernel's threads may meet, and keeping their order there."""

@@ -1,0 +1,1 @@
+"""From the program of one thread to that of a whole block."""

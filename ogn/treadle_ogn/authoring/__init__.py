@@ -1,0 +1,1 @@
+"""Making node types and subgraphs, and checking them."""

@@ -1,0 +1,1 @@
+"""Errors, text files and other things that every layer needs."""

@@ -1,0 +1,1 @@
+"""Node types: their definitions, and where they are found."""

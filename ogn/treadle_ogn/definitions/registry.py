@@ -1,0 +1,160 @@
+"""Finding node types, and loading their modules when they first run."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import importlib.metadata
+import importlib.util
+import io
+import linecache
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from treadle_ogn.base.errors import GraphError
+from treadle_ogn.base.text_files import read_text
+from treadle_ogn.definitions.node_types import NodeType, make_type, read_definition
+
+_import_lock, _making_lock = threading.RLock(), threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit a held lock, or a module that is half imported.
+    for _lock in (_making_lock, _import_lock):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Registry(Mapping[str, NodeType]):
+    """Node types by name. A definition that fails to load is listed in `errors` and spoils no other."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, NodeType] = {}
+        self._errors: list[GraphError] = []
+        # A scanned type is made when it is first asked for, since most graphs use few.
+        self._waiting: dict[str, tuple[dict[str, Any], Path, str]] = {}
+
+    @property
+    def errors(self) -> list[GraphError]:
+        """Why definitions failed to load."""
+        self._make(list(self._waiting))
+        return self._errors
+
+    @staticmethod
+    def default() -> Registry:
+        """The shared registry of the entry-point group `treadle.nodes` and the folders in TREADLE_NODE_PATH."""
+        return _discover(os.environ.get("TREADLE_NODE_PATH", ""))
+
+    def __getitem__(self, name: str) -> NodeType:
+        if name in self._waiting:
+            self._make([name])
+        return self._types[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self._make(list(self._waiting))
+        return iter(sorted(self._types))
+
+    def __len__(self) -> int:
+        self._make(list(self._waiting))
+        return len(self._types)
+
+    def add(self, node_type: NodeType) -> None:
+        """Add a type. It may replace only an earlier reading of its own file."""
+        known = self.get(node_type.name)
+        if known and known.path.resolve() != node_type.path.resolve():
+            raise GraphError(f"the node type {known.name} is already defined by {known.path}", file=node_type.path)
+        self._types[node_type.name] = node_type
+
+    def add_folder(self, folder: str | os.PathLike[str]) -> None:
+        """Add every `.ogn` file under a folder whose Python you trust. Its name is the types' prefix."""
+        root = Path(folder).expanduser().resolve()
+        if not root.is_dir():
+            self._errors.append(GraphError("this folder of node types does not exist", file=root))
+        self._scan(root, folder_prefix(root), None)
+
+    def _scan(self, root: Path, prefix: str, package: str | None) -> None:
+        for path in sorted(root.rglob("*.[oO][gG][nN]")):
+            parts = path.relative_to(root).with_suffix("").parts
+            if any(part.startswith(".") for part in parts):
+                continue
+            unique = "_treadle_node_" + hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+            try:
+                name, body = read_definition(path, prefix)
+                module = ".".join((package, *parts)) if package else unique
+                if name in self:
+                    self.add(replace(make_type(name, body, path), module_name=module))
+                else:
+                    self._waiting[name] = body, path, module
+            except GraphError as error:
+                self._errors.append(error)
+
+    def _make(self, names: list[str]) -> None:
+        with _making_lock:
+            for name in filter(self._waiting.__contains__, names):
+                body, path, module = self._waiting[name]
+                try:
+                    self._types[name] = replace(make_type(name, body, path), module_name=module)
+                except GraphError as error:
+                    self._errors.append(error)
+                del self._waiting[name]
+
+
+def folder_prefix(folder: Path) -> str:
+    """The prefix of the node types in a folder: its name, made an identifier."""
+    return re.sub(r"\W|^(?=\d)", "_", folder.name) or "user"
+
+
+def load_module(node_type: NodeType) -> ModuleType:
+    """The module beside a definition. Only a registry's scan gives a type the right to have one."""
+    name, path = node_type.module_name, node_type.path.with_suffix(".py")
+    with _import_lock:
+        if name in sys.modules:
+            return sys.modules[name]
+        if not path.is_file():
+            raise GraphError(f"the node type {node_type.name} has no module", hint=f"write {path}")
+        if name is None:
+            raise GraphError(f"{path} is not loaded", hint="add its folder to TREADLE_NODE_PATH")
+        if "." in name:
+            return importlib.import_module(name)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            if b"\0" in path.read_bytes()[:8]:
+                _run_wide_text(path, module)
+            else:
+                spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        return module
+
+
+def _run_wide_text(path: Path, module: ModuleType) -> None:
+    """Python cannot read a UTF-16 or UTF-32 file itself, neither to run it nor to give the compiler its kernels."""
+    text, name = read_text(path), str(path)
+    linecache.cache[name] = (len(text), None, io.StringIO(text).readlines(), name)
+    exec(compile(text, name, "exec", dont_inherit=True), vars(module))
+
+
+@lru_cache(maxsize=8)
+def _discover(node_path: str) -> Registry:
+    registry = Registry()
+    entries = importlib.metadata.entry_points(group="treadle.nodes")
+    for entry in sorted(entries, key=lambda entry: (entry.name != "treadle", entry.name)):
+        try:
+            spec = importlib.util.find_spec(entry.module)
+            if spec is None or not spec.submodule_search_locations:
+                raise ImportError("it is not a package")
+        except Exception as error:  # Finding a subpackage runs its parent's code.
+            registry._errors.append(GraphError(f"cannot load the node package {entry.module}: {error}"))
+            continue
+        for folder in spec.submodule_search_locations:
+            registry._scan(Path(folder), entry.name, entry.module)
+    for folder in filter(None, node_path.split(os.pathsep)):
+        registry.add_folder(folder)
+    return registry

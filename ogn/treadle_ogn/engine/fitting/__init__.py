@@ -1,0 +1,1 @@
+"""Gradients of a graph, and fitting its inputs by them."""

@@ -1,1 +1,0 @@
-"""Gradients through a graph, and optimising inputs with them. The manual is docs/fitting.md."""

@@ -1,0 +1,1 @@
+"""Geometry: bundles of arrays, and what their names mean."""

@@ -1,0 +1,1 @@
+"""What a running node sees, and the way of its launches to a device."""

@@ -1,0 +1,246 @@
+"""What a node module sees of the engine.
+
+A module beside `Name.ogn` defines `compute`: a kernel `compute(inputs: Inputs, outputs: Outputs)`, or a function
+
+    def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+        outputs.geometry = read(context.read_path(inputs.path))
+
+It reads `inputs.NAME` and assigns `outputs.NAME`, and raises GraphError for bad input. See docs/writing-nodes.md.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol, TypeVar, cast
+
+import treadle as wp
+from treadle.base.compile_clock import compile_clock
+from treadle_ogn.base.errors import GraphError
+from treadle_ogn.base.file_watch import FileStamp
+from treadle_ogn.base.text_files import read_text, resolve_path
+from treadle_ogn.definitions.registry import Registry
+from treadle_ogn.launching.buffers import BufferPool
+from treadle_ogn.launching.fusion import LaunchQueue
+from treadle_ogn.launching.gpu_work import GpuWork
+from treadle_ogn.launching.kernel_copies import CopyRun
+from treadle_ogn.launching.kernel_launch import KernelLauncher, load_kernel
+from treadle_ogn.model.file_rules import FileRules, IsOurs
+from treadle_ogn.model.records import Node, exposed_name
+from treadle_ogn.model.source_files import SideFiles
+
+KEPT_KERNELS = 128
+
+# In a kernel, the compiler replaces these by structs made from the node's ports.
+Inputs = Any
+Outputs = Any
+
+
+class Gathering(Protocol):
+    def finish(self) -> None:
+        """Write the frames that it holds."""
+
+
+G = TypeVar("G", bound=Gathering)
+
+
+@dataclass
+class Session:
+    """What all the nodes of one engine share."""
+
+    device: wp.Device
+    trust: bool
+    output_folder: Path | None
+    registry: Registry
+    folder: Path = Path()
+    frame: float = 0.0
+    fps: float = 24.0
+    start: int = 1
+    supplies: dict[str, Any] = field(default_factory=dict)
+    files_read: set[Path] = field(default_factory=set)
+    files_written: set[Path] = field(default_factory=set)
+    gpu_work: GpuWork = field(default_factory=GpuWork)
+    # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
+    load_kernel: Callable[[str, str, bool], wp.Kernel] = field(
+        default_factory=lambda: lru_cache(KEPT_KERNELS)(load_kernel)
+    )
+
+    def __post_init__(self) -> None:
+        self.queue = LaunchQueue(self.gpu_work)
+        self.file_rules = FileRules(self)
+
+
+class Context:
+    """One node's view of the engine. What a node asks for here decides when it runs again."""
+
+    _gathered: tuple[object, Gathering] | None = None
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session = session
+        self._node = node
+        self._launcher: KernelLauncher | None = None
+        self._loaded: tuple[tuple[str, str, bool], wp.Kernel] | None = None
+        self._buffers = BufferPool()
+        self._begin()
+
+    def _adopt(self, node: Node, same_ports: bool) -> None:
+        self._node = node
+        if not same_ports:
+            self._launcher = None
+
+    def _begin(self) -> None:
+        self._buffers.begin_run()
+        self._device = self._session.device
+        self._reads_time = self._uses_folder = False
+        self._copy: CopyRun | None = None
+        self._files: dict[Path, FileStamp] = {}
+        self._written: tuple[Path, ...] = ()
+        self._warnings: list[str] = []
+
+    @property
+    def node(self) -> Node:
+        """The node that is running."""
+        return self._node
+
+    @property
+    def device(self) -> wp.Device:
+        """The device to launch on, where `empty` and the inputs' arrays are too."""
+        return self._device
+
+    @property
+    def frame(self) -> float:
+        """The frame being evaluated. A node that reads this, `time` or `fps` reruns when they change."""
+        self._reads_time = True
+        return self._session.frame
+
+    @property
+    def fps(self) -> float:
+        self._reads_time = True
+        return self._session.fps
+
+    @property
+    def time(self) -> float:
+        """The frame in seconds."""
+        return self.frame / self.fps
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether `run` launches an editable copy of the module's kernels, which may do what the originals do not."""
+        return self._copy is not None
+
+    def supplied(self) -> Any:
+        """What the host supplies to this Input or Host Input at this frame; None if nothing."""
+        supply = self._session.supplies.get(exposed_name(self._node))
+        return supply(math.ceil(self.frame)) if callable(supply) else supply
+
+    def warn(self, message: str) -> None:
+        """Add a warning to the node's status."""
+        self._warnings.append(message)
+
+    def read_path(self, path: str | os.PathLike[str]) -> Path:
+        """Resolve a path from the graph's folder, and rerun when that file changes. Call it before reading."""
+        file = self._resolve(path)
+        if file not in self._files:
+            self._files[file] = FileStamp(file)
+            self._session.files_read.add(file)
+            self._session.file_rules.note_read(self, file)
+        return file
+
+    def read_text(self, path: str | os.PathLike[str]) -> str:
+        """The text of the file at `read_path(path)`, in any Unicode encoding, with Unix line ends."""
+        return read_text(self.read_path(path))
+
+    def write_path(
+        self, path: str | os.PathLike[str], *, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
+    ) -> Path:
+        """Resolve a path that the graph may write to, and rerun if that file goes. Call it after any `read_path`.
+
+        Without trust, a file that exists is replaced only if `is_ours(file)`. `side_files(source)` lists the files of
+        this format that are read along with one that the graph names.
+        """
+        file, session, name = self._resolve(path), self._session, self._node.name
+        session.queue.flush()
+        session.gpu_work.confirm()  # An execution wire from a kernel that turns out to fail must write nothing.
+        self._written += (file,)
+        session.file_rules.check_node_may_write(file, name)
+        session.file_rules.check_replaceable(file, is_ours, side_files, name)
+        session.files_written.add(file)
+        return file
+
+    def gather(self, key: object, start: Callable[[], G]) -> G:
+        """What `start()` gave at an earlier frame, unless `key` or anything upstream has changed since.
+
+        It is for a file that holds many frames. The engine calls its `finish()` when the file is due.
+        """
+        if self._gathered is None or self._gathered[0] != key:
+            earlier, self._gathered = self._gathered, (key, start())
+            if earlier:
+                earlier[1].finish()
+        return cast(G, self._gathered[1])
+
+    def _finish_gathering(self) -> None:
+        if self._gathered:
+            self._gathered[1].finish()
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
+        """An array of undefined content for an output, from the engine's reused buffers."""
+        sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+        array = self._buffers.take(sizes, dtype, self._device).writable
+        if self._copy:  # An edited kernel might leave elements unwritten.
+            array.zero_()
+        return array
+
+    def run(self, kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> None:
+        """Launch one of the module's kernels, or the node's editable copy of it, on the node's device."""
+        device = self._device
+        if device.is_cuda:
+            arguments = tuple(each.to(device) if isinstance(each, wp.array) else each for each in arguments)
+        if self._copy:
+            return self._copy.launch(kernel, dim, arguments)
+        wp.launch(kernel, dim, arguments, device=device)
+
+    def load_kernel(self, code: str, filename: str) -> wp.Kernel:
+        """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""
+        key = (code, filename, self._session.trust)
+        if self._loaded is None or self._loaded[0] != key:
+            with compile_clock.running():
+                self._loaded = key, self._session.load_kernel(*key)
+        return self._loaded[1]
+
+    def compile(self, kernel: wp.Kernel, inputs: Inputs) -> None:
+        """Compile what `launch` would run, and check the node's settings; for a module's `check` function."""
+        rank_is_known = not {"dimCount", "dimSource"} & {*self._node.wires, *self._node.keyframes}
+        self._kernel_launcher().check(kernel, inputs, self._choose_device(inputs), rank_is_known)
+
+    def launch(self, kernel: wp.Kernel, inputs: Inputs, outputs: Outputs) -> None:
+        """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`."""
+        device = self._device if getattr(inputs, "device", "auto") == "auto" else self._choose_device(inputs)
+        (self._launcher or self._kernel_launcher()).launch(kernel, inputs, outputs, device, self._buffers)
+
+    def _kernel_launcher(self) -> KernelLauncher:
+        if self._launcher is None:
+            self._launcher = KernelLauncher(self._node, self._session.queue)
+        return self._launcher
+
+    def _choose_device(self, inputs: Inputs) -> wp.Device:
+        name = getattr(inputs, "device", "auto")
+        if name != "auto":
+            kind, colon, index = str(name).partition(":")
+            if name != "cpu" and not (kind == "cuda" and (not colon or index.isdecimal())):
+                raise GraphError(f"unknown device {name!r}", hint="use auto, cpu, cuda or cuda:N", key="inputs.device")
+            try:
+                self._device = wp.get_device(name)
+            except wp.DeviceError:
+                if (warning := f"there is no device {name}; using {self._device.alias}") not in self._warnings:
+                    self.warn(warning)
+        return self._device
+
+    def _resolve(self, path: str | os.PathLike[str]) -> Path:
+        text, self._uses_folder = os.fspath(path), True
+        if not text or "\0" in text:
+            raise GraphError("no file is given" if not text else "a path cannot hold a NUL character")
+        return resolve_path(self._session.folder, text)

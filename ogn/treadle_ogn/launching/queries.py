@@ -1,0 +1,124 @@
+"""What `mesh`, `hashGrid` and `volume` ports receive. Meshes and grids are kept with the output that they come from."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle_ogn.base.errors import GraphError
+from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.model.records import Node
+
+# The results of these depend on the shape of the tree, which after a refit depends on the frames visited before.
+_SEES_THE_TREE = re.compile(r"query_aabb|query_sphere|winding|mesh_get_bvh")
+_MOST_GRIDS = 4
+
+
+def is_volume(value: object) -> bool:
+    return isinstance(value, getattr(wp, "Volume", ()))
+
+
+def may_refit(node: Node, code: str) -> bool:
+    """Whether a node's results are the same from a refitted mesh as from a new one."""
+    definition = node.definition
+    if definition and not code:
+        return definition.metadata.get("refit", True) and not _SEES_THE_TREE.search(definition.kernel_code or "")
+    return not _SEES_THE_TREE.search(code)
+
+
+class Queries:
+    """The mesh and the grids of one output's geometry."""
+
+    def __init__(self) -> None:
+        self._mesh: Any = None
+        self._faces: tuple[wp.array, ...] = ()
+        self._mesh_stamp: int | None = None
+        self._fresh = True
+        self._grids: dict[float, tuple[int, Any]] = {}
+
+    def mesh(self, geometry: Bundle, stamp: int, refit: bool, device: wp.Device) -> Any:
+        """The geometry as a wp.Mesh, or None if it has no faces. `stamp` changes whenever the geometry does."""
+        mesh = self._mesh
+        if stamp == self._mesh_stamp and (refit or self._fresh) and mesh.points.device == device:
+            return mesh
+        if not all(name in geometry and geometry[name].size for name in ("points", "faceVertexIndices")):
+            return None
+        faces = tuple(geometry[name] for name in ("faceVertexIndices", "faceVertexCounts") if name in geometry)
+        points = _vectors(geometry, "points").to(device)
+        has_velocities = "velocities" in geometry
+        velocities = _vectors(geometry, "velocities").to(device) if has_velocities else wp.zeros_like(points)
+        self._mesh = self._mesh_stamp = None  # Until it is whole again.
+        reusable = mesh is not None and len(mesh.points) == len(points) and mesh.points.device == device
+        if reusable and _same_arrays(faces, self._faces):
+            # On a GPU, looking would cost more than the refit.
+            moved = device.is_cuda or mesh.points.numpy().tobytes() != points.numpy().tobytes()
+            if refit or (self._fresh and not moved):
+                mesh.velocities.assign(velocities)
+                if moved:
+                    mesh.points.assign(points)
+                    mesh.refit()
+                    self._fresh = False
+                self._mesh, self._mesh_stamp = mesh, stamp
+                return mesh
+        indices = _triangles(geometry, len(points))
+        if not indices.size:
+            return None
+        self._mesh = wp.Mesh(
+            points=wp.clone(points),
+            indices=wp.array(indices, dtype=wp.int32, device=device),
+            velocities=wp.clone(velocities),
+            support_winding_number=not refit,
+        )
+        self._faces, self._mesh_stamp, self._fresh = faces, stamp, True
+        return self._mesh
+
+    def grid(self, geometry: Bundle, stamp: int, cell_size: float, device: wp.Device) -> Any:
+        """The geometry's points in a wp.HashGrid, or None if it has none."""
+        if not 0.0 < cell_size < math.inf:
+            raise GraphError(f"a grid's cell size must be above zero and finite, not {cell_size}")
+        if "points" not in geometry or not geometry["points"].size:
+            return None
+        points = _vectors(geometry, "points").to(device)
+        built_for, grid = self._grids.pop(cell_size, (None, None))
+        # The table's size sets the order of neighbours, so it depends on nothing but the points.
+        side = 2 ** min(max(math.ceil(math.log2(len(points)) / 3) + 1, 4), 7)
+        if grid is None or grid[0] != (side, device):
+            built_for, grid = None, ((side, device), wp.HashGrid(side, side, side, device=device))
+        if built_for != stamp:
+            grid[1].build(points, cell_size)
+        self._grids = dict(list(self._grids.items())[1 - _MOST_GRIDS :]) | {cell_size: (stamp, grid)}
+        return grid[1]
+
+
+def _vectors(geometry: Bundle, name: str) -> wp.array:
+    array = geometry[name]
+    if array.dtype is not wp.vec3 or array.shape != geometry["points"].shape[:1]:
+        raise GraphError(f"the geometry's '{name}' must hold one float[3] for each point")
+    return array
+
+
+def _same_arrays(first: tuple[wp.array, ...], second: tuple[wp.array, ...]) -> bool:
+    pairs = zip(first, second, strict=True)
+    return len(first) == len(second) and all(a is b or np.array_equal(a.numpy(), b.numpy()) for a, b in pairs)
+
+
+def _triangles(geometry: Bundle, point_count: int) -> np.ndarray[Any, Any]:
+    """Each polygon as a fan. With no `faceVertexCounts`, the faces are triangles."""
+    corners = geometry["faceVertexIndices"].numpy()
+    has_counts = "faceVertexCounts" in geometry
+    counts = geometry["faceVertexCounts"].numpy() if has_counts else np.full(corners.size // 3, 3)
+    if any(each.ndim != 1 or each.dtype.kind not in "iu" for each in (corners, counts)):
+        raise GraphError("faceVertexIndices and faceVertexCounts must be lists of integers")
+    counts = counts.astype(np.int64)
+    if counts.sum() != corners.size or (counts < 0).any():
+        raise GraphError(f"the faces' counts do not add up to the {corners.size} corners")
+    if (outside := corners[(corners < 0) | (corners >= point_count)]).size:
+        raise GraphError(f"a face uses point {outside[0]}, but there are {point_count} points")
+    fans = np.maximum(counts - 2, 0)
+    first = np.repeat(np.cumsum(counts) - counts, fans)
+    turn = np.arange(first.size) - np.repeat(np.cumsum(fans) - fans, fans)
+    return np.asarray(corners[np.stack([first, first + turn + 1, first + turn + 2], axis=1).ravel()], np.int32)

@@ -1,0 +1,41 @@
+"""A kernel's single-value outputs on a GPU, which ride on the frame's one wait unless a node needs them sooner."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle.memory.cuda.transfers import download_later
+from treadle.types.layout import layout_of
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.launching.gpu_work import LateFault
+from treadle_ogn.values.wire_values import element_value, from_node
+
+
+class Readback:
+    """Stands for a value until the engine has waited. One that is read sooner adds its port to `needed_early`."""
+
+    def __init__(self, array: wp.array, port: Port, needed_early: set[str]) -> None:
+        self._port, self._needed_early, self._element = port, needed_early, layout_of(array.dtype).numpy
+        self._fetch = download_later(array.device._gpu, array._address, self._element.itemsize)
+
+    def value(self) -> Any:
+        return from_node(element_value(np.frombuffer(self._fetch(), self._element)[0]), self._port)
+
+    def value_now(self) -> Any:
+        """The node's later runs then read it at once, so that an unchanged number reruns nothing downstream."""
+        self._needed_early.add(self._port.name)
+        try:
+            return self.value()
+        except wp.KernelError:
+            raise LateFault from None
+
+
+class LateOutputs:
+    """A node's outputs, in which a launch may leave a `Readback`. The node itself never sees one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = object.__getattribute__(self, name)
+        return value.value_now() if type(value) is Readback else value

@@ -1,0 +1,1 @@
+"""Graphs: their records, edits and files."""

@@ -1,0 +1,77 @@
+"""Edits of one node's values, and finding free names."""
+
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from treadle_ogn.base.errors import GraphError, located
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.model.keyframes import read_keyframes
+from treadle_ogn.model.records import FILE_TEXT, Node
+
+
+def with_same_ports(node: Node, **fields: object) -> Node:
+    """`replace`, for fields that the ports of a known type do not depend on. It keeps the ports already worked out."""
+    if node.definition is None:
+        return replace(node, **fields)  # type: ignore[arg-type]
+    copy = object.__new__(Node)
+    vars(copy).update(vars(node), **fields)
+    vars(copy).pop(FILE_TEXT, None)
+    return copy
+
+
+def with_value(node: Node, port: Port, value: object) -> Node:
+    """`node` with a checked value stored."""
+    with located(node=node.name, key=f"inputs.{port.name}"):
+        return _settled(node, replace(node, values={**node.values, port.name: port.check(value)}))
+
+
+def without_value(node: Node, port: Port) -> Node:
+    """`node` with no value stored on a port."""
+    return _settled(node, replace(node, values={name: node.values[name] for name in node.values if name != port.name}))
+
+
+def refitted(node: Node) -> Node:
+    """`node` with values and keyframes converted to its ports as they now are, less those that cannot be."""
+    values, tracks = {}, {}
+    for name, port in node.inputs.items():
+        with suppress(KeyError, GraphError):
+            values[name] = port.check(node.values[name])
+        with suppress(KeyError, GraphError):
+            tracks[name] = read_keyframes(node.keyframes[name], port)
+    return replace(node, values=values, keyframes=tracks)
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or its stem with a number that is not taken."""
+    return _free_name(wanted, taken.__contains__)
+
+
+def free_names(wanted: Iterable[str], taken: Container[str]) -> dict[str, str]:
+    """A distinct free name for each wanted one; those that are free already are kept."""
+    names = {name: name for name in wanted}
+    used = set(names)
+    for name in names:
+        if name in taken:
+            names[name] = _free_name(name, lambda other: other in taken or other in used)
+            used.add(names[name])
+    return names
+
+
+def _settled(old: Node, new: Node) -> Node:
+    """A value may choose the type of other ports."""
+    _ = new.outputs  # Refuses a bad type now.
+    return new if new.definition is None or new.inputs == old.inputs else refitted(new)
+
+
+def _free_name(wanted: str, is_taken: Callable[[str], bool]) -> str:
+    if not is_taken(wanted):
+        return wanted
+    # Doubling, then bisection: counting up would make adding n nodes quadratic.
+    stem, low, high = wanted.rstrip("0123456789"), 1, 2
+    while is_taken(f"{stem}{high}"):
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if is_taken(f"{stem}{middle}") else (low, middle)
+    return f"{stem}{high}"

@@ -1,0 +1,197 @@
+"""The ports that a Kernel node adds to its type's: their form in files, and edits of them."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from treadle_ogn.base.errors import GraphError, brief, located, suggest
+from treadle_ogn.definitions.node_types import NodeType, Port, as_table, read_port
+from treadle_ogn.model.node_edits import refitted
+from treadle_ogn.model.records import ZONE_ROLES, Node, Side, check_name
+from treadle_ogn.values.literals import default_value, same_value
+
+MAX_PORTS = 1024
+
+_HELP = ("uiName", "description")
+_OPTIONS = {
+    "inputs": ("type", "optional", "ndim", "size", "default", "minimum", "maximum", "allowedTokens", *_HELP),
+    "outputs": ("type", "size", "domain", *_HELP),
+}
+_STRINGS_AND_COMMENTS = r'''#[^\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
+
+T = TypeVar("T")
+
+
+def read_user_port(definition: NodeType | None, side: Side, name: str, spec: object) -> Port:
+    """A port from its form in a graph file: a type, or a table with one."""
+    return (_shared_port if isinstance(spec, str) else _read_user_port)(definition, side, name, spec)
+
+
+def _read_user_port(definition: NodeType | None, side: Side, name: str, spec: Any) -> Port:
+    with located(key=f"ports.{side}.{name}"):
+        _check_port_name(definition, name)
+        options = {"type": spec} if isinstance(spec, str) else as_table(spec)
+        for key in options:
+            if key not in _OPTIONS[side] or ((key, side) == ("size", "inputs") and options.get("type") != "hashGrid"):
+                raise GraphError(f"an {side[:-1]} has no option {brief(key)}", hint=suggest(key, _OPTIONS[side]))
+        port = read_port(name, options)
+        assert definition
+        _check_port_type(definition, side, port)
+        for key in ("ndim", "size", "domain"):
+            if (
+                options.get(key) is not None
+                and not port.type.is_array
+                and (key, port.type.base) != ("size", "hashGrid")
+            ):
+                raise GraphError(f"only an array has {key}, and this is {port.type}")
+        if port.type.base == "token" and (port.ndim or 1) > 1:
+            raise GraphError("an array of tokens has one dimension")
+        return port
+
+
+_shared_port = lru_cache(maxsize=1024)(_read_user_port)  # Most are a usual name and a type, again and again.
+
+
+def port_options(port: Port, side: Side) -> dict[str, Any]:
+    """The table that `read_user_port` reads back as `port`."""
+    options = {
+        "type": str(port.type),
+        "optional": port.optional or None,
+        "ndim": port.ndim,
+        "size": port.size,
+        "domain": port.domain,
+        "default": None if same_value(port.default, default_value(port.type)) else port.default,
+        "minimum": port.minimum,
+        "maximum": port.maximum,
+        "allowedTokens": port.allowed_tokens or None,
+        "uiName": None if port.label == port.name else port.label,
+        "description": port.description or None,
+    }
+    return {key: options[key] for key in _OPTIONS[side] if options[key] is not None}
+
+
+def with_ports(node: Node, side: Side, ports: Sequence[Port]) -> Node:
+    """`node` with these as its own inputs or outputs."""
+    checked = counted(node.name, side, ports)
+    return replace(node, user_inputs=checked) if side == "inputs" else replace(node, user_outputs=checked)
+
+
+def counted(node: str, side: Side, ports: Sequence[Port]) -> tuple[Port, ...]:
+    if len(ports) > MAX_PORTS:
+        raise GraphError(f"a node has at most {MAX_PORTS} {side} of its own", node=node)
+    return tuple(ports)
+
+
+def added(node: Node, side: Side, name: str, options: Mapping[str, Any]) -> Node:
+    with located(node=node.name):
+        _check_unused(node, side, name)
+        return with_ports(node, side, [*node.user_ports(side), read_user_port(node.definition, side, name, options)])
+
+
+def changed(node: Node, side: Side, name: str, options: Mapping[str, Any]) -> Node:
+    ports, index = _find(node, side, name)
+    old = port_options(ports[index], side)
+    wanted = {"type": old["type"], **options}
+    with located(node=node.name):
+        ports[index] = read_user_port(node.definition, side, name, wanted)
+    for key in [key for key in old if key not in options]:
+        with suppress(GraphError):
+            ports[index] = read_user_port(node.definition, side, name, {**wanted, key: old[key]})
+            wanted[key] = old[key]
+    return refitted(with_ports(node, side, ports))
+
+
+def moved(node: Node, side: Side, name: str, index: int) -> Node:
+    ports, old_index = _find(node, side, name)
+    ports.insert(index, ports.pop(old_index))
+    return with_ports(node, side, ports)
+
+
+def removed(node: Node, side: Side, name: str) -> Node:
+    ports, index = _find(node, side, name)
+    del ports[index]
+    return refitted(with_ports(node, side, ports))
+
+
+def renamed(node: Node, side: Side, name: str, new_name: str) -> Node:
+    ports, index = _find(node, side, name)
+    if new_name == name:
+        return node
+    with located(node=node.name):
+        _check_unused(node, side, new_name)
+        ports[index] = read_user_port(node.definition, side, new_name, port_options(ports[index], side))
+    node = with_ports(node, side, ports)
+    values = dict(node.values)
+    if "codeStr" in values:
+        values["codeStr"] = _renamed_in_code(values["codeStr"], side, name, new_name)
+    if side == "outputs":
+        return replace(node, values=values)
+    if values.get("dimSource") == name != "explicit":
+        values["dimSource"] = new_name
+    return replace(
+        node,
+        values=_rekeyed(values, name, new_name),
+        user_inputs=tuple(replace(port, size=new_name) if port.size == name else port for port in node.user_inputs),
+        wires=_rekeyed(node.wires, name, new_name),
+        keyframes=_rekeyed(node.keyframes, name, new_name),
+        user_outputs=tuple(
+            replace(port, size=new_name) if port.size == name != "launch" else port for port in node.user_outputs
+        ),
+    )
+
+
+def _rekeyed(table: Mapping[str, T], name: str, new_name: str) -> dict[str, T]:
+    return {new_name if key == name else key: value for key, value in table.items()}
+
+
+def _renamed_in_code(code: str, side: Side, name: str, new_name: str) -> str:
+    """Works on the text, not on a syntax tree, because code that is being typed often does not parse."""
+    holders = {side, *re.findall(rf"\b(\w+)\s*:\s*{side.capitalize()}\b", code)}
+    member = rf"(?<![\w.])((?:{'|'.join(holders)})\s*\.\s*){re.escape(name)}(?!\w)"
+    return re.sub(
+        f"{_STRINGS_AND_COMMENTS}|{member}", lambda match: match[1] + new_name if match[1] else match[0], code
+    )
+
+
+def _find(node: Node, side: Side, name: str) -> tuple[list[Port], int]:
+    ports = list(node.user_ports(side))
+    names = [port.name for port in ports]
+    if name not in names:
+        raise GraphError(f"it has no {side[:-1]} {brief(name)} of its own", hint=suggest(name, names), node=node.name)
+    return ports, names.index(name)
+
+
+def _check_unused(node: Node, side: Side, name: str) -> None:
+    if any(port.name == name for port in node.user_ports(side)):
+        raise GraphError(f"there is already an {side[:-1]} '{name}'")
+
+
+def _check_port_type(definition: NodeType, side: Side, port: Port) -> None:
+    if side == "outputs" and definition.metadata.get("editable"):
+        message = "a copy of a library node can have inputs of its own, but no outputs"
+        raise GraphError(message, hint="add a Kernel node after it")
+    if definition.role is None:
+        if port.type.dtype is None and not (side == "inputs" and port.type._has_id):
+            hint = "use a numeric type, bool or token" + (", or mesh, hashGrid or volume" if side == "inputs" else "")
+            raise GraphError(f"a kernel cannot take {port.type}", hint=hint)
+    elif definition.role in ZONE_ROLES and side == "outputs":
+        raise GraphError("a zone's state is listed under its inputs", hint="each is an output too")
+    elif port.type.base in ("execution", "zone", "mesh", "hashGrid"):
+        raise GraphError(f"this port cannot be of type {port.type}", hint="use a value, an array, bundle or volume")
+
+
+def _check_port_name(definition: NodeType | None, name: str) -> None:
+    if definition is None or not definition.has_user_ports:
+        raise GraphError("this type of node has no ports of its own")
+    check_name(name, "port")
+    if name in definition.inputs or name in definition.outputs:
+        raise GraphError(f"'{name}' is the name of a built-in port")
+    if keyword.iskeyword(name) or name.startswith("__") or (len(name) > 2 and name[0] == name[-1] == "_"):
+        raise GraphError(f"'{name}' is reserved in kernel code, so it cannot name a port")
+    if (spelling := unicodedata.normalize("NFKC", name)) != name:
+        raise GraphError(f"kernel code would read '{name}' as '{spelling}'", hint=f"name the port '{spelling}'")

@@ -1,0 +1,80 @@
+"""Which wires are allowed, and editing a node's wires."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from treadle_ogn.base.errors import GraphError, brief, suggest
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.model.records import Node, Side, split_address
+from treadle_ogn.values.port_types import ANY
+
+
+def find_port(node: Node, side: Side, name: str) -> Port:
+    """A node's port. A placeholder is taken to have any that is asked for."""
+    ports = node.inputs if side == "inputs" else node.outputs
+    if name in ports:
+        return ports[name]
+    if node.definition is None:
+        return Port(name, ANY, label=name)
+    raise GraphError(f"there is no {side[:-1]} {brief(name)}", hint=suggest(name, ports), node=node.name)
+
+
+def check_wire(source: Node, output: str, target: Node, input: str) -> Port:
+    """The input's port, if the output's type fits it."""
+    port = find_port(target, "inputs", input)
+    if source.definition is None:
+        return port
+    if output not in source.outputs:
+        raise GraphError(f"node '{source.name}' has no output {brief(output)}", hint=suggest(output, source.outputs))
+    given = source.outputs[output].type
+    if target.definition and not port.type.accepts(given):
+        raise GraphError(f"{source.name}.{output} gives {given}, but {target.name}.{input} takes {port.type}")
+    return port
+
+
+def rewired(node: Node, convert: Callable[[str], str | None]) -> Node:
+    """`node` with the source of each wire converted; None cuts the wire."""
+    wires = {name: tuple(filter(None, map(convert, group))) for name, group in node.wires.items()}
+    return node if wires == node.wires else replace(node, wires={name: group for name, group in wires.items() if group})
+
+
+def with_sources_renamed(node: Node, names: Mapping[str, str]) -> Node:
+    """`node` with its wires following renamed nodes."""
+
+    def follow(wire: str) -> str:
+        source, output = split_address(wire)
+        return f"{names.get(source, source)}.{output}"
+
+    return rewired(node, follow)
+
+
+def without_misfits(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """`node` less the wires whose ports are gone or no longer match."""
+    wires: dict[str, tuple[str, ...]] = {}
+    for input, group in node.wires.items():
+        for wire in group:
+            source, output = split_address(wire)
+            with suppress(GraphError):
+                check_wire(nodes[source], output, node, input)
+                wires[input] = (*wires.get(input, ()), wire)
+    return node if wires == node.wires else replace(node, wires=wires)
+
+
+def find_cycle(nodes: Mapping[str, Node]) -> list[str]:
+    """The nodes of some cycle in the direction of its wires; empty if there is none."""
+    finished: set[str] = set()
+    for root in nodes:
+        trail = {} if root in finished else {root: nodes[root].sources()}
+        stack = list(trail)
+        while stack:
+            source = next(trail[stack[-1]], None)
+            if source is None:
+                finished.add(stack[-1])
+                del trail[stack.pop()]
+            elif source in trail:
+                return stack[stack.index(source) :][::-1]
+            elif source not in finished:
+                trail[source] = nodes[source].sources()
+                stack.append(source)
+    return []

@@ -1,0 +1,1 @@
+"""The types of ports, and the values that they store and carry."""

@@ -1,0 +1,120 @@
+"""Checking and converting the values that wires carry."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle_ogn.base.errors import GraphError
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.arrays import describe, frozen_array
+from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.launching.queries import is_volume
+from treadle_ogn.values.literals import as_literal, number_range
+from treadle_ogn.values.port_types import PortType
+
+# What an unwired bundle input reads. It is known by identity, so it never travels along a wire.
+UNWIRED = Bundle()
+_EMPTY = Bundle()
+
+
+def from_stored(value: Any, port: Port) -> Any:
+    """What an input reads from its stored value or default."""
+    if port.type.kind == "bundle":
+        return None if port.type.base in ("volume", "zone") else UNWIRED
+    if not port.type.is_array or port.type.kind == "text":
+        return value
+    if value == ():
+        return frozen_array(wp.zeros((0,) * (port.ndim or 1), dtype=port.type.dtype, device="cpu"))
+    return frozen_array(value, port.type.dtype)
+
+
+def from_node(value: Any, port: Port) -> Any:
+    """What an output carries, given what a node assigned to it."""
+    port_type = port.type
+    if type(value) is wp.array and value._read_only and port_type.is_array and value.dtype is port_type.dtype:
+        return value if port_type.kind != "text" else conform(value, port_type)
+    if value is UNWIRED:
+        value = _EMPTY
+    elif isinstance(value, wp.array):
+        value = frozen_array(value)
+    elif port_type.kind == "any" and is_volume(value):
+        pass
+    elif port_type.kind == "any":
+        is_array = isinstance(value, np.ndarray)
+        value = (
+            frozen_array(value) if is_array else value if isinstance(value, Bundle) else as_literal(value, port_type)
+        )
+    elif port_type.is_array and port_type.kind != "text":
+        value = frozen_array(value, port_type.dtype)
+    return conform(value, port_type)
+
+
+def conform(value: Any, port_type: PortType) -> Any:
+    """A wire's value as `port_type`. Numbers convert; anything else must match."""
+    if type(value) is port_type._python_type:
+        return value
+    kind = port_type.kind
+    if isinstance(value, wp.array):
+        if port_type.is_array and value.dtype is port_type.dtype and kind != "text":
+            return value
+    elif port_type.base in ("volume", "zone"):
+        if value is None or is_volume(value):
+            return value
+    elif isinstance(value, Bundle):
+        if kind == "bundle":
+            return value
+    elif port_type.is_number:
+        return _convert(value, port_type)
+    elif kind == "execution":
+        return bool(value)
+    elif kind == "bool" and not port_type.is_array:
+        if isinstance(value, bool | np.bool_):
+            return bool(value)
+    elif kind not in ("bundle", "any"):
+        literal = as_literal(value, port_type)
+        return frozen_array(literal, port_type.dtype) if port_type.is_array and kind != "text" else literal
+    if kind == "any" and not port_type.members:
+        return value
+    # A member of the value's own kind goes first, so that a union of int and float does not truncate.
+    for member in sorted(port_type.members, key=lambda member: (member.kind == "real") != _is_real(value)):
+        with suppress(GraphError):
+            return conform(value, member)
+    raise GraphError(f"expected {port_type}, not {describe(value)}")
+
+
+def element_value(element: Any) -> Any:
+    """One element of a NumPy array, as a number or nested tuples."""
+    return _tuples(element.tolist())
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _is_real(value: Any) -> bool:
+    return any(map(_is_real, value)) if isinstance(value, tuple) else isinstance(value, float)
+
+
+def _convert(value: Any, port_type: PortType) -> Any:
+    if port_type.kind == "real":
+        # Narrowing is left to whoever uses the value, and gives infinity where it overflows.
+        return as_literal(value, PortType.parse(_as_doubles(port_type)))
+    least, greatest = number_range(port_type)
+    if type(value) is int and not port_type.size and least <= value <= greatest:
+        return value
+    return as_literal(_truncated(value), port_type)
+
+
+def _as_doubles(port_type: PortType) -> str:
+    if len(port_type.shape) == 2:
+        return f"matrixd[{port_type.size}]"
+    return f"double[{port_type.size}]" if port_type.size else "double"
+
+
+def _truncated(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_truncated, value))
+    return int(value) if isinstance(value, float) and math.isfinite(value) else value
