@@ -25,8 +25,7 @@ fetch_python() {
 enter_fresh_copy() {
     rm -rf "$1"
     mkdir -p "$1"
-    git -C "$checkout" ls-files -z --cached --others --exclude-standard |
-        tar -C "$checkout" --null --ignore-failed-read -T - -c | tar -C "$1" -x
+    tar -C "$checkout" -c --exclude={.git,.uv,.venv,./out,'.*_cache',__pycache__} . | tar -C "$1" -x
     cd "$1"
 }
 
