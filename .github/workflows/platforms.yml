@@ -51,7 +51,7 @@ jobs:
         run: >-
           python with-uv --no-default-groups --group test pytest -p no:pytest-qt
           tests/kernel/test_{atomics,files,launch,printing,stacks,transcendentals,value_types}.py
-          tests/pipeline/test_{bake,format_1}.py tests/blender/test_{host_side,serving}.py
+          tests/extension/{bake,hosts} tests/stored tests/blender/test_host_side.py
 
   same-bits:
     needs: platform

@@ -7,7 +7,7 @@ import bpy
 from . import handlers
 from .operators import AddGraph, EditGraph, RestartEngine, TrustGraph
 from .panel import ExamplesMenu, TreadlePanel, draw_add_menu
-from .settings import TreadleBinding, TreadlePreferences, TreadleSettings, TreadleValue
+from .properties import TreadleBinding, TreadlePreferences, TreadleSettings, TreadleValue
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
     (

@@ -164,12 +164,9 @@ def devices() -> None:
 @options.trust
 def edit(graph: str | None, trust: bool) -> None:
     """Open the editor."""
-    from treadle_cli.common.arguments import find_graph
+    from treadle_cli.commands.edit import edit_graph
 
-    path = None if graph is None else find_graph(graph)
-    from treadle_ui import run_editor
-
-    raise SystemExit(run_editor(path, trust=trust))
+    raise SystemExit(edit_graph(graph, trust=trust))
 
 
 @app.group()
@@ -181,7 +178,7 @@ def blender() -> None:
 @option("-o", "--output", default=".", metavar="PATH", help="A .zip file or a folder; by default, the working folder.")
 def build(output: str) -> None:
     """Make the zip that Blender installs."""
-    from treadle_cli.hosts.packaging import build_extension
+    from treadle_cli.commands.blender import build_extension
 
     report(f"wrote {build_extension(output)}\nIn Blender: Preferences > Add-ons > Install from Disk")
 
@@ -192,6 +189,6 @@ def build(output: str) -> None:
 @option("--editor", is_flag=True)
 def serve(samples: str, results: str, editor: bool) -> None:
     """Evaluate or edit graphs for the host that started this process."""
-    from treadle_cli.hosts.serving import serve
+    from treadle_cli.commands.serve import serve
 
     raise SystemExit(serve(samples, results, editor=editor))

@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from treadle_ui import EditorUnavailable
-from treadle_ui.system import require_qt, require_x11_libraries
+from treadle_ui.display_checks import require_qt, require_x11_libraries
 
 
 def need(check):

@@ -8,8 +8,7 @@ from PySide6.QtGui import QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
-from treadle_ui.canvas.node_item import INPUT, OUTPUT
-from treadle_ui.canvas.wire_item import WireItem
+from treadle_ui.canvas.node_item import INPUT, OUTPUT, WireItem
 from treadle_ui.storage import Storage
 from treadle_ui.window import Window
 

@@ -9,7 +9,7 @@ import pytest
 from treadle_data import example_path
 from treadle_ogn import Graph
 from treadle_ui import EditorUnavailable, run_editor
-from treadle_ui.system import missing_library
+from treadle_ui.display_checks import missing_library
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def run_editor(path: Path | None, *, trust: bool = False) -> int:
 
     `trust` applies to that graph alone. Raises EditorUnavailable if Qt cannot open a window here.
     """
-    from treadle_ui.system import require_display, require_qt
+    from treadle_ui.display_checks import require_display, require_qt
 
     require_qt()
     require_display()

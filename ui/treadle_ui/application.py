@@ -14,7 +14,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from treadle_ogn import Graph
-from treadle_ui.garbage import Collector
+from treadle_ui.garbage_collection import Collector
 from treadle_ui.storage import Storage
 from treadle_ui.theme import apply_theme
 from treadle_ui.window import Window

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from treadle_ogn import Engine, Graph, Timeline
-from treadle_ui.system import require_display, require_qt
+from treadle_ui.display_checks import require_display, require_qt
 from treadle_ui.worker import Request, Worker
 
 if TYPE_CHECKING:

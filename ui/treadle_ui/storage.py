@@ -3,12 +3,13 @@
 import json
 import uuid
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from PySide6.QtCore import QLockFile, QSettings
+from PySide6.QtCore import QSettings
 
-from treadle.hosting import replace_file
+from treadle.hosting import locked, replace_file
 
 MAX_RECENT_FILES = 10
 
@@ -18,12 +19,15 @@ class AutosaveSlot:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._lock = QLockFile(str(file.with_suffix(".lock")))
-        self._lock.setStaleLockTime(0)
+        self._lock: ExitStack | None = None
 
     def claim(self) -> bool:
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        return self._lock.isLocked() or self._lock.tryLock(0)
+        if self._lock is None:
+            with suppress(BlockingIOError), ExitStack() as lock:
+                lock.enter_context(locked(self._file.with_suffix(".lock"), wait=False))
+                self._lock = lock.pop_all()
+        return self._lock is not None
 
     def write(self, text: str, path: Path | None, file_digest: str | None) -> None:
         self.claim()
@@ -36,10 +40,12 @@ class AutosaveSlot:
         return UnsavedWork(str(record["text"]), path, record.get("fileDigest"), self)
 
     def release(self) -> None:
-        self._lock.unlock()
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.close()
 
     def discard(self) -> None:
-        if self._lock.isLocked():
+        if self._lock:
             self._file.unlink(missing_ok=True)
             self.release()
 

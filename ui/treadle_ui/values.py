@@ -10,17 +10,10 @@ from numpy.typing import NDArray
 import treadle as wp
 from treadle_ogn import Bundle
 from treadle_ui import kernels
-from treadle_ui.render.colormap import finite_range
-from treadle_ui.render.drawable import TOPOLOGY_NAMES, Attribute
+from treadle_ui.colormap import finite_range
 
 MAX_LISTED_ATTRIBUTES = 16
 SUMMARY_PARTS = 4096
-
-
-def attributes_of(bundle: Bundle, *extras: str) -> dict[str, Attribute]:
-    """What drawing needs, and no more, since arrays on a GPU are copied."""
-    wanted = {"points", "normals", "widths", *TOPOLOGY_NAMES, *(extras or ["displayColor"])}
-    return {name: Attribute(bundle[name].numpy(), bundle.domain(name)) for name in bundle if name in wanted}
 
 
 def voxels_to_world(volume: wp.Volume, voxels: NDArray[Any]) -> NDArray[np.float32]:

@@ -9,8 +9,8 @@ from typing import Any
 from treadle import Cancelled, TrustError
 from treadle.hosting import Cancellation
 from treadle_ogn import Engine, Graph, NodeStatus
-from treadle_ui.giving_way import PoliteCancellation, give_way
 from treadle_ui.values import nan_places
+from treadle_ui.window_priority import PoliteCancellation, give_way
 
 
 @dataclass(frozen=True)

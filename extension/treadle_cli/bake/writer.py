@@ -19,7 +19,7 @@ from treadle_cli.common.jobs import (
 )
 from treadle_cli.common.messages import Warnings, say
 from treadle_cli.common.result_folders import RESTART_HINT, Layout, claimed, refuse_own_sources
-from treadle_cli.common.sources import changed_source, merge_digests
+from treadle_cli.common.source_digests import changed_source, merge_digests
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-import re
-import shutil
 import tempfile
 import time
 from collections.abc import Sequence
@@ -18,25 +15,19 @@ from treadle_cli.common.arguments import UsageError
 from treadle_cli.common.jobs import Job, RunError, check_output, main_output, nodes_of, open_graph
 from treadle_cli.common.messages import Warnings, report, say
 from treadle_cli.common.progress import progress_bar, termination_as_interrupt
-from treadle_cli.common.result_folders import RESTART_HINT, Layout, choose_folder, claimed, refuse_own_sources
+from treadle_cli.common.result_folders import choose_folder, claimed, refuse_own_sources
 from treadle_cli.common.saving import Save, choose_frames, evaluate_frame, parse_saves
-from treadle_cli.common.sources import changed_source
 from treadle_cli.common.units import Space, space_of
 from treadle_cli.farm.cluster import open_farm
 from treadle_cli.farm.options import FarmOptions
 from treadle_cli.wedge.contact_sheet import write_contact_sheet
+from treadle_cli.wedge.folder import FORMAT, LAYOUT, MANIFEST, SHEET, adopt_finished, clear, outdated_folders
 from treadle_cli.wedge.previews import caption, draw_previews, tile
 from treadle_cli.wedge.variant_run import LAST_FRAME, PREVIEW, Entry, Request, engine_in, plain, run_variant
 from treadle_cli.wedge.varied_values import combinations, parse_variations, vary
 from treadle_nodes.formats.bakes import write_json
-from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.reading import side_files
 from treadle_ogn import Engine, Graph
-
-FORMAT = 1
-MANIFEST, SHEET = "wedge.json", "contact-sheet.png"
-_VARIANT = "[0-9]{4,5}"
-_LAYOUT = Layout(MANIFEST, "variants", f"{_VARIANT}|{re.escape(SHEET)}")
 
 
 def wedge_graph(
@@ -65,10 +56,10 @@ def wedge_graph(
     entries, jobs = _plan(graph, axes, request, device, trust)
     manifest = {"format": FORMAT, "graph": argument, "frames": [request.span[0], request.span[-1]], "variants": entries}
 
-    with termination_as_interrupt(), claimed(root, _LAYOUT, restart=restart):
+    with termination_as_interrupt(), claimed(root, LAYOUT, restart=restart):
         if not restart:
-            _adopt_finished(root, entries, graph.folder)
-        outdated = _outdated(root, entries)
+            adopt_finished(root, entries, graph.folder)
+        outdated = outdated_folders(root, entries)
         if outdated or (root / SHEET).exists():
             refuse_own_sources([root / SHEET, *outdated], _varied_sources(graph, axes), restart=restart)
         if restart and (root / MANIFEST).exists():
@@ -81,7 +72,7 @@ def wedge_graph(
         warn = Warnings()
         with open_farm(farm, len(tasks)) as workers, progress_bar(len(tasks), "variants") as advance:
             write_json(root / MANIFEST, manifest)
-            _clear(root, outdated)
+            clear(root, outdated)
             for outcome in workers.run(tasks):
                 entry = waiting[outcome.name]
                 entry |= outcome.value or {"status": "failed", "error": outcome.error}
@@ -136,27 +127,6 @@ def _plan(
     return entries, jobs
 
 
-def _adopt_finished(root: Path, entries: list[Entry], graph_folder: Path) -> None:
-    """Keep the variants that an earlier run of this wedge finished, and refuse to overwrite another's."""
-    if not (root / MANIFEST).exists():
-        return
-    planned = {entry["folder"]: entry for entry in entries}
-    try:
-        saved = json.loads((root / MANIFEST).read_bytes())
-        if saved["format"] != FORMAT:
-            raise ValueError
-        for old in (each for each in saved["variants"] if each["status"] == "done"):
-            if planned[old["folder"]]["fingerprint"] != old["fingerprint"]:
-                raise ValueError
-            if changed_source(old["inputs"], graph_folder):
-                raise ValueError
-            if all((root / old["folder"] / name).is_file() for name in old["files"]):
-                planned[old["folder"]].update(old)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        message = f"{root} holds a wedge of another graph, or of other values or files"
-        raise RunError(f"{message}\n{RESTART_HINT}") from None
-
-
 def _varied_sources(graph: Graph, axes: dict[str, list[str]]) -> set[Path]:
     """The files that the variants name, which need no evaluating to be known."""
     engine, sources = Engine(graph), set[Path]()
@@ -177,21 +147,7 @@ def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
                 evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
             except RunError as error:
                 errors.append(str(error))
-            refuse_own_sources([root / SHEET, *_outdated(root, [])], engine._sources(), restart=True)
+            refuse_own_sources([root / SHEET, *outdated_folders(root, [])], engine._sources(), restart=True)
             if len(errors) == tried:
                 return
     raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")
-
-
-def _outdated(root: Path, entries: list[Entry]) -> list[Path]:
-    """The folders of all variants but those that are done."""
-    keep = {entry["folder"] for entry in entries if entry["status"] == "done"}
-    with file_errors("read", root):
-        return [path for path in root.iterdir() if re.fullmatch(_VARIANT, path.name) and path.name not in keep]
-
-
-def _clear(root: Path, folders: list[Path]) -> None:
-    with file_errors("clear", root):
-        (root / SHEET).unlink(missing_ok=True)
-        for folder in folders:
-            shutil.rmtree(folder)

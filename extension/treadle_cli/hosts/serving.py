@@ -1,4 +1,4 @@
-"""`treadle serve`: the engine, as the child of a host. The conversation is in `treadle_blender.protocol`."""
+"""Answering a host's requests. The conversation is in `treadle_blender.protocol`."""
 
 from __future__ import annotations
 
@@ -12,34 +12,12 @@ from typing import Any
 
 from treadle import Cancelled, TreadleError, TrustError
 from treadle.hosting import Cancellation
-from treadle_blender.protocol import VERSION, Message, Pipe, SharedMemory
-from treadle_cli.common.arguments import find_graph, warn_of_broken_node_types
+from treadle_blender.protocol import Message, Pipe, SharedMemory
+from treadle_cli.common.arguments import find_graph
 from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker
 from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError, Port, exposed
-
-
-def serve(samples: str, results: str, *, editor: bool) -> int:
-    pipe = _take_standard_streams()
-    pipe.send("hello", version=VERSION)
-    warn_of_broken_node_types()
-    feeds = Feeds(pipe, SharedMemory(samples), reports_wants=not editor)
-    if editor:
-        from treadle_cli.hosts.editing import serve_editor
-
-        return serve_editor(pipe, feeds)
-    Server(pipe, feeds, SharedMemory(results)).run()
-    return 0
-
-
-def _take_standard_streams() -> Pipe:
-    """Keep the pipe to ourselves: what a kernel prints goes to the host's console."""
-    pipe = Pipe(os.dup(0), os.dup(1))
-    os.dup2(2, 1)
-    with open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return pipe
 
 
 def follow_timeline(graph: Graph, request: Message) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import treadle as wp
 from treadle_cli.common.jobs import Job, warnings_of
 from treadle_cli.common.saving import Save, bounds_of, evaluate_frame, finish_writes, save_frames
-from treadle_cli.common.sources import Sources
+from treadle_cli.common.source_digests import Sources
 from treadle_cli.farm.deliveries import Delivery
 from treadle_nodes.formats import FileError, save
 from treadle_nodes.formats.bakes import Bake

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from treadle_nodes.omnigraph import SCENE_SUFFIXES, graph_nodes, warp_nodes
+from treadle_nodes.omnigraph import graph_nodes, warp_nodes
 from treadle_nodes.omnigraph.building import Builder, identifier
 from treadle_nodes.omnigraph.scene import read_scene
+from treadle_nodes.omnigraph.scene_files import SCENE_SUFFIXES
 from treadle_nodes.omnigraph.stages import with_stage
 from treadle_nodes.omnigraph.translation import Translation
 from treadle_ogn import Graph, GraphError

@@ -13,7 +13,7 @@ from treadle_nodes.formats import usd_read
 from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.reading import _check_has_content
 from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
-from treadle_nodes.omnigraph import SCENE_SUFFIXES
+from treadle_nodes.omnigraph.scene_files import SCENE_SUFFIXES
 from treadle_ogn import Context, Inputs
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from PySide6.QtGui import QGuiApplication
 
 from treadle_ogn import Graph, NodeType, Port, PortType, make_subgraph
 from treadle_ui.canvas.comment_item import TITLE
+from treadle_ui.canvas.node_item import WireItem
 from treadle_ui.canvas.scene import GraphScene, Wire
 from treadle_ui.canvas.search import Choice
 from treadle_ui.canvas.splicing import dissolve, splice, splice_ports
-from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.kernel_ports import launch_over_only_array, type_for_wire
 from treadle_ui.node_facts import (
     KERNEL_TYPE,

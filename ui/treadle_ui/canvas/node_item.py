@@ -1,18 +1,32 @@
-"""A node on the canvas. It draws a description and knows nothing of the graph."""
+"""A node on the canvas, with its sockets and their wires. They draw a description and know nothing of the graph."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import qtpynodeeditor as flow
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QBrush, QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsObject, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
+from PySide6.QtGui import (
+    QBrush,
+    QColor,
+    QFont,
+    QFontMetricsF,
+    QPainter,
+    QPainterPath,
+    QPainterPathStroker,
+    QPen,
+    QPolygonF,
+)
+from PySide6.QtWidgets import (
+    QGraphicsItem,
+    QGraphicsObject,
+    QGraphicsPathItem,
+    QGraphicsRectItem,
+    QStyleOptionGraphicsItem,
+    QWidget,
+)
 
 from treadle_ui import theme
-
-if TYPE_CHECKING:
-    from treadle_ui.canvas.wire_item import WireItem
 
 INPUT, OUTPUT = flow.PortType.input, flow.PortType.output
 HEADER, ROW, FOOTER, PADDING = 36, 19, 19, 11
@@ -275,3 +289,39 @@ _PORT_CORNERS = {
     "square": ((-0.85, -0.85), (0.85, -0.85), (0.85, 0.85), (-0.85, 0.85)),
     "arrow": ((-0.7, -1.0), (1.0, 0.0), (-0.7, 1.0)),
 }
+
+
+def wire_path(source: Point, target: Point) -> QPainterPath:
+    (x, y), (end_x, end_y) = source, target
+    reach = min(max(abs(end_x - x) / 2, abs(end_y - y) / 4, 24.0), 160.0)
+    path = QPainterPath()
+    path.moveTo(x, y)
+    path.cubicTo(x + reach, y, end_x - reach, end_y, end_x, end_y)
+    return path
+
+
+class WireItem(QGraphicsPathItem):
+    """It overrides nothing, so that Qt draws thousands of them without calling Python."""
+
+    def __init__(self, source: Socket, target: Socket) -> None:
+        super().__init__()
+        self.source, self.target = source, target
+        self.wire = (source.address, target.address)
+        self.setZValue(-1.0)
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        self.show_chosen(False)
+        self.follow()
+
+    def follow(self) -> None:
+        self.setPath(wire_path(self.source.point, self.target.point))
+
+    def show_chosen(self, chosen: bool) -> None:
+        self.setPen(_wire_pen("white" if chosen else self.source.look.color))
+
+    def crosses(self, area: QRectF) -> bool:
+        return QPainterPathStroker().createStroke(self.path()).intersects(area)
+
+
+@cache
+def _wire_pen(color: str) -> QPen:
+    return QPen(QColor(color), 2.0)

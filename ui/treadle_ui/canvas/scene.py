@@ -13,8 +13,7 @@ from treadle_ogn import Change, Comment, Node
 from treadle_ui.canvas.comment_item import CommentItem
 from treadle_ui.canvas.layout import ROW_GAP, arrange
 from treadle_ui.canvas.looks import node_look, run_look
-from treadle_ui.canvas.node_item import INPUT, NAME, OUTPUT, PORT_REACH, CanvasNode, Socket
-from treadle_ui.canvas.wire_item import WireItem
+from treadle_ui.canvas.node_item import INPUT, NAME, OUTPUT, PORT_REACH, CanvasNode, Socket, WireItem
 from treadle_ui.canvas.zone_item import ZoneItem
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.node_facts import has_state

@@ -26,13 +26,12 @@ from PySide6.QtWidgets import QApplication, QColorDialog, QGraphicsView, QMenu, 
 from treadle_ui import theme
 from treadle_ui.canvas.commands import CanvasCommands
 from treadle_ui.canvas.comment_item import TITLE, CommentItem
-from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER, NAME
+from treadle_ui.canvas.node_item import DETAIL_ZOOM, HEADER, NAME, WireItem
 from treadle_ui.canvas.scene import GraphScene
 from treadle_ui.canvas.search import Choice, NodeSearch
 from treadle_ui.canvas.tips import Tips
 from treadle_ui.canvas.trail import Trail
 from treadle_ui.canvas.wire_drag import WireDrag
-from treadle_ui.canvas.wire_item import WireItem
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.node_facts import has_code, has_library_code, is_subgraph
 from treadle_ui.session import Session

@@ -5,9 +5,8 @@ from PySide6.QtGui import QColor, QPen
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from treadle_ui import theme
-from treadle_ui.canvas.node_item import INPUT, OUTPUT, CanvasNode, Socket
+from treadle_ui.canvas.node_item import INPUT, OUTPUT, CanvasNode, Socket, wire_path
 from treadle_ui.canvas.scene import GraphScene, Wire
-from treadle_ui.canvas.wire_item import wire_path
 from treadle_ui.session import Session
 
 MAX_DIMMED_NODES = 60

@@ -9,8 +9,8 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from treadle_ui import theme
+from treadle_ui.colormap import NOT_FINITE, apply_ramp, finite_range
 from treadle_ui.inspector.sheet import Statistics, format_number
-from treadle_ui.render.colormap import NOT_FINITE, apply_ramp, finite_range
 from treadle_ui.widgets.basic import plain_tip
 
 MAX_IMAGE_SIDE = 2048

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle import TreadleError
+from treadle_ogn import Bundle
 from treadle_ui import kernels
+from treadle_ui.colormap import apply_ramp, finite_range
 from treadle_ui.render.camera import Point
-from treadle_ui.render.colormap import apply_ramp, finite_range
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -113,6 +114,12 @@ class Drawable:
     def edges(self) -> Indices:
         assert self.topology
         return self.topology.corner_edges if self.by_corner else self.topology.point_edges
+
+
+def attributes_of(bundle: Bundle, *extras: str) -> dict[str, Attribute]:
+    """What drawing needs, and no more, since arrays on a GPU are copied."""
+    wanted = {"points", "normals", "widths", *TOPOLOGY_NAMES, *(extras or ["displayColor"])}
+    return {name: Attribute(bundle[name].numpy(), bundle.domain(name)) for name in bundle if name in wanted}
 
 
 def is_vec3_list(values: NDArray[Any]) -> bool:

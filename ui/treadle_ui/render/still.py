@@ -9,9 +9,8 @@ from PIL import Image
 
 from treadle_ogn import Bundle
 from treadle_ui.render.camera import Camera
-from treadle_ui.render.drawable import make_drawable
+from treadle_ui.render.drawable import attributes_of, make_drawable
 from treadle_ui.render.renderer import Display, Renderer
-from treadle_ui.values import attributes_of
 
 WIDTH, HEIGHT = 960, 720
 FINE = 2  # Multisampling does not smooth the edges of particles; drawing larger does.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ui import kernels
-from treadle_ui.render.colormap import finite_range
+from treadle_ui.colormap import finite_range
 from treadle_ui.render.drawable import Attribute
 from treadle_ui.values import voxel_columns, voxels_to_world
 

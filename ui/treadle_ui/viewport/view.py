@@ -21,14 +21,13 @@ import treadle as wp
 from treadle_ogn import Bundle
 from treadle_ui import theme
 from treadle_ui.background import Background
+from treadle_ui.colormap import RAMP
 from treadle_ui.errors import EditorUnavailable
 from treadle_ui.inspector.plots import array_image, draw_fitted, to_qimage
 from treadle_ui.render.camera import Camera
-from treadle_ui.render.colormap import RAMP
-from treadle_ui.render.drawable import Drawable, make_drawable
+from treadle_ui.render.drawable import Drawable, attributes_of, make_drawable
 from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
 from treadle_ui.render.volumes import volume_shape
-from treadle_ui.values import attributes_of
 from treadle_ui.widgets.basic import focus_unless_typing
 
 SETTLE_MS = 200

@@ -16,7 +16,7 @@ from treadle_nodes.formats import load, save
 from treadle_ogn import Engine, Graph
 
 POINTS = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0]])
-RELEASED_STAGE = Path(__file__).parents[1] / "fixtures" / "format1" / "everything.bake" / "geometry.usdc"
+RELEASED_STAGE = Path(__file__).parents[2] / "fixtures" / "format1" / "everything.bake" / "geometry.usdc"
 
 
 @pytest.fixture(autouse=True)

@@ -15,33 +15,33 @@ class Knot:
 
 
 def test_young_cycles_go_at_once_and_old_ones_when_nothing_is_going_on(qapp, monkeypatch):
-    from treadle_ui import garbage
+    from treadle_ui import garbage_collection
 
-    with closing(garbage.Collector()) as collector:
-        kept = [Knot() for _ in range(2 * garbage.MOST)]
+    with closing(garbage_collection.Collector()) as collector:
+        kept = [Knot() for _ in range(2 * garbage_collection.MOST)]
         collector.tick()
-        old, young = weakref.ref(kept[0]), [weakref.ref(Knot()) for _ in range(2 * garbage.FEWEST)]
+        old, young = weakref.ref(kept[0]), [weakref.ref(Knot()) for _ in range(2 * garbage_collection.FEWEST)]
         collector.tick()
         del kept
-        monkeypatch.setattr(garbage, "QUIET_SECONDS", 0.0)
-        monkeypatch.setattr(garbage.Background, "was_needed", lambda: True)
+        monkeypatch.setattr(garbage_collection, "QUIET_SECONDS", 0.0)
+        monkeypatch.setattr(garbage_collection.Background, "was_needed", lambda: True)
         collector.tick()
         assert young[0]() is None
         assert old() is not None
-        monkeypatch.setattr(garbage.Background, "was_needed", lambda: False)
+        monkeypatch.setattr(garbage_collection.Background, "was_needed", lambda: False)
         collector.tick()
         assert old() is None
     assert gc.isenabled()
 
 
 def test_old_cycles_that_hold_large_arrays_go_even_while_work_goes_on(qapp, monkeypatch):
-    from treadle_ui import garbage
+    from treadle_ui import garbage_collection
 
-    monkeypatch.setattr(garbage.Background, "was_needed", lambda: True)
+    monkeypatch.setattr(garbage_collection.Background, "was_needed", lambda: True)
     gc.collect()
-    with closing(garbage.Collector()) as collector:
+    with closing(garbage_collection.Collector()) as collector:
         knot = Knot()
-        knot.array = wp.empty(2 * ledger.live + garbage.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
+        knot.array = wp.empty(2 * ledger.live + garbage_collection.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
         gc.freeze()
         old = weakref.ref(knot)
         del knot
@@ -50,12 +50,12 @@ def test_old_cycles_that_hold_large_arrays_go_even_while_work_goes_on(qapp, monk
 
 
 def test_arrays_in_use_cause_one_sweep_only(qapp, monkeypatch):
-    from treadle_ui import garbage
+    from treadle_ui import garbage_collection
 
-    monkeypatch.setattr(garbage.Background, "was_needed", lambda: True)
-    with closing(garbage.Collector()) as collector:
+    monkeypatch.setattr(garbage_collection.Background, "was_needed", lambda: True)
+    with closing(garbage_collection.Collector()) as collector:
         knot = Knot()
-        array = wp.empty(2 * ledger.live + garbage.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
+        array = wp.empty(2 * ledger.live + garbage_collection.OVERDUE_BYTES + 1, dtype=wp.uint8, device="cpu")
         collector.tick()
         old = weakref.ref(knot)
         del knot
@@ -65,9 +65,9 @@ def test_arrays_in_use_cause_one_sweep_only(qapp, monkeypatch):
 
 @pytest.fixture
 def no_collector(monkeypatch, qapp):
-    from treadle_ui import garbage
+    from treadle_ui import garbage_collection
 
-    monkeypatch.setattr(garbage.Collector, "tick", lambda self: None)
+    monkeypatch.setattr(garbage_collection.Collector, "tick", lambda self: None)
 
 
 def test_a_job_that_raises_lets_go_of_what_it_held(no_collector, user):

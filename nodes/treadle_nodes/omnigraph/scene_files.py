@@ -1,0 +1,3 @@
+"""The files that hold scenes."""
+
+SCENE_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
