@@ -299,6 +299,25 @@ def test_a_kernel_can_opt_out(load):
     assert not ordered_lines.take()
 
 
+def test_an_index_that_a_thread_rewrites_under_another_name(kernel_of):
+    kernel = kernel_of(PARAMETERS, "i = wp.tid()\nb[i] = i // 2\na[index[i]] = a[index[i]] * 3 + i")
+    a, index = wp.zeros(20_000, dtype=int), wp.array(np.arange(40_000) % 20_000, dtype=int)
+    wp.launch(kernel, 20_000, [a, index, index, index, 0])
+    assert a.numpy()[:10_000].tolist() == [8 * k + 1 for k in range(10_000)]
+
+
+@pytest.mark.parametrize(
+    ("body", "n", "wanted"),
+    [
+        ("i = wp.uint32(wp.tid() + 1)\na[i] = a[i + n] + 1", 2**32 - 1, range(65)),
+        ("h = wp.uint32(wp.tid()) * n\nif h == wp.uint32(0):\n    a[h] = a[h] + 1", 2**30, [16] + [0] * 64),
+    ],
+)
+def test_indices_that_meet_by_overflowing(body, n, wanted, kernel_of):
+    wp.launch(kernel_of("a: wp.array[int], n: wp.uint32", body), 64, [a := wp.zeros(65, dtype=int), n])
+    assert a.numpy().tolist() == list(wanted)
+
+
 def gradient_of(kernel, count, x, size):
     """Of a weighted sum of what a kernel leaves in `y`, by the tape and by central differences."""
     weights = np.random.default_rng(7).normal(size=size)

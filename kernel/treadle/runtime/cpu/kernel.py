@@ -136,7 +136,9 @@ class CpuKernel(GuardedKernel):
             groups = sharing.unproven(shape, fields, arrays, aliases)
         with_lanes = aliases == () and repeats == 1 and all(sharing.doubts[at].lanes_keep_order for (at,) in groups)
         work = code.size_up(shape, repeats)[0] * code.chunk_work * (1 if with_lanes else max(code.lanes // 2, 1))
-        if not groups or (aliases is not None and repeats == 1 and self._is_found_apart(launch, groups, work)):
+        # The check must know of every alias, or it would take an index that a thread rewrites for a fixed one.
+        checked = tuple(dict.fromkeys(groups + aliases)) if aliases else groups
+        if not groups or (aliases is not None and repeats == 1 and self._is_found_apart(launch, checked, work)):
             repeats_write = repeats > 1 and sharing.written.keys() != sharing.order_free.keys()
             if self._prints or repeats_write or (aliases and self._sums):
                 code.run_alone(shape, fields, repeats)

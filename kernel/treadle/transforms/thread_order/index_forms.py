@@ -188,6 +188,13 @@ def _solutions(unknowns: Sequence[_Unknown], target: int) -> list[set[int | None
     return [moved for left, moved in partial if left == 0]
 
 
+def _may_wrap(form: Linear, counts: Mapping[Symbol, int]) -> bool:
+    """Past 32 bits, indices that differ as numbers can be one. A loop with no known end is taken to stop before."""
+    reaches = [factor * (counts[symbol] - 1) for symbol, factor in form.factors.items() if counts[symbol] != UNBOUNDED]
+    low, high = (form.constant + sum(side(reach, 0) for reach in reaches) for side in (min, max))
+    return low < -(2**31) or high >= 2**31
+
+
 def axes_that_may_differ(
     one: Linear | None, other: Linear | None, counts: Mapping[Symbol, int], extent: int
 ) -> set[int] | None:
@@ -197,6 +204,8 @@ def axes_that_may_differ(
     """
     axes = {number for (kind, number), count in counts.items() if kind == THREAD and count > 1}
     if one is None or other is None or one.unknown != other.unknown:
+        return axes
+    if _may_wrap(one, counts) or _may_wrap(other, counts):
         return axes
     shared = {axis for axis in axes if one.factors.get((THREAD, axis), 0) == other.factors.get((THREAD, axis))}
     reaches = {axis: counts[THREAD, axis] - 1 for axis in shared}
