@@ -3,6 +3,7 @@
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.places import index_array
 from treadle.frontend.values import Array, describe
+from treadle.ir.codes import Code
 
 
 def _atomic(name, combine, doc, value_count=1):
@@ -21,12 +22,12 @@ def _atomic(name, combine, doc, value_count=1):
     return intrinsic(emit)
 
 
-atomic_add = _atomic("atomic_add", "add", "Add a value to an element")
-atomic_sub = _atomic("atomic_sub", "sub", "Subtract a value from an element")
-atomic_min = _atomic("atomic_min", "min", "Lower each component of an element to a value's")
-atomic_max = _atomic("atomic_max", "max", "Raise each component of an element to a value's")
-atomic_and = _atomic("atomic_and", "and", "Keep only the bits of an element that a value has")
-atomic_or = _atomic("atomic_or", "or", "Set a value's bits in an element")
-atomic_xor = _atomic("atomic_xor", "xor", "Flip a value's bits in an element")
-atomic_exch = _atomic("atomic_exch", "exchange", "Replace an element with a value")
-atomic_cas = _atomic("atomic_cas", "swap_if", "Replace an element with the second value if it is the first", 2)
+atomic_add = _atomic("atomic_add", Code.ADD, "Add a value to an element")
+atomic_sub = _atomic("atomic_sub", Code.SUB, "Subtract a value from an element")
+atomic_min = _atomic("atomic_min", Code.MIN, "Lower each component of an element to a value's")
+atomic_max = _atomic("atomic_max", Code.MAX, "Raise each component of an element to a value's")
+atomic_and = _atomic("atomic_and", Code.AND, "Keep only the bits of an element that a value has")
+atomic_or = _atomic("atomic_or", Code.OR, "Set a value's bits in an element")
+atomic_xor = _atomic("atomic_xor", Code.XOR, "Flip a value's bits in an element")
+atomic_exch = _atomic("atomic_exch", Code.EXCHANGE, "Replace an element with a value")
+atomic_cas = _atomic("atomic_cas", Code.SWAP_IF, "Replace an element with the second value if it is the first", 2)

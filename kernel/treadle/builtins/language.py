@@ -18,6 +18,7 @@ from treadle.frontend.values import (
     rebuild,
     type_of,
 )
+from treadle.ir.codes import Code
 from treadle.ir.program import Value
 from treadle.types.scalars import int32, int64
 
@@ -61,12 +62,12 @@ def reversed(scope, range):
     builder, apply = scope.builder, scope.builder.apply
     start, stop, step = (builder.cast(each, int64) for each in flatten(builder, range))
     zero, one, minus_one = (builder.constant(number, int64) for number in (0, 1, -1))
-    builder.check(apply("ne", step, zero), "a range cannot have a step of zero")
-    back = apply("select", apply("lt", zero, step), minus_one, one)
-    steps = operators.binary(scope, "floordiv", apply("add", apply("sub", stop, start), back), step)
-    end = apply("add", start, back)
-    last = apply("select", apply("lt", steps, zero), end, apply("add", start, apply("mul", steps, step)))
-    return Range(*(builder.cast(each, int32) for each in (last, end, apply("neg", step))))
+    builder.check(apply(Code.NE, step, zero), "a range cannot have a step of zero")
+    back = apply(Code.SELECT, apply(Code.LT, zero, step), minus_one, one)
+    steps = operators.binary(scope, "floordiv", apply(Code.ADD, apply(Code.SUB, stop, start), back), step)
+    end = apply(Code.ADD, start, back)
+    last = apply(Code.SELECT, apply(Code.LT, steps, zero), end, apply(Code.ADD, start, apply(Code.MUL, steps, step)))
+    return Range(*(builder.cast(each, int32) for each in (last, end, apply(Code.NEG, step))))
 
 
 @intrinsic
@@ -89,7 +90,7 @@ def cast(scope, a, dtype):
     value, kind = scope.settle(a), scalar_type(scope, dtype)
     if not isinstance(value, Value) or value.type._bits_ != kind._bits_ or "b" in (kind._kind_, value.type._kind_):
         scope.fail(f"{describe(value)} cannot be read as {kind.__name__}", "cast between numbers of one width")
-    return scope.builder.apply("bitcast" if "f" in (kind._kind_, value.type._kind_) else "cast", value, to=kind)
+    return scope.builder.apply(Code.BITCAST if "f" in (kind._kind_, value.type._kind_) else Code.CAST, value, to=kind)
 
 
 @intrinsic
@@ -119,7 +120,7 @@ def where(scope, cond, value_if_true, value_if_false):
     if type_of(yes) != type_of(no) or is_static(yes):
         scope.fail(f"the two choices must have one type, not {describe(yes)} and {describe(no)}", "convert one of them")
     pairs = zip(flatten(builder, yes), flatten(builder, no), strict=True)
-    return rebuild(yes, (builder.apply("select", condition, *pair) for pair in pairs), no)
+    return rebuild(yes, (builder.apply(Code.SELECT, condition, *pair) for pair in pairs), no)
 
 
 @intrinsic

@@ -4,6 +4,7 @@ from typing import Any
 
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.values import Composite, lift
+from treadle.ir.codes import Code
 from treadle.types import scalars
 from treadle.types.composites import vector as vector_type
 from treadle.types.patterns import Float, Scalar
@@ -14,37 +15,37 @@ _Vector = vector_type(Any, Scalar)
 @intrinsic
 def sqrt(scope, x: Float) -> Float:
     """The square root, correctly rounded."""
-    return scope.builder.apply("sqrt", x)
+    return scope.builder.apply(Code.SQRT, x)
 
 
 @intrinsic
 def floor(scope, x: Float) -> Float:
     """The greatest whole number that is not above `x`."""
-    return scope.builder.apply("floor", x)
+    return scope.builder.apply(Code.FLOOR, x)
 
 
 @intrinsic
 def ceil(scope, x: Float) -> Float:
     """The least whole number that is not below `x`."""
-    return scope.builder.apply("ceil", x)
+    return scope.builder.apply(Code.CEIL, x)
 
 
 @intrinsic
 def trunc(scope, x: Float) -> Float:
     """`x` without its fraction."""
-    return scope.builder.apply("trunc", x)
+    return scope.builder.apply(Code.TRUNC, x)
 
 
 @intrinsic
 def rint(scope, x: Float) -> Float:
     """The nearest whole number, with halves going to the even one."""
-    return scope.builder.apply("rint", x)
+    return scope.builder.apply(Code.RINT, x)
 
 
 @intrinsic
 def fma(scope, a: Float, b: Float, c: Float) -> Float:
     """`a * b + c` with one rounding. Nothing else is ever fused."""
-    return scope.builder.apply("fma", a, b, c)
+    return scope.builder.apply(Code.FMA, a, b, c)
 
 
 def _by_component(scope, code, *vectors):
@@ -62,34 +63,34 @@ def _by_component(scope, code, *vectors):
 @intrinsic
 def abs(scope, x: Scalar) -> Scalar:
     """The absolute value, of each component of a vector."""
-    return scope.builder.apply("abs", x)
+    return scope.builder.apply(Code.ABS, x)
 
 
 @intrinsic
 def abs(scope, x: _Vector) -> _Vector:
-    return _by_component(scope, "abs", x)
+    return _by_component(scope, Code.ABS, x)
 
 
 @intrinsic
 def min(scope, a: Scalar, b: Scalar) -> Scalar:
     """The lesser of two numbers, or of each pair of components; or the least component of one vector. NaN loses."""
-    return scope.builder.apply("min", a, b)
+    return scope.builder.apply(Code.MIN, a, b)
 
 
 @intrinsic
 def min(scope, a: _Vector, b: _Vector) -> _Vector:
-    return _by_component(scope, "min", a, b)
+    return _by_component(scope, Code.MIN, a, b)
 
 
 @intrinsic
 def max(scope, a: Scalar, b: Scalar) -> Scalar:
     """The greater of two numbers, or of each pair of components; or the greatest component of one vector. NaN loses."""
-    return scope.builder.apply("max", a, b)
+    return scope.builder.apply(Code.MAX, a, b)
 
 
 @intrinsic
 def max(scope, a: _Vector, b: _Vector) -> _Vector:
-    return _by_component(scope, "max", a, b)
+    return _by_component(scope, Code.MAX, a, b)
 
 
 _SIGNED_OF_WIDTH = {16: scalars.int16, 32: scalars.int32, 64: scalars.int64}
@@ -99,12 +100,12 @@ _FLOAT_OF_WIDTH = {kind._bits_: kind for kind in scalars.FLOAT_TYPES}
 @intrinsic
 def _bits(scope, x: Float):
     """A float's bits, as the signed integer of its width."""
-    return scope.builder.apply("bitcast", x, to=_SIGNED_OF_WIDTH[x.type._bits_])
+    return scope.builder.apply(Code.BITCAST, x, to=_SIGNED_OF_WIDTH[x.type._bits_])
 
 
 @intrinsic
 def _from_bits(scope, bits):
-    return scope.builder.apply("bitcast", bits, to=_FLOAT_OF_WIDTH[bits.type._bits_])
+    return scope.builder.apply(Code.BITCAST, bits, to=_FLOAT_OF_WIDTH[bits.type._bits_])
 
 
 @intrinsic
@@ -119,7 +120,7 @@ def _polynomial(scope, x: Float, table):
     builder = scope.builder
     *lower, total = (builder.constant(coefficient, x.type) for coefficient in table.thing[x.type._bits_])
     for coefficient in reversed(lower):
-        total = builder.apply("fma", total, x, coefficient)
+        total = builder.apply(Code.FMA, total, x, coefficient)
     return total
 
 

@@ -5,6 +5,7 @@ import re
 from treadle.frontend import operators
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.values import Array, Composite, Literal, Record, Static, describe, type_of
+from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
 from treadle.types import scalars
 from treadle.types.scalars import float64, int32, int64, uint32, uint64
@@ -23,11 +24,11 @@ def _print(scope, pieces):
             form += piece.replace("%", "%%").replace("\0", "").encode(errors="replace").decode()
             continue
         if len(values) == MOST_VALUES_AT_ONCE:
-            scope.builder.append(Op("print", values, scope.builder.site, form))
+            scope.builder.append(Op(Code.PRINT, values, scope.builder.site, form))
             form, values = "", []
         form += piece[0]
         values.append(piece[1])
-    scope.builder.append(Op("print", values, scope.builder.site, form))
+    scope.builder.append(Op(Code.PRINT, values, scope.builder.site, form))
 
 
 def _number(scope, value, letter="", options="", wide=False):
@@ -153,6 +154,6 @@ def expect_near(scope, a, b, tolerance=1.0e-6):
     builder, (a, b) = scope.builder, _pair(scope, a, b)
     difference, holds = operators.binary(scope, "sub", a, b), builder.true
     for one, other, gap in zip(*(getattr(each, "items", [each]) for each in (a, b, difference)), strict=True):
-        near = operators.compare(scope, "le", builder.apply("abs", gap), tolerance)
-        holds = builder.apply("and", holds, builder.apply("or", near, builder.apply("eq", one, other)))
+        near = operators.compare(scope, "le", builder.apply(Code.ABS, gap), tolerance)
+        holds = builder.apply(Code.AND, holds, builder.apply(Code.OR, near, builder.apply(Code.EQ, one, other)))
     _report_unless(scope, holds, "expect_near", a, b)

@@ -9,6 +9,7 @@ from treadle.codegen.lanes import Lanes
 from treadle.codegen.text import element_name, type_text, widen
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.program import Axis, Op, Value
 from treadle.types.scalars import ScalarType, int32, int64
 
@@ -33,12 +34,12 @@ def _both(lanes: Lanes, kind: str, one: str | None, other: str) -> str:
 def _is_never_negative(index: Value) -> bool:
     """A thread's index, or the counter of a loop that goes up by one from zero or more to some bound."""
     op = index.op
-    if op is None or op.code != "loop" or index not in op.blocks[0].params:
-        return op is not None and op.code == "tid"
+    if op is None or op.code is not Code.LOOP or index not in op.blocks[0].params:
+        return op is not None and op.code is Code.TID
     body, slot = op.blocks[0], op.blocks[0].params.index(index)
     first, following, test = op.args[slot].constant, body.yields[slot + 1], body.yields[0].op
-    counts = following.op and following.op.code == "add" and following.op.args[0] is index
-    bounded = test and test.code == "lt" and test.args[0] is following
+    counts = following.op and following.op.code is Code.ADD and following.op.args[0] is index
+    bounded = test and test.code is Code.LT and test.args[0] is following
     starts_low = first is not None and 0 <= first < 2**30
     return bool(counts and bounded and starts_low and following.op and following.op.args[1].constant == 1)
 
@@ -49,18 +50,18 @@ def _step(lanes: Lanes, maths: Arithmetic, axis: Axis, offset_type: ScalarType, 
     index, kind = lanes.read(axis.position, wide), type_text(scalar, maths.width)
     extent = maths.cast(lanes.read(axis.extent, wide), int32, scalar)
     if wraps and not _is_never_negative(axis.position):
-        negative = maths.apply("lt", scalar, [index, "zeroinitializer"])
-        index = maths.select(scalar, negative, maths.apply("add", scalar, [index, extent]), index)
+        negative = maths.apply(Code.LT, scalar, [index, "zeroinitializer"])
+        index = maths.select(scalar, negative, maths.apply(Code.ADD, scalar, [index, extent]), index)
     inside = lanes.text.let(f"icmp ult {kind} {index}, {extent}")
     stride = maths.cast(lanes.read(axis.stride, wide), int64, offset_type)
-    return maths.apply("mul", offset_type, [maths.cast(index, scalar, offset_type), stride]), inside
+    return maths.apply(Code.MUL, offset_type, [maths.cast(index, scalar, offset_type), stride]), inside
 
 
 def checked_address(lanes: Lanes, op: Op) -> Address:
     """The general way, for any indices."""
     text, base, axes = lanes.text, op.args[0], ir.axes_of(op)
-    wide_base, checked = lanes.is_wide(base), not op.detail.in_range
-    small = (op.detail.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
+    wide_base, checked = lanes.is_wide(base), not op.access.in_range
+    small = (op.access.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
     offset_type = int32 if small else int64
     pointer = "null" if wide_base else text.let(f"inttoptr i64 {lanes.scalar(base)} to ptr")
     offsets = lanes.vector(base) if wide_base else None
@@ -73,7 +74,7 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
                 each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
             if checked:
                 lanes.checked_steps[axis, offset_type] = offset
-            offsets = offset if offsets is None else lanes.wide.apply("add", offset_type, [offsets, offset])
+            offsets = offset if offsets is None else lanes.wide.apply(Code.ADD, offset_type, [offsets, offset])
         else:
             offset, inside = _step(lanes, lanes.narrow, axis, int64, checked)
             pointer = text.offset(pointer, offset)
@@ -89,7 +90,7 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
 def may_be_consecutive(lanes: Lanes, op: Op) -> bool:
     """Whether neighbouring lanes are likely to touch neighbouring elements."""
     axes = ir.axes_of(op)
-    if op.detail.random_access:
+    if op.access.random_access:
         return False
     rising = lanes.spreads[axes[-1].position] in (Spread.LINEAR, Spread.NEARLY_LINEAR)
     shared = [op.args[0], *(value for axis in axes for value in (axis.extent, axis.stride))]
@@ -115,10 +116,10 @@ def consecutive_address(lanes: Lanes, op: Op) -> tuple[str, str]:
             holds = _both(lanes, "i1", holds, lanes.none(astray))
         # Taken as unsigned, a negative index is past any extent.
         start = first if index.type is int64 else text.let(f"zext i32 {first} to i64")
-        if op.detail.in_range:
+        if op.access.in_range:
             start = lanes.streamed.get(index, start)
         extent = text.let(f"zext i32 {lanes.scalar(axis.extent)} to i64")
-        checked = not op.detail.in_range or lanes.spreads[index] > Spread.LINEAR
+        checked = not op.access.in_range or lanes.spreads[index] > Spread.LINEAR
         if checked and (not is_last or index.type is int64):
             holds = _both(lanes, "i1", holds, text.let(f"icmp ult i64 {start}, {extent}"))
         if checked and is_last:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from treadle.codegen.text import FunctionText, constant_text, element_name, mangle, type_text, widen
-from treadle.ir.program import COMPARISONS
+from treadle.ir.codes import COMPARISONS, Code
 from treadle.types import scalars
 from treadle.types.scalars import Number, ScalarType, float16, float32, float64, integer_range
 
-_FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
-_FLOAT_INTRINSICS = {"abs": "fabs", "rint": "roundeven"}
+_FLOAT_PREDICATES = {Code.LT: "olt", Code.LE: "ole", Code.EQ: "oeq", Code.NE: "une"}
+_FLOAT_INTRINSICS = {Code.ABS: "fabs", Code.RINT: "roundeven"}
 
 
 class Arithmetic:
@@ -29,7 +29,7 @@ class Arithmetic:
         kind = self._type(scalar)
         return self.text.let(f"select {self._mask} {condition}, {kind} {yes}, {kind} {no}")
 
-    def apply(self, code: str, scalar: ScalarType, args: Sequence[str]) -> str:
+    def apply(self, code: Code, scalar: ScalarType, args: Sequence[str]) -> str:
         """An arithmetic operation or a comparison, on operands of type `scalar`."""
         if scalar is float16:
             result = self.apply(code, float32, [self.cast(arg, float16, float32) for arg in args])
@@ -40,42 +40,44 @@ class Arithmetic:
         kind, suffix = self._type(scalar), mangle(element_name(scalar), self.width)
         return self.text.call(kind, f"llvm.{name}.{suffix}", *((kind, arg) for arg in args), *more)
 
-    def _float(self, code: str, scalar: ScalarType, args: Sequence[str]) -> str:
+    def _float(self, code: Code, scalar: ScalarType, args: Sequence[str]) -> str:
         let, kind = self.text.let, self._type(scalar)
-        if code in ("add", "sub", "mul", "div", "neg"):
+        if code in (Code.ADD, Code.SUB, Code.MUL, Code.DIV, Code.NEG):
             return let(f"f{code} {kind} {', '.join(args)}")
         if code in COMPARISONS:
             return let(f"fcmp {_FLOAT_PREDICATES[code]} {kind} {', '.join(args)}")
-        if code in ("min", "max"):
+        if code in (Code.MIN, Code.MAX):
             # LLVM's own minimum may give either zero for 0 and -0, and so differ between widths.
             a, b = args
-            best = self.select(scalar, let(f"fcmp {'olt' if code == 'min' else 'ogt'} {kind} {a}, {b}"), a, b)
+            best = self.select(scalar, let(f"fcmp {'olt' if code is Code.MIN else 'ogt'} {kind} {a}, {b}"), a, b)
             # It is NaN just when `b` is. Asked of `b`, LLVM merges the selects, which for a scalar means a branch.
             asked = best if self.width == 1 and b.startswith("%") else b
             return self.select(scalar, let(f"fcmp uno {kind} {asked}, {asked}"), a, best)
         return self._intrinsic(_FLOAT_INTRINSICS.get(code, code), scalar, args)
 
-    def _integer(self, code: str, scalar: ScalarType, args: Sequence[str]) -> str:
+    def _integer(self, code: Code, scalar: ScalarType, args: Sequence[str]) -> str:
         let, kind, sign = self.text.let, self._type(scalar), "s" if scalar._kind_ == "i" else "u"
         match code:
-            case "eq" | "ne":
+            case Code.EQ | Code.NE:
                 return let(f"icmp {code} {kind} {', '.join(args)}")
-            case "lt" | "le":
+            case Code.LT | Code.LE:
                 return let(f"icmp {sign}{code} {kind} {', '.join(args)}")
-            case "min" | "max":
+            case Code.MIN | Code.MAX:
                 return self._intrinsic(sign + code, scalar, args)
-            case "abs":
+            case Code.ABS:
                 return self._intrinsic("abs", scalar, args, ("i1", "false")) if sign == "s" else args[0]
-            case "neg":
+            case Code.NEG:
                 return let(f"sub {kind} zeroinitializer, {args[0]}")
-            case "shl" | "shr":
+            case Code.SHL | Code.SHR:
                 count = let(f"and {kind} {args[1]}, {self._number(scalar._bits_ - 1, scalar)}")
-                return let(f"{'shl' if code == 'shl' else 'ashr' if sign == 's' else 'lshr'} {kind} {args[0]}, {count}")
-            case "div" | "rem":
+                return let(
+                    f"{'shl' if code is Code.SHL else 'ashr' if sign == 's' else 'lshr'} {kind} {args[0]}, {count}"
+                )
+            case Code.DIV | Code.REM:
                 return self._divide(code, scalar, *args)
         return let(f"{code} {kind} {', '.join(args)}")
 
-    def _divide(self, code: str, scalar: ScalarType, a: str, b: str) -> str:
+    def _divide(self, code: Code, scalar: ScalarType, a: str, b: str) -> str:
         let, kind, sign = self.text.let, self._type(scalar), "s" if scalar._kind_ == "i" else "u"
         one = self._number(1, scalar)
         # Dividing by 0 or -1 can trap, even in a lane that is idle.
@@ -85,14 +87,14 @@ class Arithmetic:
             divisor = self.select(scalar, negates, one, divisor)
         if self.width > 1 and scalar._bits_ <= 32 and b.startswith("%"):
             # There is no wide integer division, but that of doubles is exact here.
-            exact = self._float("div", float64, [self.cast(x, scalar, float64) for x in (a, divisor)])
+            exact = self._float(Code.DIV, float64, [self.cast(x, scalar, float64) for x in (a, divisor)])
             result = let(f"fpto{sign}i {self._type(float64)} {exact} to {kind}")
-            if code == "rem":
+            if code is Code.REM:
                 result = let(f"sub {kind} {a}, {let(f'mul {kind} {result}, {divisor}')}")
         else:
             result = let(f"{sign}{code} {kind} {a}, {divisor}")
-        if code == "div" and sign == "s":
-            return self.select(scalar, negates, self._integer("neg", scalar, [a]), result)
+        if code is Code.DIV and sign == "s":
+            return self.select(scalar, negates, self._integer(Code.NEG, scalar, [a]), result)
         return result
 
     def bitcast(self, value: str, source: ScalarType, target: ScalarType) -> str:
@@ -112,7 +114,7 @@ class Arithmetic:
             narrowed = let(f"fptrunc {single} {self.cast(value, source, float32)} to {half}")
             return let(f"bitcast {half} {narrowed} to {after}")
         if target is scalars.bool:
-            return self.apply("ne", source, [value, "zeroinitializer"])
+            return self.apply(Code.NE, source, [value, "zeroinitializer"])
         if source._kind_ == "f":
             if target._kind_ != "f":
                 return self._saturate(value, source, target)

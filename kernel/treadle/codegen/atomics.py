@@ -15,16 +15,17 @@ from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
 from treadle.codegen.text import constant_text, element_name, sequence_text, type_text
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.effects import MERGEABLE
 from treadle.ir.program import Block, Op, Value
 from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
 
 
-def identity_of(combine: str, scalar: ScalarType) -> Number:
+def identity_of(combine: Code, scalar: ScalarType) -> Number:
     """The value that an add, min or max leaves everything unchanged by."""
     if scalar._kind_ == "f":
-        return -0.0 if combine == "add" else math.nan
-    return 0 if combine == "add" else integer_range(scalar)[combine == "min"]
+        return -0.0 if combine is Code.ADD else math.nan
+    return 0 if combine is Code.ADD else integer_range(scalar)[combine is Code.MIN]
 
 
 def _bits_type(scalar: ScalarType) -> ScalarType:
@@ -36,30 +37,30 @@ def _as_bits(lanes: Lanes, scalar: ScalarType, value: str) -> str:
     return lanes.narrow.bitcast(lanes.narrow.cast(value, scalar, stored), stored, _bits_type(scalar))
 
 
-def _update_alone(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+def _update_alone(lanes: Lanes, combine: Code, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
     maths, old = lanes.narrow, load_scalar(lanes, scalar, pointer)
-    if combine == "swap_if":
-        same = maths.apply("eq", _bits_type(scalar), [_as_bits(lanes, scalar, each) for each in (old, operands[0])])
+    if combine is Code.SWAP_IF:
+        same = maths.apply(Code.EQ, _bits_type(scalar), [_as_bits(lanes, scalar, each) for each in (old, operands[0])])
         new = maths.select(scalar, same, operands[1], old)
     else:
-        new = operands[0] if combine == "exchange" else maths.apply(combine, scalar, [old, operands[0]])
+        new = operands[0] if combine is Code.EXCHANGE else maths.apply(combine, scalar, [old, operands[0]])
     store_scalar(lanes, scalar, new, pointer)
     return old
 
 
-def _update_shared(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
+def _update_shared(lanes: Lanes, combine: Code, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
     let, maths, bits = lanes.text.let, lanes.narrow, _bits_type(scalar)
     kind, raw = type_text(bits), [_as_bits(lanes, scalar, operand) for operand in operands]
-    if combine == "swap_if":
+    if combine is Code.SWAP_IF:
         pair = let(f"cmpxchg ptr {pointer}, {kind} {raw[0]}, {kind} {raw[1]} monotonic monotonic")
         old = let(f"extractvalue {{{kind}, i1}} {pair}, 0")
-    elif scalar._kind_ == "f" and combine != "exchange":
+    elif scalar._kind_ == "f" and combine is not Code.EXCHANGE:
         real = "half" if scalar is float16 else type_text(scalar)
         old = let(f"atomicrmw f{combine} ptr {pointer}, {real} {let(f'bitcast {kind} {raw[0]} to {real}')} monotonic")
         old = let(f"bitcast {real} {old} to {kind}")
     else:
-        unsigned = "u" if scalar._kind_ == "u" and combine in ("min", "max") else ""
-        operation = "xchg" if combine == "exchange" else unsigned + combine
+        unsigned = "u" if scalar._kind_ == "u" and combine in (Code.MIN, Code.MAX) else ""
+        operation = "xchg" if combine is Code.EXCHANGE else unsigned + combine
         old = let(f"atomicrmw {operation} ptr {pointer}, {kind} {raw[0]} monotonic")
     return maths.cast(maths.bitcast(old, bits, stored_type(scalar)), stored_type(scalar), scalar)
 
@@ -67,14 +68,12 @@ def _update_shared(lanes: Lanes, combine: str, scalar: ScalarType, pointer: str,
 def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str]) -> list[str]:
     update = _update_shared if lanes.options.shared_atomics else _update_alone
     return [
-        update(
-            lanes, op.detail.combine, result.type, lanes.text.offset(pointer, offset), operands[at :: len(op.results)]
-        )
-        for at, (result, offset) in enumerate(zip(op.results, op.detail.offsets, strict=True))
+        update(lanes, op.combine, result.type, lanes.text.offset(pointer, offset), operands[at :: len(op.results)])
+        for at, (result, offset) in enumerate(zip(op.results, op.access.offsets, strict=True))
     ]
 
 
-def reduce_lanes(lanes: Lanes, combine: str, value: Value) -> str:
+def reduce_lanes(lanes: Lanes, combine: Code, value: Value) -> str:
     scalar, width = value.type, lanes.width
     idle = constant_text(identity_of(combine, scalar), scalar, width)
     vector, span = lanes.wide.select(scalar, lanes.mask, lanes.vector(value), idle), width
@@ -103,10 +102,10 @@ def _update_two_words(lanes: Lanes, op: Op, address: Address, one: Value, other:
     lanes.vectors[pairs] = text.let(f"bitcast {type_text(scalar, 2 * width)} {woven} to {type_text(int64, width)}")
 
     def update(element: str, operands: Sequence[str]) -> list[str]:
-        pointer = text.offset(element, op.detail.offsets[0])
+        pointer = text.offset(element, op.access.offsets[0])
         old = text.let(f"load {both}, ptr {pointer}, align {WORD_BYTES}")
         given = text.let(f"bitcast i64 {operands[0]} to {both}")
-        new = Arithmetic(text, 2).apply(op.detail.combine, scalar, [old, given])
+        new = Arithmetic(text, 2).apply(op.combine, scalar, [old, given])
         text.do(f"store {both} {new}, ptr {pointer}, align {WORD_BYTES}")
         return []
 
@@ -117,7 +116,7 @@ def _emit_pair(lanes: Lanes, first: Op, near: Address, second: Op, far: Address)
     """Only index -1, which counts from the end, is not next to the one after it."""
     text, values = lanes.text, [*ir.written_values(first), *ir.written_values(second)]
     index, gap = ir.axes_of(first)[-1].position, Value(near.offset_type)
-    wraps = lanes.wide.apply("eq", index.type, [lanes.vector(index), constant_text(-1, index.type, lanes.width)])
+    wraps = lanes.wide.apply(Code.EQ, index.type, [lanes.vector(index), constant_text(-1, index.type, lanes.width)])
     together, apart, done = text.label("together"), text.label("apart"), text.label("paired")
 
     def update_each(pointer: str, operands: Sequence[str]) -> list[str]:
@@ -131,7 +130,7 @@ def _emit_pair(lanes: Lanes, first: Op, near: Address, second: Op, far: Address)
     _update_two_words(lanes, first, near, *values)
     text.jump(done)
     text.begin(apart)
-    lanes.vectors[gap] = lanes.wide.apply("sub", gap.type, [far.offsets or "", near.offsets or ""])
+    lanes.vectors[gap] = lanes.wide.apply(Code.SUB, gap.type, [far.offsets or "", near.offsets or ""])
     take_turns(lanes, near, [*values, gap], (), update_each)
     text.jump(done)
     text.begin(done)
@@ -147,8 +146,8 @@ def emit_atomic(lanes: Lanes, op: Op) -> None:
     elif lanes.width == 1:
         olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
         lanes.scalars.update(zip(op.results, olds, strict=True))
-    elif address.offsets is None and not wants_results and op.detail.combine in MERGEABLE:
-        _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.detail.combine, value) for value in values])
+    elif address.offsets is None and not wants_results and op.combine in MERGEABLE:
+        _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.combine, value) for value in values])
     else:
         results = op.results if wants_results else ()
         olds = take_turns(lanes, address, values, results, partial(_update_element, lanes, op))

@@ -11,6 +11,7 @@ from treadle.codegen.text import sequence_text
 from treadle.codegen.uniformity import Spread, Spreads
 from treadle.frontend.tiles.products import Blocking, with_blocked_products
 from treadle.ir import program as ir
+from treadle.ir.codes import ARITHMETIC, Code
 from treadle.ir.effects import make_plain
 from treadle.ir.program import Block, Op, Program
 from treadle.transforms.tiles.buffers import ALIGNMENT, place_buffers, too_much_scratch
@@ -24,8 +25,8 @@ def work_of(block: Block, lanes: int, passes: int) -> int:
     """About the cycles that a block takes, guessing `passes` for each count that is not known."""
     total = ir.cost(Block(ops=[op for op in block.ops if not op.blocks]))
     for op in block.ops:
-        times = passes if op.code == "loop" else 1
-        if op.code == "each":
+        times = passes if op.code is Code.LOOP else 1
+        if op.code is Code.EACH:
             times = -(-math.prod(int(x.constant or passes) for x in op.args[: len(op.blocks[0].params)]) // lanes)
         total += times * sum(work_of(inner, lanes, passes) for inner in op.blocks)
     return total
@@ -42,9 +43,9 @@ def _widen_atomics(program: Program, options: CodeOptions) -> None:
             spreads[last.position] is Spread.LINEAR and bool(last.stride.constant) and not any(spreads[x] for x in same)
         )
 
-    updates = [op for op in ir.walk(program.body) if op.code == "atomic" and op.detail.combine in ir.ARITHMETIC]
+    updates = [op for op in ir.walk(program.body) if op.code is Code.ATOMIC and op.access.combine in ARITHMETIC]
     private = [op for op in updates if ir.is_scratch(op.args[0]) or not options.shared_atomics]
-    make_plain(program.body, {op for op in private if op.detail.in_range and is_apart(op)})
+    make_plain(program.body, {op for op in private if op.access.in_range and is_apart(op)})
 
 
 class CpuBlockEmitter(CpuEmitter):
@@ -68,7 +69,7 @@ class CpuBlockEmitter(CpuEmitter):
         super().start()
         text, let = self.text, self.text.let
         self._memory = text.call("ptr", "malloc", ("i64", str(self.scratch_bytes + ALIGNMENT)))
-        lacking = Op("check", (), None, "there is no memory left for a block's tiles")
+        lacking = Op(Code.CHECK, (), None, "there is no memory left for a block's tiles")
         self.fault_unless(lacking, let(f"icmp ne ptr {self._memory}, null"), False, ())
         self._scratch = let(
             f"and i64 {let(f'ptrtoint ptr {text.offset(self._memory, ALIGNMENT)} to i64')}, -{ALIGNMENT}"
@@ -83,9 +84,9 @@ class CpuBlockEmitter(CpuEmitter):
             super().spend(work)
 
     def operation(self, op: Op) -> None:
-        if op.code == "scratch":
+        if op.code is Code.SCRATCH:
             self.scalars[op.results[0]] = self.text.let(f"add i64 {self._scratch}, {self._offsets[op]}")
-        elif op.code == "each":
+        elif op.code is Code.EACH:
             outer = self.mask, self.entry_mask, self.count
             self._axis(op, 0)
             self.mask, self.entry_mask, self.count = outer
@@ -122,7 +123,7 @@ class CpuBlockEmitter(CpuEmitter):
                 counts = text.splat("i32", width, self.count)
                 self.mask = text.let(f"icmp slt <{width} x i32> {self.lane_numbers()}, {counts}")
             self.entry_mask = self.mask
-        self._polls = op.detail is None  # A call in the loop of a product would push its sums out of the registers.
+        self._polls = op.product is None  # A call in the loop of a product would push its sums out of the registers.
         self.block(body)
         self._polls = True
-        self.spend(work if op.detail is None else min(work * op.detail.depth, 2**30))
+        self.spend(work if op.product is None else min(work * op.product.depth, 2**30))

@@ -16,6 +16,7 @@ from treadle.codegen.steady_runs import SteadyRun
 from treadle.codegen.subroutines import result_type, symbol_of
 from treadle.codegen.text import CPU_ATTRIBUTES, type_text
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.passes import split_by_dependence
 from treadle.ir.program import Block, Op, Value
 from treadle.types.scalars import int32, int64
@@ -56,17 +57,17 @@ class CpuEmitter(Emitter):
         text = self.text
         text.declare("printf", "declare i32 @printf(ptr, ...)")
         shown = "".join(f", {self.type_of(value)} {self.scalar(value)}" for value in op.args)
-        text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.detail)}{shown})")
+        text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.text)}{shown})")
         text.call("i32", "fflush", ("ptr", "null"))
 
     def call(self, op: ir.Op) -> None:
         width = self.width if self.is_wide(op.results[0]) else 1
-        self.called.add((op.detail, width))
+        self.called.add((op.callee, width))
         kind, arguments = (
-            result_type(op.detail, width),
+            result_type(op.callee, width),
             [(type_text(arg.type, width), self.read(arg, width > 1)) for arg in op.args],
         )
-        results = self.text.call(kind, symbol_of(op.detail, width), *arguments)
+        results = self.text.call(kind, symbol_of(op.callee, width), *arguments)
         for at, result in enumerate(op.results):
             self.define(result, self.text.let(f"extractvalue {kind} {results}, {at}"))
 
@@ -113,7 +114,7 @@ class CpuEmitter(Emitter):
         text.begin("steady")
         position = text.open_phi()
         lean = steady.rewritten(body, index, distances)
-        lean.ops.insert(0, Op("tid", (), None, self.program.rank - 1, [index]))
+        lean.ops.insert(0, Op(Code.TID, (), None, self.program.rank - 1, [index]))
         general = self.spreads, dict(self.scalars), dict(self.vectors), self.thread_indices
         self.spreads = self.spreads.including(lean)
         self.thread_indices = [*self.thread_indices[:-1], let(f"trunc i64 {position[0]} to i32")]

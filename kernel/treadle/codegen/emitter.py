@@ -13,15 +13,16 @@ from treadle.codegen.memory import emit_address, emit_load, emit_store
 from treadle.codegen.text import type_text
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
+from treadle.ir.codes import PURE, Code
 from treadle.ir.program import Block, Op, Value
 
 WORK_BETWEEN_POLLS = 1 << 20
 OPERATIONS_BETWEEN_POLLS = 256
-_MEMORY = {"load": emit_load, "store": emit_store, "atomic": emit_atomic, "address": emit_address}
+_MEMORY = {Code.LOAD: emit_load, Code.STORE: emit_store, Code.ATOMIC: emit_atomic, Code.ADDRESS: emit_address}
 
 
 def _is_seldom_run(block: Block) -> bool:
-    return any(op.code == "call" for op in block.ops)
+    return any(op.code is Code.CALL for op in block.ops)
 
 
 class Emitter(Lanes):
@@ -67,25 +68,25 @@ class Emitter(Lanes):
                 self.operation(op)
 
     def operation(self, op: Op) -> None:
-        if op.code == "tid":
+        if op.code is Code.TID:
             self._thread_index(op)
-        elif op.code == "call":
+        elif op.code is Code.CALL:
             self.call(op)
-        elif op.code in ir.PURE:
+        elif op.code in PURE:
             self._pure(op)
         elif op.code in _MEMORY:
             _MEMORY[op.code](self, op)
-        elif op.code == "check":
+        elif op.code is Code.CHECK:
             wide = self.is_wide(op.args[0])
             self.fault_unless(op, self.read(op.args[0], wide), wide, op.args[1:])
-        elif op.code == "least":
+        elif op.code is Code.LEAST:
             given = op.args[0]
             self.scalars[op.results[0]] = (
-                reduce_lanes(self, "min", given) if self.is_wide(given) else self.scalar(given)
+                reduce_lanes(self, Code.MIN, given) if self.is_wide(given) else self.scalar(given)
             )
-        elif op.code == "print":
+        elif op.code is Code.PRINT:
             self.print(op)
-        elif op.code == "loop":
+        elif op.code is Code.LOOP:
             self._loop(op)
         elif self.is_wide(op.args[0]):
             self._divergent_if(op)
@@ -94,14 +95,14 @@ class Emitter(Lanes):
 
     def call(self, op: Op) -> None:
         """Expand a subroutine in place, which suits one lane."""
-        body: Block = op.detail.body
+        body: Block = op.callee.body
         self.scalars.update(zip(body.params, map(self.scalar, op.args), strict=True))
         self.block(body)
         self.scalars.update(zip(op.results, map(self.scalar, body.yields), strict=True))
 
     def _thread_index(self, op: Op) -> None:
         result = op.results[0]
-        first = self.scalars[result] = self.thread_indices[op.detail]
+        first = self.scalars[result] = self.thread_indices[op.axis]
         if self.is_wide(result):
             each = self.text.splat("i32", self.width, first)
             self.vectors[result] = self.text.let(f"add <{self.width} x i32> {each}, {self.lane_numbers()}")
@@ -109,8 +110,8 @@ class Emitter(Lanes):
     def first_lane_of(self, op: Op) -> None:
         """Compute a pure operation for the first lane alone."""
         name = (
-            self.thread_indices[op.detail]
-            if op.code == "tid"
+            self.thread_indices[op.axis]
+            if op.code is Code.TID
             else self._compute(op, self.narrow, list(map(self.scalar, op.args)))
         )
         self.scalars[op.results[0]] = name
@@ -126,11 +127,11 @@ class Emitter(Lanes):
     def _compute(self, op: Op, maths: Arithmetic, args: list[str]) -> str:
         source, target = op.args[0].type, op.results[0].type
         match op.code:
-            case "select":
+            case Code.SELECT:
                 return maths.select(target, *args)
-            case "cast":
+            case Code.CAST:
                 return maths.cast(args[0], source, target)
-            case "bitcast":
+            case Code.BITCAST:
                 return maths.bitcast(args[0], source, target)
         return maths.apply(op.code, source, args)
 

@@ -27,7 +27,7 @@ class _Run:
         self.size, self.element = self.stored._bits_ // 8, element_name(self.stored)
         self.kind = widen(self.element, self.width)
         self.fan, spare = divmod(int(ir.axes_of(op)[-1].stride.constant or 0), self.size)
-        self.slots = [offset // self.size for offset in op.detail.offsets]
+        self.slots = [offset // self.size for offset in op.access.offsets]
         self.fits = (
             op not in lanes.seldom_run
             and may_be_consecutive(lanes, op)
@@ -124,7 +124,7 @@ def _general_load(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
     text, width, address, loaded = lanes.text, lanes.width, checked_address(lanes, op), []
     if not seldom and loads_by_rows(lanes, op, address):
         return load_by_rows(lanes, op, address)
-    fields = list(zip(op.results, op.detail.offsets, strict=True))
+    fields = list(zip(op.results, op.access.offsets, strict=True))
 
     def load_element(pointer: str, _: object = None) -> list[str]:
         return [load_scalar(lanes, result.type, text.offset(pointer, offset)) for result, offset in fields]
@@ -146,7 +146,7 @@ def _general_store(lanes: Lanes, op: Op) -> list[str]:
     text, width, address, values = lanes.text, lanes.width, checked_address(lanes, op), ir.written_values(op)
 
     def store_element(pointer: str, numbers: Sequence[str]) -> list[str]:
-        for value, number, offset in zip(values, numbers, op.detail.offsets, strict=True):
+        for value, number, offset in zip(values, numbers, op.access.offsets, strict=True):
             store_scalar(lanes, value.type, number, text.offset(pointer, offset))
         return []
 
@@ -156,7 +156,7 @@ def _general_store(lanes: Lanes, op: Op) -> list[str]:
         return store_element(address.pointer, [lanes.in_lane(value, lane) for value in values])
     if not lanes.options.masked_memory:
         return take_turns(lanes, address, values, (), store_element)
-    for value, offset in zip(values, op.detail.offsets, strict=True):
+    for value, offset in zip(values, op.access.offsets, strict=True):
         stored = stored_type(value.type)
         name = f"llvm.masked.scatter.{mangle(element_name(stored), width)}.v{width}p0"
         vector = (type_text(stored, width), lanes.wide.cast(lanes.vector(value), value.type, stored))

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from treadle.codegen.lanes import CodeOptions
 from treadle.codegen.ptx_entry import PtxEmitter
-from treadle.frontend.tiles.products import Blocking, Product, with_blocked_products
+from treadle.frontend.tiles.products import Blocking, with_blocked_products
 from treadle.ir import program as ir
-from treadle.ir.program import Block, Op, Program, Value
+from treadle.ir.codes import WRITES, Code
+from treadle.ir.program import Block, Op, Product, Program, Value
 from treadle.transforms.tiles.buffers import ALIGNMENT, place_buffers
 from treadle.types.scalars import int32
 
@@ -16,19 +17,23 @@ _SHARED = f"@scratch = external addrspace(3) global [0 x i8], align {ALIGNMENT}"
 
 
 def _loads_in_common(op: Op) -> bool:
-    return op.code == "load" or (op.code != "each" and any(_loads_in_common(x) for b in op.blocks for x in b.ops))
+    return op.code is Code.LOAD or (
+        op.code is not Code.EACH and any(_loads_in_common(x) for b in op.blocks for x in b.ops)
+    )
 
 
 def _add_barriers(block: Block, may_be_reading: bool) -> None:
     """After all that writes, and before it if a thread may yet have to read what is common to all."""
     ops = []
     for op in block.ops:
-        if op.code in ("store", "atomic"):
-            op = Op("each", [Value(int32, 1)], op.site, blocks=[Block([Value(int32)], [op])])
-        if op.code == "load" and ir.is_scratch(op.args[0]) and any(x.type._kind_ in "iu" for x in op.results):
-            ops.append(Op("unless_stopped", (), None))  # Its writer may have left, and it may be an address or a size.
-        if op.code == "each":
-            ops += [Op("barrier", (), None)] * may_be_reading + [op, Op("barrier", (), None)]
+        if op.code in WRITES:
+            op = Op(Code.EACH, [Value(int32, 1)], op.site, blocks=[Block([Value(int32)], [op])])
+        if op.code is Code.LOAD and ir.is_scratch(op.args[0]) and any(x.type._kind_ in "iu" for x in op.results):
+            ops.append(
+                Op(Code.UNLESS_STOPPED, (), None)
+            )  # Its writer may have left, and it may be an address or a size.
+        if op.code is Code.EACH:
+            ops += [Op(Code.BARRIER, (), None)] * may_be_reading + [op, Op(Code.BARRIER, (), None)]
             may_be_reading = False
             continue
         may_be_reading |= _loads_in_common(op)
@@ -60,20 +65,20 @@ class PtxBlockEmitter(PtxEmitter):
 
     def operation(self, op: Op) -> None:
         text = self.text
-        if op.code == "scratch":
+        if op.code is Code.SCRATCH:
             text.declare("scratch", _SHARED)
             start = text.offset(text.let("addrspacecast ptr addrspace(3) @scratch to ptr"), self._offsets[op])
             self.scalars[op.results[0]] = text.let(f"ptrtoint ptr {start} to i64")
-        elif op.code == "barrier":  # Not the aligned kind, since a thread that has faulted is gone.
+        elif op.code is Code.BARRIER:  # Not the aligned kind, since a thread that has faulted is gone.
             text.call("void", "llvm.nvvm.barrier.cta.sync.all", ("i32", "0"))
-        elif op.code == "unless_stopped":
+        elif op.code is Code.UNLESS_STOPPED:
             word, going = (
                 text.let(f"load volatile i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4"),
                 text.label("going"),
             )
             text.fork(text.let(f"icmp eq i32 {word}, 0"), going, "stop", likely=True)
             text.begin(going)
-        elif op.code == "each":
+        elif op.code is Code.EACH:
             self._each(op)
         else:
             super().operation(op)

@@ -19,6 +19,7 @@ from treadle.codegen.cpu_entry import argument_format
 from treadle.codegen.emitter import Emitter
 from treadle.codegen.scalar_memory import load_scalar, store_scalar
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Program
 
 ENTRY = "treadle_kernel"
@@ -27,8 +28,8 @@ CANCEL_WORD, KERNEL_WORD, FAULT_WORDS = range(3)
 MOST_PARAMETER_BYTES = 4096
 THREADS_TO_A_LOOKOUT = 1 << 16
 """One thread in this many asks the host whether to stop, since a launch may be long without any long loop."""
-_COMBINES = ("add", "min", "max", "and", "or", "xor")
-_SWAPS = ("swap_if", "exchange")
+_COMBINES = (Code.ADD, Code.MIN, Code.MAX, Code.AND, Code.OR, Code.XOR)
+_SWAPS = (Code.SWAP_IF, Code.EXCHANGE)
 _FENCE = 'fence syncscope("device") acq_rel'
 
 
@@ -39,7 +40,7 @@ def parameter_packer(program: Program) -> struct.Struct:
 def _as_atomic(ops: Sequence[Op]) -> Op | None:
     """The atomic that does the work of a load, one operation on each of its results, and a store of those."""
     load, *combined, store = ops
-    if store.code != "store" or store.detail is not load.detail or combined[0].code not in _COMBINES:
+    if store.code is not Code.STORE or store.detail is not load.detail or combined[0].code not in _COMBINES:
         return None
     operands = [op.args[-1] for op in combined]
     is_update = all(
@@ -50,7 +51,7 @@ def _as_atomic(ops: Sequence[Op]) -> Op | None:
     if any(operand.op in ops for operand in operands):
         return None
     return Op(
-        "atomic", [*load.args, *operands], load.site, replace(load.detail, combine=combined[0].code), load.results
+        Code.ATOMIC, [*load.args, *operands], load.site, replace(load.access, combine=combined[0].code), load.results
     )
 
 
@@ -58,7 +59,7 @@ def _with_atomics(block: Block) -> Block:
     ops, at = list(block.ops), 0
     while at < len(ops):
         end = at + len(ops[at].results) + 2
-        if ops[at].code == "load" and end <= len(ops) and (atomic := _as_atomic(ops[at:end])):
+        if ops[at].code is Code.LOAD and end <= len(ops) and (atomic := _as_atomic(ops[at:end])):
             ops[at:end] = [atomic, *ops[at + 1 : end - 1]]
         at += 1
     return replace(block, ops=ops)
@@ -75,14 +76,14 @@ class PtxEmitter(Emitter):
 
     @cached_property
     def _looped(self) -> list[Op]:
-        return [op for loop in ir.walk(self.program.body) if loop.code == "loop" for op in ir.walk(loop.blocks[0])]
+        return [op for loop in ir.walk(self.program.body) if loop.code is Code.LOOP for op in ir.walk(loop.blocks[0])]
 
     @cached_property
     def _may_lock(self) -> bool:
-        return any(op.code == "atomic" and op.detail.combine in _SWAPS for op in self._looped)
+        return any(op.code is Code.ATOMIC and op.access.combine in _SWAPS for op in self._looped)
 
     def operation(self, op: Op) -> None:
-        if op.code == "atomic" and op.detail.combine in _SWAPS and self._may_lock:
+        if op.code is Code.ATOMIC and op.access.combine in _SWAPS and self._may_lock:
             # An atomic orders nothing else, so a lock's next holder could read its own stale cache.
             self.text.do(_FENCE)
             super().operation(op)
@@ -135,7 +136,7 @@ class PtxEmitter(Emitter):
             start = -(-end // size) * size
             end = start + size
             store_scalar(self, value.type, self.scalar(value), text.offset(packed, start))
-        known = re.sub(r"%%|(%[-+ #.\d]*)F", lambda found: f"{found[1]}f" if found[1] else "%%", op.detail)  # No %F.
+        known = re.sub(r"%%|(%[-+ #.\d]*)F", lambda found: f"{found[1]}f" if found[1] else "%%", op.text)  # No %F.
         form = text.let(f"addrspacecast ptr addrspace(1) {text.string(known, 'addrspace(1)')} to ptr")
         text.call("i32", "vprintf", ("ptr", form), ("ptr", packed if op.args else "null"))
 

@@ -22,7 +22,7 @@ def loads_by_rows(lanes: Lanes, op: Op, address: Address) -> bool:
 
     Rows take longer to compile, so a long kernel uses them only for geometry's own data.
     """
-    if op.detail.in_range or not (op.detail.small or lanes.is_short):
+    if op.access.in_range or not (op.access.small or lanes.is_short):
         return False
     words = all(result.type._bits_ == 32 for result in op.results)
     return words and lanes.width >= ROW and address.offsets is not None and not lanes.is_wide(op.args[0])
@@ -30,7 +30,7 @@ def loads_by_rows(lanes: Lanes, op: Op, address: Address) -> bool:
 
 def load_by_rows(lanes: Lanes, op: Op, address: Address) -> list[str]:
     pointers, columns = _lane_pointers(lanes, address), []
-    for start, count in _runs(op.detail.offsets):
+    for start, count in _runs(op.access.offsets):
         columns += _columns(lanes, [lanes.text.offset(pointer, start) for pointer in pointers], count)
     return [
         lanes.wide.bitcast(column, float32, result.type) for column, result in zip(columns, op.results, strict=True)

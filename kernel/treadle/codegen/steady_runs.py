@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from treadle.codegen.lanes import Lanes
 from treadle.ir import program as ir
+from treadle.ir.codes import MEMORY, PURE, Code
 from treadle.ir.program import Block, Op, Value
 from treadle.types.scalars import int32, int64, integer_range
 
@@ -24,26 +25,28 @@ class SteadyRun:
         """The operations that give those, and the values that are fixed along a row."""
         self.accesses: list[Op] = []
         for op in ir.walk(block):
-            if op.code in ir.MEMORY and self._is_predictable(op):
+            if op.code in MEMORY and self._is_predictable(op):
                 self.accesses.append(op)
-            elif (op.code == "tid" and op.detail == lane_axis) or self._keeps_rising(op):
+            elif (op.code is Code.TID and op.axis == lane_axis) or self._keeps_rising(op):
                 self.rising.add(op.results[0])
                 self.setup.append(op)
-            elif op.code in ir.PURE and op.code != "call" and all(map(self._is_fixed, op.args)):
+            elif op.code in PURE and op.code is not Code.CALL and all(map(self._is_fixed, op.args)):
                 self._changing.discard(op.results[0])
                 self.setup.append(op)
-        self.edges = [op for op in self.setup if op.code in ("min", "max", "rem") and op.results[0] in self.rising]
+        self.edges = [
+            op for op in self.setup if op.code in (Code.MIN, Code.MAX, Code.REM) and op.results[0] in self.rising
+        ]
         streams = any(axis.position in self.rising for op in self.accesses for axis in ir.axes_of(op))
-        simple = all(op.code == "if" or not op.blocks for op in ir.walk(block))
+        simple = all(op.code is Code.IF or not op.blocks for op in ir.walk(block))
         self.is_worthwhile = streams and simple
 
     def _is_fixed(self, value: Value) -> bool:
         return value not in self._changing
 
     def _keeps_rising(self, op: Op) -> bool:
-        if op.code not in ("add", "sub", "min", "max", "rem") or op.results[0].type is not int32:
+        if op.code not in (Code.ADD, Code.SUB, Code.MIN, Code.MAX, Code.REM) or op.results[0].type is not int32:
             return False
-        orders = [op.args] if op.code in ("sub", "rem") else [op.args, op.args[::-1]]
+        orders = [op.args] if op.code in (Code.SUB, Code.REM) else [op.args, op.args[::-1]]
         return any(one in self.rising and self._is_fixed(other) for one, other in orders)
 
     def _is_predictable(self, op: Op) -> bool:
@@ -74,10 +77,10 @@ class SteadyRun:
         for op in self.edges:
             index, bound = op.args if op.args[0] in self.rising else op.args[::-1]
             in_range(index, Value(int32, integer_range(int32)[1]))
-            if op.code == "rem":
+            if op.code is Code.REM:
                 in_range(op.results[0], bound)
             else:
-                low, high = (last(index), first(bound)) if op.code == "min" else (first(bound), first(index))
+                low, high = (last(index), first(bound)) if op.code is Code.MIN else (first(bound), first(index))
                 tests[op.results[0], index] = let(f"icmp sle i64 {low}, {high}")
         for op in self.accesses:
             for axis in ir.axes_of(op):
@@ -92,9 +95,9 @@ class SteadyRun:
         ops = []
         for op in block.ops:
             if op in distances:
-                op = replace(op, code="add", args=(index, distances[op]))
+                op = replace(op, code=Code.ADD, args=(index, distances[op]))
             elif op in self.accesses:
-                op = replace(op, detail=replace(op.detail, in_range=True))
+                op = replace(op, detail=replace(op.access, in_range=True))
             elif op.blocks:
                 op = replace(op, blocks=[self.rewritten(inner, index, distances) for inner in op.blocks])
             ops.append(op)

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from enum import IntEnum
 
+from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Program, Value
 
 
@@ -19,7 +20,7 @@ class Spread(IntEnum):
     VARYING = 3
 
 
-_KEEP_NEARLY_LINEAR = frozenset({"min", "max", "abs", "cast", "select"})
+_KEEP_NEARLY_LINEAR = frozenset({Code.MIN, Code.MAX, Code.ABS, Code.CAST, Code.SELECT})
 
 
 class Spreads:
@@ -41,12 +42,12 @@ class Spreads:
 
     def _visit(self, block: Block) -> None:
         for op in block.ops:
-            if op.code == "loop":
+            if op.code is Code.LOOP:
                 self._loop(op)
-            elif op.code == "each":
+            elif op.code is Code.EACH:
                 self._of[op.blocks[0].params[-1]] = Spread.LINEAR
                 self._visit(op.blocks[0])
-            elif op.code == "if":
+            elif op.code is Code.IF:
                 for inner in op.blocks:
                     self._visit(inner)
                 for result, *sides in zip(op.results, *(inner.yields for inner in op.blocks), strict=True):
@@ -77,19 +78,19 @@ class Spreads:
 
     def _of_result(self, op: Op) -> Spread:
         code, spreads = op.code, [self[arg] for arg in op.args]
-        if code == "tid":
-            return Spread.LINEAR if op.detail == self._lane_axis else Spread.UNIFORM
-        if code == "atomic":
+        if code is Code.TID:
+            return Spread.LINEAR if op.axis == self._lane_axis else Spread.UNIFORM
+        if code is Code.ATOMIC:
             return Spread.VARYING
-        if code == "least" or not any(spreads):
+        if code is Code.LEAST or not any(spreads):
             return Spread.UNIFORM
         if op.results[0].type._kind_ not in "iu":
             return Spread.VARYING
         rising = [spread for spread in spreads if spread in (Spread.LINEAR, Spread.NEARLY_LINEAR)]
-        if code == "add" and len(rising) == 1:
+        if code is Code.ADD and len(rising) == 1:
             return Spread.NEARLY_LINEAR if Spread.VARYING in spreads else rising[0]
-        if code in ("sub", "rem", "and") and rising and spreads[1] is Spread.UNIFORM:
-            return rising[0] if code == "sub" else Spread.NEARLY_LINEAR
+        if code in (Code.SUB, Code.REM, Code.AND) and rising and spreads[1] is Spread.UNIFORM:
+            return rising[0] if code is Code.SUB else Spread.NEARLY_LINEAR
         if code in _KEEP_NEARLY_LINEAR and rising:
             return Spread.NEARLY_LINEAR
         return Spread.VARYING

@@ -5,6 +5,7 @@ from __future__ import annotations
 from treadle.codegen.toolchain import Processor
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
+from treadle.ir.codes import ARITHMETIC, MEMORY, Code
 from treadle.runtime.cpu.pool import HELPER_STACK_BYTES
 
 MOST_DOUBLED_COST = 400
@@ -18,7 +19,7 @@ COPIES_OF_AN_ELEMENT = 4
 def lanes_for(program: ir.Program, processor: Processor) -> int:
     """A loop or a long chain of arithmetic waits on its own results, so it takes several registers' worth."""
     ops, lanes = list(ir.walk(program.body)), processor.lanes
-    loops = [op for op in ops if op.code == "loop"]
+    loops = [op for op in ops if op.code is Code.LOOP]
     looped = [op for loop in loops for op in ir.walk(loop.blocks[0])]
     if stack_bytes(program, lanes) > HELPER_STACK_BYTES:
         return 1
@@ -29,13 +30,13 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     if lanes != (16 if processor.has_masked_memory else 8) or ir.cost(program.body) > MOST_DOUBLED_COST:
         return lanes
     if not loops:
-        if lanes == 8 and sum(op.code == "atomic" for op in ops) >= MANY_ATOMICS:
+        if lanes == 8 and sum(op.code is Code.ATOMIC for op in ops) >= MANY_ATOMICS:
             return 2 * lanes  # More of their cache misses then overlap.
-        reals = [op for op in ops if op.code in ir.ARITHMETIC and op.results[0].type._kind_ == "f"]
+        reals = [op for op in ops if op.code in ARITHMETIC and op.results[0].type._kind_ == "f"]
         singles = sum(op.results[0].type._bits_ == 32 for op in reals)
-        return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in ir.MEMORY for op in ops) > 0 else lanes
+        return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in MEMORY for op in ops) > 0 else lanes
     spreads = Spreads(program, lanes)
-    if not all(op.code == "load" and not spreads[op.results[0]] for op in looped if op.code in ir.MEMORY):
+    if not all(op.code is Code.LOAD and not spreads[op.results[0]] for op in looped if op.code in MEMORY):
         return lanes
     # Each pass of a loop that threads leave in their own time must end before the next can start.
     bodies = [loop.blocks[0] for loop in loops]
@@ -49,10 +50,10 @@ def stack_bytes(program: ir.Program, lanes: int) -> int:
 
 
 def _lane_bytes(op: ir.Op) -> int:
-    if op.code in ir.MEMORY:
+    if op.code in MEMORY:
         return COPIES_OF_AN_ELEMENT * sum(each.type._bits_ for each in (*op.args, *op.results)) // 8
     return sum(each.type._bits_ for each in op.results) // 8
 
 
 def _may_wait_for_a_lock(op: ir.Op) -> bool:
-    return op.code == "atomic" and op.detail.combine in ("swap_if", "exchange")
+    return op.code is Code.ATOMIC and op.access.combine in (Code.SWAP_IF, Code.EXCHANGE)

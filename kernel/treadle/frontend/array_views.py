@@ -8,6 +8,7 @@ from typing import Any
 
 from treadle.frontend.scope import Scope
 from treadle.frontend.values import Array, Gathered, Operand, Static, assemble, describe, flatten
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Block, Value
 from treadle.types.annotations import canonical
 from treadle.types.layout import held_arrays, layout_of
@@ -33,22 +34,22 @@ def narrowed(array: Array, picks: Sequence[Value]) -> Array:
 def _load(scope: Scope, array: Array, index: Value) -> Sequence[Value]:
     layout, axis = layout_of(array.type.dtype), Axis(index, array.shape[0], array.strides[0])
     access = Access(array.name, 1, 1, layout.offsets, True)
-    return scope.builder.memory("load", access, array.data, [axis], (), layout.scalars)
+    return scope.builder.memory(Code.LOAD, access, array.data, [axis], (), layout.scalars)
 
 
 def _within(scope: Scope, index: Value, extent: Value, name: str) -> Value:
     """A checked index as an int32 from 0."""
     builder, apply = scope.builder, scope.builder.apply
     zero, size = builder.constant(0, index.type), builder.cast(extent, index.type)
-    wrapped = apply("select", apply("lt", index, zero), apply("add", index, size), index)
-    inside = apply("and", apply("le", zero, wrapped), apply("lt", wrapped, size))
+    wrapped = apply(Code.SELECT, apply(Code.LT, index, zero), apply(Code.ADD, index, size), index)
+    inside = apply(Code.AND, apply(Code.LE, zero, wrapped), apply(Code.LT, wrapped, size))
     builder.check(inside, f"index {{}} is out of range for {name}, which has {{}} elements on that axis", index, extent)
     return builder.cast(wrapped, int32)
 
 
 def _looked_up(scope: Scope, indices: Array, index: Value) -> Value:
     """An axis with no indices is whole."""
-    listed = scope.builder.apply("ne", indices.shape[0], scope.builder.constant(0, int32))
+    listed = scope.builder.apply(Code.NE, indices.shape[0], scope.builder.constant(0, int32))
     found = scope.choose(listed, lambda: _load(scope, indices, index)[0], lambda: index)
     assert isinstance(found, Value)
     return found
@@ -79,7 +80,7 @@ def through_buckets(scope: Scope, array: Gathered, index: Value) -> Array:
     kind = ArrayType(array.type.dtype, traits=array.type.traits)
     bucket = assemble(kind, iter(_load(scope, table, number)), array.name, array.read_only)
     assert isinstance(bucket, Array)
-    return narrowed(bucket, [builder.apply("sub", index, _load(scope, starts, number)[0])]) if is_flat else bucket
+    return narrowed(bucket, [builder.apply(Code.SUB, index, _load(scope, starts, number)[0])]) if is_flat else bucket
 
 
 def _bucket_of(scope: Scope, starts: Array, count: Value, index: Value) -> Value:
@@ -88,10 +89,10 @@ def _bucket_of(scope: Scope, starts: Array, count: Value, index: Value) -> Value
     low, span, one = Value(int32), Value(int32), builder.constant(1, int32)
     body = Block([low, span])
     with builder.inside(body):
-        half = apply("shr", span, one)
-        middle, left = apply("add", low, half), apply("sub", span, half)
-        reached = apply("le", _load(scope, starts, middle)[0], index)
-        body.yields = [apply("lt", one, left), apply("select", reached, middle, low), left]
+        half = apply(Code.SHR, span, one)
+        middle, left = apply(Code.ADD, low, half), apply(Code.SUB, span, half)
+        reached = apply(Code.LE, _load(scope, starts, middle)[0], index)
+        body.yields = [apply(Code.LT, one, left), apply(Code.SELECT, reached, middle, low), left]
     return builder.loop([builder.constant(0, int32), count], body)[0]
 
 
@@ -102,23 +103,29 @@ def _span(scope: Scope, pick: slice, extent: Value) -> tuple[Value, Value, Value
     step = pick.step or one
     if step.constant == 0:
         scope.fail("a slice cannot have a step of zero", "leave the step out, or use 1")
-    builder.check(apply("ne", step, zero), "a slice cannot have a step of zero")
-    step = apply("max", apply("min", step, builder.constant(2**31, int64)), builder.constant(-(2**31), int64))
-    backwards = apply("lt", step, zero)
+    builder.check(apply(Code.NE, step, zero), "a slice cannot have a step of zero")
+    step = apply(Code.MAX, apply(Code.MIN, step, builder.constant(2**31, int64)), builder.constant(-(2**31), int64))
+    backwards = apply(Code.LT, step, zero)
     shift = builder.cast(backwards, int64)
-    low, high = apply("neg", shift), apply("sub", size, shift)
+    low, high = apply(Code.NEG, shift), apply(Code.SUB, size, shift)
 
     def bound(given: Value | None, forwards_default: Value, backwards_default: Value) -> Value:
         if given is None:
-            return apply("select", backwards, backwards_default, forwards_default)
-        wrapped = apply("select", apply("lt", given, zero), apply("add", given, size), given)
-        return apply("min", apply("max", wrapped, low), high)
+            return apply(Code.SELECT, backwards, backwards_default, forwards_default)
+        wrapped = apply(Code.SELECT, apply(Code.LT, given, zero), apply(Code.ADD, given, size), given)
+        return apply(Code.MIN, apply(Code.MAX, wrapped, low), high)
 
     start, stop = bound(pick.start, low, high), bound(pick.stop, high, low)
-    distance = apply("max", apply("select", backwards, apply("sub", start, stop), apply("sub", stop, start)), zero)
-    pace = apply("max", apply("abs", step), one)
-    count = apply("div", apply("add", distance, apply("sub", pace, one)), pace)
-    return builder.cast(apply("select", apply("lt", zero, count), start, zero), int32), builder.cast(count, int32), step
+    distance = apply(
+        Code.MAX, apply(Code.SELECT, backwards, apply(Code.SUB, start, stop), apply(Code.SUB, stop, start)), zero
+    )
+    pace = apply(Code.MAX, apply(Code.ABS, step), one)
+    count = apply(Code.DIV, apply(Code.ADD, distance, apply(Code.SUB, pace, one)), pace)
+    return (
+        builder.cast(apply(Code.SELECT, apply(Code.LT, zero, count), start, zero), int32),
+        builder.cast(count, int32),
+        step,
+    )
 
 
 def sliced(scope: Scope, array: Array, picks: Sequence[Pick]) -> Array:
@@ -129,8 +136,8 @@ def sliced(scope: Scope, array: Array, picks: Sequence[Pick]) -> Array:
             axes.append(Axis(pick, extent, stride))
             continue
         start, count, step = _span(scope, pick, extent)
-        axes.append(Axis(start, builder.apply("max", extent, builder.constant(1, int32)), stride))
-        strides.append(builder.apply("mul", stride, step))
+        axes.append(Axis(start, builder.apply(Code.MAX, extent, builder.constant(1, int32)), stride))
+        strides.append(builder.apply(Code.MUL, stride, step))
         shape.append(count)
     data, rest = flatten(builder, replace(array, leading=axes))[0], slice(len(picks), None)
     strides, shape = [*strides, *array.strides[rest]], [*shape, *array.shape[rest]]
@@ -152,10 +159,10 @@ def array_from_pointer(scope: Scope, arguments: Sequence[Operand], named: Mappin
         scope.fail(f"an array over a pointer cannot hold {dtype.__name__}", "use a type with no arrays in it")
     sizes = given["shape"] if isinstance(given["shape"], tuple) else (given["shape"],)
     extents = [flatten(builder, scope.expect(size, int32, "an array's size"))[0] for size in sizes]
-    shape = [builder.apply("max", extent, builder.constant(0, int32)) for extent in extents]
+    shape = [builder.apply(Code.MAX, extent, builder.constant(0, int32)) for extent in extents]
     strides = [builder.constant(layout_of(dtype).size, int64)]
     for extent in shape[:0:-1]:
-        strides.insert(0, builder.apply("mul", strides[0], builder.cast(extent, int64)))
+        strides.insert(0, builder.apply(Code.MUL, strides[0], builder.cast(extent, int64)))
     (pointer,) = flatten(builder, scope.expect(given["ptr"], uint64, "ptr"))
     origin = Axis(builder.constant(0, int32), builder.constant(1, int32), strides[-1])
     whole = Array(ArrayType(dtype, len(shape)), pointer, strides, shape, "the array over a pointer", leading=[origin])

@@ -9,7 +9,7 @@ from typing import Any
 from treadle.frontend import hints
 from treadle.frontend.scope import Scope
 from treadle.frontend.values import Composite, Literal, Operand, Static, describe, type_of
-from treadle.ir import program as ir
+from treadle.ir.codes import ARITHMETIC, CODE_NAMED, Code
 from treadle.ir.program import Value
 from treadle.types import scalars
 from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarType, convert, float32, float64, int64, integer_range, uint64
@@ -114,31 +114,31 @@ def _hint(name: str, a: Operand, b: Operand) -> str | None:
 
 
 def _scalar_binary(scope: Scope, name: str, a: Value, b: Value) -> Value:
-    builder, kind = scope.builder, a.type._kind_
-    if kind not in ir.ARITHMETIC.get(name, "iuf"):
+    builder, kind, code = scope.builder, a.type._kind_, CODE_NAMED.get(name)
+    if kind not in (ARITHMETIC[code] if code else "iuf"):
         hint = "a power is written **" if name == "xor" and kind == "f" else "convert it with int(...)"
         scope.fail(f"{SYMBOLS[name]} is not defined for {a.type.__name__}", hint)
     if name == "pow":
         return scope.call_scalar_builtin("pow", a, b)
-    if name not in ("div", "floordiv", "mod"):
-        return builder.apply(name, a, b)
+    if code and code is not Code.DIV:
+        return builder.apply(code, a, b)
     if kind == "f":
         if name == "mod":
             return scope.call_scalar_builtin("_float_remainder", a, b)
-        quotient = builder.apply("div", a, b)
-        return quotient if name == "div" else builder.apply("floor", quotient)
+        quotient = builder.apply(Code.DIV, a, b)
+        return quotient if name == "div" else builder.apply(Code.FLOOR, quotient)
     zero = builder.constant(0, a.type)
-    builder.check(builder.apply("ne", b, zero), "integer division by zero")
+    builder.check(builder.apply(Code.NE, b, zero), "integer division by zero")
     if name == "mod":
-        return builder.apply("rem", a, b)
+        return builder.apply(Code.REM, a, b)
     if name == "floordiv" and b.constant is not None and b.constant > 0 and int(b.constant).bit_count() == 1:
-        return builder.apply("shr", a, builder.constant(int(b.constant).bit_length() - 1, a.type))
-    quotient = builder.apply("div", a, b)
+        return builder.apply(Code.SHR, a, builder.constant(int(b.constant).bit_length() - 1, a.type))
+    quotient = builder.apply(Code.DIV, a, b)
     if name == "div" or kind == "u":
         return quotient
-    inexact = builder.apply("ne", builder.apply("mul", quotient, b), a)
-    negative = builder.apply("lt", builder.apply("xor", a, b), zero)
-    return builder.apply("sub", quotient, builder.cast(builder.apply("and", inexact, negative), a.type))
+    inexact = builder.apply(Code.NE, builder.apply(Code.MUL, quotient, b), a)
+    negative = builder.apply(Code.LT, builder.apply(Code.XOR, a, b), zero)
+    return builder.apply(Code.SUB, quotient, builder.cast(builder.apply(Code.AND, inexact, negative), a.type))
 
 
 def unary(scope: Scope, name: str, operand: Operand) -> Operand:
@@ -158,7 +158,9 @@ def unary(scope: Scope, name: str, operand: Operand) -> Operand:
 
     def apply(value: Any) -> Value:
         return (
-            builder.apply("neg", value) if name == "neg" else builder.apply("xor", value, builder.constant(-1, scalar))
+            builder.apply(Code.NEG, value)
+            if name == "neg"
+            else builder.apply(Code.XOR, value, builder.constant(-1, scalar))
         )
 
     return (
@@ -173,7 +175,9 @@ def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
     if name in ("gt", "ge"):
         name, left, right = "l" + name[1], right, left
     if isinstance(left, Value | Literal) and isinstance(right, Value | Literal):
-        return _compare_scalars(scope, name, _comparable(scope, left, right), _comparable(scope, right, left))
+        return _compare_scalars(
+            scope, CODE_NAMED[name], _comparable(scope, left, right), _comparable(scope, right, left)
+        )
     if name in ("eq", "ne"):
         same = None
         if _is_complex(left) or _is_complex(right):
@@ -185,8 +189,8 @@ def compare(scope: Scope, name: str, left: Operand, right: Operand) -> Value:
                 things[0] is things[1] or (isinstance(things[0], str) and things[0] == things[1]), scalars.bool
             )
         elif isinstance(left, Composite) and isinstance(right, Composite) and left.type is right.type:
-            each = (builder.apply("eq", *pair) for pair in zip(left.items, right.items, strict=True))
-            same = functools.reduce(functools.partial(builder.apply, "and"), each)
+            each = (builder.apply(Code.EQ, *pair) for pair in zip(left.items, right.items, strict=True))
+            same = functools.reduce(functools.partial(builder.apply, Code.AND), each)
         if same is not None:
             return same if name == "eq" else builder.negate(same)
     scope.fail(
@@ -210,16 +214,16 @@ def _comparable(scope: Scope, operand: Value | Literal, other: Value | Literal) 
     return scope.builder.constant(number, float64)
 
 
-def _compare_scalars(scope: Scope, name: str, a: Value, b: Value) -> Value:
+def _compare_scalars(scope: Scope, code: Code, a: Value, b: Value) -> Value:
     builder, kinds = scope.builder, {a.type, b.type}
     if len(kinds) == 1:
-        return builder.apply(name, a, b)
+        return builder.apply(code, a, b)
     floats = [kind for kind in kinds if kind._kind_ == "f"]
     if floats or uint64 not in kinds:
         common: ScalarType = float64 if float64 in floats else float32 if floats else int64
-        return builder.apply(name, builder.cast(a, common), builder.cast(b, common))
+        return builder.apply(code, builder.cast(a, common), builder.cast(b, common))
     other = b if a.type is uint64 else a
-    negative = builder.apply("lt", other, builder.constant(0, other.type))
-    when_negative = name == "ne" or (name != "eq" and other is a)
-    unsigned = builder.apply(name, builder.cast(a, uint64), builder.cast(b, uint64))
-    return builder.apply("select", negative, builder.constant(when_negative, scalars.bool), unsigned)
+    negative = builder.apply(Code.LT, other, builder.constant(0, other.type))
+    when_negative = code is Code.NE or (code is not Code.EQ and other is a)
+    unsigned = builder.apply(code, builder.cast(a, uint64), builder.cast(b, uint64))
+    return builder.apply(Code.SELECT, negative, builder.constant(when_negative, scalars.bool), unsigned)

@@ -11,6 +11,7 @@ from treadle.frontend.statements import Statements
 from treadle.frontend.values import Operand, flatten, rebuild
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.passes import optimise
 from treadle.ir.program import Op, Program, Value
 from treadle.ir.verifier import verify
@@ -27,7 +28,7 @@ def _subroutine(definition: Definition, kinds: tuple[Any, ...]) -> tuple[Program
     result = Statements(builder, None).inline(definition, body.params)[0]
     body.yields = list(flatten(builder, result))
     for block in [body, *(inner for op in ir.walk(body) for inner in op.blocks)]:
-        block.ops = [op for op in block.ops if op.code != "check"]
+        block.ops = [op for op in block.ops if op.code is not Code.CHECK]
     program = Program(definition.name + "".join(f".{kind.__name__}" for kind in kinds), body)
     optimise(program)
     verify(program)
@@ -41,5 +42,5 @@ class FrontEnd(Statements):
             return super().inline(definition, operands)
         kinds: tuple[Any, ...] = tuple(arg.type for arg in args)
         program, like = _subroutine(definition, kinds)
-        call = Op("call", args, self.builder.site, program)
+        call = Op(Code.CALL, args, self.builder.site, program)
         return rebuild(like, iter(self.builder.append(call, [value.type for value in program.body.yields]))), {}

@@ -27,6 +27,7 @@ from treadle.frontend.values import (
     is_static,
     type_of,
 )
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Block, Value
 from treadle.types.composites import is_composite_type, shaped
 from treadle.types.layout import layout_of, member_offset
@@ -144,7 +145,7 @@ class Components(Place):
         found = [items[at] for at in self.choices[-1][1]]
         for condition, positions in self.choices[:-1]:
             found = [
-                builder.apply("select", condition, items[at], old) for at, old in zip(positions, found, strict=True)
+                builder.apply(Code.SELECT, condition, items[at], old) for at, old in zip(positions, found, strict=True)
             ]
         return assemble(self.part, iter(found))
 
@@ -154,7 +155,7 @@ class Components(Place):
         items = list(flatten(builder, self.owner.read()))
         for condition, positions in self.choices:
             for at, value in zip(positions, values, strict=True):
-                items[at] = builder.apply("select", condition, value, items[at])
+                items[at] = builder.apply(Code.SELECT, condition, value, items[at])
         self.owner.write(Composite(self.owner.type, items))
 
 
@@ -172,7 +173,7 @@ class Element(Place):
     def type(self) -> Any:
         return self.part
 
-    def _emit(self, code: str, values: Sequence[Value] = (), combine: str = "") -> Sequence[Value]:
+    def _emit(self, code: Code, values: Sequence[Value] = (), combine: Code | None = None) -> Sequence[Value]:
         array, layout = self.array, layout_of(self.part)
         if values and array.read_only:
             self.scope.fail(f"{array.name} is read-only", READ_ONLY_HINT)
@@ -184,7 +185,7 @@ class Element(Place):
         if not offsets:
             return ()
         return self.scope.builder.memory(
-            code, access, array.data, self.axes, values, () if code == "store" else layout.scalars
+            code, access, array.data, self.axes, values, () if code is Code.STORE else layout.scalars
         )
 
     def _scalars(self, operand: Operand) -> Sequence[Value]:
@@ -199,15 +200,15 @@ class Element(Place):
     def read(self) -> Operand:
         if self._is_atomic:
             self.scope.builder.forget_memory()
-        return assemble(self.part, iter(self._emit("load")), f"{self.array.name}[...]", self.array.read_only)
+        return assemble(self.part, iter(self._emit(Code.LOAD)), f"{self.array.name}[...]", self.array.read_only)
 
     def write(self, operand: Operand) -> None:
         if _holds_read_only(operand):
             self.scope.fail(f"a read-only array cannot be stored in {self.array.name}", "store a writable array")
         if self._is_atomic:
-            self.update("exchange", operand)
+            self.update(Code.EXCHANGE, operand)
         else:
-            self._emit("store", self._scalars(operand))
+            self._emit(Code.STORE, self._scalars(operand))
 
     def modify(self, change: Callable[[Operand], Operand]) -> None:
         """With the atomic trait, try again until no other thread came between the read and the write."""
@@ -220,23 +221,31 @@ class Element(Place):
             component, body = replace(self, part=scalar, offset=self.offset + offset), Block([Value(scalar)])
             with builder.inside(body):
                 old = assemble(self.part, iter([*first[:at], body.params[0], *first[at + 1 :]]))
-                (seen,) = component._emit("atomic", [body.params[0], self._scalars(change(old))[at]], "swap_if")
-                bits = [builder.apply("bitcast", each, to=_UNSIGNED[scalar._bits_]) for each in (seen, body.params[0])]
-                body.yields = [builder.apply("ne", *bits), seen]
+                (seen,) = component._emit(Code.ATOMIC, [body.params[0], self._scalars(change(old))[at]], Code.SWAP_IF)
+                bits = [
+                    builder.apply(Code.BITCAST, each, to=_UNSIGNED[scalar._bits_]) for each in (seen, body.params[0])
+                ]
+                body.yields = [builder.apply(Code.NE, *bits), seen]
             builder.loop([first[at]], body)
 
-    def update(self, combine: str, *operands: Operand) -> Operand:
+    def update(self, combine: Code, *operands: Operand) -> Operand:
         """Change the element atomically, and give its old value."""
-        kinds = "biu" if combine in ("and", "or", "xor") else "biuf" if combine in ("exchange", "swap_if") else "iuf"
+        kinds = (
+            "biu"
+            if combine in (Code.AND, Code.OR, Code.XOR)
+            else "biuf"
+            if combine in (Code.EXCHANGE, Code.SWAP_IF)
+            else "iuf"
+        )
         if not hasattr(self.part, "_scalar_") or self.part._scalar_._kind_ not in kinds:
             self.scope.fail(
                 f"this atomic operation is not defined for {type_name(self.part)}",
                 "bitwise ones take integers, and the others numbers, vectors or matrices",
             )
         values = [value for operand in operands for value in self._scalars(operand)]
-        if combine == "sub":
-            combine, values = "add", [self.scope.builder.apply("neg", value) for value in values]
-        return assemble(self.part, iter(self._emit("atomic", values, combine)))
+        if combine is Code.SUB:
+            combine, values = Code.ADD, [self.scope.builder.apply(Code.NEG, value) for value in values]
+        return assemble(self.part, iter(self._emit(Code.ATOMIC, values, combine)))
 
 
 def _holds_read_only(operand: Operand) -> bool:
@@ -258,7 +267,7 @@ def _index(scope: Scope, key: Key) -> Value:
         scope.fail(f"an index must be an integer, not {given}", hint or "use one integer for each axis")
     builder = scope.builder
     if index.type is uint64:
-        index = builder.apply("min", index, builder.constant(integer_range(int64)[1], uint64))
+        index = builder.apply(Code.MIN, index, builder.constant(integer_range(int64)[1], uint64))
     return builder.cast(index, int32 if integer_range(index.type)[1] < 2**31 else int64)
 
 
@@ -303,7 +312,7 @@ def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
         case "size" if array.type.form.endswith("fabricarray"):
             return array.shape[0]
         case "size":
-            return functools.reduce(functools.partial(builder.apply, "mul"), array.shape, builder.constant(1, int32))
+            return functools.reduce(functools.partial(builder.apply, Code.MUL), array.shape, builder.constant(1, int32))
         case "strides" if not isinstance(array, Gathered):
             return tuple(builder.cast(stride, int32) for stride in array.strides)
         case "ptr" if not isinstance(array, Gathered):
@@ -368,7 +377,7 @@ def _choose_components(scope: Scope, owner: Place, picks: Sequence[Any]) -> Plac
     grid, choices = np.arange(kind._length_).reshape(kind._shape_), []
     for combination in itertools.product(*options):
         positions = grid[tuple(pick for _, pick in combination)]
-        choices.append((builder.apply("and", combination[0][0], combination[-1][0]), positions.ravel().tolist()))
+        choices.append((builder.apply(Code.AND, combination[0][0], combination[-1][0]), positions.ravel().tolist()))
     if positions.size == 0:
         scope.fail(f"this slice of a {kind.__name__} is empty", "its start must come before its end")
     return Components(
@@ -382,7 +391,7 @@ def _options(scope: Scope, pick: Any, extent: int, kind: Any) -> list[tuple[Valu
     if not isinstance(pick, Value):
         return [(builder.true, pick)]
     size, zero = builder.constant(extent, pick.type), builder.constant(0, pick.type)
-    index = builder.apply("select", builder.apply("lt", pick, zero), builder.apply("add", pick, size), pick)
-    inside = builder.apply("and", builder.apply("le", zero, index), builder.apply("lt", index, size))
+    index = builder.apply(Code.SELECT, builder.apply(Code.LT, pick, zero), builder.apply(Code.ADD, pick, size), pick)
+    inside = builder.apply(Code.AND, builder.apply(Code.LE, zero, index), builder.apply(Code.LT, index, size))
     builder.check(inside, f"index {{}} is out of range for a {kind.__name__}", pick)
-    return [(builder.apply("eq", index, builder.constant(at, pick.type)), at) for at in range(extent)]
+    return [(builder.apply(Code.EQ, index, builder.constant(at, pick.type)), at) for at in range(extent)]

@@ -27,6 +27,7 @@ from treadle.frontend.values import (
     type_of,
 )
 from treadle.ir.builder import MOST_OPERATIONS
+from treadle.ir.codes import CODE_NAMED, Code
 from treadle.ir.program import Block, Value
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
@@ -197,7 +198,7 @@ class Statements(Expressions):
 
     def update(self, place: Place, name: str, operand: Operand) -> None:
         if isinstance(place, Element) and name in _ATOMIC_UPDATES and not is_struct_type(place.type):
-            place.update(name, operand)
+            place.update(CODE_NAMED[name], operand)
         else:
             place.modify(lambda old: self.operate(name, old, operand))
 
@@ -383,11 +384,11 @@ class Statements(Expressions):
             def one_place() -> Value:
                 self.at(node.iter)
                 taken, item = self.parts_of(self.call(pick, [context, self.variables[place]], {}))
-                following = builder.apply("add", self.variables[place], places.step)
+                following = builder.apply(Code.ADD, self.variables[place], places.step)
                 self.only_if(self.truth(taken), lambda: use(item))
                 self.variables[place], self.variables[broke] = following, self.variables[LEFT_LOOP]
                 return builder.apply(
-                    "and", builder.apply("lt", following, places.stop), builder.negate(self.variables[broke])
+                    Code.AND, builder.apply(Code.LT, following, places.stop), builder.negate(self.variables[broke])
                 )
 
             self.variables[place], self.variables[broke] = places.start, builder.false
@@ -402,7 +403,7 @@ class Statements(Expressions):
             advanced = self.call(iterator.type._advance_, [self.variables[state]], {})  # type: ignore[attr-defined]
             self.variables[state], found, item = self.parts_of(advanced)
             self.only_if(self.truth(found), lambda: (sweep if pick else use)(item))
-            return builder.apply("and", self.truth(found), builder.negate(self.variables[LEFT_LOOP]))
+            return builder.apply(Code.AND, self.truth(found), builder.negate(self.variables[LEFT_LOOP]))
 
         for name in self._assigned([node.target]) | {"_"}:
             self.variables.pop(name, None)
@@ -452,20 +453,20 @@ class Statements(Expressions):
     def _count(self, node: ast.For, name: str, start: Value, stop: Value, step: Value) -> None:
         builder, apply = self.builder, self.builder.apply
         zero, counter = builder.constant(0, int32), f"{_COUNTER}{self.loop_depth}"
-        builder.check(apply("ne", step, zero), "a range cannot have a step of zero")
-        rising = apply("lt", zero, step)
+        builder.check(apply(Code.NE, step, zero), "a range cannot have a step of zero")
+        rising = apply(Code.LT, zero, step)
 
         def one_pass() -> Value:
             index = self.variables[counter]
             self._bind_loop_variable(node.target, index)
             self.block(node.body)
-            following = self.variables[counter] = apply("add", index, step)
+            following = self.variables[counter] = apply(Code.ADD, index, step)
             if step.constant == 1:
-                more = apply("lt", following, stop)
+                more = apply(Code.LT, following, stop)
             else:  # By distance, since the next index may wrap round.
-                distance = apply("select", rising, apply("sub", stop, index), apply("sub", index, stop))
-                more = apply("lt", builder.cast(apply("abs", step), uint32), builder.cast(distance, uint32))
-            return apply("and", more, builder.negate(self.variables[LEFT_LOOP]))
+                distance = apply(Code.SELECT, rising, apply(Code.SUB, stop, index), apply(Code.SUB, index, stop))
+                more = apply(Code.LT, builder.cast(apply(Code.ABS, step), uint32), builder.cast(distance, uint32))
+            return apply(Code.AND, more, builder.negate(self.variables[LEFT_LOOP]))
 
         def loop() -> None:
             self.variables[counter] = start
@@ -475,7 +476,7 @@ class Statements(Expressions):
         for stale in {name, "_"} & self.variables.keys():
             if stale == "_" or getattr(self.variables[stale], "type", None) is not int32:
                 del self.variables[stale]
-        entered = apply("select", rising, apply("lt", start, stop), apply("lt", stop, start))
+        entered = apply(Code.SELECT, rising, apply(Code.LT, start, stop), apply(Code.LT, stop, start))
         if entered.constant is False:
             self.variables.setdefault(name, zero)
             self._declare_names_of(node.body)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Value
 from treadle.types import scalars
 from treadle.types.annotations import canonical
@@ -124,7 +125,7 @@ def flatten(builder: Builder, operand: Operand) -> Sequence[Value]:
             data = operand.data
             if operand.leading:
                 access = Access(operand.name, len(operand.leading), len(operand.leading), (0,))
-                (data,) = builder.memory("address", access, data, operand.leading, result_types=(uint64,))
+                (data,) = builder.memory(Code.ADDRESS, access, data, operand.leading, result_types=(uint64,))
             return data, *operand.strides, *operand.shape
         case Static():
             return ()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from treadle.base.errors import CompileError
-from treadle.ir import program as ir
+from treadle.ir.codes import COMPARISONS, WRITES, Code
 from treadle.ir.folding import fold
 from treadle.ir.program import Access, Axis, Block, Op, Value
 from treadle.ir.source import Site
@@ -69,9 +69,9 @@ class Builder:
         self.block.ops.append(op)
         return op.results
 
-    def apply(self, code: str, *args: Value, to: ScalarType | None = None) -> Value:
+    def apply(self, code: Code, *args: Value, to: ScalarType | None = None) -> Value:
         """A pure operation. `to` is the result type of a cast."""
-        result = to or (scalars.bool if code in ir.COMPARISONS else args[-1].type)
+        result = to or (scalars.bool if code in COMPARISONS else args[-1].type)
         numbers = [arg.constant for arg in args]
         if None not in numbers:
             return self.constant(fold(code, result, args[0].type, numbers), result)
@@ -83,63 +83,63 @@ class Builder:
             self._known[key] = self.append(Op(code, args, self.site), (result,))
         return self._known[key][0]
 
-    def _simplify(self, code: str, args: Sequence[Value], result: ScalarType) -> Value | None:
+    def _simplify(self, code: Code, args: Sequence[Value], result: ScalarType) -> Value | None:
         first, last = args[0], args[-1]
-        if code == "select":
+        if code is Code.SELECT:
             if first.constant is not None or args[1] is last:
                 return args[1] if first.constant else last
             if result is scalars.bool and (args[1].constant is not None or last.constant is not None):
                 if last.constant is not None:
                     return self.apply(
-                        "or" if last.constant else "and", self.negate(first) if last.constant else first, args[1]
+                        Code.OR if last.constant else Code.AND, self.negate(first) if last.constant else first, args[1]
                     )
                 return self.apply(
-                    "or" if args[1].constant else "and", first if args[1].constant else self.negate(first), last
+                    Code.OR if args[1].constant else Code.AND, first if args[1].constant else self.negate(first), last
                 )
-        elif code in ("cast", "bitcast"):
+        elif code in (Code.CAST, Code.BITCAST):
             return first if first.type is result else None
-        elif result is scalars.bool and code in ("and", "or"):
+        elif result is scalars.bool and code in (Code.AND, Code.OR):
             for known, other in (args, args[::-1]):
                 if known.constant is not None:
-                    return other if known.constant == (code == "and") else known
-        elif code in ("mul", "div") and last.constant == 1:
+                    return other if known.constant == (code is Code.AND) else known
+        elif code in (Code.MUL, Code.DIV) and last.constant == 1:
             return first
-        elif code == "mul" and first.constant == 1:
+        elif code is Code.MUL and first.constant == 1:
             return last
         elif result._kind_ != "f":  # Adding zero to a float changes the sign of -0.
-            if code in ("add", "sub", "shl", "shr") and last.constant == 0:
+            if code in (Code.ADD, Code.SUB, Code.SHL, Code.SHR) and last.constant == 0:
                 return first
-            if code == "add" and first.constant == 0:
+            if code is Code.ADD and first.constant == 0:
                 return last
         return None
 
     def cast(self, value: Value, to: ScalarType) -> Value:
-        return self.apply("cast", value, to=to)
+        return self.apply(Code.CAST, value, to=to)
 
     def negate(self, condition: Value) -> Value:
         op = condition.op
-        if op is not None and op.code == "xor" and op.args[1] is self.true:
+        if op is not None and op.code is Code.XOR and op.args[1] is self.true:
             return op.args[0]
-        return self.apply("xor", condition, self.true)
+        return self.apply(Code.XOR, condition, self.true)
 
     def thread_index(self, axis: int) -> Value:
-        key = ("tid", axis)
+        key = (Code.TID, axis)
         if key not in self._known:
-            self._known[key] = self.append(Op("tid", (), self.site, axis), (scalars.int32,))
+            self._known[key] = self.append(Op(Code.TID, (), self.site, axis), (scalars.int32,))
         return self._known[key][0]
 
     def define_thread_indices(self, indices: Sequence[Value]) -> None:
-        self._known.update({("tid", axis): [index] for axis, index in enumerate(indices)})
+        self._known.update({(Code.TID, axis): [index] for axis, index in enumerate(indices)})
 
     def check(self, condition: Value, message: str, *shown: Value) -> None:
-        key = ("check", condition)
+        key = (Code.CHECK, condition)
         if not condition.constant and key not in self._known:
             args = (condition, *(self.cast(value, int64) for value in shown))
-            self._known[key] = self.append(Op("check", args, self.site, message))
+            self._known[key] = self.append(Op(Code.CHECK, args, self.site, message))
 
     def memory(
         self,
-        code: str,
+        code: Code,
         access: Access,
         base: Value,
         axes: Sequence[Axis],
@@ -148,12 +148,12 @@ class Builder:
     ) -> Sequence[Value]:
         op = Op(code, (base, *(value for axis in axes for value in axis), *values), self.site, access)
         where = op.args[: len(op.args) - len(values)]
-        if code in ("store", "atomic"):
+        if code in WRITES:
             self._writes += 1
             self._writes_to[base if base.op is None else None] += 1
             results = self.append(op, result_types)
-            if code == "store" and base.op is None:  # A load that follows at once would only read this back.
-                self._known[self._read_key("load", access, where, [value.type for value in values])] = values
+            if code is Code.STORE and base.op is None:  # A load that follows at once would only read this back.
+                self._known[self._read_key(Code.LOAD, access, where, [value.type for value in values])] = values
             return results
         key = self._read_key(code, access, where, result_types)
         if key not in self._known:
@@ -161,7 +161,7 @@ class Builder:
         return self._known[key]
 
     def _read_key(
-        self, code: str, access: Access, where: Sequence[Value], kinds: Sequence[ScalarType]
+        self, code: Code, access: Access, where: Sequence[Value], kinds: Sequence[ScalarType]
     ) -> tuple[Any, ...]:
         alone = access.no_alias and where[0].op is None
         version = (self._writes_to[where[0]], self._writes_to[None]) if alone else self._writes
@@ -171,19 +171,19 @@ class Builder:
         """The yields of whichever block runs. A value that both yield comes from outside, and is passed round."""
         pairs = list(zip(then.yields, otherwise.yields, strict=True))
         if not then.ops and not otherwise.ops:
-            return [self.apply("select", condition, *pair) for pair in pairs]
+            return [self.apply(Code.SELECT, condition, *pair) for pair in pairs]
         differing = list(dict.fromkeys(pair for pair in pairs if pair[0] is not pair[1]))
         then.yields, otherwise.yields = [pair[0] for pair in differing], [pair[1] for pair in differing]
-        op = Op("if", (condition,), self.site, blocks=(then, otherwise))
+        op = Op(Code.IF, (condition,), self.site, blocks=(then, otherwise))
         merged = dict(zip(differing, self.append(op, [value.type for value in then.yields]), strict=True))
         for pair in differing:
             if pair[0].type is scalars.bool and pair[0].constant is not None and pair[1].constant is not None:
-                merged[pair] = self.apply("select", condition, *pair)
+                merged[pair] = self.apply(Code.SELECT, condition, *pair)
         return [merged.get(pair, pair[0]) for pair in pairs]
 
     def loop(self, initial: Sequence[Value], body: Block, ends: bool = False) -> Sequence[Value]:
         """A loop that surely `ends` is dropped if nothing needs it."""
-        op = Op("loop", initial, self.site, ends or None, blocks=(body,))
+        op = Op(Code.LOOP, initial, self.site, ends or None, blocks=(body,))
         for param in body.params:
             param.op = op
         return self.append(op, [value.type for value in initial])

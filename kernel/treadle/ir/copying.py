@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from treadle.frontend.lowering import bounded_nesting
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.passes import optimise
 from treadle.ir.program import Block, Op, Program, Value
 from treadle.ir.verifier import verify
@@ -40,7 +41,7 @@ class Copier:
         builder = self.builder
         number = builder.thread_index(0)
         for axis, size in enumerate(self.shape[1:], 1):
-            number = builder.apply("add", builder.apply("mul", number, size), builder.thread_index(axis))
+            number = builder.apply(Code.ADD, builder.apply(Code.MUL, number, size), builder.thread_index(axis))
         return number
 
     def news(self, values: Sequence[Value]) -> list[Value]:
@@ -57,7 +58,7 @@ class Copier:
             pairs = zip(values[others:], op.results, strict=True)
             return [*values[:others], *(value for value, result in pairs if result not in self.left_out)]
 
-        is_loop = op.code == "loop"
+        is_loop = op.code is Code.LOOP
         copy = replace(
             op, args=self.news(carried(op.args) if is_loop else op.args), blocks=[Block() for _ in op.blocks]
         )

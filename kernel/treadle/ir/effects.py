@@ -6,10 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from treadle.ir import program as ir
+from treadle.ir.codes import ACCESSES, ARITHMETIC, Code
 from treadle.ir.passes import sources_of
 from treadle.ir.program import Block, Op, Program, Value
 
-MERGEABLE = frozenset({"add", "min", "max"})
+MERGEABLE = frozenset({Code.ADD, Code.MIN, Code.MAX})
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Effects:
     written: set[Value] = field(default_factory=set)
     overwritten: set[Value] = field(default_factory=set)
     """Never read, and every thread stores the whole of its own element."""
-    accumulated: dict[Value, str] = field(default_factory=dict)
+    accumulated: dict[Value, Code] = field(default_factory=dict)
     """Touched only by one kind of atomic whose result is unused, so that partial results can be merged."""
     updated_in_place: set[Value] = field(default_factory=set)
     """Had atomics on each thread's own element alone, which are now plain loads and stores."""
@@ -42,20 +43,20 @@ def origins_of(address: Value) -> set[Value]:
             seen.add(value)
             if value.constant is not None:
                 continue
-            if value.op is None or value.op.code in ("load", "shadow", "scratch"):
+            if value.op is None or value.op.code in (Code.LOAD, Code.SHADOW, Code.SCRATCH):
                 found.add(value)
-            elif value.op.code == "address":
+            elif value.op.code is Code.ADDRESS:
                 pending.append(value.op.args[0])
             else:
-                pending += value.op.args[1:] if value.op.code == "select" else sources_of(value)
+                pending += value.op.args[1:] if value.op.code is Code.SELECT else sources_of(value)
     return found or {address}
 
 
 def indirect_store(program: Program) -> Op | None:
     """A store to memory whose address was itself read from memory, as a volume's is."""
-    stores = (op for op in ir.walk(program.body) if op.code == "store" and not ir.is_scratch(op.args[0]))
+    stores = (op for op in ir.walk(program.body) if op.code is Code.STORE and not ir.is_scratch(op.args[0]))
     return next(
-        (op for op in stores if any(each.op and each.op.code == "load" for each in origins_of(op.args[0]))), None
+        (op for op in stores if any(each.op and each.op.code is Code.LOAD for each in origins_of(op.args[0]))), None
     )
 
 
@@ -63,14 +64,14 @@ def is_own_element(op: Op, rank: int) -> bool:
     sources = [axis.position.op for axis in ir.axes_of(op)[:rank]]
     return (
         op.args[0].op is None
-        and op.detail.array_rank == rank == len(sources)
-        and all(source and source.code == "tid" and source.detail == axis for axis, source in enumerate(sources))
+        and op.access.array_rank == rank == len(sources)
+        and all(source and source.code is Code.TID and source.axis == axis for axis, source in enumerate(sources))
     )
 
 
 def _always_stores(block: Block, base: Value) -> bool:
     return any(
-        (op.code == "store" and op.args[0] is base and op.detail.whole)
+        (op.code is Code.STORE and op.args[0] is base and op.access.whole)
         or (bool(op.blocks) and all(_always_stores(inner, base) for inner in op.blocks))
         for op in block.ops
     )
@@ -85,12 +86,12 @@ def make_plain(block: Block, atomics: set[Op]) -> None:
             ops.append(op)
             continue
         operands = ir.written_values(op)
-        where, access = op.args[: -len(operands)], replace(op.detail, combine="")
-        load = Op("load", where, op.site, access, op.results)
-        combined = [Op(op.detail.combine, pair, op.site) for pair in zip(op.results, operands, strict=True)]
+        where, access = op.args[: -len(operands)], replace(op.access, combine=None)
+        load = Op(Code.LOAD, where, op.site, access, op.results)
+        combined = [Op(op.combine, pair, op.site) for pair in zip(op.results, operands, strict=True)]
         for old, each in zip(op.results, combined, strict=True):
             old.op, each.results = load, [Value(old.type, None, each)]
-        ops += [load, *combined, Op("store", [*where, *(each.results[0] for each in combined)], op.site, access)]
+        ops += [load, *combined, Op(Code.STORE, [*where, *(each.results[0] for each in combined)], op.site, access)]
     block.ops = ops
 
 
@@ -100,35 +101,35 @@ def settle_effects(program: Program) -> Effects:
     read_values: set[Value] = set()
     for op in ir.walk(program.body):
         read_values.update(op.args, *(inner.yields for inner in op.blocks))
-        if op.code in ("load", "store", "atomic") and not ir.is_scratch(op.args[0]):
+        if op.code in ACCESSES and not ir.is_scratch(op.args[0]):
             for origin in origins_of(op.args[0]):
                 accesses[origin].append(op)
 
     effects, plain = Effects(used=set(accesses)), set()
-    effects.prints = any(op.code == "print" for op in ir.walk(program.body))
+    effects.prints = any(op.code is Code.PRINT for op in ir.walk(program.body))
     for base, ops in accesses.items():
-        codes, atomics = {op.code for op in ops}, [op for op in ops if op.code == "atomic"]
-        combines = {op.detail.combine for op in atomics}
+        codes, atomics = {op.code for op in ops}, [op for op in ops if op.code is Code.ATOMIC]
+        combines = {op.combine for op in atomics}
         private = program.rank > 0 and not program.block_dim and all(is_own_element(op, program.rank) for op in ops)
-        if "load" in codes:
+        if Code.LOAD in codes:
             effects.read.add(base)
-        if codes != {"load"}:
+        if codes != {Code.LOAD}:
             effects.written.add(base)
-        if codes == {"store"} and private and _always_stores(program.body, base):
+        if codes == {Code.STORE} and private and _always_stores(program.body, base):
             effects.overwritten.add(base)
-        if all(op.detail.keeps_gradient for op in ops):
+        if all(op.access.keeps_gradient for op in ops):
             effects.keep_gradients.add(base)
-        if any(op.detail.no_alias for op in ops):
+        if any(op.access.no_alias for op in ops):
             effects.no_alias.add(base)
         if not atomics:
             continue
         if combines & {"min", "max"}:
             effects.extremes.add(base)
-        if private and combines <= ir.ARITHMETIC.keys():
+        if private and combines <= ARITHMETIC.keys():
             effects.updated_in_place.add(base)
             plain.update(atomics)
         elif (
-            codes == {"atomic"}
+            codes == {Code.ATOMIC}
             and len(combines) == 1
             and combines <= MERGEABLE
             and base.op is None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from treadle.base.errors import CompileError, KernelError
 from treadle.frontend.budget import Budget
 from treadle.ir import program as ir
+from treadle.ir.codes import PURE, Code
 from treadle.ir.folding import fold
 from treadle.types.scalars import Number
 
@@ -29,23 +30,23 @@ class Evaluator:
         return self._read(block.yields)
 
     def _results(self, op: ir.Op, args: list[Number]) -> list[Number]:
-        if op.code in ir.PURE and args:
+        if op.code in PURE and args:
             return [fold(op.code, op.results[0].type, op.args[0].type, args)]
-        if op.code == "if":
+        if op.code is Code.IF:
             return self.run(op.blocks[0 if args[0] else 1], ())
-        if op.code == "loop":
+        if op.code is Code.LOOP:
             again: Number = True
             while again:
                 again, *args = self.run(op.blocks[0], args)
             return args
-        if op.code == "print":
-            print(re.sub(r"(%%)|(%[-+ #.\d]*)ll", r"\1\2", op.detail) % tuple(args), end="")
+        if op.code is Code.PRINT:
+            print(re.sub(r"(%%)|(%[-+ #.\d]*)ll", r"\1\2", op.text) % tuple(args), end="")
             return []
         span = op.site.span if op.site else None
-        if op.code != "check":
+        if op.code is not Code.CHECK:
             raise CompileError(
                 "thread indices and arrays can only be used in a launched kernel", span, "run it with wp.launch"
             )
         if not args[0]:
-            raise KernelError(op.detail.format(*args[1:]), span)
+            raise KernelError(op.text.format(*args[1:]), span)
         return []

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle.ir.codes import Code
 from treadle.types.scalars import Number, ScalarType, convert
 
 
@@ -46,44 +47,44 @@ def _fused_multiply_add(a: float, b: float, c: float, bits: int) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
-_RULES: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "abs": abs,
-    "rem": lambda a, b: a - (b or 1) * _divide_integers(a, b),
-    "min": lambda a, b: a if a < b or b != b else b,
-    "max": lambda a, b: a if a > b or b != b else b,
-    "sqrt": lambda x: math.sqrt(x) if x >= 0 else math.nan,
-    "floor": _rounding(math.floor),
-    "ceil": _rounding(math.ceil),
-    "trunc": _rounding(math.trunc),
-    "rint": _rounding(round),
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "lt": operator.lt,
-    "le": operator.le,
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "select": lambda condition, a, b: a if condition else b,
-    "cast": lambda x: x,
+_RULES: dict[Code, Callable[..., Any]] = {
+    Code.ADD: operator.add,
+    Code.SUB: operator.sub,
+    Code.MUL: operator.mul,
+    Code.NEG: operator.neg,
+    Code.ABS: abs,
+    Code.REM: lambda a, b: a - (b or 1) * _divide_integers(a, b),
+    Code.MIN: lambda a, b: a if a < b or b != b else b,
+    Code.MAX: lambda a, b: a if a > b or b != b else b,
+    Code.SQRT: lambda x: math.sqrt(x) if x >= 0 else math.nan,
+    Code.FLOOR: _rounding(math.floor),
+    Code.CEIL: _rounding(math.ceil),
+    Code.TRUNC: _rounding(math.trunc),
+    Code.RINT: _rounding(round),
+    Code.AND: operator.and_,
+    Code.OR: operator.or_,
+    Code.XOR: operator.xor,
+    Code.LT: operator.lt,
+    Code.LE: operator.le,
+    Code.EQ: operator.eq,
+    Code.NE: operator.ne,
+    Code.SELECT: lambda condition, a, b: a if condition else b,
+    Code.CAST: lambda x: x,
 }
 
 
-def fold(code: str, result: ScalarType, operand: ScalarType, numbers: Sequence[Any]) -> Number:
+def fold(code: Code, result: ScalarType, operand: ScalarType, numbers: Sequence[Any]) -> Number:
     """The value of an operation whose first argument has type `operand`."""
     match code:
-        case "div":
+        case Code.DIV:
             exact: Any = _divide_floats(*numbers) if result._kind_ == "f" else _divide_integers(*numbers)
-        case "shl":
+        case Code.SHL:
             exact = numbers[0] << numbers[1] % result._bits_
-        case "shr":
+        case Code.SHR:
             exact = numbers[0] >> numbers[1] % result._bits_
-        case "fma":
+        case Code.FMA:
             exact = _fused_multiply_add(numbers[0], numbers[1], numbers[2], result._bits_)
-        case "bitcast":
+        case Code.BITCAST:
             exact = np.array(numbers[0], operand._numpy_).view(result._numpy_).item()
         case _:
             exact = _RULES[code](*numbers)

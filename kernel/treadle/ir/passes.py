@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from treadle.ir import program as ir
+from treadle.ir.codes import MEMORY, PURE, WRITES, Code
 from treadle.ir.program import Block, Op, Program, Value
 
 CHEAPER_THAN_A_BRANCH = 24
-_WITHOUT_EFFECT = frozenset({"if", "each", "scratch", "lane"})
-
-
-def optimise(program: Program) -> None:
-    forward_unchanged_values(program.body)
-    remove_dead_code(program.body)
-    flatten_small_branches(program.body)
-    reuse_loads(program.body)
-    hoist_from_loops(program.body)
+_WITHOUT_EFFECT = frozenset({Code.IF, Code.EACH, Code.SCRATCH, Code.LANE})
 
 
 def forward_unchanged_values(body: Block) -> None:
@@ -32,12 +25,12 @@ def forward_unchanged_values(body: Block) -> None:
         for op in block.ops:
             for inner in op.blocks:
                 find(inner)
-            if op.code == "loop":
+            if op.code is Code.LOOP:
                 params, following = op.blocks[0].params, op.blocks[0].yields[1:]
                 for first, param, after, result in zip(op.args, params, following, op.results, strict=True):
                     if resolve(after) in (resolve(param), resolve(first)):
                         same_as[param] = same_as[result] = first
-            elif op.code in ("if", "select"):
+            elif op.code in (Code.IF, Code.SELECT):
                 sides = [inner.yields for inner in op.blocks] or [[op.args[1]], [op.args[2]]]
                 for result, one, other in zip(op.results, *sides, strict=True):
                     if resolve(one) is resolve(other):
@@ -57,7 +50,7 @@ def _replace_uses(body: Block, replacements: dict[Value, Value]) -> None:
 
 
 def _writes(op: Op) -> bool:
-    return any(each.code in ("store", "atomic") for each in ir.walk(Block(ops=[op])))
+    return any(each.code in WRITES for each in ir.walk(Block(ops=[op])))
 
 
 def reuse_loads(body: Block) -> None:
@@ -67,15 +60,15 @@ def reuse_loads(body: Block) -> None:
     def visit(block: Block, known: dict[object, Op]) -> None:
         kept = []
         for op in block.ops:
-            if op.code == "load":
-                key = (*(replacements.get(arg, arg) for arg in op.args), op.detail, *(each.type for each in op.results))
+            if op.code is Code.LOAD:
+                key = (*(replacements.get(arg, arg) for arg in op.args), op.access, *(each.type for each in op.results))
                 if known.setdefault(key, op) is not op:
                     replacements.update(zip(op.results, known[key].results, strict=True))
                     continue
             kept.append(op)
-            writes = op.code not in ir.PURE and _writes(op)
+            writes = op.code not in PURE and _writes(op)
             for inner in op.blocks:
-                visit(inner, {} if writes and op.code != "if" else dict(known))
+                visit(inner, {} if writes and op.code is not Code.IF else dict(known))
             if writes:
                 known.clear()
         block.ops = kept
@@ -89,9 +82,9 @@ def sources_of(value: Value) -> Sequence[Value]:
     op = value.op
     if op is None:
         return ()
-    if op.code in ("if", "replayed"):
+    if op.code in (Code.IF, Code.REPLAYED):
         return [block.yields[op.results.index(value)] for block in op.blocks]
-    if op.code == "loop":
+    if op.code is Code.LOOP:
         body = op.blocks[0]
         slot = body.params.index(value) if value in body.params else op.results.index(value)
         return op.args[slot], body.yields[slot + 1], body.params[slot]
@@ -100,16 +93,16 @@ def sources_of(value: Value) -> Sequence[Value]:
 
 def must_run(op: Op) -> bool:
     """Whether an operation may itself fault, write or run for ever."""
-    if op.code in ir.MEMORY:
-        return not op.detail.optional
-    return op.code not in ir.PURE and op.code not in _WITHOUT_EFFECT and not (op.code == "loop" and op.detail)
+    if op.code in MEMORY:
+        return not op.access.optional
+    return op.code not in PURE and op.code not in _WITHOUT_EFFECT and not (op.code is Code.LOOP and op.ends)
 
 
 def controls_of(op: Op) -> Sequence[Value]:
     """What an operation needs if it runs at all."""
-    if op.code == "loop":
+    if op.code is Code.LOOP:
         return op.blocks[0].yields[:1]
-    return op.args if op.code == "if" else [*op.args, *(value for block in op.blocks for value in block.yields)]
+    return op.args if op.code is Code.IF else [*op.args, *(value for block in op.blocks for value in block.yields)]
 
 
 def remove_dead_code(body: Block) -> None:
@@ -138,7 +131,7 @@ def remove_dead_code(body: Block) -> None:
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op in effects or not live.isdisjoint(op.results)]
         for op in block.ops:
-            if op.code in ("if", "loop"):
+            if op.code in (Code.IF, Code.LOOP):
                 _keep_slots(op, [value in live for value in (op.blocks[0].params or op.results)])
             for inner in op.blocks:
                 sweep(inner)
@@ -151,7 +144,7 @@ def _keep_slots(op: Op, wanted: list[bool]) -> None:
         return [value for value, keep in zip(values, wanted, strict=True) if keep]
 
     op.results = kept(op.results)
-    if op.code == "loop":
+    if op.code is Code.LOOP:
         body = op.blocks[0]
         op.args, body.params, body.yields = kept(op.args), kept(body.params), body.yields[:1] + kept(body.yields[1:])
     else:
@@ -167,15 +160,15 @@ def flatten_small_branches(block: Block) -> None:
             flatten_small_branches(inner)
         both = Block(ops=[each for inner in op.blocks for each in inner.ops])
         if (
-            op.code != "if"
-            or any(each.code not in ir.PURE for each in both.ops)
+            op.code is not Code.IF
+            or any(each.code not in PURE for each in both.ops)
             or ir.cost(both) > CHEAPER_THAN_A_BRANCH
         ):
             ops.append(op)
             continue
         ops += both.ops
         for result, *sides in zip(op.results, *(inner.yields for inner in op.blocks), strict=True):
-            result.op = Op("select", (op.args[0], *sides), op.site, results=[result])
+            result.op = Op(Code.SELECT, (op.args[0], *sides), op.site, results=[result])
             ops.append(result.op)
     block.ops = ops
 
@@ -190,10 +183,10 @@ def free_values(block: Block) -> list[Value]:
 
 
 def _inputs_if_pure(op: Op) -> Sequence[Value] | None:
-    if op.code != "if":
-        return op.args if op.code in ir.PURE else None
+    if op.code is not Code.IF:
+        return op.args if op.code in PURE else None
     alone = Block(ops=[op])
-    return free_values(alone) if all(each.blocks or each.code in ir.PURE for each in ir.walk(alone)) else None
+    return free_values(alone) if all(each.blocks or each.code in PURE for each in ir.walk(alone)) else None
 
 
 def split_by_dependence(program: Program) -> list[Block]:
@@ -201,9 +194,9 @@ def split_by_dependence(program: Program) -> list[Block]:
     parts, level_of = [Block(), Block(), Block()], dict.fromkeys(program.body.params, 0)
     for op in program.body.ops:
         inputs = _inputs_if_pure(op)
-        if op.code == "tid":
-            level = 2 if op.detail == program.rank - 1 else 1
-        elif inputs is None or any(each.code == "tid" for block in op.blocks for each in ir.walk(block)):
+        if op.code is Code.TID:
+            level = 2 if op.axis == program.rank - 1 else 1
+        elif inputs is None or any(each.code is Code.TID for block in op.blocks for each in ir.walk(block)):
             level = 2
         else:
             level = max((level_of.get(value, 0) for value in inputs), default=0)
@@ -213,7 +206,7 @@ def split_by_dependence(program: Program) -> list[Block]:
 
 
 def _is_unaffected(load: Op, targets: set[Value]) -> bool:
-    apart = load.detail.no_alias and load.args[0] not in targets
+    apart = load.access.no_alias and load.args[0] not in targets
     return not targets or (apart and all(base.op is None for base in (load.args[0], *targets)))
 
 
@@ -223,12 +216,14 @@ def hoist_from_loops(block: Block) -> None:
     for op in block.ops:
         for inner in op.blocks:
             hoist_from_loops(inner)
-        if op.code == "loop":
+        if op.code is Code.LOOP:
             body = op.blocks[0]
-            targets = {each.args[0] for each in ir.walk(body) if each.code in ("store", "atomic")}
+            targets = {each.args[0] for each in ir.walk(body) if each.code in WRITES}
             changing, staying = set(body.params), []
             for each in body.ops:
-                inputs = each.args if each.code == "load" and _is_unaffected(each, targets) else _inputs_if_pure(each)
+                inputs = (
+                    each.args if each.code is Code.LOAD and _is_unaffected(each, targets) else _inputs_if_pure(each)
+                )
                 if inputs is not None and changing.isdisjoint(inputs):
                     ops.append(each)
                 else:
@@ -237,3 +232,18 @@ def hoist_from_loops(block: Block) -> None:
             body.ops = staying
         ops.append(op)
     block.ops = ops
+
+
+PASSES: tuple[Callable[[Block], None], ...] = (
+    forward_unchanged_values,
+    remove_dead_code,
+    flatten_small_branches,
+    reuse_loads,
+    hoist_from_loops,
+)
+"""What every program goes through, in order. The builder has already folded constants and reused results."""
+
+
+def optimise(program: Program) -> None:
+    for rewrite in PASSES:
+        rewrite(program.body)

@@ -4,27 +4,19 @@ An `if` runs one of two blocks and takes its yields as results. A `loop` runs it
 parameters start as the loop's arguments, and it yields whether to go again, then their next values, the last of
 which are the loop's results. No operation is undefined for any input. Addresses are `uint64` values.
 
-In a kernel whose threads cooperate, `scratch` gives the address of a new buffer that a block shares, and `each` runs
-its block once for every index below its first arguments, in any order. `lane`, a thread's number in its block, and
-`barrier` are gone once fission has made the program that of a whole block, whose `tid` numbers the blocks.
+In a kernel whose threads cooperate, `lane` and `barrier` are gone once fission has made the program that of a whole
+block, whose `tid` numbers the blocks. `codes.py` lists the operations.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from treadle.ir.codes import MEMORY, Code
 from treadle.ir.source import Site
 from treadle.types.scalars import Number, ScalarType
-
-# Each pure operation, with the kinds of scalar that it takes.
-ARITHMETIC = dict.fromkeys(("add", "sub", "mul", "div", "neg", "abs", "min", "max"), "iuf")
-ARITHMETIC |= dict.fromkeys(("sqrt", "floor", "ceil", "trunc", "rint", "fma"), "f")
-ARITHMETIC |= dict.fromkeys(("rem", "shl", "shr"), "iu") | dict.fromkeys(("and", "or", "xor"), "biu")
-COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-PURE = frozenset({*ARITHMETIC, *COMPARISONS, "select", "cast", "bitcast", "tid", "call"})
-MEMORY = frozenset({"load", "store", "atomic", "address"})
 
 
 class Value:
@@ -47,20 +39,58 @@ class Block:
 
 @dataclass(eq=False, slots=True)
 class Op:
-    """`detail` is a memory operation's Access, the axis of a `tid`, or the message of a `check`.
+    """What `detail` holds depends on the code. It is read through the property that the code's description names."""
 
-    A `check` faults unless its first argument holds; the others fill the `{}` in its message.
-    A `call` has the Program that it runs. A `loop` has True if it is known to end.
-    A `least` gives the minimum of its argument over some threads that include this one, and so is not pure.
-    A `print` has a format for C's printf, and arguments of the types that it expects.
-    """
-
-    code: str
+    code: Code
     args: Sequence[Value]
     site: Site | None
-    detail: Any = None
+    detail: Detail = None
     results: Sequence[Value] = ()
     blocks: Sequence[Block] = ()
+
+    @property
+    def access(self) -> Access:
+        assert isinstance(self.detail, Access)
+        return self.detail
+
+    @property
+    def combine(self) -> Code:
+        combine = self.access.combine
+        assert combine is not None
+        return combine
+
+    @property
+    def axis(self) -> int:
+        assert isinstance(self.detail, int)
+        return self.detail
+
+    @property
+    def size(self) -> int:
+        assert isinstance(self.detail, int)
+        return self.detail
+
+    @property
+    def basis(self) -> int:
+        assert isinstance(self.detail, int)
+        return self.detail
+
+    @property
+    def text(self) -> str:
+        assert isinstance(self.detail, str)
+        return self.detail
+
+    @property
+    def callee(self) -> Program:
+        assert isinstance(self.detail, Program)
+        return self.detail
+
+    @property
+    def product(self) -> Product | None:
+        return self.detail if isinstance(self.detail, Product) else None
+
+    @property
+    def ends(self) -> bool:
+        return self.detail is True
 
 
 class Axis(NamedTuple):
@@ -82,8 +112,8 @@ class Access:
     offsets: tuple[int, ...]
     """The byte at which each scalar lies."""
     whole: bool = False
-    combine: str = ""
-    """An atomic's operation: add, min, max, and, or, xor, exchange, or swap_if, which takes two sets of values."""
+    combine: Code | None = None
+    """An atomic's operation: add, min, max, and, or, xor, exchange or swap_if."""
     no_alias: bool = False
     """No other array shares this one's memory, so a store to another leaves its loads valid."""
     random_access: bool = False
@@ -100,16 +130,35 @@ class Access:
     """A store in Warp 1.5's spelling of tiles, whose programs expect to find the array's gradient still there."""
 
 
+class Matrix(NamedTuple):
+    dtype: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Product:
+    """`c = alpha * a @ b + beta * c`. The operation's last six arguments are the buffer and offset of each."""
+
+    matrices: tuple[Matrix, ...]
+    alpha: float
+    beta: float
+
+    @property
+    def depth(self) -> int:
+        return self.matrices[0].shape[1]
+
+
 def axes_of(op: Op) -> list[Axis]:
-    return [Axis(*op.args[at : at + 3]) for at in range(1, 1 + 3 * op.detail.axis_count, 3)]
+    return [Axis(*op.args[at : at + 3]) for at in range(1, 1 + 3 * op.access.axis_count, 3)]
 
 
 def is_scratch(address: Value) -> bool:
-    return address.op is not None and address.op.code == "scratch"
+    return address.op is not None and address.op.code is Code.SCRATCH
 
 
 def written_values(op: Op) -> Sequence[Value]:
-    return op.args[1 + 3 * op.detail.axis_count :]
+    return op.args[1 + 3 * op.access.axis_count :]
 
 
 @dataclass(eq=False)
@@ -124,6 +173,9 @@ class Program:
     """In that case, how many indices a thread asks for; `rank` is then that of the grid of blocks."""
 
 
+Detail: TypeAlias = Access | Program | Product | int | str | None
+
+
 def walk(block: Block) -> Iterator[Op]:
     """Every operation, each before those inside it."""
     pending = block.ops[::-1]
@@ -134,7 +186,8 @@ def walk(block: Block) -> Iterator[Op]:
             pending += inner.ops[::-1]
 
 
-_COSTS = {"div": 10, "rem": 10, "sqrt": 10, "load": 4, "store": 4, "atomic": 30, "call": 25, "bitcast": 0, "tid": 0}
+_COSTS = {Code.DIV: 10, Code.REM: 10, Code.SQRT: 10, Code.LOAD: 4, Code.STORE: 4, Code.ATOMIC: 30, Code.CALL: 25}
+_COSTS |= {Code.BITCAST: 0, Code.TID: 0}
 
 
 def cost(block: Block) -> int:
@@ -156,7 +209,9 @@ def format_program(program: Program) -> str:
     def lines(block: Block, indent: str) -> Iterator[str]:
         for op in block.ops:
             detail = (
-                f"{op.detail.array}{list(op.detail.offsets)} {op.detail.combine}" if op.code in MEMORY else op.detail
+                f"{op.access.array}{list(op.access.offsets)} {op.access.combine or ''}"
+                if op.code in MEMORY
+                else op.detail
             )
             text = f"{op.code} {use(op.args)}" + ("" if detail is None else f"  # {detail}")
             yield indent + (f"{define(op.results)} = " if op.results else "") + text.rstrip()

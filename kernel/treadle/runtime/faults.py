@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treadle.base.errors import KernelError, Span
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Op
 from treadle.ir.source import Site
 
@@ -20,7 +21,7 @@ class FaultSite:
 
     @classmethod
     def of(cls, op: Op) -> FaultSite:
-        return cls(op.site, op.detail)
+        return cls(op.site, op.text if op.code is Code.CHECK else op.access)
 
     @property
     def span(self) -> Span | None:

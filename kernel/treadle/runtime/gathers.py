@@ -10,6 +10,7 @@ from treadle.base.errors import Span
 from treadle.codegen.addresses import may_be_consecutive
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.runtime.kernel import Kernel, _likely_shape
 
 _ANY_WIDTH = 4
@@ -30,11 +31,11 @@ def find_gathers(kernel: Kernel, argument_types: Sequence[Any], block_dim: int |
     lanes: Any = SimpleNamespace(spreads=spreads, is_wide=lambda value: bool(spreads[value]))
     found: dict[tuple[int, str, str], Gather] = {}
     for op in ir.walk(program.body):
-        if op.code not in ("load", "store") or op.site is None:
+        if op.code not in (Code.LOAD, Code.STORE) or op.site is None:
             continue
         axes = ir.axes_of(op)
         differs = any(spreads[value] for value in (op.args[0], *(axis.position for axis in axes)))
         if differs and not (axes and may_be_consecutive(lanes, op)):
-            gather = Gather("gather" if op.code == "load" else "scatter", op.detail.array, op.site.span)
+            gather = Gather("gather" if op.code is Code.LOAD else "scatter", op.access.array, op.site.span)
             found.setdefault((gather.span.line, gather.array, gather.kind), gather)
     return [found[key] for key in sorted(found)]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from treadle.frontend.lowering import LoweredKernel, finish
 from treadle.frontend.values import Array
 from treadle.ir import program as ir
+from treadle.ir.codes import MEMORY, PURE, Code
 from treadle.ir.effects import is_own_element
 from treadle.ir.program import Access, Block, Op, Program, Value
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.scalars import ScalarType, convert, int32
 
-_JOINABLE = frozenset({*ir.PURE, "load", "store", "check", "if"})
+_JOINABLE = frozenset({*PURE, Code.LOAD, Code.STORE, Code.CHECK, Code.IF})
 
 Element = dict[int, Value]
 """The scalars of a thread's own element of one array, by their byte offsets."""
@@ -49,7 +50,7 @@ def point_wise_arrays(lowered: LoweredKernel) -> frozenset[str]:
     other_uses = Counter(value for op in ops for value in op.args)
     other_uses.update(value for op in ops for block in op.blocks for value in block.yields)
     for op in ops:
-        if op.code in ir.MEMORY and is_own_element(op, program.rank) and op.detail.axis_count == program.rank:
+        if op.code in MEMORY and is_own_element(op, program.rank) and op.access.axis_count == program.rank:
             other_uses.subtract([op.args[0], *(axis.stride for axis in ir.axes_of(op))])
     return frozenset(
         each.name
@@ -71,7 +72,7 @@ class _Joiner:
     def __init__(self, rank: int) -> None:
         self.body = Block()
         self.shape = [Value(int32) for _ in range(rank)]
-        self._indices = [self._append(self.body, Op("tid", (), None, axis), [int32])[0] for axis in range(rank)]
+        self._indices = [self._append(self.body, Op(Code.TID, (), None, axis), [int32])[0] for axis in range(rank)]
         self._results: list[dict[str, Element]] = []
         self._new: dict[Value, Value] = {}
 
@@ -90,7 +91,7 @@ class _Joiner:
         self._results.append({name: elements[named[name].data] for name, _ in joints.made})
         for name in joints.stored:
             access, where = self._own_element(named[name])
-            self.body.ops.append(Op("store", [*where, *self._results[-1][name].values()], None, access))
+            self.body.ops.append(Op(Code.STORE, [*where, *self._results[-1][name].values()], None, access))
         return [replace(each, data=self._new[each.data]) for each in kernel.arrays]
 
     def _own_element(self, array: Array) -> tuple[Access, list[Value]]:
@@ -101,7 +102,7 @@ class _Joiner:
 
     def _load(self, array: Array) -> Element:
         access, where = self._own_element(array)
-        load = Op("load", where, None, replace(access, optional=True))
+        load = Op(Code.LOAD, where, None, replace(access, optional=True))
         loaded = self._append(self.body, load, layout_of(array.type.dtype).scalars)
         return dict(zip(access.offsets, loaded, strict=True))
 
@@ -117,14 +118,14 @@ class _Joiner:
     def _copy(self, source: Block, target: Block, elements: dict[Value, Element]) -> None:
         for op in source.ops:
             results: Sequence[Value] = ()
-            if op.code == "tid":
-                results = [self._indices[op.detail]]
-            elif op.code == "if":
+            if op.code is Code.TID:
+                results = [self._indices[op.axis]]
+            elif op.code is Code.IF:
                 results = self._copy_branch(op, target, elements)
-            elif op.code == "load" and op.args[0] in elements:
-                results = [elements[op.args[0]][offset] for offset in op.detail.offsets]
-            elif op.code == "store" and op.args[0] in elements:
-                written = zip(op.detail.offsets, self._renamed(ir.written_values(op)), strict=True)
+            elif op.code is Code.LOAD and op.args[0] in elements:
+                results = [elements[op.args[0]][offset] for offset in op.access.offsets]
+            elif op.code is Code.STORE and op.args[0] in elements:
+                written = zip(op.access.offsets, self._renamed(ir.written_values(op)), strict=True)
                 elements[op.args[0]] = elements[op.args[0]] | dict(written)
             else:
                 copied = replace(op, args=self._renamed(op.args))
@@ -140,7 +141,7 @@ class _Joiner:
         changed = _differences(elements, sides)
         for block, side in zip(blocks, sides, strict=True):
             block.yields += [side[base][offset] for base, offset in changed]
-        branch = Op("if", self._renamed(op.args), op.site, op.detail, blocks=blocks)
+        branch = Op(Code.IF, self._renamed(op.args), op.site, op.detail, blocks=blocks)
         results = self._append(target, branch, [value.type for value in blocks[0].yields])
         for (base, offset), merged in zip(changed, results[len(op.results) :], strict=True):
             elements[base] = elements[base] | {offset: merged}

@@ -6,6 +6,7 @@ On the CPU that gives each thread scalar code of its own, with no idle lanes.
 
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.values import assemble, flatten
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis
 from treadle.types.layout import layout_of
 
@@ -19,10 +20,10 @@ def _element(scope, values, index):
 @intrinsic
 def _peek(scope, values, index):
     kind = values.type.dtype
-    found = scope.builder.memory("load", *_element(scope, values, index), (), layout_of(kind).scalars)
+    found = scope.builder.memory(Code.LOAD, *_element(scope, values, index), (), layout_of(kind).scalars)
     return assemble(kind, iter(found))
 
 
 @intrinsic
 def _poke(scope, values, index, value):
-    scope.builder.memory("store", *_element(scope, values, index), flatten(scope.builder, value))
+    scope.builder.memory(Code.STORE, *_element(scope, values, index), flatten(scope.builder, value))

@@ -162,7 +162,7 @@ def _where_threads_meet(
 def _threads_met(bound: BoundLaunch, load: Op) -> LaunchError:
     place = f" on line {load.site.span.line}" if load.site else ""
     return LaunchError(
-        f"the gradient of {bound.instance.kernel.key} needs the values of {load.detail.array} that it reads"
+        f"the gradient of {bound.instance.kernel.key} needs the values of {load.access.array} that it reads"
         f"{place}, which its other threads may write; write to a second array, or use an atomic sum or extreme"
     )
 

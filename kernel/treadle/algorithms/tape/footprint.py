@@ -10,6 +10,7 @@ from typing import Any
 from treadle.base.errors import CompileError
 from treadle.frontend.lowering import translate
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.effects import origins_of
 from treadle.ir.program import Block, Value
 from treadle.runtime.kernel import Instance
@@ -48,7 +49,9 @@ def footprint_of(instance: Instance) -> Footprint:
 
 
 def _loaded(blocks: Iterable[Block]) -> set[Value]:
-    return {each for block in blocks for op in ir.walk(block) if op.code == "load" for each in origins_of(op.args[0])}
+    return {
+        each for block in blocks for op in ir.walk(block) if op.code is Code.LOAD for each in origins_of(op.args[0])
+    }
 
 
 def _may_be_id(kind: Any) -> bool:
@@ -76,8 +79,10 @@ def _find(instance: Instance) -> Footprint:
                 else translate(definition, types, strided=True, front_end=Tracing)
             )
             ops = list(ir.walk(program.body))
-            recalled = _loaded(op.blocks[0] for op in ops if op.code == "replayed")
-            afterwards |= numbers(recalled) | numbers(_loaded(op.blocks[1] for op in ops if op.code == "custom")) - read
+            recalled = _loaded(op.blocks[0] for op in ops if op.code is Code.REPLAYED)
+            afterwards |= (
+                numbers(recalled) | numbers(_loaded(op.blocks[1] for op in ops if op.code is Code.CUSTOM)) - read
+            )
     values = [x for op in ir.walk(program.body) for x in (*op.args, *(y for each in op.blocks for y in each.yields))]
     return Footprint(
         sorted(read - afterwards),

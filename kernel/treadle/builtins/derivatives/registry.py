@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from treadle.frontend.definitions import Function, defined_later, intrinsic
 from treadle.frontend.values import flatten, rebuild
+from treadle.ir.codes import Code
 from treadle.ir.program import Op
 from treadle.ir.source import library_file_of
 from treadle.types import scalars
@@ -35,13 +36,13 @@ def stand_in(function):
 @intrinsic
 def _gradient_of(scope, values):
     """The gradient of an array. If it has none, this takes nothing and reads as zero."""
-    (shadow,) = scope.builder.append(Op("shadow", [values.data], scope.builder.site), [scalars.uint64])
+    (shadow,) = scope.builder.append(Op(Code.SHADOW, [values.data], scope.builder.site), [scalars.uint64])
     return replace(values, data=shadow, read_only=False)
 
 
 @intrinsic
 def _has_memory(scope, values):
-    return scope.builder.apply("ne", values.data, scope.builder.constant(0, scalars.uint64))
+    return scope.builder.apply(Code.NE, values.data, scope.builder.constant(0, scalars.uint64))
 
 
 def _marked(scope, code, number, *operands):
@@ -55,19 +56,19 @@ def _marked(scope, code, number, *operands):
 
 @intrinsic
 def _with_basis(scope, vectors, number, turned):
-    return _marked(scope, "basis", number, vectors, turned)
+    return _marked(scope, Code.BASIS, number, vectors, turned)
 
 
 @intrinsic
 def _in_basis(scope, value, number):
-    return _marked(scope, "in_basis", number, value)
+    return _marked(scope, Code.IN_BASIS, number, value)
 
 
 @intrinsic
 def _basis_free(scope, value):
-    return _marked(scope, "basis_free", None, value)
+    return _marked(scope, Code.BASIS_FREE, None, value)
 
 
 @intrinsic
 def _stores_vectors(scope):
-    return scope.builder.append(Op("stores_vectors", (), scope.builder.site), [scalars.bool])[0]
+    return scope.builder.append(Op(Code.STORES_VECTORS, (), scope.builder.site), [scalars.bool])[0]

@@ -9,6 +9,7 @@ from treadle.frontend.tiles.products import multiply, sum_type, transposed
 from treadle.frontend.tiles.storage import compute, count_up, each
 from treadle.frontend.tiles.transfer import with_rank
 from treadle.frontend.values import Literal, Static
+from treadle.ir.codes import Code
 from treadle.types.scalars import is_scalar_type
 
 
@@ -23,9 +24,9 @@ def times_beta(scope, old, beta):
     """As in BLAS, a beta of zero ignores infinity and NaN. Other values stay in, for the gradient by beta."""
     builder, zero = scope.builder, scope.builder.constant(0, old.type)
     if old.type._kind_ == "f":
-        counts = builder.apply("or", builder.apply("ne", beta, zero), scope.call_builtin("isfinite", old))
-        old = builder.apply("select", counts, old, zero)
-    return builder.apply("mul", old, beta)
+        counts = builder.apply(Code.OR, builder.apply(Code.NE, beta, zero), scope.call_builtin("isfinite", old))
+        old = builder.apply(Code.SELECT, counts, old, zero)
+    return builder.apply(Code.MUL, old, beta)
 
 
 def product_into(scope, a, b, out, alpha, beta, c=None):
@@ -74,18 +75,18 @@ def _square(scope, operand, fill_mode=Static("lower")):  # noqa: B008
 
 def _eliminate(builder, target, factors, pivots, k, left):
     """Take from each row after `k`, in the columns from `left`, its factor times the pivots."""
-    below = compute(builder, "add", k, 1)
-    counts = [compute(builder, "sub", size, start) for size, start in zip(target.shape, (below, left), strict=True)]
+    below = compute(builder, Code.ADD, k, 1)
+    counts = [compute(builder, Code.SUB, size, start) for size, start in zip(target.shape, (below, left), strict=True)]
     with each(builder, counts) as (i, j):
-        cell = [compute(builder, "add", below, i), compute(builder, "add", left, j)]
-        term = builder.apply("mul", factors.load(builder, [cell[0], k])[0], pivots.load(builder, [k, cell[1]])[0])
-        target.store(builder, cell, [builder.apply("sub", target.load(builder, cell)[0], term)])
+        cell = [compute(builder, Code.ADD, below, i), compute(builder, Code.ADD, left, j)]
+        term = builder.apply(Code.MUL, factors.load(builder, [cell[0], k])[0], pivots.load(builder, [k, cell[1]])[0])
+        target.store(builder, cell, [builder.apply(Code.SUB, target.load(builder, cell)[0], term)])
 
 
 def _divide_row(builder, target, k, left, divisor):
-    with each(builder, [compute(builder, "sub", target.shape[1], left)]) as (j,):
-        cell = [k, compute(builder, "add", left, j)]
-        target.store(builder, cell, [builder.apply("div", target.load(builder, cell)[0], divisor)])
+    with each(builder, [compute(builder, Code.SUB, target.shape[1], left)]) as (j,):
+        cell = [k, compute(builder, Code.ADD, left, j)]
+        target.store(builder, cell, [builder.apply(Code.DIV, target.load(builder, cell)[0], divisor)])
 
 
 def _factor(scope, lower):
@@ -93,8 +94,8 @@ def _factor(scope, lower):
     upper = storage.duplicate(builder, transposed(lower))
 
     def one_row(k, _):
-        _divide_row(builder, upper, k, k, builder.apply("sqrt", upper.load(builder, [k, k])[0]))
-        _eliminate(builder, upper, transposed(upper), upper, k, compute(builder, "add", k, 1))
+        _divide_row(builder, upper, k, k, builder.apply(Code.SQRT, upper.load(builder, [k, k])[0]))
+        _eliminate(builder, upper, transposed(upper), upper, k, compute(builder, Code.ADD, k, 1))
 
     count_up(builder, 0, lower.shape[0], [], one_row)
     return transposed(upper)
@@ -103,7 +104,7 @@ def _factor(scope, lower):
 def _keep_triangle(builder, target, source, clear):
     with each(builder, target.shape) as (i, j):
         other = builder.constant(0, target.dtype) if clear else target.load(builder, [i, j])[0]
-        kept = builder.apply("select", builder.apply("le", j, i), source.load(builder, [i, j])[0], other)
+        kept = builder.apply(Code.SELECT, builder.apply(Code.LE, j, i), source.load(builder, [i, j])[0], other)
         target.store(builder, [i, j], [kept])
 
 

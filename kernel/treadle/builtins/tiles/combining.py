@@ -9,6 +9,7 @@ from treadle.frontend.tiles.operands import function_of, is_absent, make, mapped
 from treadle.frontend.tiles.storage import compute, count_up, each, integer
 from treadle.frontend.tiles.transfer import with_rank
 from treadle.frontend.values import Composite, Static
+from treadle.ir.codes import Code
 from treadle.types.scalars import int32, is_scalar_type
 
 
@@ -87,8 +88,8 @@ def _place_of_extreme(name, op, doc):
         (best,) = scope.call_builtin(op, Static(line)).thing.load(builder, [0])
         places = make(scope, int32, line.shape)
         with each(builder, line.shape) as (at,):
-            found = builder.apply("eq", line.load(builder, [at])[0], best)
-            places.store(builder, [at], [compute(builder, "select", found, at, line.size - 1)])
+            found = builder.apply(Code.EQ, line.load(builder, [at])[0], best)
+            places.store(builder, [at], [compute(builder, Code.SELECT, found, at, line.size - 1)])
         return scope.call_builtin("tile_min", Static(places))
 
     emit.__name__, emit.__doc__ = name, f"The flat index of a tile's first {doc} element, as a tile of one."
@@ -118,7 +119,7 @@ def tile_scan_exclusive(scope, a):
     builder, sums = scope.builder, scope.call_builtin("tile_scan_inclusive", a).thing
     line, result = sums.reshaped([sums.size]), storage.clear(builder, make(scope, sums.dtype, [sums.size]))
     with each(builder, [sums.size - 1]) as (at,):
-        result.store(builder, [compute(builder, "add", at, 1)], line.load(builder, [at]))
+        result.store(builder, [compute(builder, Code.ADD, at, 1)], line.load(builder, [at]))
     return Static(result.reshaped(sums.shape))
 
 
@@ -132,15 +133,17 @@ def tile_sort(scope, keys, values):
     sources = [storage.duplicate(builder, tile) for tile in targets]
 
     def is_less(a, b):
-        return apply("or", apply("lt", a, b), apply("and", apply("eq", a, a), apply("ne", b, b)))
+        return apply(Code.OR, apply(Code.LT, a, b), apply(Code.AND, apply(Code.EQ, a, a), apply(Code.NE, b, b)))
 
     with each(builder, sources[0].shape) as (at,):
         (own,) = sources[0].load(builder, [at])
 
         def count(other_at, ranks):
             (other,) = sources[0].load(builder, [other_at])
-            first = apply("select", apply("lt", other_at, at), builder.negate(is_less(own, other)), is_less(other, own))
-            return [apply("add", ranks[0], builder.cast(first, int32))]
+            first = apply(
+                Code.SELECT, apply(Code.LT, other_at, at), builder.negate(is_less(own, other)), is_less(other, own)
+            )
+            return [apply(Code.ADD, ranks[0], builder.cast(first, int32))]
 
         rank = count_up(builder, 0, sources[0].size, [integer(builder, 0)], count)
         for target, source in zip(targets, sources, strict=True):

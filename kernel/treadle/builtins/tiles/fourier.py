@@ -6,6 +6,7 @@ from treadle.frontend.definitions import intrinsic
 from treadle.frontend.tiles import storage
 from treadle.frontend.tiles.operands import make, tile_of, writable
 from treadle.frontend.tiles.storage import compute, count_up, each
+from treadle.ir.codes import Code
 from treadle.types.scalars import float32, float64
 
 
@@ -25,7 +26,9 @@ def _radices(length):
 def _roots_of_one(scope, like, sign):
     builder, roots = scope.builder, make(scope, like.dtype, like.shape[-1:])
     with each(builder, roots.shape) as (at,):
-        angle = builder.apply("mul", builder.cast(at, float64), builder.constant(sign * math.tau / roots.size, float64))
+        angle = builder.apply(
+            Code.MUL, builder.cast(at, float64), builder.constant(sign * math.tau / roots.size, float64)
+        )
         parts = [scope.call_builtin(name, angle) for name in ("cos", "sin")]
         roots.store(builder, [at], [builder.cast(part, like.dtype._scalar_) for part in parts])
     return roots
@@ -35,20 +38,22 @@ def _round(builder, target, source, roots, done, radix):
     """Join transforms of length `done` into ones `radix` times as long."""
     apply, length = builder.apply, roots.size
     with each(builder, target.shape) as (*outer, at):
-        group, within = (compute(builder, code, at, done * radix) for code in ("div", "rem"))
-        first = compute(builder, "add", compute(builder, "mul", group, done), compute(builder, "rem", at, done))
-        turn = compute(builder, "mul", within, length // (done * radix))
+        group, within = (compute(builder, code, at, done * radix) for code in (Code.DIV, Code.REM))
+        first = compute(
+            builder, Code.ADD, compute(builder, Code.MUL, group, done), compute(builder, Code.REM, at, done)
+        )
+        turn = compute(builder, Code.MUL, within, length // (done * radix))
 
         def one_term(distance, carried):
             phase, real, imag = carried
-            x, y = source.load(builder, [*outer, compute(builder, "add", first, distance)])
+            x, y = source.load(builder, [*outer, compute(builder, Code.ADD, first, distance)])
             c, s = roots.load(builder, [phase])
-            phase = compute(builder, "add", phase, turn)
+            phase = compute(builder, Code.ADD, phase, turn)
             phase = apply(
-                "select", compute(builder, "lt", phase, length), phase, compute(builder, "sub", phase, length)
+                Code.SELECT, compute(builder, Code.LT, phase, length), phase, compute(builder, Code.SUB, phase, length)
             )
-            real = apply("fma", x, c, apply("fma", apply("neg", y), s, real))
-            return [phase, real, apply("fma", x, s, apply("fma", y, c, imag))]
+            real = apply(Code.FMA, x, c, apply(Code.FMA, apply(Code.NEG, y), s, real))
+            return [phase, real, apply(Code.FMA, x, s, apply(Code.FMA, y, c, imag))]
 
         start = [turn, *source.load(builder, [*outer, first])]
         target.store(

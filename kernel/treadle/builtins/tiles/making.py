@@ -10,6 +10,7 @@ from treadle.frontend.tiles.operands import is_absent, known_number, make, need_
 from treadle.frontend.tiles.storage import compute, each
 from treadle.frontend.tiles.views import checked_index
 from treadle.frontend.values import Composite, Literal, Static, flatten, type_of
+from treadle.ir.codes import Code
 from treadle.transforms.tiles.buffers import aligned
 from treadle.types.annotations import canonical
 from treadle.types.composites import shaped
@@ -79,8 +80,8 @@ def tile_arange(scope, *args, dtype=None, storage="register"):
         scope.fail("tile_arange needs a type of number, and a range that is not empty", "check the step's sign")
     tile, wide = make(scope, kind, [count]), float64 if kind._kind_ == "f" else kind
     with each(builder, tile.shape) as (at,):
-        moved = builder.apply("mul", builder.cast(at, wide), builder.constant(step, wide))
-        tile.store(builder, [at], [builder.cast(builder.apply("add", builder.constant(start, wide), moved), kind)])
+        moved = builder.apply(Code.MUL, builder.cast(at, wide), builder.constant(step, wide))
+        tile.store(builder, [at], [builder.cast(builder.apply(Code.ADD, builder.constant(start, wide), moved), kind)])
     return Static(tile)
 
 
@@ -170,7 +171,7 @@ def scratch_array(scope, shape, dtype=float, per_thread=False):
     # Threads are the last axis, so that neighbours use neighbouring memory.
     whole = storage.clear(builder, make(scope, kind, [*sizes, kernel.block_dim]))
     return Static(
-        replace(whole, shape=sizes, strides=whole.strides[:-1], offset=compute(builder, "add", 0, kernel.lane))
+        replace(whole, shape=sizes, strides=whole.strides[:-1], offset=compute(builder, Code.ADD, 0, kernel.lane))
     )
 
 

@@ -16,6 +16,7 @@ from treadle.frontend.tiles.operands import (
 from treadle.frontend.tiles.storage import compute, each, integer
 from treadle.frontend.tiles.transfer import Overlap, array_of, with_rank
 from treadle.frontend.values import Static
+from treadle.ir.codes import Code
 
 
 def _given(*options):
@@ -32,8 +33,8 @@ def _in_elements(scope, array, indices, shape):
     builder, sizes = scope.builder, [1, *shape][-len(indices) :]
     if len(indices) == 1 and len(shape) == 2:
         sizes = [shape[0] * shape[1]]
-    offsets = [compute(builder, "mul", index_of(scope, at), size) for at, size in zip(indices, sizes, strict=False)]
-    return [compute(builder, "add", *offsets)] if len(offsets) == 2 and len(array.shape) == 1 else offsets
+    offsets = [compute(builder, Code.MUL, index_of(scope, at), size) for at, size in zip(indices, sizes, strict=False)]
+    return [compute(builder, Code.ADD, *offsets)] if len(offsets) == 2 and len(array.shape) == 1 else offsets
 
 
 @intrinsic
@@ -122,13 +123,15 @@ def _indexed(scope, array, indices, shape, offset, axis, inside, outside=lambda 
     with each(builder, shape) as at:
         pick = index_of(scope, operands.element(picks.dtype, picks.load(builder, [at[axis]])))
         where = [
-            compute(builder, "add", x, pick if n == axis else y)
+            compute(builder, Code.ADD, x, pick if n == axis else y)
             for n, (x, y) in enumerate(zip(offsets, at, strict=True))
         ]
         fits = builder.true
         for index, extent in zip(where, array.shape, strict=True):
-            within = compute(builder, "and", compute(builder, "le", 0, index), compute(builder, "lt", index, extent))
-            fits = compute(builder, "and", fits, within)
+            within = compute(
+                builder, Code.AND, compute(builder, Code.LE, 0, index), compute(builder, Code.LT, index, extent)
+            )
+            fits = compute(builder, Code.AND, fits, within)
         storage.when(builder, fits, lambda: inside(at, index_array(scope, array, where)), lambda: outside(at))
 
 
@@ -172,7 +175,7 @@ def tile_atomic_add_indexed(scope, a, indices, t, offset=None, axis=0):
     olds = storage.clear(scope.builder, make(scope, tile.dtype, tile.shape))
 
     def add(at, place):
-        _keep_in(scope, olds)(at, place.update("add", _element_of(scope, tile, at)))
+        _keep_in(scope, olds)(at, place.update(Code.ADD, _element_of(scope, tile, at)))
 
     _indexed(scope, array_of(scope, a), indices, tile.shape, offset, axis, add)
     return Static(olds)

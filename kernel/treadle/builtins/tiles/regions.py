@@ -13,6 +13,7 @@ from treadle.frontend.tiles.operands import converted, is_absent, known_number
 from treadle.frontend.tiles.products import multiply_add, sum_type
 from treadle.frontend.tiles.regions import LEVELS, Region, Team, region_of, require_shape, serially
 from treadle.frontend.values import Literal, Static
+from treadle.ir.codes import Code
 from treadle.ir.source import library_file_of
 from treadle.types.scalars import integer_range, is_scalar_type
 
@@ -51,7 +52,7 @@ def _function(scope, op):
 def _silu(scope, x):
     """From exp(-|x|), which cannot overflow."""
     small = scope.call_builtin("exp", scope.operate("neg", scope.call_builtin("abs", x)))
-    negative = scope.builder.apply("lt", x, scope.builder.constant(0, x.type))
+    negative = scope.builder.apply(Code.LT, x, scope.builder.constant(0, x.type))
     share = scope.call_builtin("where", negative, small, Literal(1.0))
     return scope.operate("div", scope.operate("mul", x, share), scope.operate("add", Literal(1.0), small))
 
@@ -312,10 +313,10 @@ def gemm(team, D, A, B, C=None, transpose_A=False, transpose_B=False, alpha=1, b
             return [multiply_add(builder, wide(a.read([at[0], *k])), wide(b.read([*k, at[1]])), total[0])]
 
         total = builder.apply(
-            "mul", serially(scope, a.shape[1:], [builder.constant(0, kind)], one_term)[0], wide(alpha)
+            Code.MUL, serially(scope, a.shape[1:], [builder.constant(0, kind)], one_term)[0], wide(alpha)
         )
         if known_number(beta) != 0:
-            total = builder.apply("add", total, times_beta(scope, wide(c.read(at)), wide(beta)))
+            total = builder.apply(Code.ADD, total, times_beta(scope, wide(c.read(at)), wide(beta)))
         d.write(at, converted(scope, total, d.dtype))
 
     team.for_each(d.shape, one_result)

@@ -11,6 +11,7 @@ from treadle.frontend.tiles import operands, storage, views
 from treadle.frontend.tiles.operands import as_tuple, is_absent, tile_in, tile_of, writable
 from treadle.frontend.tiles.transfer import with_rank
 from treadle.frontend.values import Literal, Static
+from treadle.ir.codes import Code
 
 
 def _window(scope, tile, offsets, shape):
@@ -76,7 +77,7 @@ def _scatter(scope, a, args, change):
 @intrinsic
 def tile_scatter_add(scope, a, *indices_value_has_value, atomic=True):
     """Each thread that has a value adds it to an element of a tile."""
-    _scatter(scope, a, indices_value_has_value, lambda place, value: place.update("add", value))
+    _scatter(scope, a, indices_value_has_value, lambda place, value: place.update(Code.ADD, value))
 
 
 @intrinsic

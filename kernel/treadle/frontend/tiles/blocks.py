@@ -9,6 +9,7 @@ from typing import NamedTuple
 from treadle.base.errors import LaunchError
 from treadle.frontend.tiles.storage import compute, integer
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
 from treadle.memory.host_memory import LONGEST_AXIS
 from treadle.types.scalars import int32, int64
@@ -57,8 +58,8 @@ class BlockLayout(NamedTuple):
         return [] if self.tiled else [Value(int32) for _ in range(self.axes)]
 
     def _first_thread(self, builder: Builder) -> Value:
-        (block,) = builder.append(Op("tid", (), builder.site, 0), [int32])
-        return builder.apply("mul", builder.cast(block, int64), builder.constant(self.block_dim, int64))
+        (block,) = builder.append(Op(Code.TID, (), builder.site, 0), [int32])
+        return builder.apply(Code.MUL, builder.cast(block, int64), builder.constant(self.block_dim, int64))
 
     def thread_count(self, builder: Builder, sizes: Sequence[Value]) -> Value:
         """The last block may be short."""
@@ -66,18 +67,18 @@ class BlockLayout(NamedTuple):
             return integer(builder, self.block_dim)
         total = builder.constant(1, int64)
         for size in sizes:
-            total = builder.apply("mul", total, builder.cast(size, int64))
-        left = builder.apply("sub", total, self._first_thread(builder))
-        return builder.cast(builder.apply("min", left, builder.constant(self.block_dim, int64)), int32)
+            total = builder.apply(Code.MUL, total, builder.cast(size, int64))
+        left = builder.apply(Code.SUB, total, self._first_thread(builder))
+        return builder.cast(builder.apply(Code.MIN, left, builder.constant(self.block_dim, int64)), int32)
 
     def thread_indices(self, builder: Builder, sizes: Sequence[Value], lane: Value) -> list[Value]:
         if self.tiled:
-            return [*(builder.append(Op("tid", (), None, axis), [int32])[0] for axis in range(self.rank)), lane]
+            return [*(builder.append(Op(Code.TID, (), None, axis), [int32])[0] for axis in range(self.rank)), lane]
         first = self._first_thread(builder)
         if self.axes == 1:
-            return [compute(builder, "add", builder.cast(first, int32), lane)]
-        rest, indices = builder.apply("add", first, builder.cast(lane, int64)), list[Value]()
+            return [compute(builder, Code.ADD, builder.cast(first, int32), lane)]
+        rest, indices = builder.apply(Code.ADD, first, builder.cast(lane, int64)), list[Value]()
         for size in sizes[:0:-1]:
-            indices.insert(0, builder.apply("rem", rest, builder.cast(size, int64)))
-            rest = builder.apply("div", rest, builder.cast(size, int64))
+            indices.insert(0, builder.apply(Code.REM, rest, builder.cast(size, int64)))
+            rest = builder.apply(Code.DIV, rest, builder.cast(size, int64))
         return [builder.cast(index, int32) for index in (rest, *indices)]

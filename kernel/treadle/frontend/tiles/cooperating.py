@@ -21,6 +21,7 @@ from treadle.frontend.tiles.printing import print_tile
 from treadle.frontend.tiles.storage import Tile
 from treadle.frontend.values import NOTHING, Literal, Operand, Static, type_of
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Value
 from treadle.types.patterns import TileType
 from treadle.types.scalars import int32
@@ -42,7 +43,7 @@ class Cooperating(FrontEnd):
         """Start a kernel that is launched in these blocks."""
         builder, self.block_dim, self.sizes = self.builder, layout.block_dim, layout.parameters()
         builder.block.params += self.sizes
-        (self.lane,) = builder.append(Op("lane", (), None), [int32])
+        (self.lane,) = builder.append(Op(Code.LANE, (), None), [int32])
         self.thread_count = layout.thread_count(builder, self.sizes)
         indices = layout.thread_indices(builder, self.sizes, self.lane)
         builder.define_thread_indices([*indices, *[builder.constant(0, int32)] * _MOST_THREAD_INDICES])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from treadle.frontend.scope import Scope
 from treadle.frontend.tiles.storage import Tile, count_up, each
+from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
 from treadle.types.layout import layout_of
 from treadle.types.scalars import float64, int64, uint64
@@ -19,12 +20,14 @@ def print_tile(scope: Scope, tile: Tile) -> None:
 
     def walk(indices: list[Value]) -> None:
         if len(indices) == len(tile.shape):
-            builder.append(Op("print", list(map(builder.cast, tile.load(builder, indices), kinds)), builder.site, form))
+            builder.append(
+                Op(Code.PRINT, list(map(builder.cast, tile.load(builder, indices), kinds)), builder.site, form)
+            )
             return
         count_up(builder, 0, tile.shape[len(indices)], [], lambda index, _: walk([*indices, index]))
         if len(indices) == len(tile.shape) - 1:
-            builder.append(Op("print", (), builder.site, "\n"))
+            builder.append(Op(Code.PRINT, (), builder.site, "\n"))
 
     with each(builder, [1]):
-        builder.append(Op("print", (), builder.site, f"{tile}:\n"))
+        builder.append(Op(Code.PRINT, (), builder.site, f"{tile}:\n"))
         walk([])

@@ -4,35 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from treadle.frontend.tiles.storage import Scalars, Tile, compute, count_up, duplicate, each, integer
 from treadle.ir.builder import Builder
-from treadle.ir.program import Block, Op, Value
+from treadle.ir.codes import Code
+from treadle.ir.program import Block, Matrix, Op, Product, Value
 from treadle.types.scalars import float16, float32
 
 
-class Matrix(NamedTuple):
-    dtype: Any
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Product:
-    """`c = alpha * a @ b + beta * c`. The operation's last six arguments are the buffer and offset of each."""
-
-    matrices: tuple[Matrix, ...]
-    alpha: float
-    beta: float
-
-    @property
-    def depth(self) -> int:
-        return self.matrices[0].shape[1]
-
-    def tiles(self, args: Sequence[Value]) -> list[Tile]:
-        return [Tile(*matrix, *args[-6:][2 * at : 2 * at + 2]) for at, matrix in enumerate(self.matrices)]
+def tiles_of(product: Product, args: Sequence[Value]) -> list[Tile]:
+    return [Tile(*matrix, *args[-6:][2 * at : 2 * at + 2]) for at, matrix in enumerate(product.matrices)]
 
 
 class Blocking(NamedTuple):
@@ -63,8 +46,8 @@ def sum_type(dtype: Any) -> Any:
 
 def multiply_add(builder: Builder, x: Value, y: Value, total: Value) -> Value:
     if total.type._kind_ == "f":
-        return builder.apply("fma", x, y, total)
-    return builder.apply("add", builder.apply("mul", x, y), total)
+        return builder.apply(Code.FMA, x, y, total)
+    return builder.apply(Code.ADD, builder.apply(Code.MUL, x, y), total)
 
 
 def _sums(builder: Builder, product: Product, tiles: Sequence[Tile], rows: Scalars, columns: Scalars) -> None:
@@ -80,10 +63,10 @@ def _sums(builder: Builder, product: Product, tiles: Sequence[Tile], rows: Scala
     cells = list(itertools.product(rows, columns))
     totals = count_up(builder, 0, a.shape[1], [builder.constant(0, kind)] * len(cells), one_term)
     for cell, total in zip(cells, totals, strict=True):
-        result = apply("mul", total, builder.constant(product.alpha, kind))
+        result = apply(Code.MUL, total, builder.constant(product.alpha, kind))
         if product.beta:
             old = builder.cast(c.load(builder, cell)[0], kind)
-            result = apply("add", result, apply("mul", old, builder.constant(product.beta, kind)))
+            result = apply(Code.ADD, result, apply(Code.MUL, old, builder.constant(product.beta, kind)))
         c.store(builder, cell, [builder.cast(result, c.dtype)])
 
 
@@ -97,17 +80,17 @@ def with_blocked_products(block: Block, choose: Callable[[Product], Blocking]) -
     """A copy of a block, with the same values, that a target is free to rearrange."""
     ops = []
     for op in block.ops:
-        if isinstance(op.detail, Product):
-            ops += _blocked(op, choose(op.detail))
+        if product := op.product:
+            ops += _blocked(op, product, choose(product))
         else:
             ops.append(replace(op, blocks=[with_blocked_products(inner, choose) for inner in op.blocks]))
     return replace(block, ops=ops)
 
 
-def _blocked(op: Op, blocking: Blocking) -> list[Op]:
-    builder, product = Builder(), op.detail
+def _blocked(op: Op, product: Product, blocking: Blocking) -> list[Op]:
+    builder = Builder()
     builder.site = op.site
-    a, b, c = product.tiles(op.args)
+    a, b, c = tiles_of(product, op.args)
     if c.strides[1] != 1 and c.strides[0] == 1:
         a, b, c = transposed(b), transposed(a), transposed(c)
     if b.strides[1] != 1 and blocking.lanes > 1 and c.shape[0] > 1:
@@ -126,11 +109,11 @@ def _blocked(op: Op, blocking: Blocking) -> list[Op]:
         panels, _parts(height, blocking.rows)
     ):
         with each(builder, [panel_count, group_count, span], product) as (panel, group, lane):
-            row = compute(builder, "add", compute(builder, "mul", group, down), top)
-            start = compute(builder, "add", compute(builder, "mul", panel, across * span), left)
-            rows = [compute(builder, "add", row, at) for at in range(down)]
+            row = compute(builder, Code.ADD, compute(builder, Code.MUL, group, down), top)
+            start = compute(builder, Code.ADD, compute(builder, Code.MUL, panel, across * span), left)
+            rows = [compute(builder, Code.ADD, row, at) for at in range(down)]
             columns = [
-                compute(builder, "add", compute(builder, "add", start, integer(builder, at * span)), lane)
+                compute(builder, Code.ADD, compute(builder, Code.ADD, start, integer(builder, at * span)), lane)
                 for at in range(across)
             ]
             _sums(builder, product, (a, b, c), rows, columns)

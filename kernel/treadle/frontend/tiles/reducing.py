@@ -10,6 +10,7 @@ from treadle.frontend.tiles import storage
 from treadle.frontend.tiles.operands import element, make, scalars_of
 from treadle.frontend.tiles.storage import Index, Scalars, Tile, compute, count_up, each, integer, when
 from treadle.frontend.values import Operand
+from treadle.ir.codes import Code
 from treadle.ir.program import Value
 
 Combine = Callable[[Operand, Operand], Operand]
@@ -31,20 +32,24 @@ def _fold_into(scope: Scope, combine: Combine, tile: Tile, axis: int, length: Va
     """Element j of the result combines elements j, j + width, and so on below `length`."""
     builder, join = scope.builder, _on_scalars(scope, combine, tile)
     result = make(scope, tile.dtype, [width if at == axis else size for at, size in enumerate(tile.shape)])
-    whole = compute(builder, "max", compute(builder, "sub", length, compute(builder, "rem", length, width)), width)
-    with each(builder, _at(tile.shape, axis, 1 if width == 1 else compute(builder, "min", length, width))) as indices:
+    whole = compute(
+        builder, Code.MAX, compute(builder, Code.SUB, length, compute(builder, Code.REM, length, width)), width
+    )
+    with each(
+        builder, _at(tile.shape, axis, 1 if width == 1 else compute(builder, Code.MIN, length, width))
+    ) as indices:
 
         def term(start: Value) -> Scalars:
-            return tile.load(builder, _at(indices, axis, compute(builder, "add", start, indices[axis])))
+            return tile.load(builder, _at(indices, axis, compute(builder, Code.ADD, start, indices[axis])))
 
         total = count_up(builder, width, whole, tile.load(builder, indices), lambda at, x: join(x, term(at)), width)
         if width > 1 and whole.constant != (length.constant or -1):
-            last = compute(builder, "add", whole, indices[axis])
+            last = compute(builder, Code.ADD, whole, indices[axis])
             rest = tile.load(
-                builder, _at(indices, axis, compute(builder, "min", last, compute(builder, "sub", length, 1)))
+                builder, _at(indices, axis, compute(builder, Code.MIN, last, compute(builder, Code.SUB, length, 1)))
             )
             total = when(
-                builder, compute(builder, "lt", last, length), partial(join, total, rest), partial(list, total)
+                builder, compute(builder, Code.LT, last, length), partial(join, total, rest), partial(list, total)
             )
         result.store(builder, indices, total)
     return result
@@ -58,7 +63,7 @@ def fold(scope: Scope, combine: Combine, tile: Tile, axis: int) -> Tile:
         if width == 1 or tile.shape[axis] >= 2 * width:
             tile, length = (
                 _fold_into(scope, combine, tile, axis, length, width),
-                compute(scope.builder, "min", length, width),
+                compute(scope.builder, Code.MIN, length, width),
             )
     return tile
 
@@ -86,7 +91,7 @@ def scan(scope: Scope, combine: Combine, tile: Tile) -> Tile:
         with each(builder, [reach]) as (at,):
             result.store(builder, [at], line.load(builder, [at]))
         with each(builder, [line.size - reach]) as (at,):
-            later = [compute(builder, "add", at, reach)]
+            later = [compute(builder, Code.ADD, at, reach)]
             result.store(builder, later, join(line.load(builder, [at]), line.load(builder, later)))
         line, reach = result, 2 * reach
     return storage.duplicate(builder, line).reshaped(tile.shape)

@@ -11,6 +11,7 @@ from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands, storage
 from treadle.frontend.tiles.storage import Index, Scalars, Tile, compute, count_up, integer
 from treadle.frontend.values import Array, Operand, Static, describe
+from treadle.ir.codes import Code
 from treadle.ir.program import Value
 
 GROUP_SIZES = {"warp": 32, "warpgroup": 128}
@@ -82,7 +83,7 @@ def require_shape(scope: Scope, region: Region, shape: Sequence[Value]) -> None:
     if len(region.shape) != len(shape):
         scope.fail(f"{region} must have {len(shape)} axes here", "the regions' shapes must fit each other")
     for size, wanted in zip(region.shape, shape, strict=True):
-        require(scope, scope.builder.apply("eq", size, wanted), region, size, wanted)
+        require(scope, scope.builder.apply(Code.EQ, size, wanted), region, size, wanted)
 
 
 def serially(
@@ -135,10 +136,10 @@ class Team:
 
     def _in_turns(self, counts: Sequence[Value], visit: Callable[[list[Value]], None]) -> None:
         builder, size, lane = self.builder, GROUP_SIZES[self.level], self.kernel.lane
-        member, members = compute(builder, "and", lane, size - 1), integer(builder, size)
+        member, members = compute(builder, Code.AND, lane, size - 1), integer(builder, size)
         if self.kernel.thread_count.constant is None:  # The launch's last group may be short.
-            left = compute(builder, "sub", self.kernel.thread_count, compute(builder, "sub", lane, member))
-            members = compute(builder, "min", left, size)
+            left = compute(builder, Code.SUB, self.kernel.thread_count, compute(builder, Code.SUB, lane, member))
+            members = compute(builder, Code.MIN, left, size)
 
         def row(outer: list[Value], _: Scalars) -> None:
             count_up(builder, member, counts[-1], (), lambda index, _: visit([*outer, index]), members)
@@ -158,15 +159,19 @@ class Team:
             return lambda indices: operand
         source = self.apart(target, found)
         wanted = [*[integer(builder, 1)] * len(source.shape), *target.shape][-len(source.shape) :]
-        repeats = [compute(builder, "eq", size, 1) for size in source.shape]
+        repeats = [compute(builder, Code.EQ, size, 1) for size in source.shape]
         for size, needed, repeated in zip(source.shape, wanted, repeats, strict=True):
             require(
-                self.scope, compute(builder, "or", repeated, compute(builder, "eq", size, needed)), source, size, needed
+                self.scope,
+                compute(builder, Code.OR, repeated, compute(builder, Code.EQ, size, needed)),
+                source,
+                size,
+                needed,
             )
 
         def read(indices: Sequence[Index]) -> Operand:
             own = [*[0] * len(repeats), *indices][-len(repeats) :]
-            return source.read([compute(builder, "select", x, 0, at) for x, at in zip(repeats, own, strict=True)])
+            return source.read([compute(builder, Code.SELECT, x, 0, at) for x, at in zip(repeats, own, strict=True)])
 
         return read
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from treadle.ir.builder import Builder
-from treadle.ir.program import Access, Axis, Block, Op, Value
+from treadle.ir.codes import Code
+from treadle.ir.program import Access, Axis, Block, Op, Product, Value
 from treadle.types.layout import layout_of
 from treadle.types.patterns import TileType
 from treadle.types.scalars import int32, int64, uint64
@@ -26,7 +27,7 @@ def integer(builder: Builder, number: Index) -> Value:
     return builder.constant(number, int32) if isinstance(number, int) else number
 
 
-def compute(builder: Builder, code: str, *numbers: Index) -> Value:
+def compute(builder: Builder, code: Code, *numbers: Index) -> Value:
     """An operation on indices."""
     return builder.apply(code, *(integer(builder, number) for number in numbers))
 
@@ -57,7 +58,7 @@ class Tile:
     @property
     def capacity(self) -> int:
         assert self.buffer.op is not None
-        return int(self.buffer.op.detail // layout_of(self.dtype).size)
+        return self.buffer.op.size // layout_of(self.dtype).size
 
     @property
     def is_dense(self) -> bool:
@@ -84,7 +85,7 @@ class Tile:
         total = self.offset
         for index, stride in zip(indices, self.strides, strict=False):
             if stride:
-                total = compute(builder, "add", total, compute(builder, "mul", index, stride))
+                total = compute(builder, Code.ADD, total, compute(builder, Code.MUL, index, stride))
         return total
 
     def axis(self, builder: Builder, indices: Sequence[Index]) -> Axis:
@@ -97,14 +98,14 @@ class Tile:
     def load(self, builder: Builder, indices: Sequence[Index]) -> Scalars:
         """Unchecked, like `store`: the indices must be in range for every element of the enclosing `each`."""
         axes, kinds = [self.axis(builder, indices)], layout_of(self.dtype).scalars
-        return builder.memory("load", self._access(optional=True), self.buffer, axes, (), kinds)
+        return builder.memory(Code.LOAD, self._access(optional=True), self.buffer, axes, (), kinds)
 
     def store(self, builder: Builder, indices: Sequence[Index], values: Scalars) -> None:
-        builder.memory("store", self._access(), self.buffer, [self.axis(builder, indices)], values)
+        builder.memory(Code.STORE, self._access(), self.buffer, [self.axis(builder, indices)], values)
 
     def add(self, builder: Builder, indices: Sequence[Index], values: Scalars) -> None:
         axes, kinds = [self.axis(builder, indices)], [value.type for value in values]
-        builder.memory("atomic", self._access(combine="add"), self.buffer, axes, values, kinds)
+        builder.memory(Code.ATOMIC, self._access(combine=Code.ADD), self.buffer, axes, values, kinds)
 
 
 def view_of(builder: Builder, buffer: Value, dtype: Any, shape: Sequence[int]) -> Tile:
@@ -112,7 +113,7 @@ def view_of(builder: Builder, buffer: Value, dtype: Any, shape: Sequence[int]) -
 
 
 def new_buffer(builder: Builder, size: int) -> Value:
-    return builder.append(Op("scratch", (), builder.site, size), [uint64])[0]
+    return builder.append(Op(Code.SCRATCH, (), builder.site, size), [uint64])[0]
 
 
 def new_tile(builder: Builder, dtype: Any, shape: Sequence[int]) -> Tile:
@@ -121,12 +122,14 @@ def new_tile(builder: Builder, dtype: Any, shape: Sequence[int]) -> Tile:
 
 
 @contextmanager
-def each(builder: Builder, counts: Sequence[Index], detail: Any = None, more: Scalars = ()) -> Iterator[list[Value]]:
+def each(
+    builder: Builder, counts: Sequence[Index], product: Product | None = None, more: Scalars = ()
+) -> Iterator[list[Value]]:
     """What is built inside runs once for each index, shared among the block's threads."""
     extents = [integer(builder, count) for count in counts]
     axes = [axis for axis, extent in enumerate(extents) if extent.constant != 1] or [0]
     body = Block([Value(int32) for _ in axes])
-    op = Op("each", [*(extents[axis] for axis in axes), *more], builder.site, detail, blocks=(body,))
+    op = Op(Code.EACH, [*(extents[axis] for axis in axes), *more], builder.site, product, blocks=(body,))
     indices = [integer(builder, 0)] * len(extents)
     for axis, param in zip(axes, body.params, strict=True):
         param.op, indices[axis] = op, param
@@ -137,7 +140,7 @@ def each(builder: Builder, counts: Sequence[Index], detail: Any = None, more: Sc
 
 
 def barrier(builder: Builder) -> None:
-    builder.append(Op("barrier", (), builder.site))
+    builder.append(Op(Code.BARRIER, (), builder.site))
     builder.forget_memory()
 
 
@@ -169,11 +172,11 @@ def count_up(
         with builder.inside(body):
             index, *carried = body.params
             following = one_pass(index, carried) or ()
-            more = compute(builder, "lt", index, compute(builder, "sub", stop, step))
-            body.yields = [more, compute(builder, "add", index, step), *following]
+            more = compute(builder, Code.LT, index, compute(builder, Code.SUB, stop, step))
+            body.yields = [more, compute(builder, Code.ADD, index, step), *following]
         return builder.loop([integer(builder, start), *initial], body, ends=True)[1:]
 
-    return when(builder, compute(builder, "lt", start, stop), loop, lambda: initial)
+    return when(builder, compute(builder, Code.LT, start, stop), loop, lambda: initial)
 
 
 def assign(builder: Builder, target: Tile, sources: Sequence[Tile], formula: Callable[..., Scalars]) -> Tile:

@@ -12,6 +12,7 @@ from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands
 from treadle.frontend.tiles.storage import Index, Tile, compute, integer
 from treadle.frontend.values import Array, Literal, Operand, Static
+from treadle.ir.codes import Code
 from treadle.ir.program import Value
 from treadle.types.composites import is_composite_type
 from treadle.types.patterns import ArrayType
@@ -21,14 +22,16 @@ def _clamped(scope: Scope, index: Value, last: int, message: str, *shown: Index)
     """Checked, and then forced into range too, because a gradient's recomputation drops the checks."""
     builder = scope.builder
     numbers = [integer(builder, number) for number in shown]
-    inside = compute(builder, "and", compute(builder, "le", 0, index), compute(builder, "le", index, last))
+    inside = compute(builder, Code.AND, compute(builder, Code.LE, 0, index), compute(builder, Code.LE, index, last))
     builder.check(inside, message, *numbers)
-    return compute(builder, "min", compute(builder, "max", index, 0), last)
+    return compute(builder, Code.MIN, compute(builder, Code.MAX, index, 0), last)
 
 
 def _wrapped(scope: Scope, index: Value, extent: int) -> Value:
     builder = scope.builder
-    return compute(builder, "select", compute(builder, "lt", index, 0), compute(builder, "add", index, extent), index)
+    return compute(
+        builder, Code.SELECT, compute(builder, Code.LT, index, 0), compute(builder, Code.ADD, index, extent), index
+    )
 
 
 def checked_index(scope: Scope, key: Operand, extent: int) -> Value:
@@ -55,11 +58,11 @@ def _terms(value: Value, factor: int, terms: Counter[Value | None]) -> None:
     op = value.op
     if value.constant is not None:
         terms[None] += factor * int(value.constant)
-    elif op is not None and op.code in ("add", "sub") and len(terms) < 16:
+    elif op is not None and op.code in (Code.ADD, Code.SUB) and len(terms) < 16:
         terms[value] += 0
         _terms(op.args[0], factor, terms)
-        _terms(op.args[1], factor if op.code == "add" else -factor, terms)
-    elif op is not None and op.code == "mul" and any(arg.constant is not None for arg in op.args):
+        _terms(op.args[1], factor if op.code is Code.ADD else -factor, terms)
+    elif op is not None and op.code is Code.MUL and any(arg.constant is not None for arg in op.args):
         known, other = op.args if op.args[0].constant is not None else op.args[::-1]
         _terms(other, factor * int(known.constant or 0), terms)
     else:

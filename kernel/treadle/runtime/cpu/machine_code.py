@@ -16,6 +16,7 @@ from treadle.codegen.lanes import CodeOptions
 from treadle.codegen.subroutines import addresses_of, subroutine_code
 from treadle.codegen.widths import stack_bytes
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.runtime.cpu import pool
 from treadle.runtime.faults import FaultSite
 
@@ -32,7 +33,7 @@ Runner: TypeAlias = Callable[[list[Any], Sequence[Any]], None]
 
 def chunk_work(program: ir.Program) -> int:
     """About the cycles that one vector of threads takes."""
-    has_loops = any(op.code == "loop" for op in ir.walk(program.body))
+    has_loops = any(op.code is Code.LOOP for op in ir.walk(program.body))
     return (ir.cost(program.body) + 4) * (PASSES_OF_A_LOOP if has_loops else 1)
 
 

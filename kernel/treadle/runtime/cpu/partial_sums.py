@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle.codegen.atomics import identity_of
+from treadle.ir.codes import Code
 from treadle.memory.array import array
 from treadle.memory.host_memory import CACHE_LINE, HostArray, address_of, allocate
 from treadle.runtime.cpu.machine_code import CpuCode
@@ -15,7 +16,7 @@ from treadle.runtime.cpu.machine_code import CpuCode
 MOST_PARTITIONS = 64
 MOST_PARTITION_BYTES = 256 * 2**20
 
-_MERGES: dict[str, np.ufunc] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+_MERGES: dict[Code, np.ufunc] = {Code.ADD: np.add, Code.MIN: np.fmin, Code.MAX: np.fmax}
 
 
 class Target(NamedTuple):
@@ -23,7 +24,7 @@ class Target(NamedTuple):
 
     values: array
     field: int
-    combine: str
+    combine: Code
 
 
 def run_with_partial_sums(

@@ -3,6 +3,7 @@
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.places import index_array
 from treadle.frontend.values import Array, assemble, flatten
+from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Op
 from treadle.spatial.table import SLOT_BITS
 from treadle.types.annotations import canonical
@@ -22,11 +23,13 @@ class Buffer:
 def _entry(scope, table, id):
     """The entry of an id in a `Table`. Any other number is a fault."""
     builder, entries = scope.builder, scope.ambient(table.thing)
-    slot = builder.cast(builder.apply("and", id, builder.constant((1 << SLOT_BITS) - 1, uint64)), int32)
-    last = builder.apply("sub", entries.shape[0], builder.constant(1, int32))
-    entry = index_array(scope, entries, [builder.apply("min", slot, last)]).read()
+    slot = builder.cast(builder.apply(Code.AND, id, builder.constant((1 << SLOT_BITS) - 1, uint64)), int32)
+    last = builder.apply(Code.SUB, entries.shape[0], builder.constant(1, int32))
+    entry = index_array(scope, entries, [builder.apply(Code.MIN, slot, last)]).read()
     live = builder.apply(
-        "and", builder.apply("eq", entry.members["id"], id), builder.apply("ne", id, builder.constant(0, uint64))
+        Code.AND,
+        builder.apply(Code.EQ, entry.members["id"], id),
+        builder.apply(Code.NE, id, builder.constant(0, uint64)),
     )
     builder.check(live, f"{{}} is not the id of a {table.thing.kind} that is alive on this device", id)
     return entry
@@ -38,7 +41,7 @@ def _load(scope, name, kind, address, axis, fits, region=""):
 
     def load(small):
         access = Access(name, 1, 1, layout.offsets, whole=True, small=small, region=region)
-        return assemble(kind, iter(scope.builder.memory("load", access, address, [axis], (), layout.scalars)))
+        return assemble(kind, iter(scope.builder.memory(Code.LOAD, access, address, [axis], (), layout.scalars)))
 
     return scope.choose(fits, lambda: load(True), lambda: load(False))
 
@@ -49,7 +52,7 @@ def _read(scope, buffer, dtype, index):
     builder, kind, length = scope.builder, canonical(dtype.thing), buffer.members["length"]
     size = layout_of(kind).size
     axis = Axis(scope.settle(index), length, builder.constant(size, int64))
-    fits = builder.apply("le", length, builder.constant((2**31 - 1) // size, int32))
+    fits = builder.apply(Code.LE, length, builder.constant((2**31 - 1) // size, int32))
     return _load(scope, "the geometry's own data", kind, buffer.members["address"], axis, fits, region="structure")
 
 
@@ -58,8 +61,8 @@ def _fetch(scope, values, index):
     """`values[index]`, but loaded by rows even in a long kernel, which is quicker to run and slower to compile."""
     assert not values.leading
     builder, length, stride = scope.builder, values.shape[0], values.strides[0]
-    span = builder.apply("mul", builder.cast(length, int64), builder.apply("abs", stride))
-    fits = builder.apply("lt", span, builder.constant(2**31, int64))
+    span = builder.apply(Code.MUL, builder.cast(length, int64), builder.apply(Code.ABS, stride))
+    fits = builder.apply(Code.LT, span, builder.constant(2**31, int64))
     return _load(scope, values.name, values.type.dtype, values.data, Axis(scope.settle(index), length, stride), fits)
 
 
@@ -68,11 +71,13 @@ def _store_floats(scope, values, index, value, count):
     """The first `count` numbers of an element that is all `float32`, two at a time, which halves a scatter's work."""
     assert not values.leading
     builder, numbers = scope.builder, flatten(scope.builder, value)[: count.number]
-    words = [builder.cast(builder.apply("bitcast", number, to=uint32), uint64) for number in numbers]
-    highs = [builder.apply("shl", word, builder.constant(32, uint64)) for word in words[1::2]]
-    pairs = [builder.apply("or", low, high) for low, high in zip(words[::2], highs, strict=True)]
+    words = [builder.cast(builder.apply(Code.BITCAST, number, to=uint32), uint64) for number in numbers]
+    highs = [builder.apply(Code.SHL, word, builder.constant(32, uint64)) for word in words[1::2]]
+    pairs = [builder.apply(Code.OR, low, high) for low, high in zip(words[::2], highs, strict=True)]
     access = Access(values.name, 1, 1, tuple(range(0, 8 * len(pairs), 8)))
-    builder.memory("store", access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])], pairs)
+    builder.memory(
+        Code.STORE, access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])], pairs
+    )
 
 
 @intrinsic
@@ -85,14 +90,14 @@ def _borrowed(scope, buffer, dtype, name):
 def _at_byte(scope, buffer, kind, byte, region):
     """Where a value lies in a buffer of bytes, which is never as long as 2 GiB."""
     builder, layout = scope.builder, layout_of(kind)
-    room = builder.apply("sub", buffer.members["length"], builder.constant(layout.size - 1, int32))
+    room = builder.apply(Code.SUB, buffer.members["length"], builder.constant(layout.size - 1, int32))
     access = Access("the geometry's own data", 1, 1, layout.offsets, small=True, region=region)
     return access, buffer.members["address"], [Axis(scope.settle(byte), room, builder.constant(1, int64))]
 
 
 def _load_at_byte(scope, buffer, dtype, byte, region):
     kind = canonical(dtype.thing)
-    values = scope.builder.memory("load", *_at_byte(scope, buffer, kind, byte, region), (), layout_of(kind).scalars)
+    values = scope.builder.memory(Code.LOAD, *_at_byte(scope, buffer, kind, byte, region), (), layout_of(kind).scalars)
     return assemble(kind, iter(values))
 
 
@@ -108,10 +113,12 @@ def _read_topology(scope, buffer, dtype, byte):
 
 @intrinsic
 def _write_voxel(scope, buffer, byte, value):
-    scope.builder.memory("store", *_at_byte(scope, buffer, value.type, byte, "voxels"), flatten(scope.builder, value))
+    scope.builder.memory(
+        Code.STORE, *_at_byte(scope, buffer, value.type, byte, "voxels"), flatten(scope.builder, value)
+    )
 
 
 @intrinsic
 def _least_among_lanes(scope, number: int):
     """The least of an integer among the threads that happen to run together, which may be this one alone."""
-    return scope.builder.append(Op("least", (number,), scope.builder.site), (number.type,))[0]
+    return scope.builder.append(Op(Code.LEAST, (number,), scope.builder.site), (number.type,))[0]

@@ -6,6 +6,7 @@ from treadle.builtins.api import floor, fma, round, tid, where
 from treadle.builtins.shapes import Vector3
 from treadle.frontend.definitions import Updated, builtin, intrinsic
 from treadle.frontend.values import Composite, Literal, describe, flatten
+from treadle.ir.codes import Code
 from treadle.memory.array import array, array3d
 from treadle.runtime.kernel import kernel
 from treadle.spatial.kernels.buffers import _entry, _read_voxel, _write_voxel
@@ -36,7 +37,7 @@ def _volume_of(scope, id, dtype):
         known = ", ".join(each.__name__ for each in TYPE_OF_DTYPE)
         scope.fail(f"a volume cannot hold {type_name(kind) if kind else describe(dtype)}", f"it can hold {known}")
     builder, volume = scope.builder, scope.call_builtin("_volume_entry", id)
-    holds = builder.apply("eq", volume.members["grid_type"], builder.constant(TYPE_OF_DTYPE[kind].number, int32))
+    holds = builder.apply(Code.EQ, volume.members["grid_type"], builder.constant(TYPE_OF_DTYPE[kind].number, int32))
     builder.check(holds, f"this volume does not hold {kind.__name__} values")
     return volume
 

@@ -12,6 +12,7 @@ from treadle.frontend.lowering import LoweredKernel, bounded_nesting, finish, tr
 from treadle.frontend.tiles.blocks import BlockLayout
 from treadle.frontend.values import Array
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.ir.effects import is_own_element, origins_of
 from treadle.ir.passes import forward_unchanged_values, remove_dead_code
 from treadle.ir.program import Access, Axis, Block, Op, Program, Value
@@ -67,7 +68,7 @@ class _AdjointBuilder(Reverser):
         if base in self.shadows:
             return self.shadows[base]
         if origin in self.shadows and not others:
-            return builder.apply("add", self.new(base), builder.apply("sub", self.shadows[origin], origin))
+            return builder.apply(Code.ADD, self.new(base), builder.apply(Code.SUB, self.shadows[origin], origin))
         return self._search(self.new(base))
 
     def _search(self, address: Value) -> Value:
@@ -78,13 +79,13 @@ class _AdjointBuilder(Reverser):
         def one_pass(params: Sequence[Value]) -> list[Value]:
             at, found = params
             axis = Axis(at, table.shape[0], table.strides[0])
-            start, end, distance = builder.memory("load", access, table.data, [axis], (), [uint64] * 3)
-            inside = apply("and", apply("le", start, address), apply("lt", address, end))
-            following = apply("add", at, builder.constant(1, int32))
+            start, end, distance = builder.memory(Code.LOAD, access, table.data, [axis], (), [uint64] * 3)
+            inside = apply(Code.AND, apply(Code.LE, start, address), apply(Code.LT, address, end))
+            following = apply(Code.ADD, at, builder.constant(1, int32))
             return [
-                apply("lt", following, table.shape[0]),
+                apply(Code.LT, following, table.shape[0]),
                 following,
-                apply("select", inside, apply("add", address, distance), found),
+                apply(Code.SELECT, inside, apply(Code.ADD, address, distance), found),
             ]
 
         return self.repeat([builder.constant(0, int32), builder.constant(0, uint64)], one_pass)[1]
@@ -151,12 +152,12 @@ def _check_reads(
 ) -> list[tuple[int, int]]:
     """Recomputing writes nothing, so it cannot see what the thread itself wrote. Refuse where that matters."""
     writes_before, rereads = earlier_writes(program), set()
-    for each in (op for op in ir.walk(program.body) if op.code == "each"):  # Tiles are recomputed up to its start.
+    for each in (op for op in ir.walk(program.body) if op.code is Code.EACH):  # Tiles are recomputed up to its start.
         inside = earlier_writes(replace(program, body=each.blocks[0]))
         writes_before |= {load: written for load, written in inside.items() if ir.is_scratch(load.args[0])}
     for original in reads:
         span, origins = original.site.span if original.site else None, origins_of(original.args[0])
-        if original.code == "atomic":
+        if original.code is Code.ATOMIC:
             hint = "put it in a @wp.func, and give that a @wp.func_replay that recalls the result"
             raise CompileError(
                 "the gradient needs what this atomic operation gave, which cannot be recomputed", span, hint
@@ -164,7 +165,7 @@ def _check_reads(
         written = writes_before.get(original, set()) - (origins & followed)
         if origins & written:
             message = (
-                f"the gradient needs this value of {original.detail.array}, which the kernel may have written earlier"
+                f"the gradient needs this value of {original.access.array}, which the kernel may have written earlier"
             )
             raise CompileError(message, span, "keep the value in a variable, or write to another array")
         rereads |= {(bases.index(a), bases.index(b)) for a in written for b in origins if a in bases and b in bases}

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from treadle.ir import program as ir
+from treadle.ir.codes import COMPARISONS, MEMORY, WRITES, Code
 from treadle.ir.effects import origins_of
 from treadle.ir.passes import free_values, sources_of
 from treadle.ir.program import Block, Op, Program, Value
 
-FLAT = frozenset({"floor", "ceil", "trunc", "rint", *ir.COMPARISONS})
+FLAT = frozenset({Code.FLOOR, Code.CEIL, Code.TRUNC, Code.RINT, *COMPARISONS})
 """Operations whose derivative is zero wherever it exists."""
 
 
@@ -20,7 +21,7 @@ def is_float(value: Value) -> bool:
 
 def values_of(block: Block) -> list[Value]:
     """Every value that is made inside a block."""
-    return [x for op in ir.walk(block) for x in (*op.results, *(op.blocks[0].params if op.code == "loop" else ()))]
+    return [x for op in ir.walk(block) for x in (*op.results, *(op.blocks[0].params if op.code is Code.LOOP else ()))]
 
 
 def dependents(
@@ -41,21 +42,23 @@ def dependents(
 
 def is_held(base: Value) -> bool:
     """Whether an array's address was read from memory."""
-    return base.op is not None and base.op.code == "load"
+    return base.op is not None and base.op.code is Code.LOAD
 
 
 def active_values(program: Program, has_gradient: Callable[[Value], bool]) -> set[Value]:
     """The values that depend on an array which has a gradient. Integers count only as the bits of such a float."""
     seeds: list[Value] = []
     for op in ir.walk(program.body):
-        reads_gradient = op.code in ("load", "atomic") and has_gradient(op.args[0])
-        if reads_gradient or (op.code == "custom" and any(inner.code == "shadow" for inner in ir.walk(op.blocks[1]))):
+        reads_gradient = op.code in (Code.LOAD, Code.ATOMIC) and has_gradient(op.args[0])
+        if reads_gradient or (
+            op.code is Code.CUSTOM and any(inner.code is Code.SHADOW for inner in ir.walk(op.blocks[1]))
+        ):
             seeds += filter(is_float, op.results)
 
     def sources(value: Value) -> Sequence[Value]:
         assert value.op is not None
         code = value.op.code
-        stops = code in ir.MEMORY or code in FLAT or (code in ("cast", "custom") and not is_float(value))
+        stops = code in MEMORY or code in FLAT or (code in (Code.CAST, Code.CUSTOM) and not is_float(value))
         return () if stops else sources_of(value)
 
     return dependents(values_of(program.body), seeds, sources)
@@ -66,17 +69,17 @@ def earlier_writes(program: Program) -> dict[Op, set[Value]]:
     found: dict[Op, set[Value]] = {}
 
     def written_in(block: Block) -> set[Value]:
-        return {each for op in ir.walk(block) if op.code in ("store", "atomic") for each in origins_of(op.args[0])}
+        return {each for op in ir.walk(block) if op.code in WRITES for each in origins_of(op.args[0])}
 
     def visit(block: Block, written: set[Value]) -> None:
         for op in block.ops:
-            if op.code == "load":
+            if op.code is Code.LOAD:
                 found[op] = written
-            elif op.code == "loop":
+            elif op.code is Code.LOOP:
                 written = written | written_in(op.blocks[0])
-            for inner in {"custom": op.blocks[:1], "replayed": op.blocks[1:]}.get(op.code, op.blocks):
+            for inner in {Code.CUSTOM: op.blocks[:1], Code.REPLAYED: op.blocks[1:]}.get(op.code, op.blocks):
                 visit(inner, written)
-            if op.code != "loop" and (op.blocks or op.code in ("store", "atomic")):
+            if op.code is not Code.LOOP and (op.blocks or op.code in WRITES):
                 written = written | written_in(Block(ops=[op]))
 
     visit(program.body, set())
@@ -99,24 +102,24 @@ def only_sums(loop: Op, active: set[Value]) -> bool:
     def visit(block: Block) -> bool:
         for op in block.ops:
             held = [carries.get(arg) for arg in op.args]
-            if op.code in ("store", "atomic"):
-                if any(held) or (op.detail.combine != "add" and any(map(is_float, ir.written_values(op)))):
+            if op.code in WRITES:
+                if any(held) or (op.access.combine is not Code.ADD and any(map(is_float, ir.written_values(op)))):
                     return False
                 continue
-            if op.code == "loop":
+            if op.code is Code.LOOP:
                 carries.update(zip(op.blocks[0].params, held, strict=True))
-            if not all(map(visit, op.blocks[:1] if op.code == "custom" else op.blocks)):
+            if not all(map(visit, op.blocks[:1] if op.code is Code.CUSTOM else op.blocks)):
                 return False
             for value in op.results:
                 if value not in active:
                     continue
-                if op.code in ("if", "loop", "select"):
-                    carries[value] = common(op.args[1:] if op.code == "select" else sources_of(value))
-                elif (op.code == "add" and not all(held)) or (op.code == "sub" and not held[1]):
+                if op.code in (Code.IF, Code.LOOP, Code.SELECT):
+                    carries[value] = common(op.args[1:] if op.code is Code.SELECT else sources_of(value))
+                elif (op.code is Code.ADD and not all(held)) or (op.code is Code.SUB and not held[1]):
                     carries[value] = held[0] or held[1]
-                elif any(held) or op.code == "replayed":
+                elif any(held) or op.code is Code.REPLAYED:
                     carries[value] = _MIXED
-            if op.code == "loop" and any(carries.get(value) is _MIXED for value in op.results):
+            if op.code is Code.LOOP and any(carries.get(value) is _MIXED for value in op.results):
                 return False
         return True
 
@@ -130,7 +133,7 @@ def counter_steps(loop: Op) -> dict[int, Value]:
     outside = set(free_values(body))
     for slot, (param, following) in enumerate(zip(body.params, body.yields[1:], strict=True)):
         op = following.op
-        if op is None or op.code != "add" or op.args[0] is not param or is_float(param):
+        if op is None or op.code is not Code.ADD or op.args[0] is not param or is_float(param):
             continue
         if op.args[1].constant is not None or op.args[1] in outside:
             steps[slot] = op.args[1]

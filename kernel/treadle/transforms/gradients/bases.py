@@ -16,12 +16,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from treadle.ir import program as ir
+from treadle.ir.codes import MEMORY, PURE, WRITES, Code
 from treadle.ir.passes import sources_of
 from treadle.ir.program import Block, Op, Program, Value
 from treadle.transforms.gradients.analysis import FLAT, dependents, values_of
 from treadle.types import scalars
 
-BASIS_OPERATIONS = frozenset({"basis", "in_basis", "basis_free", "stores_vectors"})
+BASIS_OPERATIONS = frozenset({Code.BASIS, Code.IN_BASIS, Code.BASIS_FREE, Code.STORES_VECTORS})
 _TRUE = Value(scalars.bool, True)
 
 
@@ -30,16 +31,16 @@ def work_out_bases(adjoint: Block, forward: Program) -> None:
     markers = [op for op in ir.walk(adjoint) if op.code in BASIS_OPERATIONS]
     if not markers:
         return
-    numbers = sorted({op.detail for op in markers if op.code == "in_basis"})
+    numbers = sorted({op.basis for op in markers if op.code is Code.IN_BASIS})
     turned = {number: _values_to_turn(adjoint, markers, number) for number in numbers}
     for number, values in turned.items():
         _add_turned(adjoint, values, number)
     stores_vectors = Value(scalars.bool, _stores_vectors(forward))
     for op in markers:
         given = op.args[0] if op.args else stores_vectors
-        if op.code == "in_basis":
-            given = turned[op.detail].get(given, Value(given.type, 0.0))
-        op.code, op.args, op.detail = "select", (_TRUE, given, given), None
+        if op.code is Code.IN_BASIS:
+            given = turned[op.basis].get(given, Value(given.type, 0.0))
+        op.code, op.args, op.detail = Code.SELECT, (_TRUE, given, given), None
 
 
 def _values_to_turn(adjoint: Block, markers: Sequence[Op], number: int) -> dict[Value, Value]:
@@ -47,14 +48,14 @@ def _values_to_turn(adjoint: Block, markers: Sequence[Op], number: int) -> dict[
 
     def sources(value: Value) -> Sequence[Value]:
         op = value.op
-        if op is not None and op.code == "basis":
-            return () if op.detail == number else op.args[:1]
-        return sources_of(value) if op is not None and op.code in (*ir.PURE, "if", "loop") else ()
+        if op is not None and op.code is Code.BASIS:
+            return () if op.basis == number else op.args[:1]
+        return sources_of(value) if op is not None and op.code in (*PURE, Code.IF, Code.LOOP) else ()
 
     own = [op for op in markers if op.detail == number]
-    changing = dependents(values_of(adjoint), [op.results[0] for op in own if op.code == "basis"], sources)
+    changing = dependents(values_of(adjoint), [op.results[0] for op in own if op.code is Code.BASIS], sources)
     turned: dict[Value, Value] = {}
-    pending = [op.args[0] for op in own if op.code == "in_basis"]
+    pending = [op.args[0] for op in own if op.code is Code.IN_BASIS]
     while pending:
         value = pending.pop()
         if value in changing and value not in turned:
@@ -77,25 +78,25 @@ def _add_turned(block: Block, turned: dict[Value, Value], number: int) -> None:
         ops.append(op)
         for inner in op.blocks:
             _add_turned(inner, turned, number)
-        made = op.blocks[0].params if op.code == "loop" else op.results
+        made = op.blocks[0].params if op.code is Code.LOOP else op.results
         slots = [at for at, value in enumerate(made) if value in turned]
         if not slots:
             continue
         results = [turned.get(value) or Value(value.type, None, op) for value in op.results]
-        if op.code == "loop":
+        if op.code is Code.LOOP:
             body = op.blocks[0]
             op.args, body.params = widened(op.args, slots), widened(body.params, slots)
             body.yields = [body.yields[0], *widened(body.yields[1:], slots)]
-        elif op.code == "if":
+        elif op.code is Code.IF:
             for side in op.blocks:
                 side.yields = widened(side.yields, slots)
         if op.blocks:
             op.results = [*op.results, *(results[at] for at in slots)]
             continue
         copy = replace(op, args=of(op.args), results=results)
-        if op.code == "basis":
-            given = op.args[1] if op.detail == number else copy.args[0]
-            copy = Op("select", (_TRUE, given, given), op.site, results=results)
+        if op.code is Code.BASIS:
+            given = op.args[1] if op.basis == number else copy.args[0]
+            copy = Op(Code.SELECT, (_TRUE, given, given), op.site, results=results)
         for value in results:
             value.op = copy
         ops.append(copy)
@@ -105,15 +106,15 @@ def _add_turned(block: Block, turned: dict[Value, Value], number: int) -> None:
 def _stores_vectors(program: Program) -> bool:
     """Whether something stored comes from the left or right vectors alone. A product with other factors may be fine."""
     left, values, right = groups = list[Value](), list[Value](), list[Value]()
-    for op in (op for op in ir.walk(program.body) if op.code == "custom"):
-        is_vector = [value.op is not None and value.op.code == "basis" for value in op.blocks[0].yields]
+    for op in (op for op in ir.walk(program.body) if op.code is Code.CUSTOM):
+        is_vector = [value.op is not None and value.op.code is Code.BASIS for value in op.blocks[0].yields]
         for at, result in enumerate(op.results if any(is_vector) else ()):
             (values if not is_vector[at] else left if all(is_vector[:at]) else right).append(result)
     factors = {*left, *values, *right}
 
     def sources(value: Value) -> Sequence[Value]:
-        return () if value in factors or value.op is None or value.op.code in FLAT | ir.MEMORY else sources_of(value)
+        return () if value in factors or value.op is None or value.op.code in FLAT | MEMORY else sources_of(value)
 
     of_left, of_values, of_right = (dependents(values_of(program.body), group, sources) for group in groups)
-    stored = {x for op in ir.walk(program.body) if op.code in ("store", "atomic") for x in ir.written_values(op)}
+    stored = {x for op in ir.walk(program.body) if op.code in WRITES for x in ir.written_values(op)}
     return not stored.isdisjoint((of_left ^ of_right) - of_values)

@@ -12,11 +12,12 @@ from dataclasses import replace
 
 from treadle.frontend.tiles import storage
 from treadle.frontend.tiles.cooperating import Cooperating
-from treadle.frontend.tiles.products import multiply, transposed
+from treadle.frontend.tiles.products import multiply, tiles_of, transposed
 from treadle.frontend.tiles.storage import Tile
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
-from treadle.ir.program import Block, Op, Program, Value
+from treadle.ir.codes import MEMORY, WRITES, Code
+from treadle.ir.program import Block, Op, Product, Program, Value
 from treadle.transforms.gradients.analysis import is_float
 from treadle.transforms.gradients.reverse import Adjoints, Backwards, Reverser, adjoint_type
 from treadle.transforms.gradients.tracing import Tracing
@@ -30,7 +31,7 @@ class CooperativeTracing(Tracing, Cooperating):
 
 def _size(buffer: Value) -> int:
     assert buffer.op is not None
-    return int(buffer.op.detail)
+    return buffer.op.size
 
 
 def _words(builder: Builder, buffer: Value) -> Tile:
@@ -44,8 +45,8 @@ def _copy_of(builder: Builder, buffer: Value) -> Value:
 
 def _from_outside(op: Op, buffers: Iterable[Value | None]) -> list[Value]:
     """Those of these buffers that an operation uses but does not make, in a steady order."""
-    wanted = set(buffers) - {inner.results[0] for inner in within(op) if inner.code == "scratch"}
-    return [*dict.fromkeys(x.args[0] for x in within(op) if x.code in ir.MEMORY and x.args[0] in wanted)]
+    wanted = set(buffers) - {inner.results[0] for inner in within(op) if inner.code is Code.SCRATCH}
+    return [*dict.fromkeys(x.args[0] for x in within(op) if x.code in MEMORY and x.args[0] in wanted)]
 
 
 class BlockReverser(Reverser):
@@ -55,7 +56,7 @@ class BlockReverser(Reverser):
     def find_active(self, program: Program) -> None:
         self.active_buffers: set[Value] = set()
         self.buffer_shadows: dict[Value, Value] = {}
-        writes = [op for op in ir.walk(program.body) if op.code in ("store", "atomic") and ir.is_scratch(op.args[0])]
+        writes = [op for op in ir.walk(program.body) if op.code in WRITES and ir.is_scratch(op.args[0])]
         count = -1
         while count != len(self.active_buffers):
             count = len(self.active_buffers)
@@ -72,18 +73,18 @@ class BlockReverser(Reverser):
 
     def _each_like(self, op: Op) -> AbstractContextManager[list[Value]]:
         args, rank = self.news(op.args), len(op.blocks[0].params)
-        return storage.each(self.builder, args[:rank], op.detail, args[rank:])
+        return storage.each(self.builder, args[:rank], op.product, args[rank:])
 
     def recompute(self, op: Op, effects: bool) -> Sequence[Value]:
         builder = self.builder
-        if op.code == "scratch":
-            return [storage.new_buffer(builder, op.detail)]
-        if op.code == "each":
+        if op.code is Code.SCRATCH:
+            return [storage.new_buffer(builder, op.size)]
+        if op.code is Code.EACH:
             with self._each_like(op) as indices:
                 self.replay(op.blocks[0], indices)
             return ()
-        if op.code in ir.MEMORY and ir.is_scratch(op.args[0]) and not self.in_one_element:
-            access, kinds = replace(op.detail, optional=op.code == "load"), [value.type for value in op.results]
+        if op.code in MEMORY and ir.is_scratch(op.args[0]) and not self.in_one_element:
+            access, kinds = replace(op.access, optional=op.code is Code.LOAD), [value.type for value in op.results]
             values = self.news(ir.written_values(op))
             return builder.memory(op.code, access, self.new(op.args[0]), self.new_axes(op), values, kinds)
         return super().recompute(op, effects)
@@ -99,14 +100,14 @@ class BlockReverser(Reverser):
             earlier[op] = {x: _copy_of(builder, self.new(x)) for x in _from_outside(op, writes_of(op) & read)}
             self.values.update(zip(op.results, self.recompute(op, False), strict=True))
         yields, latest = self.news(block.yields), {x: self.new(x) for copies in earlier.values() for x in copies}
-        unshadowed = {op.results[0] for op in block.ops if op.code == "scratch"} & self.active_buffers
+        unshadowed = {op.results[0] for op in block.ops if op.code is Code.SCRATCH} & self.active_buffers
         for op in reversed(block.ops):
             builder.site = op.site
             for buffer in _from_outside(op, unshadowed):
                 unshadowed.remove(buffer)
                 shadow = self.buffer_shadows[buffer] = storage.new_buffer(builder, _size(buffer))
                 storage.clear(builder, _words(builder, shadow))
-            writes_again = op.code in ("if", "loop")
+            writes_again = op.code in (Code.IF, Code.LOOP)
             self.values.update(
                 {x: _copy_of(builder, copy) if writes_again else copy for x, copy in earlier[op].items()}
             )
@@ -116,10 +117,10 @@ class BlockReverser(Reverser):
         return yields
 
     def reverse_operation(self, op: Op, adjoints: Adjoints) -> None:
-        if op.code != "each":
+        if op.code is not Code.EACH:
             super().reverse_operation(op, adjoints)
         elif self.writes_gradients(op):
-            self._reverse_product(op) if op.detail else self._reverse_each(op, adjoints)
+            self._reverse_product(op, op.product) if op.product else self._reverse_each(op, adjoints)
 
     def _reverse_each(self, op: Op, adjoints: Adjoints) -> None:
         builder, outside = self.builder, self.tracked_inputs(op)
@@ -137,12 +138,12 @@ class BlockReverser(Reverser):
         for value, total in zip(outside, totals, strict=True):
             self._add(adjoints, value, total.load(builder, [0])[0])
 
-    def _reverse_product(self, op: Op) -> None:
-        builder, product = self.builder, op.detail
-        a, b, c = tiles = product.tiles(self.news(op.args))
+    def _reverse_product(self, op: Op, product: Product) -> None:
+        builder = self.builder
+        a, b, c = tiles = tiles_of(product, self.news(op.args))
         adj_a, adj_b, adj_c = (
             replace(tile, buffer=self.shadow_of(old.buffer)) if self.has_gradient(old.buffer) else None
-            for tile, old in zip(tiles, product.tiles(op.args), strict=True)
+            for tile, old in zip(tiles, tiles_of(product, op.args), strict=True)
         )
         assert adj_c is not None
         if adj_a:
@@ -153,7 +154,7 @@ class BlockReverser(Reverser):
             storage.clear(builder, adj_c)
         elif product.beta != 1:
             beta = builder.constant(product.beta, c.dtype)
-            storage.assign(builder, adj_c, [adj_c], lambda old: [builder.apply("mul", old[0], beta)])
+            storage.assign(builder, adj_c, [adj_c], lambda old: [builder.apply(Code.MUL, old[0], beta)])
 
     def walk_backwards(self, loop: Op) -> Backwards | None:
         if self.in_one_element or not writes_of(loop) - {None}:

@@ -11,6 +11,7 @@ from collections.abc import Sequence, Set
 from treadle.frontend.values import Array
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.effects import origins_of
 from treadle.ir.program import Access, Axis, Block, Op, Program, Value
 from treadle.transforms.gradients.analysis import earlier_writes, is_held
@@ -38,7 +39,7 @@ def guard_held_rereads(
             return True
         return any(held) and all(each or not side.isdisjoint(also_held) for each, side in zip(held, sides, strict=True))
 
-    doubted = {load for load, original in reads if original.detail.region != "structure" and is_doubted(original)}
+    doubted = {load for load, original in reads if original.access.region != "structure" and is_doubted(original)}
     for block in [adjoint, *(inner for op in ir.walk(adjoint) for inner in op.blocks)]:
         block.ops = [each for op in block.ops for each in (*(_guard(op, table) if op in doubted else ()), op)]
 
@@ -48,13 +49,13 @@ def _guard(load: Op, table: Array) -> list[Op]:
     builder.site, apply, body = load.site, builder.apply, Block([row])
     with builder.inside(body):
         axis = Axis(row, table.shape[0], table.strides[0])
-        end, start = builder.memory("load", Access(table.name, 1, 1, (0, 8)), table.data, [axis], (), [uint64] * 2)
+        end, start = builder.memory(Code.LOAD, Access(table.name, 1, 1, (0, 8)), table.data, [axis], (), [uint64] * 2)
         builder.check(
-            apply("or", apply("lt", address, start), apply("le", end, address)),
+            apply(Code.OR, apply(Code.LT, address, start), apply(Code.LE, end, address)),
             "the gradient needs this value, which the kernel may have written earlier; "
             "read it before the first write, or write to a second array or volume",
         )
-        following = apply("add", row, builder.constant(1, int32))
-        body.yields = [apply("lt", following, table.shape[0]), following]
+        following = apply(Code.ADD, row, builder.constant(1, int32))
+        body.yields = [apply(Code.LT, following, table.shape[0]), following]
     builder.loop([builder.constant(0, int32)], body)
     return builder.block.ops

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
+from treadle.ir.codes import MEMORY, PURE, WRITES, Code
 from treadle.ir.program import Axis, Block, Op, Value
 from treadle.transforms.gradients.bases import BASIS_OPERATIONS
 from treadle.types.scalars import int32
@@ -66,31 +67,31 @@ class Replayer(ABC):
 
     def recompute(self, op: Op, effects: bool) -> Sequence[Value]:
         builder = self.builder
-        if op.code == "tid":
-            return [builder.thread_index(op.detail)]
-        if op.code == "call" or op.code in BASIS_OPERATIONS:
+        if op.code is Code.TID:
+            return [builder.thread_index(op.axis)]
+        if op.code is Code.CALL or op.code in BASIS_OPERATIONS:
             return builder.append(
                 Op(op.code, self.news(op.args), op.site, op.detail), [each.type for each in op.results]
             )
-        if op.code in ir.PURE:
+        if op.code in PURE:
             return [builder.apply(op.code, *self.news(op.args), to=op.results[0].type)]
-        if op.code in ir.MEMORY:
+        if op.code in MEMORY:
             return self._memory(op, effects)
         match op.code:
-            case "if":
+            case Code.IF:
                 then, otherwise = op.blocks
                 return self.when(
                     self.new(op.args[0]),
                     lambda: self.replay(then, (), effects),
                     lambda: self.replay(otherwise, (), effects),
                 )
-            case "loop":
+            case Code.LOOP:
                 return self._loop(op, effects)
-            case "custom" | "replayed":
+            case Code.CUSTOM | Code.REPLAYED:
                 return self.replay(op.blocks[0], (), effects)
-            case "least":  # A pass must be the same whichever other threads repeat it.
+            case Code.LEAST:  # A pass must be the same whichever other threads repeat it.
                 return self.news(op.args)
-            case "shadow":
+            case Code.SHADOW:
                 return [self.shadow_of(op.args[0])]
         if effects:
             builder.append(Op(op.code, self.news(op.args), op.site, op.detail))
@@ -102,7 +103,7 @@ class Replayer(ABC):
         def one_pass(params: Sequence[Value]) -> list[Value]:
             return [
                 *self.replay(op.blocks[0], params[:-1], effects),
-                builder.apply("add", params[-1], builder.constant(1, int32)),
+                builder.apply(Code.ADD, params[-1], builder.constant(1, int32)),
             ]
 
         *results, self.pass_counts[op] = self.repeat([*self.news(op.args), builder.constant(0, int32)], one_pass)
@@ -114,24 +115,24 @@ class Replayer(ABC):
 
             def access() -> Sequence[Value]:
                 return builder.memory(
-                    op.code, op.detail, base, self.new_axes(op), self.news(ir.written_values(op)), kinds
+                    op.code, op.access, base, self.new_axes(op), self.news(ir.written_values(op)), kinds
                 )
 
             # The gradient of an array that has none takes nothing, and reads as zero.
-            present = builder.apply("ne", base, builder.constant(0, base.type))
-            is_shadow = op.args[0].op is not None and op.args[0].op.code == "shadow"
+            present = builder.apply(Code.NE, base, builder.constant(0, base.type))
+            is_shadow = op.args[0].op is not None and op.args[0].op.code is Code.SHADOW
             return self.when(
                 present if is_shadow else builder.true, access, lambda: [builder.constant(0, kind) for kind in kinds]
             )
-        if op.code in ("store", "atomic"):
+        if op.code in WRITES:
             builder.forget_memory()
-        if op.code == "store":
+        if op.code is Code.STORE:
             return ()
-        code = "address" if op.code == "address" else "load"
+        code = Code.ADDRESS if op.code is Code.ADDRESS else Code.LOAD
         results = builder.memory(
-            code, replace(op.detail, optional=True, combine="", no_alias=False), base, self.new_axes(op), (), kinds
+            code, replace(op.access, optional=True, combine=None, no_alias=False), base, self.new_axes(op), (), kinds
         )
-        if op.code == "atomic":
+        if op.code is Code.ATOMIC:
             builder.forget_memory()
         assert results[0].op is not None
         self.reads.append((results[0].op, op))

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from treadle.base.errors import CompileError
 from treadle.ir import program as ir
+from treadle.ir.codes import MEMORY, PURE, WRITES, Code
 from treadle.ir.effects import origins_of
 from treadle.ir.passes import free_values
 from treadle.ir.program import Block, Op, Program, Value
@@ -58,7 +59,7 @@ class Reverser(Replayer):
     def _add(self, adjoints: Adjoints, value: Value, more: Value | None) -> None:
         if more is not None and more.constant != 0 and value in self.active and is_float(value):
             more = self.builder.cast(more, adjoint_type(value))
-            adjoints[value] = self.builder.apply("add", adjoints[value], more) if value in adjoints else more
+            adjoints[value] = self.builder.apply(Code.ADD, adjoints[value], more) if value in adjoints else more
 
     def _tracked(self, values: Sequence[Value]) -> list[Value]:
         return [value for value in dict.fromkeys(values) if value in self.active and is_float(value)]
@@ -75,66 +76,69 @@ class Reverser(Replayer):
         return yields
 
     def reverse_operation(self, op: Op, adjoints: Adjoints) -> None:
-        if op.code in ir.MEMORY:
-            if op.code != "address" and self.has_gradient(op.args[0]):
+        if op.code in MEMORY:
+            if op.code is not Code.ADDRESS and self.has_gradient(op.args[0]):
                 self._reverse_memory(op, adjoints)
-        elif op.code in ir.PURE:
+        elif op.code in PURE:
             if op.results[0] in adjoints:
                 for arg, share in zip(op.args, self._shares(op, adjoints[op.results[0]]), strict=True):
                     self._add(adjoints, arg, share)
         elif op.blocks and (not adjoints.keys().isdisjoint(op.results) or self.writes_gradients(op)):
-            {"if": self._reverse_if, "loop": self._reverse_loop, "custom": self._reverse_custom}.get(
+            {Code.IF: self._reverse_if, Code.LOOP: self._reverse_loop, Code.CUSTOM: self._reverse_custom}.get(
                 op.code, self._reverse_replayed
             )(op, adjoints)
 
     def writes_gradients(self, op: Op) -> bool:
         inner = ir.walk(Block(ops=[op]))
         return any(
-            each.code == "shadow" or (each.code in ("store", "atomic") and self.has_gradient(each.args[0]))
-            for each in inner
+            each.code is Code.SHADOW or (each.code in WRITES and self.has_gradient(each.args[0])) for each in inner
         )
 
     def _unless_zero(self, adjoint: Value, share: Value) -> Value:
         """A side that `where` did not choose may hold NaN or infinity, which must not come through."""
         zero = self._zero(share)
-        return self.builder.apply("select", self.builder.apply("eq", adjoint, self._zero(adjoint)), zero, share)
+        return self.builder.apply(Code.SELECT, self.builder.apply(Code.EQ, adjoint, self._zero(adjoint)), zero, share)
 
     def _shares(self, op: Op, g: Value) -> Sequence[Value | None]:
         apply, zero = self.builder.apply, self._zero(g)
         *args, result = (self.builder.cast(self.new(x), adjoint_type(x)) for x in (*op.args, op.results[0]))
-        if op.results[0].type is float16 and op.code in ("div", "sqrt"):
+        if op.results[0].type is float16 and op.code in (Code.DIV, Code.SQRT):
             result = apply(op.code, *args)
 
         def times(factor: Value) -> Value:
-            product = apply("mul", g, factor)
+            product = apply(Code.MUL, g, factor)
             return product if factor.constant is not None else self._unless_zero(g, product)
 
         def either(condition: Value) -> list[Value]:
-            return [apply("select", condition, g, zero), apply("select", condition, zero, g)]
+            return [apply(Code.SELECT, condition, g, zero), apply(Code.SELECT, condition, zero, g)]
 
         match op.code:
-            case "add":
+            case Code.ADD:
                 return g, g
-            case "sub":
-                return g, apply("neg", g)
-            case "neg":
-                return [apply("neg", g)]
-            case "mul" | "fma":
+            case Code.SUB:
+                return g, apply(Code.NEG, g)
+            case Code.NEG:
+                return [apply(Code.NEG, g)]
+            case Code.MUL | Code.FMA:
                 return [times(args[1]), times(args[0]), g][: len(args)]
-            case "div":
-                share = apply("div", g, args[1])
-                return self._unless_zero(g, share), self._unless_zero(g, apply("neg", apply("mul", share, result)))
-            case "sqrt":  # Zero at zero, which keeps the gradient of a length finite.
-                share = apply("select", apply("eq", result, zero), zero, apply("div", g, apply("add", result, result)))
+            case Code.DIV:
+                share = apply(Code.DIV, g, args[1])
+                return self._unless_zero(g, share), self._unless_zero(
+                    g, apply(Code.NEG, apply(Code.MUL, share, result))
+                )
+            case Code.SQRT:  # Zero at zero, which keeps the gradient of a length finite.
+                share = apply(
+                    Code.SELECT, apply(Code.EQ, result, zero), zero, apply(Code.DIV, g, apply(Code.ADD, result, result))
+                )
                 return [self._unless_zero(g, share)]
-            case "abs":
-                return [apply("select", apply("lt", args[0], zero), apply("neg", g), g)]
-            case "min" | "max":
-                first = apply("lt", *(args if op.code == "min" else args[::-1]))
-                return either(apply("or", first, apply("ne", args[1], args[1])))
-            case "select":
+            case Code.ABS:
+                return [apply(Code.SELECT, apply(Code.LT, args[0], zero), apply(Code.NEG, g), g)]
+            case Code.MIN | Code.MAX:
+                first = apply(Code.LT, *(args if op.code is Code.MIN else args[::-1]))
+                return either(apply(Code.OR, first, apply(Code.NE, args[1], args[1])))
+            case Code.SELECT:
                 return [None, *either(args[0])]
-            case "cast" if is_float(op.args[0]):
+            case Code.CAST if is_float(op.args[0]):
                 return [g]
         raise CompileError(
             "this works on the bits of a float, so it has no gradient",
@@ -143,46 +147,53 @@ class Reverser(Replayer):
         )
 
     def _reverse_memory(self, op: Op, adjoints: Adjoints) -> None:
-        builder, combine = self.builder, op.detail.combine
-        values = op.results if op.code == "load" else ir.written_values(op)[-len(op.detail.offsets) :]
-        slots = [at for at, value in enumerate(values) if is_float(value) and (op.code != "load" or value in adjoints)]
-        if op.code == "atomic" and (combine == "swap_if" or not adjoints.keys().isdisjoint(op.results)) and slots:
+        builder, combine = self.builder, op.access.combine
+        values = op.results if op.code is Code.LOAD else ir.written_values(op)[-len(op.access.offsets) :]
+        slots = [
+            at for at, value in enumerate(values) if is_float(value) and (op.code is not Code.LOAD or value in adjoints)
+        ]
+        if op.code is Code.ATOMIC and (combine is Code.SWAP_IF or not adjoints.keys().isdisjoint(op.results)) and slots:
             raise CompileError("what this atomic operation gives has no gradient", op.site.span if op.site else None)
         if not slots:
             return
         values, shadow = [values[at] for at in slots], self.shadow_of(op.args[0])
         offsets, kinds, axes = (
-            tuple(op.detail.offsets[at] for at in slots),
+            tuple(op.access.offsets[at] for at in slots),
             [value.type for value in values],
             self.new_axes(op),
         )
-        access = replace(op.detail, offsets=offsets, whole=False, combine="", no_alias=False, optional=False)
+        access = replace(op.access, offsets=offsets, whole=False, combine=None, no_alias=False, optional=False)
         zeros = list(map(self._zero, values))
 
         def move() -> Sequence[Value]:
-            if op.code == "load":
+            if op.code is Code.LOAD:
                 builder.memory(
-                    "atomic", replace(access, combine="add"), shadow, axes, self._read_rounded(adjoints, values), kinds
+                    Code.ATOMIC,
+                    replace(access, combine=Code.ADD),
+                    shadow,
+                    axes,
+                    self._read_rounded(adjoints, values),
+                    kinds,
                 )
                 return zeros
-            if combine in ("min", "max"):
+            if combine in (Code.MIN, Code.MAX):
                 return [
                     self._claim_extreme(op, shadow, replace(access, offsets=(at,)), value)
                     for at, value in zip(offsets, values, strict=True)
                 ]
             # What was there before has been overwritten, so it gets nothing.
-            clears = combine != "add" and not origins_of(op.args[0]) <= self.retained
+            clears = combine is not Code.ADD and not origins_of(op.args[0]) <= self.retained
             if clears and self.may_be_shared(op):  # Of the threads that stored here, only one may take it.
-                return builder.memory("atomic", replace(access, combine="exchange"), shadow, axes, zeros, kinds)
-            taken = builder.memory("load", replace(access, optional=True), shadow, axes, (), kinds)
+                return builder.memory(Code.ATOMIC, replace(access, combine=Code.EXCHANGE), shadow, axes, zeros, kinds)
+            taken = builder.memory(Code.LOAD, replace(access, optional=True), shadow, axes, (), kinds)
             if clears:
-                builder.memory("store", access, shadow, axes, zeros)
+                builder.memory(Code.STORE, access, shadow, axes, zeros)
             return taken
 
         present = (
             builder.true
             if (shadow.op is None and shadow.constant is None) or ir.is_scratch(shadow)
-            else builder.apply("ne", shadow, self._zero(shadow))
+            else builder.apply(Code.NE, shadow, self._zero(shadow))
         )
         for value, share in zip(values, self.when(present, move, lambda: zeros), strict=True):
             self._add(adjoints, value, share)
@@ -190,11 +201,11 @@ class Reverser(Replayer):
     def _claim_extreme(self, op: Op, shadow: Value, access: ir.Access, value: Value) -> Value:
         """The gradient of a minimum or maximum goes to one thread that offered the final value."""
         builder, axes, zero = self.builder, self.new_axes(op), self._zero(value)
-        (final,) = builder.memory("load", access, self.new(op.args[0]), axes, (), [value.type])
-        exchange = replace(access, combine="exchange")
-        won = builder.apply("eq", final, self.new(value))
+        (final,) = builder.memory(Code.LOAD, access, self.new(op.args[0]), axes, (), [value.type])
+        exchange = replace(access, combine=Code.EXCHANGE)
+        won = builder.apply(Code.EQ, final, self.new(value))
         return self.when(
-            won, lambda: builder.memory("atomic", exchange, shadow, axes, [zero], [value.type]), lambda: [zero]
+            won, lambda: builder.memory(Code.ATOMIC, exchange, shadow, axes, [zero], [value.type]), lambda: [zero]
         )[0]
 
     def _seed(self, inner: Adjoints, block: Block, op: Op, outer: Adjoints) -> None:
@@ -231,9 +242,9 @@ class Reverser(Replayer):
             return self._unless_zero(incoming[0], share) if incoming else share
         apply, felt = self.builder.apply, self.builder.false
         for each in filter(is_float, incoming):
-            felt = apply("or", felt, apply("ne", each, self._zero(each)))
-        finite = apply("lt", apply("abs", share), self.builder.constant(math.inf, share.type))
-        return apply("select", apply("or", felt, finite), share, self._zero(share))
+            felt = apply(Code.OR, felt, apply(Code.NE, each, self._zero(each)))
+        finite = apply(Code.LT, apply(Code.ABS, share), self.builder.constant(math.inf, share.type))
+        return apply(Code.SELECT, apply(Code.OR, felt, finite), share, self._zero(share))
 
     def walk_backwards(self, loop: Op) -> Backwards | None:
         return None if only_sums(loop, self.active) else Backwards(self, loop)
@@ -281,7 +292,7 @@ class Backwards:
         self.replayer, self.builder, self.body = replayer, replayer.builder, loop.blocks[0]
         builder, count = self.builder, replayer.pass_counts[loop]
         self.initial, self.steps = replayer.news(loop.args), counter_steps(loop)
-        self.spacing = builder.cast(builder.apply("sqrt", builder.cast(count, float32)), int32)
+        self.spacing = builder.cast(builder.apply(Code.SQRT, builder.cast(count, float32)), int32)
         self.zero, self.one = builder.constant(0, int32), builder.constant(1, int32)
         self.start = [count, count, *self.initial]
 
@@ -289,24 +300,24 @@ class Backwards:
         apply, replayer = self.builder.apply, self.replayer
 
         def one_pass(params: Sequence[Value]) -> list[Value]:
-            left = apply("sub", params[0], self.one)
-            return [apply("lt", self.zero, left), left, *replayer.replay(self.body, params[1:])[1:]]
+            left = apply(Code.SUB, params[0], self.one)
+            return [apply(Code.LT, self.zero, left), left, *replayer.replay(self.body, params[1:])[1:]]
 
         return replayer.when(
-            apply("lt", self.zero, passes), lambda: replayer.repeat([passes, *state], one_pass)[1:], lambda: state
+            apply(Code.LT, self.zero, passes), lambda: replayer.repeat([passes, *state], one_pass)[1:], lambda: state
         )
 
     def step(self, cursor: Sequence[Value]) -> tuple[Value, list[Value], list[Value]]:
         builder, apply = self.builder, self.builder.apply
-        number = apply("sub", cursor[0], self.one)
+        number = apply(Code.SUB, cursor[0], self.one)
 
         def new_checkpoint() -> list[Value]:
-            first = apply("sub", number, apply("rem", number, self.spacing))
+            first = apply(Code.SUB, number, apply(Code.REM, number, self.spacing))
             return [first, *self.advance(self.initial, first)]
 
-        first, *saved = self.replayer.when(apply("lt", number, cursor[1]), new_checkpoint, lambda: cursor[1:])
-        state = list(self.advance(saved, apply("sub", number, first)))
+        first, *saved = self.replayer.when(apply(Code.LT, number, cursor[1]), new_checkpoint, lambda: cursor[1:])
+        state = list(self.advance(saved, apply(Code.SUB, number, first)))
         for slot, step in self.steps.items():
-            moved = apply("mul", builder.cast(number, step.type), self.replayer.new(step))
-            state[slot] = apply("add", self.initial[slot], moved)
-        return apply("lt", self.zero, number), [number, first, *saved], state
+            moved = apply(Code.MUL, builder.cast(number, step.type), self.replayer.new(step))
+            state[slot] = apply(Code.ADD, self.initial[slot], moved)
+        return apply(Code.LT, self.zero, number), [number, first, *saved], state

@@ -22,6 +22,7 @@ from treadle.frontend.definitions import Definition, Function, define
 from treadle.frontend.outlining import FrontEnd
 from treadle.frontend.places import Place, Temporary, Variable
 from treadle.frontend.values import NOTHING, Array, Composite, Operand, Record, flatten, rebuild, type_of
+from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Value
 from treadle.spatial.kernels import mesh_derivatives as geometry  # noqa: F401  They fill the tables.
 from treadle.transforms.gradients.analysis import is_float
@@ -88,7 +89,7 @@ class Tracing(FrontEnd):
             block.yields = list(flatten(self.builder, result))
         return result
 
-    def _wrap(self, code: str, args: Sequence[Value], like: Operand, *blocks: Block) -> Operand:
+    def _wrap(self, code: Code, args: Sequence[Value], like: Operand, *blocks: Block) -> Operand:
         op = Op(code, args, self.builder.site, blocks=blocks)
         return rebuild(like, iter(self.builder.append(op, [value.type for value in blocks[0].yields])))
 
@@ -100,7 +101,7 @@ class Tracing(FrontEnd):
         result = self._block(lambda: self._with_rule(definition, operands)[0], body)
         if type_of(replayed) != type_of(result):
             self.fail(f"the replay of {definition.name} must return {type_name(type_of(result))}")
-        return self._wrap("replayed", (), result, stand_in, body)
+        return self._wrap(Code.REPLAYED, (), result, stand_in, body)
 
     def _with_rule(self, definition: Definition, operands: Sequence[Operand]) -> tuple[Operand, Mapping[str, Operand]]:
         if definition in _custom_gradients:
@@ -120,7 +121,7 @@ class Tracing(FrontEnd):
         rule.params = [Value(value.type) for value in body.yields * 2]
         params = iter(rule.params)
         self._block(lambda: backward(rebuild(result, params), rebuild(result, params)), rule)
-        return self._wrap("custom", args, result, body, rule)
+        return self._wrap(Code.CUSTOM, args, result, body, rule)
 
     def _with_users_rule(self, definition: Definition, operands: Sequence[Operand]) -> Operand:
         builder, rule = self.builder, _custom_gradients[definition]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from treadle.frontend.lowering import LoweredKernel, bounded_nesting
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
+from treadle.ir.codes import Code
 from treadle.ir.copying import Copier
 from treadle.ir.passes import free_values
 from treadle.ir.program import Access, Axis, Block, Op, Program, Value
@@ -29,7 +30,9 @@ class Halves(NamedTuple):
 def split_in_halves(lowered: LoweredKernel, shared: Iterable[int]) -> Halves:
     with bounded_nesting(Builder()):
         late = _Late(lowered, shared)
-    columns = [value for value in late.inputs if value.op and value.op.code != "tid" and value not in late.values]
+    columns = [
+        value for value in late.inputs if value.op and value.op.code is not Code.TID and value not in late.values
+    ]
     early, rest = (half(lowered.program, late, columns).build() for half in (_EarlyHalf, _LateHalf))
     return Halves(early, rest, tuple(max(value.type._bits_ // 8, 1) for value in columns))
 
@@ -43,7 +46,7 @@ class _Late:
         self.values: set[Value] = set()
         self.inputs: dict[Value, None] = {}
         accesses = accesses_by_array(lowered.arrays, lowered.program.body)
-        self._written = [set(ops) for ops in accesses.values() if any(op.code != "load" for op in ops)]
+        self._written = [set(ops) for ops in accesses.values() if any(op.code is not Code.LOAD for op in ops)]
         self._waiting = {op for at in shared for op in accesses[at]}
         self._visit(lowered.program.body)
 
@@ -53,7 +56,7 @@ class _Late:
     def _visit(self, block: Block) -> bool:
         count = len(self.ops)
         for op in block.ops:
-            if op.code == "if" and op.args[0] not in self.values:
+            if op.code is Code.IF and op.args[0] not in self.values:
                 self._branch(op)
                 continue
             inputs = free_values(alone := Block(ops=[op]))
@@ -97,7 +100,7 @@ class _EarlyHalf(_Half):
         if op not in self.late.ops:
             super().operation(op)
             for value in filter(self.columns.__contains__, op.results):
-                self.builder.memory("store", *self.cell(value), [self.new[value]])
+                self.builder.memory(Code.STORE, *self.cell(value), [self.new[value]])
 
 
 class _LateHalf(_Half):
@@ -107,7 +110,7 @@ class _LateHalf(_Half):
         self._whole = {each for op in late.ops for each in ir.walk(Block(ops=[op]))}
 
     def operation(self, op: Op) -> None:
-        if op in self._whole or op in self.late.branches or op.code == "tid":
+        if op in self._whole or op in self.late.branches or op.code is Code.TID:
             super().operation(op)
         for value in filter(self.columns.__contains__, op.results):
-            (self.new[value],) = self.builder.memory("load", *self.cell(value), (), [value.type])
+            (self.new[value],) = self.builder.memory(Code.LOAD, *self.cell(value), (), [value.type])

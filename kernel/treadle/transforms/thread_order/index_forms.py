@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from treadle.ir.program import PURE, Block, Op, Value
+from treadle.ir.codes import PURE, Code
+from treadle.ir.program import Block, Op, Value
 
 MOST_TERMS = 16
 MOST_TRIALS = 64
@@ -46,9 +47,9 @@ def counter_of(loop: Op) -> tuple[int, int, Value] | None:
     tests = [body.yields[0].op]
     while tests:
         test = tests.pop()
-        if test and test.code == "and":
+        if test and test.code is Code.AND:
             tests += [each.op for each in test.args]
-        elif test and test.code == "lt" and (step := test.args[0].op) and step.code == "add":
+        elif test and test.code is Code.LT and (step := test.args[0].op) and step.code is Code.ADD:
             for slot, (param, following) in enumerate(zip(body.params, body.yields[1:], strict=True)):
                 if following is test.args[0] and step.args[0] is param and (step.args[1].constant or 0) > 0:
                     return (slot, int(step.args[1].constant or 0), test.args[1]) if _is_index(param) else None
@@ -101,15 +102,15 @@ class IndexForms:
 
     def _visit(self, block: Block) -> None:
         for op in block.ops:
-            if op.code == "tid":
-                self._forms[op.results[0]] = _symbol(THREAD, op.detail)
-            elif op.code == "loop" and (counter := counter_of(op)):
+            if op.code is Code.TID:
+                self._forms[op.results[0]] = _symbol(THREAD, op.axis)
+            elif op.code is Code.LOOP and (counter := counter_of(op)):
                 slot, step, bound = counter
                 self._count(op.blocks[0].params[slot], self[op.args[slot]], step, self[bound])
-            elif op.code == "each":
+            elif op.code is Code.EACH:
                 for param, count in zip(op.blocks[0].params, op.args, strict=False):
                     self._count(param, frozenset(), 1, self[count])
-            elif op.code in PURE or (op.code == "load" and op.args[0] in self._unchanging):
+            elif op.code in PURE or (op.code is Code.LOAD and op.args[0] in self._unchanging):
                 if op.code in PURE and _is_index(op.results[0]):
                     self._forms[op.results[0]] = self._result_of(op)
                 if all(arg.constant is not None or arg in self._agreed for arg in op.args):
@@ -120,15 +121,15 @@ class IndexForms:
 
     def _result_of(self, op: Op) -> Polynomial | None:
         match op.code, [self[arg] for arg in op.args]:
-            case "cast", [form]:
+            case Code.CAST, [form]:
                 return form
-            case "neg", [frozenset() as form]:
+            case Code.NEG, [frozenset() as form]:
                 return _polynomial(_scaled(form, -1))
-            case "add" | "sub", [frozenset() as one, frozenset() as other]:
-                return _polynomial([*one, *_scaled(other, 1 if op.code == "add" else -1)])
-            case "mul", [frozenset() as one, frozenset() as other]:
+            case Code.ADD | Code.SUB, [frozenset() as one, frozenset() as other]:
+                return _polynomial([*one, *_scaled(other, 1 if op.code is Code.ADD else -1)])
+            case Code.MUL, [frozenset() as one, frozenset() as other]:
                 return _polynomial((a + b, m * n) for a, m in one for b, n in other)
-            case "shl", [frozenset() as form, _] if op.args[1].constant in range(31):
+            case Code.SHL, [frozenset() as form, _] if op.args[1].constant in range(31):
                 return _polynomial(_scaled(form, 1 << int(op.args[1].constant or 0)))
         return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from treadle.ir.codes import Code
 from treadle.ir.copying import Copier
 from treadle.ir.program import Block, Op, Program, Value
 from treadle.types.scalars import int32
@@ -22,15 +23,15 @@ def reverse_lanes(program: Program, loops: Iterable[Op]) -> Program:
 
 
 def _count_down(copier: Copier, index: Value, count: Value) -> None:
-    last = copier.builder.apply("sub", count, copier.builder.constant(1, int32))
-    copier.new[index] = copier.builder.apply("sub", last, copier.new[index])
+    last = copier.builder.apply(Code.SUB, count, copier.builder.constant(1, int32))
+    copier.new[index] = copier.builder.apply(Code.SUB, last, copier.new[index])
 
 
 class _ThreadReverser(Copier):
     def operation(self, op: Op) -> None:
         super().operation(op)
-        if op.code == "tid":
-            _count_down(self, op.results[0], self.shape[op.detail])
+        if op.code is Code.TID:
+            _count_down(self, op.results[0], self.shape[op.axis])
 
 
 class _LaneReverser(Copier):

@@ -13,6 +13,7 @@ from treadle.base.errors import Span
 from treadle.frontend.lowering import LoweredKernel
 from treadle.frontend.values import Array
 from treadle.ir import program as ir
+from treadle.ir.codes import ACCESSES, Code
 from treadle.ir.effects import origins_of
 from treadle.ir.passes import free_values
 from treadle.ir.program import Block, Op, Value
@@ -34,7 +35,7 @@ HELD, VOXELS = -1, -2
 MOST_PAIRS = 2000
 MOST_PROOFS = 256
 MOST_LANES = 16
-_COMMUTING = frozenset({"add", "min", "max", "and", "or", "xor"})
+_COMMUTING = frozenset({Code.ADD, Code.MIN, Code.MAX, Code.AND, Code.OR, Code.XOR})
 
 Groups: TypeAlias = tuple[tuple[int, ...], ...]
 """Arrays by their numbers. Those that are one array under several names stand together, a written one first."""
@@ -133,9 +134,9 @@ def accesses_by_array(arrays: Sequence[Array], block: Block) -> dict[int, list[O
     numbers = {each.data: at for at, each in enumerate(arrays)}
     found: dict[int, list[Op]] = defaultdict(list)
     for op in ir.walk(block):
-        if op.code in ("load", "store", "atomic") and op.detail.region != "structure":
+        if op.code in ACCESSES and op.access.region != "structure":
             origins = [each for each in origins_of(op.args[0]) if not ir.is_scratch(each)]
-            for at in {numbers.get(origin, VOXELS if op.detail.region else HELD) for origin in origins}:
+            for at in {numbers.get(origin, VOXELS if op.access.region else HELD) for origin in origins}:
                 found[at].append(op)
     return dict(found)
 
@@ -143,7 +144,7 @@ def accesses_by_array(arrays: Sequence[Array], block: Block) -> dict[int, list[O
 def colliding_lanes(lowered: LoweredKernel) -> set[Op]:
     """In the program of a block, the `each` loops whose lanes may not have the effect of running in turn."""
     read_values, found = _values_read(lowered.program.body), set()
-    for each in (op for op in ir.walk(lowered.program.body) if op.code == "each"):
+    for each in (op for op in ir.walk(lowered.program.body) if op.code is Code.EACH):
         body = each.blocks[0]
         for ops in accesses_by_array(lowered.arrays, body).values():
             if not _first_write(ops) or _commute(ops, read_values) or _is_one_step(ops, _looped(body)):
@@ -156,8 +157,8 @@ def colliding_lanes(lowered: LoweredKernel) -> set[Op]:
 
 
 def _first_write(ops: Sequence[Op]) -> SharedWrite | None:
-    writes = (op for op in ops if op.code != "load")
-    return next((SharedWrite(op.detail.array, op.site.span if op.site else None) for op in writes), None)
+    writes = (op for op in ops if op.code is not Code.LOAD)
+    return next((SharedWrite(op.access.array, op.site.span if op.site else None) for op in writes), None)
 
 
 def _values_read(body: Block) -> set[Value]:
@@ -168,7 +169,7 @@ def _looped(block: Block) -> set[Op]:
     found = set()
     for op in block.ops:
         for inner in op.blocks:
-            found |= set(ir.walk(inner)) if op.code == "loop" else _looped(inner)
+            found |= set(ir.walk(inner)) if op.code is Code.LOOP else _looped(inner)
     return found
 
 
@@ -178,27 +179,27 @@ def _is_one_step(ops: Sequence[Op], looped: set[Op]) -> bool:
 
 
 def _commute(ops: Sequence[Op], read_values: set[Value]) -> bool:
-    combines = {op.detail.combine for op in ops}
+    combines = {op.access.combine for op in ops}
     return len(combines) == 1 and combines <= _COMMUTING and all(read_values.isdisjoint(op.results) for op in ops)
 
 
 def _sums_floats(op: Op) -> bool:
-    return op.detail.combine == "add" and op.results[0].type._kind_ == "f"
+    return op.access.combine is Code.ADD and op.results[0].type._kind_ == "f"
 
 
 def _store_one_value(ops: Sequence[Op]) -> bool:
     """As a flag is raised: whichever thread is last, it leaves the same."""
-    if any(op.code != "store" or op.args[0].op or op.detail.axis_count != op.detail.array_rank for op in ops):
+    if any(op.code is not Code.STORE or op.args[0].op or op.access.axis_count != op.access.array_rank for op in ops):
         return False
-    stored = {(op.detail.offsets, *ir.written_values(op)) for op in ops}
+    stored = {(op.access.offsets, *ir.written_values(op)) for op in ops}
     return len(stored) == 1 and all(value.op is None for value in ir.written_values(ops[0]))
 
 
 def _own_axes(ops: Sequence[Op], rank: int) -> tuple[int, ...] | None:
     def by_thread(op: Op) -> Iterator[tuple[int, int]]:
-        for at, axis in enumerate(ir.axes_of(op)[: op.detail.array_rank]):
-            if op.args[0].op is None and axis.position.op and axis.position.op.code == "tid":
-                yield axis.position.op.detail, at
+        for at, axis in enumerate(ir.axes_of(op)[: op.access.array_rank]):
+            if op.args[0].op is None and axis.position.op and axis.position.op.code is Code.TID:
+                yield axis.position.op.axis, at
 
     common = dict(sorted(set.intersection(*(set(by_thread(op)) for op in ops))))
     return tuple(common.values()) if len(common) == rank else None
@@ -209,8 +210,8 @@ def _touches(ops: Sequence[Op], forms: IndexForms) -> tuple[Touch, ...]:
     found: dict[tuple[Polynomial | None, ...], bool] = defaultdict(bool)
     is_direct = len({op.args[0] for op in ops}) == 1 and ops[0].args[0].op is None
     for op in ops:
-        axes = ir.axes_of(op)[: op.detail.array_rank if is_direct else 0]
-        found[tuple(forms[axis.position] for axis in axes)] |= op.code != "load"
+        axes = ir.axes_of(op)[: op.access.array_rank if is_direct else 0]
+        found[tuple(forms[axis.position] for axis in axes)] |= op.code is not Code.LOAD
     return tuple(itertools.starmap(Touch, found.items()))
 
 

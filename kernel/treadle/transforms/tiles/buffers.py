@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from treadle.base.errors import LaunchError
 from treadle.ir import program as ir
+from treadle.ir.codes import WRITES, Code
 from treadle.ir.passes import controls_of, must_run, remove_dead_code, sources_of
 from treadle.ir.program import Block, Op, Program, Value
 
@@ -35,11 +36,11 @@ def buffer_of(op: Op) -> Value | None:
 
 
 def reads_of(op: Op) -> set[Value | None]:
-    return {buffer_of(inner) for inner in within(op) if inner.code in ("load", "atomic")}
+    return {buffer_of(inner) for inner in within(op) if inner.code in (Code.LOAD, Code.ATOMIC)}
 
 
 def writes_of(op: Op) -> set[Value | None]:
-    return {buffer_of(inner) for inner in within(op) if inner.code in ("store", "atomic")}
+    return {buffer_of(inner) for inner in within(op) if inner.code in WRITES}
 
 
 def remove_unread_buffers(body: Block) -> None:
@@ -53,12 +54,12 @@ def remove_unread_buffers(body: Block) -> None:
     def need(op: Op | None) -> None:
         while op is not None and op not in needed:
             needed.add(op)
-            pending.extend(controls_of(op) if op.code != "each" else op.args[: len(op.blocks[0].params)])
+            pending.extend(controls_of(op) if op.code is not Code.EACH else op.args[: len(op.blocks[0].params)])
             op = parents.get(op)
 
     for op in ir.walk(body):
         parents.update({inner: op for block in op.blocks for inner in block.ops})
-        if op.code in ("store", "atomic") and buffer_of(op) is not None:
+        if op.code in WRITES and buffer_of(op) is not None:
             writes[op.args[0]].append(op)
         elif must_run(op):
             need(op)
@@ -85,17 +86,17 @@ def place_buffers(body: Block) -> tuple[dict[Op, int], int]:
         last_use = {arg: at for at, op in enumerate(block.ops) for inner in within(op) for arg in inner.args}
         taken: dict[Value, tuple[int, int]] = {}
         for at, op in enumerate(block.ops):
-            if op.code != "scratch" and not op.blocks:
+            if op.code is not Code.SCRATCH and not op.blocks:
                 continue
             taken = {buffer: span for buffer, span in taken.items() if last_use.get(buffer, -1) >= at}
             spans = sorted([*outer, *taken.values()])
-            for inner in op.blocks if op.code != "each" else ():
+            for inner in op.blocks if op.code is not Code.EACH else ():
                 visit(inner, spans)
-            if op.code == "scratch":
+            if op.code is Code.SCRATCH:
                 start = 0
                 for low, high in spans:
-                    start = start if start + op.detail <= low else max(start, high)
-                offsets[op], taken[op.results[0]] = start, (start, start + aligned(op.detail))
+                    start = start if start + op.size <= low else max(start, high)
+                offsets[op], taken[op.results[0]] = start, (start, start + aligned(op.size))
 
     visit(body, ())
-    return offsets, max((start + aligned(op.detail) for op, start in offsets.items()), default=0)
+    return offsets, max((start + aligned(op.size) for op, start in offsets.items()), default=0)

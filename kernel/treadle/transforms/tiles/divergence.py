@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from treadle.ir import program as ir
+from treadle.ir.codes import MEETINGS, PURE, WRITES, Code
 from treadle.ir.passes import free_values
 from treadle.ir.program import Block, Op, Value
 from treadle.transforms.tiles.buffers import buffer_of, within
 
-_OF_EACH_THREAD = frozenset({"lane", "atomic", "print"})
+_OF_EACH_THREAD = frozenset({Code.LANE, Code.ATOMIC, Code.PRINT})
 
 
 class Divergence:
@@ -28,18 +28,18 @@ class Divergence:
 
     def _visit(self, block: Block, divergent: bool) -> None:
         for op in block.ops:
-            if op.code in ("each", "barrier"):
+            if op.code in MEETINGS:
                 continue
             codes = self._codes_in(op)
-            meets = not codes.isdisjoint(("each", "barrier"))
+            meets = not codes.isdisjoint(MEETINGS)
             alike = self.varying.isdisjoint(self.inputs_of(op)) and codes.isdisjoint(_OF_EACH_THREAD)
             for kind in (self.shared, self.in_step):
                 kind.discard(op)
-            if alike and not meets and (not divergent or op.code in ir.PURE or op.code == "scratch"):
+            if alike and not meets and (not divergent or op.code in PURE or op.code is Code.SCRATCH):
                 self.shared.update(within(op))
                 continue
-            if op.code in ("if", "loop"):
-                masked = self._visit_inside(op, divergent, agrees="each" in codes)
+            if op.code in (Code.IF, Code.LOOP):
+                masked = self._visit_inside(op, divergent, agrees=Code.EACH in codes)
                 if masked:
                     self.masked.add(op)
                 if meets or (not masked and any(map(self._is_seen_by_all, within(op)))):
@@ -48,15 +48,15 @@ class Divergence:
             self.varying.update(op.results)
 
     def _is_seen_by_all(self, op: Op) -> bool:
-        return op.code in ("store", "atomic") and (op in self.shared or buffer_of(op) is not None)
+        return op.code in WRITES and (op in self.shared or buffer_of(op) is not None)
 
     def _visit_inside(self, op: Op, divergent: bool, agrees: bool) -> bool:
         """Gives whether threads may part ways. Where they must agree, that is checked when the kernel runs."""
         body = op.blocks[0]
-        condition = op.args[0] if op.code == "if" else body.yields[0]
+        condition = op.args[0] if op.code is Code.IF else body.yields[0]
         flows: Sequence[Sequence[Value]] = (
             list(zip(op.results, *(block.yields for block in op.blocks), strict=True))
-            if op.code == "if"
+            if op.code is Code.IF
             else [
                 *zip(body.params, op.args, body.yields[1:], strict=True),
                 *zip(op.results, body.params, strict=True),

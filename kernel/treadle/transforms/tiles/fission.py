@@ -13,6 +13,7 @@ from treadle.base.errors import CompileError
 from treadle.frontend.tiles.storage import Tile, each, new_tile, when
 from treadle.ir import program as ir
 from treadle.ir.builder import Builder
+from treadle.ir.codes import MEETINGS, PURE, Code
 from treadle.ir.program import Block, Op, Value
 from treadle.transforms.tiles.buffers import reads_of, within, writes_of
 from treadle.transforms.tiles.divergence import Divergence
@@ -78,10 +79,10 @@ class _Splitter:
         """Split a block, and then have each thread keep these values."""
         for op in block.ops:
             self.builder.site = op.site or self.builder.site
-            if op.code in ("each", "barrier") or op in self.facts.in_step:
+            if op.code in MEETINGS or op in self.facts.in_step:
                 self._flush()
                 if op.blocks:
-                    {"each": self._each, "if": self._if, "loop": self._loop}[op.code](op)
+                    {Code.EACH: self._each, Code.IF: self._if, Code.LOOP: self._loop}[op.code](op)
             elif op in self.facts.shared:
                 if self._conflicts(op):
                     self._flush()
@@ -92,10 +93,12 @@ class _Splitter:
         self._flush(moves)
 
     def _conflicts(self, op: Op) -> set[Value | None]:
-        return set() if op.code in ir.PURE else reads_of(op) & self.written | writes_of(op) & (self.read | self.written)
+        return set() if op.code in PURE else reads_of(op) & self.written | writes_of(op) & (self.read | self.written)
 
     def _can_recompute(self, op: Op) -> bool:
-        if op.code != "lane" and (op.code not in ir.PURE or len(op.results) != 1 or op.results[0].type._kind_ == "f"):
+        if op.code is not Code.LANE and (
+            op.code not in PURE or len(op.results) != 1 or op.results[0].type._kind_ == "f"
+        ):
             return False
         lengths = [self.recomputed.get(arg, LONGEST_RECOMPUTED) for arg in op.args if arg in self.facts.varying]
         if max(lengths, default=0) < LONGEST_RECOMPUTED:
@@ -103,7 +106,7 @@ class _Splitter:
         return op.results[0] in self.recomputed
 
     def _gather(self, op: Op) -> None:
-        if any(inner.code in ("each", "barrier") for inner in within(op)):
+        if any(inner.code in MEETINGS for inner in within(op)):
             raise CompileError(
                 "a function with its own gradient or replay cannot use tile operations", op.site and op.site.span
             )
@@ -126,7 +129,7 @@ class _Splitter:
                 return known[value]
             if value not in self.recomputed:
                 known[value] = self.kept[value].load(builder, [lane])[0]
-            elif value.op is None or value.op.code == "lane":
+            elif value.op is None or value.op.code is Code.LANE:
                 known[value] = lane
             else:
                 builder.block.ops.append(_clone(value.op, find, known))
@@ -169,12 +172,12 @@ class _Splitter:
         (first,) = column.load(builder, [0])
         with each(builder, [self.threads]) as (lane,):
             (own,) = column.load(builder, [lane])
-            both_nan = apply("and", apply("ne", own, own), apply("ne", first, first))
-            builder.check(apply("or", apply("eq", own, first), both_nan), DISAGREEMENT)
+            both_nan = apply(Code.AND, apply(Code.NE, own, own), apply(Code.NE, first, first))
+            builder.check(apply(Code.OR, apply(Code.EQ, own, first), both_nan), DISAGREEMENT)
         return first
 
     def _each(self, op: Op) -> None:
-        if any(inner.code in ("each", "barrier") for inner in ir.walk(op.blocks[0])):
+        if any(inner.code in MEETINGS for inner in ir.walk(op.blocks[0])):
             raise CompileError("a function that is applied to each element cannot use tiles", op.site and op.site.span)
         agreed = {value: self._agreed(value) for value in self.facts.inputs_of(op)}
         self.builder.block.ops.append(_clone(op, agreed.__getitem__, {}))
@@ -193,7 +196,7 @@ class _Splitter:
         def work(find: Lookup, known: dict[Value, Value], lane: Value) -> None:
             holds = find(condition) if wanted else builder.negate(find(condition))
             inside = self.guard.load(builder, [lane])[0] if self.guard else builder.true
-            mask.store(builder, [lane], [builder.apply("and", inside, holds)])
+            mask.store(builder, [lane], [builder.apply(Code.AND, inside, holds)])
 
         self._region(work, guarded=False)
         return mask
@@ -234,7 +237,7 @@ class _Splitter:
             more = self._agreed(again) if going is None else self._any(going) if masked else self._first_of(going)
             new.yields = [more, *(self._agreed(following[at]) for at in common)]
         self.guard = outer
-        results = builder.loop([self._agreed(op.args[at]) for at in common], new, ends=bool(op.detail))
+        results = builder.loop([self._agreed(op.args[at]) for at in common], new, ends=op.ends)
         self.common.update(zip((op.results[at] for at in common), results, strict=True))
 
     def _any(self, mask: Tile) -> Value:
