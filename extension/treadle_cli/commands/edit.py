@@ -1,8 +1,10 @@
 """`treadle edit`."""
 
-import treadle_ui
 from treadle_cli.common.arguments import find_graph
 
 
 def edit_graph(argument: str | None, *, trust: bool) -> int:
-    return treadle_ui.run_editor(None if argument is None else find_graph(argument), trust=trust)
+    path = None if argument is None else find_graph(argument)
+    from treadle_ui import run_editor
+
+    return run_editor(path, trust=trust)

@@ -38,12 +38,17 @@ class Job:
     def of(cls, graph: Graph, device: str, trust: bool) -> Job:
         return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust, _node_types(Engine(graph)))
 
-    def engine(self, output_folder: Path | None = None) -> Engine:
+    def engine(self, output_folder: Path | None = None, write_folder: Path | None = None) -> Engine:
         if self.path and not self.path.parent.is_dir():
             raise RunError(f"a worker cannot see {self.path.parent}; workers need the same files at the same paths")
         graph = Graph.from_text(self.text, path=self.path)
         engine = Engine(
-            graph, self.device, trust=self.trust, output_folder=output_folder, cache_budget=FORWARD_CACHE_BUDGET
+            graph,
+            self.device,
+            trust=self.trust,
+            output_folder=output_folder,
+            write_folder=write_folder,
+            cache_budget=FORWARD_CACHE_BUDGET,
         )
         for name, _ in sorted(self.node_types.items() - _node_types(engine).items()):
             raise RunError(f"a worker lacks the node type {name}, or has another version of it")

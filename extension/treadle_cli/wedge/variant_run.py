@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import shutil
 import time
 from contextlib import suppress
@@ -19,7 +18,7 @@ from treadle_cli.farm.deliveries import Delivery
 from treadle_nodes.formats import FileError, save
 from treadle_nodes.formats.bakes import Bake
 from treadle_nodes.formats.values import is_geometry
-from treadle_ogn import Engine, Graph, GraphError, open_subgraph, store_subgraph
+from treadle_ogn import Engine
 from treadle_ogn.model.source_files import numbered
 
 PREVIEW = "preview.png"
@@ -81,29 +80,8 @@ def _keep_preview(value: Any, folder: Path) -> Entry:
 
 
 def engine_in(job: Job, folder: Path) -> Engine:
-    engine = job.engine(folder)
-    _redirect_writes(engine.graph, folder / _WRITTEN)
-    return engine
-
-
-def _redirect_writes(graph: Graph, folder: Path) -> bool:
-    """Variants would overwrite each other's files, and those of an ordinary run. Returns whether any node writes."""
-    writes = False
-    for name, node in list(graph.nodes.items()):
-        written = [port for port, each in node.inputs.items() if each.metadata.get("written")]
-        for port in written:
-            if not (isinstance(stored := node.values.get(port), str) and stored):
-                continue
-            path = Path(stored.replace("\\", "/"))
-            parts = [path.name] if path.anchor else [part for part in path.parts if part != os.pardir]
-            graph.set(f"{name}.{port}", str(folder.joinpath(*parts)))
-            writes = True
-        if node.type == "treadle.Subgraph":
-            with suppress(GraphError):  # Evaluating it will say what is wrong.
-                if _redirect_writes(inner := open_subgraph(graph, name), folder):
-                    store_subgraph(graph, name, inner)
-                    writes = True
-    return writes
+    """Variants would overwrite each other's files, and those of an ordinary run, so each writes in its own folder."""
+    return job.engine(output_folder=folder, write_folder=folder / _WRITTEN)
 
 
 def plain(value: Any) -> Any:

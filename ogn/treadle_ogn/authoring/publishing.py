@@ -10,7 +10,7 @@ from typing import Any
 from treadle_ogn.authoring.subgraphs import SUBGRAPH_TYPE, open_subgraph, store_subgraph
 from treadle_ogn.base.errors import GraphError, brief, located
 from treadle_ogn.base.text_files import plain_lines, read_text, resolve_path, write_text
-from treadle_ogn.definitions.kernel_listing import listing
+from treadle_ogn.definitions.kernel_listing import kernel_node_listing, listing
 from treadle_ogn.definitions.node_types import COPY_PORT, NodeType, Port, load_definition
 from treadle_ogn.definitions.registry import load_module
 from treadle_ogn.launching.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
@@ -28,6 +28,8 @@ _CODE_PORTS: tuple[str, ...] = ("codeProvider", "codeStr", "codeFile")
 
 def editable_code(node_type: NodeType) -> str | None:
     """The text that `make_editable` starts from; None if the type has none. It may import the type's module."""
+    if node_type.module_name and node_type._imports_helpers:
+        return kernel_node_listing(load_module(node_type))
     if node_type.kernel_code or not node_type._has_copies:
         return node_type.kernel_code
     return listing(load_module(node_type))

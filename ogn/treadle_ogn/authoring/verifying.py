@@ -48,7 +48,7 @@ def check_definition(path: str | os.PathLike[str], *, trust: bool = False) -> No
         for failure in Engine(_graph_of(Node("node", node_type.name, node_type)), trust=trust).check():
             failure.file = Path(path)
             raise failure
-    elif installed or node_type.kernel_code:
+    elif installed or (node_type.kernel_code and not node_type._imports_helpers):
         node_type = replace(node_type, module_name=installed[0].module_name if installed else None)
         has_code = node_type.kernel_code or module.is_file()
         name = node_type.name.rpartition(".")[2]

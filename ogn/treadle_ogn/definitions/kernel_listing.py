@@ -40,11 +40,22 @@ def listing(module: ModuleType) -> str:
     for kernel in listed_kernels(module):
         definition = kernel._definition
         _gather(sys.modules[definition.names["__name__"]], definition.name, found, set())
+    return _as_text(module, found, _ADVICE)
+
+
+def kernel_node_listing(module: ModuleType) -> str:
+    """The kernel `compute` as the text of a Kernel node, with all that it takes from helper files."""
+    found: dict[str, _Statement] = {}
+    _gather(module, "compute", found, {(module.__name__, "Inputs"), (module.__name__, "Outputs")})
+    return _as_text(module, found, "")
+
+
+def _as_text(module: ModuleType, found: dict[str, _Statement], advice: str) -> str:
     statements = list(dict.fromkeys(found.values()))
     imports = sorted({each.text for each in statements if isinstance(each.node, ast.Import | ast.ImportFrom)})
     constants = [each.text for each in statements if isinstance(each.node, ast.Assign | ast.AnnAssign)]
     definitions = [each.text for each in statements if isinstance(each.node, ast.FunctionDef | ast.ClassDef)]
-    head = [module.__doc__ and f'"""{module.__doc__}"""', _ADVICE, "\n".join(imports), "\n".join(constants)]
+    head = [module.__doc__ and f'"""{module.__doc__}"""', advice, "\n".join(imports), "\n".join(constants)]
     return "\n\n\n".join(["\n\n".join(filter(None, head)), *definitions]) + "\n"
 
 

@@ -21,6 +21,7 @@ from treadle_ogn.values.port_types import PortType
 COPY_PORT = "codeStr"
 _KERNEL_COMPUTE = re.compile(r"^@(\w+\.)?kernel\b.*\s+def compute\b", re.MULTILINE)
 _FLAGS = {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped", "editable", "written"}
+_RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
 _PLACEHOLDER_IMPORT = re.compile(r"^from treadle_ogn import (Inputs|Outputs|[, ])+$", re.MULTILINE)
 
 
@@ -104,6 +105,11 @@ class NodeType:
         """The part that the engine gives this type in zones and subgraphs, such as "simulationBegin"; usually None."""
         role = "subgraph" if "subgraph" in self.metadata else self.metadata.get("role")
         return role if isinstance(role, str) else None
+
+    @property
+    def _imports_helpers(self) -> bool:
+        """Whether `kernel_code` needs other files of its folder."""
+        return bool(_RELATIVE_IMPORT.search(self.kernel_code or ""))
 
     @cached_property
     def kernel_code(self) -> str | None:

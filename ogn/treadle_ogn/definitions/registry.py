@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import importlib.metadata
 import importlib.util
-import io
-import linecache
 import os
 import re
 import sys
@@ -20,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from treadle_ogn.base.errors import GraphError
-from treadle_ogn.base.text_files import read_text
+from treadle_ogn.definitions.folder_packages import module_name, package_for
 from treadle_ogn.definitions.node_types import NodeType, make_type, read_definition
 
 _import_lock, _making_lock = threading.RLock(), threading.RLock()
@@ -35,6 +32,8 @@ class Registry(Mapping[str, NodeType]):
     def __init__(self) -> None:
         self._types: dict[str, NodeType] = {}
         self._errors: list[GraphError] = []
+        self._packages: dict[Path, str] = {}
+        self._folders: dict[Path, str] = {}  # Those packages that are plain folders, which people edit.
         # A scanned type is made when it is first asked for, since most graphs use few.
         self._waiting: dict[str, tuple[dict[str, Any], Path, str]] = {}
 
@@ -46,8 +45,11 @@ class Registry(Mapping[str, NodeType]):
 
     @staticmethod
     def default() -> Registry:
-        """The shared registry of the entry-point group `treadle.nodes` and the folders in TREADLE_NODE_PATH."""
-        return _discover(os.environ.get("TREADLE_NODE_PATH", ""))
+        """The shared registry of the entry-point group `treadle.nodes` and the folders in TREADLE_NODE_PATH.
+
+        A folder whose files have been edited since the last call is read again.
+        """
+        return _discover(os.environ.get("TREADLE_NODE_PATH", ""))._follow_edits()
 
     def __getitem__(self, name: str) -> NodeType:
         if name in self._waiting:
@@ -74,17 +76,46 @@ class Registry(Mapping[str, NodeType]):
         root = Path(folder).expanduser().resolve()
         if not root.is_dir():
             self._errors.append(GraphError("this folder of node types does not exist", file=root))
-        self._scan(root, folder_prefix(root), None)
+        self._read_folder(root, package_for(root))
 
-    def _scan(self, root: Path, prefix: str, package: str | None) -> None:
+    def modules(self, name: str) -> list[ModuleType]:
+        """The module of this name at the top of each package and folder that has one. One that fails is in `errors`."""
+        found = []
+        for root, package in list(self._packages.items()):
+            file = root / f"{name}.py"
+            if file.is_file() and not any(error.file == file for error in self._errors):
+                try:
+                    with _import_lock:
+                        found.append(importlib.import_module(f"{package}.{name}"))
+                except Exception as error:
+                    self._errors.append(GraphError(f"cannot load it: {type(error).__name__}: {error}", file=file))
+        return found
+
+    def _read_folder(self, root: Path, package: str) -> None:
+        with _making_lock:
+            if known := self._folders.get(root):  # What was read before makes way.
+                old = f"{known}."
+                self._types = {n: t for n, t in self._types.items() if not (t.module_name or "").startswith(old)}
+                self._waiting = {n: each for n, each in self._waiting.items() if not each[2].startswith(old)}
+                self._errors = [each for each in self._errors if root not in Path(each.file or "").parents]
+            self._folders[root] = package
+            self._scan(root, folder_prefix(root), package)
+
+    def _follow_edits(self) -> Registry:
+        for root, known in list(self._folders.items()):
+            if (package := package_for(root)) != known:
+                self._read_folder(root, package)
+        return self
+
+    def _scan(self, root: Path, prefix: str, package: str) -> None:
+        self._packages[root] = package
         for path in sorted(root.rglob("*.[oO][gG][nN]")):
             parts = path.relative_to(root).with_suffix("").parts
             if any(part.startswith(".") for part in parts):
                 continue
-            unique = "_treadle_node_" + hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
             try:
                 name, body = read_definition(path, prefix)
-                module = ".".join((package, *parts)) if package else unique
+                module = module_name(package, parts)
                 if name in self:
                     self.add(replace(make_type(name, body, path), module_name=module))
                 else:
@@ -118,27 +149,7 @@ def load_module(node_type: NodeType) -> ModuleType:
             raise GraphError(f"the node type {node_type.name} has no module", hint=f"write {path}")
         if name is None:
             raise GraphError(f"{path} is not loaded", hint="add its folder to TREADLE_NODE_PATH")
-        if "." in name:
-            return importlib.import_module(name)
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            if b"\0" in path.read_bytes()[:8]:
-                _run_wide_text(path, module)
-            else:
-                spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-        return module
-
-
-def _run_wide_text(path: Path, module: ModuleType) -> None:
-    """Python cannot read a UTF-16 or UTF-32 file itself, neither to run it nor to give the compiler its kernels."""
-    text, name = read_text(path), str(path)
-    linecache.cache[name] = (len(text), None, io.StringIO(text).readlines(), name)
-    exec(compile(text, name, "exec", dont_inherit=True), vars(module))
+        return importlib.import_module(name)
 
 
 @lru_cache(maxsize=8)

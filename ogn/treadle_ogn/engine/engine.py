@@ -81,6 +81,7 @@ class Engine:
         output_folder: str | os.PathLike[str] | None = None,
         cache_budget: int = DEFAULT_BUDGET,
         fuse: bool = True,
+        write_folder: str | os.PathLike[str] | None = None,
     ) -> None:
         self.graph = graph
         self.trust = trust
@@ -88,6 +89,7 @@ class Engine:
         folder = None if output_folder is None else Path(output_folder).absolute()
         self._session = Session(wp.get_device(device), trust, folder, graph.registry, frame=float(graph.timeline.start))
         self._session.queue.enabled = fuse
+        self._session.file_rules.write_folder = None if write_folder is None else Path(os.path.abspath(write_folder))
         self._plan = Plan(self._session)
         self.cache_budget = cache_budget
 

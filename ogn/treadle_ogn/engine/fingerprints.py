@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from treadle_ogn.base.text_files import read_text
+from treadle_ogn.definitions.folder_packages import helper_files
 from treadle_ogn.definitions.node_types import NodeType
 from treadle_ogn.engine.invalidation import port_layout, settings
 from treadle_ogn.launching.context import Session
@@ -50,14 +51,18 @@ def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
 
 
 def type_digest(node_type: NodeType) -> str:
-    """A digest of a type's definition and module, whatever their line ends."""
+    """A digest of a type's definition, module and helper files, whatever their line ends."""
     module = node_type.path.with_suffix(".py")
     code = read_text(module) if module.is_file() else ""
-    return hashlib.sha256(repr((node_type.raw, code)).encode()).hexdigest()
+    helpers = [file.read_bytes().replace(b"\r\n", b"\n") for file in helper_files(module, node_type.module_name)]
+    return hashlib.sha256(repr((node_type.raw, code, helpers)).encode()).hexdigest()
 
 
 def _code_digest(node_type: NodeType) -> str:
-    module = _file_digest(node_type.path.with_suffix(".py")) if node_type.path.name else ""
+    module = ""
+    if node_type.path.name:
+        file = node_type.path.with_suffix(".py")
+        module = "".join(map(_file_digest, [file, *helper_files(file, node_type.module_name)]))
     return repr((node_type.version, node_type.metadata.get("kernelCode"), module))
 
 

@@ -162,7 +162,8 @@ class Context:
         Without trust, a file that exists is replaced only if `is_ours(file)`. `side_files(source)` lists the files of
         this format that are read along with one that the graph names.
         """
-        file, session, name = self._resolve(path), self._session, self._node.name
+        session, name = self._session, self._node.name
+        file = session.file_rules.destination(self._resolve(path))
         session.queue.flush()
         session.gpu_work.confirm()  # An execution wire from a kernel that turns out to fail must write nothing.
         self._written += (file,)

@@ -37,6 +37,8 @@ class FileRules:
     def __init__(self, session: Session) -> None:
         self.nodes: Mapping[str, Node] = {}
         self.graph_file: Path | None = None
+        self.write_folder: Path | None = None
+        self._redirected: dict[Path, Path] = {}  # What was asked for, by the file that it became.
         self._session = session
         self._edits = 0
         self._opened: WeakKeyDictionary[Context, _Opened] = WeakKeyDictionary()
@@ -60,6 +62,18 @@ class FileRules:
         if file not in opened.files:
             opened.add(file)
             opened.outside = opened.outside or (None if self._is_inside(file) else file)
+
+    def destination(self, file: Path) -> Path:
+        """Where a node's write goes: to its own path, or to the like of it under `write_folder`."""
+        folder, asked = self.write_folder, Path(os.path.abspath(file))
+        if folder is None or asked.is_relative_to(folder):
+            return file
+        home = self._session.folder
+        parts = file.relative_to(home).parts if file.is_relative_to(home) else (file.name,)
+        target = folder.joinpath(*(part for part in parts if part != os.pardir))
+        if self._redirected.setdefault(target, asked) != asked:  # Two paths that end alike stay two files.
+            return folder.joinpath(*asked.parts[1:])
+        return target
 
     def check_node_may_write(self, file: Path, writer: str) -> None:
         """Without trust, a graph's nodes write only in its folder, and nothing that came from outside it."""
@@ -122,5 +136,5 @@ class FileRules:
         return self._readers
 
     def _is_inside(self, file: Path) -> bool:
-        target, folders = real(file), (self._session.folder, self._session.output_folder)
+        target, folders = real(file), (self._session.folder, self._session.output_folder, self.write_folder)
         return any(target.is_relative_to(real(folder)) for folder in folders if folder)

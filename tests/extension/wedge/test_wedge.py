@@ -112,3 +112,30 @@ def test_each_variant_has_its_own_written_files(fallen, command, nested):
         points = load(f"fall.wedge/000{pull}/written/cache/fall.0003.obj")["points"].numpy()
         np.testing.assert_array_equal(points, fallen(3, pull))
     assert not Path("cache").exists()
+
+
+def test_wired_paths_and_a_studios_own_nodes_write_in_each_variant(fallen, command, tmp_path, monkeypatch):
+    (studio := tmp_path / "studio").mkdir()
+    ports = {"geometry": {"type": "bundle"}}
+    (studio / "Log.ogn").write_text(json.dumps({"Log": {"inputs": ports, "outputs": ports}}))
+    (studio / "Log.py").write_text(
+        "def compute(inputs, outputs, context):\n"
+        "    for path in ('logs/low.txt', '../logs/low.txt'):\n"
+        "        (file := context.write_path(path)).parent.mkdir(parents=True, exist_ok=True)\n"
+        "        file.write_text(str(inputs.geometry['points'].numpy()[0, 1]))\n"
+        "    outputs.geometry = inputs.geometry\n"
+    )
+    monkeypatch.setenv("TREADLE_NODE_PATH", str(studio))
+    graph = Graph.load("fall.treadle")
+    graph.add("treadle.Constant", "name", inputs={"type": "path", "value": "wired.##.obj"})
+    graph.add("treadle.WriteGeometry", "write")
+    graph.add("studio.Log", "log")
+    for wire in ("name.value write.path", "out.geometry write.geometry", "write.geometry log.geometry"):
+        graph.connect(*wire.split())
+    graph.save()
+    command("wedge fall.treadle --frames 3 --vary fall.pull=1,2 --workers 0 --save log.geometry=last.npz")
+    for pull in (1, 2):
+        written = Path(f"fall.wedge/000{pull}/written")
+        np.testing.assert_allclose(load(written / "wired.03.obj")["points"].numpy(), fallen(3, pull))
+        assert [float(file.read_text()) for file in written.rglob("low.txt")] == [fallen(3, pull)[0, 1]] * 2
+    assert not Path("logs").exists() and not Path("wired.03.obj").exists()
