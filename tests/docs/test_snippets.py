@@ -46,6 +46,7 @@ FRAGMENTS = {
     ("writing-nodes.md", "import numpy as np"): "table_node",
     ("writing-nodes.md", "def compute(inputs, outputs, context)"): "area_node",
     ("writing-nodes.md", "[project.entry-points"): "entry_point",
+    ("geometry-files.md", "import numpy as np"): "format_plug_in",
     ("omnigraph.md", "treadle import"): "commands_on_a_scene",
 }
 SCENE = """#usda 1.0
@@ -138,6 +139,11 @@ class Reader:
         graph = Graph(registry=node_type_of("Area", text, {"width": "double", "height": "double"}, {"area": "double"}))
         graph.add("Area.Area", "box", inputs={"width": 2, "height": 3})
         assert Engine(graph).gradient("box.area", ["box.width"]).inputs["box.width"] == 3
+
+    def format_plug_in(self, text):
+        Path("studio").mkdir()
+        Path("studio/file_formats.py").write_text(text)
+        self.monkeypatch.setenv("TREADLE_NODE_PATH", os.path.abspath("studio"))
 
     def entry_point(self, text):
         assert tomllib.loads(text)["project"]["entry-points"].keys() == PROJECT["entry-points"].keys()

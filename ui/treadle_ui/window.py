@@ -8,6 +8,7 @@ from PySide6.QtGui import QAction, QCloseEvent, QCursor, QDragEnterEvent, QDropE
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QWidget
 
 from treadle_data import example_names, example_path
+from treadle_nodes.formats.registry import suffixes_of
 from treadle_ui import theme
 from treadle_ui.canvas.view import Canvas
 from treadle_ui.code.panel import CodePanel
@@ -28,7 +29,6 @@ from treadle_ui.viewport.panel import ViewportPanel
 from treadle_ui.widgets.basic import make_action
 from treadle_ui.widgets.icons import icon
 
-GEOMETRY_SUFFIXES = (".obj", ".ply", ".stl", ".usd", ".usda", ".usdc", ".usdz")
 ROOM_FOR_FRAME = QSize(16, 48)
 _Area = Qt.DockWidgetArea
 
@@ -275,4 +275,4 @@ class Window(QMainWindow):
 
 def _dropped_files(event: QDropEvent) -> list[Path]:
     paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
-    return [path for path in paths if path.suffix.lower() in (SUFFIX, *GEOMETRY_SUFFIXES)]
+    return [path for path in paths if path.suffix.lower() in (SUFFIX, *suffixes_of("read", "geometry"))]

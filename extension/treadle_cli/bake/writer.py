@@ -23,8 +23,7 @@ from treadle_cli.common.source_digests import changed_source, merge_digests
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.marks import is_ours
-from treadle_nodes.formats.reading import side_files
+from treadle_nodes.formats.registry import is_ours, side_files
 from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Engine, Graph
 from treadle_ogn.model.source_files import real

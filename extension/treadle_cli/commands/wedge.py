@@ -26,7 +26,7 @@ from treadle_cli.wedge.previews import caption, draw_previews, tile
 from treadle_cli.wedge.variant_run import LAST_FRAME, PREVIEW, Entry, Request, engine_in, plain, run_variant
 from treadle_cli.wedge.varied_values import combinations, parse_variations, vary
 from treadle_nodes.formats.bakes import write_json
-from treadle_nodes.formats.reading import side_files
+from treadle_nodes.formats.registry import side_files
 from treadle_ogn import Engine, Graph
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from treadle import TreadleError
 from treadle_cli.common.messages import say
 from treadle_data import example_path
+from treadle_nodes.formats import file_formats
 from treadle_ogn import Graph, GraphError, Port, Registry
 
 _EXAMPLE = "example:"
@@ -32,6 +33,7 @@ def find_graph(argument: str) -> Path:
 
 
 def warn_of_broken_node_types() -> None:
+    file_formats()  # A plug-in that fails to load joins the errors.
     for error in Registry.default().errors:
         say("warning", error)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import treadle as wp
 from treadle_cli.common.arguments import UsageError, apply_setting, find_graph, warn_of_broken_node_types
 from treadle_cli.common.messages import say
-from treadle_nodes.formats.writing import gathers_frames
+from treadle_nodes.formats.registry import PLUG_IN, gathers_frames
 from treadle_ogn import Engine, Graph, GraphError, Node, NodeError
-from treadle_ogn.engine.fingerprints import type_digest
+from treadle_ogn.engine.fingerprints import module_digest, type_digest
 
 # Frames go forwards, so the cache need hold little more than the last.
 FORWARD_CACHE_BUDGET = 64 << 20
@@ -31,12 +31,12 @@ class Job:
     path: Path | None
     device: str
     trust: bool
-    node_types: dict[str, str]
-    """A digest of the code of each type that is not the library's."""
+    plug_ins: dict[str, str]
+    """A digest of the code of each node type and file format that is not Treadle's own."""
 
     @classmethod
     def of(cls, graph: Graph, device: str, trust: bool) -> Job:
-        return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust, _node_types(Engine(graph)))
+        return cls(graph.to_text(), graph.path and graph.path.absolute(), device, trust, _plug_ins(Engine(graph)))
 
     def engine(self, output_folder: Path | None = None, write_folder: Path | None = None) -> Engine:
         if self.path and not self.path.parent.is_dir():
@@ -50,15 +50,21 @@ class Job:
             write_folder=write_folder,
             cache_budget=FORWARD_CACHE_BUDGET,
         )
-        for name, _ in sorted(self.node_types.items() - _node_types(engine).items()):
-            raise RunError(f"a worker lacks the node type {name}, or has another version of it")
+        for name, _ in sorted(self.plug_ins.items() - _plug_ins(engine).items()):
+            raise RunError(f"a worker lacks {name}, or has another version of it")
         return engine
 
 
-def _node_types(engine: Engine) -> dict[str, str]:
+def _plug_ins(engine: Engine) -> dict[str, str]:
     nodes = (*engine.graph.nodes.values(), *engine._upstream(engine.graph.nodes).values())
     types = {node.definition for node in nodes if node.definition}
-    return {each.name: type_digest(each) for each in types if not each.name.startswith("treadle.")}
+    digests = {
+        f"the node type {each.name}": type_digest(each) for each in types if not each.name.startswith("treadle.")
+    }
+    for module in engine.graph.registry.modules(PLUG_IN):
+        file = Path(module.__file__ or "")
+        digests[f"the file formats of {file.parent.name}"] = module_digest(file, module.__name__)
+    return digests
 
 
 def open_graph(argument: str, settings: Sequence[str]) -> Graph:

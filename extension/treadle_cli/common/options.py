@@ -33,7 +33,7 @@ saves = option(
     "saves",
     multiple=True,
     metavar="node.output=PATH",
-    help="Write an output as .npy, .npz, .usdc, .usda, .ply, .obj or .png; #### is the frame. May be repeated.",
+    help="Write an output, in the format that PATH's extension names; #### is the frame. May be repeated.",
 )
 space = _together(
     option(

@@ -15,11 +15,11 @@ import numpy as np
 import treadle as wp
 from treadle_cli.common.arguments import UsageError, parse_frames, split_assignment
 from treadle_cli.common.jobs import RunError, check_output
+from treadle_cli.common.messages import Warnings
 from treadle_cli.common.units import Space
 from treadle_nodes.formats import FileError, FrameWriter
 from treadle_nodes.formats.geometry import Unfit, extent
-from treadle_nodes.formats.marks import is_ours
-from treadle_nodes.formats.reading import side_files_like
+from treadle_nodes.formats.registry import find_format, is_ours, side_files_like
 from treadle_nodes.formats.values import as_geometry, is_geometry
 from treadle_ogn import Engine, Graph, GraphError
 from treadle_ogn.model.source_files import numbered
@@ -37,14 +37,16 @@ class Save:
 
     @property
     def is_picture(self) -> bool:
-        return self.path.lower().endswith(".png")
+        return find_format(self.path, "write", "image") is not None
 
     def file(self, frame: int) -> Path:
         return Path(numbered(self.path, frame)).absolute()
 
-    def writer(self, fps: float = 24.0) -> FrameWriter:
+    def writer(self, fps: float = 24.0, warn: Callable[[str], None] | None = None) -> FrameWriter:
         render = partial(self.space.picture, bounds=self.bounds)
-        return FrameWriter(self.path, fps=fps, render=render, **vars(self.space))
+        once = Warnings()
+        warn = warn or (lambda message: once([message]))
+        return FrameWriter(self.path, fps=fps, render=render, warn=warn, **vars(self.space))
 
 
 def parse_saves(texts: Sequence[str], graph: Graph, space: Space) -> list[Save]:
@@ -109,13 +111,19 @@ def finish_writes(engine: Engine) -> None:
         raise RunError(str(error))
 
 
-def save_frames(engine: Engine, span: range, saves: Sequence[Save], after_frame: Callable[[], None]) -> None:
+def save_frames(
+    engine: Engine,
+    span: range,
+    saves: Sequence[Save],
+    after_frame: Callable[[], None],
+    warn: Callable[[str], None] | None = None,
+) -> None:
     check_saves(engine, saves, span)
     engine.defer_writes = True
     if len(span) > 1:
         saves = [replace(save, bounds=picture_bounds(engine, span, save)) for save in saves]
     with ExitStack() as stack:
-        writers = [stack.enter_context(save.writer(engine.graph.timeline.fps)) for save in saves]
+        writers = [stack.enter_context(save.writer(engine.graph.timeline.fps, warn)) for save in saves]
         for frame in span:
             # Every output is evaluated before any is written, so that a frame that fails leaves no file.
             values = evaluate_frame(engine, frame, [save.output for save in saves], name_frame=frame != span[0])

@@ -18,7 +18,7 @@ from treadle_cli.farm.deliveries import Delivery
 from treadle_cli.farm.options import FarmOptions
 from treadle_nodes.formats.bakes import Bake, Record
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.writing import gathers_frames
+from treadle_nodes.formats.registry import gathers_frames
 
 
 def save_on_farm(
@@ -80,7 +80,7 @@ def _save(
                     record = records[frame][save.path] = stores[save.path].store(value)
                     files.update(stores[save.path].array_paths(record))
                 else:
-                    with save.writer(engine.graph.timeline.fps) as writer:
+                    with save.writer(engine.graph.timeline.fps, warnings.setdefault) as writer:
                         writer.write(value, frame)
                     files.add(save.file(frame))
         warnings |= dict.fromkeys(warnings_of(engine))

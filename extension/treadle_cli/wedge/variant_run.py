@@ -49,7 +49,7 @@ def run_variant(job: Job, request: Request, folder: Path) -> Delivery[Entry]:
         warnings.update(dict.fromkeys(warnings_of(engine)))
 
     saves = [replace(each, path=str(folder / each.path)) for each in request.saves]
-    save_frames(engine, request.span, saves, after_frame)
+    save_frames(engine, request.span, saves, after_frame, warnings.setdefault)
     (value,) = evaluate_frame(engine, request.span[-1], [request.picture])
     finish_writes(engine)
     files = sorted({numbered(each.path, frame) for each in request.saves for frame in request.span})

@@ -1,39 +1,55 @@
-"""Plain arrays as .npy, .npz and .png."""
+"""Plain arrays as .npy and .npz."""
 
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 from typing import IO
 
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array, Unfit, as_bytes
+from treadle_nodes.formats.file_format import Source, Target
+from treadle_nodes.formats.geometry import Array, Unfit
 from treadle_nodes.formats.marks import MARK
+from treadle_nodes.formats.values import as_numpy
+from treadle_ogn import Bundle
 
 
-def write_npy(file: IO[bytes], values: Array) -> None:
+def write_array(file: IO[bytes], values: Array) -> None:
     # Given a real file, NumPy writes through C and loses the reason for a failure, such as a full disk.
     np.lib.format.write_array(SimpleNamespace(write=file.write), values, allow_pickle=False)
 
 
-def write_npz(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
+def read_npy(source: Source) -> Array:
+    try:  # Mapping the file checks its header against its size before any memory is set aside.
+        values = np.lib.format.open_memmap(source.path, "r")
+    except OSError:
+        raise
+    except Exception as error:  # The header is Python text, which can be wrong in many ways.
+        raise Unfit(f"it is not a whole .npy file of numbers ({error})") from None
+    if values.dtype.kind not in "biufc" or values.real.itemsize > 8:
+        raise Unfit(f"it holds {values.dtype}, not numbers of up to 64 bits")
+    return values
+
+
+def write_npy(target: Target, value: object) -> None:
+    with target.path.open("wb") as file:
+        write_array(file, as_numpy(value))
+
+
+def write_npz(target: Target, value: object) -> None:
     """As `numpy.savez`, for which `file` and `allow_pickle` cannot be the names of arrays."""
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.comment = MARK.encode()
+    arrays = value if isinstance(value, Bundle) else {"value": value}
+    with zipfile.ZipFile(target.path, "w") as archive:
+        archive.comment = target.mark.encode()
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_npy(member, values)
+                write_array(member, as_numpy(values))
 
 
-def write_png(file: IO[bytes], pixels: Array) -> None:
-    """Rows from the top, of grey, grey and alpha, RGB or RGBA."""
-    from PIL import Image, PngImagePlugin
-
-    if not (pixels.ndim == 2 or (pixels.ndim == 3 and 2 <= pixels.shape[2] <= 4)) or not pixels.size:
-        raise Unfit(f"a .png needs a 2-D array of numbers or of 2- to 4-vectors, not an array of shape {pixels.shape}")
-    is_deep_grey = pixels.dtype == np.uint16 and pixels.ndim == 2
-    notes = PngImagePlugin.PngInfo()
-    notes.add_text("Comment", MARK)
-    Image.fromarray(pixels if is_deep_grey else as_bytes(pixels)).save(file, format="PNG", pnginfo=notes)
+def is_our_npz(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile, NotImplementedError), zipfile.ZipFile(path) as archive:
+        return archive.comment == MARK.encode()
+    return False

@@ -21,7 +21,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.formats.arrays import write_npy
+from treadle_nodes.formats.arrays import write_array
 from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.staging import write_bytes
 from treadle_nodes.formats.values import as_bundle, as_geometry
@@ -154,7 +154,7 @@ class Bake:
 
     def _store(self, array: wp.array) -> dict[str, Any]:
         stream, element, values = io.BytesIO(), array.dtype, array.numpy()
-        write_npy(stream, np.ascontiguousarray(values))
+        write_array(stream, np.ascontiguousarray(values))
         digest = hashlib.sha256(stream.getbuffer()).hexdigest()
         if not self.array_path(digest).is_file():
             write_bytes(self.array_path(digest), stream.getbuffer())

@@ -38,6 +38,8 @@ def file_errors(verb: str, path: Path) -> Iterator[None]:
         yield
     except Unfit as unfit:
         raise FileError(f"cannot {verb} {path}{', ' if unfit.where else ''}{unfit.where}: {unfit}") from None
+    except ValueError as error:  # How a plug-in refuses.
+        raise FileError(f"cannot {verb} {path}: {error}") from None
     except OSError as error:
         reason = error.strerror or str(error)
         raise FileError(f"cannot {verb} {path}: {reason[:1].lower()}{reason[1:]}") from None

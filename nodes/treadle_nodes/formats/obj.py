@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from treadle_nodes.formats.file_format import Source, Target
 from treadle_nodes.formats.geometry import (
     Array,
     Attribute,
@@ -19,8 +21,10 @@ from treadle_nodes.formats.geometry import (
     run_starts,
     spread,
 )
-from treadle_nodes.formats.marks import MARK
+from treadle_nodes.formats.marks import MARK, begins_with_mark, head_of
+from treadle_nodes.formats.values import as_bundle, as_geometry
 from treadle_nodes.formats.words import JOINED_BREAK, Words, plain_text, quoted
+from treadle_ogn import Bundle
 
 # `1.#INF` is no comment: it must fail as a number, not be read as 1.
 _COMMENT = re.compile(rb"#(?<!\d\.#)[^\n]*")
@@ -28,12 +32,14 @@ _CONTINUATION = re.compile(rb"\\[ \t]*\n")
 _DECLARED_COUNT = re.compile(rb"^#\s*(vertices|faces): *(\d{1,18})\s*$", re.IGNORECASE | re.MULTILINE)
 _KEYWORD = re.compile(rb"[A-Za-z_]{2,}|[golpsGOLPS]")
 _COMMON_KEYWORDS = (b"v", b"vt", b"vn", b"f", b"l", b"p", b"s", b"g", b"o", b"usemtl")
+# Release 0.1 left no mark, but no other tool begins a file so.
+_PLAIN_OBJ = re.compile(rb"# Vertices: \d+\r?\n# Faces: \d+\r?\n(v |$)")
 _ROWS_PER_WRITE = 1 << 14
 
 
-def read_obj(data: bytes) -> Geometry:
+def read_obj(source: Source) -> Bundle:
     """All the objects and groups of an OBJ file as one mesh."""
-    text = plain_text(data)
+    text = plain_text(source.path.read_bytes())
     words = Words(_CONTINUATION.sub(JOINED_BREAK, _COMMENT.sub(b"", text)))
     lines = {keyword: words.lines_starting(keyword) for keyword in _COMMON_KEYWORDS}
     _check_other_statements(words, lines)
@@ -63,7 +69,7 @@ def read_obj(data: bytes) -> Geometry:
         colors = np.ones((len(points), 3), np.float32)
         colors[colored] = as_float32(words.floats(words.heads[lines[b"v"][colored], None] + np.arange(4, 7)))
         geometry["displayColor"] = Attribute(colors, "point")
-    return geometry
+    return as_bundle(geometry)
 
 
 def _check_other_statements(words: Words, lines: dict[bytes, Array]) -> None:
@@ -137,7 +143,16 @@ class _Corners:
         return indices
 
 
-def write_obj(file: BinaryIO, geometry: Geometry) -> None:
+def is_our_obj(path: Path) -> bool:
+    return begins_with_mark(path) or bool(_PLAIN_OBJ.match(head_of(path)))
+
+
+def write_obj(target: Target, geometry: Bundle) -> None:
+    with target.path.open("wb") as file:
+        _write(file, as_geometry(geometry))
+
+
+def _write(file: BinaryIO, geometry: Geometry) -> None:
     """Points, polygons, normals, `st` and the points' `displayColor`: all that OBJ can hold."""
     points, counts, indices = (geometry[name].values for name in ("points", "faceVertexCounts", "faceVertexIndices"))
     if (face := first_true(counts < 3)) is not None:

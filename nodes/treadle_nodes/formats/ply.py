@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from itertools import count, takewhile
-from typing import BinaryIO
 
 import numpy as np
 
+from treadle_nodes.formats.file_format import Source, Target
 from treadle_nodes.formats.geometry import (
     TOPOLOGY,
     Array,
@@ -25,6 +25,8 @@ from treadle_nodes.formats.geometry import (
     spread,
 )
 from treadle_nodes.formats.ply_tables import Column, Table, read_tables, write_tables
+from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_ogn import Bundle
 
 # The columns that make each standard attribute. The first spelling is the one written.
 _SPELLINGS = {
@@ -40,9 +42,9 @@ _INDEX_LISTS = ("vertex_indices", "vertex_index")
 _CORNER_ST = "texcoord"
 
 
-def read_ply(data: bytes) -> Geometry:
+def read_ply(source: Source) -> Bundle:
     """Points and polygons, with every other number of a vertex, face or corner as an attribute."""
-    tables = read_tables(data)
+    tables = read_tables(source.path.read_bytes())
     vertices = tables.get("vertex", Table(0, {}))
     attributes = _attributes(vertices, "point")
     if "points" not in attributes:
@@ -62,7 +64,7 @@ def read_ply(data: bytes) -> Geometry:
     geometry = make_geometry(points, counts, indices)
     for name, attribute in [*attributes.items(), *others]:
         geometry[port_name(name, geometry)] = attribute
-    return geometry
+    return as_bundle(geometry)
 
 
 def _attributes(table: Table, domain: Domain) -> Geometry:
@@ -124,8 +126,9 @@ def _strip_triangles(lengths: Array, indices: Array) -> Array:
     return np.ravel(triangles[distinct])
 
 
-def write_ply(file: BinaryIO, geometry: Geometry) -> None:
+def write_ply(target: Target, bundle: Bundle) -> None:
     """Binary PLY with every point, face and corner attribute. A single `displayColor` colours every point."""
+    geometry = as_geometry(bundle)
     counts, indices = (geometry[name].values for name in TOPOLOGY)
     if (face := first_true(counts < 3)) is not None:
         raise Unfit(f"face {face} has {counts[face]} corners, and PLY needs at least 3")
@@ -151,4 +154,5 @@ def write_ply(file: BinaryIO, geometry: Geometry) -> None:
         columns = (vertices if domain == "point" else faces).columns
         for part, numbers in zip(parts, values.reshape(len(values), width).T, strict=True):
             columns[port_name(part, columns)] = Column(numbers)
-    write_tables(file, {"vertex": vertices, "face": faces} if faces.rows else {"vertex": vertices})
+    with target.path.open("wb") as file:
+        write_tables(file, {"vertex": vertices, "face": faces} if faces.rows else {"vertex": vertices})

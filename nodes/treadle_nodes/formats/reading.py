@@ -1,60 +1,42 @@
-"""Reading geometry from a file in any format."""
+"""Reading a file in any format."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from treadle_nodes.formats.geometry import Geometry, Unfit, file_errors
-from treadle_nodes.formats.obj import read_obj
-from treadle_nodes.formats.ply import read_ply
-from treadle_nodes.formats.stl import read_stl
+from treadle_nodes.formats.file_format import Source
+from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.registry import format_for
+from treadle_ogn import Bundle, GraphError
 
-_PARSERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl}
-_USD_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def read_geometry(
-    path: Path,
-    *,
-    frame: Callable[[], float | None] = lambda: None,
-    prim_path: str = "",
-    watch: Callable[[Path], object] = lambda file: None,
-) -> Geometry:
-    """Read an OBJ, PLY, STL or USD file, or raise `FileError`.
-
-    `frame` is called only if the answer can matter. `watch` is told of every other file that a USD stage uses or lacks.
-    """
-    suffix = path.suffix.lower()
-    with file_errors("read", path):
-        if suffix not in (*_PARSERS, *_USD_SUFFIXES):
-            raise Unfit(f"the extension must be one of {', '.join((*_PARSERS, *_USD_SUFFIXES))}")
-        _check_has_content(path)
-        if suffix in _PARSERS:
-            return _PARSERS[suffix](path.read_bytes())
-        from treadle_nodes.formats.usd_read import read_usd  # USD takes a good part of a second to import
-
-        return read_usd(path.absolute(), frame, prim_path, watch)
+def load(path: str | os.PathLike[str], *, frame: float | None = None, prim_path: str = "") -> Bundle:
+    """The geometry in a file, or a `FileError`. `frame` and `prim_path` matter only to formats such as USD."""
+    geometry: Bundle = read_file(Source(Path(path), frame=lambda: frame, prim_path=prim_path), "geometry")
+    return geometry
 
 
-def side_files(path: Path) -> list[Path]:
-    """The other files that reading this one depends on. Only USD has any: an OBJ's materials are not read."""
-    if path.suffix.lower() not in _USD_SUFFIXES or not os.path.isfile(path):
-        return []
-    from treadle_nodes.formats.usd_stages import stage_files
+def read_file(source: Source, kind: str) -> Any:
+    """What a file holds, by the reader that its extension names, or a `FileError`."""
+    with file_errors("read", source.path):
+        found = format_for(source.path, "read", kind)
+        assert found.read
+        check_has_content(source.path)
+        try:
+            value = found.read(source)
+        except GraphError as error:  # Its arrays do not make a bundle.
+            raise Unfit(error.message) from None
+        if kind == "geometry" and not isinstance(value, Bundle):
+            raise Unfit(f"the reader of {found.name} gave a {type(value).__name__}, not a Bundle")
+        return value
 
-    return stage_files(path.parent.resolve() / path.name)
 
-
-def side_files_like(target: Path) -> Callable[[Path], list[Path]] | None:
-    """`side_files`, if this file could be one of them."""
-    return side_files if Path(os.path.realpath(target)).suffix.lower() in _USD_SUFFIXES else None
-
-
-def _check_has_content(path: Path) -> None:
+def check_has_content(path: Path) -> None:
     if "\0" in str(path):
         raise Unfit("its name holds a null character")
     if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device might never end

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array, Attribute, Geometry, Unfit, as_float32, first_true, make_geometry
+from treadle_nodes.formats.file_format import Source
+from treadle_nodes.formats.geometry import Array, Attribute, Unfit, as_float32, first_true, make_geometry
+from treadle_nodes.formats.values import as_bundle
 from treadle_nodes.formats.words import Words, plain_text, quoted
+from treadle_ogn import Bundle
 from treadle_ogn.base.text_files import decode
 
 _HEADER_SIZE = 84
@@ -13,14 +16,15 @@ _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare"
 _FACET_LINES = (b"facet", b"outer", b"vertex", b"vertex", b"vertex", b"endloop", b"endfacet")
 
 
-def read_stl(data: bytes) -> Geometry:
+def read_stl(source: Source) -> Bundle:
     """The triangles of all solids. Corners at the same position become one point, so the surface holds together."""
+    data = source.path.read_bytes()
     corners, normals = _read_text(Words(plain_text(data))) if _is_text(data) else _read_binary(data)
     points, indices = _weld(as_float32(corners).reshape(-1, 3))
     geometry = make_geometry(points, np.full(len(normals), 3), indices)
     if normals.any():  # many programs write zeros
         geometry["normals"] = Attribute(as_float32(normals), "face")
-    return geometry
+    return as_bundle(geometry)
 
 
 def _declared_count(data: bytes) -> int:

@@ -13,9 +13,12 @@ from typing import IO, Any
 import numpy as np
 from pxr import Sdf
 
-from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Domain, Geometry, Unfit, extent, port_name
+from treadle_nodes.formats.file_format import Target
+from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Domain, Unfit, extent, port_name
 from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES, usd_errors
+from treadle_nodes.formats.values import as_geometry
+from treadle_ogn import Bundle
 
 _PRIM = "/Geometry"
 _UNSAVED_BYTES = 16 << 20
@@ -68,8 +71,9 @@ class _Track:
 class UsdWriter:
     """Writes to `path`, whose extension chooses text or binary. Frames come in rising order."""
 
-    def __init__(self, path: Path, fps: float, up: str, meters_per_unit: float) -> None:
-        self._path, self._fps, self._up, self._unit = path, fps, up, float(meters_per_unit)
+    def __init__(self, target: Target) -> None:
+        path = target.path
+        self._path, self._fps, self._up, self._unit = path, target.fps, target.up, float(target.meters_per_unit)
         self._is_text = path.suffix.lower() == ".usda"
         self._tracks: dict[str, _Track] = {}
         self._frames: tuple[float, float] | None = None
@@ -82,7 +86,8 @@ class UsdWriter:
             self._prim = Sdf.CreatePrimInLayer(self._layer, _PRIM)
             self._prim.specifier = Sdf.SpecifierDef
 
-    def add(self, geometry: Geometry, frame: float) -> None:
+    def add(self, bundle: Bundle, frame: float) -> None:
+        geometry = as_geometry(bundle)
         if self._frames and frame <= self._frames[1]:
             raise Unfit(f"frame {frame:g} comes after frame {self._frames[1]:g}; frames must rise")
         stored = {"extent": (_Declaration("float3[]"), extent(geometry))}
@@ -135,8 +140,14 @@ class UsdWriter:
         if not self._layer.Save():
             raise Unfit("USD could not save it")
 
-    def finish(self, copy: Path | None = None) -> None:
-        """Complete the stage; or a copy of it at another path, so that more frames may be added here."""
+    def finish(self) -> None:
+        self._complete(None)
+
+    def save_copy(self, path: Path) -> None:
+        """Complete a copy of the stage, so that more frames may be added here."""
+        self._complete(path)
+
+    def _complete(self, copy: Path | None) -> None:
         first, last = self._frames or (0, 0)
         with usd_errors():
             layer = self._layer if copy is None else self._copy_of_layer(copy)

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array, Attribute, Domain, Geometry, Unfit, checked
-from treadle_nodes.formats.reading import read_geometry
 from treadle_ogn import Bundle
-
-
-def load(path: str | os.PathLike[str], *, frame: float | None = None, prim_path: str = "") -> Bundle:
-    """The geometry in an OBJ, PLY, STL or USD file, or a `FileError`. `frame` and `prim_path` matter only to USD."""
-    return as_bundle(read_geometry(Path(path), frame=lambda: frame, prim_path=prim_path))
 
 
 def as_bundle(geometry: Geometry) -> Bundle:
@@ -37,7 +29,7 @@ def _as_kernel_array(values: Array) -> wp.array:
 
 def as_numpy(value: object) -> Array:
     if isinstance(value, Bundle):
-        raise Unfit("geometry has several arrays; save it as .npz, .usdc, .usda, .ply or .obj")
+        raise Unfit("geometry has several arrays; save it as .npz, or in a geometry format such as .usdc")
     values = np.asarray(value.numpy() if isinstance(value, wp.array) else value)
     if values.dtype.hasobject:
         raise Unfit("the output has no value" if value is None else f"a {type(value).__name__} cannot be saved")
@@ -61,5 +53,7 @@ def as_geometry(value: object) -> Geometry:
 
 
 def describe(value: object) -> str:
+    if isinstance(value, Bundle | wp.Volume):
+        return "geometry" if isinstance(value, Bundle) else "a volume"
     shape = value.shape if isinstance(value, wp.array | np.ndarray) else ()
     return f"an array of shape {tuple(shape)}" if shape else "a single value"

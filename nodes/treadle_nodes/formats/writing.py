@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import Any, Self
 
-import treadle as wp
-from treadle_nodes.formats.arrays import write_npy, write_npz, write_png
+from treadle_nodes.formats.file_format import Animation, FileFormat, Target
 from treadle_nodes.formats.geometry import Array, Unfit, file_errors
-from treadle_nodes.formats.obj import write_obj
-from treadle_nodes.formats.ply import write_ply
+from treadle_nodes.formats.images import as_pixels
+from treadle_nodes.formats.registry import format_for
 from treadle_nodes.formats.staging import staged
-from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
+from treadle_nodes.formats.values import as_bundle, as_geometry
 from treadle_ogn import Bundle
 from treadle_ogn.model.source_files import FRAME_MARK, numbered
 
-if TYPE_CHECKING:
-    from treadle_nodes.formats.usd_write import UsdWriter
-
 Renderer = Callable[[Bundle], Array]
-
-_USD_SUFFIXES = (".usdc", ".usda", ".usd")
-_SUFFIXES = (".npy", ".npz", *_USD_SUFFIXES, ".ply", ".obj", ".png")
 
 
 class FrameWriter:
     """Writes one value for each frame, inside a `with` block. A file appears whole or not at all.
 
-    `####` in `path` becomes the frame number. Without it, USD gathers the frames in one time-sampled stage, which
-    appears when the block ends without an error; other formats take one frame. `render` draws geometry for a `.png`.
-    A stage declares `up` and `meters_per_unit`; coordinates are written as they are.
+    `####` in `path` becomes the frame number. Without it, a format such as USD gathers the frames in one file, which
+    appears when the block ends without an error; others take one frame. `render` draws geometry for a picture.
+    A stage declares `up` and `meters_per_unit`; coordinates are written as they are. `warn` is told what is left out.
     """
 
     def __init__(
@@ -45,23 +39,20 @@ class FrameWriter:
         render: Renderer | None = None,
         up: str = "Y",
         meters_per_unit: float = 1.0,
+        warn: Callable[[str], None] = warnings.warn,
     ) -> None:
-        self._path, self._fps, self._render = Path(path), fps, render
-        self._space = (up, meters_per_unit)
-        self._suffix = self._path.suffix.lower()
-        self._numbered = bool(FRAME_MARK.search(str(self._path)))
+        with file_errors("write", Path(path)):
+            self._format = format_for(Path(path), "write")
+            self._target = Target(Path(path), fps=fps, up=up, meters_per_unit=meters_per_unit, render=render, warn=warn)
+        self._numbered = bool(FRAME_MARK.search(str(path)))
         self._written = False
-        self._stage: UsdWriter | None = None
-        self._stage_closer = ExitStack()
-        with file_errors("write", self._path):
-            if self._suffix not in _SUFFIXES:
-                raise Unfit(f"the extension must be one of {', '.join(_SUFFIXES)}")
-            check_space(up, meters_per_unit)
+        self._animation: Animation | None = None
+        self._closer = ExitStack()
 
     @property
     def takes_many_frames(self) -> bool:
         """Whether `write` may be called for more than one frame."""
-        return self._numbered or self._suffix in _USD_SUFFIXES
+        return self._numbered or self._format.animate is not None
 
     def __enter__(self) -> Self:
         return self
@@ -69,73 +60,21 @@ class FrameWriter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._stage_closer.__exit__(kind, error, trace)
+        self._closer.__exit__(kind, error, trace)
 
     def write(self, value: object, frame: int) -> None:
         """Write a bundle, an array or a single value, or raise `FileError`. Nothing keeps a reference to it."""
-        path = Path(numbered(str(self._path), frame))
-        with file_errors("write", path):
+        target = replace(self._target, path=Path(numbered(str(self._target.path), frame)))
+        with file_errors("write", target.path):
             if self._written and not self.takes_many_frames:
                 raise Unfit("it holds one frame; put #### in its name for the frame number")
-            if self._suffix not in _USD_SUFFIXES:
-                with staged(path) as draft, draft.open("wb") as file:
-                    self._write_file(file, value)
-            elif self._numbered:
-                with self._open_stage(path) as stage:
-                    stage.add(as_geometry(value), frame)
+            if self._numbered or not self._format.animate:
+                write_file(target, value, frame)
             else:
-                geometry = as_geometry(value)
-                self._stage = self._stage or self._stage_closer.enter_context(self._open_stage(path))
-                self._stage.add(geometry, frame)
+                geometry = fitted(value, self._format, target)
+                self._animation = self._animation or self._closer.enter_context(_animating(self._format, target))
+                self._animation.add(geometry, frame)
         self._written = True
-
-    @contextmanager
-    def _open_stage(self, path: Path) -> Iterator[UsdWriter]:
-        from treadle_nodes.formats.usd_write import UsdWriter  # USD takes a good part of a second to import
-
-        with ExitStack() as stack:
-            with file_errors("write", path):
-                stage = stack.enter_context(
-                    closing(UsdWriter(stack.enter_context(staged(path)), self._fps, *self._space))
-                )
-            yield stage  # outside file_errors: what the caller's block raises is not about this file
-            with file_errors("write", path):
-                stage.finish()
-                stack.close()
-
-    def _write_file(self, file: BinaryIO, value: object) -> None:
-        match self._suffix:
-            case ".npy":
-                write_npy(file, as_numpy(value))
-            case ".npz":
-                arrays = value if isinstance(value, Bundle) else {"value": value}
-                write_npz(file, {name: as_numpy(array) for name, array in arrays.items()})
-            case ".obj":
-                write_obj(file, as_geometry(value))
-            case ".ply":
-                write_ply(file, as_geometry(value))
-            case ".png":
-                write_png(file, self._pixels(value))
-
-    def _pixels(self, value: object) -> Array:
-        if is_geometry(value):
-            if self._render is None:
-                raise Unfit("a .png of geometry needs a renderer")
-            return self._render(as_bundle(as_geometry(value)))
-        pixels = as_numpy(value)
-        if pixels.ndim < 2 or (isinstance(value, wp.array) and value.ndim != 2):
-            raise Unfit(f"a .png holds a 2-D array or a picture of geometry, not {describe(value)}; use .npy")
-        return pixels
-
-
-def check_space(up: str, meters_per_unit: float) -> None:
-    if up not in ("Y", "Z") or not 0 < meters_per_unit < math.inf:
-        raise Unfit("the up axis must be Y or Z, and the unit a length above zero")
-
-
-def gathers_frames(path: str) -> bool:
-    """Whether all frames go into this one file."""
-    return path.lower().endswith(_USD_SUFFIXES) and not FRAME_MARK.search(path)
 
 
 def save(
@@ -147,7 +86,41 @@ def save(
     render: Renderer | None = None,
     up: str = "Y",
     meters_per_unit: float = 1.0,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> None:
     """Write one frame of a value as `FrameWriter` does."""
-    with FrameWriter(path, fps=fps, render=render, up=up, meters_per_unit=meters_per_unit) as writer:
+    with FrameWriter(path, fps=fps, render=render, up=up, meters_per_unit=meters_per_unit, warn=warn) as writer:
         writer.write(value, frame)
+
+
+def write_file(target: Target, value: object, frame: int = 1) -> None:
+    """Replace a file with one frame, or raise `FileError`."""
+    with file_errors("write", target.path):
+        found = format_for(target.path, "write")
+        value = fitted(value, found, target)
+        if found.write:
+            with staged(target.path) as draft:
+                found.write(replace(target, path=draft), value)
+        else:
+            with _animating(found, target) as animation:
+                animation.add(value, frame)
+
+
+def fitted(value: object, file_format: FileFormat, target: Target) -> Any:
+    """A value as a format's writer takes it, which its first kind decides."""
+    if file_format.kinds[0] == "geometry":
+        return as_bundle(as_geometry(value))
+    return as_pixels(value, target) if file_format.kinds[0] == "image" else value
+
+
+@contextmanager
+def _animating(file_format: FileFormat, target: Target) -> Iterator[Animation]:
+    assert file_format.animate
+    with ExitStack() as stack:
+        with file_errors("write", target.path):
+            draft = stack.enter_context(staged(target.path))
+            animation = stack.enter_context(closing(file_format.animate(replace(target, path=draft))))
+        yield animation  # outside file_errors: what the caller's block raises is not about this file
+        with file_errors("write", target.path):
+            animation.finish()
+            stack.close()

@@ -1,11 +1,11 @@
 """The files that nodes read and write."""
 
 import math
-from pathlib import Path
+from typing import Any
 
+from treadle_nodes.formats import Source, Target
 from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.marks import is_ours
-from treadle_nodes.formats.reading import _check_has_content, side_files_like
+from treadle_nodes.formats.registry import find_format, is_ours, side_files_like, suffixes_of
 from treadle_ogn import Context, GraphError
 from treadle_ogn.model import source_files
 
@@ -15,19 +15,19 @@ def numbered(context: Context, path: str) -> str:
     return source_files.numbered(path, math.ceil(context.frame)) if source_files.FRAME_MARK.search(path) else path
 
 
-def file_to_read(context: Context, path: str) -> Path:
-    """The file for this frame, which is an ordinary one with something in it."""
-    file = context.read_path(numbered(context, path))
-    with file_errors("read", file):
-        _check_has_content(file)
-    return file
+def source_for(context: Context, path: str, prim_path: str = "", *, is_numbered: bool = True) -> Source:
+    """The file for this frame. Asking for the frame makes the node rerun at each, so only an animated file does."""
+    file = context.read_path(numbered(context, path) if is_numbered else path)
+    return Source(file, prim_path=prim_path, frame=lambda: context.frame, watch=context.read_path, warn=context.warn)
 
 
-def file_to_write(context: Context, path: str, *suffixes: str) -> Path:
+def target_for(context: Context, path: str, kind: str, **settings: Any) -> Target:
     """The file for this frame, if the graph may write there."""
     file = context.write_path(numbered(context, path))
-    if file.suffix.lower() not in suffixes:
-        raise GraphError(f"the extension must be {' or '.join(suffixes)}", key="inputs.path")
+    if not find_format(file, "write", kind):
+        raise GraphError(f"the extension must be {' or '.join(suffixes_of('write', kind))}", key="inputs.path")
     if "####" in str(file):  # The writers would number this too, and so leave the folder that was allowed.
         raise GraphError(f"cannot write under {file.parent}, whose name holds ####", key="inputs.path")
-    return context.write_path(file, is_ours=is_ours, side_files=side_files_like(file))
+    context.write_path(file, is_ours=is_ours, side_files=side_files_like(file))
+    with file_errors("write", file):
+        return Target(file, warn=context.warn, **settings)

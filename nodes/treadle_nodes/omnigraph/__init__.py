@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from treadle_nodes.omnigraph.scene_files import SCENE_SUFFIXES
+from treadle_nodes.formats import usd
 from treadle_ogn import Graph
 
 __all__ = ["SCENE_SUFFIXES", "ImportedScene", "import_scene"]
+
+SCENE_SUFFIXES = usd.SUFFIXES
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from treadle_nodes.formats import usd
 from treadle_nodes.omnigraph import graph_nodes, warp_nodes
 from treadle_nodes.omnigraph.building import Builder, identifier
 from treadle_nodes.omnigraph.scene import read_scene
-from treadle_nodes.omnigraph.scene_files import SCENE_SUFFIXES
 from treadle_nodes.omnigraph.stages import with_stage
 from treadle_nodes.omnigraph.translation import Translation
 from treadle_ogn import Graph, GraphError
@@ -19,7 +19,7 @@ _MOST_COMMENT_LINES = 40
 
 def convert(file: Path, path: Path) -> tuple[Graph, dict[str, str], tuple[str, ...]]:
     """The graph, its placeholders and the notes."""
-    if {os.path.splitext(each)[1].lower() for each in (path, os.path.realpath(path))} & set(SCENE_SUFFIXES):
+    if {os.path.splitext(each)[1].lower() for each in (path, os.path.realpath(path))} & set(usd.SUFFIXES):
         raise GraphError("a graph cannot take the place of a USD file", hint="end its name in .treadle", file=path)
     scene = with_stage(file, lambda stage, problems: read_scene(file, stage, problems), verb="import")
     builder = Builder(scene, path)

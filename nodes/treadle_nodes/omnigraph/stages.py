@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 from pxr import Sdf, Usd
 
-from treadle_nodes.formats import usd_read
+from treadle_nodes.formats import usd, usd_read
 from treadle_nodes.formats.geometry import Unfit, file_errors
-from treadle_nodes.formats.reading import _check_has_content
+from treadle_nodes.formats.reading import check_has_content
 from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
-from treadle_nodes.omnigraph.scene_files import SCENE_SUFFIXES
 from treadle_ogn import Context, Inputs
 
 T = TypeVar("T")
@@ -42,9 +41,9 @@ def with_stage(
         return work(opened.stage, [problem.rstrip(".") for problem in opened.problems])
 
     with file_errors(verb, path):
-        if path.suffix.lower() not in SCENE_SUFFIXES:
-            raise Unfit(f"the extension must be one of {', '.join(SCENE_SUFFIXES)}")
-        _check_has_content(path)
+        if path.suffix.lower() not in usd.SUFFIXES:
+            raise Unfit(f"the extension must be one of {', '.join(usd.SUFFIXES)}")
+        check_has_content(path)
         # USD would undo a `..` by its text, though a link may lead elsewhere.
         return with_open_stage(path.parent.resolve() / path.name, run, watch or (lambda file: None))
 

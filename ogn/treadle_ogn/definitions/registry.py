@@ -44,12 +44,13 @@ class Registry(Mapping[str, NodeType]):
         return self._errors
 
     @staticmethod
-    def default() -> Registry:
+    def default(*, reread: bool = True) -> Registry:
         """The shared registry of the entry-point group `treadle.nodes` and the folders in TREADLE_NODE_PATH.
 
-        A folder whose files have been edited since the last call is read again.
+        With `reread`, a folder whose files have been edited is read again.
         """
-        return _discover(os.environ.get("TREADLE_NODE_PATH", ""))._follow_edits()
+        registry = _discover(os.environ.get("TREADLE_NODE_PATH", ""))
+        return registry._follow_edits() if reread else registry
 
     def __getitem__(self, name: str) -> NodeType:
         if name in self._waiting:

@@ -52,10 +52,14 @@ def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
 
 def type_digest(node_type: NodeType) -> str:
     """A digest of a type's definition, module and helper files, whatever their line ends."""
-    module = node_type.path.with_suffix(".py")
-    code = read_text(module) if module.is_file() else ""
-    helpers = [file.read_bytes().replace(b"\r\n", b"\n") for file in helper_files(module, node_type.module_name)]
-    return hashlib.sha256(repr((node_type.raw, code, helpers)).encode()).hexdigest()
+    code = module_digest(node_type.path.with_suffix(".py"), node_type.module_name)
+    return hashlib.sha256(repr((node_type.raw, code)).encode()).hexdigest()
+
+
+def module_digest(file: Path, name: str | None) -> str:
+    """The same, of a module and its helper files alone."""
+    texts = [read_text(each) for each in (file, *helper_files(file, name)) if each.is_file()]
+    return hashlib.sha256(repr(texts).encode()).hexdigest()
 
 
 def _code_digest(node_type: NodeType) -> str:

@@ -1,12 +1,30 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
-from treadle_nodes.formats import FileError
-from treadle_nodes.formats.reading import read_geometry
+from treadle_nodes.formats import FileError, Source
+from treadle_nodes.formats.reading import read_file
+
+
+class Attribute(NamedTuple):
+    values: np.ndarray
+    domain: str
 
 
 @pytest.fixture
-def read(tmp_path):
+def read_geometry():
+    """Read a file, as {attribute: (values, domain)}."""
+
+    def read_geometry(path, **options):
+        bundle = read_file(Source(path, **options), "geometry")
+        return {name: Attribute(array.numpy(), bundle.domain(name)) for name, array in bundle.items()}
+
+    return read_geometry
+
+
+@pytest.fixture
+def read(tmp_path, read_geometry):
     """Write text or bytes under a name and read it back, as {attribute: (values, domain)}."""
 
     def read(name, content, **options):

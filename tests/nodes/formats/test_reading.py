@@ -5,7 +5,6 @@ import pytest
 
 from treadle_nodes.formats import FileError
 from treadle_nodes.formats.geometry import checked
-from treadle_nodes.formats.reading import read_geometry
 
 PUBLIC_COUNTS = {
     "stanford-bunny.obj": (35947, 69451),
@@ -39,7 +38,7 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize("pattern", PUBLIC_COUNTS)
-def test_public_files_have_their_known_counts(pattern, shared_data):
+def test_public_files_have_their_known_counts(pattern, shared_data, read_geometry):
     points, faces = PUBLIC_COUNTS[pattern]
     paths = list(shared_data.glob(f"*/{pattern}"))
     assert paths
@@ -74,9 +73,9 @@ def test_random_damage_gives_sound_geometry_or_a_file_error(name, read):
     assert 0 < refused < 400
 
 
-def test_what_is_not_a_mesh_file_is_refused_by_name(tmp_path, refusal):
+def test_what_is_not_a_mesh_file_is_refused_by_name(tmp_path, refusal, read_geometry):
     assert "the file is empty" in refusal("a.obj", "")
-    assert "must be one of .obj, .ply, .stl, .usd" in refusal("a.fbx", "x")
+    assert "must be one of .usdc, .usda, .usd, .usdz, .ply, .obj, .stl" in refusal("a.fbx", "x")
     assert "git lfs pull" in refusal("a.ply", "version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "folder.obj").mkdir()
     for name, message in [
@@ -89,7 +88,7 @@ def test_what_is_not_a_mesh_file_is_refused_by_name(tmp_path, refusal):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
-def test_a_pipe_is_refused_rather_than_waited_for(tmp_path):
+def test_a_pipe_is_refused_rather_than_waited_for(tmp_path, read_geometry):
     os.mkfifo(tmp_path / "pipe.obj")
     with pytest.raises(FileError, match="not a regular file"):
         read_geometry(tmp_path / "pipe.obj")

@@ -5,7 +5,6 @@ import pytest
 from pxr import Sdf
 
 from treadle_nodes.formats import FileError
-from treadle_nodes.formats.reading import read_geometry
 
 TRIANGLE = """
     point3f[] points = [(0, 0, 0), (1, 0, 0), (0, 1, 0)]
@@ -80,7 +79,7 @@ def test_time_samples_follow_the_frame(rates, x, read):
     assert read("a.usda", stage(rates, MOVING), frame=lambda: 2.5)["points"].values.tolist() == [[x, 0, 0]]
 
 
-def test_a_moving_parent_makes_still_points_animated(tmp_path):
+def test_a_moving_parent_makes_still_points_animated(tmp_path, read_geometry):
     path = tmp_path / "a.usda"
     path.write_text(stage(mesh()))
     read_geometry(path, frame=lambda: pytest.fail("a still stage asked for the frame"))
@@ -90,7 +89,7 @@ def test_a_moving_parent_makes_still_points_animated(tmp_path):
     assert read_geometry(path, frame=lambda: 3)["points"].values[0].tolist() == [0, 0, 3]
 
 
-def test_a_changed_sublayer_is_read_again_even_while_an_error_is_kept(tmp_path):
+def test_a_changed_sublayer_is_read_again_even_while_an_error_is_kept(tmp_path, read_geometry):
     root, inner = tmp_path / "root.usda", tmp_path / "inner.usda"
     root.write_text(stage("(\nsubLayers = [@inner.usda@]\n)\n"))
     inner.write_text(stage(MOVING))
@@ -104,7 +103,7 @@ def test_a_changed_sublayer_is_read_again_even_while_an_error_is_kept(tmp_path):
     assert "no prim '/nothing'; at its top it has /p" in str(kept.value)
 
 
-def test_a_layer_that_other_code_holds_is_not_read_stale(tmp_path):
+def test_a_layer_that_other_code_holds_is_not_read_stale(tmp_path, read_geometry):
     path = tmp_path / "a.usda"
     path.write_text(stage(MOVING))
     os.utime(path, (0, 0))

@@ -13,6 +13,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QCheckBox, QColorDialog, QGridLayout, QWidget
 
+from treadle_nodes.formats.registry import suffixes_of
 from treadle_ogn import Port
 from treadle_ui.dialogs import choose_file_to_read
 from treadle_ui.session import Session
@@ -163,17 +164,24 @@ def _listed(value: object) -> object:
     return [_listed(item) for item in value] if isinstance(value, tuple) else value
 
 
+def _file_filter(port: Port) -> str:
+    if not (kind := str(port.metadata.get("fileKind", ""))):
+        return str(port.metadata.get("fileExts", ""))
+    suffixes = suffixes_of("write" if port.metadata.get("written") else "read", kind)
+    return f"{kind.capitalize()} files ({' '.join('*' + each for each in suffixes)})"
+
+
 class PathEditor(TextEditor):
     def __init__(self, port: Port, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._kinds = str(port.metadata.get("fileExts", ""))
+        self._port = port
         self.browse = tool_button("folder", "Choose a file", self._browse)
         self.grid.addWidget(self.browse, 0, 1)
 
     def _browse(self) -> None:
         start = self._session.graph.folder / self.field.text()
-        if path := choose_file_to_read(self, "Choose a File", start, self._kinds):
+        if path := choose_file_to_read(self, "Choose a File", start, _file_filter(self._port)):
             self.edited.emit(path_for_graph(path, self._session), None)
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from treadle_nodes.library.files import file_to_write
+from treadle_nodes.library.files import target_for
 from treadle_ogn import Context, Inputs
 
 
 def layer_file(inputs: Inputs, context: Context) -> Path | None:
     """The layer for this frame, or None if the node names none. Ask with the stage open, so that its files count."""
-    return file_to_write(context, inputs.layer, ".usdc", ".usda", ".usd") if inputs.layer else None
+    return target_for(context, inputs.layer, "stage").path if inputs.layer else None

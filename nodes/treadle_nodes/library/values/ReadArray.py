@@ -1,12 +1,11 @@
-"""Read a NumPy .npy file."""
-
-from pathlib import Path
+"""Read a file that holds one array."""
 
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Unfit, file_errors
+from treadle_nodes.formats.reading import read_file
 from treadle_nodes.library.attributes import chosen
-from treadle_nodes.library.files import file_to_read
+from treadle_nodes.library.files import source_for
 from treadle_nodes.library.operands import as_value
 from treadle_ogn import Context, Inputs, Outputs
 
@@ -14,27 +13,15 @@ TYPES = {"file": None, "float": np.float32, "double": np.float64, "int": np.int3
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    file = file_to_read(context, inputs.path)
-    with file_errors("read", file):
-        values = _numbers(file)
+    source = source_for(context, inputs.path)
+    values = np.asarray(read_file(source, "array"))
+    with file_errors("read", source.path):
         is_complex = values.dtype.kind == "c"
         values = np.stack([values.real, values.imag], axis=-1) if is_complex else values
         values = _converted(values, chosen(inputs, "type", TYPES) or values.dtype.newbyteorder("="))
     rank = values.ndim - (is_complex or (inputs.vectors and values.ndim > 1 and 2 <= values.shape[-1] <= 4))
     outputs.values, outputs.shape = as_value(values, rank), values.shape[:rank]
     outputs.count = len(values) if rank else 1
-
-
-def _numbers(file: Path) -> Array:
-    try:  # Mapping the file checks its header against its size before any memory is set aside.
-        values = np.lib.format.open_memmap(file, "r")
-    except OSError:
-        raise
-    except Exception as error:  # The header is Python text, which can be wrong in many ways.
-        raise Unfit(f"it is not a whole .npy file of numbers ({error})") from None
-    if values.dtype.kind not in "biufc" or values.real.itemsize > 8:
-        raise Unfit(f"it holds {values.dtype}, not numbers of up to 64 bits")
-    return values
 
 
 def _converted(values: Array, dtype: np.dtype) -> Array:

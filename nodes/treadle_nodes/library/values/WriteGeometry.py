@@ -1,29 +1,25 @@
-"""Write geometry: a file for each frame, or one USD stage of them all."""
+"""Write geometry: a file for each frame, or one file of them all."""
 
 import math
+from dataclasses import replace
 
-from treadle_nodes.formats import save
-from treadle_nodes.formats.geometry import file_errors
-from treadle_nodes.formats.values import as_geometry
-from treadle_nodes.formats.writing import check_space, gathers_frames
-from treadle_nodes.library.files import file_to_write
+from treadle_nodes.formats.gathered_frames import GatheredFrames
+from treadle_nodes.formats.registry import format_for, gathers_frames
+from treadle_nodes.formats.writing import write_file
+from treadle_nodes.library.files import target_for
 from treadle_ogn import Context, Inputs, Outputs
-
-USD = (".usdc", ".usda", ".usd")
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    file = file_to_write(context, inputs.path, *USD, ".ply", ".obj", ".npz")
-    space = {"up": inputs.up, "meters_per_unit": inputs.metersPerUnit}
+    target = target_for(context, inputs.path, "geometry", up=inputs.up, meters_per_unit=inputs.metersPerUnit)
+    frame = 1
+    if format_for(target.path, "write").animate:  # Asking for the time makes the node run at every frame.
+        target, frame = replace(target, fps=context.fps), math.ceil(context.frame)
     if gathers_frames(inputs.path):
-        from treadle_nodes.formats.gathering import GatheredStage  # USD takes a good part of a second to import
-
-        settings = (file, context.fps, inputs.up, inputs.metersPerUnit)
-        with file_errors("write", file):
-            check_space(**space)
-            geometry = as_geometry(inputs.geometry)
-            context.gather(settings, lambda: GatheredStage(*settings)).add(geometry, math.ceil(context.frame))
+        key = (target.path, target.fps, target.up, target.meters_per_unit)
+        # What the context keeps must not refer back to it, as the target's `warn` does.
+        frames = context.gather(key, lambda: GatheredFrames(replace(target, warn=lambda message: None)))
+        frames.add(inputs.geometry, frame, target)
     else:
-        timing = {"frame": math.ceil(context.frame), "fps": context.fps} if file.suffix.lower() in USD else {}
-        save(file, inputs.geometry, **space, **timing)
-    outputs.geometry, outputs.file = inputs.geometry, str(file)
+        write_file(target, inputs.geometry, frame)
+    outputs.geometry, outputs.file = inputs.geometry, str(target.path)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from treadle_nodes.formats import save
-from treadle_nodes.library.files import file_to_write
+from treadle_nodes.formats.writing import write_file
+from treadle_nodes.library.files import target_for
 from treadle_nodes.library.operands import operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    file, given = file_to_write(context, inputs.path, ".png"), operand(inputs, "pixels")
+    target, given = target_for(context, inputs.path, "image"), operand(inputs, "pixels")
     pixels = given.values
     if given.rank < 2:
         raise GraphError(f"a picture is a 2-D array, not {given.rank}-D", key="inputs.pixels")
@@ -18,5 +18,5 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         pixels = np.clip(pixels / np.float32(white), 0, 1)
         colors = pixels if pixels.ndim == 2 else pixels[..., : 3 if pixels.shape[2] > 2 else 1]
         colors[...] = np.where(colors <= 0.0031308, colors * 12.92, 1.055 * colors ** (1 / 2.4) - 0.055)
-    save(file, pixels)
-    outputs.file = str(file)
+    write_file(target, pixels)
+    outputs.file = str(target.path)

@@ -1,20 +1,14 @@
-"""Read one grid of a NanoVDB file."""
+"""Read one grid of a file of volumes."""
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Unfit, file_errors
-from treadle_nodes.library.files import file_to_read
+from treadle_nodes.formats.reading import read_file
+from treadle_nodes.library.files import source_for
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    file = file_to_read(context, inputs.path)
-    with file_errors("read", file):
-        try:
-            grids = [wp.Volume.load_from_nvdb(file, context.device)]
-            while (following := grids[-1].load_next_grid()) is not None:
-                grids.append(following)
-        except wp.GeometryError as error:
-            raise Unfit(str(error)) from None
+    source = source_for(context, inputs.path)
+    file, grids = source.path, read_file(source, "volume")
     outputs.names = names = [grid.get_grid_info().name for grid in grids]
     choices = {str(number): grid for number, grid in enumerate(grids)} | dict(
         zip(names[::-1], grids[::-1], strict=True)
@@ -22,5 +16,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if inputs.grid and inputs.grid not in choices:
         listing = ", ".join(f"{number} ({name!r})" for number, name in enumerate(names))
         raise GraphError(f"{file.name} has no grid {inputs.grid!r}", hint=f"it has {listing}", key="inputs.grid")
-    outputs.volume = volume = choices[inputs.grid] if inputs.grid else grids[0]
+    volume = choices[inputs.grid] if inputs.grid else grids[0]
+    outputs.volume = volume = (
+        volume if volume.device == context.device else wp.Volume(volume.array().to(context.device), copy=False)
+    )
     outputs.voxelSize = volume.get_voxel_size()

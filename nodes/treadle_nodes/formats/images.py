@@ -1,0 +1,58 @@
+"""Pictures: rows from the top, of grey, grey and alpha, RGB or RGBA."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.formats.file_format import Source, Target
+from treadle_nodes.formats.geometry import Array, Unfit, as_bytes
+from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
+
+# Pillow knows more, but hands some of them to other programs.
+_READ_BY_PILLOW = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "TGA")
+
+
+def read_image(source: Source) -> Array:
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(source.path, formats=_READ_BY_PILLOW) as stored:
+            image = ImageOps.exif_transpose(stored)
+    except UnidentifiedImageError:
+        raise Unfit(f"it is not a picture in one of these formats: {', '.join(_READ_BY_PILLOW)}") from None
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # Pillow's decoders raise errors of many kinds.
+        raise Unfit(f"the picture is damaged or too large: {error}") from None
+    if image.mode[0] not in "IF":
+        return np.asarray(image.convert("RGBA"), np.float32) / np.float32(255)
+    pixels = np.ones((image.height, image.width, 4), np.float32)  # Converting deep grey would cut it off at 255.
+    pixels[..., :3] = np.asarray(image, np.float32)[..., np.newaxis] / np.float32(1 if image.mode == "F" else 65535)
+    return pixels
+
+
+def write_png(target: Target, pixels: Array) -> None:
+    from PIL import Image, PngImagePlugin
+
+    if not (pixels.ndim == 2 or (pixels.ndim == 3 and 2 <= pixels.shape[2] <= 4)) or not pixels.size:
+        raise Unfit(f"a .png needs a 2-D array of numbers or of 2- to 4-vectors, not an array of shape {pixels.shape}")
+    is_deep_grey = pixels.dtype == np.uint16 and pixels.ndim == 2
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Comment", target.mark)
+    Image.fromarray(pixels if is_deep_grey else as_bytes(pixels)).save(target.path, format="PNG", pnginfo=notes)
+
+
+def as_pixels(value: object, target: Target) -> Array:
+    """A 2-D array as it is, or a picture of geometry."""
+    suffix = target.path.suffix.lower()
+    if is_geometry(value):
+        if target.render is None:
+            raise Unfit(f"a {suffix} of geometry needs a renderer")
+        return np.asarray(target.render(as_bundle(as_geometry(value))))
+    pixels = as_numpy(value)
+    if pixels.ndim < 2 or (isinstance(value, wp.array) and value.ndim != 2):
+        raise Unfit(f"a {suffix} holds a 2-D array or a picture of geometry, not {describe(value)}; use .npy")
+    return pixels

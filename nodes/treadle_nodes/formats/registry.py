@@ -1,0 +1,132 @@
+"""Every file format: Treadle's own, and those in the `file_formats.py` of each package and folder of nodes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from treadle_nodes.formats import usd
+from treadle_nodes.formats.arrays import is_our_npz, read_npy, write_npy, write_npz
+from treadle_nodes.formats.file_format import COMPONENTS, FileFormat
+from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.images import read_image, write_png
+from treadle_nodes.formats.marks import head_of
+from treadle_nodes.formats.nanovdb import read_nvdb, write_nvdb
+from treadle_nodes.formats.obj import is_our_obj, read_obj, write_obj
+from treadle_nodes.formats.ply import read_ply, write_ply
+from treadle_nodes.formats.staging import was_written_here
+from treadle_nodes.formats.stl import read_stl
+from treadle_ogn import Registry
+from treadle_ogn.model.source_files import FRAME_MARK
+
+PLUG_IN = "file_formats"
+
+_BUILT_IN = (
+    # .npy and .nvdb have no room for a mark, so any file of the format may be ours.
+    FileFormat(
+        "NumPy array",
+        (".npy",),
+        read=read_npy,
+        write=write_npy,
+        kinds=("array",),
+        is_ours=lambda path: head_of(path).startswith(b"\x93NUMPY"),
+    ),
+    FileFormat("NumPy archive", (".npz",), write=write_npz, kinds=("array", "geometry"), is_ours=is_our_npz),
+    FileFormat(
+        "USD",
+        usd.LAYER_SUFFIXES,
+        read=usd.read,
+        animate=usd.animate,
+        kinds=("geometry", "stage"),
+        holds=COMPONENTS,
+        is_ours=usd.is_ours,
+        side_files=usd.side_files,
+    ),
+    FileFormat(
+        "USD package", (usd.PACKAGE_SUFFIX,), read=usd.read, kinds=("geometry", "stage"), side_files=usd.side_files
+    ),
+    FileFormat("PLY", (".ply",), read=read_ply, write=write_ply),
+    FileFormat("OBJ", (".obj",), read=read_obj, write=write_obj, holds=("faces", "curves"), is_ours=is_our_obj),
+    FileFormat("STL", (".stl",), read=read_stl),
+    FileFormat("PNG", (".png",), read=read_image, write=write_png, kinds=("image",)),
+    FileFormat(
+        "Picture",
+        (".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".tga", ".webp", ".ppm", ".pgm"),
+        read=read_image,
+        kinds=("image",),
+    ),
+    FileFormat(
+        "NanoVDB",
+        (".nvdb",),
+        read=read_nvdb,
+        write=write_nvdb,
+        kinds=("volume",),
+        is_ours=lambda path: head_of(path).startswith(b"NanoVDB"),
+    ),
+)
+
+
+def file_formats() -> list[FileFormat]:
+    """All the formats. Where several read or write one extension, the first does it."""
+    names = [each for module in Registry.default(reread=False).modules(PLUG_IN) for each in vars(module).values()]
+    return [*_BUILT_IN, *(each for each in names if isinstance(each, FileFormat))]
+
+
+def suffixes_of(verb: str, kind: str = "") -> list[str]:
+    """The extensions that Treadle can "read" or "write", for values of one kind or of any."""
+    return list(dict.fromkeys(suffix for each in _able(file_formats(), verb, kind) for suffix in each.suffixes))
+
+
+def find_format(path: str | os.PathLike[str], verb: str, kind: str = "") -> FileFormat | None:
+    suffix = Path(path).suffix.lower()
+
+    def among(formats: Sequence[FileFormat]) -> FileFormat | None:
+        return next((each for each in _able(formats, verb, kind) if suffix in each.suffixes), None)
+
+    return among(_BUILT_IN) or among(file_formats())
+
+
+def format_for(path: Path, verb: str, kind: str = "") -> FileFormat:
+    """As `find_format`, but an unknown extension raises `Unfit`."""
+    if found := find_format(path, verb, kind):
+        return found
+    if verb == "read" and kind in ("array", "image", "volume"):  # These readers know a file by its content.
+        return _able(_BUILT_IN, verb, kind)[0]
+    message = f"the extension must be one of {', '.join(suffixes_of(verb, kind))}"
+    broken = [error for error in Registry.default(reread=False).errors if Path(error.file or "").stem == PLUG_IN]
+    raise Unfit("; ".join([message, *map(str, broken)]))
+
+
+def gathers_frames(path: str) -> bool:
+    """Whether all frames go into this one file."""
+    found = find_format(path, "write")
+    return bool(found and found.animate) and not FRAME_MARK.search(path)
+
+
+def is_ours(path: Path) -> bool:
+    """Whether replacing this file loses nothing that another tool or a person made, as far as can be told."""
+    try:
+        found = find_format(path, "write")
+        return was_written_here(path) or not head_of(path) or bool(found and found.is_ours(path))
+    except (OSError, ValueError):
+        return False
+
+
+def side_files(path: Path) -> list[Path]:
+    """The other files that reading this one depends on."""
+    found = find_format(path, "read")
+    return list(found.side_files(path)) if found and found.side_files and os.path.isfile(path) else []
+
+
+def side_files_like(target: Path) -> Callable[[Path], list[Path]] | None:
+    """`side_files`, if this file could be one of them: USD is slow to open, and its layers are all USD."""
+    plug_ins = file_formats()[len(_BUILT_IN) :]
+    could_be = Path(os.path.realpath(target)).suffix.lower() in usd.SUFFIXES or any(
+        each.side_files for each in plug_ins
+    )
+    return side_files if could_be else None
+
+
+def _able(formats: Sequence[FileFormat], verb: str, kind: str) -> list[FileFormat]:
+    return [each for each in formats if each._can(verb) and (not kind or kind in each.kinds)]

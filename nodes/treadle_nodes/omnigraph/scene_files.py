@@ -1,3 +1,0 @@
-"""The files that hold scenes."""
-
-SCENE_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")

@@ -1,0 +1,98 @@
+"""A format that a studio adds in one file works wherever Treadle's own do."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from treadle_cli import main
+from treadle_nodes.formats import FileError, load, save
+from treadle_ogn import Engine, Graph, NodeError, Registry
+
+PLUG_IN = """\
+import json
+
+import numpy as np
+
+from treadle_nodes.formats import FileFormat
+from treadle_ogn import Bundle
+
+from .naming import SUFFIX
+
+
+class Frames:
+    def __init__(self, target):
+        self.target, self.frames = target, {}
+
+    def add(self, geometry, frame):
+        self.frames[frame] = geometry["points"].numpy().tolist()
+
+    def finish(self):
+        self.target.path.write_text(json.dumps({"by": self.target.mark, "frames": self.frames}))
+
+    def close(self):
+        pass
+
+
+def read(source):
+    frames = json.loads(source.path.read_text())["frames"]
+    return Bundle({"points": np.float32(frames[str(round(source.frame() or 1))])})
+
+
+JSON = FileFormat("Point frames", [SUFFIX], read=read, animate=Frames, holds=[])
+GREY = FileFormat("Grey", [".grey"], kinds=["image"], read=lambda source: np.full((2, 3, 4), 0.5))
+"""
+
+
+@pytest.fixture(autouse=True)
+def studio(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "studio").mkdir()
+    (folder / "file_formats.py").write_text(PLUG_IN)
+    (folder / "naming.py").write_text("SUFFIX = '.frames'\n")
+    monkeypatch.setenv("TREADLE_NODE_PATH", str(folder))
+    return folder
+
+
+def test_the_command_saves_it_twice_and_a_node_reads_it():
+    for _ in range(2):
+        saves = ["--save", "out.geometry=a.frames", "--save", "out.geometry=a.####.ply"]
+        assert main(["run", "example:ripple", "--frames", "1-2", *saves]) == 0
+    graph = Graph()
+    graph.add("treadle.ReadGeometry", "read", inputs={"path": "a.frames"})
+    for frame in (1, 2):
+        points = Engine(graph).evaluate("read.geometry", frame)["points"].numpy()
+        np.testing.assert_array_equal(points, load(f"a.000{frame}.ply")["points"].numpy())
+
+
+def test_a_write_node_gathers_its_frames_in_any_order():
+    graph = Graph()
+    graph.add("treadle.WriteGeometry", "write", inputs={"path": "box.frames"})
+    graph.connect(graph.add("treadle.Box") + ".geometry", "write.geometry")
+    engine = Engine(graph)
+    assert [engine.run(frame=frame) for frame in (3, 1, 2)] == [[], [], []]
+    assert list(json.loads(Path("box.frames").read_text())["frames"]) == ["1", "2", "3"]
+
+
+def test_a_picture_format_reaches_read_image():
+    Path("a.grey").write_text("grey")
+    graph = Graph()
+    graph.add("treadle.ReadImage", "read", inputs={"path": "a.grey"})
+    assert Engine(graph).evaluate("read.pixels").numpy().tolist() == [[[0.5] * 4] * 3] * 2
+
+
+def test_bad_data_is_an_error_that_names_the_file():
+    Path("bad.frames").write_text("not JSON")
+    with pytest.raises(FileError, match=r"cannot read bad\.frames: Expecting value"):
+        load("bad.frames")
+
+
+def test_a_broken_plug_in_is_named_and_spoils_no_other_format(studio):
+    (studio / "naming.py").write_text("SUFFIX = 'FRAMES'\n")
+    save("a.ply", np.eye(3))
+    graph = Graph()
+    graph.add("treadle.ReadGeometry", "read", inputs={"path": "a.frames"})
+    with pytest.raises(NodeError, match=r"extension must be one of.*file_formats\.py.*lower case"):
+        Engine(graph).evaluate("read.geometry")
+    assert len(Registry.default().errors) == 1
