@@ -108,3 +108,31 @@ def test_factors_that_another_kernel_multiplies_are_right_or_refused(kernel_of):
     np.testing.assert_allclose(through(np.eye(3), "wp.diag(s[0])"), np.eye(3), atol=1e-5)
     with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
         through(np.eye(3), rebuilt)
+
+
+@pytest.mark.parametrize(
+    ("stored", "product"),
+    [
+        ("u, wp.diag(s), v", "out[0] * out[1] * wp.transpose(out[2])"),
+        ("u * wp.diag(s), v, a[0]", "out[0] * wp.transpose(out[1])"),
+        ("u * root, v * root, a[0]", "out[0] * wp.transpose(out[1])"),
+    ],
+)
+def test_stored_factors_are_refused_even_where_the_values_get_no_gradient(stored, product, kernel_of):
+    parameters = "a: wp.array[wp.mat33], out: wp.array[wp.mat33]"
+    root = "root = wp.diag(wp.vec3(wp.sqrt(s.x), wp.sqrt(s.y), wp.sqrt(s.z)))"
+    split = kernel_of(parameters, f"u, s, v = wp.svd3(a[0])\n{root}\nout[0], out[1], out[2] = {stored}")
+    join = kernel_of(parameters, f"a[0] = {product}")
+
+    def through(start):
+        a, parts, whole = (wp.array([start] * count, dtype=wp.mat33, requires_grad=True) for count in (1, 3, 1))
+        with wp.Tape() as tape:
+            wp.launch(split, 1, [a, parts])
+            wp.launch(join, 1, [whole, parts])
+        tape.backward(grads={whole: wp.array([WEIGHTS], dtype=wp.mat33)})
+        return a.grad.numpy()[0]
+
+    for distinct in ([1, 2, 3], [1, 1.0005, 0.9995]):
+        np.testing.assert_allclose(through(np.diag(distinct)), WEIGHTS, atol=2e-3)
+    with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
+        through(np.eye(3))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle.base import recording
 
 START = [0.9, 0.3, 0.6, 0.2, 0.75, 0.45]
 TRIANGLE = [[0, 0, 0], [0, 0, 1], [1, 0, 0]]
@@ -148,7 +149,7 @@ def test_an_array_that_stays_the_same_is_copied_once():
 @pytest.mark.parametrize("recorded_first", [False, True])
 def test_a_recorded_function_sees_its_arrays_as_they_were(recorded_first):
     def run(x, loss):
-        y, tape = wp.zeros_like(x), wp.recording.state.tape
+        y, tape = wp.zeros_like(x), recording.state.tape
 
         def backward():
             x.grad.numpy()[:] += y.grad.numpy() * 2 * y.numpy() / x.numpy()
@@ -335,6 +336,24 @@ def test_gradients_pass_through_a_volume():
         wp.launch(sample_voxels, 6, [volume.id, x, loss])
 
     check(run)
+
+
+def test_gradients_pass_through_a_volume_from_one_tape_to_another(kernel_of):
+    parameters = "v: wp.uint64, x: wp.array[float]"
+    store = kernel_of(parameters, "wp.volume_store_f(v, wp.tid(), 0, 0, x[wp.tid()] ** 2.0)")
+    read = kernel_of(parameters, "x[0] += wp.volume_lookup_f(v, wp.tid(), 0, 0)")
+    volume = wp.Volume.allocate((0, 0, 0), (7, 7, 7), 1.0)
+    x, loss = wp.array([1, 2, 3], float, requires_grad=True), wp.zeros(1, requires_grad=True)
+    for _ in range(2):
+        tapes = [wp.Tape() for _ in range(3)]
+        for tape, kernel, values in zip(tapes, (store, read, read), (x, loss, loss), strict=True):
+            with tape:
+                wp.launch(kernel, 3, [volume.id, values])
+        for tape in reversed(tapes):
+            tape.backward(loss)
+        assert x.grad.numpy().tolist() == [4, 8, 12]
+        x.grad.zero_()
+        tapes[2].backward(loss)  # What this leaves must not reach the next tapes.
 
 
 def test_gradients_pass_between_volumes_of_vectors(kernel_of):

@@ -78,6 +78,7 @@ class Code(StrEnum):
     IN_BASIS = auto()
     BASIS_FREE = auto()
     STORES_VECTORS = auto()
+    VALUES_READ_LATER = auto()
 
 
 ARITHMETIC = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -31,10 +31,11 @@ class _AdjointInstance(Instance):
         self._wanted = wanted
         self.rereads: Sequence[tuple[int, int]] = ()
         self.recalled: Mapping[int, Op] = {}
+        self.stored_values: Sequence[int] = ()
 
     def _lower(self, strided: bool) -> LoweredKernel:
         adjoint = lower_adjoint(self.kernel._definition, self.types, self.blocks, self._wanted, strided=strided)
-        self.rereads, self.recalled = adjoint.rereads, adjoint.recalled
+        self.rereads, self.recalled, self.stored_values = adjoint.rereads, adjoint.recalled, adjoint.stored_values
         return adjoint.kernel
 
 
@@ -47,6 +48,8 @@ class Past(NamedTuple):
     """Those of the held arrays that the launch went on to change."""
     also_held: tuple[int, ...]
     """The numbers of its own arrays that share memory with one of those."""
+    is_read_later: Callable[[array], bool]
+    """By a step of the tape."""
 
 
 def held_arrays(bound: BoundLaunch) -> list[array]:
@@ -121,7 +124,10 @@ def run_adjoint(
         if refused := [load for at, load in met.items() if at >= 0 or past is None]:
             raise _threads_met(bound, refused[0])
         if met and past and past.outdated:  # Only the adjoint itself can tell one held array from another.
-            instance = _adjoint_of(forward, key._replace(threads_meet=True))
+            key = key._replace(threads_meet=True)
+        if past and any(at < 0 or past.is_read_later(bound.arrays[at]) for at in instance.stored_values):
+            key = key._replace(values_read_later=True)
+        instance = _adjoint_of(forward, key)
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
         outdated = [*past.outdated, *(arrays[at] for at in past.also_held)] if past else []
         table = _shadow_table(pairs, outdated, bound)

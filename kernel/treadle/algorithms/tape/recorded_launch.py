@@ -10,6 +10,7 @@ import numpy as np
 from treadle.algorithms.tape.adjoint_launch import Past, laid_out_like, run_adjoint
 from treadle.algorithms.tape.footprint import footprint_of
 from treadle.algorithms.tape.history import Key, has_floats, key_of
+from treadle.algorithms.tape.voxels import StoredVoxels
 from treadle.base.errors import LaunchError
 from treadle.memory.array import array
 from treadle.memory.held_arrays import Held
@@ -19,9 +20,7 @@ from treadle.types.layout import held_arrays
 
 
 class RecordedLaunch:
-    """`voxels` is the tape's: the bytes of each volume that a step has stored to, as an array with a gradient."""
-
-    def __init__(self, bound: BoundLaunch, voxels: dict[Key, array]) -> None:
+    def __init__(self, bound: BoundLaunch, voxels: StoredVoxels) -> None:
         self._bound, self.footprint = bound._replace(arguments=()), footprint_of(bound.instance)
         footprint, arrays = self.footprint, bound.arrays
         self.retained: Sequence[int] = ()
@@ -29,15 +28,13 @@ class RecordedLaunch:
         self._changed: list[array] = []
         self._entries = {table: table.entries_on(bound.device) for table in footprint.tables}
         inside = [each for at in {*footprint.read, *footprint.read_afterwards} for each in arrays[at]._held_arrays()]
-        geometry = self._geometry()
-        if footprint.writes_held and any(
-            each.grad is not None for each in (*arrays, *inside, *geometry, *voxels.values())
-        ):
+        geometry = list(map(voxels.with_gradient, self._geometry()))
+        varies = any(each.grad is not None for each in (*arrays, *inside, *geometry))
+        if footprint.writes_held and (varies or voxels.has_stores):
             for each in self._geometry(storable=True):
-                if key_of(each) not in voxels:
-                    voxels[key_of(each)] = each._view(0, each.shape, each.strides)
-                    voxels[key_of(each)].requires_grad = True
-        self.held = [*inside, *(voxels.get(key_of(each), each) for each in geometry)]
+                voxels.note_store(each)
+            geometry = list(map(voxels.with_gradient, self._geometry()))
+        self.held = [*inside, *geometry]
         self.reads = [*(arrays[at] for at in footprint.read), *self.held]
         self.writes = [*(arrays[at] for at in footprint.written), *(self.held if footprint.writes_held else ())]
 
@@ -70,7 +67,7 @@ class RecordedLaunch:
                 elif now is not self._held_values[key_of(each)]:
                     self._changed.append(each)
 
-    def backward(self) -> None:
+    def backward(self, is_read_later: Callable[[array], bool]) -> None:
         kernel = self._bound.instance.kernel
         if not kernel._enable_backward:
             warnings.warn(f"{kernel.key} has enable_backward=False, so no gradient passes through it", stacklevel=5)
@@ -91,6 +88,7 @@ class RecordedLaunch:
             {table: table.moved(entries, self._bound.device, moved.find) for table, entries in self._entries.items()},
             [each for each in map(moved.find, self._changed) if each is not None],
             tuple(at for at in used if any(may_overlap(self._bound.arrays[at], each) for each in self._changed)),
+            is_read_later,
         )
         held = [moved.find(key) for key in varying]
         run_adjoint(self._bound, gradients, [each for each in held if each is not None], self.retained, past)

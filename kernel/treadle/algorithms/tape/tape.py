@@ -10,8 +10,9 @@ from typing import Any, Self
 from treadle.algorithms.kernels.tape_copies import copy_elements, keep_cleared
 from treadle.algorithms.tape.adjoint_launch import run_adjoint
 from treadle.algorithms.tape.drawing import Step, draw
-from treadle.algorithms.tape.history import Change, History, Key, Moment, put, snapshot, still_holds
+from treadle.algorithms.tape.history import Change, History, Moment, put, snapshot, still_holds
 from treadle.algorithms.tape.recorded_launch import RecordedLaunch
+from treadle.algorithms.tape.voxels import StoredVoxels
 from treadle.base import recording
 from treadle.base.errors import LaunchError
 from treadle.memory.api import clone, copy
@@ -38,7 +39,7 @@ class Tape:
         self.launches: list[Step] = []
         self._scopes: list[str] = []
         self._history = History()
-        self._voxels: dict[Key, array] = {}
+        self._voxels = StoredVoxels()
         self._set_aside: list[tuple[array, array]] = []
         self._open_functions: list[tuple[Sequence[array], list[array]]] = []
         """An operation of the user's may run just after it is recorded, so its arrays are copied at the next step."""
@@ -60,8 +61,7 @@ class Tape:
         """
         with recording.paused():
             self._moment()
-            for each in self._voxels.values():
-                _gradient(each).zero_()
+            self._voxels.begin_backward()
             if loss is not None:
                 if loss.size != 1 or loss.dtype._shape_ or loss.grad is None:
                     raise ValueError("a loss is an array of one number, made with requires_grad=True")
@@ -197,7 +197,8 @@ class Tape:
         record.keep_before(partial(self._kept, before, record.writes))
         changes, after = self._perform(before, partial(run, bound), record.reads, record.writes)
         record.keep_after(after.copy_of)
-        self._record(bound.instance.kernel.key, record.backward, record.reads, record.writes, changes)
+        backward = partial(record.backward, partial(self._is_read_after, len(self.launches)))
+        self._record(bound.instance.kernel.key, backward, record.reads, record.writes, changes)
         self.gradients.update(
             {each: self.get_adjoint(each) for each in bound.arguments if isinstance(each, StructBase)}
         )
@@ -205,6 +206,9 @@ class Tape:
 
     def _kept(self, moment: Moment, writes: Sequence[array], values: array) -> array:
         return moment.copy_of(values)
+
+    def _is_read_after(self, step: int, values: array) -> bool:
+        return any(may_overlap(values, each) for later in self.launches[step + 1 :] for each in later.reads)
 
     def _is_new(self, values: array) -> bool:
         return not any(may_overlap(values, each) for step in self.launches for each in (*step.reads, *step.writes))

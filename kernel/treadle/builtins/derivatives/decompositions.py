@@ -9,7 +9,15 @@ import math
 from typing import Any
 
 from treadle.builtins.decompositions import _singular_values, _turn_rows, eig3
-from treadle.builtins.derivatives.registry import _basis_free, _in_basis, _stores_vectors, _with_basis, rule, stand_in
+from treadle.builtins.derivatives.registry import (
+    _basis_free,
+    _in_basis,
+    _stores_vectors,
+    _values_read_later,
+    _with_basis,
+    rule,
+    stand_in,
+)
 from treadle.builtins.language import where
 from treadle.builtins.matrices import diag, transpose
 from treadle.builtins.primitives import _by_width, _require, abs, max
@@ -74,7 +82,8 @@ def _over_gap(slope: Float, terms: Float, values: Vector[Float], g: Vector[Float
     # A loss that depends on the choice of basis has no limit, which shows as a slope that does not fit.
     fits = abs(slope - limit * gap) <= close * (terms + abs(limit * values[p]))
     if _stores_vectors():
-        uses_values = g[p] != 0.0 or g[q] != 0.0
+        # Their adjoints can be zero in this basis and not in another.
+        uses_values = g[p] != 0.0 or g[q] != 0.0 or _values_read_later()
         _require(
             not (is_tie and uses_values and (terms != 0.0 or (gap == 0.0 and g[q] != side * g[p]))),
             "at repeated values, this has a gradient only if its results are multiplied together in the same kernel",

@@ -51,7 +51,7 @@ def _marked(scope, code, number, *operands):
     return rebuild(operands[0], (builder.append(Op(code, x, builder.site, detail), [x[0].type])[0] for x in columns))
 
 
-# See transforms/gradients/bases.py for these four.
+# See transforms/gradients/bases.py for these five.
 
 
 @intrinsic
@@ -72,3 +72,8 @@ def _basis_free(scope, value):
 @intrinsic
 def _stores_vectors(scope):
     return scope.builder.append(Op(Code.STORES_VECTORS, (), scope.builder.site), [scalars.bool])[0]
+
+
+@intrinsic
+def _values_read_later(scope):
+    return scope.builder.append(Op(Code.VALUES_READ_LATER, (), scope.builder.site), [scalars.bool])[0]

@@ -43,6 +43,8 @@ class LoweredAdjoint:
     """Pairs of arrays, one written before the other is read for the gradient. They must not share memory."""
     recalled: Mapping[int, Op]
     """By its number, a load from each array whose values the gradient needs."""
+    stored_values: Sequence[int]
+    """If it stores a decomposition's vectors, the numbers of the arrays that get something of its values."""
 
 
 class _AdjointBuilder(Reverser):
@@ -105,6 +107,8 @@ class Wanted(NamedTuple):
     """If the launch changed an array that is held in memory, the numbers of those that share memory with one."""
     threads_meet: bool = False
     """One thread may write an element of a held array that another touches."""
+    values_read_later: bool = False
+    """A later step reads one of the adjoint's `stored_values`."""
 
 
 def lower_adjoint(
@@ -133,7 +137,7 @@ def lower_adjoint(
         for at in with_gradient
     ]
     all_arrays = [*arrays[:given_count], *gradients, table, *arrays[given_count:]]
-    work_out_bases(body, program)
+    stores_of_values = work_out_bases(body, program, values_read_later=wanted.values_read_later)
     forward_unchanged_values(body)
     (remove_unread_buffers if blocks else remove_dead_code)(body)
     needed = set(ir.walk(body))
@@ -144,7 +148,7 @@ def lower_adjoint(
         guard_held_rereads(body, making.reads, program, also_held, table, wanted.threads_meet)
     recalled = {at: ops[0] for at, ops in accesses_by_array(arrays, Block(ops=reads)).items()}
     adjoint = finish(replace(program, name=f"{program.name}_adjoint", body=body), all_arrays, ambient)
-    return LoweredAdjoint(adjoint, rereads, recalled)
+    return LoweredAdjoint(adjoint, rereads, recalled, list(accesses_by_array(arrays, Block(ops=stores_of_values))))
 
 
 def _check_reads(

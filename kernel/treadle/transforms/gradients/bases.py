@@ -8,6 +8,7 @@ lies between the vectors and those adjoints is worked out again for each numbere
 - `in_basis(x)` gives `x` as it is in the basis of that number, or zero if the vectors have no effect on it.
 - `basis_free(x)` gives `x`, which is the same in every basis.
 - `stores_vectors()` says whether the kernel writes vectors to memory on their own, where no other basis can follow.
+- `values_read_later()` says whether it also writes something of the values, which a later step of the tape reads.
 """
 
 from __future__ import annotations
@@ -22,25 +23,30 @@ from treadle.ir.program import Block, Op, Program, Value
 from treadle.transforms.gradients.analysis import FLAT, dependents, values_of
 from treadle.types import scalars
 
-BASIS_OPERATIONS = frozenset({Code.BASIS, Code.IN_BASIS, Code.BASIS_FREE, Code.STORES_VECTORS})
+BASIS_OPERATIONS = frozenset({Code.BASIS, Code.IN_BASIS, Code.BASIS_FREE, Code.STORES_VECTORS, Code.VALUES_READ_LATER})
 _TRUE = Value(scalars.bool, True)
 
 
-def work_out_bases(adjoint: Block, forward: Program) -> None:
-    """Replace the operations above, in the adjoint of `forward`, by plain ones."""
+def work_out_bases(adjoint: Block, forward: Program, *, values_read_later: bool) -> list[Op]:
+    """Replace the operations above, in the adjoint of `forward`, by plain ones.
+
+    Gives the stores of `forward` that `values_read_later` is about.
+    """
     markers = [op for op in ir.walk(adjoint) if op.code in BASIS_OPERATIONS]
     if not markers:
-        return
+        return []
     numbers = sorted({op.basis for op in markers if op.code is Code.IN_BASIS})
     turned = {number: _values_to_turn(adjoint, markers, number) for number in numbers}
     for number, values in turned.items():
         _add_turned(adjoint, values, number)
-    stores_vectors = Value(scalars.bool, _stores_vectors(forward))
+    stores_vectors, stores_of_values = _loose_factors(forward)
+    answers = {"stores_vectors": stores_vectors, "values_read_later": values_read_later}
     for op in markers:
-        given = op.args[0] if op.args else stores_vectors
+        given = op.args[0] if op.args else Value(scalars.bool, answers[op.code])
         if op.code is Code.IN_BASIS:
             given = turned[op.basis].get(given, Value(given.type, 0.0))
         op.code, op.args, op.detail = Code.SELECT, (_TRUE, given, given), None
+    return stores_of_values
 
 
 def _values_to_turn(adjoint: Block, markers: Sequence[Op], number: int) -> dict[Value, Value]:
@@ -103,18 +109,56 @@ def _add_turned(block: Block, turned: dict[Value, Value], number: int) -> None:
     block.ops = ops
 
 
-def _stores_vectors(program: Program) -> bool:
-    """Whether something stored comes from the left or right vectors alone. A product with other factors may be fine."""
+def _factors(program: Program) -> tuple[list[Value], list[Value], list[Value]]:
+    """The left vectors, the values and the right vectors of every decomposition."""
     left, values, right = groups = list[Value](), list[Value](), list[Value]()
     for op in (op for op in ir.walk(program.body) if op.code is Code.CUSTOM):
         is_vector = [value.op is not None and value.op.code is Code.BASIS for value in op.blocks[0].yields]
         for at, result in enumerate(op.results if any(is_vector) else ()):
             (values if not is_vector[at] else left if all(is_vector[:at]) else right).append(result)
+    return groups
+
+
+def _loose_factors(program: Program) -> tuple[bool, list[Op]]:
+    """Whether something stored depends on the choice of vectors and, if so, the stores that depend on the values.
+
+    That shows where it comes from the left or right vectors alone, or changes sign with them, as `U * diag(s)` does.
+    """
+    left, values, right = groups = _factors(program)
     factors = {*left, *values, *right}
 
     def sources(value: Value) -> Sequence[Value]:
         return () if value in factors or value.op is None or value.op.code in FLAT | MEMORY else sources_of(value)
 
     of_left, of_values, of_right = (dependents(values_of(program.body), group, sources) for group in groups)
-    stored = {x for op in ir.walk(program.body) if op.code in WRITES for x in ir.written_values(op)}
-    return not stored.isdisjoint((of_left ^ of_right) - of_values)
+    odd = {*left, *right}
+    _find_odd(program.body, odd, factors)
+    loose = odd | ((of_left ^ of_right) - of_values)
+    stores = [op for op in ir.walk(program.body) if op.code in WRITES]
+    if all(loose.isdisjoint(ir.written_values(op)) for op in stores):
+        return False, []
+    return True, [op for op in stores if not of_values.isdisjoint(ir.written_values(op))]
+
+
+def _find_odd(block: Block, odd: set[Value], factors: set[Value]) -> None:
+    """Add to `odd` the values that are of odd degree in it."""
+    for op in block.ops:
+        if op.code in FLAT | MEMORY or not factors.isdisjoint(op.results):
+            continue
+        if op.code is Code.LOOP:
+            _find_odd_in_loop(op, odd, factors)
+        elif op.code is not Code.CUSTOM:
+            for inner in op.blocks:
+                _find_odd(inner, odd, factors)
+        for result in op.results:
+            terms = [source in odd for source in sources_of(result)]
+            if op.code in (Code.MUL, Code.DIV, Code.FMA):
+                terms[:2] = [terms[0] != terms[1]]
+            (odd.add if any(terms) else odd.discard)(result)
+
+
+def _find_odd_in_loop(loop: Op, odd: set[Value], factors: set[Value]) -> None:
+    body, carried = loop.blocks[0], None
+    while carried != (carried := {param for param in body.params if not odd.isdisjoint(sources_of(param))}):
+        odd.update(carried)
+        _find_odd(body, odd, factors)
