@@ -102,8 +102,9 @@ def check_saves(engine: Engine, saves: Sequence[Save], frames: Sequence[int]) ->
     """Refuse to replace a file that the graph reads or, without trust, one that Treadle did not write."""
     for save in saves:
         with save_errors(save):
-            for file in filter(os.path.isfile, dict.fromkeys(map(save.file, frames))):
-                engine._check_replaceable(file, is_ours, side_files_like(file))
+            for file in dict.fromkeys(map(save.file, frames)):
+                if os.path.isfile(os.path.realpath(file)):
+                    engine._check_replaceable(file, is_ours, side_files_like(file))
 
 
 def finish_writes(engine: Engine) -> None:

@@ -22,6 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
     As with an ordinary write, a link is followed, permissions are kept and a read-only file is refused.
     """
+    path.parent.stat()  # `missing/../name` is no file to whoever checks it, though `realpath` would find one.
     target = Path(os.path.realpath(path))
     if target.exists():
         if target.is_dir():

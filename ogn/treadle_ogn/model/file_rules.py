@@ -89,7 +89,7 @@ class FileRules:
     def check_replaceable(
         self, file: Path, is_ours: IsOurs | None, side_files: SideFiles | None, writer: str = ""
     ) -> None:
-        if not os.path.isfile(file):
+        if not os.path.isfile(file) and not os.path.isfile(file := real(file)):  # A folder on the way may yet be made.
             return
         if self.graph_file and file in FileSet([self.graph_file]):
             raise GraphError(f"cannot replace {file}, which is the graph itself", hint="write to another file")

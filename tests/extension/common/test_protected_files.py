@@ -83,6 +83,19 @@ def test_a_source_is_not_replaced_even_with_trust_or_before_it_is_read(read, wri
     assert len(load(source)["points"]) != len(POINTS)
 
 
+def test_a_path_through_a_missing_folder_replaces_nothing(command):
+    Path("mine.obj").write_text("v 1 2 3")
+    assert "needs trust" in errors(writing("missing/../mine.obj"))
+    graph = writing("missing/../mine.obj", "mine.obj")
+    assert "the graph reads it" in errors(graph, trust=True)
+    saves = "--save out.geometry=made/a.obj --save out.geometry=made/../mine.obj"
+    assert "the graph reads it" in command(f"run g.treadle --trust {saves}", status=1)
+    if os.name == "posix":  # Windows drops the missing folder from the path.
+        with pytest.raises(wp.TreadleError, match=r"(?i)no such file"):
+            graph.save("missing/../mine.obj")
+    assert Path("mine.obj").read_text() == "v 1 2 3"
+
+
 def test_a_sequence_is_refused_before_any_frame_is_written(command):
     copied("a.0003.obj")
     writing("other.obj", "a.0003.obj")
