@@ -14,6 +14,7 @@ from treadle.runtime.gathers import Gather, find_gathers
 from treadle.runtime.kernel import KernelFacts, compile_kernel
 from treadle.runtime.loading import load_source
 from treadle.runtime.members_as_arrays import with_members_in_arrays
+from treadle.spatial.moved_volume import moved_volume
 from treadle.transforms.thread_order.sharing import SharedWrite
 from treadle.types.structs import make_struct
 
@@ -30,6 +31,7 @@ __all__ = [
     "load_source",
     "locked",
     "make_struct",
+    "moved_volume",
     "ordered_lines",
     "remove_drafts",
     "replace_file",

@@ -17,6 +17,7 @@ MODULES = [
     "treadle.types",
     "treadle.utils",
     "treadle_ogn",
+    "treadle_ogn.toolkit",
     "treadle_nodes.formats",
     "treadle_nodes.omnigraph",
 ]

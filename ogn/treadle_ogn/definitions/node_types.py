@@ -14,7 +14,7 @@ import numpy as np
 
 from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.base.text_files import read_text, syntax_hint
-from treadle_ogn.geometry.bundle import check_domain
+from treadle_ogn.geometry.domains import check_domain
 from treadle_ogn.values.literals import as_bool, as_literal, as_text, default_value
 from treadle_ogn.values.port_types import PortType
 

@@ -1,1 +1,1 @@
-"""Geometry: bundles of arrays, and what their names mean."""
+"""The geometry model that formats, nodes, the viewport and hosts share. See docs/geometry.md."""

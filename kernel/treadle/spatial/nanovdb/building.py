@@ -22,7 +22,7 @@ from treadle.spatial.nanovdb.layout import (
 
 _HAS_BOXES, _IS_BREADTH_FIRST = 2, 32
 _INDEX_CLASS = 8
-_NO_CHECKSUM = 2**64 - 1
+NO_CHECKSUM = 2**64 - 1
 
 
 def check_size(size: int) -> None:
@@ -99,12 +99,12 @@ def build_grid(
     root["tile_count"] = len(tiles)
     root["box"] = (boxes[:, 0].min(0), boxes[:, 1].max(0)) if len(boxes) else ([2**31 - 1] * 3, [-(2**31)] * 3)
 
-    header["magic"], header["checksum"], header["version"] = GRID_MAGICS[0], _NO_CHECKSUM, VERSION
+    header["magic"], header["checksum"], header["version"] = GRID_MAGICS[0], NO_CHECKSUM, VERSION
     header["flags"], header["grid_count"], header["grid_type"] = _HAS_BOXES | _IS_BREADTH_FIRST, 1, kind.number
     header["size"] = header["features_at"] = len(data)
     header["nodes_at"] = [at - TREE_AT for at in (leaves_at, lowers_at, uppers_at, root_at)]
     header["node_counts"] = counts
-    _set_transform(header, root["box"][0], matrix, translation)
+    set_transform(header, root["box"][0], matrix, translation)
     return data
 
 
@@ -117,7 +117,7 @@ def _number_voxels(kind: GridType, leaves: HostArray) -> int:
     return int(running[:, -1].sum())
 
 
-def _set_transform(header: HostArray, box: HostArray, matrix: HostArray, translation: HostArray) -> None:
+def set_transform(header: HostArray, box: HostArray, matrix: HostArray, translation: HostArray) -> None:
     for part in (header["single"], header["double"]):
         part["matrix"], part["inverse"] = matrix, np.linalg.inv(matrix)
         part["translation"], part["taper"] = translation, 1.0

@@ -1,0 +1,56 @@
+"""What node modules may build on: the geometry model and checks of inputs. The reference is docs/geometry.md."""
+
+from treadle_ogn.base.checks import check_finite, check_least, check_size, chosen
+from treadle_ogn.geometry.adapting import adapt
+from treadle_ogn.geometry.affine import composed
+from treadle_ogn.geometry.arrays import element_type, typed
+from treadle_ogn.geometry.attributes import data_names, vectors
+from treadle_ogn.geometry.bundle import Instances
+from treadle_ogn.geometry.domains import DOMAINS, STRUCTURE
+from treadle_ogn.geometry.flattening import flatten, unflatten
+from treadle_ogn.geometry.kernels import direction
+from treadle_ogn.geometry.merging import merged
+from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
+from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
+from treadle_ogn.geometry.roles import blends, neutral, role_of
+from treadle_ogn.geometry.selecting import deleted, selected
+from treadle_ogn.geometry.topology import Topology, check_geometry, topology_of
+from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
+
+__all__ = [
+    "DOMAINS",
+    "NORMAL_KERNELS",
+    "STRUCTURE",
+    "TRIANGLE_KERNELS",
+    "Instances",
+    "Topology",
+    "Triangles",
+    "adapt",
+    "blends",
+    "check_finite",
+    "check_geometry",
+    "check_least",
+    "check_size",
+    "chosen",
+    "composed",
+    "copied",
+    "data_names",
+    "deformed",
+    "deleted",
+    "direction",
+    "element_type",
+    "flatten",
+    "merged",
+    "neutral",
+    "normals_of",
+    "realized",
+    "role_of",
+    "selected",
+    "topology_of",
+    "transformed",
+    "triangles_of",
+    "typed",
+    "unflatten",
+    "vectors",
+    "with_models_changed",
+]
