@@ -115,6 +115,10 @@ def test_factors_that_another_kernel_multiplies_are_right_or_refused(kernel_of):
     [
         ("u, wp.diag(s), v", "out[0] * out[1] * wp.transpose(out[2])"),
         ("u * wp.diag(s), v, a[0]", "out[0] * wp.transpose(out[1])"),
+        (
+            "wp.outer(u[:, 0], v[:, 0]), wp.outer(u[:, 1], v[:, 1]) * s.y + wp.outer(u[:, 2], v[:, 2]) * s.z, root",
+            "out[0] * out[2][0, 0] ** 2.0 + out[1]",
+        ),
         ("u * root, v * root, a[0]", "out[0] * wp.transpose(out[1])"),
     ],
 )
@@ -136,3 +140,17 @@ def test_stored_factors_are_refused_even_where_the_values_get_no_gradient(stored
         np.testing.assert_allclose(through(np.diag(distinct)), WEIGHTS, atol=2e-3)
     with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
         through(np.eye(3))
+
+
+@pytest.mark.parametrize("on_a_tape", [False, True])
+def test_stored_factors_are_refused_where_their_use_is_out_of_sight(on_a_tape, kernel_of):
+    parameters = "u: wp.array[wp.mat33], s: wp.array[wp.vec3], v: wp.array[wp.mat33], a: wp.array[wp.mat33]"
+    split = kernel_of(parameters, "u[0], s[0], v[0] = wp.svd3(a[0])")
+    u, v, a = (wp.array([np.eye(3)], dtype=wp.mat33, requires_grad=True) for _ in range(3))
+    arguments = [u, wp.zeros(1, dtype=wp.vec3, requires_grad=True), v, a]
+    with wp.Tape() as tape:
+        wp.launch(split, 1, arguments)
+    u.grad.assign([WEIGHTS])
+    v.grad.assign([WEIGHTS.T])
+    with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
+        tape.backward() if on_a_tape else wp.launch(split, 1, arguments, adjoint=True)

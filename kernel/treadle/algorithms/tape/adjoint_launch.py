@@ -125,7 +125,7 @@ def run_adjoint(
             raise _threads_met(bound, refused[0])
         if met and past and past.outdated:  # Only the adjoint itself can tell one held array from another.
             key = key._replace(threads_meet=True)
-        if past and any(at < 0 or past.is_read_later(bound.arrays[at]) for at in instance.stored_values):
+        if any(at < 0 or (at in present and _may_be_read_later(bound, at, past)) for at in instance.stored_values):
             key = key._replace(values_read_later=True)
         instance = _adjoint_of(forward, key)
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
@@ -137,6 +137,12 @@ def run_adjoint(
             None,
             past.tables if past else None,
         )
+
+
+def _may_be_read_later(bound: BoundLaunch, at: int, past: Past | None) -> bool:
+    """Only a tape that goes on to use a launch's results can show that one of them is not needed."""
+    results = [bound.arrays[each] for each in footprint_of(bound.instance).written]
+    return past is None or past.is_read_later(bound.arrays[at]) or not any(map(past.is_read_later, results))
 
 
 def _adjoint_of(forward: Instance, wanted: Wanted) -> _AdjointInstance:

@@ -108,7 +108,7 @@ class Wanted(NamedTuple):
     threads_meet: bool = False
     """One thread may write an element of a held array that another touches."""
     values_read_later: bool = False
-    """A later step reads one of the adjoint's `stored_values`."""
+    """A later step may read one of the adjoint's `stored_values`."""
 
 
 def lower_adjoint(

@@ -8,13 +8,14 @@ lies between the vectors and those adjoints is worked out again for each numbere
 - `in_basis(x)` gives `x` as it is in the basis of that number, or zero if the vectors have no effect on it.
 - `basis_free(x)` gives `x`, which is the same in every basis.
 - `stores_vectors()` says whether the kernel writes vectors to memory on their own, where no other basis can follow.
-- `values_read_later()` says whether it also writes something of the values, which a later step of the tape reads.
+- `values_read_later()` says whether it also writes something of the values, which a later step may read.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from treadle.ir import program as ir
 from treadle.ir.codes import MEMORY, PURE, WRITES, Code
@@ -109,31 +110,45 @@ def _add_turned(block: Block, turned: dict[Value, Value], number: int) -> None:
     block.ops = ops
 
 
-def _factors(program: Program) -> tuple[list[Value], list[Value], list[Value]]:
-    """The left vectors, the values and the right vectors of every decomposition."""
-    left, values, right = groups = list[Value](), list[Value](), list[Value]()
+class _Factors(NamedTuple):
+    """The results of one decomposition, with the vectors row by row."""
+
+    left: list[Value]
+    values: list[Value]
+    right: list[Value]
+
+
+def _decompositions(program: Program) -> Iterator[_Factors]:
     for op in (op for op in ir.walk(program.body) if op.code is Code.CUSTOM):
         is_vector = [value.op is not None and value.op.code is Code.BASIS for value in op.blocks[0].yields]
-        for at, result in enumerate(op.results if any(is_vector) else ()):
-            (values if not is_vector[at] else left if all(is_vector[:at]) else right).append(result)
-    return groups
+        if any(is_vector):
+            left, values, right = found = _Factors([], [], [])
+            for at, result in enumerate(op.results):
+                (values if not is_vector[at] else left if all(is_vector[:at]) else right).append(result)
+            yield found
 
 
 def _loose_factors(program: Program) -> tuple[bool, list[Op]]:
     """Whether something stored depends on the choice of vectors and, if so, the stores that depend on the values.
 
-    That shows where it comes from the left or right vectors alone, or changes sign with them, as `U * diag(s)` does.
+    That shows where it comes from the left or right vectors alone, or from only some of their columns, or where it
+    changes sign with them, as `U * diag(s)` does.
     """
-    left, values, right = groups = _factors(program)
+    decompositions, everything = list(_decompositions(program)), values_of(program.body)
+    left, values, right = ([x for each in decompositions for x in each[at]] for at in range(3))
     factors = {*left, *values, *right}
 
     def sources(value: Value) -> Sequence[Value]:
         return () if value in factors or value.op is None or value.op.code in FLAT | MEMORY else sources_of(value)
 
-    of_left, of_values, of_right = (dependents(values_of(program.body), group, sources) for group in groups)
-    odd = {*left, *right}
-    _find_odd(program.body, odd, factors)
-    loose = odd | ((of_left ^ of_right) - of_values)
+    of_left, of_values, of_right = (dependents(everything, group, sources) for group in (left, values, right))
+    loose = {*left, *right}
+    _find_odd(program.body, loose, factors)
+    loose |= (of_left ^ of_right) - of_values
+    for each in decompositions:
+        vectors, size = each.left + each.right, len(each.values)
+        of_columns = [dependents(everything, vectors[column::size], sources) for column in range(size)]
+        loose |= set.union(*of_columns) - set.intersection(*of_columns)
     stores = [op for op in ir.walk(program.body) if op.code in WRITES]
     if all(loose.isdisjoint(ir.written_values(op)) for op in stores):
         return False, []
