@@ -167,7 +167,7 @@ def device_tests_pass(scratch):
 
 
 def describe(device):
-    from treadle.memory.cuda.driver import version_text
+    from treadle.runtime.cuda.driver import version_text
 
     packages = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("cuda-bindings", "llvmlite"))
     driver = version_text(device._card.driver.cuDriverGetVersion())

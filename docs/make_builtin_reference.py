@@ -1,6 +1,7 @@
 """Writes docs/builtins.md from the builtins' definitions: `python docs/make_builtin_reference.py`."""
 
 import inspect
+import sys
 from pathlib import Path
 
 from treadle.frontend.definitions import BUILTINS, Function
@@ -16,33 +17,20 @@ in ulps holds for `float16`, `float32` and `float64`, and not for complex number
 The constants are `pi`, `half_pi`, `tau`, `e`, `phi`, `ln2`, `ln10`, `log2e`, `log10e`, `inf` and `nan`,
 also in capitals.
 """
-SECTIONS = {
-    "Language": ["language"],
-    "Numbers": ["primitives", "scalar", "exponential", "trigonometry", "error_function", "complex_numbers"],
-    "Making values": ["shapes"],
-    "Vectors and matrices": ["vectors", "matrices", "decompositions"],
-    "Quaternions": ["quaternions"],
-    "Transforms and spatial vectors": ["transforms"],
-    "Random numbers and noise": ["random", "noise"],
-    "Arrays": ["atomics", "searching"],
-    "Printing": ["printing"],
-}
 
 
 def _section_of(function: Function) -> str:
-    """By the module of the overload that has the help."""
-    documented = next((each for each in function.overloads if each.doc), function.overloads[0])
-    _, package, *modules = documented.names["__name__"].split(".")
-    if package == "spatial" or modules[0] == "tiles":
-        return "Geometry" if package == "spatial" else "Tiles"
-    return next(title for title, members in SECTIONS.items() if modules[0] in members)
+    """The module of the overload that has the help names it, or else its package does."""
+    names = next((each for each in function.overloads if each.doc), function.overloads[0]).names
+    return names.get("_MANUAL_SECTION") or sys.modules[names["__package__"]]._MANUAL_SECTION
 
 
 def reference() -> str:
-    sections: dict[str, list[Function]] = {title: [] for title in SECTIONS}
+    sections: dict[str, list[Function]] = {}
     for name, function in sorted(BUILTINS.items()):
         if not name.startswith("_"):
             sections.setdefault(_section_of(function), []).append(function)
+    sections = dict(sorted(sections.items()))
     lines = [INTRODUCTION, *(f"- [{title}](#{title.lower().replace(' ', '-')})" for title in sections)]
     for title, functions in sections.items():
         lines += ["", f"## {title}", "", "| signature | meaning |", "|---|---|"]

@@ -1,8 +1,10 @@
 """Treadle's kernel language: typed functions in Python syntax, compiled for every core and SIMD lane."""
 
-from treadle import types
-from treadle.algorithms.tape import api as _gradients
-from treadle.algorithms.tape.api import *
+from typing import TYPE_CHECKING
+
+from treadle import config, types, utils, wiring  # noqa: F401
+from treadle.algorithms.matmul import adj_batched_matmul, adj_matmul, batched_matmul, matmul
+from treadle.algorithms.tape.tape import Tape
 from treadle.base.errors import (
     AllocationError,
     Cancelled,
@@ -14,22 +16,36 @@ from treadle.base.errors import (
     TreadleError,
     TrustError,
 )
-from treadle.builtins import api as _library
-from treadle.builtins.api import *
-from treadle.builtins.tiles import api as _tiles
-from treadle.builtins.tiles.api import *
+from treadle.builtins import constants as _constants
+from treadle.builtins import library as _library  # noqa: F401
+from treadle.builtins.tiles.regions import tx
 from treadle.frontend.constants import constant
 from treadle.frontend.definitions import Function, func
+from treadle.frontend.definitions import exported_builtins as _exported_builtins
 from treadle.memory import api as _arrays
 from treadle.memory.api import *
 from treadle.memory.devices import Device, get_device, get_devices, synchronize
 from treadle.runtime.cpu.pool import set_thread_count
 from treadle.runtime.cuda import api as _cuda
 from treadle.runtime.cuda.api import *
+from treadle.runtime.dlpack import from_dlpack, to_dlpack
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
+from treadle.runtime.overloading import overload
+from treadle.runtime.tiled_launch import launch_tiled, scratch_limit
+from treadle.runtime.warp_calls import (
+    ScopedTimer,
+    clear_kernel_cache,
+    force_load,
+    get_module_options,
+    init,
+    load_module,
+    set_module_options,
+)
 from treadle.spatial import api as _geometry
+from treadle.spatial import library as _queries  # noqa: F401
 from treadle.spatial.api import *
+from treadle.transforms.gradients.custom_rules import adjoint, func_grad, func_replay
 from treadle.types import api as _types
 from treadle.types.api import *
 
@@ -44,23 +60,53 @@ __all__ = [
     "KernelError",
     "Launch",
     "LaunchError",
+    "ScopedTimer",
     "Span",
+    "Tape",
     "TreadleError",
     "TrustError",
+    "adj_batched_matmul",
+    "adj_matmul",
+    "adjoint",
+    "batched_matmul",
+    "clear_kernel_cache",
+    "config",
     "constant",
+    "force_load",
+    "from_dlpack",
     "func",
+    "func_grad",
+    "func_replay",
     "get_device",
     "get_devices",
+    "get_module_options",
+    "init",
     "kernel",
     "launch",
+    "launch_tiled",
+    "load_module",
+    "matmul",
+    "overload",
+    "scratch_limit",
+    "set_module_options",
     "set_thread_count",
     "synchronize",
+    "to_dlpack",
+    "tx",
     "types",
+    "utils",
 ]
 __all__ += _arrays.__all__
-__all__ += _library.__all__
 __all__ += _types.__all__
 __all__ += _geometry.__all__
 __all__ += _cuda.__all__
-__all__ += _gradients.__all__
-__all__ += _tiles.__all__
+
+# A builtin is exported by being defined.
+if TYPE_CHECKING:
+    from treadle.builtins.library import *
+    from treadle.spatial.library import *
+else:
+    _defined = {name: value for name, value in vars(_constants).items() if isinstance(value, float)}
+    _defined |= _exported_builtins()
+    globals().update(_defined)
+    __all__ += _defined

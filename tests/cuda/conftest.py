@@ -14,7 +14,7 @@ import treadle as wp
 from treadle.codegen import emitter
 from treadle.hosting import load_source
 from treadle.memory import devices
-from treadle.memory.cuda import driver
+from treadle.runtime.cuda import driver
 
 pytest.importorskip("cuda.bindings", reason="cuda-bindings does not exist for this platform")
 

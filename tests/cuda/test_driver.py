@@ -9,7 +9,7 @@ import pytest
 
 import treadle as wp
 from treadle.memory import devices
-from treadle.memory.cuda import transfers
+from treadle.runtime.cuda import transfers
 
 from .simulator.driver import Card, FakeDriver
 from .simulator.interpreter import Program

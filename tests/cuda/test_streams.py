@@ -100,7 +100,7 @@ def test_nothing_is_unloaded_during_another_threads_capture(gpu, kernel_of):
 
 def test_a_consumer_may_destroy_the_stream_that_it_named(gpu):
     values = wp.ones(3)
-    with gpu._gpu as driver:
+    with gpu._backend.gpu as driver:
         theirs = driver.cuStreamCreate(0)
         values.__dlpack__(stream=int(theirs))
         driver.cuStreamDestroy(theirs)

@@ -6,14 +6,15 @@ import math
 import operator
 from typing import Any
 
+from treadle.algorithms.casting import cast_into
 from treadle.base import recording
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
-from treadle.memory.casting import cast_into, scalars_of
 from treadle.memory.copying import copy
 from treadle.memory.creation import clone, empty, empty_like, zeros
 from treadle.memory.elements import is_complex
+from treadle.memory.number_types import scalars_of
 from treadle.memory.overlap import may_overlap, share_memory
-from treadle.memory.shapes import ArrayError
 from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
 from treadle.types.scalars import int32

@@ -79,3 +79,7 @@ class AllocationError(TreadleError, MemoryError):
 
 class DeviceError(TreadleError, ValueError, RuntimeError):
     """A device does not exist or cannot be used."""
+
+
+class ArrayError(TreadleError, TypeError, ValueError, RuntimeError):
+    """An array's shape, type or layout does not suit what was asked of it."""

@@ -5,6 +5,8 @@ from treadle.frontend.places import index_array
 from treadle.frontend.values import Array, describe
 from treadle.ir.codes import Code
 
+_MANUAL_SECTION = "Arrays"
+
 
 def _atomic(name, combine, doc, value_count=1):
     def emit(scope, arr, *indices_then_value):

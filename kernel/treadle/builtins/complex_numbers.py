@@ -1,13 +1,16 @@
 """Complex numbers."""
 
+from treadle.builtins.constants import INF
 from treadle.builtins.exponential import cosh, exp, log, sinh
 from treadle.builtins.language import where
+from treadle.builtins.making_values import Complex
 from treadle.builtins.primitives import abs, max, sqrt
-from treadle.builtins.scalar import INF, copysign
-from treadle.builtins.shapes import Complex
+from treadle.builtins.scalar import copysign
 from treadle.builtins.trigonometry import atan2, cos, sin
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float
+
+_MANUAL_SECTION = "Numbers"
 
 
 @builtin

@@ -3,13 +3,15 @@
 # ruff: noqa: RUF059
 
 from treadle.builtins.language import where
+from treadle.builtins.making_values import Matrix, Matrix22, Matrix33, Vector2, Vector3, _flat, identity, matrix
 from treadle.builtins.matrices import get_diag, transpose
 from treadle.builtins.primitives import _by_width, abs, max, sqrt
-from treadle.builtins.shapes import Matrix, Matrix22, Matrix33, Vector2, Vector3, _flat, identity, matrix
 from treadle.builtins.vectors import dot
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.patterns import Float
 from treadle.types.scalars import float16, float32
+
+_MANUAL_SECTION = "Vectors and matrices"
 
 _SETTLED = {32: 2.0**-21, 64: 2.0**-50}
 _NEGLIGIBLE_SQUARE = {32: 1e-24, 64: 1e-200}

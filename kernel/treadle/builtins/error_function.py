@@ -3,13 +3,15 @@
 import math
 
 from treadle.builtins.coefficients import ERROR, ERROR_TAIL
+from treadle.builtins.constants import INF, NAN
 from treadle.builtins.exponential import exp, log
 from treadle.builtins.language import where
 from treadle.builtins.primitives import _by_width, _polynomial, abs, fma, sqrt
-from treadle.builtins.scalar import INF, NAN
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float
 from treadle.types.scalars import float16, float32
+
+_MANUAL_SECTION = "Numbers"
 
 _UNDERFLOW = {32: 10.2, 64: 27.5}
 _HALF_ROOT_PI = math.sqrt(math.pi) / 2

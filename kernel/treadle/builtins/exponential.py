@@ -3,12 +3,15 @@
 import math
 
 from treadle.builtins.coefficients import EXPONENTIAL, LOGARITHM, LOGARITHM_TAIL
+from treadle.builtins.constants import INF, LOG2E, LOG10E, NAN
 from treadle.builtins.language import where
 from treadle.builtins.primitives import _bits, _by_width, _from_bits, _polynomial, abs, fma, rint
-from treadle.builtins.scalar import INF, LOG2E, LOG10E, NAN, copysign
+from treadle.builtins.scalar import copysign
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float, Int
 from treadle.types.scalars import float16, float32, float64
+
+_MANUAL_SECTION = "Numbers"
 
 _FRACTION_BITS = {32: 23, 64: 52}
 _EXPONENT_BIAS = {32: 127, 64: 1023}

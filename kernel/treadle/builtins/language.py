@@ -2,9 +2,9 @@
 
 import builtins
 
-from treadle.builtins.shapes import scalar_type
+from treadle.builtins.making_values import scalar_type
 from treadle.frontend import operators
-from treadle.frontend.definitions import intrinsic
+from treadle.frontend.definitions import intrinsic, kernel_only
 from treadle.frontend.places import Temporary, index_composite
 from treadle.frontend.values import (
     Array,
@@ -21,6 +21,8 @@ from treadle.frontend.values import (
 from treadle.ir.codes import Code
 from treadle.ir.program import Value
 from treadle.types.scalars import int32, int64
+
+_MANUAL_SECTION = "Language"
 
 MOST_THREAD_INDICES = 4
 
@@ -42,6 +44,7 @@ def static(scope, expr):
     return expr
 
 
+@kernel_only
 @intrinsic
 def range(scope, *bounds):
     """The integers from `start`, by default 0, up to `stop`, in steps of `step`, by default 1."""
@@ -52,6 +55,7 @@ def range(scope, *bounds):
     return Range(*(scope.expect(each, int32, "each bound of a range") for each in (*bounds, Literal(1))[:3]))
 
 
+@kernel_only
 @intrinsic
 def reversed(scope, range):
     """A range, or a tuple, from its last item to its first."""
@@ -70,6 +74,7 @@ def reversed(scope, range):
     return Range(*(builder.cast(each, int32) for each in (last, end, apply(Code.NEG, step))))
 
 
+@kernel_only
 @intrinsic
 def extract(scope, a, *indices):
     """`a[indices]`, for a vector or matrix."""
@@ -93,6 +98,7 @@ def cast(scope, a, dtype):
     return scope.builder.apply(Code.BITCAST if "f" in (kind._kind_, value.type._kind_) else Code.CAST, value, to=kind)
 
 
+@kernel_only
 @intrinsic
 def type(scope, x):
     """The type of `x`, which can be called or compared."""
@@ -149,7 +155,7 @@ add = _binary("add", "add", "`a + b`.")
 sub = _binary("sub", "sub", "`a - b`.")
 mul = _binary("mul", "mul", "`a * b`.")
 div = _binary("div", "div", "`a / b`, which truncates on integers.")
-div_approx = _binary("div_approx", "div", "The same as `div`.")
+div_approx = kernel_only(_binary("div_approx", "div", "The same as `div`."))
 floordiv = _binary("floordiv", "floordiv", "`a // b`, which rounds down.")
 mod = _binary("mod", "mod", "`a % b`, which has the sign of `a`.")
 bit_and = _binary("bit_and", "and", "`a & b`.")

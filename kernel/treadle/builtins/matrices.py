@@ -1,8 +1,7 @@
 """Matrix maths."""
 
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _require
-from treadle.builtins.shapes import (
+from treadle.builtins.making_values import (
     Matrix,
     Matrix22,
     Matrix33,
@@ -14,10 +13,13 @@ from treadle.builtins.shapes import (
     matrix,
     vector,
 )
+from treadle.builtins.primitives import _require
 from treadle.builtins.vectors import cross, dot
-from treadle.frontend.definitions import builtin
+from treadle.frontend.definitions import builtin, kernel_only
 from treadle.types.patterns import Float, Scalar
 from treadle.types.scalars import float64
+
+_MANUAL_SECTION = "Vectors and matrices"
 
 
 @builtin
@@ -144,6 +146,7 @@ def inverse(a: Matrix44[Float]) -> Matrix44[Float]:
     return type(a)(_invert(transpose(cofactors), volume))
 
 
+@kernel_only
 @builtin
 def inverse_approx(a: Matrix[Float]) -> Matrix[Float]:
     """The same as `inverse`."""

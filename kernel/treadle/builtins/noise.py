@@ -3,13 +3,15 @@
 from typing import Any
 
 from treadle.builtins.language import where
+from treadle.builtins.making_values import vector
 from treadle.builtins.primitives import floor
 from treadle.builtins.random import _hash, randf
-from treadle.builtins.shapes import vector
 from treadle.builtins.vectors import dot, normalize
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.aliases import vec2, vec3, vec4
 from treadle.types.scalars import uint32
+
+_MANUAL_SECTION = "Random numbers and noise"
 
 _PRIMES = (73856093, 19349663, 53471161, 10000019)
 """A lattice point's hash mixes its coordinates with these."""

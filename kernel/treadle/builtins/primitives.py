@@ -9,6 +9,8 @@ from treadle.types import scalars
 from treadle.types.composites import vector as vector_type
 from treadle.types.patterns import Float, Scalar
 
+_MANUAL_SECTION = "Numbers"
+
 _Vector = vector_type(Any, Scalar)
 
 

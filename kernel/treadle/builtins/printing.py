@@ -3,12 +3,14 @@
 import re
 
 from treadle.frontend import operators
-from treadle.frontend.definitions import intrinsic
+from treadle.frontend.definitions import intrinsic, kernel_only
 from treadle.frontend.values import Array, Composite, Literal, Record, Static, describe, type_of
 from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
 from treadle.types import scalars
 from treadle.types.scalars import float64, int32, int64, uint32, uint64
+
+_MANUAL_SECTION = "Printing"
 
 MOST_VALUES_AT_ONCE = 32
 """CUDA's limit."""
@@ -79,6 +81,7 @@ def _pieces(scope, operand):
     return [describe(operand)]
 
 
+@kernel_only
 @intrinsic
 def print(scope, *values):
     """Write values of any type, and a line end, to standard output. A kernel that prints runs without SIMD."""

@@ -2,10 +2,9 @@
 # A parameter marked Updated is written back to the caller, so assigning it is a use.
 # ruff: noqa: RUF059
 
+from treadle.builtins.constants import HALF_PI, PI, TAU
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _require, abs, max
-from treadle.builtins.scalar import HALF_PI, PI, TAU, sign
-from treadle.builtins.shapes import (
+from treadle.builtins.making_values import (
     Matrix33,
     Matrix44,
     Quaternion,
@@ -17,10 +16,14 @@ from treadle.builtins.shapes import (
     quaternion,
     vector,
 )
+from treadle.builtins.primitives import _require, abs, max
+from treadle.builtins.scalar import sign
 from treadle.builtins.trigonometry import atan2, cos, sin
 from treadle.builtins.vectors import cross, dot, length, normalize
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.patterns import Float
+
+_MANUAL_SECTION = "Quaternions"
 
 _GIMBAL_LOCK = 1e-6
 

@@ -1,15 +1,17 @@
 """Random numbers. A state is one `uint32`, which each draw advances by a PCG hash (Jarzynski and Olano, 2020)."""
 
+from treadle.builtins.constants import TAU
 from treadle.builtins.exponential import cbrt, exp, log
 from treadle.builtins.language import where
 from treadle.builtins.primitives import abs, floor, sqrt
-from treadle.builtins.scalar import TAU
 from treadle.builtins.searching import lower_bound
 from treadle.builtins.trigonometry import cos, sin
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.aliases import vec2, vec3
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import float32, float64, uint32
+
+_MANUAL_SECTION = "Random numbers and noise"
 
 State = Updated[uint32]
 _SPACING = 2.0**-24

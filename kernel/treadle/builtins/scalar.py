@@ -2,6 +2,7 @@
 
 import math
 
+from treadle.builtins.constants import INF
 from treadle.builtins.language import where
 from treadle.builtins.primitives import _bits, _by_width, _from_bits, abs, fma, max, min, trunc
 from treadle.frontend.definitions import builtin
@@ -9,17 +10,7 @@ from treadle.types import scalars
 from treadle.types.patterns import Float, Int, Scalar
 from treadle.types.scalars import float16, float32, uint64
 
-PI = pi = math.pi
-HALF_PI = half_pi = math.pi / 2
-TAU = tau = math.tau
-E = e = math.e
-LOG2E = log2e = 1 / math.log(2)
-LOG10E = log10e = math.log10(math.e)
-LN2 = ln2 = math.log(2)
-LN10 = ln10 = math.log(10)
-PHI = phi = (1 + math.sqrt(5)) / 2
-INF = inf = math.inf
-NAN = nan = math.nan
+_MANUAL_SECTION = "Numbers"
 
 _ALL_BITS = {bits: (1 << bits) - 1 for bits in (8, 16, 32, 64)}
 _SIGN_BIT = {bits: -(1 << bits - 1) for bits in (16, 32, 64)}

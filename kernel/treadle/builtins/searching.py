@@ -5,6 +5,8 @@ from typing import Any
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import ArrayType, Float, Scalar
 
+_MANUAL_SECTION = "Arrays"
+
 
 @builtin
 def lower_bound(arr: ArrayType(Scalar), value: Scalar) -> int:

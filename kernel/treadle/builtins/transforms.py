@@ -1,9 +1,7 @@
 """Rigid transforms, and spatial vectors, whose first three components are angular and last three linear."""
 
 from treadle.builtins.language import where
-from treadle.builtins.matrices import transpose
-from treadle.builtins.quaternions import quat_from_matrix, quat_inverse, quat_rotate, quat_to_matrix
-from treadle.builtins.shapes import (
+from treadle.builtins.making_values import (
     Matrix33,
     Matrix44,
     Matrix66,
@@ -16,10 +14,14 @@ from treadle.builtins.shapes import (
     transformation,
     vector,
 )
+from treadle.builtins.matrices import transpose
+from treadle.builtins.quaternions import quat_from_matrix, quat_inverse, quat_rotate, quat_to_matrix
 from treadle.builtins.vectors import cross, dot, length
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.patterns import ArrayType, Float
 from treadle.types.scalars import int32
+
+_MANUAL_SECTION = "Transforms and spatial vectors"
 
 
 @builtin

@@ -3,14 +3,17 @@
 import math
 
 from treadle.builtins.coefficients import ARCSINE, ARCTANGENT, COSINE, SINE
+from treadle.builtins.constants import HALF_PI
 from treadle.builtins.exponential import _ROUNDER, _two_sum
 from treadle.builtins.language import where
 from treadle.builtins.primitives import _bits, _by_width, _from_bits, _polynomial, abs, fma, rint, sqrt
-from treadle.builtins.scalar import HALF_PI, copysign
+from treadle.builtins.scalar import copysign
 from treadle.frontend.definitions import builtin
 from treadle.types.composites import vector
 from treadle.types.patterns import Float
 from treadle.types.scalars import float16, float32, float64, int64
+
+_MANUAL_SECTION = "Numbers"
 
 _TWO_OVER_PI = 2 / math.pi
 _HALF_PI_REST = {32: -4.371138828673793e-08, 64: 6.123233995736766e-17}

@@ -1,9 +1,7 @@
 """Vector maths, and what vectors, matrices and quaternions have in common."""
 
 from treadle.builtins.language import where
-from treadle.builtins.primitives import abs, max, min, sqrt
-from treadle.builtins.scalar import isfinite, isinf, isnan, sign
-from treadle.builtins.shapes import (
+from treadle.builtins.making_values import (
     Complex,
     Matrix,
     Quaternion,
@@ -16,10 +14,14 @@ from treadle.builtins.shapes import (
     matrix,
     vector,
 )
+from treadle.builtins.primitives import abs, max, min, sqrt
+from treadle.builtins.scalar import isfinite, isinf, isnan, sign
 from treadle.frontend.definitions import builtin
 from treadle.types import scalars
 from treadle.types.patterns import Float, Scalar
 from treadle.types.scalars import float16, float32, uint32
+
+_MANUAL_SECTION = "Vectors and matrices"
 
 
 @builtin

@@ -2,29 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from treadle.codegen.arithmetic import Arithmetic
-from treadle.codegen.lanes import Lanes
-from treadle.codegen.text import element_name, type_text, widen
+from treadle.codegen.lanes import Address, Lanes
+from treadle.codegen.llvm_text import element_name, type_text, widen
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
 from treadle.ir.program import Axis, Op, Value
 from treadle.types.scalars import ScalarType, int32, int64
-
-
-@dataclass(frozen=True)
-class Address:
-    """A scalar pointer, plus each lane's own byte offset from it unless all lanes agree."""
-
-    pointer: str
-    offsets: str | None = None
-    offset_type: ScalarType = int64
-
-    def pointers(self, lanes: Lanes, byte: int) -> str:
-        start, kind = lanes.text.offset(self.pointer, byte), type_text(self.offset_type, lanes.width)
-        return lanes.text.let(f"getelementptr i8, ptr {start}, {kind} {self.offsets or 'zeroinitializer'}")
 
 
 def _both(lanes: Lanes, kind: str, one: str | None, other: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from treadle.codegen.text import FunctionText, constant_text, element_name, mangle, type_text, widen
+from treadle.codegen.llvm_text import FunctionText, constant_text, element_name, mangle, type_text, widen
 from treadle.ir.codes import COMPARISONS, Code
 from treadle.types import scalars
 from treadle.types.scalars import Number, ScalarType, float16, float32, float64, integer_range

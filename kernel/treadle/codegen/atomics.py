@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from treadle.codegen.addresses import Address, checked_address
+from treadle.codegen.addresses import checked_address
 from treadle.codegen.arithmetic import Arithmetic
 from treadle.codegen.lane_by_lane import take_turns
-from treadle.codegen.lanes import Lanes
+from treadle.codegen.lanes import Address, Lanes
+from treadle.codegen.llvm_text import constant_text, element_name, sequence_text, type_text
 from treadle.codegen.paired_atomics import WORD_BYTES, neighbouring_atomics
 from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
-from treadle.codegen.text import constant_text, element_name, sequence_text, type_text
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
 from treadle.ir.codes import Code

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from treadle.codegen.cpu_entry import CpuEmitter
 from treadle.codegen.lanes import CodeOptions
-from treadle.codegen.text import sequence_text
+from treadle.codegen.llvm_text import sequence_text
 from treadle.codegen.uniformity import Spread, Spreads
 from treadle.frontend.tiles.products import Blocking, with_blocked_products
+from treadle.frontend.tiles.storage import ALIGNMENT
 from treadle.ir import program as ir
 from treadle.ir.codes import ARITHMETIC, Code
 from treadle.ir.effects import make_plain
 from treadle.ir.program import Block, Op, Program
-from treadle.transforms.tiles.buffers import ALIGNMENT, place_buffers, too_much_scratch
+from treadle.transforms.tiles.buffers import place_buffers, too_much_scratch
 
 MOST_SCRATCH_BYTES = 64 * 2**20
 _ROWS_OF_SUMS = 6

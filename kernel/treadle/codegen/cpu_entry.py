@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 from treadle.codegen.emitter import Emitter
 from treadle.codegen.lanes import EVERY_LANE
+from treadle.codegen.llvm_text import CPU_ATTRIBUTES, type_text
 from treadle.codegen.scalar_memory import load_scalar
 from treadle.codegen.steady_runs import SteadyRun
 from treadle.codegen.subroutines import result_type, symbol_of
-from treadle.codegen.text import CPU_ATTRIBUTES, type_text
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
 from treadle.ir.passes import split_by_dependence

@@ -9,8 +9,8 @@ from treadle.base.cancellation import stop_compiling_if_cancelled
 from treadle.codegen.arithmetic import Arithmetic
 from treadle.codegen.atomics import emit_atomic, pair_atomics, reduce_lanes
 from treadle.codegen.lanes import Lanes
+from treadle.codegen.llvm_text import type_text
 from treadle.codegen.memory import emit_address, emit_load, emit_store
-from treadle.codegen.text import type_text
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
 from treadle.ir.codes import PURE, Code

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from treadle.codegen.addresses import Address
-from treadle.codegen.lanes import Lanes
+from treadle.codegen.lanes import Address, Lanes
+from treadle.codegen.llvm_text import type_text
 from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
-from treadle.codegen.text import type_text
 from treadle.ir.program import Value
 from treadle.types.scalars import ScalarType, int64
 

@@ -6,17 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from treadle.codegen.arithmetic import Arithmetic
-from treadle.codegen.text import FunctionText, constant_text, element_name, sequence_text, type_text, widen
+from treadle.codegen.llvm_text import FunctionText, constant_text, element_name, sequence_text, type_text, widen
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
 from treadle.ir.program import Op, Program, Value
 from treadle.types.scalars import ScalarType, int64
-
-if TYPE_CHECKING:
-    from treadle.codegen.addresses import Address
 
 MOST_FAULT_NUMBERS = 32
 MOST_SHORT_COST = 700
@@ -33,6 +29,19 @@ class CodeOptions:
     """Every array argument spans less than 2 GiB, so offsets into it fit 32 bits."""
     shared_atomics: bool = False
     """Other threads may update the same element at the same moment."""
+
+
+@dataclass(frozen=True)
+class Address:
+    """A scalar pointer, plus each lane's own byte offset from it unless all lanes agree."""
+
+    pointer: str
+    offsets: str | None = None
+    offset_type: ScalarType = int64
+
+    def pointers(self, lanes: Lanes, byte: int) -> str:
+        start, kind = lanes.text.offset(self.pointer, byte), type_text(self.offset_type, lanes.width)
+        return lanes.text.let(f"getelementptr i8, ptr {start}, {kind} {self.offsets or 'zeroinitializer'}")
 
 
 class Lanes(ABC):

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from treadle.codegen.addresses import checked_address, consecutive_address, may_be_consecutive
 from treadle.codegen.lane_by_lane import take_turns
 from treadle.codegen.lanes import Lanes
+from treadle.codegen.llvm_text import element_name, mangle, sequence_text, type_text, widen
 from treadle.codegen.row_loads import load_by_rows, loads_by_rows
 from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
-from treadle.codegen.text import element_name, mangle, sequence_text, type_text, widen
 from treadle.ir import program as ir
 from treadle.ir.program import Op, Value
 from treadle.types.scalars import int64

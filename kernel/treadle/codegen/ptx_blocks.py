@@ -7,10 +7,11 @@ from dataclasses import replace
 from treadle.codegen.lanes import CodeOptions
 from treadle.codegen.ptx_entry import PtxEmitter
 from treadle.frontend.tiles.products import Blocking, with_blocked_products
+from treadle.frontend.tiles.storage import ALIGNMENT
 from treadle.ir import program as ir
 from treadle.ir.codes import WRITES, Code
 from treadle.ir.program import Block, Op, Product, Program, Value
-from treadle.transforms.tiles.buffers import ALIGNMENT, place_buffers
+from treadle.transforms.tiles.buffers import place_buffers
 from treadle.types.scalars import int32
 
 _SHARED = f"@scratch = external addrspace(3) global [0 x i8], align {ALIGNMENT}"

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from treadle.codegen.addresses import Address
-from treadle.codegen.lanes import Lanes
-from treadle.codegen.text import sequence_text, type_text
+from treadle.codegen.lanes import Address, Lanes
+from treadle.codegen.llvm_text import sequence_text, type_text
 from treadle.ir.program import Op
 from treadle.types.scalars import float32
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from treadle.codegen.lanes import Lanes
-from treadle.codegen.text import type_text
+from treadle.codegen.llvm_text import type_text
 from treadle.types import scalars
 from treadle.types.scalars import ScalarType, uint8
 

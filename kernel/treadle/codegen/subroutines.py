@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from treadle.codegen import toolchain
 from treadle.codegen.emitter import Emitter
 from treadle.codegen.lanes import EVERY_LANE, CodeOptions
-from treadle.codegen.text import CPU_ATTRIBUTES, type_text
+from treadle.codegen.llvm_text import CPU_ATTRIBUTES, type_text
 from treadle.ir.program import Op, Program
 
 

@@ -6,8 +6,9 @@ from treadle.codegen.toolchain import Processor
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
 from treadle.ir.codes import ARITHMETIC, MEMORY, Code
-from treadle.runtime.cpu.pool import HELPER_STACK_BYTES
 
+HELPER_STACK_BYTES = 2**21
+"""What a kernel may take of a helper's stack."""
 MOST_DOUBLED_COST = 400
 MOST_QUADRUPLED_LOOP_COST = 100
 LONG_CHAIN_PER_ACCESS = 25

@@ -13,11 +13,11 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from treadle.base.errors import CompileError, KernelError, TreadleError, TrustError
-from treadle.frontend.budget import Budget, shared_budget
 from treadle.frontend.definitions import BUILTINS, Function
+from treadle.ir.budget import Budget, shared_budget
 from treadle.ir.source import Site, SourceFile
-from treadle.memory.spelling import spells_array_type
 from treadle.types import composites
+from treadle.types.array_annotations import spells_array_type
 from treadle.types.composites import CompositeBase
 from treadle.types.patterns import Pattern
 from treadle.types.structs import StructBase

@@ -162,8 +162,19 @@ def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = Fals
     return definition
 
 
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    call_from_python: Callable[[Function, Sequence[Any], Mapping[str, Any]], Any]
+
+
+supplied = _Supplied()
+
+
 class Function:
     """A function of the kernel language, with its overloads. Plain Python can call it too."""
+
+    _is_kernel_only = False
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
@@ -181,9 +192,7 @@ class Function:
         return self._definitions
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        from treadle.frontend.python_calls import call_from_python  # The front end imports this module.
-
-        return call_from_python(self, arguments, named)
+        return supplied.call_from_python(self, arguments, named)
 
     def __repr__(self) -> str:
         return f"<kernel function {self.__name__}>"
@@ -248,3 +257,13 @@ def builtin(function: Any) -> Function:
 def intrinsic(function: Any) -> Function:
     """Add an overload of a builtin, as Python that is given the calling scope and the operands and builds IR."""
     return _register(function, is_intrinsic=True)
+
+
+def kernel_only(function: Function) -> Function:
+    """Mark a builtin that plain Python does not have as `wp.name`."""
+    function._is_kernel_only = True
+    return function
+
+
+def exported_builtins() -> dict[str, Function]:
+    return {name: each for name, each in BUILTINS.items() if name[0] != "_" and not each._is_kernel_only}

@@ -49,9 +49,9 @@ from treadle.frontend.values import (
 )
 from treadle.ir.program import Value
 from treadle.ir.source import Site
-from treadle.memory.array import array
 from treadle.types.aliases import spatial_vector
 from treadle.types.annotations import canonical
+from treadle.types.array_annotations import ArrayClass
 from treadle.types.composites import COMPONENT_NAMES, is_composite_type, quaternion, vector
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
@@ -337,7 +337,7 @@ class Expressions(Scope):
         if isinstance(thing, Function):
             self.unpack_count = unpack_count
             return self.call(thing, arguments, named, places)
-        if thing is array:
+        if isinstance(thing, type) and issubclass(thing, ArrayClass) and thing.__name__ == "array":
             if not self.definition.trusted:
                 raise TrustError(
                     "an array made from an address needs trust", Site(self.definition.site.file, node).span, TRUST_HINT

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from treadle.base.cancellation import stop_compiling_if_cancelled
-from treadle.base.errors import CompileError
 from treadle.frontend.definitions import Definition
 from treadle.frontend.outlining import FrontEnd
 from treadle.frontend.scope import AmbientArray
 from treadle.frontend.values import Array, Gathered, Operand, Record, assemble
-from treadle.ir.builder import Builder
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.effects import Effects, settle_effects
 from treadle.ir.passes import optimise
 from treadle.ir.program import Program, Value
@@ -43,15 +41,6 @@ _lowered_count = 0
 def compile_count() -> int:
     """How many kernels this process has compiled, whether or not their machine code was then found in the cache."""
     return _lowered_count
-
-
-@contextmanager
-def bounded_nesting(builder: Builder) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        span = builder.site.span if builder.site else None
-        raise CompileError("this code is nested too deeply", span, "split it into statements or loops") from None
 
 
 def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strided: bool) -> LoweredKernel:

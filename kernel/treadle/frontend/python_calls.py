@@ -13,13 +13,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from treadle.base.errors import CompileError
-from treadle.frontend.budget import shared_budget
 from treadle.frontend.definitions import BUILTINS, Definition, Function
-from treadle.frontend.lowering import bounded_nesting
 from treadle.frontend.overloads import choose_overload
 from treadle.frontend.statements import Statements
 from treadle.frontend.values import NOTHING, Operand, flatten, is_static, lift, rebuild, to_python_value, type_of
-from treadle.ir.builder import Builder
+from treadle.ir.budget import shared_budget
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.evaluator import Evaluator
 from treadle.ir.passes import remove_dead_code
 from treadle.ir.program import Block, Value

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from treadle.base.errors import CompileError
-from treadle.frontend.budget import WORK_FOR_A_KERNEL, Budget, shared_budget
 from treadle.frontend.definitions import BUILTINS, Definition, Function
 from treadle.frontend.hints import for_wrong_type
 from treadle.frontend.values import (
@@ -23,9 +22,9 @@ from treadle.frontend.values import (
     rebuild,
     type_of,
 )
+from treadle.ir.budget import WORK_FOR_A_KERNEL, Budget, shared_budget
 from treadle.ir.builder import Builder
 from treadle.ir.program import Block, Value
-from treadle.memory.devices import Device
 from treadle.types import scalars
 from treadle.types.aliases import complex64, complex128
 from treadle.types.layout import layout_of
@@ -51,7 +50,7 @@ class AmbientArray(Protocol):
     name: str
     type: ArrayType
 
-    def on(self, device: Device) -> Any:
+    def on(self, device: Any) -> Any:
         """The array as it is now. The launch holds it until it ends."""
 
 

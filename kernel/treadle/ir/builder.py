@@ -187,3 +187,12 @@ class Builder:
         for param in body.params:
             param.op = op
         return self.append(op, [value.type for value in initial])
+
+
+@contextmanager
+def bounded_nesting(builder: Builder) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        span = builder.site.span if builder.site else None
+        raise CompileError("this code is nested too deeply", span, "split it into statements or loops") from None

@@ -70,7 +70,7 @@ class Code(StrEnum):
     UNLESS_STOPPED = auto()
     """On a GPU, leaves the kernel if any thread has faulted."""
 
-    # Only on the way to an adjoint: see transforms/gradients/tracing.py for three, and bases.py for the rest.
+    # Only on the way to an adjoint: see transforms/gradients/custom_rules.py for three, and bases.py for the rest.
     CUSTOM = auto()
     REPLAYED = auto()
     SHADOW = auto()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from treadle.frontend.lowering import bounded_nesting
-from treadle.ir.builder import Builder
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.codes import Code
 from treadle.ir.passes import optimise
 from treadle.ir.program import Block, Op, Program, Value

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from treadle.base.errors import CompileError, KernelError
-from treadle.frontend.budget import Budget
 from treadle.ir import program as ir
+from treadle.ir.budget import Budget
 from treadle.ir.codes import PURE, Code
 from treadle.ir.folding import fold
 from treadle.types.scalars import Number

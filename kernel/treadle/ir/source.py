@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from treadle.base.errors import CompileError, Span
-from treadle.frontend.syntax_hints import syntax_hint
+from treadle.ir.syntax_hints import syntax_hint
 
 
 class SourceFile:

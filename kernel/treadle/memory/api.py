@@ -1,9 +1,8 @@
 """The array names that `treadle` exports."""
 
-from treadle import utils
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array, array1d, array2d, array3d, array4d
 from treadle.memory.bucketed import fabricarray, fabricarrayarray, indexedfabricarray, indexedfabricarrayarray
-from treadle.memory.casting import result_type
 from treadle.memory.copying import copy
 from treadle.memory.creation import (
     asarray,
@@ -19,10 +18,9 @@ from treadle.memory.creation import (
     zeros,
     zeros_like,
 )
-from treadle.memory.exchange import from_dlpack, to_dlpack
 from treadle.memory.indexed import indexedarray, indexedarray1d, indexedarray2d, indexedarray3d, indexedarray4d
-from treadle.memory.shapes import ArrayError
-from treadle.memory.spelling import Atomic, NoAlias, RandomAccess
+from treadle.memory.number_types import result_type
+from treadle.types.array_annotations import Atomic, NoAlias, RandomAccess
 
 __all__ = [
     "ArrayError",
@@ -41,7 +39,6 @@ __all__ = [
     "empty_like",
     "fabricarray",
     "fabricarrayarray",
-    "from_dlpack",
     "from_numpy",
     "from_ptr",
     "full",
@@ -56,8 +53,6 @@ __all__ = [
     "ones",
     "ones_like",
     "result_type",
-    "to_dlpack",
-    "utils",
     "zeros",
     "zeros_like",
 ]

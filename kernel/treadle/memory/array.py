@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 
 from treadle.base import recording
-from treadle.memory import held_arrays as holding
-from treadle.memory import storage
-from treadle.memory.base import AnyArray, holder_for
+from treadle.base.errors import ArrayError
+from treadle.memory.any_array import AnyArray, holder_for
 from treadle.memory.devices import CPU, Device, get_device
 from treadle.memory.elements import (
     as_elements,
@@ -25,16 +24,14 @@ from treadle.memory.elements import (
     element_type,
     has_packed_elements,
     infer_element_type,
-    shown,
 )
-from treadle.memory.host_memory import HostArray, address_of, check_axes
+from treadle.memory.held_arrays import describe
+from treadle.memory.host_memory import HostArray, address_of, check_axes, host_view
 from treadle.memory.shapes import (
-    ArrayError,
     Sizes,
     as_shape,
     as_sizes,
     byte_range,
-    check_rank,
     is_packed,
     overlaps_itself,
     packed_strides,
@@ -42,14 +39,25 @@ from treadle.memory.shapes import (
     select,
     spell_out,
 )
-from treadle.memory.spelling import ArrayOfRank, array_type
+from treadle.types.array_annotations import ArrayOfRank, array_type, check_rank
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
 from treadle.types.scalars import float32
 
-__all__ = ["ArrayOfRank", "array", "as_shape"]
-
 _FIXED = frozenset({"dtype", "ndim", "shape", "strides", "size"})
+
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    clone: Callable[..., array]
+    astype: Callable[[array, Any], array]
+    product_of: Callable[[array, array], array]
+    indexedarray: Callable[[array, Sequence[array | None]], AnyArray]
+    from_cuda_interface: Callable[[Any], array]
+
+
+supplied = _Supplied()
 
 
 class _Address(int):
@@ -201,7 +209,7 @@ class array(AnyArray):
             low, high = byte_range(shape, strides, element_size)
         if holds_arrays:
             self._held, zeroed = holder_for(dtype), True  # The addresses in such elements must never be garbage.
-        address, owner = storage.reserve(self.device, high - low, zeroed=zeroed, pinned=self.pinned)
+        address, owner = self.device._backend.reserve(high - low, zeroed=zeroed)
         self._place(address - low, dtype, shape, strides, owner)
 
     def _adopt(self, host: HostArray, dtype: Any) -> None:
@@ -212,12 +220,10 @@ class array(AnyArray):
 
     def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
         if not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
-            from treadle.memory.cuda.exchange import from_cuda_interface
-
-            data = from_cuda_interface(data)
+            data = supplied.from_cuda_interface(data)
         source = data if isinstance(data, AnyArray) else None
         on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
-        if on_gpus and strides is None and storage.on_gpu().take(self, data, dtype, shape, copy, order):
+        if on_gpus and strides is None and self._take_on_gpu(data, dtype, shape, copy, order):
             return
         if source is not None:
             data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
@@ -239,7 +245,27 @@ class array(AnyArray):
             self._held.arrays |= source._held.arrays
         elif self._held is not None:
             self._held.add_described(host, kind)
-        storage.upload(self, host)
+        self.device._backend.upload(self, host)
+
+    def _take_on_gpu(self, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
+        """Make this from another GPU array with no trip through the host, and say whether that was possible."""
+        kind = source.dtype if dtype is Any else element_type(dtype)
+        if kind is not source.dtype and getattr(kind, "_scalar_", None) is not source.dtype:
+            return False
+        try:
+            source = source.view(kind)
+            source = source if shape is None else source.reshape(shape)
+        except ArrayError:
+            return False
+        if copy or source.device is not self.device:
+            self._allocate(kind, source.shape, None, order, zeroed=False)
+            if self._held is not None and source._held is not None:
+                self._held.arrays |= source._held.arrays
+            self.device._backend.transfer(self, source)
+        else:
+            self._place(source._address, kind, source.shape, source.strides, source._owner)
+            self._read_only, self._held = source._read_only, source._held
+        return True
 
     def _record_taking(self, source: Any, copied: bool) -> None:
         """Let the tape pass this new array's gradient on to the array that it was made from."""
@@ -291,13 +317,19 @@ class array(AnyArray):
 
     @cached_property
     def _host(self) -> HostArray:
-        host = storage.expose(self)
+        """A CPU array's own memory, with the axes of its elements last."""
+        if self.device.is_cuda:
+            raise ArrayError(
+                f"this array is on {self.device}, where the host cannot reach it; use numpy() or to('cpu')"
+            )
+        host = host_view(self._address, self.shape, self.strides, layout_of(self.dtype).numpy, self._owner)
         if self._read_only:
             host.flags.writeable = False
         return host
 
     def _download(self) -> HostArray:
-        return storage.download(self if self._copies is None else self.to(CPU))
+        source = self if self._copies is None else self.to(CPU)
+        return source.device._backend.download(source)
 
     def _frozen(self) -> array:
         """This array, read-only, on its holder's word that the elements will not change."""
@@ -307,14 +339,15 @@ class array(AnyArray):
         return frozen
 
     def _upload(self, elements: HostArray) -> None:
-        (storage.fill if elements.ndim == len(self.dtype._shape_) else storage.upload)(self, elements)
+        backend = self.device._backend
+        (backend.fill if elements.ndim == len(self.dtype._shape_) else backend.upload)(self, elements)
 
     def _record_overwrite(self, elements: HostArray) -> None:
         assert recording.state.tape is not None
         recording.state.tape.record_overwrite(self, lambda: self._upload(elements))
 
     def _descriptor(self) -> tuple[Any, ...]:
-        return holding.describe(self)
+        return describe(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = self.numpy() if self._held is None else self.list()  # A copy must not keep any address.
@@ -394,7 +427,7 @@ class array(AnyArray):
         if not self.device.is_cpu:
             raise AttributeError("only an array on the CPU has __array_interface__")
         self._keep_for_reader()
-        return self.numpy().__array_interface__
+        return self.device._backend.array_interface(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         """NumPy comes here only for an array on a GPU, which it would otherwise walk element by element."""
@@ -406,10 +439,8 @@ class array(AnyArray):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self.device.is_cuda:
             raise AttributeError("only an array on a GPU has __cuda_array_interface__")
-        from treadle.memory.cuda.exchange import cuda_interface
-
         self._keep_for_reader()
-        return cuda_interface(self)
+        return self.device._backend.array_interface(self)
 
     def _keep_for_reader(self) -> None:
         if not any(owner is self._owner for owner in self._exported):
@@ -419,13 +450,7 @@ class array(AnyArray):
         return (2, self.device.ordinal) if self.device.is_cuda else (1, 0)
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
-        if self.device.is_cuda:
-            from treadle.memory.cuda.exchange import to_capsule
-
-            return to_capsule(self, stream, options)
-        if stream is not None and stream != -1:
-            raise ArrayError(f"an array on the CPU has no stream, so DLPack's must be None or -1, not {stream!r}")
-        return shown(self._host, self.dtype).__dlpack__(**options)
+        return self.device._backend.dlpack_capsule(self, stream, options)
 
     def cptr(self) -> Any:
         """A ctypes pointer to the elements of a contiguous CPU array."""
@@ -443,9 +468,7 @@ class array(AnyArray):
         view = self._view(*select(self.shape, self.strides, keys))
         if all(each is None for each in indices):
             return view
-        from treadle.memory.indexed import indexedarray
-
-        return indexedarray(view, indices)
+        return supplied.indexedarray(view, indices)
 
     def __iter__(self) -> Iterator[array]:
         return (self[at] for at in range(len(self)))
@@ -463,9 +486,7 @@ class array(AnyArray):
         return self._view(0, sizes, packed_strides(sizes, layout_of(self.dtype).size))
 
     def __matmul__(self, other: array) -> array:
-        from treadle.algorithms.matmul import product_of  # It is built on arrays.
-
-        return product_of(self, other) if isinstance(other, array) else NotImplemented
+        return supplied.product_of(self, other) if isinstance(other, array) else NotImplemented
 
     def flatten(self) -> array:
         """A view with one dimension."""
@@ -499,29 +520,25 @@ class array(AnyArray):
         raise ArrayError(f"the elements of {self!r} do not lie in memory as {type_name(kind)} elements would")
 
     def contiguous(self) -> array:
-        return self if self.is_contiguous else super().contiguous()
+        return self if self.is_contiguous else supplied.clone(self)
 
     def to(self, device: Device | str | None, requires_grad: bool | None = None) -> array:
         """This array if it is on `device` and as `requires_grad` asks, else a copy."""
         device = get_device(device)
         if device is self.device and requires_grad in (None, self.requires_grad):
             return self
-        from treadle.memory.creation import clone
-
         if self._copies is None or requires_grad:
-            return clone(self, device, requires_grad)
+            return supplied.clone(self, device, requires_grad)
         if device not in self._copies:
-            copied = clone(self, device)._frozen()
-            if device.is_cuda and device._gpu.stream.is_capturing:  # Its elements would arrive only with a replay.
+            copied = supplied.clone(self, device)._frozen()
+            if device._backend.is_capturing:  # Its elements would arrive only with a replay.
                 return copied
             self._copies[device] = copied
         return self._copies[device]
 
     def astype(self, dtype: Any) -> array:
         """A copy with each number cast as in a kernel. A scalar type applies to a vector's or matrix's components."""
-        from treadle.memory.casting import astype
-
-        return astype(self, dtype)
+        return supplied.astype(self, dtype)
 
     def set_precision(self, dtype: Any) -> None:
         """Become `astype(dtype)`. Earlier views keep the old memory."""

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
 from treadle.memory.creation import asarray
 from treadle.memory.devices import Device, get_device
 from treadle.memory.fabric import described_buckets
 from treadle.memory.gathered import GatheredArray, checked_indices, host_indices
 from treadle.memory.host_memory import HostArray, check_axes
-from treadle.memory.shapes import ArrayError
-from treadle.memory.spelling import ArrayOfRank, array_type
+from treadle.types.array_annotations import ArrayOfRank, array_type
 from treadle.types.layout import bucket_type, held_arrays, layout_of
 from treadle.types.scalars import int32
 

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from treadle.base import recording
-from treadle.memory import storage
+from treadle.base.errors import ArrayError
+from treadle.memory.any_array import AnyArray
 from treadle.memory.array import array
-from treadle.memory.base import AnyArray
-from treadle.memory.cuda.streams import ScopedStream
 from treadle.memory.devices import CPU
-from treadle.memory.shapes import ArrayError
 from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
+
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    copy_by_kernel: Callable[[AnyArray, AnyArray], None]
+
+
+supplied = _Supplied()
 
 
 def copy(
@@ -22,7 +30,7 @@ def copy(
     if not isinstance(dest, AnyArray) or not isinstance(src, AnyArray):
         raise ArrayError(f"copy takes two arrays, not {type(dest).__name__} and {type(src).__name__}")
     if stream is not None:
-        with ScopedStream(stream, sync_enter=False):
+        with stream.device._backend.queueing_on(stream):
             return copy(dest, src, dest_offset, src_offset, count)
     count = count or src.size - src_offset
     if dest.dtype is not src.dtype and layout_of(dest.dtype).size == layout_of(src.dtype).size:
@@ -60,13 +68,11 @@ def _copy_whole(dest: AnyArray, src: AnyArray) -> None:
         dest._held.arrays |= src._held.arrays
     if isinstance(dest, array) and isinstance(src, array):
         if tape is None:
-            storage.transfer(dest, src)
+            dest.device._backend.transfer(dest, src)
         else:
-            tape.record_copy(dest, src, lambda: storage.transfer(dest, src))
+            tape.record_copy(dest, src, lambda: dest.device._backend.transfer(dest, src))
     elif tape is not None or (dest.device is src.device and not dest.device.is_cpu):
-        from treadle.algorithms.kernels.moving import copy_by_kernel
-
-        copy_by_kernel(dest, src)
+        supplied.copy_by_kernel(dest, src)
     else:
         dest._upload(src._download())
 

@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from treadle.memory.array import array
-from treadle.memory.base import AnyArray
+from treadle.base.errors import ArrayError
+from treadle.memory.any_array import AnyArray
+from treadle.memory.array import array, supplied
 from treadle.memory.copying import copy
-from treadle.memory.cuda.exchange import from_cuda_interface
 from treadle.memory.devices import Device, get_device
 from treadle.memory.elements import element_type, infer_element_type, is_complex, one_element
 from treadle.memory.host_memory import HostArray
-from treadle.memory.shapes import ArrayError, as_shape
+from treadle.memory.shapes import as_shape
 from treadle.types.composites import shaped
 from treadle.types.nesting import as_numpy
 from treadle.types.scalars import SCALAR_OF_PYTHON
@@ -207,7 +207,7 @@ def from_ptr(ptr: int, length: int, dtype: Any = None, shape: Any = None, device
 def asarray(data: Any, dtype: Any = None, device: Where = None) -> array:
     """`data` as an array, which shares its memory unless the type or the device must change."""
     if device is None and not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
-        data = from_cuda_interface(data)
+        data = supplied.from_cuda_interface(data)
         return array(data, Any if dtype is None else dtype, device=data.device, copy=False)
     if isinstance(data, AnyArray):
         found = data if isinstance(data, array) else data.contiguous()

@@ -6,19 +6,46 @@ import os
 import platform
 import re
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from treadle.base.errors import DeviceError
-from treadle.memory.cuda import discovery
+from treadle.base.machine import memory_limit
+from treadle.memory.backend import Backend
 
-if TYPE_CHECKING:
-    from treadle.memory.cuda.gpu import Gpu
+
+@dataclass(frozen=True)
+class Card:
+    driver: Any
+    ordinal: int
+    name: str
+    arch: int
+    total_memory: int
+
+
+@dataclass
+class Survey:
+    cards: list[Card] = field(default_factory=list)
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why a GPU cannot be used, by its alias; under `cuda`, why none can."""
+
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    survey_gpus: Callable[[], Survey]
+    backend_for: Callable[[Device], Backend]
+
+
+supplied = _Supplied()
 
 
 class Device:
     """A processor with its memory. Get one from `get_device`; it compares equal to its alias."""
 
-    def __init__(self, card: discovery.Card | None = None) -> None:
+    def __init__(self, card: Card | None = None) -> None:
         self.alias = f"cuda:{card.ordinal}" if card else "cpu"
         self.is_cpu, self.is_cuda = card is None, card is not None
         self.name = card.name if card else platform.machine()
@@ -26,25 +53,15 @@ class Device:
         self.arch = card.arch if card else 0
         """The compute capability, such as 86."""
         self._card = card
-        self._started: Gpu | None = None
 
-    @property
-    def _gpu(self) -> Gpu:
-        """The context and what lives in it, started on first use."""
-        if self._started is None:
-            from treadle.memory.cuda.gpu import Gpu
-
-            if self._card is None:
-                raise DeviceError("this needs a CUDA device, not the CPU")
-            with _lock:
-                self._started = self._started or Gpu(self, self._card)
-        return self._started
+    @cached_property
+    def _backend(self) -> Backend:
+        backend: Backend = vars(self).setdefault("_backend", supplied.backend_for(self))  # One for all threads.
+        return backend
 
     @property
     def total_memory(self) -> int:
         """The size of the device's memory in bytes."""
-        from treadle.memory.host_memory import memory_limit
-
         return self._card.total_memory if self._card else memory_limit()
 
     def __str__(self) -> str:
@@ -79,7 +96,7 @@ def _gpus() -> tuple[dict[str, Device], dict[str, str]]:
     if _found is None:
         with _lock:
             if _found is None:
-                survey = discovery.survey()
+                survey = supplied.survey_gpus()
                 _found = {device.alias: device for device in map(Device, survey.cards)}, survey.missing
     return _found
 
@@ -101,8 +118,8 @@ def missing_devices() -> dict[str, str]:
     return dict(_gpus()[1])
 
 
-def started_gpus() -> list[Gpu]:
-    return [device._started for device in _found[0].values() if device._started] if _found else []
+def _gpu_backends() -> list[Backend]:
+    return [device._backend for device in _found[0].values()] if _found else []
 
 
 def has_found_gpus() -> bool:
@@ -112,12 +129,12 @@ def has_found_gpus() -> bool:
 
 def queued_work() -> int:
     """A count that rises with every launch and copy on any GPU."""
-    return sum(gpu.clock for gpu in started_gpus())
+    return sum(gpu.clock for gpu in _gpu_backends())
 
 
 def abandon_work() -> None:
     """Stop what this thread has queued on every GPU."""
-    for gpu in started_gpus():
+    for gpu in _gpu_backends():
         gpu.abandon()
 
 
@@ -211,12 +228,10 @@ class ScopedDevice:
 
 def synchronize_device(device: Device | str | None = None) -> None:
     """Wait for a device's launches to end, and raise the first fault among them."""
-    gpu = get_device(device)._started
-    if gpu is not None:
-        gpu.synchronize()
+    get_device(device)._backend.synchronize()
 
 
 def synchronize() -> None:
     """Wait for all launches to end. A launch on the CPU has ended by the time that it returns."""
-    for gpu in started_gpus():
+    for gpu in _gpu_backends():
         gpu.synchronize()

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.host_memory import HostArray
-from treadle.memory.shapes import ArrayError
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase
 from treadle.types.layout import layout_of

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
 from treadle.memory.devices import get_device
 from treadle.memory.elements import element_type
-from treadle.memory.shapes import ArrayError
 from treadle.types.composites import composite_type
 from treadle.types.layout import layout_of
 from treadle.types.scalars import uint64

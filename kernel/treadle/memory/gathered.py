@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
+from treadle.memory.any_array import AnyArray
 from treadle.memory.array import array
-from treadle.memory.base import AnyArray
 from treadle.memory.creation import clone, empty
 from treadle.memory.devices import CPU, Device
 from treadle.memory.host_memory import HostArray
-from treadle.memory.shapes import ArrayError
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import int32

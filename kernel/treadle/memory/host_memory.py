@@ -6,42 +6,20 @@ import contextlib
 import ctypes
 import gc
 import math
-import os
-import sys
 import threading
 import weakref
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from treadle.base.errors import AllocationError
+from treadle.base.machine import memory_limit
+from treadle.types.layout import LONGEST_AXIS
 
 HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-LONGEST_AXIS = 2**31 - 1
 CACHE_LINE = 64
 _WORTH_COUNTING = 2**16
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def _physical_memory() -> int:
-    if sys.platform != "win32":
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own size, then the physical bytes.
-    ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
-    return int(status[1])
-
-
-@cache
-def memory_limit() -> int:
-    """The most that this process could hold. The system may grant more, and then kill whoever touches it."""
-    limits = [_physical_memory()]
-    for file in _CONTAINER_LIMITS:
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path(file).read_text()))
-    return min(limits)
 
 
 class _Ledger:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
 from treadle.memory.gathered import GatheredArray, checked_indices, host_indices
 from treadle.memory.held_arrays import Held
 from treadle.memory.host_memory import HostArray
-from treadle.memory.shapes import ArrayError
-from treadle.memory.spelling import ArrayOfRank, array_type
+from treadle.types.array_annotations import ArrayOfRank, array_type
 from treadle.types.scalars import int32
 
 MOST_INDEXED_DIMENSIONS = 4

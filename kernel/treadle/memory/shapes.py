@@ -7,15 +7,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from treadle.base.errors import TreadleError
+from treadle.base.errors import ArrayError
 
 Sizes: TypeAlias = tuple[int, ...]
-
-MOST_DIMENSIONS = 8
-
-
-class ArrayError(TreadleError, TypeError, ValueError, RuntimeError):
-    """An array's shape, type or layout does not suit what was asked of it."""
 
 
 def as_sizes(shape: Any) -> Sizes:
@@ -29,11 +23,6 @@ def as_shape(shape: Any) -> Sizes:
     if sizes and min(sizes) < 0:
         raise ArrayError(f"a shape cannot have a negative size: {sizes}")
     return sizes
-
-
-def check_rank(ndim: int) -> None:
-    if not 0 <= ndim <= MOST_DIMENSIONS:
-        raise ArrayError(f"an array has from 0 to {MOST_DIMENSIONS} dimensions, not {ndim}")
 
 
 def packed_strides(shape: Sizes, element_size: int, order: str = "C") -> Sizes:

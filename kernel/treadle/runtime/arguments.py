@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treadle.memory.array import array
-from treadle.memory.cuda.exchange import from_cuda_interface
 from treadle.memory.gathered import GatheredArray
 from treadle.memory.indexed import indexedarray
+from treadle.runtime.cuda.exchange import from_cuda_interface
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from treadle.codegen.toolchain import host_processor
 from treadle.frontend.lowering import LoweredKernel
 from treadle.ir import program as ir
 from treadle.memory.array import array
@@ -31,10 +30,7 @@ class FusedKernel(Instance):
     def __init__(self, instances: Sequence[Instance], joints: Sequence[Joints], device: Device) -> None:
         super().__init__(instances[0].kernel, [kind for each in instances for kind in each.types])
         self._instances, self._joints, self._device = instances, joints, device
-        if device.is_cuda:
-            self.on_gpu(device._gpu)
-        else:
-            self.native(host_processor())
+        self.compiled(device)
 
     def _lower(self, strided: bool) -> LoweredKernel:
         return join([each.lowered(strided=strided) for each in self._instances], self._joints)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from treadle.base.compile_clock import compile_clock
 from treadle.base.errors import LaunchError
@@ -15,19 +15,16 @@ from treadle.frontend.lowering import LoweredKernel, NeedsBlocks, finish, lower_
 from treadle.frontend.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
 from treadle.ir import program as ir
 from treadle.ir.effects import indirect_store
+from treadle.memory.backend import Backend, DeviceKernel, Variant
 from treadle.memory.devices import Device, get_device
 from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
+from treadle.runtime.cpu.backend import CpuBackend
 from treadle.runtime.cpu.kernel import CpuKernel
 from treadle.transforms.fusion import point_wise_arrays
 from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.annotations import canonical
 from treadle.types.patterns import is_generic, matches, type_name
-
-if TYPE_CHECKING:
-    from treadle.memory.cuda.gpu import Gpu
-    from treadle.runtime.cuda.kernel import CudaKernel
-
 
 T = TypeVar("T")
 
@@ -78,7 +75,7 @@ class Instance:
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
         self.usual: CpuKernel | None = None
         """Its code for this processor and plain arrays, once it has been launched with it."""
-        self._loaded: dict[tuple[Gpu, bool], CudaKernel] = {}
+        self._loaded: dict[tuple[Backend, bool], DeviceKernel] = {}
 
     def _lower(self, strided: bool) -> LoweredKernel:
         if self.blocks is None:
@@ -110,10 +107,8 @@ class Instance:
         key = (processor, strided, small_arrays)
         found = self._native.get(key)
         if found is None:
-            options = {"small_arrays": small_arrays, "repeatable": self.kernel._repeatable, "backwards": self.backwards}
-            found = self._adopt(
-                key, self._kept(key, lambda: CpuKernel(self.lowered(strided=strided), processor, **options))
-            )
+            backend, variant = CpuBackend(processor), self._variant(small_arrays)
+            found = self._adopt(key, self._kept(key, lambda: backend.compile(self.lowered(strided=strided), variant)))
         return found
 
     def _adopt(self, variant: tuple[Any, ...], code: CpuKernel) -> CpuKernel:
@@ -161,14 +156,19 @@ class Instance:
         found: CpuKernel | None = kernel_cache.fetch(key) if (key := self._sealed_key(variant)) else None
         return found and self._adopt(variant, found)
 
-    def on_gpu(self, gpu: Gpu, strided: bool = False) -> CudaKernel:
-        found = self._loaded.get((gpu, strided))
+    def compiled(self, device: Device, strided: bool = False, small_arrays: bool = True) -> DeviceKernel:
+        """Its code for a device. Only the CPU's is kept between runs."""
+        if device.is_cpu:
+            return self.native(toolchain.host_processor(), strided, small_arrays)
+        found = self._loaded.get((device._backend, strided))
         if found is None:
-            from treadle.runtime.cuda.kernel import CudaKernel
-
             with compile_clock.running():
-                found = self._loaded[gpu, strided] = CudaKernel(self.lowered(strided=strided), gpu)
+                found = device._backend.compile(self.lowered(strided=strided), self._variant(small_arrays=False))
+            self._loaded[device._backend, strided] = found
         return found
+
+    def _variant(self, small_arrays: bool) -> Variant:
+        return Variant(small_arrays, self.kernel._repeatable, self.backwards)
 
 
 class Kernel:
@@ -256,8 +256,5 @@ def compile_kernel(
     """Compile a kernel for these types without launching it; with `block_dim`, as for `launch_tiled`."""
     device = get_device(device)
     instance = kernel._instance(tuple(map(canonical, argument_types))).for_launch(_likely_shape(block_dim), block_dim)
-    if device.is_cuda:
-        instance.on_gpu(device._gpu)
-    else:
-        instance.native(toolchain.host_processor())
+    instance.compiled(device)
     return instance.facts()

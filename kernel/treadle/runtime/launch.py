@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from treadle.base import recording
 from treadle.base.errors import LaunchError
 from treadle.codegen.toolchain import Processor, host_processor
 from treadle.frontend.definitions import REQUIRED
-from treadle.memory.array import array, as_shape
-from treadle.memory.cuda.streams import ScopedStream, Stream
+from treadle.memory.array import array
+from treadle.memory.backend import DeviceKernel
 from treadle.memory.devices import Device, get_device
-from treadle.memory.host_memory import LONGEST_AXIS
+from treadle.memory.shapes import as_shape
+from treadle.runtime.cuda.context import Stream
+from treadle.runtime.cuda.streams import ScopedStream
 from treadle.runtime.kernel import Instance, Kernel
+from treadle.types.layout import LONGEST_AXIS
 from treadle.types.patterns import is_generic
 from treadle.types.structs import type_of
-
-if TYPE_CHECKING:
-    from treadle.runtime.cpu.kernel import CpuKernel
-    from treadle.runtime.cuda.kernel import CudaKernel
 
 MOST_LAUNCH_AXES = 4
 MOST_LAUNCH_THREADS = 2**60
@@ -37,6 +36,15 @@ class BoundLaunch(NamedTuple):
     arrays: list[array]
     device: Device
     arguments: Sequence[Any] = ()
+
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    launch_adjoint: Callable[[BoundLaunch, Sequence[Any]], None]
+
+
+supplied = _Supplied()
 
 
 def launch(
@@ -74,9 +82,7 @@ def launch(
         return Launch(kernel, device, dim, [*inputs, *outputs], block_dim, **options)
     bound = bind(kernel, dim, [*inputs, *outputs], get_device(device), block_dim)
     if adjoint:
-        from treadle.algorithms.tape.adjoint_launch import launch_adjoint  # Gradients are built on launches.
-
-        launch_adjoint(bound, [*adj_inputs, *adj_outputs])
+        supplied.launch_adjoint(bound, [*adj_inputs, *adj_outputs])
         return None
     if record_tape and recording.state.tape is not None:
         recording.state.tape.record_launch(bound)
@@ -176,7 +182,7 @@ def bind(
     return _new_tuple(BoundLaunch, (instance, shape, fields, arrays, device, arguments))
 
 
-def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKernel | CudaKernel:
+def code_for(bound: BoundLaunch, processor: Processor | None = None) -> DeviceKernel:
     """The variant of a kernel that suits these arrays."""
     instance, _, _, arrays, device, _ = bound
     strided, small = False, True
@@ -190,7 +196,7 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> CpuKerne
     if not small:  # Arrays that hold others count as large.
         _check_devices(bound)
     if not device.is_cpu:
-        return instance.on_gpu(device._gpu, strided)
+        return instance.compiled(device, strided)
     if processor or strided or not small:
         return instance.native(processor or host_processor(), strided, small)
     instance.usual = instance.usual or instance.native(host_processor())
@@ -210,7 +216,7 @@ def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[
 
 
 def launch_arguments(
-    native: CpuKernel | CudaKernel, bound: BoundLaunch, tables: Mapping[Any, array] | None
+    native: DeviceKernel, bound: BoundLaunch, tables: Mapping[Any, array] | None
 ) -> tuple[tuple[int, ...], int, list[Any], list[array]]:
     _, shape, fields, arrays, device, _ = bound
     for source in native.ambient:

@@ -13,8 +13,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from treadle.base.errors import CompileError, Span, TrustError
-from treadle.compatibility import init, set_module_options
-from treadle.frontend.budget import WORK_FOR_CONSTANTS, Budget
 from treadle.frontend.constants import TRUST_HINT, ConstantEvaluator, attribute_of
 from treadle.frontend.definitions import (
     REQUIRED,
@@ -25,10 +23,12 @@ from treadle.frontend.definitions import (
     overloaded,
     parameter_type,
 )
+from treadle.ir.budget import WORK_FOR_CONSTANTS, Budget
 from treadle.ir.source import Site, SourceFile
 from treadle.runtime import kernel_cache
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.overloading import overload
+from treadle.runtime.warp_calls import init, set_module_options
 from treadle.types.layout import layout_of
 from treadle.types.structs import new_struct, struct
 

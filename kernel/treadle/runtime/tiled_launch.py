@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle.base.errors import LaunchError
-from treadle.codegen.cpu_blocks import MOST_SCRATCH_BYTES
 from treadle.frontend.tiles.blocks import DEFAULT_BLOCK_DIM, check_block_dim
-from treadle.memory.array import as_shape
 from treadle.memory.devices import Device, get_device
+from treadle.memory.shapes import as_shape
 from treadle.runtime.kernel import Kernel
 from treadle.runtime.launch import Launch, launch
 
@@ -30,5 +29,4 @@ def launch_tiled(
 
 def scratch_limit(device: Device | str | None = None) -> int:
     """The most bytes that one block's tiles and scratch arrays may take at a time."""
-    device = get_device(device)
-    return MOST_SCRATCH_BYTES if device.is_cpu else device._gpu.scratch_limit
+    return get_device(device)._backend.scratch_limit

@@ -6,6 +6,7 @@ import math
 import operator
 from typing import Any
 
+from treadle.algorithms.whole_arrays import radix_sort_pairs
 from treadle.base.recording import paused
 from treadle.memory.api import array, clone, empty
 from treadle.memory.devices import Device, get_device
@@ -18,7 +19,6 @@ from treadle.types.annotations import canonical
 from treadle.types.api import float32, int32, vec3i
 from treadle.types.composites import shaped
 from treadle.types.scalars import FLOAT_TYPES
-from treadle.utils import radix_sort_pairs
 
 MOST_CELLS = 2**29
 MOST_POINTS = 2**28

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle.algorithms.whole_arrays import array_scan
 from treadle.base.recording import paused
 from treadle.memory.api import array, empty
 from treadle.memory.devices import Device
@@ -15,7 +16,6 @@ from treadle.spatial.cube_cases import MOST_TRIANGLES, case_table
 from treadle.spatial.kernels import marching_cubes as kernels
 from treadle.types.api import float32, int32, uint8, vec3
 from treadle.types.nesting import as_numpy
-from treadle.utils import array_scan
 
 MOST_SAMPLES = 2**31 // MOST_TRIANGLES
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from treadle.algorithms.kernels.sorting import sort_rows
+from treadle.algorithms.whole_arrays import array_scan
 from treadle.memory.api import array, empty
 from treadle.memory.devices import Device
 from treadle.runtime.launch import launch
@@ -12,7 +13,6 @@ from treadle.spatial.checks import GeometryError
 from treadle.spatial.kernels import tree_build as kernels
 from treadle.spatial.kernels import tree_fit
 from treadle.types.api import float32, int32, uint8, vec3
-from treadle.utils import array_scan
 
 MOST_ITEMS = 2**28
 PIECE_LEVELS = 12

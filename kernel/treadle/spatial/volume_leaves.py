@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle.algorithms.whole_arrays import array_scan, radix_sort_pairs
 from treadle.memory.api import array, empty, full, zeros
-from treadle.memory.casting import scalars_of
 from treadle.memory.devices import Device
-from treadle.memory.host_memory import LONGEST_AXIS, HostArray
+from treadle.memory.host_memory import HostArray
+from treadle.memory.number_types import scalars_of
 from treadle.runtime.launch import launch
 from treadle.spatial.checks import GeometryError
 from treadle.spatial.kernels import volume_build as kernels
@@ -18,8 +19,8 @@ from treadle.spatial.nanovdb.building import check_size
 from treadle.spatial.nanovdb.layout import LEAF_VOXELS, GridType
 from treadle.spatial.volume_arguments import Transform
 from treadle.types.api import float32, float64, int32, mat33d, uint32, vec3d, vec3i
+from treadle.types.layout import LONGEST_AXIS
 from treadle.types.nesting import as_numpy
-from treadle.utils import array_scan, radix_sort_pairs
 
 MOST_POINTS = 2**29
 _KEY_BITS = 32

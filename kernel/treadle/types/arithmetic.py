@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    apply_operator: Callable[[str, Sequence[Any]], Any]
+
+
+supplied = _Supplied()
+
+
 def _operator(builtin: str, plain: Callable[..., Any], typed_only: bool, reflected: bool = False) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
-        from treadle.frontend.python_calls import apply_operator  # The compiler imports the types.
-
         operands = operands[::-1] if reflected else operands
         if any(isinstance(each, np.ndarray) for each in operands):
             return plain(*(each.value if hasattr(each, "value") else np.asarray(each) for each in operands))
         is_mixed = not all(isinstance(each, KernelArithmetic) for each in operands)
         if typed_only and is_mixed and all(isinstance(each, int | float) for each in operands):
             return plain(*(getattr(each, "value", each) for each in operands))
-        return apply_operator(builtin, operands)
+        return supplied.apply_operator(builtin, operands)
 
     return apply
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -11,8 +12,18 @@ import numpy as np
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import ScalarType, int32, int64, uint64
 
+LONGEST_AXIS = 2**31 - 1
 KEPT_LAYOUTS = 512
 """Each edit of a text that defines a struct makes a new type, which a cache must not keep for ever."""
+
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    new_struct: Callable[[str, dict[str, Any]], Any]
+
+
+supplied = _Supplied()
 
 
 @dataclass(frozen=True)
@@ -64,9 +75,7 @@ def parts_of(kind: ArrayType) -> dict[str, ArrayType]:
 
 @cache
 def bucket_type(dtype: Any) -> Any:
-    from treadle.types.structs import new_struct  # Structs are built on this module.
-
-    return new_struct("Bucket", {"values": ArrayType(dtype)})
+    return supplied.new_struct("Bucket", {"values": ArrayType(dtype)})
 
 
 @lru_cache(maxsize=KEPT_LAYOUTS)

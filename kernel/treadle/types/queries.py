@@ -9,6 +9,7 @@ import numpy as np
 
 from treadle.types import aliases, scalars
 from treadle.types.annotations import canonical
+from treadle.types.array_annotations import ArrayClass
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType, type_name
@@ -115,9 +116,7 @@ def type_is_struct(dtype: Any) -> bool:
 
 def type_is_array(dtype: Any) -> bool:
     """Whether this is a class of arrays, such as `array` or `indexedarray`."""
-    from treadle.memory.base import AnyArray  # Arrays are built on this package.
-
-    return isinstance(dtype, type) and issubclass(dtype, AnyArray)
+    return isinstance(dtype, type) and issubclass(dtype, ArrayClass)
 
 
 def type_is_composite(dtype: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle.memory.cuda.transfers import download_later
+from treadle.runtime.cuda.transfers import download_later
 from treadle.types.layout import layout_of
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.launching.gpu_work import LateFault
@@ -19,7 +19,7 @@ class Readback:
 
     def __init__(self, array: wp.array, port: Port, needed_early: set[str]) -> None:
         self._port, self._needed_early, self._element = port, needed_early, layout_of(array.dtype).numpy
-        self._fetch = download_later(array.device._gpu, array._address, self._element.itemsize)
+        self._fetch = download_later(array.device, array._address, self._element.itemsize)
 
     def value(self) -> Any:
         return from_node(element_value(np.frombuffer(self._fetch(), self._element)[0]), self._port)

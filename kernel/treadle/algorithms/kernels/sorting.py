@@ -6,7 +6,7 @@ from typing import Any
 from treadle.algorithms.kernels.sums import scan
 from treadle.algorithms.kernels.unchecked import _peek, _poke
 from treadle.base.recording import paused
-from treadle.builtins.api import tid
+from treadle.builtins.library import tid
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array, array2d
 from treadle.memory.creation import clone, empty

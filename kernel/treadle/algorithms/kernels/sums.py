@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle.builtins.api import tid
+from treadle.builtins.library import tid
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array, array2d, array3d
 from treadle.memory.creation import empty

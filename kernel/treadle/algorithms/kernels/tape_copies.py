@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle.builtins.api import atomic_max, tid
+from treadle.builtins.library import atomic_max, tid
 from treadle.memory.array import array
 from treadle.runtime.kernel import kernel
 

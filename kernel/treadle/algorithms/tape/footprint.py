@@ -15,8 +15,8 @@ from treadle.ir.effects import origins_of
 from treadle.ir.program import Block, Value
 from treadle.runtime.kernel import Instance
 from treadle.transforms.gradients.analysis import is_held
-from treadle.transforms.gradients.blocks import CooperativeTracing
-from treadle.transforms.gradients.tracing import Tracing, has_users_rules
+from treadle.transforms.gradients.blocks import CooperatingWithRules
+from treadle.transforms.gradients.custom_rules import FrontEndWithRules, has_users_rules
 from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.layout import layout_of
 
@@ -74,9 +74,9 @@ def _find(instance: Instance) -> Footprint:
         with suppress(CompileError):  # Going backwards will report it.
             definition, types, blocks = instance.kernel._definition, instance.types, instance.blocks
             program, arrays, tables = (
-                translate_blocks(definition, types, blocks, strided=True, front_end=CooperativeTracing)
+                translate_blocks(definition, types, blocks, strided=True, front_end=CooperatingWithRules)
                 if blocks
-                else translate(definition, types, strided=True, front_end=Tracing)
+                else translate(definition, types, strided=True, front_end=FrontEndWithRules)
             )
             ops = list(ir.walk(program.body))
             recalled = _loaded(op.blocks[0] for op in ops if op.code is Code.REPLAYED)

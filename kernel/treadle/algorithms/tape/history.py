@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle.algorithms.kernels.tape_copies import find_difference
-from treadle.memory import storage
 from treadle.memory.array import array
 from treadle.memory.held_arrays import steady_view
-from treadle.memory.host_memory import LONGEST_AXIS, HostArray, host_view
+from treadle.memory.host_memory import HostArray, host_view
 from treadle.memory.overlap import address_range
 from treadle.runtime.launch import bind, run
-from treadle.types.layout import layout_of
+from treadle.types.layout import LONGEST_AXIS, layout_of
 from treadle.types.scalars import int32, uint8, uint32
 
 Key = tuple[Any, ...]
@@ -45,7 +44,7 @@ def put(target: array, source: array) -> None:
     if target.device.is_cpu:
         _words(target)[...] = _words(source)
     else:
-        storage.transfer(target, source)
+        target.device._backend.transfer(target, source)
 
 
 def _words(values: array) -> HostArray:
@@ -60,7 +59,7 @@ def _words(values: array) -> HostArray:
 
 
 def _is_capturing(values: array) -> bool:
-    return values.device.is_cuda and values.device._gpu.stream.is_capturing
+    return values.device._backend.is_capturing
 
 
 def still_holds(values: array, kept: array) -> bool:

@@ -17,7 +17,7 @@ from treadle.base import recording
 from treadle.base.errors import LaunchError
 from treadle.memory.api import clone, copy
 from treadle.memory.array import array
-from treadle.memory.casting import scalars_of
+from treadle.memory.number_types import scalars_of
 from treadle.memory.overlap import may_overlap
 from treadle.runtime.launch import BoundLaunch, bind, launch, run
 from treadle.types.layout import layout_of

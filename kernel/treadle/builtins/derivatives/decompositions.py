@@ -19,9 +19,9 @@ from treadle.builtins.derivatives.registry import (
     stand_in,
 )
 from treadle.builtins.language import where
+from treadle.builtins.making_values import Matrix, Matrix33, Vector
 from treadle.builtins.matrices import diag, transpose
 from treadle.builtins.primitives import _by_width, _require, abs, max
-from treadle.builtins.shapes import Matrix, Matrix33, Vector
 from treadle.builtins.vectors import dot, norm_l1
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float

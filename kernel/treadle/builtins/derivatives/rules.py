@@ -6,12 +6,12 @@ Where a derivative is infinite at the edge of a domain, the rule gives zero.
 import math
 
 from treadle.builtins.complex_numbers import conj
+from treadle.builtins.constants import INF, LOG2E, LOG10E
 from treadle.builtins.derivatives.registry import rule
 from treadle.builtins.exponential import cosh, exp, log, pow, sinh
 from treadle.builtins.language import where
+from treadle.builtins.making_values import Complex
 from treadle.builtins.primitives import abs, max, rint, sqrt
-from treadle.builtins.scalar import INF, LOG2E, LOG10E
-from treadle.builtins.shapes import Complex
 from treadle.builtins.trigonometry import cos, sin
 from treadle.types.patterns import Float
 

@@ -1,1 +1,3 @@
 """The builtins that work on tiles."""
+
+_MANUAL_SECTION = "Tiles"

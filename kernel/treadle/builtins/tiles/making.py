@@ -7,11 +7,10 @@ from typing import Any
 from treadle.frontend.definitions import BUILTINS, Function, intrinsic
 from treadle.frontend.tiles import operands, storage
 from treadle.frontend.tiles.operands import is_absent, known_number, make, need_blocks
-from treadle.frontend.tiles.storage import compute, each
+from treadle.frontend.tiles.storage import aligned, compute, each
 from treadle.frontend.tiles.views import checked_index
 from treadle.frontend.values import Composite, Literal, Static, flatten, type_of
 from treadle.ir.codes import Code
-from treadle.transforms.tiles.buffers import aligned
 from treadle.types.annotations import canonical
 from treadle.types.composites import shaped
 from treadle.types.layout import layout_of

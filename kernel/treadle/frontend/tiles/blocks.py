@@ -11,7 +11,7 @@ from treadle.frontend.tiles.storage import compute, integer
 from treadle.ir.builder import Builder
 from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
-from treadle.memory.host_memory import LONGEST_AXIS
+from treadle.types.layout import LONGEST_AXIS
 from treadle.types.scalars import int32, int64
 
 DEFAULT_BLOCK_DIM = 256

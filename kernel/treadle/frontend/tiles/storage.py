@@ -18,6 +18,13 @@ from treadle.types.scalars import int32, int64, uint64
 Index = Value | int
 Scalars = Sequence[Value]
 
+ALIGNMENT = 64
+"""A cache line, and the widest vector."""
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -22,7 +22,7 @@ from treadle.codegen.widths import lanes_for
 from treadle.frontend.lowering import LoweredKernel
 from treadle.ir.program import Program
 from treadle.memory.array import array
-from treadle.memory.host_memory import LONGEST_AXIS, address_of, allocate
+from treadle.memory.host_memory import address_of, allocate
 from treadle.runtime.cpu import pool
 from treadle.runtime.cpu.aliasing import Aliasing
 from treadle.runtime.cpu.index_check import CheckedMemory, IndexCheck
@@ -34,6 +34,7 @@ from treadle.transforms.thread_order.buffering import split_in_halves
 from treadle.transforms.thread_order.index_slice import slice_indices
 from treadle.transforms.thread_order.reversal import reverse_lanes, reverse_threads
 from treadle.transforms.thread_order.sharing import Groups, Sharing, colliding_lanes
+from treadle.types.layout import LONGEST_AXIS
 
 T = TypeVar("T")
 

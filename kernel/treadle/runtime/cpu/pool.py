@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 import os
 import platform
 import struct
@@ -17,12 +16,13 @@ from string import Template
 from treadle.base import stacks
 from treadle.base.cancellation import entered
 from treadle.base.errors import Cancelled
+from treadle.base.machine import usable_cores
 from treadle.codegen import cpu_entry, toolchain
 from treadle.codegen.lanes import MOST_FAULT_NUMBERS
+from treadle.codegen.widths import HELPER_STACK_BYTES
 
 MOST_THREADS = 256
-HELPER_STACK_BYTES = 2**21
-"""What a kernel may take of a helper's stack."""
+
 
 # The fields of a job, in order. Python packs those up to `helpers`; `fault` is an array of numbers.
 _JOB_FIELDS = ("kernel", "chunks", "block_chunks", "argument_stride", "helpers", "cancel_flag", "countdown")
@@ -100,17 +100,9 @@ class _Pool:
         return min(self.helper_count, helper_count)
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # A container may have less time than it has cores.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return min(cores, MOST_THREADS)
-
-
 _pool: _Pool | None = None
 _growing = threading.RLock()
-_thread_count = _usable_cores()
+_thread_count = min(usable_cores(), MOST_THREADS)
 
 
 def _forget_threads() -> None:
@@ -127,7 +119,7 @@ def set_thread_count(count: int | None) -> None:
     global _thread_count
     if count is not None and count < 1:
         raise ValueError(f"the thread count must be at least 1, not {count}")
-    _thread_count = _usable_cores() if count is None else min(int(count), MOST_THREADS)
+    _thread_count = min(usable_cores() if count is None else int(count), MOST_THREADS)
 
 
 def thread_count() -> int:

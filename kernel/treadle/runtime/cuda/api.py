@@ -1,19 +1,5 @@
 """The device and CUDA names that `treadle` exports."""
 
-from treadle.memory.cuda.capture import ScopedCapture, capture_begin, capture_end, capture_launch
-from treadle.memory.cuda.streams import (
-    Event,
-    ScopedStream,
-    Stream,
-    get_event_elapsed_time,
-    get_stream,
-    record_event,
-    set_stream,
-    synchronize_event,
-    synchronize_stream,
-    wait_event,
-    wait_stream,
-)
 from treadle.memory.devices import (
     ScopedDevice,
     get_cuda_device,
@@ -25,6 +11,19 @@ from treadle.memory.devices import (
     is_device_available,
     set_device,
     synchronize_device,
+)
+from treadle.runtime.cuda.capture import ScopedCapture, capture_begin, capture_end, capture_launch
+from treadle.runtime.cuda.context import Event, Stream
+from treadle.runtime.cuda.streams import (
+    ScopedStream,
+    get_event_elapsed_time,
+    get_stream,
+    record_event,
+    set_stream,
+    synchronize_event,
+    synchronize_stream,
+    wait_event,
+    wait_stream,
 )
 
 __all__ = [

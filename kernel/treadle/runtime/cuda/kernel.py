@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import llvmlite
 import numpy as np
@@ -17,14 +17,14 @@ from treadle.codegen import toolchain
 from treadle.codegen.ptx_blocks import ptx_emitter
 from treadle.codegen.ptx_entry import ENTRY, MOST_PARAMETER_BYTES, parameter_packer
 from treadle.frontend.lowering import LoweredKernel
-from treadle.memory.cuda import transfers
-from treadle.memory.cuda.gpu import Gpu, is_cancelled
+from treadle.memory.array import array
+from treadle.runtime.cuda import transfers
+from treadle.runtime.cuda.capture import Graph
+from treadle.runtime.cuda.context import is_cancelled
+from treadle.runtime.cuda.gpu import Gpu
 from treadle.runtime.faults import FaultSite
 from treadle.runtime.guards import GuardedKernel
 from treadle.transforms.tiles.buffers import too_much_scratch
-
-if TYPE_CHECKING:
-    from treadle.memory.array import array
 
 BLOCK_THREADS = 256
 """The most that fit in a multiprocessor however many registers each takes."""
@@ -78,7 +78,7 @@ class CudaKernel(GuardedKernel):
             self._with_atomics.launch(shape, repeats, fields, arrays)
             return
         gpu, stream = self._gpu, self._gpu.stream
-        control = stream._graph._control if stream._graph else gpu.own_control()
+        control = stream._graph._control if isinstance(stream._graph, Graph) else gpu.own_control()
         threads = repeats * math.prod(shape)
         for first in range(0, threads, MOST_GRID_THREADS):
             if first and not stream.is_capturing:

@@ -1,6 +1,6 @@
 """Queries that give, one at a time, the boxes or faces whose bounds something touches."""
 
-from treadle.builtins.api import isfinite, where
+from treadle.builtins.library import isfinite, where
 from treadle.frontend.definitions import Updated, builtin
 from treadle.spatial.kernels.buffers import Buffer, _entry, _read
 from treadle.spatial.kernels.tree import FINISHED, INFINITY, Slabs, _box_distance_sq, _box_entry, _next_item, _slabs

@@ -5,8 +5,8 @@ Points are sorted by cell, with x running fastest, so the cells that a query mee
 
 from typing import Any
 
-from treadle.builtins.api import clamp, floor, isfinite, isnan, lower_bound, tid, where
-from treadle.builtins.shapes import Vector3
+from treadle.builtins.library import clamp, floor, isfinite, isnan, lower_bound, tid, where
+from treadle.builtins.making_values import Vector3
 from treadle.frontend.definitions import Updated, builtin
 from treadle.memory.array import array, array2d
 from treadle.runtime.kernel import kernel

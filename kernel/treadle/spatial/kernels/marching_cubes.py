@@ -1,6 +1,6 @@
 """Counting, then writing, a level surface. Each sample owns the three edges and the cube that start at it."""
 
-from treadle.builtins.api import clamp, cw_mul, isfinite, tid, where
+from treadle.builtins.library import clamp, cw_mul, isfinite, tid, where
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array, array2d, array3d
 from treadle.runtime.kernel import kernel

@@ -1,6 +1,6 @@
 """A mesh's entry and its faces."""
 
-from treadle.builtins.api import atomic_min, isfinite, matrix_from_rows, tid, where
+from treadle.builtins.library import atomic_min, isfinite, matrix_from_rows, tid, where
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array
 from treadle.runtime.kernel import kernel

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from treadle.builtins.api import (
+from treadle.builtins.derivatives.registry import _gradient_of, _has_memory, rule
+from treadle.builtins.library import (
     atomic_add,
     cross,
     dot,
@@ -14,7 +15,6 @@ from treadle.builtins.api import (
     sqrt,
     where,
 )
-from treadle.builtins.derivatives.registry import _gradient_of, _has_memory, rule
 from treadle.builtins.primitives import _require
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array

@@ -1,6 +1,6 @@
 """The closest and furthest points of a mesh, and the faces near a place."""
 
-from treadle.builtins.api import isfinite, where
+from treadle.builtins.library import isfinite, where
 from treadle.frontend.definitions import Updated, builtin
 from treadle.spatial.kernels.buffers import _entry, _read
 from treadle.spatial.kernels.bvh import BALL, BvhQuery, _query_touches, bvh_query_aabb, bvh_query_sphere

@@ -1,6 +1,6 @@
 """Rays against a mesh."""
 
-from treadle.builtins.api import dot, isfinite, where
+from treadle.builtins.library import dot, isfinite, where
 from treadle.builtins.primitives import _bits
 from treadle.frontend.definitions import Updated, builtin
 from treadle.spatial.kernels.buffers import _entry, _read

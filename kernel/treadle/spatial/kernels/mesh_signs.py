@@ -1,6 +1,18 @@
 """Ways to tell whether a point is inside a mesh. Each gives -1 for inside and 1 for outside."""
 
-from treadle.builtins.api import atan2, clamp, cross, dot, floor, isfinite, length, length_sq, normalize, sqrt, where
+from treadle.builtins.library import (
+    atan2,
+    clamp,
+    cross,
+    dot,
+    floor,
+    isfinite,
+    length,
+    length_sq,
+    normalize,
+    sqrt,
+    where,
+)
 from treadle.frontend.definitions import builtin
 from treadle.spatial.kernels.buffers import _least_among_lanes, _read
 from treadle.spatial.kernels.mesh import MeshEntry, Patch

@@ -5,7 +5,7 @@ It is where `abs(dot(x, reach) - level) <= dot(reach, reach)`, so `reach` runs f
 A node with no plate has a `reach` of zero.
 """
 
-from treadle.builtins.api import cross, fma, isnan, sqrt, where
+from treadle.builtins.library import cross, fma, isnan, sqrt, where
 from treadle.frontend.definitions import builtin
 from treadle.spatial.kernels.tree import Node, _box_distance_sq, _fused_dot, _larger, _node_box, _smaller
 from treadle.types.api import vec2, vec3

@@ -8,7 +8,7 @@ An empty box is NaN, which fails every test. A walk keeps a trail, with a bit fo
 
 from typing import Any
 
-from treadle.builtins.api import cw_mul, fma, isnan, where
+from treadle.builtins.library import cw_mul, fma, isnan, where
 from treadle.builtins.primitives import _bits
 from treadle.frontend.definitions import builtin
 from treadle.spatial.kernels.buffers import Buffer, _read

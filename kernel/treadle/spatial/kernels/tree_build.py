@@ -7,7 +7,7 @@ Each list holds each item once, and a node the same items in each, whatever the 
 """
 
 from treadle.algorithms.kernels.unchecked import _peek, _poke
-from treadle.builtins.api import tid, where
+from treadle.builtins.library import tid, where
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array, array2d
 from treadle.runtime.kernel import kernel

@@ -5,7 +5,7 @@ A launch fits a band of levels. Each thread takes one node of the band's first l
 
 from typing import Any
 
-from treadle.builtins.api import cross, isfinite, isnan, length, length_sq, sqrt, tid, where
+from treadle.builtins.library import cross, isfinite, isnan, length, length_sq, sqrt, tid, where
 from treadle.builtins.primitives import _from_bits
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from treadle.builtins.api import atan2, clamp, cross, dot, fma, isfinite, length, length_sq, sqrt, where
-from treadle.builtins.shapes import Vector3
+from treadle.builtins.library import atan2, clamp, cross, dot, fma, isfinite, length, length_sq, sqrt, where
+from treadle.builtins.making_values import Vector3
 from treadle.frontend.definitions import builtin
 from treadle.spatial.kernels.tree import INFINITY, _fused_dot, _larger, _smaller
 from treadle.types.api import float64, struct, vec2, vec3, vec3d

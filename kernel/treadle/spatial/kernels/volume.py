@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from treadle.builtins.api import floor, fma, round, tid, where
-from treadle.builtins.shapes import Vector3
+from treadle.builtins.library import floor, fma, round, tid, where
+from treadle.builtins.making_values import Vector3
 from treadle.frontend.definitions import Updated, builtin, intrinsic
 from treadle.frontend.values import Composite, Literal, describe, flatten
 from treadle.ir.codes import Code

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle.builtins.api import atomic_min, atomic_or, tid, trunc, where
+from treadle.builtins.library import atomic_min, atomic_or, tid, trunc, where
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array, array2d
 from treadle.runtime.kernel import kernel

@@ -1,6 +1,6 @@
 """Finding a voxel in a NanoVDB grid. Every place is a count of bytes from the grid's start."""
 
-from treadle.builtins.api import tid, where
+from treadle.builtins.library import tid, where
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array3d
 from treadle.runtime.kernel import kernel

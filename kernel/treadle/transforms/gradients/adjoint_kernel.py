@@ -8,21 +8,22 @@ from typing import Any, NamedTuple
 
 from treadle.base.errors import CompileError
 from treadle.frontend.definitions import Definition
-from treadle.frontend.lowering import LoweredKernel, bounded_nesting, finish, translate
+from treadle.frontend.lowering import LoweredKernel, finish, translate
 from treadle.frontend.tiles.blocks import BlockLayout
 from treadle.frontend.values import Array
 from treadle.ir import program as ir
+from treadle.ir.builder import bounded_nesting
 from treadle.ir.codes import Code
 from treadle.ir.effects import is_own_element, origins_of
 from treadle.ir.passes import forward_unchanged_values, remove_dead_code
 from treadle.ir.program import Access, Axis, Block, Op, Program, Value
 from treadle.transforms.gradients.analysis import earlier_writes
 from treadle.transforms.gradients.bases import work_out_bases
-from treadle.transforms.gradients.blocks import BlockReverser, CooperativeTracing
+from treadle.transforms.gradients.blocks import BlockReverser, CooperatingWithRules
+from treadle.transforms.gradients.custom_rules import FrontEndWithRules
 from treadle.transforms.gradients.held_rereads import guard_held_rereads
 from treadle.transforms.gradients.own_elements import follow_own_elements
 from treadle.transforms.gradients.reverse import Reverser
-from treadle.transforms.gradients.tracing import Tracing
 from treadle.transforms.thread_order.sharing import accesses_by_array
 from treadle.transforms.tiles.buffers import remove_unread_buffers
 from treadle.transforms.tiles.lowering import translate_blocks
@@ -116,9 +117,9 @@ def lower_adjoint(
 ) -> LoweredAdjoint:
     with_gradient = wanted.with_gradient
     program, arrays, ambient = (
-        translate_blocks(definition, types, blocks, strided=strided, front_end=CooperativeTracing)
+        translate_blocks(definition, types, blocks, strided=strided, front_end=CooperatingWithRules)
         if blocks
-        else translate(definition, types, strided=strided, front_end=Tracing)
+        else translate(definition, types, strided=strided, front_end=FrontEndWithRules)
     )
     given_count = len(arrays) - len(ambient)
     forward_unchanged_values(program.body)

@@ -19,13 +19,13 @@ from treadle.ir.builder import Builder
 from treadle.ir.codes import MEMORY, WRITES, Code
 from treadle.ir.program import Block, Op, Product, Program, Value
 from treadle.transforms.gradients.analysis import is_float
+from treadle.transforms.gradients.custom_rules import FrontEndWithRules
 from treadle.transforms.gradients.reverse import Adjoints, Backwards, Reverser, adjoint_type
-from treadle.transforms.gradients.tracing import Tracing
 from treadle.transforms.tiles.buffers import reads_of, within, writes_of
 from treadle.types.scalars import uint8, uint32
 
 
-class CooperativeTracing(Tracing, Cooperating):
+class CooperatingWithRules(FrontEndWithRules, Cooperating):
     plain = Cooperating
 
 

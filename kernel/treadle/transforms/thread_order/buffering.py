@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from treadle.frontend.lowering import LoweredKernel, bounded_nesting
+from treadle.frontend.lowering import LoweredKernel
 from treadle.ir import program as ir
-from treadle.ir.builder import Builder
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.codes import Code
 from treadle.ir.copying import Copier
 from treadle.ir.passes import free_values

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from treadle.frontend.lowering import LoweredKernel, bounded_nesting
+from treadle.frontend.lowering import LoweredKernel
 from treadle.ir import program as ir
-from treadle.ir.builder import Builder
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.codes import MEMORY, PURE, Code
 from treadle.ir.copying import Copier
 from treadle.ir.effects import origins_of

@@ -6,17 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from treadle.base.errors import LaunchError
+from treadle.frontend.tiles.storage import aligned
 from treadle.ir import program as ir
 from treadle.ir.codes import WRITES, Code
 from treadle.ir.passes import controls_of, must_run, remove_dead_code, sources_of
 from treadle.ir.program import Block, Op, Program, Value
-
-ALIGNMENT = 64
-"""A cache line, and the widest vector."""
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def too_much_scratch(program: Program, size: int, device: str, limit: int) -> LaunchError:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle.frontend.definitions import Definition
-from treadle.frontend.lowering import bounded_nesting, translate
+from treadle.frontend.lowering import translate
 from treadle.frontend.scope import AmbientArray
 from treadle.frontend.tiles.blocks import BlockLayout
 from treadle.frontend.tiles.cooperating import Cooperating
 from treadle.frontend.values import Array
-from treadle.ir.builder import Builder
+from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.passes import forward_unchanged_values
 from treadle.ir.program import Program
 from treadle.transforms.tiles.buffers import remove_unread_buffers

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
-from treadle.memory.cuda import exchange as on_gpu
 from treadle.memory.elements import element_type, is_complex, numpy_type
-from treadle.memory.shapes import ArrayError
+from treadle.runtime.cuda.exchange import from_capsule, is_on_gpu
 from treadle.types.patterns import type_name
 
 _HOST = (1, 0)
@@ -42,8 +42,8 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
         scalars = source.dtype._scalar_ if source.dtype._shape_ and not is_complex(source.dtype) else source.dtype
         shared = source.view(scalars)
         shared.grad = None
-    elif on_gpu.is_on_gpu(source):
-        shared = on_gpu.from_capsule(source)
+    elif is_on_gpu(source):
+        shared = from_capsule(source)
     else:
         host = np.from_dlpack(source if hasattr(source, "__dlpack__") else _Capsule(source))
         shared = array(host, shape=host.shape, copy=False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from treadle.base.errors import ArrayError
+from treadle.memory.any_array import AnyArray, holder_for
 from treadle.memory.array import array
-from treadle.memory.base import AnyArray, holder_for
-from treadle.memory.shapes import ArrayError
 from treadle.types.patterns import ArrayType
 from treadle.types.scalars import is_scalar_type
 from treadle.types.structs import is_struct_type
@@ -34,7 +34,7 @@ def _held_array(descriptor: Any, kind: ArrayType, source: AnyArray) -> array | N
     if address == 0:
         return None
     assert source._held is not None
-    held = [each for each in source._held.arrays.values() if each.dtype is kind.dtype]
+    held: list[array] = [each for each in source._held.arrays.values() if each.dtype is kind.dtype]
     for each in held:
         if (each._address, each.shape, each.strides) == (address, shape, strides):
             return each._view(0, shape, strides)

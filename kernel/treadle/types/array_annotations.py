@@ -5,11 +5,24 @@ from __future__ import annotations
 import typing
 from typing import Any
 
-from treadle.memory.shapes import ArrayError, check_rank
+from treadle.base.errors import ArrayError
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, Trait, type_name
 
+MOST_DIMENSIONS = 8
 Atomic, NoAlias, RandomAccess = Trait.Atomic, Trait.NoAlias, Trait.RandomAccess
+
+
+class ArrayClass:
+    """The base of every class of arrays, which is all that the compiler knows of them."""
+
+    def __class_getitem__(cls, key: Any) -> ArrayType:
+        return subscripted(key, 1, cls.__name__)
+
+
+def check_rank(ndim: int) -> None:
+    if not 0 <= ndim <= MOST_DIMENSIONS:
+        raise ArrayError(f"an array has from 0 to {MOST_DIMENSIONS} dimensions, not {ndim}")
 
 
 def array_type(dtype: Any, ndim: Any, form: str, traits: Any = ()) -> ArrayType:
@@ -36,7 +49,7 @@ def subscripted(key: Any, ndim: Any, form: str) -> ArrayType:
 
 def spells_array_type(thing: Any) -> bool:
     """Whether this is an array class or one of its ranks, which make an annotation from keywords or a subscript."""
-    return isinstance(thing, ArrayOfRank) or (isinstance(thing, type) and hasattr(thing, "_descriptor"))
+    return isinstance(thing, ArrayOfRank) or (isinstance(thing, type) and issubclass(thing, ArrayClass))
 
 
 class ArrayOfRank:

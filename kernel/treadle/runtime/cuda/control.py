@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from treadle.base.errors import Cancelled, TreadleError
 from treadle.codegen.lanes import MOST_FAULT_NUMBERS
 from treadle.codegen.ptx_entry import CANCEL_WORD, FAULT_WORDS, KERNEL_WORD
-from treadle.memory.cuda.memory import pinned_bytes
+from treadle.runtime.cuda.pools import DevicePool, PinnedPool, pinned_bytes
 from treadle.runtime.faults import FaultSite
-
-if TYPE_CHECKING:
-    from treadle.memory.cuda.gpu import Gpu
 
 
 class Control:
     """Each thread and each captured graph has its own, so that one's fault stops nobody else's launches."""
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-        self._stop_word = gpu.memory.take(4, None)
-        self._report = gpu.pinned.take(8 * (FAULT_WORDS + MOST_FAULT_NUMBERS))
+    def __init__(self, memory: DevicePool, pinned: PinnedPool, fault_sites: Mapping[int, Sequence[FaultSite]]) -> None:
+        self._gpu, self._fault_sites = memory.gpu, fault_sites
+        self._stop_word = memory.take(4, None)
+        self._report = pinned.take(8 * (FAULT_WORDS + MOST_FAULT_NUMBERS))
         self._words = pinned_bytes(self._report).view(np.int64)
         self.addresses = self._stop_word.ptr, self._report.ptr
         self.reset()
@@ -45,5 +42,5 @@ class Control:
         if not self._words[KERNEL_WORD]:  # A second Ctrl-C came before the first was dealt with.
             return Cancelled("the launch was cancelled")
         site, *numbers = self._words[FAULT_WORDS:].tolist()
-        fault: FaultSite = self._gpu.fault_sites[int(self._words[KERNEL_WORD])][site]
+        fault = self._fault_sites[int(self._words[KERNEL_WORD])][int(site)]
         return fault.error(numbers)

@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from treadle.base import recording
+from treadle.base.errors import ArrayError
+from treadle.memory.backend import PlainArray
 from treadle.memory.devices import Device
 from treadle.memory.elements import one_element, shown
 from treadle.memory.held_arrays import Held
 from treadle.memory.host_memory import HostArray
-from treadle.memory.shapes import ArrayError, Sizes
-from treadle.memory.spelling import subscripted
+from treadle.memory.shapes import Sizes
+from treadle.types.array_annotations import ArrayClass
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import ArrayType, type_name
 
-if TYPE_CHECKING:
-    from treadle.memory.array import array
+
+class _Supplied:
+    """What only a higher module can do. `treadle/wiring.py` fills this in."""
+
+    python_values: Callable[[AnyArray], list[Any]]
+    assign: Callable[[AnyArray, Any], None]
+    clone: Callable[[AnyArray], PlainArray]
 
 
-class AnyArray:
+supplied = _Supplied()
+
+
+class AnyArray(ArrayClass):
     dtype: Any
     ndim: int
     shape: Sizes
@@ -31,9 +42,6 @@ class AnyArray:
     _read_only = False
     _held: Held | None = None
     """The arrays that the elements point to, if they are structs with arrays in them."""
-
-    def __class_getitem__(cls, key: Any) -> ArrayType:
-        return subscripted(key, 1, cls.__name__)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -61,7 +69,7 @@ class AnyArray:
         """This array as a member of a struct in memory."""
         raise NotImplementedError
 
-    def _held_arrays(self) -> builtins.list[array]:
+    def _held_arrays(self) -> builtins.list[PlainArray]:
         """The plain arrays that the elements may point to, at any depth."""
         return [] if self._held is None else list(self._held.reachable())
 
@@ -88,9 +96,7 @@ class AnyArray:
 
     def list(self) -> builtins.list[Any]:
         """Copies of the elements as Python values, in one flat row-major list."""
-        from treadle.memory.listing import python_values
-
-        return python_values(self)
+        return supplied.python_values(self)
 
     def zero_(self) -> None:
         """Set every element to zero."""
@@ -102,15 +108,11 @@ class AnyArray:
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list. Fewer than this array has fill its start."""
-        from treadle.memory.copying import assign
+        supplied.assign(self, src)
 
-        assign(self, src)
-
-    def contiguous(self) -> array:
+    def contiguous(self) -> PlainArray:
         """The elements as a plain row-major array with no gaps, copied unless they are one already."""
-        from treadle.memory.creation import clone
-
-        return clone(self)
+        return supplied.clone(self)
 
 
 def holder_for(dtype: Any) -> Held | None:

@@ -5,16 +5,12 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from treadle.base.errors import AllocationError
 from treadle.memory.host_memory import HostArray
-
-if TYPE_CHECKING:
-    from treadle.memory.cuda.gpu import Gpu
-    from treadle.memory.cuda.streams import Stream
+from treadle.runtime.cuda.context import Context, Stream
 
 SMALLEST_BLOCK = 512
 SIZES_PER_DOUBLING = 8
@@ -38,7 +34,7 @@ class Block:
 
 
 class Pool:
-    def __init__(self, gpu: Gpu, most_idle_bytes: int) -> None:
+    def __init__(self, gpu: Context, most_idle_bytes: int) -> None:
         self.gpu = gpu
         self.returned: deque[tuple[int, int, int]] = deque()
         self.idle_bytes = 0

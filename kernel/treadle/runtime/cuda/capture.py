@@ -6,26 +6,20 @@ import contextlib
 from typing import Any, Self
 
 from treadle.base.errors import DeviceError
-from treadle.memory.cuda.streams import Stream, gpu_of
 from treadle.memory.devices import Device
+from treadle.runtime.cuda.context import Capture, Stream
+from treadle.runtime.cuda.gpu import gpu_of
 
 
-class Graph:
+class Graph(Capture):
     """Captured work, for `capture_launch`. It keeps alive the arrays and kernels that it uses."""
 
     def __init__(self, stream: Stream, *, is_private: bool) -> None:
-        from treadle.memory.cuda.control import Control
-
+        super().__init__()
         self.device = stream.device
-        self._control = Control(stream._gpu)
-        self._kept: list[Any] = []
+        self._control = gpu_of(stream.device).new_control()
         self._origin, self._is_private = stream, is_private
-        self._streams: list[Stream] = []
         self._executable: Any = None
-
-    def _enlist(self, stream: Stream) -> None:
-        self._streams.append(stream)
-        stream._graph = self
 
 
 def capture_begin(device: Device | str | None = None, stream: Stream | None = None) -> None:
@@ -50,7 +44,7 @@ def capture_end(device: Device | str | None = None, stream: Stream | None = None
     """End the capture, and give what it caught."""
     origin = stream or gpu_of(device).stream
     gpu, graph = origin._gpu, origin._graph
-    if graph is None or graph._origin is not origin:
+    if not isinstance(graph, Graph) or graph._origin is not origin:
         raise DeviceError("no capture has begun")
     with contextlib.suppress(DeviceError):  # A spoilt capture must still be ended, which reports it.
         for branch in graph._streams[1:]:
@@ -74,7 +68,7 @@ def capture_end(device: Device | str | None = None, stream: Stream | None = None
 
 def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
     """Queue a replay, on the arrays and with the other arguments that were captured."""
-    gpu = graph.device._gpu
+    gpu = gpu_of(graph.device)
     stream = stream or gpu.stream
     if stream.device is not graph.device:
         raise DeviceError(f"a graph of {graph.device} cannot be launched on {stream.device}")

@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle.base.errors import ArrayError
 from treadle.memory.array import array
-from treadle.memory.cuda.driver import DriverError
-from treadle.memory.cuda.streams import Stream
+from treadle.memory.creation import clone
 from treadle.memory.devices import Device, get_cuda_device
 from treadle.memory.elements import infer_element_type, shown
 from treadle.memory.host_memory import host_view
-from treadle.memory.shapes import ArrayError, Sizes, packed_strides
+from treadle.memory.shapes import Sizes, packed_strides
+from treadle.runtime.cuda.context import Stream
+from treadle.runtime.cuda.driver import DriverError
+from treadle.runtime.cuda.gpu import gpu_of
 from treadle.types.layout import layout_of
 
 DLPACK_CPU, DLPACK_CUDA = 1, 2
@@ -43,7 +46,7 @@ class _Lender:
     """Keeps another library's memory, and does not let go while our work on it may be running."""
 
     def __init__(self, source: Any, device: Device) -> None:
-        self._source, self._gpu = source, device._gpu
+        self._source, self._gpu = source, gpu_of(device)
 
     def __del__(self) -> None:
         self._gpu.hold_until_idle(self._source)
@@ -68,7 +71,7 @@ def _array_over(found: _Description, lender: Any, device: Device) -> array:
 def cuda_interface(source: array) -> dict[str, Any]:
     interface: dict[str, Any] = dict(_unreadable_view(source).__array_interface__)
     interface["data"] = (source.ptr or 0, interface["data"][1])
-    stream = source.device._gpu.stream
+    stream = gpu_of(source.device).stream
     if stream not in source._exported:  # The protocol wants the handle to last as long as the array.
         source._exported += (stream,)
     return interface | {"version": 3, "stream": stream.cuda_stream or _LEGACY_STREAM}
@@ -85,7 +88,7 @@ def _device_holding(address: int) -> Device:
         except DriverError as error:
             if error.status != "CUDA_ERROR_INVALID_CONTEXT":
                 raise
-        with get_cuda_device()._gpu:
+        with gpu_of(None):
             return get_cuda_device(driver.cuPointerGetAttribute(which, address))
     except DriverError:
         raise ArrayError(f"{address:#x} is not an address on any GPU") from None
@@ -99,9 +102,9 @@ def from_cuda_interface(source: Any) -> array:
     (address, read_only), scalar, shape = interface["data"], np.dtype(interface["typestr"]), tuple(interface["shape"])
     strides = tuple(interface.get("strides") or packed_strides(shape, scalar.itemsize))
     device, stream = _device_holding(address), interface.get("stream")
-    if stream is not None and stream != device._gpu.stream.cuda_stream:
+    if stream is not None and stream != gpu_of(device).stream.cuda_stream:
         ready = Stream(device, cuda_stream=stream).record_event()
-        (device._gpu.poll if device._gpu.stream.is_capturing else device._gpu.stream.wait_event)(ready)
+        (gpu_of(device).poll if gpu_of(device).stream.is_capturing else gpu_of(device).stream.wait_event)(ready)
     return _array_over(_Description(address, shape, strides, scalar, bool(read_only)), source, device)
 
 
@@ -121,14 +124,14 @@ def to_capsule(source: array, stream: int | None, options: dict[str, Any]) -> An
     if wanted is not None and tuple(wanted) != place:
         raise BufferError(f"an array on {source.device} cannot be shared with the DLPack device {wanted}")
     if options.pop("copy", None):
-        from treadle.memory.creation import clone
-
         source = clone(source, requires_grad=False)
-    ours = source.device._gpu.stream
+    ours = gpu_of(source.device).stream
     if stream not in (_NO_STREAM, ours.cuda_stream):
         ours._refuse_capture()
         ready = ours.record_event()
-        with source.device._gpu as driver:  # Not as a `Stream`, which we would ask after once its owner had ended it.
+        with gpu_of(
+            source.device
+        ) as driver:  # Not as a `Stream`, which we would ask after once its owner had ended it.
             driver.cuStreamWaitEvent(driver.bindings.CUstream(stream or _LEGACY_STREAM), ready._handle, 0)
     capsule = _unreadable_view(source).__dlpack__(**options)
     capsule_device(capsule)[:] = place
@@ -156,7 +159,7 @@ def is_on_gpu(source: Any) -> bool:
 def from_capsule(source: Any) -> array:
     """An array of scalars over the GPU memory of a capsule, or of anything with `__dlpack__`."""
     if hasattr(source, "__dlpack__"):
-        ours = get_cuda_device(source.__dlpack_device__()[1])._gpu.stream
+        ours = gpu_of(get_cuda_device(source.__dlpack_device__()[1])).stream
         stream = _NO_STREAM if ours.is_capturing else ours.cuda_stream or _LEGACY_STREAM
         try:
             source = source.__dlpack__(stream=stream, max_version=(1, 0) if np.__version__ >= "2.1" else None)

@@ -1,12 +1,14 @@
 """Annotations for families of types, and builtins that make a value of a type worked out from their arguments."""
 
 from treadle.frontend.constructors import construct, is_placement
-from treadle.frontend.definitions import intrinsic
+from treadle.frontend.definitions import intrinsic, kernel_only
 from treadle.frontend.values import NOTHING, Composite, Literal, Static, describe, type_of
 from treadle.ir.program import Value
 from treadle.types.composites import composite_type
 from treadle.types.patterns import Pattern
 from treadle.types.scalars import SCALAR_OF_PYTHON, float32, is_scalar_type
+
+_MANUAL_SECTION = "Making values"
 
 Vector = Pattern("vector", (None,))
 Vector2, Vector3, Vector6 = (Pattern("vector", (length,)) for length in (2, 3, 6))
@@ -98,6 +100,7 @@ def transform_identity(scope, dtype=None):
     )
 
 
+@kernel_only
 @intrinsic
 def spatial_vector(scope, *values, w=None, v=None, dtype=None):
     """A vector of six floats, from those, from one, or from its angular part `w` and linear part `v`."""

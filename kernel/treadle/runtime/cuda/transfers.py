@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from treadle.memory.cuda.memory import pinned_bytes
+from treadle.memory.devices import Device
 from treadle.memory.host_memory import HostArray
-
-if TYPE_CHECKING:
-    from treadle.memory.cuda.gpu import Gpu
+from treadle.runtime.cuda.gpu import Gpu, gpu_of
+from treadle.runtime.cuda.pools import pinned_bytes
 
 PIECE_BYTES = 64 * 2**20
 
@@ -48,8 +47,9 @@ def download(gpu: Gpu, host: HostArray, ptr: int) -> None:
         piece[:] = pinned_bytes(staged)[: piece.size]
 
 
-def download_later(gpu: Gpu, ptr: int, size: int) -> Callable[[], HostArray]:
+def download_later(device: Device, ptr: int, size: int) -> Callable[[], HostArray]:
     """Queue a copy of a few bytes. The function gives them, and waits only if nothing else has since."""
+    gpu = gpu_of(device)
     stream, staged = gpu.stream, gpu.pinned.take(size)
     stream._refuse_capture()
     with gpu as driver:

@@ -2,36 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from treadle.base.errors import AllocationError, DeviceError
-from treadle.memory.cuda import driver as drivers
+from treadle.memory.devices import Card, Survey
+from treadle.runtime.cuda.driver import Driver, start
 
 OLDEST_ARCHITECTURE = 70
 
 
-@dataclass(frozen=True)
-class Card:
-    driver: drivers.Driver
-    ordinal: int
-    name: str
-    arch: int
-    total_memory: int
-
-
-@dataclass
-class Survey:
-    cards: list[Card] = field(default_factory=list)
-    missing: dict[str, str] = field(default_factory=dict)
-    """Why a GPU cannot be used, by its alias; under `cuda`, why none can."""
-
-
-def attribute(driver: drivers.Driver, ordinal: int, name: str) -> int:
+def attribute(driver: Driver, ordinal: int, name: str) -> int:
     which = getattr(driver.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return int(driver.cuDeviceGetAttribute(which, driver.cuDeviceGet(ordinal)))
 
 
-def _describe(driver: drivers.Driver, ordinal: int) -> Card:
+def _describe(driver: Driver, ordinal: int) -> Card:
     handle = driver.cuDeviceGet(ordinal)
     name = driver.cuDeviceGetName(256, handle).split(b"\0")[0].decode(errors="replace")
     major, minor = (attribute(driver, ordinal, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
@@ -45,7 +28,7 @@ def _describe(driver: drivers.Driver, ordinal: int) -> Card:
 def survey() -> Survey:
     found = Survey()
     try:
-        driver = drivers.start()
+        driver = start()
         count = driver.cuDeviceGetCount()
     except (DeviceError, AllocationError) as error:
         return Survey(missing={"cuda": str(error)})

@@ -24,7 +24,6 @@ from treadle.frontend.places import Place, Temporary, Variable
 from treadle.frontend.values import NOTHING, Array, Composite, Operand, Record, flatten, rebuild, type_of
 from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Value
-from treadle.spatial.kernels import mesh_derivatives as geometry  # noqa: F401  They fill the tables.
 from treadle.transforms.gradients.analysis import is_float
 from treadle.types.composites import composite_type
 from treadle.types.patterns import is_generic, matches, type_name
@@ -74,7 +73,7 @@ def has_users_rules() -> bool:
     return bool(_custom_gradients or _replays)
 
 
-class Tracing(FrontEnd):
+class FrontEndWithRules(FrontEnd):
     plain: type[FrontEnd] = FrontEnd
     """For code that is not itself differentiated."""
 

@@ -1,1 +1,0 @@
-"""The CUDA driver: GPUs, their memory and their streams."""

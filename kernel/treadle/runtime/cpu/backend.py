@@ -1,0 +1,62 @@
+"""The CPU, as a device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from treadle.base.errors import ArrayError
+from treadle.codegen.cpu_blocks import MOST_SCRATCH_BYTES
+from treadle.codegen.toolchain import Processor, host_processor
+from treadle.frontend.lowering import LoweredKernel
+from treadle.memory.array import array
+from treadle.memory.backend import Backend, Variant
+from treadle.memory.elements import shown
+from treadle.memory.host_memory import HostArray, allocate_block
+from treadle.runtime.cpu.kernel import CpuKernel
+
+
+class CpuBackend(Backend):
+    def __init__(self, processor: Processor | None = None) -> None:
+        """With `processor`, code is made for another kind of CPU, or another number of lanes."""
+        self._processor = processor
+
+    @property
+    def processor(self) -> Processor:
+        return self._processor or host_processor()
+
+    @property
+    def scratch_limit(self) -> int:
+        return MOST_SCRATCH_BYTES
+
+    def compile(self, lowered: LoweredKernel, variant: Variant) -> CpuKernel:
+        return CpuKernel(lowered, self.processor, **variant._asdict())
+
+    def reserve(self, size: int, *, zeroed: bool) -> tuple[int, Any]:
+        return allocate_block(size, zeroed=zeroed)
+
+    def download(self, source: array) -> HostArray:
+        return source._host
+
+    def upload(self, target: array, elements: HostArray) -> None:
+        target._host[...] = elements
+
+    def fill(self, target: array, element: HostArray) -> None:
+        host = target._host
+        if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
+            host.fill(element.flat[0])  # NumPy is far slower at repeating a short row.
+        else:
+            host[...] = element
+
+    def transfer(self, target: array, source: array) -> None:
+        if target.device is source.device:
+            target._host[...] = source._host
+        else:
+            (source if target.device.is_cpu else target).device._backend.transfer(target, source)
+
+    def dlpack_capsule(self, source: array, stream: Any, options: dict[str, Any]) -> Any:
+        if stream is not None and stream != -1:
+            raise ArrayError(f"an array on the CPU has no stream, so DLPack's must be None or -1, not {stream!r}")
+        return shown(source._host, source.dtype).__dlpack__(**options)
+
+    def array_interface(self, source: array) -> dict[str, Any]:
+        return source.numpy().__array_interface__

@@ -1,0 +1,52 @@
+"""The one place where a higher layer supplies what a lower one offers but cannot do, such as `array @ array`.
+
+A module that needs such a function declares it in its `supplied`. Importing `treadle` fills them all in.
+"""
+
+from __future__ import annotations
+
+from treadle.algorithms import casting, matmul
+from treadle.algorithms.tape.adjoint_launch import launch_adjoint
+from treadle.frontend import definitions, python_calls
+from treadle.memory import any_array, array, copying, creation, devices, indexed, python_values
+from treadle.memory.backend import Backend
+from treadle.runtime import launch
+from treadle.runtime.cpu.backend import CpuBackend
+from treadle.runtime.cuda import discovery, exchange
+from treadle.types import arithmetic, layout, structs
+
+# The imports in these two functions would only slow the start of a program that never needs them.
+
+
+def _backend_for(device: devices.Device) -> Backend:
+    if device._card is None:
+        return CpuBackend()
+    from treadle.algorithms.kernels.moving import move_strided
+    from treadle.runtime.cuda.backend import CudaBackend
+
+    return CudaBackend(device, device._card, move_strided)
+
+
+def _copy_by_kernel(target: any_array.AnyArray, source: any_array.AnyArray) -> None:
+    from treadle.algorithms.kernels.moving import copy_by_kernel
+
+    copy_by_kernel(target, source)
+
+
+arithmetic.supplied.apply_operator = python_calls.apply_operator
+layout.supplied.new_struct = structs.new_struct
+definitions.supplied.call_from_python = python_calls.call_from_python
+
+devices.supplied.survey_gpus = discovery.survey
+devices.supplied.backend_for = _backend_for
+
+any_array.supplied.python_values = python_values.python_values
+any_array.supplied.assign = copying.assign
+any_array.supplied.clone = array.supplied.clone = creation.clone
+array.supplied.astype = casting.astype
+array.supplied.product_of = matmul.product_of
+array.supplied.indexedarray = indexed.indexedarray
+array.supplied.from_cuda_interface = exchange.from_cuda_interface
+copying.supplied.copy_by_kernel = _copy_by_kernel
+
+launch.supplied.launch_adjoint = launch_adjoint
