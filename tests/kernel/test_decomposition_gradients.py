@@ -154,3 +154,24 @@ def test_stored_factors_are_refused_where_their_use_is_out_of_sight(on_a_tape, k
     v.grad.assign([WEIGHTS.T])
     with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
         tape.backward() if on_a_tape else wp.launch(split, 1, arguments, adjoint=True)
+
+
+def test_columns_that_a_loop_stores_are_refused_and_those_that_it_sums_are_right(kernel_of):
+    parameters = "a: wp.array[wp.mat33], parts: wp.array[wp.mat33], values: wp.array[float], n: int"
+    start = "u, s, v = wp.svd3(a[0])\ntotal = wp.mat33()\nfor k in range(n):\n    part = wp.outer(u[:, k], v[:, k])\n"
+    stores = kernel_of(parameters, start + "    parts[k], values[k] = part, s[k]")
+    sums = kernel_of(parameters, start + "    total += part * s[k]\nparts[0], values[0] = total, 1.0")
+    join = kernel_of(parameters, "a[0] += parts[wp.tid()] * values[wp.tid()]")
+
+    def through(split):
+        a, parts, whole = (wp.zeros(count, wp.mat33, requires_grad=True) for count in (1, 3, 1))
+        a.assign([np.eye(3)])
+        with wp.Tape() as tape:
+            wp.launch(split, 1, [a, parts, values := wp.zeros(3, requires_grad=True), 3])
+            wp.launch(join, 3, [whole, parts, values, 3])
+        tape.backward(grads={whole: wp.array([WEIGHTS], dtype=wp.mat33)})
+        return a.grad.numpy()[0]
+
+    np.testing.assert_allclose(through(sums), WEIGHTS, atol=2e-3)
+    with pytest.raises(wp.KernelError, match="multiplied together in the same kernel"):
+        through(stores)

@@ -149,10 +149,21 @@ def _loose_factors(program: Program) -> tuple[bool, list[Op]]:
         vectors, size = each.left + each.right, len(each.values)
         of_columns = [dependents(everything, vectors[column::size], sources) for column in range(size)]
         loose |= set.union(*of_columns) - set.intersection(*of_columns)
+        picked = [value for value in everything if _picks_a_column(value, of_columns)]
+        # A loop may sum over all the columns that its passes pick.
+        loose |= dependents(everything, picked, lambda x: () if x.op and x.op.code is Code.LOOP else sources(x))
     stores = [op for op in ir.walk(program.body) if op.code in WRITES]
     if all(loose.isdisjoint(ir.written_values(op)) for op in stores):
         return False, []
     return True, [op for op in stores if not of_values.isdisjoint(ir.written_values(op))]
+
+
+def _picks_a_column(value: Value, of_columns: Sequence[set[Value]]) -> bool:
+    """As `U[:, k]` does, where `k` is not known until the kernel runs."""
+    if value.op is None or value.op.code not in (Code.SELECT, Code.IF):
+        return False
+    sides = {tuple(side in column for column in of_columns) for side in sources_of(value)[-2:]}
+    return len(sides) == 2 and all(map(any, sides))
 
 
 def _find_odd(block: Block, odd: set[Value], factors: set[Value]) -> None:
