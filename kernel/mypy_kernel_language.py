@@ -5,16 +5,19 @@ mypy sees `@kernel def f(...): ...` as `f = kernel(anything)`. So Python that us
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from mypy import nodes
-from mypy.plugin import Plugin
+from mypy.plugin import Plugin, ReportConfigContext
 from mypy.types import AnyType, TypeOfAny
 
 KERNEL_LANGUAGE = {"kernel", "Kernel", "func", "func_grad", "func_replay", "struct", "builtin", "rule", "stand_in"}
 """The decorators that mark it, with or without a module's name before them."""
-INTRINSICS = {"intrinsic", "intrinsic_named", "region_operation"}
+INTRINSICS = {"intrinsic", "intrinsic_named", "region_operation", "region_operation_named"}
 """These mark Python, which is checked. But the compiler turns its defaults into operands, and it may be overloaded."""
+_MARKED = re.compile(rf"^ *@(\w+\.)?({'|'.join(KERNEL_LANGUAGE | INTRINSICS)})\b", re.MULTILINE)
 
 
 class KernelLanguage(Plugin):
@@ -23,6 +26,12 @@ class KernelLanguage(Plugin):
         if file.fullname.startswith("treadle"):
             file.defs = _rewritten(file.defs, set())
         return []
+
+    def report_config_data(self, ctx: ReportConfigContext) -> object:
+        """mypy skips that hook when it rereads a file that it has cached. So no entry for such a file ever matches."""
+        if not ctx.is_check or not ctx.id.startswith("treadle"):
+            return None
+        return "stale" if _MARKED.search(Path(ctx.path).read_text(encoding="utf-8")) else None
 
 
 def plugin(version: str) -> type[Plugin]:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import basic_indices
 
 import treadle as wp
-from treadle.memory import host_memory as memory
+from treadle.memory import host_memory
 
 CUBE = np.arange(120, dtype=np.float32).reshape(4, 5, 6)
 
@@ -151,8 +151,8 @@ def test_a_tape_refuses_an_array_that_has_changed_since(change):
 
 def test_arrays_that_do_not_fit_together_are_refused(monkeypatch):
     gc.collect()
-    limit = memory.ledger.live + 10_000_000
-    monkeypatch.setattr(memory, "memory_limit", lambda: limit)
+    limit = host_memory.ledger.live + 10_000_000
+    monkeypatch.setattr(host_memory, "memory_limit", lambda: limit)
     held = [wp.empty(1_000_000), wp.empty(1_000_000)]
     with pytest.raises(wp.AllocationError):
         wp.empty(1_000_000)

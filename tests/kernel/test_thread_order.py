@@ -10,7 +10,7 @@ import pytest
 
 import treadle as wp
 from treadle.runtime.cpu import kernel as cpu
-from treadle.runtime.cpu import machine_code as cpu_code
+from treadle.runtime.cpu import machine_code
 from treadle.runtime.cpu.ordered_lines import ordered_lines
 from treadle.runtime.launch import launch_on
 from treadle.transforms.thread_order.index_forms import COUNTER, THREAD, Linear, axes_that_may_differ
@@ -21,7 +21,7 @@ HEAVY = "h = index[i]\nfor _ in range(n + 40):\n    h = (h * 31 + 7) % 1009\n"
 
 @pytest.fixture(autouse=True)
 def small_launches_count_as_large(monkeypatch, thread_count):
-    monkeypatch.setattr(cpu_code, "WORK_PER_THREAD", 20)
+    monkeypatch.setattr(machine_code, "WORK_PER_THREAD", 20)
     monkeypatch.setattr(cpu, "WORTH_SHARING", 40)
     thread_count(4)
     ordered_lines.take()

@@ -1,15 +1,17 @@
 """Atomic updates of one element of an array. Each gives the element's old value."""
 
-from treadle.frontend.definitions import intrinsic
-from treadle.frontend.places import index_array
-from treadle.frontend.values import Array, describe
+from treadle.frontend.definitions import Function, intrinsic_named
+from treadle.frontend.places import Element, index_array
+from treadle.frontend.scope import Scope
+from treadle.frontend.values import Array, Operand, describe
 from treadle.ir.codes import Code
 
 _MANUAL_SECTION = "Arrays"
 
 
-def _atomic(name, combine, doc, value_count=1):
-    def emit(scope, arr, *indices_then_value):
+def _atomic(name: str, combine: Code, doc: str, value_count: int = 1) -> Function:
+    @intrinsic_named(name, f"{doc}, atomically, and give its old value.")
+    def emit(scope: Scope, arr: Operand, *indices_then_value: Operand) -> Operand:
         if not isinstance(arr, Array):
             scope.fail(f"{name} takes an array first, not {describe(arr)}", f"write wp.{name}(array, index, value)")
         rank = len(arr.shape) or int(len(indices_then_value) > value_count)
@@ -18,10 +20,11 @@ def _atomic(name, combine, doc, value_count=1):
                 f"{rank} {'index' if rank == 1 else 'indices'} and {'a value' if value_count == 1 else 'two values'}"
             )
             scope.fail(f"after {arr.name}, {name} takes {wanted}", "give one index for each of the array's axes")
-        return index_array(scope, arr, indices_then_value[:rank]).update(combine, *indices_then_value[rank:])
+        element = index_array(scope, arr, indices_then_value[:rank])
+        assert isinstance(element, Element)
+        return element.update(combine, *indices_then_value[rank:])
 
-    emit.__name__, emit.__doc__ = name, f"{doc}, atomically, and give its old value."
-    return intrinsic(emit)
+    return emit
 
 
 atomic_add = _atomic("atomic_add", Code.ADD, "Add a value to an element")

@@ -4,14 +4,17 @@ import builtins
 
 from treadle.builtins.making_values import scalar_type
 from treadle.frontend import operators
-from treadle.frontend.definitions import intrinsic, kernel_only
+from treadle.frontend.definitions import Function, intrinsic, intrinsic_named, kernel_only
 from treadle.frontend.places import Temporary, index_composite
+from treadle.frontend.scope import Scope
 from treadle.frontend.values import (
     Array,
     Composite,
     Literal,
+    Operand,
     Range,
     Static,
+    as_value,
     describe,
     flatten,
     is_static,
@@ -28,7 +31,7 @@ MOST_THREAD_INDICES = 4
 
 
 @intrinsic
-def tid(scope):
+def tid(scope: Scope) -> Operand:
     """This thread's index in the launch. Unpack it, as in `i, j = tid()`, for up to four axes."""
     count = scope.unpack_count
     if count > MOST_THREAD_INDICES:
@@ -39,25 +42,25 @@ def tid(scope):
 
 
 @intrinsic
-def static(scope, expr):
+def static(scope: Scope, expr: Operand) -> Operand:
     """Evaluate `expr` in Python when the kernel is compiled. A loop that uses it is unrolled."""
     return expr
 
 
 @kernel_only
 @intrinsic
-def range(scope, *bounds):
+def range(scope: Scope, *bounds: Operand) -> Operand:
     """The integers from `start`, by default 0, up to `stop`, in steps of `step`, by default 1."""
     if not 1 <= builtins.len(bounds) <= 3:
         scope.fail("range takes a stop, a start and a stop, or those and a step", "write, for example, range(0, n, 2)")
     if builtins.len(bounds) == 1:
         bounds = (Literal(0), *bounds)
-    return Range(*(scope.expect(each, int32, "each bound of a range") for each in (*bounds, Literal(1))[:3]))
+    return Range(*(as_value(scope.expect(each, int32, "each bound of a range")) for each in (*bounds, Literal(1))[:3]))
 
 
 @kernel_only
 @intrinsic
-def reversed(scope, range):
+def reversed(scope: Scope, range: Operand) -> Operand:
     """A range, or a tuple, from its last item to its first."""
     if isinstance(range, tuple):
         return range[::-1]
@@ -68,7 +71,7 @@ def reversed(scope, range):
     zero, one, minus_one = (builder.constant(number, int64) for number in (0, 1, -1))
     builder.check(apply(Code.NE, step, zero), "a range cannot have a step of zero")
     back = apply(Code.SELECT, apply(Code.LT, zero, step), minus_one, one)
-    steps = operators.binary(scope, "floordiv", apply(Code.ADD, apply(Code.SUB, stop, start), back), step)
+    steps = as_value(operators.binary(scope, "floordiv", apply(Code.ADD, apply(Code.SUB, stop, start), back), step))
     end = apply(Code.ADD, start, back)
     last = apply(Code.SELECT, apply(Code.LT, steps, zero), end, apply(Code.ADD, start, apply(Code.MUL, steps, step)))
     return Range(*(builder.cast(each, int32) for each in (last, end, apply(Code.NEG, step))))
@@ -76,7 +79,7 @@ def reversed(scope, range):
 
 @kernel_only
 @intrinsic
-def extract(scope, a, *indices):
+def extract(scope: Scope, a: Operand, *indices: Operand) -> Operand:
     """`a[indices]`, for a vector or matrix."""
     if not isinstance(a, Composite) or not indices:
         scope.fail(f"a part cannot be extracted from {describe(a)}", "give a vector or matrix, and its indices")
@@ -84,13 +87,13 @@ def extract(scope, a, *indices):
 
 
 @intrinsic
-def unot(scope, a):
+def unot(scope: Scope, a: Operand) -> Operand:
     """`not a`."""
     return scope.builder.negate(scope.truth(a))
 
 
 @intrinsic
-def cast(scope, a, dtype):
+def cast(scope: Scope, a: Operand, dtype: Operand) -> Operand:
     """The number of type `dtype` that has the same bits as `a`."""
     value, kind = scope.settle(a), scalar_type(scope, dtype)
     if not isinstance(value, Value) or value.type._bits_ != kind._bits_ or "b" in (kind._kind_, value.type._kind_):
@@ -100,25 +103,26 @@ def cast(scope, a, dtype):
 
 @kernel_only
 @intrinsic
-def type(scope, x):
+def type(scope: Scope, x: Operand) -> Operand:
     """The type of `x`, which can be called or compared."""
     return Static(builtins.type(x.thing) if isinstance(x, Static) else type_of(x))
 
 
 @intrinsic
-def len(scope, a):
+def len(scope: Scope, a: Operand) -> Operand:
     """The size of the first axis of an array, vector, matrix or tuple."""
     if isinstance(a, Array) and a.shape:
         return a.shape[0]
     if isinstance(a, Composite):
         return scope.builder.constant(a.type._shape_[0], int32)
-    if not isinstance(a, tuple) and not isinstance(getattr(a, "thing", None), list):
+    items = a.thing if isinstance(a, Static) and isinstance(a.thing, list) else a
+    if not isinstance(items, tuple | list):
         scope.fail(f"{describe(a)} has no length", "arrays, vectors, matrices and tuples have one")
-    return scope.builder.constant(builtins.len(getattr(a, "thing", a)), int32)
+    return scope.builder.constant(builtins.len(items), int32)
 
 
 @intrinsic
-def where(scope, cond, value_if_true, value_if_false):
+def where(scope: Scope, cond: Operand, value_if_true: Operand, value_if_false: Operand) -> Operand:
     """One of two values of the same type. Unlike `a if cond else b`, both are evaluated."""
     builder, condition = scope.builder, scope.truth(cond)
     yes = scope.settle(value_if_true, type_of(value_if_false))
@@ -130,25 +134,25 @@ def where(scope, cond, value_if_true, value_if_false):
 
 
 @intrinsic
-def select(scope, cond, value_if_false, value_if_true):
+def select(scope: Scope, cond: Operand, value_if_false: Operand, value_if_true: Operand) -> Operand:
     """`where`, with the two values the other way round."""
     return scope.call_builtin("where", cond, value_if_true, value_if_false)
 
 
-def _binary(name, operation, doc):
-    def emit(scope, a, b):
+def _binary(name: str, operation: str, doc: str) -> Function:
+    @intrinsic_named(name, doc)
+    def emit(scope: Scope, a: Operand, b: Operand) -> Operand:
         return operators.binary(scope, operation, a, b)
 
-    emit.__name__, emit.__doc__ = name, doc
-    return intrinsic(emit)
+    return emit
 
 
-def _unary(name, doc):
-    def emit(scope, x):
+def _unary(name: str, doc: str) -> Function:
+    @intrinsic_named(name, doc)
+    def emit(scope: Scope, x: Operand) -> Operand:
         return operators.unary(scope, name, x)
 
-    emit.__name__, emit.__doc__ = name, doc
-    return intrinsic(emit)
+    return emit
 
 
 add = _binary("add", "add", "`a + b`.")

@@ -1,56 +1,60 @@
 """Builtins that are one operation of the IR, and tools for the library's own use."""
 
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 from treadle.frontend.definitions import intrinsic
-from treadle.frontend.values import Composite, lift
+from treadle.frontend.scope import Scope
+from treadle.frontend.values import Composite, Operand, Static, lift
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 from treadle.types import scalars
-from treadle.types.composites import vector as vector_type
+from treadle.types.composites import vector
 from treadle.types.patterns import Float, Scalar
 
 _MANUAL_SECTION = "Numbers"
 
-_Vector = vector_type(Any, Scalar)
+_Float: TypeAlias = Annotated[Value, Float]
+_Scalar: TypeAlias = Annotated[Value, Scalar]
+_Vector: TypeAlias = Annotated[Composite, vector(Any, Scalar)]
 
 
 @intrinsic
-def sqrt(scope, x: Float) -> Float:
+def sqrt(scope: Scope, x: _Float) -> _Float:
     """The square root, correctly rounded."""
     return scope.builder.apply(Code.SQRT, x)
 
 
 @intrinsic
-def floor(scope, x: Float) -> Float:
+def floor(scope: Scope, x: _Float) -> _Float:
     """The greatest whole number that is not above `x`."""
     return scope.builder.apply(Code.FLOOR, x)
 
 
 @intrinsic
-def ceil(scope, x: Float) -> Float:
+def ceil(scope: Scope, x: _Float) -> _Float:
     """The least whole number that is not below `x`."""
     return scope.builder.apply(Code.CEIL, x)
 
 
 @intrinsic
-def trunc(scope, x: Float) -> Float:
+def trunc(scope: Scope, x: _Float) -> _Float:
     """`x` without its fraction."""
     return scope.builder.apply(Code.TRUNC, x)
 
 
 @intrinsic
-def rint(scope, x: Float) -> Float:
+def rint(scope: Scope, x: _Float) -> _Float:
     """The nearest whole number, with halves going to the even one."""
     return scope.builder.apply(Code.RINT, x)
 
 
 @intrinsic
-def fma(scope, a: Float, b: Float, c: Float) -> Float:
+def fma(scope: Scope, a: _Float, b: _Float, c: _Float) -> _Float:
     """`a * b + c` with one rounding. Nothing else is ever fused."""
     return scope.builder.apply(Code.FMA, a, b, c)
 
 
-def _by_component(scope, code, *vectors):
+def _by_component(scope: Scope, code: Code, *vectors: Composite) -> Composite:
     if len({each.type for each in vectors}) > 1:
         scope.fail(
             f"{code} needs vectors of one length, not {' and '.join(each.type.__name__ for each in vectors)}",
@@ -63,35 +67,35 @@ def _by_component(scope, code, *vectors):
 
 
 @intrinsic
-def abs(scope, x: Scalar) -> Scalar:
+def abs(scope: Scope, x: _Scalar) -> _Scalar:
     """The absolute value, of each component of a vector."""
     return scope.builder.apply(Code.ABS, x)
 
 
 @intrinsic
-def abs(scope, x: _Vector) -> _Vector:
+def abs(scope: Scope, x: _Vector) -> _Vector:
     return _by_component(scope, Code.ABS, x)
 
 
 @intrinsic
-def min(scope, a: Scalar, b: Scalar) -> Scalar:
+def min(scope: Scope, a: _Scalar, b: _Scalar) -> _Scalar:
     """The lesser of two numbers, or of each pair of components; or the least component of one vector. NaN loses."""
     return scope.builder.apply(Code.MIN, a, b)
 
 
 @intrinsic
-def min(scope, a: _Vector, b: _Vector) -> _Vector:
+def min(scope: Scope, a: _Vector, b: _Vector) -> _Vector:
     return _by_component(scope, Code.MIN, a, b)
 
 
 @intrinsic
-def max(scope, a: Scalar, b: Scalar) -> Scalar:
+def max(scope: Scope, a: _Scalar, b: _Scalar) -> _Scalar:
     """The greater of two numbers, or of each pair of components; or the greatest component of one vector. NaN loses."""
     return scope.builder.apply(Code.MAX, a, b)
 
 
 @intrinsic
-def max(scope, a: _Vector, b: _Vector) -> _Vector:
+def max(scope: Scope, a: _Vector, b: _Vector) -> _Vector:
     return _by_component(scope, Code.MAX, a, b)
 
 
@@ -100,24 +104,24 @@ _FLOAT_OF_WIDTH = {kind._bits_: kind for kind in scalars.FLOAT_TYPES}
 
 
 @intrinsic
-def _bits(scope, x: Float):
+def _bits(scope: Scope, x: _Float) -> Operand:
     """A float's bits, as the signed integer of its width."""
     return scope.builder.apply(Code.BITCAST, x, to=_SIGNED_OF_WIDTH[x.type._bits_])
 
 
 @intrinsic
-def _from_bits(scope, bits):
+def _from_bits(scope: Scope, bits: Value) -> Operand:
     return scope.builder.apply(Code.BITCAST, bits, to=_FLOAT_OF_WIDTH[bits.type._bits_])
 
 
 @intrinsic
-def _by_width(scope, x, table):
+def _by_width(scope: Scope, x: Value, table: Static) -> Operand:
     """The entry of `table` for the width of `x`, which is a literal or a tuple of them."""
     return lift(scope.builder, table.thing[x.type._bits_])
 
 
 @intrinsic
-def _polynomial(scope, x: Float, table):
+def _polynomial(scope: Scope, x: _Float, table: Static) -> Operand:
     """By Horner's rule, with the coefficients for the width of `x`."""
     builder = scope.builder
     *lower, total = (builder.constant(coefficient, x.type) for coefficient in table.thing[x.type._bits_])
@@ -127,7 +131,7 @@ def _polynomial(scope, x: Float, table):
 
 
 @intrinsic
-def _require(scope, condition, message):
+def _require(scope: Scope, condition: Value, message: Static) -> None:
     """A compile error if the condition is known to fail, and otherwise a check when the kernel runs."""
     if condition.constant is False:
         scope.fail(message.thing, "see this builtin in docs/builtins.md")

@@ -1,10 +1,14 @@
 """Printing from kernels. A format is checked and rebuilt here, so the C library never sees one that could harm it."""
 
 import re
+from collections.abc import Sequence
+from functools import partial
+from typing import TypeAlias
 
 from treadle.frontend import operators
 from treadle.frontend.definitions import intrinsic, kernel_only
-from treadle.frontend.values import Array, Composite, Literal, Record, Static, describe, type_of
+from treadle.frontend.scope import Scope
+from treadle.frontend.values import Array, Composite, Literal, Operand, Record, Static, describe, type_of
 from treadle.ir.codes import Code
 from treadle.ir.program import Op, Value
 from treadle.types import scalars
@@ -14,13 +18,14 @@ _MANUAL_SECTION = "Printing"
 
 MOST_VALUES_AT_ONCE = 32
 """CUDA's limit."""
+_Piece: TypeAlias = str | tuple[str, Value]
+"""Plain text, or a conversion with its value."""
 _CONVERSION = re.compile(r"%([-+ #0]{0,5}\d{0,3}(?:\.\d{0,3})?)(hh?|ll?|[jzL])?(.?)", re.DOTALL)
 _FORMAT_HINT = "use %d, %u, %x, %o, %c, %f, %e, %g or %s, with a width below 1000; write %% for a percent sign"
 
 
-def _print(scope, pieces):
-    """Each piece is plain text, or a conversion with its value."""
-    form, values = "", []
+def _print(scope: Scope, pieces: Sequence[_Piece]) -> None:
+    form, values = "", list[Value]()
     for piece in pieces:
         if isinstance(piece, str):
             form += piece.replace("%", "%%").replace("\0", "").encode(errors="replace").decode()
@@ -33,7 +38,7 @@ def _print(scope, pieces):
     scope.builder.append(Op(Code.PRINT, values, scope.builder.site, form))
 
 
-def _number(scope, value, letter="", options="", wide=False):
+def _number(scope: Scope, value: Value, letter: str = "", options: str = "", wide: bool = False) -> _Piece:
     letter = letter or {"f": "g", "u": "u"}.get(value.type._kind_, "d")
     if letter in "feEgGF":
         return f"%{options}{letter}", scope.builder.cast(value, float64)
@@ -42,19 +47,19 @@ def _number(scope, value, letter="", options="", wide=False):
     return f"%{options}{'ll' * wide}{letter}", scope.builder.cast(value, kind)
 
 
-def _show(scope, operand, before="", after="\n"):
+def _show(scope: Scope, operand: Operand, before: str = "", after: str = "\n") -> None:
     if isinstance(operand, Value) and operand.type is scalars.bool:
         for holds, word in ((operand, "True"), (scope.builder.negate(operand), "False")):
-            scope.only_if(holds, lambda word=word: _print(scope, [before, word, after]))
+            scope.only_if(holds, partial(_print, scope, [before, word, after]))
     else:
         _print(scope, [before, *_pieces(scope, operand), after])
 
 
-def _joined(scope, parts, separator):
+def _joined(scope: Scope, parts: Sequence[Operand], separator: str) -> list[_Piece]:
     return [piece for part in parts for piece in (separator, *_pieces(scope, part))][1:]
 
 
-def _pieces(scope, operand):
+def _pieces(scope: Scope, operand: Operand) -> list[_Piece]:
     if isinstance(operand, Literal):
         operand = scope.settle(operand, int64 if isinstance(operand.number, int) else None)
     match scope.settle(operand):
@@ -83,18 +88,18 @@ def _pieces(scope, operand):
 
 @kernel_only
 @intrinsic
-def print(scope, *values):
+def print(scope: Scope, *values: Operand) -> None:
     """Write values of any type, and a line end, to standard output. A kernel that prints runs without SIMD."""
     for at, value in enumerate(values or [Static("")], 1):
         _show(scope, value, after="\n" if at >= len(values) else " ")
 
 
 @intrinsic
-def printf(scope, fmt, *args):
+def printf(scope: Scope, fmt: Operand, *args: Operand) -> None:
     """Write to standard output as C's `printf` does. The format is checked against the values when it is compiled."""
-    if not isinstance(getattr(fmt, "thing", None), str):
+    if not isinstance(fmt, Static) or not isinstance(fmt.thing, str):
         scope.fail(f"a format must be a string, not {describe(fmt)}", 'write, for example, wp.printf("%f\\n", x)')
-    text, pieces, waiting, end = fmt.thing, [], list(args), 0
+    text, pieces, waiting, end = fmt.thing, list[_Piece](), list(args), 0
     for found in _CONVERSION.finditer(text):
         pieces.append(text[end : found.start()])
         end = found.end()
@@ -109,9 +114,9 @@ def printf(scope, fmt, *args):
     _print(scope, [*pieces, text[end:]])
 
 
-def _converted(scope, operand, options, length, letter):
+def _converted(scope: Scope, operand: Operand, options: str, length: str, letter: str) -> _Piece:
     if letter == "s":
-        if not isinstance(getattr(operand, "thing", None), str):
+        if not isinstance(operand, Static) or not isinstance(operand.thing, str):
             scope.fail(f"%s needs a string, not {describe(operand)}", "use %d, %f or print(...)")
         return f"%{options}s" % operand.thing
     wide = length[:1] in ("l", "j", "z")
@@ -123,16 +128,16 @@ def _converted(scope, operand, options, length, letter):
     return _number(scope, value, letter, options, wide)
 
 
-def _pair(scope, a, b):
+def _pair(scope: Scope, a: Operand, b: Operand) -> tuple[Operand, Operand]:
     a = scope.settle(a, type_of(b))
     return a, scope.settle(b, type_of(a))
 
 
-def _report_unless(scope, holds, name, a, b):
+def _report_unless(scope: Scope, holds: Value, name: str, a: Operand, b: Operand) -> None:
     site = scope.builder.site
     where = f" at {site.span}" if site else ""
 
-    def report():
+    def report() -> None:
         _show(scope, b, f"Error, {name}() failed{where}:\n\t Expected: ")
         _show(scope, a, "\t Actual: ")
 
@@ -140,19 +145,19 @@ def _report_unless(scope, holds, name, a, b):
 
 
 @intrinsic
-def expect_eq(scope, a, b):
+def expect_eq(scope: Scope, a: Operand, b: Operand) -> None:
     """Print a message unless `a == b`. The kernel goes on; use `assert` to stop it."""
     _report_unless(scope, operators.compare(scope, "eq", a, b), "expect_eq", a, b)
 
 
 @intrinsic
-def expect_neq(scope, a, b):
+def expect_neq(scope: Scope, a: Operand, b: Operand) -> None:
     """Print a message if `a == b`."""
     _report_unless(scope, operators.compare(scope, "ne", a, b), "expect_neq", a, b)
 
 
 @intrinsic
-def expect_near(scope, a, b, tolerance=1.0e-6):
+def expect_near(scope: Scope, a: Operand, b: Operand, tolerance: Operand = 1.0e-6) -> None:
     """Print a message unless each component of `a` is within `tolerance` of that of `b`."""
     builder, (a, b) = scope.builder, _pair(scope, a, b)
     difference, holds = operators.binary(scope, "sub", a, b), builder.true

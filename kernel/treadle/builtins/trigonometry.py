@@ -1,6 +1,7 @@
 """Circular functions and their inverses. A float16 is computed as a float32 and rounded."""
 
 import math
+from typing import Any
 
 from treadle.builtins.coefficients import ARCSINE, ARCTANGENT, COSINE, SINE
 from treadle.builtins.constants import HALF_PI
@@ -33,7 +34,7 @@ _SHIFT = 256
 _SHRINK = 2.0**-_SHIFT
 
 
-def _pieces_of_two_over_pi(count, bits, shift):
+def _pieces_of_two_over_pi(count: int, bits: int, shift: int) -> Any:
     ends = range(bits, bits * (count + 1), bits)
     pieces = [math.ldexp(_TWO_OVER_PI_BITS >> _TWO_OVER_PI_PLACES - end & (1 << bits) - 1, shift - end) for end in ends]
     return vector(count, float64)(pieces)

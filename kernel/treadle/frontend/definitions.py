@@ -22,18 +22,21 @@ REQUIRED = inspect.Parameter.empty
 
 
 @dataclass(frozen=True)
-class Updated:
+class _Updated:
     """Marks a builtin's parameter whose new value is written back to the caller's variable: `Updated[uint32]`."""
 
     annotation: Any
 
-    def __class_getitem__(cls, annotation: Any) -> Updated:
+    def __class_getitem__(cls, annotation: Any) -> _Updated:
         return cls(annotation)
+
+
+Updated: Any = _Updated
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """An intrinsic's parameter annotated `object` takes any operand as it is."""
+    """An `annotation` of `object`, which only an intrinsic has, takes any operand as it is."""
 
     name: str
     annotation: Any
@@ -136,13 +139,18 @@ def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = Fals
     names: Mapping[str, Any] = function.__globals__
     if function.__closure__:
         names = ChainMap(_Closure(function), function.__globals__)  # type: ignore[arg-type]
-    annotations = resolve_postponed(function.__annotations__, names)
+    annotations = function.__annotations__
+    if is_intrinsic:  # Its annotations are for mypy, but for what `Annotated` adds.
+        annotations = {
+            name: each.__metadata__[0] for name, each in annotations.items() if hasattr(each, "__metadata__")
+        }
+    annotations = resolve_postponed(annotations, names)
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) and not is_intrinsic:
         check_plain_parameters(find_site())
     parameters = []
     for each in list(inspect.signature(function).parameters.values())[is_intrinsic:]:
         annotation = annotations.get(each.name, object if is_intrinsic else REQUIRED)
-        updated = isinstance(annotation, Updated)
+        updated = isinstance(annotation, _Updated)
         if annotation is not object or not is_intrinsic:
             annotation = parameter_type(annotation.annotation if updated else annotation, each.name, find_site)
         parameters.append(Parameter(each.name, annotation, each.default, each.kind == each.VAR_POSITIONAL, updated))
@@ -255,8 +263,21 @@ def builtin(function: Any) -> Function:
 
 
 def intrinsic(function: Any) -> Function:
-    """Add an overload of a builtin, as Python that is given the calling scope and the operands and builds IR."""
+    """Add an overload of a builtin, as Python that is given the calling scope and the operands and builds IR.
+
+    A parameter takes any operand, unless it is annotated as in `Annotated[Value, Float]`. A default becomes an operand.
+    """
     return _register(function, is_intrinsic=True)
+
+
+def intrinsic_named(name: str, doc: str) -> Callable[[Any], Function]:
+    """`intrinsic`, for a function that makes several alike."""
+
+    def register(function: Any) -> Function:
+        function.__name__, function.__doc__ = name, doc
+        return intrinsic(function)
+
+    return register
 
 
 def kernel_only(function: Function) -> Function:

@@ -15,6 +15,7 @@ from treadle.frontend.values import (
     Literal,
     Operand,
     Static,
+    as_value,
     describe,
     flatten,
     is_static,
@@ -83,13 +84,15 @@ class Scope(ABC):
     @abstractmethod
     def call(self, function: Function, arguments: Sequence[Operand], named: Mapping[str, Operand]) -> Operand: ...
 
+    @abstractmethod
+    def operate(self, name: str, *operands: Operand) -> Operand:
+        """Apply an operator, as in `operate("add", a, b)`."""
+
     def call_builtin(self, name: str, *arguments: Operand) -> Operand:
         return self.call(BUILTINS[name], arguments, {})
 
     def call_scalar_builtin(self, name: str, *arguments: Operand) -> Value:
-        result = self.call_builtin(name, *arguments)
-        assert isinstance(result, Value)
-        return result
+        return as_value(self.call_builtin(name, *arguments))
 
     def ambient(self, source: AmbientArray) -> Array:
         """An array that no argument holds. It becomes one more parameter of the kernel."""

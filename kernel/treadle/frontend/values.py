@@ -91,6 +91,12 @@ def type_of(operand: Operand) -> Any:
     return tuple(map(type_of, operand)) if isinstance(operand, tuple) else operand.type
 
 
+def as_value(operand: Operand) -> Value:
+    """An operand that is known to be one scalar."""
+    assert isinstance(operand, Value)
+    return operand
+
+
 def describe(operand: Operand) -> str:
     """An operand's type, for a message."""
     if not isinstance(operand, Static) or operand.type is not Static:

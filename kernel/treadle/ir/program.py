@@ -101,6 +101,9 @@ class Axis(NamedTuple):
     stride: Value
 
 
+Region: TypeAlias = Literal["", "structure", "voxels"]
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """What a memory operation touches. Its arguments are a base address, `axis_count` axes, then values to write."""
@@ -124,7 +127,7 @@ class Access:
     """It need not be done, or checked, if its result is unused."""
     in_range: bool = False
     """The indices are known to be in range, even in the lanes that a branch leaves idle."""
-    region: Literal["", "structure", "voxels"] = ""
+    region: Region = ""
     """Memory that is no user's array: a tree's nodes or a volume's topology, which queries only read, or voxels."""
     keeps_gradient: bool = False
     """A store in Warp 1.5's spelling of tiles, whose programs expect to find the array's gradient still there."""

@@ -1,6 +1,7 @@
 """The kernels behind `matmul`."""
 
 from functools import cache
+from typing import Any
 
 from treadle.builtins.language import tid
 from treadle.builtins.tiles.algebra import tile_matmul
@@ -9,7 +10,7 @@ from treadle.builtins.tiles.making import tile_zeros
 from treadle.builtins.tiles.moving import tile_load, tile_store
 from treadle.frontend.tiles.products import sum_type
 from treadle.memory.api import array3d
-from treadle.runtime.kernel import Kernel
+from treadle.runtime.kernel import Kernel, kernel
 
 DEPTH = 16
 LARGE, SMALL = (64, 256), (16, 32)
@@ -17,9 +18,10 @@ LARGE, SMALL = (64, 256), (16, 32)
 
 
 @cache
-def gemm_kernel(dtype, side):
+def gemm_kernel(dtype: Any, side: int) -> Kernel:
     total = sum_type(dtype)
 
+    @kernel
     def gemm(a: array3d[dtype], b: array3d[dtype], c: array3d[dtype], d: array3d[dtype], alpha: total, beta: total):
         batch, i, j = tid()
         sums = tile_zeros((side, side), total)
@@ -33,15 +35,16 @@ def gemm_kernel(dtype, side):
                 part += tile_astype(tile_load(c[batch], (DEPTH, side), (i * side + row, j * side)), total) * beta
             tile_store(d[batch], tile_astype(part, dtype), (i * side + row, j * side))
 
-    return Kernel(gemm)
+    return gemm
 
 
 @cache
-def axpy_kernel(dtype):
+def axpy_kernel(dtype: Any) -> Kernel:
     total = sum_type(dtype)
 
+    @kernel
     def axpy(target: array3d[dtype], source: array3d[dtype], factor: total):
         batch, i, j = tid()
         target[batch, i, j] = dtype(total(target[batch, i, j]) + factor * total(source[batch, i, j]))
 
-    return Kernel(axpy)
+    return axpy

@@ -1,16 +1,21 @@
 """Fourier transforms along a tile's last axis, of any length: Stockham's method, with a round for each factor."""
 
 import math
+from collections.abc import Iterator
 
 from treadle.frontend.definitions import intrinsic
+from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import storage
 from treadle.frontend.tiles.operands import make, tile_of, writable
-from treadle.frontend.tiles.storage import compute, count_up, each
+from treadle.frontend.tiles.storage import Scalars, Tile, compute, count_up, each
+from treadle.frontend.values import Operand
+from treadle.ir.builder import Builder
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 from treadle.types.scalars import float32, float64
 
 
-def _radices(length):
+def _radices(length: int) -> Iterator[int]:
     radix = 2
     while length % 4 == 0:
         length //= 4
@@ -23,18 +28,18 @@ def _radices(length):
             yield radix
 
 
-def _roots_of_one(scope, like, sign):
+def _roots_of_one(scope: Scope, like: Tile, sign: int) -> Tile:
     builder, roots = scope.builder, make(scope, like.dtype, like.shape[-1:])
     with each(builder, roots.shape) as (at,):
         angle = builder.apply(
             Code.MUL, builder.cast(at, float64), builder.constant(sign * math.tau / roots.size, float64)
         )
-        parts = [scope.call_builtin(name, angle) for name in ("cos", "sin")]
+        parts = [scope.call_scalar_builtin(name, angle) for name in ("cos", "sin")]
         roots.store(builder, [at], [builder.cast(part, like.dtype._scalar_) for part in parts])
     return roots
 
 
-def _round(builder, target, source, roots, done, radix):
+def _round(builder: Builder, target: Tile, source: Tile, roots: Tile, done: int, radix: int) -> None:
     """Join transforms of length `done` into ones `radix` times as long."""
     apply, length = builder.apply, roots.size
     with each(builder, target.shape) as (*outer, at):
@@ -44,7 +49,7 @@ def _round(builder, target, source, roots, done, radix):
         )
         turn = compute(builder, Code.MUL, within, length // (done * radix))
 
-        def one_term(distance, carried):
+        def one_term(distance: Value, carried: Scalars) -> Scalars:
             phase, real, imag = carried
             x, y = source.load(builder, [*outer, compute(builder, Code.ADD, first, distance)])
             c, s = roots.load(builder, [phase])
@@ -61,7 +66,7 @@ def _round(builder, target, source, roots, done, radix):
         )
 
 
-def _transform(scope, inout, sign):
+def _transform(scope: Scope, inout: Operand, sign: int) -> None:
     tile = writable(scope, tile_of(scope, inout))
     if getattr(tile.dtype, "_shape_", None) != (2,) or tile.dtype._scalar_ not in (float32, float64):
         scope.fail(f"{tile} has no Fourier transform", "use a tile of complex numbers, vec2f or vec2d")
@@ -73,12 +78,12 @@ def _transform(scope, inout, sign):
 
 
 @intrinsic
-def tile_fft(scope, inout):
+def tile_fft(scope: Scope, inout: Operand) -> None:
     """Replace each row of a tile by its Fourier transform."""
     _transform(scope, inout, -1)
 
 
 @intrinsic
-def tile_ifft(scope, inout):
+def tile_ifft(scope: Scope, inout: Operand) -> None:
     """Replace each row of a tile by its inverse Fourier transform, which is not divided by the length."""
     _transform(scope, inout, 1)

@@ -1,15 +1,17 @@
 """New tiles, scratch arrays, and the passage between tiles and each thread's own values."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from treadle.frontend.definitions import BUILTINS, Function, intrinsic
+from treadle.frontend.definitions import BUILTINS, Function, intrinsic, intrinsic_named
+from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands, storage
 from treadle.frontend.tiles.operands import is_absent, known_number, make, need_blocks
-from treadle.frontend.tiles.storage import aligned, compute, each
+from treadle.frontend.tiles.storage import Tile, aligned, compute, each
 from treadle.frontend.tiles.views import checked_index
-from treadle.frontend.values import Composite, Literal, Static, flatten, type_of
+from treadle.frontend.values import Composite, Literal, Operand, Static, as_value, describe, flatten, type_of
 from treadle.ir.codes import Code
 from treadle.types.annotations import canonical
 from treadle.types.composites import shaped
@@ -18,7 +20,9 @@ from treadle.types.patterns import TileType
 from treadle.types.scalars import float32, float64, int32
 
 
-def sizes_and_rest(scope, args, shape, m, n):
+def sizes_and_rest(
+    scope: Scope, args: Sequence[Operand], shape: Operand, m: Operand, n: Operand
+) -> tuple[tuple[int, ...], Sequence[Operand]]:
     """A shape, given today's way or as Warp 1.5's m and n, and the arguments after it."""
     count = next(
         (at for at, each in enumerate(args) if isinstance(each, Static) and not isinstance(each.thing, list)), len(args)
@@ -29,25 +33,33 @@ def sizes_and_rest(scope, args, shape, m, n):
     return operands.shape_of(scope, sizes[0] if len(sizes) == 1 else tuple(sizes)), args[count:]
 
 
-def _filled(scope, value, dtype, shape):
+def _filled(scope: Scope, value: Operand, dtype: Any, shape: Sequence[int]) -> Tile:
     tile = make(scope, dtype, shape)
     scalars = operands.scalars_of(scope, value, dtype)
     return storage.assign(scope.builder, tile, [], lambda: scalars)
 
 
-def _constant_tile(name, number, doc):
-    def emit(scope, *args, shape=None, dtype=float, storage="register", m=None, n=None):
+def _constant_tile(name: str, number: int, doc: str) -> Function:
+    @intrinsic_named(name, doc)
+    def emit(
+        scope: Scope,
+        *args: Operand,
+        shape: Operand = None,
+        dtype: Operand = float,
+        storage: Operand = "register",
+        m: Operand = None,
+        n: Operand = None,
+    ) -> Operand:
         sizes, rest = sizes_and_rest(scope, args, shape, m, n)
         if len(rest) > 2:
             scope.fail(f"{name} takes a shape, a dtype and a storage", "write, for example, shape=(16, 16)")
-        dtype, storage = (*rest, *(dtype, storage)[len(rest) :])
+        dtype, storage = [*rest, *(dtype, storage)[len(rest) :]][:2]
         operands.check_storage(scope, storage)
         kind = operands.dtype_of(scope, dtype)
         scalars = [scope.builder.constant(number, each) for each in layout_of(kind).scalars]
         return Static(_filled(scope, operands.element(kind, scalars), kind, sizes))
 
-    emit.__name__, emit.__doc__ = name, doc
-    return intrinsic(emit)
+    return emit
 
 
 tile_zeros = _constant_tile("tile_zeros", 0, "A tile of zeros.")
@@ -56,17 +68,19 @@ tile_empty = _constant_tile("tile_empty", 0, "A tile to be filled later. Until t
 
 
 @intrinsic
-def tile_full(scope, shape, value, dtype=None, storage="register"):
+def tile_full(
+    scope: Scope, shape: Operand, value: Operand, dtype: Operand = None, storage: Operand = "register"
+) -> Operand:
     """A tile with one value throughout."""
     operands.check_storage(scope, storage)
     kind = type_of(scope.settle(value)) if is_absent(dtype) else operands.dtype_of(scope, dtype)
     if not isinstance(kind, type) or isinstance(value, Static):
-        scope.fail(f"a tile cannot hold {operands.describe(value)}", "give a number, vector, matrix or struct")
+        scope.fail(f"a tile cannot hold {describe(value)}", "give a number, vector, matrix or struct")
     return Static(_filled(scope, operands.converted(scope, value, kind), kind, operands.shape_of(scope, shape)))
 
 
 @intrinsic
-def tile_arange(scope, *args, dtype=None, storage="register"):
+def tile_arange(scope: Scope, *args: Operand, dtype: Operand = None, storage: Operand = "register") -> Operand:
     """A tile of the numbers from `start`, by default 0, up to `stop`, in steps of `step`, by default 1."""
     operands.check_storage(scope, storage)
     builder, numbers = scope.builder, list(map(known_number, args))
@@ -87,11 +101,13 @@ def tile_arange(scope, *args, dtype=None, storage="register"):
 class _TileMaker(Function):
     """In an annotation, `tile[float, 8, 4]` and `tile(dtype=float, shape=(8, 4))` name a type of tile."""
 
-    def __call__(self, dtype=Any, shape=None, storage="register"):
+    def __call__(self, dtype: Any = Any, shape: Any = None, storage: str = "register") -> TileType:
         sizes = None if shape is None or shape is Any else shape if isinstance(shape, tuple | list) else [shape]
-        return TileType(canonical(dtype), sizes and tuple(int(x) if hasattr(x, "__index__") else None for x in sizes))
+        return TileType(
+            canonical(dtype), tuple(int(x) if hasattr(x, "__index__") else None for x in sizes) if sizes else None
+        )
 
-    def __getitem__(self, parts):
+    def __getitem__(self, parts: Any) -> TileType:
         dtype, *sizes = parts if isinstance(parts, tuple) else [parts]
         return self(dtype, sizes[0] if len(sizes) == 1 else sizes or None)
 
@@ -100,11 +116,11 @@ BUILTINS["tile"] = _TileMaker("tile")
 
 
 @intrinsic
-def tile(scope, x, preserve_type=False):
+def tile(scope: Scope, x: Operand, preserve_type: Operand = False) -> Operand:
     """A tile of each thread's `x`, along its last axis. A vector or matrix adds its axes, unless `preserve_type`."""
     kernel, builder, value = need_blocks(scope), scope.builder, scope.settle(x)
     if not isinstance(type_of(value), type) or isinstance(value, Static):
-        scope.fail(f"a tile cannot hold {operands.describe(value)}", "give a number, vector, matrix or struct")
+        scope.fail(f"a tile cannot hold {describe(value)}", "give a number, vector, matrix or struct")
     split = isinstance(value, Composite) and not known_number(preserve_type)
     dtype, outer = (value.type._scalar_, value.type._shape_) if split else (value.type, ())
     result, scalars = make(scope, dtype, [*outer, kernel.block_dim]), flatten(builder, value)
@@ -117,7 +133,7 @@ def tile(scope, x, preserve_type=False):
 
 
 @intrinsic
-def untile(scope, a):
+def untile(scope: Scope, a: Operand) -> Operand:
     """This thread's part of a tile whose last axis is the size of the block."""
     kernel, builder, tile = need_blocks(scope), scope.builder, operands.tile_of(scope, a)
     *outer, last = tile.shape
@@ -133,35 +149,37 @@ def untile(scope, a):
 
 
 @intrinsic
-def tile_from_thread(scope, shape, value, thread_idx, storage="register"):
+def tile_from_thread(
+    scope: Scope, shape: Operand, value: Operand, thread_idx: Operand, storage: Operand = "register"
+) -> Operand:
     """A tile that holds throughout the `value` of one thread of the block."""
     operands.check_storage(scope, storage)
-    values = scope.call_builtin("tile", value, scope.builder.true).thing
+    values = operands.tile_of(scope, scope.call_builtin("tile", value, scope.builder.true))
     chosen = values.load(scope.builder, [checked_index(scope, thread_idx, values.size)])
     return Static(_filled(scope, operands.element(values.dtype, chosen), values.dtype, operands.shape_of(scope, shape)))
 
 
 @intrinsic
-def block_dim(scope):
+def block_dim(scope: Scope) -> Operand:
     """How many threads a block has. It is known when the kernel is compiled."""
     return scope.builder.constant(need_blocks(scope).block_dim, int32)
 
 
 @intrinsic
-def thread_in_block(scope):
+def thread_in_block(scope: Scope) -> Operand:
     """This thread's number in its block, from 0."""
-    return need_blocks(scope).lane
+    return as_value(need_blocks(scope).lane)
 
 
 @intrinsic
-def block_barrier(scope):
+def block_barrier(scope: Scope) -> None:
     """Wait for the block's other threads, and then see all that they have written."""
     need_blocks(scope)
     storage.barrier(scope.builder)
 
 
 @intrinsic
-def scratch_array(scope, shape, dtype=float, per_thread=False):
+def scratch_array(scope: Scope, shape: Operand, dtype: Operand = float, per_thread: Operand = False) -> Operand:
     """A tile of zeros in the block's scratch memory. With `per_thread`, each thread has one of its own."""
     kernel, builder = need_blocks(scope), scope.builder
     sizes, kind = operands.shape_of(scope, shape), operands.dtype_of(scope, dtype)
@@ -175,7 +193,7 @@ def scratch_array(scope, shape, dtype=float, per_thread=False):
 
 
 @intrinsic
-def scratch_size(scope, shape, dtype=float):
+def scratch_size(scope: Scope, shape: Operand, dtype: Operand = float) -> Operand:
     """The bytes of scratch memory that an array takes, with its alignment."""
     return Literal(
         aligned(math.prod(operands.shape_of(scope, shape)) * layout_of(operands.dtype_of(scope, dtype)).size)

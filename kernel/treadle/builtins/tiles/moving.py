@@ -1,7 +1,11 @@
 """Tiles to and from arrays. Offsets count elements, except in Warp 1.5's spelling, where they count tiles."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from treadle.frontend.definitions import intrinsic
-from treadle.frontend.places import index_array
+from treadle.frontend.places import Element, index_array
+from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands, storage
 from treadle.frontend.tiles.operands import (
     as_tuple,
@@ -13,23 +17,24 @@ from treadle.frontend.tiles.operands import (
     tile_in,
     tile_of,
 )
-from treadle.frontend.tiles.storage import compute, each, integer
+from treadle.frontend.tiles.storage import Tile, compute, each, integer
 from treadle.frontend.tiles.transfer import Overlap, array_of, with_rank
-from treadle.frontend.values import Static
+from treadle.frontend.values import Array, Operand, Static
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 
 
-def _given(*options):
+def _given(*options: Operand) -> list[Operand]:
     return [each for each in options if not is_absent(each)]
 
 
-def offsets_of(scope, offset, rank):
+def offsets_of(scope: Scope, offset: Operand, rank: int) -> list[Value]:
     if is_absent(offset):
         return [integer(scope.builder, 0)] * rank
     return [index_of(scope, each) for each in as_tuple(offset)]
 
 
-def _in_elements(scope, array, indices, shape):
+def _in_elements(scope: Scope, array: Array, indices: Sequence[Operand], shape: Sequence[int]) -> list[Value]:
     builder, sizes = scope.builder, [1, *shape][-len(indices) :]
     if len(indices) == 1 and len(shape) == 2:
         sizes = [shape[0] * shape[1]]
@@ -39,19 +44,19 @@ def _in_elements(scope, array, indices, shape):
 
 @intrinsic
 def tile_load(
-    scope,
-    a,
-    *args,
-    shape=None,
-    offset=None,
-    storage="register",
-    bounds_check=True,
-    aligned=False,
-    i=None,
-    j=None,
-    m=None,
-    n=None,
-):
+    scope: Scope,
+    a: Operand,
+    *args: Operand,
+    shape: Operand = None,
+    offset: Operand = None,
+    storage: Operand = "register",
+    bounds_check: Operand = True,
+    aligned: Operand = False,
+    i: Operand = None,
+    j: Operand = None,
+    m: Operand = None,
+    n: Operand = None,
+) -> Operand:
     """A tile of `shape` from an array, starting at `offset`. What lies outside the array reads as zero."""
     array, numbers = array_of(scope, a), [each for each in args if not isinstance(getattr(each, "thing", 0), str)]
     operands.check_storage(scope, next((each for each in args if isinstance(getattr(each, "thing", 0), str)), storage))
@@ -73,7 +78,9 @@ def tile_load(
     return Static(tile)
 
 
-def _destination(scope, a, args, t, offset, older):
+def _destination(
+    scope: Scope, a: Operand, args: Sequence[Operand], t: Operand, offset: Operand, older: Sequence[Operand]
+) -> tuple[Overlap, Tile, tuple[int, ...]]:
     array, at = array_of(scope, a), next((at for at, each in enumerate(args) if tile_in(each)), len(args))
     tile, indices = tile_of(scope, (*args, t)[at], "what is stored"), [*args[:at], *_given(*older)]
     if len(indices) > 2:
@@ -87,19 +94,38 @@ def _destination(scope, a, args, t, offset, older):
 
 
 @intrinsic
-def tile_store(scope, a, *args, t=None, offset=None, bounds_check=True, aligned=False, i=None, j=None):
+def tile_store(
+    scope: Scope,
+    a: Operand,
+    *args: Operand,
+    t: Operand = None,
+    offset: Operand = None,
+    bounds_check: Operand = True,
+    aligned: Operand = False,
+    i: Operand = None,
+    j: Operand = None,
+) -> None:
     """Store the tile `t` in an array, starting at `offset`. What lies outside the array is left out."""
     overlap, view, _ = _destination(scope, a, args, t, offset, (i, j))
     overlap.store(view, keeps_gradient=bool(_given(i, j) or (args and not tile_in(args[0]))))
 
 
-def _check_addable(scope, tile):
+def _check_addable(scope: Scope, tile: Tile) -> None:
     if not hasattr(tile.dtype, "_scalar_") or tile.dtype._scalar_._kind_ == "b":
         scope.fail(f"{tile} cannot be added", "use numbers, vectors or matrices")
 
 
 @intrinsic
-def tile_atomic_add(scope, a, *args, t=None, offset=None, bounds_check=True, x=None, y=None):
+def tile_atomic_add(
+    scope: Scope,
+    a: Operand,
+    *args: Operand,
+    t: Operand = None,
+    offset: Operand = None,
+    bounds_check: Operand = True,
+    x: Operand = None,
+    y: Operand = None,
+) -> Operand:
     """Add the tile `t` to an array atomically, starting at `offset`, and give a tile of the old values."""
     overlap, view, shape = _destination(scope, a, args, t, offset, (x, y))
     _check_addable(scope, view)
@@ -108,12 +134,21 @@ def tile_atomic_add(scope, a, *args, t=None, offset=None, bounds_check=True, x=N
     return Static(olds.reshaped(shape))
 
 
-def _indexed(scope, array, indices, shape, offset, axis, inside, outside=lambda at: None):
+def _indexed(
+    scope: Scope,
+    array: Array,
+    indices: Operand,
+    shape: Sequence[int],
+    offset: Operand,
+    along: Operand,
+    inside: Callable[[Sequence[Value], Any], None],
+    outside: Callable[[Sequence[Value]], None] = lambda at: None,
+) -> None:
     """Visit a tile's elements, whose places along one axis of the array come from a tile of indices."""
     need_blocks(scope)
     builder, picks = scope.builder, with_rank(scope, tile_of(scope, indices, "indices"), 1)
     axis, offsets = (
-        operands.axis_of(scope, scope.known_integer(axis, "axis"), len(shape)),
+        operands.axis_of(scope, scope.known_integer(along, "axis"), len(shape)),
         offsets_of(scope, offset, len(shape)),
     )
     if not len(shape) == len(offsets) == len(array.shape) or picks.size != shape[axis]:
@@ -135,26 +170,36 @@ def _indexed(scope, array, indices, shape, offset, axis, inside, outside=lambda 
         storage.when(builder, fits, lambda: inside(at, index_array(scope, array, where)), lambda: outside(at))
 
 
-def _keep_in(scope, tile):
+def _keep_in(scope: Scope, tile: Tile) -> Callable[[Sequence[Value], Operand], None]:
     return lambda at, value: tile.store(scope.builder, at, operands.scalars_of(scope, value, tile.dtype))
 
 
-def _element_of(scope, tile, at):
+def _element_of(scope: Scope, tile: Tile, at: Sequence[Value]) -> Operand:
     return operands.element(tile.dtype, tile.load(scope.builder, at))
 
 
 @intrinsic
-def tile_load_indexed(scope, a, indices, shape, offset=None, axis=0, storage="register"):
+def tile_load_indexed(
+    scope: Scope,
+    a: Operand,
+    indices: Operand,
+    shape: Operand,
+    offset: Operand = None,
+    axis: Operand = 0,
+    storage: Operand = "register",
+) -> Operand:
     """Like `tile_load`, but along `axis` it reads the places that the tile `indices` lists."""
     operands.check_storage(scope, storage)
     array = array_of(scope, a)
-    tile = scope.call_builtin("tile_zeros", shape, Static(array.type.dtype)).thing
+    tile = tile_of(scope, scope.call_builtin("tile_zeros", shape, Static(array.type.dtype)))
     _indexed(scope, array, indices, tile.shape, offset, axis, lambda at, x: _keep_in(scope, tile)(at, x.read()))
     return Static(tile)
 
 
 @intrinsic
-def tile_store_indexed(scope, a, indices, t, offset=None, axis=0):
+def tile_store_indexed(
+    scope: Scope, a: Operand, indices: Operand, t: Operand, offset: Operand = None, axis: Operand = 0
+) -> None:
     """Like `tile_store`, but along `axis` it writes the places that the tile `indices` lists."""
     tile = tile_of(scope, t)
     _indexed(
@@ -169,12 +214,14 @@ def tile_store_indexed(scope, a, indices, t, offset=None, axis=0):
 
 
 @intrinsic
-def tile_atomic_add_indexed(scope, a, indices, t, offset=None, axis=0):
+def tile_atomic_add_indexed(
+    scope: Scope, a: Operand, indices: Operand, t: Operand, offset: Operand = None, axis: Operand = 0
+) -> Operand:
     """Like `tile_atomic_add`, but along `axis` it adds at the places that the tile `indices` lists."""
     tile = tile_of(scope, t)
     olds = storage.clear(scope.builder, make(scope, tile.dtype, tile.shape))
 
-    def add(at, place):
+    def add(at: Sequence[Value], place: Element) -> None:
         _keep_in(scope, olds)(at, place.update(Code.ADD, _element_of(scope, tile, at)))
 
     _indexed(scope, array_of(scope, a), indices, tile.shape, offset, axis, add)

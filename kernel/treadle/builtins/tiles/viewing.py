@@ -1,27 +1,41 @@
 """Parts and rearrangements of a tile. A view shares its elements with the tile that it comes from."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from treadle.builtins.tiles.making import sizes_and_rest
 from treadle.builtins.tiles.moving import offsets_of
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.places import Element
+from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands, storage, views
 from treadle.frontend.tiles.operands import as_tuple, is_absent, tile_in, tile_of, writable
+from treadle.frontend.tiles.storage import Tile
 from treadle.frontend.tiles.transfer import with_rank
-from treadle.frontend.values import Literal, Static
+from treadle.frontend.values import Literal, Operand, Static
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 
 
-def _window(scope, tile, offsets, shape):
+def _window(scope: Scope, tile: Tile, offsets: Sequence[Value], shape: Sequence[int]) -> Tile:
     if not len(offsets) == len(shape) == len(tile.shape):
         scope.fail(f"a part of {tile} needs an offset and a size for each axis", "write, for example, offset=(i, 0)")
     return views.window(scope, tile, offsets, shape)
 
 
 @intrinsic
-def tile_view(scope, t, *args, offset=None, shape=None, i=None, j=None, m=None, n=None):
+def tile_view(
+    scope: Scope,
+    t: Operand,
+    *args: Operand,
+    offset: Operand = None,
+    shape: Operand = None,
+    i: Operand = None,
+    j: Operand = None,
+    m: Operand = None,
+    n: Operand = None,
+) -> Operand:
     """The part of `shape` that starts at `offset`. With no shape, the offset picks along the first axes."""
     tile, named = tile_of(scope, t), (i, j, m, n)
     is_pair = len(args) == 2 and len(tile.shape) == 2 and not any(isinstance(x, tuple | Static) for x in args)
@@ -31,7 +45,7 @@ def tile_view(scope, t, *args, offset=None, shape=None, i=None, j=None, m=None, 
         parts = [y if is_absent(x) else x for x, y in zip((*args, *named[len(args) :]), defaults, strict=False)]
         offset, shape = tuple(parts[:2]), tuple(parts[2:])
     else:
-        offset, shape = (*args, *(offset, shape)[len(args) :])
+        offset, shape = [*args, *(offset, shape)[len(args) :]][:2]
     if not is_absent(shape):
         return Static(_window(scope, tile, offsets_of(scope, offset, len(tile.shape)), operands.shape_of(scope, shape)))
     keys = [] if is_absent(offset) else as_tuple(offset)
@@ -41,7 +55,15 @@ def tile_view(scope, t, *args, offset=None, shape=None, i=None, j=None, m=None, 
 
 
 @intrinsic
-def tile_assign(scope, dst, *args, src=None, offset=None, i=None, j=None):
+def tile_assign(
+    scope: Scope,
+    dst: Operand,
+    *args: Operand,
+    src: Operand = None,
+    offset: Operand = None,
+    i: Operand = None,
+    j: Operand = None,
+) -> None:
     """Copy the tile `src` into `dst`, starting at `offset`."""
     target = writable(scope, tile_of(scope, dst))
     at = next((at for at, each in enumerate(args) if tile_in(each)), len(args))
@@ -55,55 +77,57 @@ def tile_assign(scope, dst, *args, src=None, offset=None, i=None, j=None):
     operands.mapped(scope, lambda each: each, [Static(source)], part)
 
 
-def _element(scope, a, indices):
+def _element(scope: Scope, a: Operand, indices: Sequence[Operand]) -> Element:
     place = views.subscript(scope, tile_of(scope, a), indices)
     if not isinstance(place, Element):
-        scope.fail(f"{a.thing} needs an index for each axis", "use wp.tile_view for a part")
+        scope.fail(f"{tile_of(scope, a)} needs an index for each axis", "use wp.tile_view for a part")
     return place
 
 
 @intrinsic
-def tile_extract(scope, a, *indices):
+def tile_extract(scope: Scope, a: Operand, *indices: Operand) -> Operand:
     """`a[indices]`: one element of a tile. Each thread may read a different one."""
     return _element(scope, a, indices).read()
 
 
-def _scatter(scope, a, args, change):
+def _scatter(scope: Scope, a: Operand, args: Sequence[Operand], change: Callable[[Element, Operand], object]) -> None:
     if len(args) < 3:
         scope.fail("this takes a tile, its indices, a value and whether there is one", "give an index for each axis")
     scope.only_if(scope.truth(args[-1]), lambda: change(_element(scope, a, args[:-2]), args[-2]))
 
 
 @intrinsic
-def tile_scatter_add(scope, a, *indices_value_has_value, atomic=True):
+def tile_scatter_add(scope: Scope, a: Operand, *indices_value_has_value: Operand, atomic: Operand = True) -> None:
     """Each thread that has a value adds it to an element of a tile."""
     _scatter(scope, a, indices_value_has_value, lambda place, value: place.update(Code.ADD, value))
 
 
 @intrinsic
-def tile_scatter_masked(scope, a, *indices_value_has_value):
+def tile_scatter_masked(scope: Scope, a: Operand, *indices_value_has_value: Operand) -> None:
     """Each thread that has a value stores it in an element of a tile."""
     _scatter(scope, a, indices_value_has_value, lambda place, value: place.write(value))
 
 
 @intrinsic
-def tile_transpose(scope, a):
+def tile_transpose(scope: Scope, a: Operand) -> Operand:
     """A view with the two axes swapped."""
     return Static(with_rank(scope, tile_of(scope, a), 2).permuted([1, 0]))
 
 
 @intrinsic
-def tile_broadcast(scope, a, *args, shape=None, m=None, n=None):
+def tile_broadcast(
+    scope: Scope, a: Operand, *args: Operand, shape: Operand = None, m: Operand = None, n: Operand = None
+) -> Operand:
     """A read-only view that repeats a tile to fill `shape`, by NumPy's rule."""
     return Static(operands.broadcast(scope, tile_of(scope, a), sizes_and_rest(scope, args, shape, m, n)[0]))
 
 
 @intrinsic
-def tile_reshape(scope, t, shape):
+def tile_reshape(scope: Scope, t: Operand, shape: Operand) -> Operand:
     """The same elements in another shape, of which one size may be -1. It is a view if they lie in order."""
-    tile, sizes = tile_of(scope, t), operands.known_integers(scope, shape, "a tile's size")
-    known = math.prod(size for size in sizes if size != -1)
-    sizes = [tile.size // max(known, 1) if size == -1 and sizes.count(-1) == 1 else size for size in sizes]
+    tile, given = tile_of(scope, t), operands.known_integers(scope, shape, "a tile's size")
+    known = math.prod(size for size in given if size != -1)
+    sizes = [tile.size // max(known, 1) if size == -1 and given.count(-1) == 1 else size for size in given]
     if math.prod(operands.shape_of(scope, tuple(map(Literal, sizes)))) != tile.size:
         scope.fail(f"{tile} cannot take the shape {tuple(sizes)}", "keep the number of elements")
     dense = tile if tile.is_dense else storage.duplicate(scope.builder, tile)
@@ -111,7 +135,7 @@ def tile_reshape(scope, t, shape):
 
 
 @intrinsic
-def tile_squeeze(scope, t, axis=None):
+def tile_squeeze(scope: Scope, t: Operand, axis: Operand = None) -> Operand:
     """A view without the axes of size 1, or without those of them that `axis` names."""
     tile = tile_of(scope, t)
     rank = len(tile.shape)

@@ -5,8 +5,10 @@ from typing import Any
 from treadle.builtins.library import floor, fma, round, tid, where
 from treadle.builtins.making_values import Vector3
 from treadle.frontend.definitions import Updated, builtin, intrinsic
-from treadle.frontend.values import Composite, Literal, describe, flatten
+from treadle.frontend.scope import Scope
+from treadle.frontend.values import Composite, Literal, Operand, Record, Static, as_value, describe, flatten
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 from treadle.memory.array import array, array3d
 from treadle.runtime.kernel import kernel
 from treadle.spatial.kernels.buffers import _entry, _read_voxel, _write_voxel
@@ -30,15 +32,18 @@ Corners = shaped((8,), int32)
 
 
 @intrinsic
-def _volume_of(scope, id, dtype):
+def _volume_of(scope: Scope, id: Operand, dtype: Operand) -> Operand:
     """The entry of a volume that must hold values of this type."""
     kind = canonical(dtype.thing) if hasattr(dtype, "thing") else None
     if kind not in TYPE_OF_DTYPE:
         known = ", ".join(each.__name__ for each in TYPE_OF_DTYPE)
         scope.fail(f"a volume cannot hold {type_name(kind) if kind else describe(dtype)}", f"it can hold {known}")
     builder, volume = scope.builder, scope.call_builtin("_volume_entry", id)
-    holds = builder.apply(Code.EQ, volume.members["grid_type"], builder.constant(TYPE_OF_DTYPE[kind].number, int32))
-    builder.check(holds, f"this volume does not hold {kind.__name__} values")
+    assert isinstance(volume, Record)
+    holds = builder.apply(
+        Code.EQ, as_value(volume.members["grid_type"]), builder.constant(TYPE_OF_DTYPE[kind].number, int32)
+    )
+    builder.check(holds, f"this volume does not hold {type_name(kind)} values")
     return volume
 
 
@@ -48,17 +53,17 @@ def _volume_entry(id: uint64) -> VolumeEntry:
 
 
 @intrinsic
-def _size_in_bytes(scope, dtype):
+def _size_in_bytes(scope: Scope, dtype: Static) -> Operand:
     return Literal(layout_of(canonical(dtype.thing)).size)
 
 
 @intrinsic
-def _can_blend(scope, value):
+def _can_blend(scope: Scope, value: Value | Composite) -> Operand:
     return scope.builder.true if value.type._scalar_._kind_ == "f" else scope.builder.false
 
 
 @intrinsic
-def _as_gradient(scope, along_x, along_y, along_z):
+def _as_gradient(scope: Scope, along_x: Value | Composite, along_y: Operand, along_z: Operand) -> Operand:
     """A vector of three slopes, or a matrix with a row of them for each component."""
     rows = zip(*(flatten(scope.builder, each) for each in (along_x, along_y, along_z)), strict=True)
     kind = shaped((*along_x.type._shape_, 3), along_x.type._scalar_)
