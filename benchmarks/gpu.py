@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 5
 STEPS_PER_ROUND = 20
 COPIED_BYTES = 256 * 2**20
-DEVICE_TESTS = ("tests/cuda", "tests/kernel/tiles")
+DEVICE_TESTS = ("tests/cuda", "tests/kernel/transforms/tiles")
 QUERIES = ("neighbours", "closest", "raycast")
 
 

@@ -50,7 +50,8 @@ jobs:
       - name: Kernels, bakes and the host protocol
         run: >-
           python with-uv --no-default-groups --group test pytest -p no:pytest-qt
-          tests/kernel/test_{atomics,files,launch,printing,stacks,transcendentals,value_types}.py
+          tests/kernel/{base/test_{files,stacks},types/test_value_types,runtime/test_launch}.py
+          tests/kernel/builtins/test_{atomics,printing,transcendentals}.py
           tests/extension/{bake,hosts} tests/stored tests/blender/test_host_side.py
 
   same-bits:

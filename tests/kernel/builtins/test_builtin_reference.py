@@ -5,7 +5,7 @@ from pathlib import Path
 import treadle as wp
 from treadle.hosting import builtin_signatures
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def test_the_reference_is_current():

@@ -6,7 +6,7 @@ import pytest
 import treadle as wp
 from treadle.runtime.launch import launch_on
 
-from ..test_generated_kernels import Author, arguments, bits
+from ...codegen.test_generated_kernels import Author, arguments, bits
 
 
 class Interrupting(Author):

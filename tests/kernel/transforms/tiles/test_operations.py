@@ -246,6 +246,6 @@ def test_a_tile_prints_once(run, capfd):
 
 
 def test_the_examples_in_the_guide_run(device, load):
-    guide = (Path(__file__).parents[3] / "docs" / "tiles.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[4] / "docs" / "tiles.md").read_text(encoding="utf-8")
     names = load("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), trust=True)
     np.testing.assert_array_equal(names["c"].numpy(), 70)

@@ -11,9 +11,9 @@ import pytest
 
 import treadle as wp
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 WORKLOADS = runpy.run_path(str(ROOT / "benchmarks" / "workloads.py"))
-GENERATED = runpy.run_path(str(ROOT / "tests" / "kernel" / "test_generated_kernels.py"))
+GENERATED = runpy.run_path(str(ROOT / "tests" / "kernel" / "codegen" / "test_generated_kernels.py"))
 INTEGERS = [wp.int8, wp.uint8, wp.int16, wp.uint16, wp.int32, wp.uint32, wp.int64, wp.uint64]
 EDGES = [
     0.0,

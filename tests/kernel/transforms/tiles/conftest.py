@@ -5,7 +5,7 @@ import pytest
 
 import treadle as wp
 
-from ...cuda.conftest import assemble, device, fake, gpu, install, lasting_fake, pytest_generate_tests  # noqa: F401
+from ....cuda.conftest import assemble, device, fake, gpu, install, lasting_fake, pytest_generate_tests  # noqa: F401
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import treadle as wp
 from treadle.memory import devices
 from treadle.runtime.cuda import transfers
 
-from .simulator.driver import Card, FakeDriver
-from .simulator.interpreter import Program
+from ..simulator.driver import Card, FakeDriver
+from ..simulator.interpreter import Program
 
 
 @wp.kernel

@@ -5,7 +5,7 @@ import pytest
 
 import treadle as wp
 
-WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.py"))
+WORKLOADS = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "workloads.py"))
 KERNELS = {name: each for name, each in WORKLOADS.items() if isinstance(each, wp.Kernel)}
 
 

@@ -20,7 +20,7 @@ from treadle.frontend.values import Literal, assemble, flatten
 from treadle.types.composites import composite_type
 from treadle.types.patterns import ArrayType, Float, Pattern, Scalar, is_generic
 
-from ..differences import slopes, special_values
+from ...differences import slopes, special_values
 
 NO_GRADIENT = """
     tid static range reversed type len unot invert bit_and bit_or bit_xor lshift rshift print printf
