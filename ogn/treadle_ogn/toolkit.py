@@ -1,6 +1,6 @@
 """What node modules may build on: the geometry model and checks of inputs. The reference is docs/geometry.md."""
 
-from treadle_ogn.base.checks import check_finite, check_least, check_size, chosen
+from treadle_ogn.base.checks import check_finite, check_least, check_size, chosen, no_gradient
 from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.affine import composed
 from treadle_ogn.geometry.arrays import element_type, typed
@@ -42,6 +42,7 @@ __all__ = [
     "flatten",
     "merged",
     "neutral",
+    "no_gradient",
     "normals_of",
     "realized",
     "role_of",

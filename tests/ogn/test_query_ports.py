@@ -85,7 +85,10 @@ def test_a_refitted_mesh_gives_the_bits_of_a_new_one(engine):
 
 
 def test_bad_and_empty_meshes(engine):
-    for indices, counts, message in (([0, 1, 900], [3], "uses point 900"), ([0, 1, 2], [4], "do not add up")):
+    for indices, counts, message in (
+        ([0, 1, 900], [3], "uses point 900"),
+        ([0, 1, 2], [4], "4 corners, but there are 3 indices"),
+    ):
         engine.supply("body", Bundle({"points": POINTS, "faceVertexIndices": indices, "faceVertexCounts": counts}))
         with pytest.raises(NodeError, match=f"inputs.collider.*{message}"):
             engine.evaluate("snap.points")

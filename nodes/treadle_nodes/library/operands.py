@@ -6,8 +6,8 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import element_type, typed
 from treadle_ogn import GraphError, Inputs
+from treadle_ogn.toolkit import element_type, typed
 
 
 class Operand(NamedTuple):
@@ -59,7 +59,7 @@ def common_type(operands: list[Operand], real: bool = False) -> np.dtype[Any]:
     if not arrays:
         return np.dtype(np.float64) if real else np.result_type(*singles)
     if real:
-        return np.result_type(*[each for each in arrays if each.dtype.kind == "f"] or [np.float32])
+        return np.result_type(*[each.dtype for each in arrays if each.dtype.kind == "f"] or [np.dtype(np.float32)])
     dtype = np.result_type(*arrays)
     misfits = [narrowed(each) for each in singles if not np.array_equal(each.astype(dtype), each)]
     return np.result_type(dtype, *misfits)

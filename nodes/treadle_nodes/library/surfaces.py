@@ -1,18 +1,27 @@
 """Places on a surface: picking them at random, finding the closest, and reading attributes there."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import data_names, is_quaternion, remembered, taken, typed, vectors
-from treadle_nodes.library.shading import direction
+from treadle_nodes.library.memory import remembered
 from treadle_nodes.library.streams import PLACES, random_state
-from treadle_nodes.library.topology import integers, topology_of
-from treadle_nodes.library.triangulation import triangulate
 from treadle_ogn import Bundle, Context, GraphError
+from treadle_ogn.toolkit import (
+    blends,
+    check_geometry,
+    data_names,
+    direction,
+    realized,
+    role_of,
+    topology_of,
+    triangles_of,
+    typed,
+    vectors,
+)
 
 
 class Places(NamedTuple):
@@ -103,29 +112,42 @@ def _flat_normals(
 
 
 class Surface:
-    """Geometry as triangles. If it has no faces, each point stands as a triangle of no size."""
+    """Geometry as triangles. With no faces, its curves stand as triangles of no width, or else its points of no size.
+
+    `elements` has each triangle's three on the domains that blend, and `owners` its face or curve.
+    """
 
     def __init__(self, geometry: Bundle, context: Context, key: str) -> None:
         self.device, self.points = context.device, vectors(geometry, key=key).to(context.device)
-        topology = topology_of(geometry, context, key)
-        corners, self.faces = triangulate(context, self.points, topology)
-        self.has_faces = bool(len(corners))
+        triangles, curves = triangles_of(geometry, key), topology_of(geometry, key).curves
+        self.has_faces, self.owners = bool(len(triangles)), triangles.faces.numpy()
+        self.owner_domain: str | None = None
+        self.elements: dict[str, Array]
         if self.has_faces:
-            self.elements = {"corner": corners, "point": topology.indices[corners]}
+            self.owner_domain = "face"
+            self.elements = {"corner": triangles.corners.numpy(), "point": triangles.points.numpy()}
+        elif len(here := np.flatnonzero(curves.following.numpy() != np.arange(len(curves.indices)))):
+            # Random places crowd towards the doubled end, so each edge stands once each way.
+            vertices = np.add.outer(here, [[0, 1, 1], [1, 0, 0]]).reshape(-1, 3)
+            self.owner_domain, self.owners = "curve", curves.owners.numpy()[vertices[:, 0]]
+            self.elements = {"curveVertex": vertices, "point": curves.indices.numpy()[vertices]}
         else:
             self.elements = {"point": np.arange(len(self.points), dtype=np.int32).repeat(3).reshape(-1, 3)}
 
     @cached_property
     def mesh(self) -> wp.Mesh:
-        indices = integers(self.elements["point"].ravel()).to(self.device)
+        indices = typed(self.elements["point"].ravel(), wp.int32).to(self.device)
         return wp.Mesh(self.points, indices, support_winding_number=self.has_faces)
 
     @cached_property
     def shares(self) -> Array:
-        """How likely each triangle is to be picked: by area, or all points alike. Never one that is not finite."""
+        """How likely each triangle is to be picked: by area or length, or all alike. Never if it is not finite."""
         if not self.has_faces:
-            return np.isfinite(self.points.numpy()).all(axis=1).astype(np.float64)
-        areas = wp.empty(len(self.faces), wp.float64, device=self.device)
+            ends = self.points.numpy()[self.elements["point"][:, :2]].astype(np.float64)
+            with np.errstate(invalid="ignore"):
+                lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
+            return np.where(np.isfinite(lengths), lengths if self.owner_domain else 1.0, 0.0)
+        areas = wp.empty(len(self.owners), wp.float64, device=self.device)
         triangles = typed(self.elements["point"], wp.vec3i).to(self.device)
         wp.launch(_measure, len(areas), [self.points, triangles, areas], device=self.device)
         return areas.numpy()
@@ -159,16 +181,18 @@ class Surface:
 
     def holds(self, geometry: Bundle, name: str) -> bool:
         """Whether an attribute has a value at every place."""
-        return geometry.domain(name) == "point" or (self.has_faces and geometry.domain(name) != "whole")
+        return geometry.domain(name) in (*self.elements, self.owner_domain)
 
-    def read(self, context: Context, geometry: Bundle, name: str, places: Places) -> wp.array:
-        """An attribute's values at some places."""
-        array, domain = geometry[name], geometry.domain(name)
-        if domain == "face":
-            return taken(array, self.faces[places.triangles.numpy()])
-        values, elements, count = array.numpy(), self.elements[domain], len(places.triangles)
-        if values.dtype.kind != "f" or is_quaternion(array.dtype) or not self.has_faces or not count:
-            return taken(array, elements[places.triangles.numpy(), places.weights.numpy().argmax(axis=1)])
+    def read(self, context: Context, geometry: Bundle, name: str, places: Places) -> Any:
+        """An attribute's values at some places, for a bundle to take."""
+        array, domain, count = geometry[name], geometry.domain(name), len(places.triangles)
+        values = array.numpy()
+        if domain == self.owner_domain:
+            return geometry.attribute(name, values[self.owners[places.triangles.numpy()]])
+        elements = self.elements[domain]
+        if not (blends(geometry, name) and self.owner_domain and count):
+            nearest = elements[places.triangles.numpy(), places.weights.numpy().argmax(axis=1)]
+            return geometry.attribute(name, np.take(values, nearest, axis=0))
         if values.dtype == np.float32:
             rows = typed(values.reshape(len(values), -1), wp.float32)
             blended = wp.zeros((count, rows.shape[1]), wp.float32, device=self.device)
@@ -178,20 +202,23 @@ class Surface:
             corners = values[elements[places.triangles.numpy()]].astype(np.float64)
             offsets = np.einsum("ik,ik...->i...", places.weights.numpy(), corners - corners[:, 2:])
             result = typed(corners[:, 2] + offsets, array.dtype)
-        if name == "normals" and array.dtype is wp.vec3 and array.ndim == 1:
+        if role_of(geometry, name) == "normal" and array.dtype is wp.vec3:
             result = result.to(self.device)
             context.run(_normalize, count, result)
         return result
 
-    def points_at(self, context: Context, geometry: Bundle, places: Places) -> dict[str, wp.array]:
-        """The attributes of new points at some places. On faces they always have normals."""
-        names = [name for name in data_names(geometry) if self.holds(geometry, name)]
-        arrays = {"points": self.read(context, Bundle({"points": self.points}), "points", places)}
+    def points_at(self, context: Context, geometry: Bundle, places: Places) -> dict[str, Any]:
+        """The attributes of new points at some places. On faces they always have normals, and they take no ids."""
+        names = [
+            name for name in data_names(geometry) if self.holds(geometry, name) and role_of(geometry, name) != "id"
+        ]
+        points = vectors(geometry)
+        arrays = {"points": self.read(context, Bundle({"points": points}), "points", places)}
         arrays |= {name: self.read(context, geometry, name, places) for name in names}
         if self.has_faces and "normals" not in arrays:
             normals = arrays["normals"] = wp.empty(len(places.triangles), wp.vec3, device=self.device)
             elements = typed(self.elements["point"], wp.vec3i)
-            context.run(_flat_normals, len(normals), self.points, elements, places.triangles, normals)
+            context.run(_flat_normals, len(normals), points, elements, places.triangles, normals)
         return arrays
 
 
@@ -199,9 +226,18 @@ def _new_places(context: Context, count: int) -> Places:
     return Places(context.empty(count, wp.int32), context.empty(count, wp.vec3))
 
 
+def real_geometry(geometry: Bundle, context: Context, key: str = "inputs.geometry") -> Bundle:
+    """The geometry with its instances made real, which lasts for as long as the node sees the same one."""
+    if not geometry.instances:
+        return geometry
+    check_geometry(geometry, key)
+    sources, domains = (*geometry.values(), *geometry.instances), {name: geometry.domain(name) for name in geometry}
+    return remembered(context, f"{key} real", sources, lambda: realized(geometry, volumes=False), domains)
+
+
 def surface_of(geometry: Bundle, context: Context, key: str = "inputs.geometry") -> Surface:
     """A `Surface` that lasts, with its tree, for as long as the node sees the same points and faces."""
-    topology = topology_of(geometry, context, key)
+    topology = topology_of(geometry, key)
     return remembered(
         context, f"{key} surface", (topology, geometry.get("points")), lambda: Surface(geometry, context, key)
     )
@@ -209,7 +245,7 @@ def surface_of(geometry: Bundle, context: Context, key: str = "inputs.geometry")
 
 def solid_of(geometry: Bundle, context: Context) -> Surface:
     """The surface of geometry that is to be filled."""
-    surface = surface_of(geometry, context)
+    surface = surface_of(real_geometry(geometry, context), context)
     if len(surface.points) and not surface.has_faces:
         raise GraphError("this geometry has points but no faces, so it has no inside", key="inputs.geometry")
     return surface

@@ -32,6 +32,12 @@ def check_least(inputs: Any, **limits: float) -> None:
             raise GraphError(f"expected at least {least}, not {getattr(inputs, name)}", key=f"inputs.{name}")
 
 
+def no_gradient(attribute: str) -> GraphError:
+    """The error for a module's `gradient` to raise."""
+    message = f"this node has no gradient for the attribute '{attribute}', and the loss depends on it"
+    return GraphError(message, hint="do that work in a Kernel node")
+
+
 def chosen(inputs: Any, name: str, choices: Mapping[str, T]) -> T:
     """What a token input picks."""
     token = getattr(inputs, name)

@@ -66,7 +66,7 @@ def copied(
             arrays[name] = _followed(model, name, affine)
     domains = dict(STRUCTURE)
     for name in attributes if model.count("point") is not None else ():
-        if name != "points" and name not in STRUCTURE and name not in (given or {}):
+        if role_of(attributes, name) != "point" and name not in STRUCTURE and name not in (given or {}):
             own = arrays[name] if name in model and model.domain(name) == "point" else None
             arrays[name], domains[name] = _taken_over(attributes, name, topology.point_count, own), "point"
     result = _facing_outwards(model.with_attributes(arrays, domains), model, affine)
@@ -98,8 +98,7 @@ def with_models_changed(geometry: Bundle, change: Callable[[Bundle], Bundle]) ->
     changed: dict[int, Bundle] = {}
     for bundle in nested_bundles(geometry):
         groups = [Instances(changed[id(each.model)], each.transforms, each.attributes) for each in bundle.instances]
-        result = change(bundle._read_on(geometry._device))
-        changed[id(bundle)] = result.with_components(groups) if groups else result
+        changed[id(bundle)] = change((bundle.with_components(groups) if groups else bundle)._read_on(geometry._device))
     return changed[id(geometry)]
 
 

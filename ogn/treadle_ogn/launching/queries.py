@@ -11,6 +11,8 @@ import numpy as np
 import treadle as wp
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.placing import realized
+from treadle_ogn.geometry.triangulation import triangles_of
 from treadle_ogn.model.records import Node
 
 # The results of these depend on the shape of the tree, which after a refit depends on the frames visited before.
@@ -35,7 +37,7 @@ class Queries:
 
     def __init__(self) -> None:
         self._mesh: Any = None
-        self._faces: tuple[wp.array, ...] = ()
+        self._faces: wp.array | None = None
         self._mesh_stamp: int | None = None
         self._fresh = True
         self._grids: dict[float, tuple[int, Any]] = {}
@@ -45,15 +47,15 @@ class Queries:
         mesh = self._mesh
         if stamp == self._mesh_stamp and (refit or self._fresh) and mesh.points.device == device:
             return mesh
+        geometry = realized(geometry, volumes=False)
         if not all(name in geometry and geometry[name].size for name in ("points", "faceVertexIndices")):
             return None
-        faces = tuple(geometry[name] for name in ("faceVertexIndices", "faceVertexCounts") if name in geometry)
-        points = _vectors(geometry, "points").to(device)
+        points, faces = _vectors(geometry, "points").to(device), triangles_of(geometry).indices
         has_velocities = "velocities" in geometry
         velocities = _vectors(geometry, "velocities").to(device) if has_velocities else wp.zeros_like(points)
         self._mesh = self._mesh_stamp = None  # Until it is whole again.
         reusable = mesh is not None and len(mesh.points) == len(points) and mesh.points.device == device
-        if reusable and _same_arrays(faces, self._faces):
+        if reusable and self._has_faces(faces):
             # On a GPU, looking would cost more than the refit.
             moved = device.is_cuda or mesh.points.numpy().tobytes() != points.numpy().tobytes()
             if refit or (self._fresh and not moved):
@@ -64,22 +66,25 @@ class Queries:
                     self._fresh = False
                 self._mesh, self._mesh_stamp = mesh, stamp
                 return mesh
-        indices = _triangles(geometry, len(points))
-        if not indices.size:
+        if not faces.size:
             return None
         self._mesh = wp.Mesh(
             points=wp.clone(points),
-            indices=wp.array(indices, dtype=wp.int32, device=device),
+            indices=wp.clone(faces, device),
             velocities=wp.clone(velocities),
             support_winding_number=not refit,
         )
         self._faces, self._mesh_stamp, self._fresh = faces, stamp, True
         return self._mesh
 
+    def _has_faces(self, faces: wp.array) -> bool:
+        return faces is self._faces or (self._faces is not None and np.array_equal(faces.numpy(), self._faces.numpy()))
+
     def grid(self, geometry: Bundle, stamp: int, cell_size: float, device: wp.Device) -> Any:
         """The geometry's points in a wp.HashGrid, or None if it has none."""
         if not 0.0 < cell_size < math.inf:
             raise GraphError(f"a grid's cell size must be above zero and finite, not {cell_size}")
+        geometry = realized(geometry, volumes=False)
         if "points" not in geometry or not geometry["points"].size:
             return None
         points = _vectors(geometry, "points").to(device)
@@ -99,26 +104,3 @@ def _vectors(geometry: Bundle, name: str) -> wp.array:
     if array.dtype is not wp.vec3 or array.shape != geometry["points"].shape[:1]:
         raise GraphError(f"the geometry's '{name}' must hold one float[3] for each point")
     return array
-
-
-def _same_arrays(first: tuple[wp.array, ...], second: tuple[wp.array, ...]) -> bool:
-    pairs = zip(first, second, strict=True)
-    return len(first) == len(second) and all(a is b or np.array_equal(a.numpy(), b.numpy()) for a, b in pairs)
-
-
-def _triangles(geometry: Bundle, point_count: int) -> np.ndarray[Any, Any]:
-    """Each polygon as a fan. With no `faceVertexCounts`, the faces are triangles."""
-    corners = geometry["faceVertexIndices"].numpy()
-    has_counts = "faceVertexCounts" in geometry
-    counts = geometry["faceVertexCounts"].numpy() if has_counts else np.full(corners.size // 3, 3)
-    if any(each.ndim != 1 or each.dtype.kind not in "iu" for each in (corners, counts)):
-        raise GraphError("faceVertexIndices and faceVertexCounts must be lists of integers")
-    counts = counts.astype(np.int64)
-    if counts.sum() != corners.size or (counts < 0).any():
-        raise GraphError(f"the faces' counts do not add up to the {corners.size} corners")
-    if (outside := corners[(corners < 0) | (corners >= point_count)]).size:
-        raise GraphError(f"a face uses point {outside[0]}, but there are {point_count} points")
-    fans = np.maximum(counts - 2, 0)
-    first = np.repeat(np.cumsum(counts) - counts, fans)
-    turn = np.arange(first.size) - np.repeat(np.cumsum(fans) - fans, fans)
-    return np.asarray(corners[np.stack([first, first + turn + 1, first + turn + 2], axis=1).ravel()], np.int32)

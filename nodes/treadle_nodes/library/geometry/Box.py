@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, remembered
+from treadle_nodes.library.memory import remembered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_least, check_size
 
 
 @wp.kernel
@@ -44,10 +46,10 @@ def _unit_box(dims: tuple[int, int, int]) -> Bundle:
             across, up = (axis + 1) % 3, (axis + 2) % 3
             if not far:  # Swapping the side's axes turns it to face the other way.
                 across, up = up, across
-            place = [0, 0, 0]
+            place: list[Any] = [0, 0, 0]
             place[across], place[up] = np.indices((lattice[across], lattice[up]))
             place[axis] = dims[axis] * far
-            sides.append(np.ravel_multi_index(place, lattice))
+            sides.append(np.asarray(np.ravel_multi_index(place, lattice)))
             st.append(_quads(np.stack([place[across] / dims[across], place[up] / dims[up]], axis=-1, dtype=np.float32)))
             normals.append(
                 np.tile(np.eye(3, dtype=np.float32)[axis] * (2 * far - 1) + 0.0, (dims[across] * dims[up], 1))
@@ -65,7 +67,7 @@ def _unit_box(dims: tuple[int, int, int]) -> Bundle:
     return Bundle(arrays, {"normals": "face", "st": "corner"})
 
 
-def _quads(sheet: np.ndarray) -> np.ndarray:
+def _quads(sheet: NDArray[Any]) -> NDArray[Any]:
     """The values at the corners of each cell of a sheet, counter-clockwise."""
     corners = np.stack([sheet[:-1, :-1], sheet[1:, :-1], sheet[1:, 1:], sheet[:-1, 1:]], axis=2)
     return corners.reshape(-1, *sheet.shape[2:])

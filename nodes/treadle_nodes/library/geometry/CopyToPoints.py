@@ -1,20 +1,22 @@
 """A copy of some geometry at each point of another."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.library.attributes import (
+from treadle_nodes.library.surfaces import real_geometry
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import (
     check_finite,
     check_size,
+    composed,
+    copied,
     data_names,
-    replaced,
-    selected,
+    direction,
+    topology_of,
     typed,
     vectors,
 )
-from treadle_nodes.library.shading import direction
-from treadle_nodes.library.topology import Topology, topology_of
-from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
 _PLACING = ("normals", "orientations", "scales", "widths")
 _TARGET = "inputs.target"
@@ -53,49 +55,49 @@ KERNELS = (upright, place)
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "scale")
-    model, target, topology = inputs.geometry, inputs.target, topology_of(inputs.geometry, context)
-    places = vectors(target, key=_TARGET)
-    copies, size = len(places), len(vectors(model))
+    model, target = inputs.geometry, real_geometry(inputs.target, context, _TARGET)
+    topology, places = topology_of(model, "inputs.geometry"), vectors(target, key=_TARGET)
+    copies = len(places)
     check_size(copies * max(topology.sizes.values()), "points or corners", "use fewer points or a simpler model")
-    turns, scales = _turns(inputs, context, copies), _scales(inputs, copies)
+    turns, scales = _turns(inputs, context, target, copies), _scales(inputs, target, copies)
 
     def placed(name: str, shifts: wp.array) -> wp.array:
-        values = vectors(model, name)
+        values = vectors(model, name, "inputs.geometry")
         result = context.empty(copies * len(values), wp.vec3)
         context.run(place, len(result), values, turns, typed(scales, wp.vec3), shifts, name == "normals", result)
         return result
 
-    arrays = {"points": placed("points", places)}
+    given = {"points": placed("points", places)}
     if "normals" in model and model.domain("normals") != "whole":
-        arrays["normals"] = placed("normals", places)
+        given["normals"] = placed("normals", places)
     if _on_points(model, "velocities"):
         moving = _on_points(target, "velocities")
-        arrays["velocities"] = placed("velocities", vectors(target, "velocities") if moving else wp.zeros_like(places))
-    taken_over = [name for name in data_names(target) if _on_points(target, name) and name not in (*_PLACING, *arrays)]
-    arrays |= {name: typed(target[name].numpy().repeat(size, axis=0), target[name].dtype) for name in taken_over}
-    arrays["copyIndex"] = np.arange(copies, dtype=np.int32).repeat(size)
-    if _on_points(model, "widths") and model["widths"].numpy().ndim == 1:
-        arrays["widths"] = typed(
-            np.outer(np.cbrt(abs(scales.prod(axis=1))), model["widths"].numpy()).ravel(), wp.float32
-        )
-    if "faceVertexIndices" in model:
-        arrays["faceVertexIndices"] = (
-            size * np.arange(copies, dtype=np.int32)[:, np.newaxis] + topology.indices
-        ).ravel()
-    for name in model:
-        if name not in arrays and model.domain(name) != "whole":
-            values = model[name].numpy()
-            arrays[name] = typed(np.tile(values, (copies, *[1] * (values.ndim - 1))), model[name].dtype)
-    result = replaced(model, arrays, dict.fromkeys([*taken_over, "copyIndex"], "point"))
-    outputs.geometry = _turned_over(result, topology, scales.prod(axis=1) < 0)
+        given["velocities"] = placed("velocities", vectors(target, "velocities") if moving else wp.zeros_like(places))
+    names = [name for name in data_names(target) if _on_points(target, name) and name not in _PLACING]
+    taken_over = {name: target.attribute(name) for name in names} | {"copyIndex": np.arange(copies, dtype=np.int32)}
+    if topology.point_count and not len(topology.faces):
+        model = _with_placing(model, inputs, context, target)
+    matrices = composed(places.numpy(), turns.numpy(), scales)
+    outputs.geometry = copied(model, matrices, Bundle(taken_over), given)
+
+
+def _with_placing(model: Bundle, inputs: Inputs, context: Context, target: Bundle) -> Bundle:
+    """Bare points may be the target of more copies, which must take their copy's turn and size as well."""
+    count = len(model["points"])
+    is_turned = _on_points(target, "orientations") or (inputs.alignToNormals and _on_points(target, "normals"))
+    if is_turned and "orientations" not in model:
+        model = model.with_attribute("orientations", _turns(inputs, context, model, count))
+    is_scaled = inputs.scale != 1 or "scales" in target or (inputs.scaleByWidths and "widths" in target)
+    if is_scaled and "scales" not in model:
+        model = model.with_attribute("scales", np.ones((count, 3), np.float32))
+    return model
 
 
 def _on_points(geometry: Bundle, name: str) -> bool:
     return name in geometry and geometry.domain(name) == "point"
 
 
-def _turns(inputs: Inputs, context: Context, copies: int) -> wp.array:
-    target = inputs.target
+def _turns(inputs: Inputs, context: Context, target: Bundle, copies: int) -> wp.array:
     if _on_points(target, "orientations"):
         if (values := target["orientations"].numpy()).shape != (copies, 4):
             raise GraphError("'orientations' must be a list of quaternions", key=_TARGET)
@@ -106,21 +108,12 @@ def _turns(inputs: Inputs, context: Context, copies: int) -> wp.array:
     return turns
 
 
-def _scales(inputs: Inputs, copies: int) -> np.ndarray:
+def _scales(inputs: Inputs, target: Bundle, copies: int) -> NDArray[np.float32]:
     scales = np.full((copies, 3), inputs.scale, np.float32)
     for name in ("scales", "widths") if inputs.scaleByWidths else ("scales",):
-        if name in inputs.target:
-            values, domain = inputs.target[name].numpy(), inputs.target.domain(name)
+        if name in target:
+            values, domain = target[name].numpy(), target.domain(name)
             if values.shape[1:] not in ((), (3,)) or not (domain == "point" or (domain, len(values)) == ("whole", 1)):
                 raise GraphError(f"'{name}' must be one number or 3-vector for each point, or for all", key=_TARGET)
             scales *= values[:, np.newaxis] if values.ndim == 1 else values
     return scales
-
-
-def _turned_over(copies: Bundle, topology: Topology, mirrored: np.ndarray) -> Bundle:
-    """The mirrored copies' faces are reversed, so that they still face outwards."""
-    if not mirrored.any():
-        return copies
-    size = topology.sizes["corner"]
-    corners = np.where(mirrored[:, np.newaxis], topology.reversed_corners(), np.arange(size))
-    return selected(copies, {"corner": (corners + size * np.arange(len(mirrored))[:, np.newaxis]).ravel()})

@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, replaced, typed, vectors
-from treadle_nodes.library.merging import merged
 from treadle_nodes.library.streams import BIRTHS, random_state
-from treadle_nodes.library.surfaces import surface_of
-from treadle_nodes.library.topology import topology_of, without_points
+from treadle_nodes.library.surfaces import real_geometry, surface_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_geometry, check_least, check_size, deleted, merged, typed, vectors
 
 _ORIGIN = Bundle({"points": np.zeros((1, 3), np.float32)})
 _SOURCE = "inputs.source"
@@ -57,20 +56,21 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "deltaSeconds", "rate", "center", "radius", "velocity", "normalSpeed", "randomSpeed", "width")
     check_least(inputs, deltaSeconds=0, rate=0, lifetime=0, maxCount=0)
     now, step = context.time, inputs.deltaSeconds or 1.0 / context.fps
-    old, next_id = _survivors(context, inputs.geometry, now)
+    old, next_id = _survivors(inputs.geometry, now)
     # The nudge keeps a birth that falls just between two steps from being counted in both, or in neither.
     due = math.floor(inputs.rate * now + 1e-6) - math.floor(inputs.rate * (now - step) + 1e-6)
     count = max(min(due, inputs.maxCount - (old.count("point") or 0)), 0)
     check_size(next_id + count, "ids", "use a lower rate")
     new = _born(inputs, context, count, next_id, step)
-    particles = merged(context, {"inputs.geometry": old, _SOURCE: new})
+    particles = merged([old, new])
     ages = np.float32(now) - particles["birthTime"].numpy()
-    next_ids = np.int32([next_id + new.count("point")])
-    outputs.geometry = replaced(particles, {"age": ages, "nextId": next_ids}, {"age": "point", "nextId": "whole"})
+    next_ids = np.array([next_id + len(new["points"])], np.int32)
+    outputs.geometry = particles.with_attributes({"age": ages, "nextId": next_ids}, {"age": "point", "nextId": "whole"})
 
 
-def _survivors(context: Context, geometry: Bundle, now: float) -> tuple[Bundle, int]:
+def _survivors(geometry: Bundle, now: float) -> tuple[Bundle, int]:
     """The particles that live on, and the first id that is free. Points from elsewhere are born now."""
+    check_geometry(geometry, "inputs.geometry")
     count = len(vectors(geometry))
     for name, domain in (("ids", "point"), ("birthTime", "point"), ("life", "point"), ("nextId", "whole")):
         if name in geometry and (geometry.domain(name) != domain or geometry[name].numpy().ndim != 1):
@@ -86,12 +86,14 @@ def _survivors(context: Context, geometry: Bundle, now: float) -> tuple[Bundle, 
     if "life" in geometry:
         life = geometry["life"].numpy()
         if (dead := (life > 0) & (np.float32(now) - geometry["birthTime"].numpy() >= life)).any():
-            geometry = without_points(geometry, topology_of(geometry, context), dead)
+            geometry = deleted(geometry, "point", dead)
     return geometry, next_id
 
 
 def _born(inputs: Inputs, context: Context, count: int, first_id: int, step: float) -> Bundle:
-    source = inputs.source if len(inputs.source) or "source" in context.node.wires else _ORIGIN
+    source = (
+        real_geometry(inputs.source, context, _SOURCE) if inputs.source or "source" in context.node.wires else _ORIGIN
+    )
     surface = surface_of(source, context, _SOURCE)
     places = surface.random_places(context, surface.shares, count, inputs.seed, first_id)
     new, count = Bundle(surface.points_at(context, source, places)), len(places.triangles)
@@ -109,10 +111,10 @@ def _born(inputs: Inputs, context: Context, count: int, first_id: int, step: flo
     nozzle = Nozzle(inputs.center, inputs.radius, *speeds, inputs.lifetime)
     context.run(give_birth, count, nozzle, inputs.seed, ids, ages, normals, born)
     arrays = {**vars(born), "ids": ids, "birthTime": np.float32(context.time) - ages.numpy()}
-    return replaced(new.without("normals"), arrays)
+    return new.without("normals").with_attributes(arrays)
 
 
-def _widths(new: Bundle, usual: float) -> np.ndarray | float:
+def _widths(new: Bundle, usual: float) -> NDArray[np.float32] | float:
     if "widths" not in new:
         return usual
     if (widths := new["widths"].numpy()).ndim != 1:

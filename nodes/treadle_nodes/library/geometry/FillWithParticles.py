@@ -3,10 +3,10 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size
 from treadle_nodes.library.streams import JITTER, random_state
 from treadle_nodes.library.surfaces import measure_lattice, signed_distance, solid_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_least, check_size
 
 MOST_CELLS = 2**27
 BLOCK = 4  # The node makes `coarse` for this many cells a side.

@@ -1,14 +1,21 @@
 """Join up to four geometries."""
 
+from functools import partial
 from typing import Any
 
-from treadle_nodes.library.attributes import no_gradient
-from treadle_nodes.library.merging import merged
+from treadle_nodes.library.memory import remembered
 from treadle_ogn import Context, Inputs, Outputs
+from treadle_ogn.toolkit import merged, no_gradient, topology_of
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    outputs.geometry = merged(context, {f"inputs.{name}": getattr(inputs, name) for name in context.node.inputs})
+    parts = {f"inputs.{port}": getattr(inputs, port) for port in context.node.inputs}
+    topologies = [topology_of(part, key) for key, part in parts.items()]
+    outputs.geometry = result = merged(list(parts.values()), partial(remembered, context))
+    for part, topology in zip(parts.values(), topologies, strict=True):
+        has_loose_normals = "normals" in part and topology.point_count and not len(topology.faces)
+        if has_loose_normals and result.domain("normals") == "corner":
+            context.warn("'normals' moved to the corners, so a part with no faces lost it")
 
 
 def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
@@ -16,7 +23,8 @@ def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[
     gradients: dict[str, Any] = {port: {} for port in parts}
     for name, weight in weights["geometry"].items():
         (domain, *others), first = {part.domain(name) for part in parts.values() if name in part}, 0
-        if others or domain == "whole" or (name == "normals" and not all(name in part for part in parts.values())):
+        is_made_up = name in ("normals", "restPoints")
+        if others or domain == "whole" or (is_made_up and not all(name in part for part in parts.values())):
             raise no_gradient(name)
         for port, part in parts.items():
             count = part.count(domain) or 0

@@ -1,20 +1,30 @@
 """Normals on points, faces or corners."""
 
-from treadle_nodes.library import shading
-from treadle_nodes.library.attributes import check_least, chosen, vectors
-from treadle_nodes.library.topology import topology_of
-from treadle_ogn import Context, Inputs, Outputs
+from treadle_ogn import Bundle, Context, Inputs, Outputs
+from treadle_ogn.toolkit import (
+    NORMAL_KERNELS,
+    check_geometry,
+    check_least,
+    chosen,
+    normals_of,
+    topology_of,
+    with_models_changed,
+)
 
-KERNELS = (shading.face_normals, shading.corner_angles, shading.point_normals, shading.corner_normals)
+KERNELS = NORMAL_KERNELS
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    geometry, topology = inputs.geometry, topology_of(inputs.geometry, context)
-    chosen(inputs, "domain", topology.sizes)
+    chosen(inputs, "domain", dict.fromkeys(("point", "face", "corner")))
     check_least(inputs, cuspAngle=0)
-    if topology.sizes["face"]:
-        result = shading.normals(context, vectors(geometry), topology, inputs.domain, inputs.cuspAngle)
-        geometry = geometry.with_attribute("normals", result, inputs.domain)
-    elif topology.point_count:
-        context.warn("the geometry has no faces to take normals from")
-    outputs.geometry = geometry
+    check_geometry(inputs.geometry, "inputs.geometry")
+
+    def shaded(mesh: Bundle) -> Bundle:
+        if len(topology_of(mesh).faces):
+            normals = normals_of(mesh, inputs.domain, inputs.cuspAngle, context.run)
+            return mesh.with_attribute("normals", normals, inputs.domain)
+        if mesh.count("point"):
+            context.warn("the geometry has no faces to take normals from")
+        return mesh
+
+    outputs.geometry = with_models_changed(inputs.geometry, shaded)

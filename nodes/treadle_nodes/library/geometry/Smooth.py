@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, remembered, typed
-from treadle_nodes.library.topology import Topology, integers, running_starts, topology_of
-from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_least, deformed, topology_of, typed, with_models_changed
 
 # Taubin's pass band: shapes of a lower frequency than this keep their size.
 _PASS_BAND = 0.1
@@ -41,19 +40,28 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, iterations=0, strength=0)
     check_finite(inputs, "strength")
     geometry, name = inputs.geometry, inputs.attribute
-    topology, outputs.geometry = topology_of(geometry, context), geometry
-    if not (topology.sizes["face"] and inputs.iterations and inputs.strength):
-        return
+    models = with_models_changed(
+        Bundle(instances=geometry.instances),
+        lambda model: _smoothed(model, None, inputs, context) if name in model else model,
+    )
+    if name in geometry or not geometry.instances:
+        geometry = _smoothed(geometry, inputs.influence if inputs.influence.size else None, inputs, context)
+    outputs.geometry = geometry.with_components(models.instances) if models else geometry
+
+
+def _smoothed(geometry: Bundle, influence: wp.array | None, inputs: Inputs, context: Context) -> Bundle:
+    topology, name = topology_of(geometry, "inputs.geometry"), inputs.attribute
+    if not ((len(topology.faces) or len(topology.curves)) and inputs.iterations and inputs.strength):
+        return geometry
     domain, values = geometry.domain(name), geometry[name]
     if domain != "point" or values.ndim != 1 or values.dtype not in (wp.float32, wp.vec2, wp.vec3, wp.vec4):
         raise GraphError(f"'{name}' must be a float or a vector of floats on each point", key="inputs.attribute")
-    if inputs.influence.size and inputs.influence.shape != values.shape:
+    if influence is not None and influence.shape != values.shape:
         raise GraphError(f"expected one value for each of the {len(values)} points", key="inputs.influence")
-    starts, neighbours, boundary = remembered(context, "edges", (topology,), lambda: _edges(topology))
-    freedom = inputs.influence.numpy().clip(0, 1) if inputs.influence.size else np.ones(len(values), np.float32)
+    freedom = np.ones(len(values), np.float32) if influence is None else influence.numpy().clip(0, 1)
     if inputs.pinBoundary:
-        freedom[boundary] = 0.0
-    tables = [each.to(context.device) for each in (starts, neighbours, typed(freedom, wp.float32))]
+        freedom[topology.boundary.numpy()] = 0.0
+    tables = [each.to(context.device) for each in (*topology.neighbours, typed(freedom, wp.float32))]
     steps = [min(inputs.strength, 1.0)]
     if inputs.preserveVolume:  # Beyond a half, the pair of steps would make the finest ripples grow.
         steps = [steps[0] * 0.5, 1.0 / (_PASS_BAND - 2.0 / steps[0])]
@@ -63,13 +71,4 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
             context.run(relax, len(values), *tables, strength, values, buffers[0])
             values = buffers[0]
             buffers.reverse()
-    outputs.geometry = geometry.with_attribute(name, values)
-
-
-def _edges(topology: Topology) -> tuple[wp.array, wp.array, np.ndarray]:
-    """Where each point's neighbours start, those neighbours, and the points on edges that have one face."""
-    here, there = topology.indices.astype(np.int64), topology.indices[topology.next_corners].astype(np.int64)
-    edges = np.concatenate([here << 32 | there, there << 32 | here])[np.tile(here != there, 2)]
-    edges, uses = np.unique(edges, return_counts=True)
-    starts = running_starts(np.bincount(edges >> 32, minlength=topology.point_count))
-    return integers(starts), integers(edges & 0xFFFFFFFF), edges[uses == 1] >> 32
+    return deformed(geometry, values) if name == "points" else geometry.with_attribute(name, values)

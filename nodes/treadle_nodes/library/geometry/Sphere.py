@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, remembered, typed
+from treadle_nodes.library.memory import remembered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_least, check_size, typed
 
 
 @wp.kernel
@@ -50,8 +51,8 @@ def _unit_sphere(segments: int, rings: int) -> Bundle:
     )
 
     # Every face starts as a quad, and those at the poles then lose a corner.
-    row = np.arange(rings, dtype=np.int32)[:, np.newaxis, np.newaxis] + np.int32([0, 1, 1, 0])
-    column = np.arange(segments, dtype=np.int32)[:, np.newaxis] + np.int32([0, 0, 1, 1])
+    row = np.arange(rings, dtype=np.int32)[:, np.newaxis, np.newaxis] + np.array([0, 1, 1, 0], np.int32)
+    column = np.arange(segments, dtype=np.int32)[:, np.newaxis] + np.array([0, 0, 1, 1], np.int32)
     indices = np.clip(1 + (row - 1) * segments + column % segments, 0, len(normals) - 1)
     st = np.empty((*indices.shape, 2), np.float32)
     st[..., 0], st[..., 1] = column / segments, 1.0 - row / rings

@@ -5,13 +5,9 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, no_gradient, replaced, selected, typed, vectors
-from treadle_nodes.library.shading import direction
-from treadle_nodes.library.topology import topology_of
 from treadle_nodes.library.values.slopes import through_normalize
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-
-_CHANGED = ("points", "velocities", "normals", "orientations", "widths")
+from treadle_ogn.toolkit import check_finite, direction, no_gradient, role_of, transformed, typed, vectors
 
 
 @wp.kernel
@@ -47,15 +43,17 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     matrix, geometry = _matrix(inputs), inputs.geometry
     outputs.matrix = tuple(map(tuple, matrix.tolist()))
     linear, shift = matrix[:3, :3].T, matrix[3, :3]
-    if len(points := vectors(geometry)) and (context.is_copy or not np.array_equal(matrix, np.eye(4))):
-        moved = context.empty(len(points), wp.vec3)
-        context.run(move_points, len(points), points, wp.mat33(*linear.flat), wp.vec3(*shift), moved)
-        geometry = geometry.with_attribute("points", moved)
-        if context.is_copy or not np.array_equal(linear, np.eye(3)):
-            geometry = _follow(context, geometry, linear)
+    given = {}
+    if context.is_copy or not np.array_equal(matrix, np.eye(4)):
+        if len(points := vectors(geometry, key="inputs.geometry")):
+            moved = given["points"] = context.empty(len(points), wp.vec3)
+            context.run(move_points, len(points), points, wp.mat33(*linear.flat), wp.vec3(*shift), moved)
+            if context.is_copy or not np.array_equal(linear, np.eye(3)):
+                given |= _follow(context, geometry, linear)
+        geometry = transformed(geometry, matrix.T, given)
     # An array that is passed on as it came would hide from a gradient that the transform could have changed it.
-    kept = [name for name in _CHANGED if name in geometry and geometry[name] is inputs.geometry[name]]
-    outputs.geometry = replaced(geometry, {name: geometry[name][:] for name in kept})
+    kept = [name for name in geometry if role_of(geometry, name) != "plain" and geometry[name] is inputs.geometry[name]]
+    outputs.geometry = geometry.with_attributes({name: geometry[name][:] for name in kept})
 
 
 def _matrix(inputs: Inputs) -> np.ndarray:
@@ -87,9 +85,9 @@ def _before(inputs: Inputs) -> np.ndarray:
     return matrix
 
 
-def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> Bundle:
+def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> dict[str, wp.array]:
     left, stretches, right = np.linalg.svd(linear)
-    arrays, mirrors = {}, np.linalg.det(linear) < 0
+    arrays = {}
     if "velocities" in geometry:
         result = arrays["velocities"] = context.empty(len(geometry["velocities"]), wp.vec3)
         context.run(turn_velocities, len(result), vectors(geometry, "velocities"), wp.mat33(*linear.flat), result)
@@ -103,10 +101,7 @@ def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> Bundle:
         turn = wp.mat33(*(left @ right * np.sign(np.linalg.det(left @ right))).flat)
         result = arrays["orientations"] = context.empty(len(old), wp.quat)
         context.run(turn_orientations, len(result), typed(old.numpy(), wp.quat), turn, result)
-    if "widths" in geometry and not np.isclose(growth := float(np.cbrt(stretches.prod())), 1.0, rtol=1e-9):
-        arrays["widths"] = typed(geometry["widths"].numpy() * growth, geometry["widths"].dtype)
-    geometry = replaced(geometry, arrays)
-    return selected(geometry, {"corner": topology_of(geometry, context).reversed_corners()}) if mirrors else geometry
+    return arrays
 
 
 def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:

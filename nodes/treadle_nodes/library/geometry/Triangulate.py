@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from treadle_nodes.library.attributes import selected, vectors
-from treadle_nodes.library.topology import topology_of
-from treadle_nodes.library.triangulation import split, triangulate
-from treadle_ogn import Context, Inputs, Outputs
+from treadle_ogn import Bundle, Context, Inputs, Outputs
+from treadle_ogn.toolkit import TRIANGLE_KERNELS, selected, topology_of, triangles_of, with_models_changed
 
-KERNELS = (split,)
+KERNELS = TRIANGLE_KERNELS
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    geometry, topology = inputs.geometry, topology_of(inputs.geometry, context)
-    if (topology.counts != 3).any():
-        corners, faces = triangulate(context, vectors(geometry), topology)
-        picks = {"face": faces, "corner": corners.ravel()}
-        geometry = selected(geometry, picks, faceVertexCounts=np.full(len(faces), 3, np.int32))
-    outputs.geometry = geometry
+    def triangulated(mesh: Bundle) -> Bundle:
+        if (topology_of(mesh, "inputs.geometry").faces.counts.numpy() == 3).all():
+            return mesh
+        triangles = triangles_of(mesh, "inputs.geometry", context.run)
+        picks = {"face": triangles.faces.numpy(), "corner": triangles.corners.numpy().ravel()}
+        return selected(mesh, picks, faceVertexCounts=np.full(len(triangles), 3, np.int32))
+
+    outputs.geometry = with_models_changed(inputs.geometry, triangulated)

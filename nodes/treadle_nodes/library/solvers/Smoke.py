@@ -12,6 +12,7 @@ from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider, face_motion, mesh_arrays, still_mesh
 from treadle_nodes.library.solvers.projection import project
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import realized
 
 MOST_CELLS = 2**27
 
@@ -249,8 +250,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     density = domain.field(geometry, "density", wp.float32, 0.0)
     old_velocity = domain.field(geometry, "flow", wp.vec3, wp.vec3(*inputs.wind))
     walls, sources = _walls(inputs, domain, collider), domain.zeros(wp.vec4)
-    if state.has_points(inputs.source):
-        points, indices = mesh_arrays(inputs.source, "source", device)
+    if state.has_points(source := realized(inputs.source, volumes=False)):
+        points, indices = mesh_arrays(source, "source", device)
         domain.mark(sources, still_mesh(points, indices), points, 0.0)
 
     centred, curls, forces, velocity = (domain.zeros(wp.vec3) for _ in range(4))

@@ -20,7 +20,7 @@ class Laplacian:
     """Row k of `others` and `weights` holds every point's k-th neighbour."""
 
     def __init__(self, surface: Surface) -> None:
-        count, corners = len(surface.rest), surface.fans()
+        count, corners = len(surface.rest), surface.triangles
         tips, starts, ends = (np.roll(corners, -turn, axis=1).ravel() for turn in range(3))
         one, other = surface.rest[starts] - surface.rest[tips], surface.rest[ends] - surface.rest[tips]
         cosines, sines = (one * other).sum(axis=1), np.linalg.norm(np.cross(one, other), axis=1)
@@ -107,8 +107,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     mesh, count = derived(Laplacian, geometry, rest), len(rest)
     heights, rates, before = (state.numbers(geometry, name, device) for name in ("heights", "heightRates", "displaced"))
     displaced = wp.zeros_like(before)
-    if state.has_points(inputs.collider):
-        collider = Collider(inputs, device)
+    if collider := Collider(inputs, device):
         context.run(displace, count, collider.at(1.0).id, rest, mesh.normals, inputs.depth, displaced)
         geometry = collider.remembered_by(geometry)
     if "displaced" not in geometry:

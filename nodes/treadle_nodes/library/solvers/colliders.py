@@ -2,12 +2,11 @@
 
 import threading
 
-import numpy as np
-
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.surfaces import Faces, faces_of, remembered
+from treadle_nodes.library.solvers.surfaces import faces_of, remembered
 from treadle_ogn import Bundle, Inputs
+from treadle_ogn.toolkit import realized, triangles_of
 
 
 @wp.func
@@ -25,13 +24,10 @@ def _add_scaled(base: wp.array[wp.vec3], scale: float, offsets: wp.array[wp.vec3
 
 def mesh_arrays(geometry: Bundle, port: str, device: wp.Device) -> tuple[wp.array, wp.array]:
     """The points, which are finite, and three indices for each triangle."""
-    points, faces = state.per_point(geometry, "points", wp.vec3, device, port), faces_of(geometry, port)
+    points = state.per_point(geometry, "points", wp.vec3, device, port)
+    faces_of(geometry, port)
     state.longest(points, "points", port)
-
-    def triangles() -> wp.array:
-        return wp.array(Faces(geometry, port).fans().astype(np.int32).ravel(), dtype=int, device=device)
-
-    return points, remembered(("triangles", len(points), device), faces, triangles)
+    return points, triangles_of(geometry, f"inputs.{port}").indices.to(device)
 
 
 def still_mesh(points: wp.array, indices: wp.array) -> wp.Mesh:
@@ -45,15 +41,16 @@ class Collider:
         self.sweep = 0.0
         self._points: wp.array | None = None
         self._mesh: wp.Mesh | None = None
-        if not state.has_points(inputs.collider):
+        collider = realized(inputs.collider, volumes=False)
+        if not state.has_points(collider):
             return
-        points, self._indices = mesh_arrays(inputs.collider, "collider", device)
+        points, self._indices = mesh_arrays(collider, "collider", device)
         self._points, self.motion = points, wp.zeros_like(points)
         before = inputs.geometry.get("colliderPoints")
         if before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
             terms = [points, -1.0, before.to(device)]
         else:
-            velocities = state.per_point(inputs.collider, "velocities", wp.vec3, device, "collider")
+            velocities = state.per_point(collider, "velocities", wp.vec3, device, "collider")
             terms = [self.motion, inputs.deltaSeconds, velocities]
         wp.launch(_add_scaled, len(points), [*terms, self.motion], device=device)
         self.sweep = state.longest(self.motion, "velocities", "collider")
@@ -63,13 +60,15 @@ class Collider:
 
     def at(self, fraction: float) -> wp.Mesh:
         """The mesh part of the way through the step."""
+        assert self._points is not None
         if self.sweep == 0.0:
             self._mesh = self._mesh or still_mesh(self._points, self._indices)
             return self._mesh
         if not self._mesh:
+            start = self._points
             # A refit replaces all that a search for the closest point or the first hit can tell of earlier steps.
             key = ("moving mesh", self._points.device, len(self._points), threading.get_ident())
-            self._mesh = remembered(key, (self._indices,), lambda: wp.Mesh(wp.clone(self._points), self._indices))
+            self._mesh = remembered(key, (self._indices,), lambda: wp.Mesh(wp.clone(start), self._indices))
         points = self._mesh.points
         wp.launch(_add_scaled, len(points), [self._points, fraction - 1.0, self.motion, points], device=points.device)
         self._mesh.refit()

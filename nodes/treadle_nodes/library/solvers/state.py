@@ -5,6 +5,7 @@ from typing import Any
 
 import treadle as wp
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import deformed, realized
 
 LARGEST = 1.0e18
 """The square of anything larger would overflow."""
@@ -31,7 +32,7 @@ def check_settings(inputs: Inputs, context: Context) -> None:
 def is_idle(inputs: Inputs, outputs: Outputs, context: Context) -> bool:
     """Check the settings, and pass the geometry on. True if there are no points to step, or no time."""
     check_settings(inputs, context)
-    outputs.geometry = inputs.geometry
+    outputs.geometry = inputs.geometry = realized(inputs.geometry)
     return not has_points(inputs.geometry) or inputs.deltaSeconds == 0.0
 
 
@@ -58,7 +59,7 @@ def rest_points(geometry: Bundle, device: wp.Device) -> wp.array:
 
 def with_attributes(geometry: Bundle, **arrays: wp.array) -> Bundle:
     for name, values in arrays.items():
-        geometry = geometry.with_attribute(name, values)
+        geometry = deformed(geometry, values) if name == "points" else geometry.with_attribute(name, values)
     return geometry
 
 

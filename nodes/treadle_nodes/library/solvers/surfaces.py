@@ -3,53 +3,41 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.formats.geometry import TOPOLOGY
 from treadle_nodes.library.solvers.state import longest
-from treadle_nodes.library.topology import Topology
 from treadle_ogn import Bundle, GraphError
+from treadle_ogn.toolkit import STRUCTURE, topology_of, triangles_of
 
 Table = TypeVar("Table")
 _recent: deque[tuple[Any, tuple[wp.array, ...], Any]] = deque(maxlen=12)
 _lock = threading.Lock()
 
 
-class Faces:
+class Surface:
     """Polygons by corner: its `point`, its `face`, and the corners `ahead` of it and `behind` it in that face."""
 
-    def __init__(self, geometry: Bundle, port: str = "geometry") -> None:
-        topology = Topology(geometry, f"inputs.{port}")
-        sizes, self.point = topology.counts.astype(np.int64), topology.indices.astype(np.int64)
-        self.face = np.repeat(np.arange(len(sizes)), sizes)
-        self.size, self.first = sizes[self.face], (np.cumsum(sizes) - sizes)[self.face]
-        turn = np.arange(len(self.point)) - self.first
-        self.ahead, self.behind = (self.first + (turn + step) % self.size for step in (1, -1))
-
-    def fans(self) -> NDArray[np.int64]:
-        """The points of each triangle, with polygons split into fans."""
-        inner = np.flatnonzero((np.arange(len(self.point)) != self.first) & (self.ahead != self.first))
-        return self.point[np.stack([self.first[inner], inner, self.ahead[inner]], axis=1)]
-
-
-class Surface(Faces):
-    """Faces with the places of their points at `rest`."""
-
     def __init__(self, geometry: Bundle, rest: wp.array) -> None:
-        super().__init__(geometry)
+        faces = topology_of(geometry, "inputs.geometry").faces
+        tables = (faces.indices, faces.owners, faces.following)
+        self.point, self.face, self.ahead = (each.numpy().astype(np.int64) for each in tables)
+        self.size, self.first = faces.counts.numpy()[self.face], faces.starts.numpy()[self.face]
+        self.behind = np.empty_like(self.ahead)
+        self.behind[self.ahead] = np.arange(len(self.ahead))
         longest(rest, "restPoints")
         self.device, self.rest = rest.device, rest.numpy().astype(np.float64)
+        self.triangles = triangles_of(geometry.with_attribute("points", rest)).points.numpy().astype(np.int64)
 
     def areas(self) -> NDArray[np.float64]:
         """Each point's share of the faces round it."""
         origin = self.rest[self.point[self.first]]
         spans = np.cross(self.rest[self.point] - origin, self.rest[self.point[self.ahead]] - origin)
         faces = np.bincount(self.face, np.linalg.norm(spans, axis=1) / 2)
-        return np.bincount(self.point, faces[self.face] / self.size, len(self.rest))
+        return np.asarray(np.bincount(self.point, faces[self.face] / self.size, len(self.rest)), np.float64)
 
     def upload(self, values: NDArray[Any], dtype: Any) -> wp.array:
         return wp.array(np.ascontiguousarray(values, dtype._scalar_._numpy_), dtype=dtype, device=self.device)
@@ -71,7 +59,7 @@ def faces_of(geometry: Bundle, port: str = "geometry") -> tuple[wp.array, ...]:
     """The arrays that say what the faces are."""
     if not len(geometry.get("faceVertexIndices", ())):
         raise GraphError("this must be a mesh, but it has no faces", key=f"inputs.{port}")
-    return tuple(geometry[name] for name in TOPOLOGY if name in geometry)
+    return tuple(geometry[name] for name in STRUCTURE if name in geometry)
 
 
 def remembered(key: Any, arrays: tuple[wp.array, ...], make: Callable[[], Table]) -> Table:
@@ -81,7 +69,7 @@ def remembered(key: Any, arrays: tuple[wp.array, ...], make: Callable[[], Table]
             if known_key == key and len(known) == len(arrays) and all(map(_same, known, arrays)):
                 del _recent[at]
                 _recent.appendleft((key, arrays, table))
-                return table
+                return cast(Table, table)
     table = make()
     with _lock:
         _recent.appendleft((key, arrays, table))

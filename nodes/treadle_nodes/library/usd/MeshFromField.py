@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

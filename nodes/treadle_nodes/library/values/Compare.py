@@ -3,9 +3,9 @@
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import check_least, chosen
 from treadle_nodes.library.operands import aligned, as_value, common_type, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_least, chosen
 
 TESTS = {
     "less": np.less,

@@ -4,21 +4,21 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import chosen
 from treadle_nodes.library.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import chosen
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     values = _samples(inputs)
     axes = chosen(inputs, "axes", {"all": tuple(range(values.ndim)), "last": (-1,)})
-    scaling = chosen(inputs, "scaling", {name: name for name in ("backward", "ortho", "forward")})
+    chosen(inputs, "scaling", dict.fromkeys(("backward", "ortho", "forward")))
     if values.size:
         if inputs.centered and inputs.inverse:
             values = np.fft.ifftshift(values, axes)
         with np.errstate(all="ignore"):
             transform = np.fft.ifftn if inputs.inverse else np.fft.fftn
-            values = np.ascontiguousarray(transform(values, axes=axes, norm=scaling), values.dtype)
+            values = np.ascontiguousarray(transform(values, axes=axes, norm=inputs.scaling), values.dtype)
         if inputs.centered and not inputs.inverse:
             values = np.fft.fftshift(values, axes)
     parts = {"real": values.real, "magnitude": abs(values), "phase": np.angle(values)}

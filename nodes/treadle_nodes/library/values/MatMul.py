@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import element_type
 from treadle_nodes.library.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import element_type
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -61,8 +61,8 @@ def _numbers(inputs: Inputs, name: str, scalar: type, context: Context) -> wp.ar
         value = as_value(values, values.ndim)
     if not 1 <= value.ndim + len(value.dtype._shape_) <= 3:
         raise GraphError("expected a list, a matrix or a list of matrices", key=f"inputs.{name}")
-    value = value.to(context.device).view(value.dtype._scalar_)
-    return value if value.dtype is scalar else value.astype(scalar)
+    numbers: wp.array = value.to(context.device).view(value.dtype._scalar_)
+    return numbers if numbers.dtype is scalar else numbers.astype(scalar)
 
 
 def _swapped(matrices: wp.array) -> wp.array:

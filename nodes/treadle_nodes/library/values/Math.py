@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import chosen
 from treadle_nodes.library.operands import aligned, as_value, common_type, gathered, operand
 from treadle_nodes.library.values.slopes import backward
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import chosen
 
 
 class Operation(NamedTuple):

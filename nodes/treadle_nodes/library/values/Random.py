@@ -4,10 +4,10 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import check_least, chosen, typed
 from treadle_nodes.library.operands import aligned, as_value, operand
 from treadle_nodes.library.streams import VALUES, random_state
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_least, chosen, typed
 
 UNIFORM, NORMAL, INTEGER, DIRECTION = 0, 1, 2, 3
 DISTRIBUTIONS = {"uniform": UNIFORM, "normal": NORMAL, "integer": INTEGER, "direction": DIRECTION}

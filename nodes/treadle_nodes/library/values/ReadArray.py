@@ -1,15 +1,17 @@
 """Read a file that holds one array."""
 
+from typing import Any
+
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array, Unfit, file_errors
 from treadle_nodes.formats.reading import read_file
-from treadle_nodes.library.attributes import chosen
 from treadle_nodes.library.files import source_for
 from treadle_nodes.library.operands import as_value
 from treadle_ogn import Context, Inputs, Outputs
+from treadle_ogn.toolkit import chosen
 
-TYPES = {"file": None, "float": np.float32, "double": np.float64, "int": np.int32}
+TYPES: dict[str, Any] = {"file": None, "float": np.float32, "double": np.float64, "int": np.int32}
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -24,7 +26,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.count = len(values) if rank else 1
 
 
-def _converted(values: Array, dtype: np.dtype) -> Array:
+def _converted(values: Array, dtype: Any) -> Array:
     """Always a copy, since the file may change."""
     if dtype is np.int32 and values.size and not -(2**31) - 1 < values.min().item() <= values.max().item() < 2**31:
         raise Unfit("it holds numbers that do not fit an int")

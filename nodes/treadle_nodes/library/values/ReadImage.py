@@ -4,9 +4,9 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.reading import read_file
-from treadle_nodes.library.attributes import typed
 from treadle_nodes.library.files import source_for
 from treadle_ogn import Context, Inputs, Outputs
+from treadle_ogn.toolkit import typed
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

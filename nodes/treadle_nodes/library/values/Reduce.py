@@ -1,16 +1,17 @@
 """One value from a whole array."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import chosen
 from treadle_nodes.library.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import chosen
 
-REDUCTIONS = {
+REDUCTIONS: dict[str, Callable[..., Any]] = {
     "sum": np.sum,
     "product": np.prod,
     "mean": np.mean,
@@ -33,7 +34,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     components = np.ascontiguousarray(given.values.reshape(count, math.prod(shape)).T, wide)
     with np.errstate(all="ignore"):
         result = reduction(components, axis=1).reshape(shape)
-    outputs.result, outputs.count = as_value(reduction(result) if reduction in (np.any, np.all) else result, 0), count
+    outputs.result, outputs.count = (
+        as_value(reduction(result) if inputs.operation in ("any", "all") else result, 0),
+        count,
+    )
 
 
 def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
@@ -44,7 +48,7 @@ def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[
     return {"values": (_slopes(inputs.operation, values) * weights["result"]).reshape(given.values.shape)}
 
 
-def _slopes(operation: str, values: Array) -> Array:
+def _slopes(operation: str, values: Array) -> Any:
     """How the result changes with each value along the first axis."""
     count, ones = len(values), np.ones_like(values)
     if operation in ("sum", "mean"):

@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.attributes import selected, vectors
 from treadle_nodes.library.operands import Operand, as_value, operand
-from treadle_nodes.library.topology import topology_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import realized, selected, topology_of, typed, vectors
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    geometry = inputs.geometry
+    geometry = inputs.geometry = realized(inputs.geometry)
     keys = _keys(inputs, context)
     values = keys if inputs.values is None else _as_list(operand(inputs, "values"))
     count = len(keys.values)
@@ -23,12 +23,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.order = order = _order(_column(keys, inputs.component), inputs.descending)
     outputs.keys = as_value(np.take(keys.values, order, axis=0), 1, [keys])
     outputs.values = outputs.keys if values is keys else as_value(values.values[order], values.rank, [values])
-    arrays = {}
-    if len(indices := topology_of(geometry, context).indices):
-        places = np.empty_like(order)
-        places[order] = np.arange(count)
-        arrays["faceVertexIndices"] = places[indices]
-    outputs.geometry = selected(geometry, {"point": order}, **arrays)
+    topology_of(geometry, "inputs.geometry")
+    outputs.geometry = selected(geometry, {"point": order})
 
 
 def _keys(inputs: Inputs, context: Context) -> Operand:
@@ -39,6 +35,9 @@ def _keys(inputs: Inputs, context: Context) -> Operand:
         return operand(SimpleNamespace(attribute=vectors(geometry)), "attribute")
     if geometry.domain(inputs.attribute) != "point":
         raise GraphError(f"'{inputs.attribute}' is not on the points", key="inputs.attribute")
+    if geometry.is_string(inputs.attribute):
+        ranks = np.unique(geometry.strings(inputs.attribute), return_inverse=True)[1]
+        return operand(SimpleNamespace(attribute=typed(ranks, wp.int32)), "attribute")
     return operand(SimpleNamespace(attribute=geometry[inputs.attribute]), "attribute")
 
 

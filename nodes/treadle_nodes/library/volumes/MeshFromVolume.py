@@ -1,13 +1,13 @@
 """The surface on which a volume has some value."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_size, chosen
-from treadle_nodes.library.shading import direction
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_size, chosen, direction
 
 MOST_SAMPLES = 2**28
 FAR_AWAY = 2**31 - 1
@@ -49,6 +49,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     volume, sign = inputs.volume, chosen(inputs, "inside", {"auto": 0.0, "below": 1.0, "above": -1.0})
     if volume is not None and volume.dtype is not wp.float32:
         raise GraphError(f"expected a volume of floats, not {volume.get_grid_info().type_str}", key="inputs.volume")
+    normals: Any
     if volume is None or not volume.get_tile_count():
         points = normals = np.zeros((0, 3), np.float32)
         indices = np.zeros(0, np.int32)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import check_finite, check_least, check_size, typed
 from treadle_nodes.library.surfaces import Surface, measure_lattice, signed_distance, solid_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import check_finite, check_least, check_size, typed
 
 TILE = 8  # Fixed by NanoVDB.
 TILE_RADIUS = math.sqrt(3) * (TILE - 1) / 2

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.attributes import chosen
 from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import chosen
 
 FAR_AWAY = 1.0e9
 
