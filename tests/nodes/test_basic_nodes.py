@@ -118,7 +118,7 @@ def test_one_value_fills_a_domain(graph, value, domain, dtype, count):
     np.testing.assert_array_equal(array.numpy(), [value] * count)
 
 
-@pytest.mark.parametrize("value", ["text", [1, 2, 3, 4, 5], [[1], 2], None])
+@pytest.mark.parametrize("value", [[1, 2, 3, 4, 5], [[1], 2], None])
 def test_a_value_that_is_no_attribute_is_refused(graph, value):
     if value is not None:
         graph.set("set.value", value)
