@@ -49,7 +49,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     volume, sign = inputs.volume, chosen(inputs, "inside", {"auto": 0.0, "below": 1.0, "above": -1.0})
     if volume is not None and volume.dtype is not wp.float32:
         raise GraphError(f"expected a volume of floats, not {volume.get_grid_info().type_str}", key="inputs.volume")
+    points: Any
     normals: Any
+    indices: Any
     if volume is None or not volume.get_tile_count():
         points = normals = np.zeros((0, 3), np.float32)
         indices = np.zeros(0, np.int32)
