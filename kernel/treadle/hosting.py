@@ -3,40 +3,83 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from treadle.algorithms.tape.tape import OneLaunchTape
 from treadle.base.cancellation import Cancellation
+from treadle.base.compile_clock import compile_clock
 from treadle.base.files import locked, remove_drafts, replace_file, replacing
+from treadle.base.recording import is_recording
+from treadle.base.recording import paused as paused_recording
 from treadle.frontend.definitions import BUILTINS
+from treadle.frontend.expressions import OPERATOR_NAMES
 from treadle.frontend.lowering import compile_count
+from treadle.ir.source import Site, SourceFile
+from treadle.memory.array import array
+from treadle.memory.devices import abandon_work, has_found_gpus, queued_work
+from treadle.memory.frozen import LazyArray, ReusableArray, copies_of, is_frozen
 from treadle.runtime.cpu.ordered_lines import ordered_lines
-from treadle.runtime.gathers import Gather, find_gathers
+from treadle.runtime.cuda.transfers import download_later
+from treadle.runtime.fused import FusedKernel
+from treadle.runtime.gathers import Gather, find_gathers, find_indirect_store
 from treadle.runtime.kernel import KernelFacts, compile_kernel
+from treadle.runtime.launch import argument_types
 from treadle.runtime.loading import load_source
-from treadle.runtime.members_as_arrays import with_members_in_arrays
+from treadle.runtime.plans import LaunchPlan
 from treadle.spatial.moved_volume import moved_volume
+from treadle.transforms.fusion import Joints
 from treadle.transforms.thread_order.sharing import SharedWrite
-from treadle.types.structs import make_struct
+from treadle.types.annotations import canonical
+from treadle.types.layout import layout_of
+from treadle.types.patterns import ArrayType, is_generic, type_name
+from treadle.types.structs import coerce, filled_struct, make_struct
 
 __all__ = [
+    "OPERATOR_NAMES",
+    "ArrayType",
     "Cancellation",
+    "FusedKernel",
     "Gather",
+    "Joints",
     "KernelFacts",
+    "LaunchPlan",
+    "LazyArray",
     "OneLaunchTape",
+    "ReusableArray",
     "SharedWrite",
+    "Site",
+    "SourceFile",
+    "abandon_work",
+    "argument_types",
     "builtin_signatures",
+    "canonical",
+    "coerce",
+    "compile_clock",
     "compile_count",
     "compile_kernel",
+    "copies_of",
+    "filled_struct",
     "find_gathers",
+    "find_indirect_store",
+    "has_found_gpus",
+    "is_frozen",
+    "is_generic",
+    "is_recording",
     "load_source",
     "locked",
     "make_struct",
     "moved_volume",
     "ordered_lines",
+    "paused_recording",
+    "queued_work",
+    "read_later",
     "remove_drafts",
     "replace_file",
     "replacing",
-    "with_members_in_arrays",
+    "type_name",
 ]
 
 
@@ -47,3 +90,10 @@ def builtin_signatures() -> dict[str, tuple[list[str], str]]:
         for name, function in sorted(BUILTINS.items())
         if not name.startswith("_")
     }
+
+
+def read_later(values: array) -> Callable[[], Any]:
+    """Queue a copy of a contiguous GPU array to the host. The result waits for that, and gives it in NumPy."""
+    element = layout_of(values.dtype).numpy
+    fetch = download_later(values.device, values._address, values.size * element.itemsize)
+    return lambda: np.frombuffer(fetch(), element)

@@ -13,7 +13,7 @@ import treadle_blender
 from treadle_blender.protocol import Pipe, SharedMemory, same_array
 from treadle_cli import main
 from treadle_cli.hosts.results import ResultPacker
-from treadle_ogn import Bundle, GraphError
+from treadle_ogn import Bundle, Engine, Graph, GraphError
 
 TRIANGLE = {
     "points": np.array([[0, 1, 2], [3, 4, 5], [6, 7, 9]], np.float32),
@@ -35,7 +35,7 @@ def unpack(memory, packed):
 
 
 def send(packer, bundle):
-    packed = packer.pack(bundle, "Y", everything=False)
+    packed = packer.pack(bundle, "Y", Engine(Graph()).launcher(), everything=False)
     packer.note_sent()
     return packed
 

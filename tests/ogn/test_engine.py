@@ -257,7 +257,7 @@ def test_an_allocation_that_cannot_fit_fails_its_node(graph):
 
 
 def test_arrays_that_fit_only_one_at_a_time_are_refused(graph):
-    code = "for _ in range(100_000): context.empty((2**10, 2**16), float_type)"
+    code = "held = []\nfor _ in range(100_000): held.append(context.empty((2**10, 2**16), float_type))"
     graph.add("test.Script", inputs={"code": code})
     assert "does not fit in memory" in str(Engine(graph).run()[0])
 

@@ -13,7 +13,7 @@ from treadle.hosting import Cancellation, compile_count
 from treadle.runtime.cpu import pool
 from treadle.runtime.cpu.kernel import CpuKernel
 from treadle_ogn import Engine, NodeError
-from treadle_ogn.launching import fusion
+from treadle_ogn.launching import plans, queue
 
 POINTS = "pointf[3][]"
 LIFT = "outputs.points[i] = inputs.points[i] * 0.5 + wp.vec3(0.0, inputs.time + inputs.amount, 0.0)"
@@ -29,7 +29,7 @@ def launches(monkeypatch):
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(fusion, "LEAST_THREADS", 1)
+    monkeypatch.setattr(plans, "LEAST_THREADS", 1)
 
 
 def code(body):
@@ -126,8 +126,8 @@ def test_code_that_was_edited_away_is_not_kept(graph, small, monkeypatch):
     monkeypatch.setattr("treadle_ogn.launching.context.KEPT_KERNELS", 2)
     engine = chain(graph, [LIFT + " * 2.0", LIFT], side=4)
     warm(engine, "n1.points")
-    first = weakref.ref(engine._plan.steps["n0"].context._loaded[1])
-    for edit in range(fusion.KEPT_GROUPS):
+    first = weakref.ref(engine._schedule.steps["n0"].context._loaded[1])
+    for edit in range(queue.KEPT_GROUPS):
         graph.set("n0.codeStr", code(f"{LIFT} # {edit}"))
         warm(engine, "n1.points")
     gc.collect()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle_ogn import Bundle, Engine, NodeError
-from treadle_ogn.launching.kernel_launch import KernelLauncher
+from treadle.runtime import plans
+from treadle_ogn import Bundle, Context, Engine, NodeError
 
 CODE = """
 @wp.kernel
@@ -74,12 +74,13 @@ def test_a_surprise_in_a_steady_run(scene, surprise):
         assert outcome(engine, frame, **changes) == outcome(Engine(scene), frame, **changes)
 
 
-def test_steady_runs_skip_the_launcher_follow_edits_and_leave_held_results_alone(scene, monkeypatch):
+def test_steady_runs_reuse_the_plan_follow_edits_and_leave_held_results_alone(scene, monkeypatch):
     engine = Engine(scene)
     expected = {frame: outcome(Engine(scene), frame) for frame in range(1, 7)}
     assert [outcome(engine, frame) for frame in (1, 2)] == [expected[1], expected[2]]
     with monkeypatch.context() as patch:
-        patch.setattr(KernelLauncher, "launch", None)
+        patch.setattr(Context, "launch", None)
+        patch.setattr(plans, "launch", None)
         held = {}
         for frame in range(3, 7):
             assert outcome(engine, frame) == expected[frame]

@@ -36,11 +36,11 @@ class Placement:
         )
         self.mirrors = a * self._cofactors[0] + b * self._cofactors[1] + c * self._cofactors[2] < 0
 
-    def members(self, name: str) -> dict[str, Any]:
+    def arguments(self, name: str) -> tuple[Any, Any, bool]:
         """What `transform_vectors` needs for a spatial attribute."""
         linear = self._for_normals() if name == "normals" else self.linear
         offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
-        return {"linear": wp.mat33(*linear), "offset": offset, "unit": name == "normals"}
+        return wp.mat33(*linear), offset, name == "normals"
 
     def _for_normals(self) -> list[float]:
         """The inverse transpose up to a factor. As cofactors, it also serves a matrix that flattens."""

@@ -13,7 +13,7 @@ from treadle_blender.protocol import Message, Pipe, SharedMemory
 from treadle_cli.hosts.interface import value_for_graph
 from treadle_cli.hosts.objects import HostObject
 from treadle_ogn import Engine, Port
-from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.hosting import frozen_array
 
 
 class Feeds:
@@ -79,7 +79,7 @@ class Feeds:
         if frame != self._frame:
             self._fetch(frame)
         if port.name in self._objects:
-            return self._objects[port.name].bundle(self._up, self._engine._session.queue)
+            return self._objects[port.name].bundle(self._up, self._engine)
         value = self._values.get(port.name)
         return None if value is None else value_for_graph(port, value, self._up)
 

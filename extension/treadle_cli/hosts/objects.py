@@ -3,47 +3,41 @@
 from __future__ import annotations
 
 import weakref
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 
 import treadle as wp
-from treadle.memory.devices import CPU
 from treadle_blender.protocol import Array, Message, SharedMemory, glimpse, same_array
 from treadle_cli.hosts.axes import SPATIAL, Placement
 from treadle_cli.hosts.kernels import transform_vectors
-from treadle_ogn import Bundle
-from treadle_ogn.geometry.arrays import frozen_array
-from treadle_ogn.launching.buffers import BufferPool
-from treadle_ogn.launching.deferring import ShapeOnly
-from treadle_ogn.launching.fusion import LaunchQueue
-from treadle_ogn.launching.host_launches import HostLaunch
+from treadle_ogn import Bundle, Engine
+from treadle_ogn.hosting import Launcher, LazyArray, frozen_array
 
 
-class WithheldNormals(ShapeOnly):
+class WithheldNormals(LazyArray):
     """Normals that the host has not worked out. Whatever reads them stops the evaluation, so that it can."""
 
     def __init__(self, count: int, want: Callable[[], None]) -> None:
-        super().__init__((count,), wp.vec3, CPU)
+        super().__init__((count,), wp.vec3, wp.get_device("cpu"))
         self._want = want
 
-    def _keep(self) -> NoReturn:
+    def fetch(self) -> NoReturn:
         self._want()
         raise wp.Cancelled("the host has not sent its normals")
 
 
-class _Arriving(ShapeOnly):
+class _Arriving(LazyArray):
     """Vectors that the host is still writing. The graph gets as far as it can without them."""
 
     def __init__(self, values: Array, await_streams: Callable[[], None]) -> None:
-        super().__init__((len(values),), wp.vec3, CPU)
+        super().__init__((len(values),), wp.vec3, wp.get_device("cpu"))
         self._ready, self._await_streams = frozen_array(values), await_streams
 
-    def _keep(self) -> None:
+    def fetch(self) -> wp.array:
         self._await_streams()
-        self._become(self._ready)
+        return self._ready
 
 
 class HostObject:
@@ -61,9 +55,9 @@ class HostObject:
         self._changed: set[str] = set()
         self._described: Message = {}
         self._placement: Placement | None = None
-        self._launches: dict[str, HostLaunch] = defaultdict(lambda: HostLaunch(transform_vectors))
-        # Fresh memory costs more in page faults than the transform that fills it.
-        self._buffers: dict[str, BufferPool] = defaultdict(BufferPool)
+        self._engine: Engine | None = None
+        self._launchers: dict[str, Launcher] = {}
+        """One for each attribute, whose memory it reuses: new memory costs more than the transform that fills it."""
         self._vertex_normals: weakref.WeakValueDictionary[int, wp.array] = weakref.WeakValueDictionary()
 
     def owns_normals(self, array: wp.array) -> bool:
@@ -101,7 +95,9 @@ class HostObject:
                 return before
         return _Arriving(values, self._await_streams)
 
-    def bundle(self, up: str, queue: LaunchQueue) -> Bundle:
+    def bundle(self, up: str, engine: Engine) -> Bundle:
+        if engine is not self._engine:
+            self._engine, self._launchers = engine, {}
         before, matrix = self._placement, self._described["matrix"]
         placement = before if before and before.given == (matrix, up) else Placement(matrix, up)
         changed, domains = self._changed | self._moved(before, placement), self._domains
@@ -111,7 +107,7 @@ class HostObject:
         if not withheld and type(self._bundle.get("normals")) is WithheldNormals:
             changed.add("normals")
         arrays = {
-            name: self._placed(name, placement, queue) if name in changed else self._bundle[name] for name in names
+            name: self._placed(name, placement, engine) if name in changed else self._bundle[name] for name in names
         }
         if withheld:
             old, count = self._bundle.get("normals"), len(arrays["points"])
@@ -139,7 +135,7 @@ class HostObject:
     def _is_spatial(self, name: str) -> bool:
         return name in SPATIAL and name in self._local and self._local[name].dtype is wp.vec3
 
-    def _placed(self, name: str, placement: Placement, queue: LaunchQueue) -> wp.array:
+    def _placed(self, name: str, placement: Placement, engine: Engine) -> wp.array:
         values = self._local[name]
         if self._domains[name] == "corner" and placement.mirrors:  # Or the surface would be inside out.
             counts = self._local["faceVertexCounts"].numpy()
@@ -147,5 +143,9 @@ class HostObject:
             values = frozen_array(values.numpy()[np.repeat(2 * ends - counts - 1, counts) - np.arange(len(values))])
         if not self._is_spatial(name):
             return values
-        self._buffers[name].begin_run()
-        return self._launches[name].run(queue, self._buffers[name], values=values, **placement.members(name))
+        if name not in self._launchers:
+            self._launchers[name] = engine.launcher()
+        with self._launchers[name] as launcher:
+            placed = launcher.empty(len(values), wp.vec3)
+            launcher.run(transform_vectors, len(values), values, *placement.arguments(name), placed)
+            return frozen_array(placed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, sam
 from treadle_cli.hosts.axes import SPATIAL, is_spatial
 from treadle_cli.hosts.kernels import turn_z_up
 from treadle_ogn import Bundle, GraphError
-from treadle_ogn.geometry.arrays import frozen_array
-from treadle_ogn.launching.fusion import LaunchQueue
-from treadle_ogn.launching.host_launches import HostLaunch
+from treadle_ogn.hosting import Launcher, frozen_array
 
 _HOST_TYPES = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
 _NO_FACES = Bundle({name: np.zeros(0, np.int32) for name in TOPOLOGY})
@@ -26,11 +23,10 @@ class ResultPacker:
         self._sent: dict[str, tuple[str, Any]] = {}
         self._up = ""
         self._packed = (self._sent, self._up)
-        self._rooms: dict[str, _Room] = {}
-        self._turns: dict[str, HostLaunch] = defaultdict(lambda: HostLaunch(turn_z_up))
+        self._rooms: dict[str, tuple[tuple[int, ...], wp.array]] = {}
 
-    def pack(self, bundle: Bundle, up: str, *, everything: bool, queue: LaunchQueue | None = None) -> Message:
-        """The fields of a `result`, once the queue has run. New topology brings every attribute with it."""
+    def pack(self, bundle: Bundle, up: str, launcher: Launcher, *, everything: bool) -> Message:
+        """The fields of a `result`, once its launches have run. New topology brings every attribute with it."""
         if "points" not in bundle:
             raise GraphError("the result has no 'points'", hint="only meshes and particles can be shown here")
         now = {name: (each.domain(name), each[name]) for each in (_NO_FACES, bundle) for name in each}
@@ -55,35 +51,22 @@ class ResultPacker:
         for room, (name, values) in zip(rooms, fresh.items(), strict=True):
             if is_spatial(name, values):
                 source = now[name][1] if _is_vectors(name, now[name][1]) else frozen_array(values)
-                self._turns[name].run(queue, self._room(name, entries[name], room), values=source, y_up=up == "Y")
+                turned = launcher.into(self._room(name, entries[name], room))
+                launcher.run(turn_z_up, len(room), source, up == "Y", turned)
             else:
                 np.copyto(room, values)
         self._packed = {name: now[name] for name in entries}, up
         return {"attributes": entries, "size": self._memory.size, "everything": everything}
 
-    def _room(self, name: str, entry: Message, room: Array) -> _Room:
+    def _room(self, name: str, entry: Message, room: Array) -> wp.array:
         place = (self._memory.size, entry["offset"], len(room))
-        if name not in self._rooms or self._rooms[name].place != place:
-            self._rooms[name] = _Room(room, place)
-        return self._rooms[name]
+        if name not in self._rooms or self._rooms[name][0] != place:
+            self._rooms[name] = place, wp.array(room, dtype=wp.vec3, copy=False, device="cpu")
+        return self._rooms[name][1]
 
     def note_sent(self) -> None:
         """The host gets what was packed last."""
         self._sent, self._up = self._packed
-
-
-class _Room:
-    """Shared memory, as where a launch puts its result."""
-
-    def __init__(self, room: Array, place: tuple[int, ...]) -> None:
-        self.place = place
-        self.writable = self.frozen = wp.array(room, dtype=wp.vec3, copy=False, device="cpu")
-
-    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> _Room:
-        return self
-
-    def end_run(self) -> None:
-        """It keeps no spares."""
 
 
 _NOTHING = np.zeros(0)

@@ -18,6 +18,7 @@ from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker
 from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError, Port, exposed
+from treadle_ogn.hosting import Launcher
 
 
 def follow_timeline(graph: Graph, request: Message) -> None:
@@ -32,6 +33,7 @@ class Server:
         self._pipe, self._feeds, self._packer = pipe, feeds, ResultPacker(memory)
         self._requests: queue.SimpleQueue[tuple[Message, Cancellation]] = queue.SimpleQueue()
         self._engine: Engine | None = None
+        self._launcher: Launcher
         self._device = ""
         self._loaded: Any = None
         self._interface: Message = {}
@@ -91,10 +93,9 @@ class Server:
                 raise GraphError(f"{output} is not geometry")
             if "normals" in geometry and self._feeds.owns_normals(geometry["normals"]):
                 geometry = geometry.without("normals")  # They are those of the shape before the graph changed it.
-            queue = engine._session.queue
-            packed.update(self._packer.pack(geometry, request["up"], everything=request["everything"], queue=queue))
+            packed.update(self._packer.pack(geometry, request["up"], self._launcher, everything=request["everything"]))
 
-        engine._pull_output(output, frame, cancellation, pack)
+        engine.deliver(output, pack, frame, cancellation=cancellation)
         seconds = time.perf_counter() - started
         warnings = [f"{name}: {warning}" for name in engine.graph.nodes for warning in engine.status(name).warnings]
         return {"kind": "result", **packed, "frame": frame, "seconds": seconds, "warnings": warnings}
@@ -112,6 +113,7 @@ class Server:
             follow_timeline(graph, request)
             if self._engine is None or self._device != request["device"]:
                 self._engine, self._device = Engine(graph, request["device"]), request["device"]
+                self._launcher = self._engine.launcher()
             self._engine.graph = graph
             self._interface, self._loaded = describe(graph, request["up"]), wanted
             self._ports, self._ends = exposed(graph), cache(partial(_simulation_ends, graph))

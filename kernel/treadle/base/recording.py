@@ -45,3 +45,7 @@ def paused() -> Iterator[None]:
         yield
     finally:
         state.tape = tape
+
+
+def is_recording() -> bool:
+    return state.tape is not None

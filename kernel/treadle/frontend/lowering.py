@@ -91,5 +91,5 @@ def translate(
     scope.is_kernel = True
     with bounded_nesting(builder):
         scope.run(operands)
-    program = Program(definition.name, builder.block, scope.launch_rank)
+    program = Program(definition.name, builder.block, scope.launch_rank, sees_tree_shape=builder.sees_tree_shape)
     return program, [*arrays, *scope.ambient_arrays.values()], list(scope.ambient_arrays)

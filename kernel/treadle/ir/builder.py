@@ -24,6 +24,7 @@ class Builder:
         self.block = self.outermost = Block()
         self.site: Site | None = None
         self.operation_count = 0
+        self.sees_tree_shape = False
         self._constants: dict[tuple[Any, ...], Value] = {}
         self._known: dict[tuple[Any, ...], Sequence[Value]] = {}
         self._writes = 0

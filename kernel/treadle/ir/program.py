@@ -174,6 +174,8 @@ class Program:
     """If the program is that of a block, how many threads it stands for."""
     thread_rank: int = 0
     """In that case, how many indices a thread asks for; `rank` is then that of the grid of blocks."""
+    sees_tree_shape: bool = False
+    """Its results may depend on the shape of a mesh's tree, and not only on the faces."""
 
 
 Detail: TypeAlias = Access | Program | Product | int | str | None

@@ -1,4 +1,4 @@
-"""The lines of a kernel whose loads and stores the CPU must make lane by lane."""
+"""The lines of a kernel that a host points out: loads and stores that are made lane by lane, and indirect stores."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from treadle.codegen.addresses import may_be_consecutive
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
+from treadle.ir.effects import indirect_store
 from treadle.runtime.kernel import Kernel, _likely_shape
 
 _ANY_WIDTH = 4
@@ -39,3 +40,11 @@ def find_gathers(kernel: Kernel, argument_types: Sequence[Any], block_dim: int |
             gather = Gather("gather" if op.code is Code.LOAD else "scatter", op.access.array, op.site.span)
             found.setdefault((gather.span.line, gather.array, gather.kind), gather)
     return [found[key] for key in sorted(found)]
+
+
+def find_indirect_store(kernel: Kernel, argument_types: Sequence[Any]) -> ir.Op | None:
+    """A store to memory whose address was itself read from memory, as a volume's is."""
+    instance = kernel._instance(tuple(argument_types))
+    if not instance.facts().writes_indirectly:
+        return None
+    return indirect_store(instance.for_launch((1,), None).lowered().program)

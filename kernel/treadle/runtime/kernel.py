@@ -42,6 +42,8 @@ class KernelFacts:
     written: frozenset[str]
     writes_indirectly: bool
     point_wise: frozenset[str]
+    sees_tree_shape: bool
+    """Its results from a refitted mesh may differ from those from a new one."""
 
     @classmethod
     def of(cls, lowered: LoweredKernel) -> KernelFacts:
@@ -54,6 +56,7 @@ class KernelFacts:
             frozenset(each.name for each in given if each.data in effects.written),
             indirect_store(program) is not None,
             point_wise_arrays(lowered),
+            program.sees_tree_shape,
         )
 
 

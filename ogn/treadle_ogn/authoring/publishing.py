@@ -11,9 +11,9 @@ from treadle_ogn.authoring.subgraphs import SUBGRAPH_TYPE, open_subgraph, store_
 from treadle_ogn.base.errors import GraphError, brief, located
 from treadle_ogn.base.text_files import plain_lines, read_text, resolve_path, write_text
 from treadle_ogn.definitions.kernel_listing import kernel_node_listing, listing
+from treadle_ogn.definitions.launch_settings import default_settings, is_setting
 from treadle_ogn.definitions.node_types import COPY_PORT, NodeType, Port, load_definition
 from treadle_ogn.definitions.registry import load_module
-from treadle_ogn.launching.kernel_launch import BUILT_IN_PORTS, default_dim_count, default_dim_source
 from treadle_ogn.model.expansion import Expander, subgraph_text, with_paths_from
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.model.paths import PathRebaser
@@ -51,13 +51,14 @@ def make_editable(graph: Graph, name: str) -> None:
         values = {**node.values, COPY_PORT: node.values.get(COPY_PORT) or code}
         return graph._update_ports(f"Edit a copy of {name}", replace(node, values=values))
     kernel = graph.registry[KERNEL_TYPE]
-    settings = {"dimSource": default_dim_source(node), "dimCount": default_dim_count(node) or 1}
-    settings |= {key: port.default for key, port in node.inputs.items() if key in BUILT_IN_PORTS and port.type.dtype}
+    settings = default_settings(node.inputs)
+    settings["dimCount"] = settings["dimCount"] or 1
+    settings |= {key: port.default for key, port in node.inputs.items() if key in kernel.inputs and port.type.dtype}
     values = {key: value for key, value in settings.items() if value != kernel.inputs[key].default}
     copy = replace(node, type=KERNEL_TYPE, definition=kernel, values={**values, **node.values, "codeStr": code})
     with located(node=name):
         for side in ("inputs", "outputs"):
-            own = [port for port in getattr(node, side).values() if port.name not in BUILT_IN_PORTS]
+            own = [port for port in getattr(node, side).values() if not is_setting(port)]
             copy = with_ports(
                 copy, side, [read_user_port(kernel, side, each.name, port_options(each, side)) for each in own]
             )

@@ -116,7 +116,7 @@ def _run_case(node_type: NodeType, case: Mapping[str, Any], folder: Path) -> Non
         values = _run_subgraph(node, given, session.frame)
     else:
         step = Step(node, session)
-        step.run(given)
+        step.run_with(given)
         if step.error:
             raise step.error
         step.context._finish_gathering()

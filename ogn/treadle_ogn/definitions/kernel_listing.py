@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import treadle as wp
-from treadle.frontend.expressions import OPERATOR_NAMES
+from treadle.hosting import OPERATOR_NAMES
 from treadle_ogn.base.errors import GraphError
 
 _KEPT_IMPORTS = ("treadle", "warp", "math", "typing")

@@ -15,7 +15,7 @@ from treadle_ogn.base.errors import GraphError, brief
 from treadle_ogn.base.file_watch import FileStamp
 from treadle_ogn.engine.fingerprints import fingerprint, relative_names
 from treadle_ogn.engine.frame_cache import FrameState
-from treadle_ogn.engine.plan import Plan
+from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.zones import SimulationRun
 from treadle_ogn.geometry.arrays import frozen_array
 from treadle_ogn.geometry.bundle import Bundle
@@ -27,7 +27,7 @@ FORMAT = 1
 Arrays = dict[str, Any]
 
 
-def write_checkpoint(plan: Plan, simulations: list[SimulationRun], frame: int) -> bytes:
+def write_checkpoint(plan: Schedule, simulations: list[SimulationRun], frame: int) -> bytes:
     """The simulations must have just been evaluated at the frame."""
     arrays: Arrays = {}
     zones = []
@@ -50,7 +50,7 @@ def write_checkpoint(plan: Plan, simulations: list[SimulationRun], frame: int) -
     return stream.getvalue()
 
 
-def restore_checkpoint(plan: Plan, simulations: list[SimulationRun], data: bytes) -> int:
+def restore_checkpoint(plan: Schedule, simulations: list[SimulationRun], data: bytes) -> int:
     """Give each saved state to the simulation that has its fingerprint, or change nothing. Returns the frame."""
     restored = []
     try:
@@ -95,7 +95,7 @@ def restore_checkpoint(plan: Plan, simulations: list[SimulationRun], data: bytes
     return frame
 
 
-def _fingerprint(plan: Plan, simulation: SimulationRun, files: list[str]) -> str:
+def _fingerprint(plan: Schedule, simulation: SimulationRun, files: list[str]) -> str:
     return fingerprint([simulation.layout.end or simulation.layout.begin], plan.table.nodes, files, plan.session)
 
 

@@ -19,15 +19,18 @@ from treadle.hosting import Cancellation
 from treadle_ogn.base.errors import GraphError, NodeError, brief, suggest
 from treadle_ogn.base.garbage_collection import full_collections_postponed
 from treadle_ogn.engine.checkpoints import restore_checkpoint, write_checkpoint
+from treadle_ogn.engine.failures import node_error
 from treadle_ogn.engine.fingerprints import fingerprint, relative_names
 from treadle_ogn.engine.fitting.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.engine.frame_cache import DEFAULT_BUDGET
-from treadle_ogn.engine.plan import Plan
 from treadle_ogn.engine.profiling import NodeProfile, fused_into, profile_of
-from treadle_ogn.engine.step import State, Step, node_error
+from treadle_ogn.engine.schedule import Schedule
+from treadle_ogn.engine.step import State, Step
 from treadle_ogn.engine.zones import SimulationRun
+from treadle_ogn.launching.buffers import BufferPool
 from treadle_ogn.launching.context import Session
-from treadle_ogn.launching.deferring import keep_promises
+from treadle_ogn.launching.launcher import Launcher
+from treadle_ogn.launching.readback import in_memory
 from treadle_ogn.launching.runners import unpaired_end
 from treadle_ogn.model.expansion import INPUT_ROLES, interface
 from treadle_ogn.model.file_rules import IsOurs
@@ -88,9 +91,9 @@ class Engine:
         self.defer_writes = False
         folder = None if output_folder is None else Path(output_folder).absolute()
         self._session = Session(wp.get_device(device), trust, folder, graph.registry, frame=float(graph.timeline.start))
-        self._session.queue.enabled = fuse
+        self._session.queue.fuses = fuse
         self._session.file_rules.write_folder = None if write_folder is None else Path(os.path.abspath(write_folder))
-        self._plan = Plan(self._session)
+        self._schedule = Schedule(self._session)
         self.cache_budget = cache_budget
 
     @property
@@ -101,20 +104,20 @@ class Engine:
     @property
     def cache_budget(self) -> int:
         """How many bytes the cached frames of all simulations may take. It can be set."""
-        return self._plan.cache.budget
+        return self._schedule.cache.budget
 
     @cache_budget.setter
     def cache_budget(self, budget: int) -> None:
         if not budget >= 0:
             raise GraphError(f"a cache budget is a number of bytes, not {brief(budget)}")
-        self._plan.cache.budget = budget
-        self._plan.cache.trim(self._session.frame, self._session.start)
+        self._schedule.cache.budget = budget
+        self._schedule.cache.trim(self._session.frame, self._session.start)
 
     @property
     def cache_bytes(self) -> int:
         """How many bytes they take."""
         self._follow()
-        return self._plan.cache.used
+        return self._schedule.cache.used
 
     def evaluate(self, output: str, frame: float | None = None, *, cancellation: Cancellation | None = None) -> Any:
         """The value of "node.output" at a frame (by default the timeline's first), or the NodeError that prevents it.
@@ -124,9 +127,27 @@ class Engine:
         step, port = self._pull_output(output, frame, cancellation)
         try:
             with cancellation or nullcontext():
-                return keep_promises(step.values[port])
+                return in_memory(step.values[port])
         except MemoryError as error:
-            raise self._plan.fail_until_next_pull(step, error) from error
+            raise self._schedule.fail_until_next_pull(step, error) from error
+
+    def deliver(
+        self,
+        output: str,
+        take: Callable[[Any], None],
+        frame: float | None = None,
+        *,
+        cancellation: Cancellation | None = None,
+    ) -> None:
+        """Evaluate, and give the value to `take` while its launches still wait, so that a `launcher`'s can join them.
+
+        If one of them faults, `take` may be called again. All have run when this returns.
+        """
+        self._pull_output(output, frame, cancellation, take)
+
+    def launcher(self) -> Launcher:
+        """For a host's own kernels, in `supply`'s functions and in `deliver`'s."""
+        return Launcher(self._session.queue, BufferPool())
 
     def run(
         self,
@@ -136,12 +157,12 @@ class Engine:
         cancellation: Cancellation | None = None,
     ) -> list[NodeError]:
         """Evaluate these nodes, or every end of the graph. Returns the errors that stopped any, and raises none."""
-        errors = self._plan.failures(self._pull(self._names(nodes), frame, cancellation))
+        errors = self._schedule.failures(self._pull(self._names(nodes), frame, cancellation))
         return errors + self.finish_writes() if self._has_writes_due else errors
 
     def finish_writes(self) -> list[NodeError]:
         """Write the files that gather frames. Returns the errors."""
-        return self._plan.writers.finish()
+        return self._schedule.writers.finish()
 
     def _check_replaceable(
         self, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
@@ -157,7 +178,7 @@ class Engine:
 
     def _upstream(self, nodes: Iterable[str]) -> dict[str, Node]:
         """These nodes and all that they depend on, inside subgraphs too."""
-        return upstream(self._names(nodes), self._plan.table.nodes)
+        return upstream(self._names(nodes), self._schedule.table.nodes)
 
     def _files_written(self) -> list[Path]:
         """Every file that a node has been let write."""
@@ -174,12 +195,12 @@ class Engine:
         if (node := self._node(name)).definition:
             find_port(node, "outputs", port)
         frame = read_frame(self.graph.timeline.end if frame is None else frame)
-        self._plan.check_files()
+        self._schedule.check_files()
         work = self._session.gpu_work
         waited, work.waits_for_each_node = work.waits_for_each_node, True
         try:
             with cancellation or nullcontext():
-                return differentiate(self._plan, loss, varied, frame, cancellation)
+                return differentiate(self._schedule, loss, varied, frame, cancellation)
         finally:
             work.waits_for_each_node = waited
             work.forget()
@@ -188,7 +209,7 @@ class Engine:
         """Load and compile these nodes, or all, and evaluate nothing. Returns the errors."""
         self._follow()
         chosen = sorted(self.graph.nodes if nodes is None else _listed(nodes), key=lambda name: self._node(name).id)
-        names = [each for name in chosen for each in (name, *self._plan.table.inside(name))]
+        names = [each for name in chosen for each in (name, *self._schedule.table.inside(name))]
         return [error for name in names if (error := self._check(self._node(name)))]
 
     def status(self, node: str) -> NodeStatus:
@@ -197,7 +218,7 @@ class Engine:
         if step is None:
             return NodeStatus()
         if step.outdated:
-            for end in filter(None, (simulation.end for simulation in self._plan.simulations())):
+            for end in filter(None, (simulation.end for simulation in self._schedule.simulations())):
                 if end.error and end.error.node == node and not end.outdated:  # It failed at another time.
                     return NodeStatus("failed", error=end.error, runs=step.runs)
             return NodeStatus(runs=step.runs)
@@ -209,7 +230,7 @@ class Engine:
     def profile(self) -> list[NodeProfile]:
         """What each node that has run has cost, the slowest first."""
         self._follow()
-        profiles = [profile_of(step) for step in self._plan.steps.values() if step.runs]
+        profiles = [profile_of(step) for step in self._schedule.steps.values() if step.runs]
         return sorted(profiles, key=lambda each: -each.seconds)
 
     def outputs(self, node: str) -> Mapping[str, Any]:
@@ -221,14 +242,14 @@ class Engine:
         if step is None or step.outdated:
             return {}
         try:
-            return {name: keep_promises(value) for name, value in step.values.items()}
+            return {name: in_memory(value) for name, value in step.values.items()}
         except MemoryError as error:
-            self._plan.fail_until_next_pull(step, error)
+            self._schedule.fail_until_next_pull(step, error)
             return {}
 
     def files_changed(self) -> bool:
         """Whether a file that a node read has changed, or one that it wrote has gone; poll it to reload while idle."""
-        return self._plan.check_files()
+        return self._schedule.check_files()
 
     def supply(self, name: str, value: Any, since: float | None = None) -> None:
         """Feed the Input or Host Input exposed as `name`: a value, a function from a whole frame to one, or None.
@@ -238,7 +259,7 @@ class Engine:
         """
         self._follow()
         inputs = interface(
-            {each: self._node(each) for each in self._plan.table.exposed if "/" not in each}, INPUT_ROLES
+            {each: self._node(each) for each in self._schedule.table.exposed if "/" not in each}, INPUT_ROLES
         )
         if name not in inputs and value is not None:
             raise GraphError(f"the graph exposes no input {brief(name)}", hint=suggest(name, inputs))
@@ -248,7 +269,7 @@ class Engine:
             supplies[name] = value
             if value is None:
                 del supplies[name]
-            self._plan.follow_supply(name, first)
+            self._schedule.follow_supply(name, first)
 
     def cached_frames(self, node: str | None = None) -> list[int]:
         """The frames that need no simulating, for a node or for the whole graph; empty if it has no simulation."""
@@ -257,7 +278,7 @@ class Engine:
 
     def clear_cache(self) -> None:
         """Forget every simulated frame."""
-        for simulation in self._plan.simulations():
+        for simulation in self._schedule.simulations():
             simulation.drop()
 
     def checkpoint(
@@ -269,11 +290,11 @@ class Engine:
         for step in self._pull([each.steps[-1].node.name for each in simulations], frame, cancellation):
             if step.error:
                 raise step.error.with_traceback(None)
-        return write_checkpoint(self._plan, simulations, frame)
+        return write_checkpoint(self._schedule, simulations, frame)
 
     def restore(self, checkpoint: bytes) -> int:
         """Go on from a checkpoint, and return its frame. One that does not fit the graph and its files is refused."""
-        return restore_checkpoint(self._plan, self._simulations(None), checkpoint)
+        return restore_checkpoint(self._schedule, self._simulations(None), checkpoint)
 
     def files_read(self) -> list[str]:
         """Every file that a node has read or looked for, relative to the graph's folder."""
@@ -286,31 +307,33 @@ class Engine:
         `files` is `files_read()` by default. Store that list beside the digest, to compare before evaluating.
         """
         names = self._names(nodes)
-        return fingerprint(names, self._plan.table.nodes, self.files_read() if files is None else files, self._session)
+        return fingerprint(
+            names, self._schedule.table.nodes, self.files_read() if files is None else files, self._session
+        )
 
     @property
     def _has_writes_due(self) -> bool:
-        return bool(self._plan.writers.unfinished) and not self.defer_writes
+        return bool(self._schedule.writers.unfinished) and not self.defer_writes
 
     def _varied(self, inputs: Iterable[str]) -> dict[str, Varied]:
         self._follow()
-        varied = {address: find_varied(self.graph, self._plan.table.nodes, address) for address in _listed(inputs)}
+        varied = {address: find_varied(self.graph, self._schedule.table.nodes, address) for address in _listed(inputs)}
         if not varied:
             raise GraphError("there is no input to vary")
         return varied
 
     def _simulations(self, nodes: Iterable[str] | None) -> list[SimulationRun]:
         self._follow()
-        table = self._plan.table
+        table = self._schedule.table
         ends = table.zone_ends
         if nodes and ends:
             ends = ends & upstream(self._names(nodes), table.nodes).keys()
-        zones = [self._plan.zone(table.nodes[name]) for name in sorted(ends)]
+        zones = [self._schedule.zone(table.nodes[name]) for name in sorted(ends)]
         return [zone for zone in zones if isinstance(zone, SimulationRun)]
 
     def _check(self, node: Node) -> NodeError | None:
         if node.role in ZONE_ROLES:
-            if (zone := self._plan.zone(node)) is None:
+            if (zone := self._schedule.zone(node)) is None:
                 return node_error(node.name, unpaired_end(node))
             error = zone.layout.error
             return node_error(node.name, error) if error and error.node == node.name else None
@@ -322,15 +345,15 @@ class Engine:
 
     def _node(self, name: str) -> Node:
         """A node by its name, or by its path in a subgraph."""
-        return self._plan.table.nodes.get(name) or self.graph.node(name)
+        return self._schedule.table.nodes.get(name) or self.graph.node(name)
 
     def _current(self, name: str) -> Step | None:
         self._follow()
         self._node(name)
-        return self._plan.steps.get(name)
+        return self._schedule.steps.get(name)
 
     def _follow(self) -> None:
-        self._plan.follow(self.graph, self.trust)
+        self._schedule.follow(self.graph, self.trust)
 
     def _pull_output(
         self,
@@ -339,7 +362,6 @@ class Engine:
         cancellation: Cancellation | None,
         take: Callable[[Any], None] | None = None,
     ) -> tuple[Step, str]:
-        """A host's `take` gets the value while its launches are still queued, and again if one of them faults."""
         name, port = split_address(output)
         self._follow()
         node = self._node(name)
@@ -366,11 +388,11 @@ class Engine:
         cancellation: Cancellation | None,
         then: Callable[[Step], None] | None = None,
     ) -> list[Step]:
-        self._plan.set_time(read_frame(self._session.start if frame is None else frame))
-        self._plan.check_files()
-        is_building = len(self._plan.table.nodes) - len(self._plan.steps) >= MANY_NEW_STEPS
+        self._schedule.set_time(read_frame(self._session.start if frame is None else frame))
+        self._schedule.check_files()
+        is_building = len(self._schedule.table.nodes) - len(self._schedule.steps) >= MANY_NEW_STEPS
         with cancellation or nullcontext(), full_collections_postponed() if is_building else nullcontext():
-            return self._plan.pull(names, cancellation, then)
+            return self._schedule.pull(names, cancellation, then)
 
 
 def _listed(names: Iterable[str]) -> Iterable[str]:

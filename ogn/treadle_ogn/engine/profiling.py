@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import treadle as wp
-from treadle.hosting import Gather, SharedWrite
+from treadle.hosting import Gather, LazyArray, SharedWrite
 from treadle_ogn.engine.step import Step
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.launching.deferring import ShapeOnly
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def profile_of(step: Step) -> NodeProfile:
     made = _arrays(step)
     for link in step.links or ():
         made = {address: size for address, size in made.items() if address not in _arrays(link.source)}
-    launcher = step.context._launcher
+    launcher = step.context._port_launch
     gathers = tuple(launcher.gathers()) if launcher else ()
     seconds = step.total_seconds, step.total_compile_seconds
     held = sum(made.values())
@@ -44,5 +43,5 @@ def fused_into(step: Step) -> str | None:
 
 def _arrays(step: Step) -> dict[int | None, int]:
     parts = [value._arrays.values() if isinstance(value, Bundle) else [value] for value in step.values.values()]
-    held = [each._in_memory() if isinstance(each, ShapeOnly) else each for part in parts for each in part]
+    held = [each.peek() if isinstance(each, LazyArray) else each for part in parts for each in part]
     return {array.ptr: array.capacity for array in held if isinstance(array, wp.array)}

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import itertools
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import treadle as wp
-from treadle.base import recording
-from treadle.base.compile_clock import compile_clock
-from treadle.hosting import SharedWrite, ordered_lines
-from treadle.memory.devices import has_found_gpus, queued_work
-from treadle.runtime.fused import FusedKernel
+from treadle.hosting import SharedWrite, compile_clock, has_found_gpus, ordered_lines, queued_work
 from treadle_ogn.base.errors import GraphError, NodeError, brief, located, suggest
-from treadle_ogn.base.tracebacks import drop_tracebacks
+from treadle_ogn.definitions.launch_settings import is_setting
 from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.engine.failures import node_error, seen_from_outside
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.launching.context import Context, Session
-from treadle_ogn.launching.gpu_work import LateFault, Stopwatch
-from treadle_ogn.launching.kernel_launch import BUILT_IN_PORTS
+from treadle_ogn.launching.costs import Account, Stopwatch
+from treadle_ogn.launching.gpu_work import LateFault
 from treadle_ogn.launching.placement import InputsOn
-from treadle_ogn.launching.queries import Queries, may_refit
+from treadle_ogn.launching.port_launch import PortLaunch
+from treadle_ogn.launching.queries import Queries
+from treadle_ogn.launching.queue import NeedsNewTree
 from treadle_ogn.launching.readback import LateOutputs, Readback
-from treadle_ogn.launching.relaunch import Relaunch, Relaunching
 from treadle_ogn.launching.runners import Runner, runner_for
 from treadle_ogn.model.keyframes import value_at
 from treadle_ogn.model.records import ZONE_ROLES, Node, same_settings
@@ -36,6 +33,7 @@ from treadle_ogn.values.wire_values import UNWIRED, conform, element_value, from
 State = Literal["outdated", "ok", "failed", "blocked", "skipped", "bypassed"]
 
 _HOLD_BUFFERS = (wp.array, Bundle)
+_NOTHING: dict[str, Any] = {}
 _stamps = itertools.count(1)
 
 
@@ -51,44 +49,40 @@ class Link(NamedTuple):
     output: str
 
 
-class Step:
+class Step(Account):
     """A node's results. Each output has a stamp that changes with its value, so a rerun stops where nothing differs."""
 
-    # Few steps set these. With over 30 attributes of its own, an object is larger and slower to read.
-    _stopwatch: Stopwatch | None = None
-    late_stopwatch: Stopwatch | None = None
-    is_removed = False
     in_order: tuple[SharedWrite, ...] = ()
-    compile_seconds = total_compile_seconds = 0.0
+    _compared: tuple[str, ...] = ()
+    """The outputs that hold no buffer, and whose next values may turn out to be no news."""
 
     def __init__(self, node: Node, session: Session) -> None:
-        self.node = node
+        super().__init__(node)
         self.bounds_zone = node.role in ZONE_ROLES
         self.context = Context(session, node)
         self.links: Sequence[Link] | None = None
         self.outdated = True
         """Something here or upstream has changed. Every step downstream of an outdated one is outdated too."""
         self.must_run = True
+        self.has_news = True
+        """Since the schedule last looked, it may have failed, or changed what it asks of the time and of files."""
         self.state: State = "outdated"
         self.error: NodeError | None = None
         self.values: dict[str, Any] = {}
         self.stamps: dict[str, int] = {}
-        self.seconds = self.total_seconds = 0.0
         self.runs = 0
         self._session = session
         self._seen: list[int | None] = []
         self._animated: dict[str, Any] = {}
         self._stored: dict[str, Any] = {}
         self._stored_is_current = False
-        self._open_ports: list[Port] = []
-        self._query_ports: list[Port] = []
-        self._compute: Callable[[Any, Any, Context], None] | None = None
+        self._open_ports: Sequence[Port] = ()
+        self._query_ports: Sequence[Port] = ()
         self._time = (0.0, 0.0)
-        self._relaunching = Relaunching()
-        self._relaunch: Relaunch | None = None
-        self.fused_groups: dict[object, dict[object, FusedKernel]] = {}
-        """The groups that it has lately ended, each with a kernel for each choice of arrays to store."""
-        self.fused_into: Step | None = None
+        self._launch: PortLaunch | None = None
+        """All that the node's `compute` would do, until something other than a value on a wire changes."""
+        self._other_values: dict[str, Any] = {}
+        """The outputs that `_launch` does not give."""
         self.queries: dict[str, Queries] = {}
 
     @property
@@ -101,10 +95,10 @@ class Step:
         """Follow an edit of the node. Returns whether it could change the results."""
         old, self.node, self.bounds_zone = self.node, node, node.role in ZONE_ROLES
         same_ports = old.definition is node.definition and old.inputs == node.inputs and old.outputs == node.outputs
-        self.context._adopt(node, same_ports)
+        self.context._node = node
         if same_ports and same_settings(old, node):
             return False
-        self.must_run, self._stored_is_current, self._compute = True, False, None
+        self.must_run, self._stored_is_current = True, False
         if self.in_order:
             self.in_order = ()
         unchanged = [name for name in self._stored if same_ports and old.values.get(name) is node.values.get(name)]
@@ -115,144 +109,144 @@ class Step:
         """Bring the results up to date, given that the sources' are."""
         seen = []
         for _, source, output in self.links or ():
-            stamp = source.stamps.get(output)
-            if stamp is None and source.error:
+            if (stamp := source.stamps.get(output)) is None and source.error:
                 return self.stop(source.error)
             seen.append(stamp)
-        animated = {}
-        if self.node.keyframes:
-            tracks = self.node.keyframes.items()
-            animated = {
-                name: value_at(keys, self._session.frame) for name, keys in tracks if name not in self.node.wires
-            }
-        earlier, self._time = self._time, (self._session.frame, self._session.fps)
+        if self.must_run:
+            self._launch = None
         if (
-            (is_edited := self.must_run)
-            or seen != self._seen
-            or (self.context._reads_time and earlier != self._time)
-            or (animated and not same_value(animated, self._animated))
-        ):
-            self.must_run, self._seen, self._animated = True, seen, animated
-            if is_edited:
-                self._relaunching.forget()
-            if is_edited or not (self._relaunch and animated and self._run_again(self._relaunch)):
-                self.run()
+            (self.must_run or self._animated or self.context._reads_time) and self._follow_time()
+        ) or seen != self._seen:
+            self.must_run, self._seen = True, seen  # It must still run if this run is cancelled.
+            self._run()
         self.outdated = self.must_run = False
 
-    def repeat(self) -> bool:
-        """`update`, in the usual case that only its wires bring news. If it gives up, call `update`."""
-        relaunch = self._relaunch
-        if relaunch is None or self.must_run or self._animated:
-            return False
-        seen = []
-        for _, source, output in relaunch.links:
-            seen.append(source.stamps.get(output))
-        if seen == self._seen or None in seen:
-            return False
-        self.must_run = True  # It stays so if the launch is cancelled.
-        if self._run_again(relaunch):
-            self._seen, self.outdated, self.must_run = seen, False, False
-        return not self.must_run
+    def run_with(self, given: dict[str, Any]) -> None:
+        """Run the node alone, with these values in place of wires."""
+        self._animated = given
+        self._run()
 
-    def _run_again(self, relaunch: Relaunch) -> bool:
-        if relaunch.links is not self.links or recording.state.tape is not None:
-            return False
-        started, stamps = perf_counter(), self.stamps
-        earlier = {name: self.values[name] for name in relaunch.singles} if relaunch.singles else None
-        self.values = {}
-        if (values := relaunch.run(self)) is None:
-            return False
-        self.runs += 1
-        if earlier:
-            self._stamp(values, earlier, stamps)
-        else:
-            self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
-        self.seconds = seconds = perf_counter() - started
-        self.total_seconds += seconds
-        return True
+    def _follow_time(self) -> bool:
+        """Whether it must run, even if its wires bring nothing new."""
+        node, frame = self.node, self._session.frame
+        animated = {name: value_at(keys, frame) for name, keys in node.keyframes.items() if name not in node.wires}
+        earlier = self._time, self._animated
+        self._time, self._animated = (frame, self._session.fps), animated
+        reads_new_time = self.context._reads_time and earlier[0] != self._time
+        return self.must_run or reads_new_time or not same_value(animated, earlier[1])
 
-    def run(self, given: dict[str, Any] | None = None) -> None:
-        """Run the node, with `given` in place of wires. Only cancellation and interrupts are raised."""
-        context, node = self.context, self.node
-        # Arrays from the node's own buffers are let go first, so that this run can reuse them.
-        earlier = self.values
-        if context._buffers._taken:
-            earlier = {name: value for name, value in earlier.items() if type(value) not in _HOLD_BUFFERS}
-        stamps, self.values, self.stamps, self.error = self.stamps, {}, {}, None
-        context._begin()
-        self._relaunch = inputs = None
-        ordered_lines.lines.clear()
-        queue, self.seconds, self.fused_into = self._session.queue, 0.0, None
+    def _run(self) -> None:
+        """Only cancellation and interrupts are raised."""
+        queue, pool, stamps = self._session.queue, self.context._buffers, self.stamps
+        earlier: dict[str, Any] = self.values
+        if pool.buffers:  # Arrays from the node's own buffers are let go first, so that this run can reuse them.
+            earlier = {}
+            for name in self._compared:
+                if name in self.values:
+                    earlier[name] = self.values[name]
+        self.values = self.stamps = _NOTHING
+        self.seconds, self.fused_into = 0.0, None
+        if ordered_lines.lines:
+            ordered_lines.lines.clear()
         started, compiled = perf_counter() - queue.seconds, compile_clock.seconds
         try:
-            compute = self._compute or (None if node.bypass and node.definition else self._runner().compute)
-            self._compute, inputs = compute, self._gather(given)
-            if inputs is None:
-                self.state = "skipped"
-                values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
-            elif compute is None:
-                self.state, values = "bypassed", self._passed_through(inputs)
-            elif has_found_gpus():
+            if (launch := self._launch) and (inputs := self._gather()) is not None:
                 self.runs += 1
-                self.state, values = "ok", self._run_among_gpus(inputs)
+                launch.run(inputs, values := self._other_values.copy())
             else:
-                self.runs += 1
-                if self._query_ports:
-                    self._add_queries(inputs)
-                readable, outputs = _Inputs(), SimpleNamespace()
-                readable.__dict__ = inputs
-                compute(readable, outputs, context)
-                self.state, values = "ok", self._collect(outputs.__dict__)
+                values = self._compute()
         except wp.Cancelled:
             raise
         except (Exception, SystemExit) as error:
             work = self._session.gpu_work
             if isinstance(error, wp.KernelError) and work.steps and not work.waits_for_each_node:
                 raise LateFault from None
-            self.state, self.error, values = "failed", node_error(node.name, error), {}
+            self.state, self.error, values = "failed", node_error(self.node.name, error), {}
+            self._launch, self.has_news = None, True
         seconds = perf_counter() - queue.seconds - started
         if compiling := compile_clock.seconds - compiled:
             seconds, self.compile_seconds = max(seconds - compiling, 0.0), compiling
             self.total_compile_seconds += compiling
-            if self._stopwatch:
-                self._stopwatch.is_clean = False
+            if self.stopwatch:
+                self.stopwatch.is_clean = False
         if ordered_lines.lines:
             self.in_order = tuple(dict.fromkeys((*self.in_order, *ordered_lines.take())))
         self.seconds += seconds
         self.total_seconds += seconds
-        if not (queue.waiting and queue.ends_with(self)):
-            context._buffers.end_run()
+        pool.end_run()
         self._stamp(values, earlier, stamps)
-        if context._launcher and queue.running is self:
-            if inputs and self.state == "ok" and self._runner().only_launches:
-                self._relaunch = self._relaunching.note_run(self, context._launcher, inputs)
-            else:
-                self._relaunching.forget()
+
+    def _compute(self) -> dict[str, Any]:
+        """Call the node's code, unless it is skipped or bypassed."""
+        context, node = self.context, self.node
+        context._begin()
+        self._launch, self.error, self.has_news = None, None, True
+        self._time = (self._session.frame, self._session.fps)
+        runner = None if node.bypass and node.definition else self._runner()
+        if (inputs := self._gather()) is None:
+            self.state = "skipped"
+            values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
+        elif runner is None:
+            self.state, values = "bypassed", self._passed_through(inputs)
+        else:
+            self.runs += 1
+            self.state, values = "ok", self._call(runner, inputs)
+        # An execution output that fires is always news.
+        self._compared = tuple(
+            name
+            for name, value in values.items()
+            if not isinstance(value, _HOLD_BUFFERS) and not (value is True and self._is_execution(name))
+        )
+        if runner and inputs is not None and runner.only_launches:
+            self._keep_launch(values)
+        return values
+
+    def _call(self, runner: Runner, inputs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            if has_found_gpus():
+                return self._call_among_gpus(runner, dict(inputs))
+            readable, outputs = _Inputs(), SimpleNamespace()
+            readable.__dict__ = self._add_queries(dict(inputs)) if self._query_ports else inputs
+            runner.compute(readable, outputs, self.context)
+            return self._collect(outputs.__dict__)
+        except NeedsNewTree:
+            self.context._needs_new_tree = True
+        finally:
+            self._session.queue.has_refitted_mesh = False
+        return self._call(runner, inputs)
+
+    def _keep_launch(self, values: dict[str, Any]) -> None:
+        launch, node = self.context._port_launch, self.node
+        if not launch or self._query_ports or self.context._reads_time or not self.context.device.is_cpu:
+            return
+        if launch.takes_only_values({*node.wires, *node.keyframes}):
+            made = {*launch.ports[1]} - {name for name, port in launch.ports[1].items() if is_setting(port)}
+            made |= node.wires.keys() & {"geometry"}
+            self._launch, self._other_values = launch, {name: None if name in made else x for name, x in values.items()}
+
+    def _is_execution(self, output: str) -> bool:
+        return self.node.outputs[output].type.kind == "execution"
 
     def take_readbacks(self) -> None:
-        self.values |= {name: each.value() for name, each in self.values.items() if type(each) is Readback}
+        self.values = {name: each.value() if type(each) is Readback else each for name, each in self.values.items()}
 
-    def restart_stopwatch(self) -> None:
-        """Leave out of its time on a GPU the launches that it has just waited for."""
-        if self._stopwatch and self._stopwatch.is_running:
-            self._stopwatch.start()
-
-    def _add_queries(self, inputs: dict[str, Any]) -> None:
+    def _add_queries(self, inputs: dict[str, Any]) -> dict[str, Any]:
         for port in self._query_ports:
             with located(key=f"inputs.{port.name}"):
                 inputs[port.name] = self._queried(port, inputs)
+        return inputs
 
-    def _run_among_gpus(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        runner, context, work = self._runner(), self.context, self._session.gpu_work
+    def _call_among_gpus(self, runner: Runner, inputs: dict[str, Any]) -> dict[str, Any]:
+        context, work = self.context, self._session.gpu_work
         queued, stopwatch = queued_work(), None
         outputs = SimpleNamespace() if work.waits_for_each_node else LateOutputs()
         if runner.memory_type != "cuda":
             context._device = wp.get_device("cpu")
-        device = context._choose_device(SimpleNamespace(**inputs))
+        device = context._choose_device(inputs)
         if device.is_cuda:
-            if self._stopwatch is None or self._stopwatch.device is not device:
-                self._stopwatch = Stopwatch(device)
-            stopwatch = self._stopwatch
+            if self.stopwatch is None or self.stopwatch.device is not device:
+                self.stopwatch = Stopwatch(device)
+            stopwatch = self.stopwatch
             stopwatch.start()
         try:
             with wp.ScopedDevice(device):
@@ -279,18 +273,19 @@ class Step:
     def stop(self, error: NodeError) -> None:
         """Give no results, because of this node's error or another's."""
         self.context._begin()
+        self.context._buffers.end_run()
         name = self.node.name
         if error.node and error.node.startswith(name + "/"):
-            error = _seen_from_outside(name, error)
+            error = seen_from_outside(name, error)
         self.state = "failed" if error.node == name else "blocked"
         self.error, self.values, self.stamps, self.seconds = error, {}, {}, 0.0
-        self.outdated, self.must_run = False, True
+        self.outdated, self.must_run, self.has_news = False, True, True
 
     def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
         self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
-        for name, old in earlier.items():
-            fired = old is True and name in values and self.node.outputs[name].type.kind == "execution"
-            if not fired and name in values and same_value(old, values[name]):
+        for name in earlier:
+            old = earlier[name]
+            if name in values and same_value(old, values[name]) and not (old is True and self._is_execution(name)):
                 self.stamps[name] = stamps[name]
 
     def check(self) -> NodeError | None:
@@ -319,19 +314,19 @@ class Step:
             for name, port in node.inputs.items():
                 if name not in self._stored:
                     self._stored[name] = from_stored(node.values.get(name, port.default), port)
-            decided = BUILT_IN_PORTS.union(node.wires, node.keyframes, node.values)
+            decided = {*node.wires, *node.keyframes, *node.values}
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
-            self._open_ports = [port for port in numeric if port.name not in decided]
+            self._open_ports = [port for port in numeric if port.name not in decided and not is_setting(port)]
             used = [] if node.role else [port for port in node.inputs.values() if "typeFrom" not in port.metadata]
             self._query_ports = [port for port in used if port.type._has_id]  # The others only pass a value on.
             self._stored_is_current = True
         return self._stored
 
-    def _gather(self, given: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _gather(self) -> dict[str, Any] | None:
         """Every input's value; None if the node is not to run."""
         inputs = (self._stored if self._stored_is_current else self._stored_inputs()).copy()
-        if self._animated or given:
-            inputs |= self._animated | (given or {})
+        if self._animated:
+            inputs |= self._animated
         ports = self.node.inputs
         gated = fired = False
         for name, source, output in self.links or ():
@@ -375,11 +370,12 @@ class Step:
             link = next((link for link in self.links or () if link.input == name), None)
             queries = link.source.queries.setdefault(link.output, Queries()) if link else Queries()
             stamp = link.source.stamps[link.output] if link else 0
-            geometry, device = inputs.get(name, UNWIRED), self.context._choose_device(SimpleNamespace(**inputs))
+            geometry, device = inputs.get(name, UNWIRED), self.context._choose_device(inputs)
             if port.type.base == "mesh":
-                from_file = inputs.get("codeProvider") == "file"
-                code = self.context.read_text(inputs["codeFile"]) if from_file else inputs.get("codeStr", "")
-                value = queries.mesh(geometry, stamp, may_refit(self.node, code), device)
+                assert self.node.definition
+                refit = bool(self.node.definition.metadata.get("refit", True)) and not self.context._needs_new_tree
+                value = queries.mesh(geometry, stamp, refit, device)
+                self._session.queue.has_refitted_mesh = refit
             elif isinstance(cell_size := inputs.get(port.size or "radius"), int | float):
                 value = queries.grid(geometry, stamp, cell_size, device)
             else:
@@ -423,35 +419,6 @@ class Step:
                 with suppress(GraphError):
                     assigned[name] = from_node(value, port)
         return self._collect(assigned)
-
-
-def node_error(name: str, error: BaseException) -> NodeError:
-    """Any exception from a node, as that node's failure."""
-    if isinstance(error, GraphError):
-        message = f"{error.file}: {error.message}" if error.file else error.message
-        failure = NodeError(message, hint=error.hint, node=name, key=error.key)
-    elif isinstance(error, wp.TreadleError):
-        failure = NodeError(getattr(error, "message", str(error)), hint=getattr(error, "hint", None), node=name)
-    elif isinstance(error, OSError) and error.strerror:
-        failure = NodeError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, node=name)
-    elif isinstance(error, MemoryError):
-        failure = NodeError(f"out of memory: {error}".removesuffix(": "), node=name)
-    else:
-        calls = traceback.extract_tb(error.__traceback__)
-        place = f"{calls[-1].filename}, line {calls[-1].lineno}"
-        failure = NodeError(f"{type(error).__name__}: {error} ({place})", node=name)
-        failure.add_note("The node's calls (most recent last):\n" + "".join(calls.format()).rstrip())
-    failure.cause = failure.__cause__ = error
-    drop_tracebacks(error)
-    return failure
-
-
-def _seen_from_outside(name: str, error: NodeError) -> NodeError:
-    """The failure of a node in a subgraph, as that of the node which holds it."""
-    inner = ": ".join(filter(None, (f"in '{str(error.node).removeprefix(name + '/')}'", error.key)))
-    failure = NodeError(error.message, hint=error.hint, node=name, key=inner)
-    failure.cause, failure.frame = error.cause, error.frame
-    return failure
 
 
 def _unassigned(port: Port) -> Any:

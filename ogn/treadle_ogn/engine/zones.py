@@ -1,7 +1,7 @@
 """Running zones.
 
 A zone shares the engine's one set of steps: it sets its beginning's outputs, and the time, then asks for what feeds
-its end. The asking is done by yielding, so that the plan's loop does all the work and nothing recurses.
+its end. The asking is done by yielding, so that the schedule's loop does all the work and nothing recurses.
 """
 
 from __future__ import annotations
@@ -9,21 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from treadle_ogn.base.errors import GraphError, NodeError
 from treadle_ogn.base.file_watch import FileStamp
+from treadle_ogn.engine.failures import node_error
 from treadle_ogn.engine.frame_cache import FrameState
 from treadle_ogn.engine.invalidation import same_until
-from treadle_ogn.engine.step import Step, node_error
-from treadle_ogn.launching.deferring import keep_promises
+from treadle_ogn.engine.step import Step
+from treadle_ogn.engine.step_table import StepTable
+from treadle_ogn.launching.readback import in_memory
 from treadle_ogn.model.keyframes import value_at
 from treadle_ogn.model.records import Node, split_address
 from treadle_ogn.model.zone_layout import Zone
 from treadle_ogn.values.wire_values import conform, from_node, from_stored
-
-if TYPE_CHECKING:
-    from treadle_ogn.engine.plan import Plan
 
 T = TypeVar("T")
 Work = Generator[list[Step], None, T]
@@ -44,14 +43,14 @@ def _need(steps: list[Step]) -> Work[None]:
 class _Reader:
     """Reads some inputs of a zone's beginning or end."""
 
-    def __init__(self, plan: Plan, name: str, ports: Iterable[str]) -> None:
-        self._plan, self._session, self._node = plan, plan.session, plan.table.nodes[name]
+    def __init__(self, schedule: StepTable, name: str, ports: Iterable[str]) -> None:
+        self._schedule, self._session, self._node = schedule, schedule.session, schedule.table.nodes[name]
         self._links: list[tuple[str, Step, str]] = []
         self._unwired: list[str] = []
         for port in ports:
             if port in self._node.wires:
                 source, output = split_address(self._node.wires[port][0])
-                self._links.append((port, plan.step(source), output))
+                self._links.append((port, schedule.step(source), output))
             else:
                 self._unwired.append(port)
         self.sources = [source for _, source, _ in self._links]
@@ -60,7 +59,8 @@ class _Reader:
         """The values. What is neither wired nor stored is as in `earlier`, as is what a skipped node would give."""
         yield from _need(self.sources)
         self._session.queue.flush()
-        node, values, name = self._node, dict(earlier or {}), ""
+        node, name = self._node, ""
+        values: Values = {}
         try:
             for name, source, output in self._links:
                 if output in source.values:
@@ -78,13 +78,13 @@ class _Reader:
         except GraphError as error:
             error.key = f"inputs.{name}"
             raise _Stopped(node_error(node.name, error)) from None
-        return values
+        return self._schedule.next_state(node, values, earlier or {})
 
     def _in_memory(self, source: Step, output: str) -> Any:
         try:
-            return keep_promises(source.values[output])
+            return in_memory(source.values[output])
         except MemoryError as error:
-            raise _Stopped(self._plan.fail_until_next_pull(source, error)) from None
+            raise _Stopped(self._schedule.fail_until_next_pull(source, error)) from None
 
 
 class ZoneRun:
@@ -92,9 +92,9 @@ class ZoneRun:
 
     count_port = ""
 
-    def __init__(self, plan: Plan, layout: Zone, needed: dict[str, Node]) -> None:
+    def __init__(self, schedule: StepTable, layout: Zone, needed: dict[str, Node]) -> None:
         self.driving = False
-        self._plan = plan
+        self._schedule = schedule
         self._take(layout, needed)
 
     def adopt(self, layout: Zone, needed: dict[str, Node]) -> None:
@@ -102,7 +102,7 @@ class ZoneRun:
         old, old_steps = self.layout, self.steps
         self._take(layout, needed)
         if old.error or layout.error or old_steps != self.steps:
-            self._plan.force([step.node.name for step in (*old_steps, *self.steps)])
+            self._schedule.force([step.node.name for step in (*old_steps, *self.steps)])
 
     def work(self, step: Step) -> Work[None]:
         """Bring the beginning or the end up to date."""
@@ -115,15 +115,15 @@ class ZoneRun:
         raise NotImplementedError
 
     def _take(self, layout: Zone, needed: dict[str, Node]) -> None:
-        plan, self.layout, self.needed = self._plan, layout, needed
-        self.begin = plan.step(layout.begin)
-        self.end = plan.step(layout.end) if layout.end else None
+        schedule, self.layout, self.needed = self._schedule, layout, needed
+        self.begin = schedule.step(layout.begin)
+        self.end = schedule.step(layout.end) if layout.end else None
         self.steps = [self.begin, self.end] if self.end else [self.begin]
         self.idle = self.end is None or any(step.node.bypass for step in self.steps)
         state = ["geometry", *(port.name for port in self.begin.node.user_inputs)]
-        self._initial = _Reader(plan, layout.begin, state)
-        self._count = _Reader(plan, layout.begin, [self.count_port])
-        self._result = _Reader(plan, layout.end or layout.begin, state if layout.end and not layout.error else ())
+        self._initial = _Reader(schedule, layout.begin, state)
+        self._count = _Reader(schedule, layout.begin, [self.count_port])
+        self._result = _Reader(schedule, layout.end or layout.begin, state if layout.end and not layout.error else ())
 
     def _read_count(self) -> Work[int]:
         count: int = (yield from self._count.read())[self.count_port]
@@ -135,7 +135,7 @@ class ZoneRun:
         return count
 
     def _drive(self, state: Values, **counters: Any) -> None:
-        self._plan.outdate([self.begin.node.name])
+        self._schedule.outdate([self.begin.node.name])
         self.begin.show({"zone": None, **state, **counters})
 
 
@@ -144,17 +144,17 @@ class RepeatRun(ZoneRun):
 
     def _take(self, layout: Zone, needed: dict[str, Node]) -> None:
         super()._take(layout, needed)
-        self._members = [self._plan.step(name) for name in layout.nodes]
+        self._members = [self._schedule.step(name) for name in layout.nodes]
         outside = {source for name in layout.nodes for source in needed[name].sources()} - layout.nodes
-        self._outside = [self._plan.step(name) for name in sorted(outside)]
+        self._outside = [self._schedule.step(name) for name in sorted(outside)]
         self._seen: list[object] | None = None
 
     def _work(self, step: Step) -> Work[None]:
-        plan, begin, end = self._plan, self.begin, self.end
+        schedule, begin, end = self._schedule, self.begin, self.end
         yield from _need(self._outside)
         if not step.outdated:  # An enclosing zone has just run this one.
             return
-        plan.link_zone(begin, end)
+        schedule.link_zone(begin, end)
         seen: list[object] = [(each.stamps, each.error) for each in self._outside]
         self.driving = True
         try:
@@ -163,11 +163,11 @@ class RepeatRun(ZoneRun):
                 yield from _need(self._result.sources)
             else:
                 self._seen = None
-                plan.outdate([each.node.name for each in self.steps])
+                schedule.outdate([each.node.name for each in self.steps])
                 yield from self._repeat()
                 self._seen = seen
         except BaseException:
-            plan.outdate([begin.node.name])
+            schedule.outdate([begin.node.name])
             raise
         finally:
             self.driving = False
@@ -199,8 +199,8 @@ class SimulationRun(ZoneRun):
 
     count_port = "substeps"
 
-    def __init__(self, plan: Plan, layout: Zone, needed: dict[str, Node]) -> None:
-        super().__init__(plan, layout, needed)
+    def __init__(self, schedule: StepTable, layout: Zone, needed: dict[str, Node]) -> None:
+        super().__init__(schedule, layout, needed)
         self.files: dict[Path, tuple[FileStamp, int]] = {}
         """Each file that the cached frames depend on, and the first frame that does."""
         self.written: dict[int, dict[Path, Step]] = {}
@@ -210,7 +210,7 @@ class SimulationRun(ZoneRun):
         self._frame_on_show: int | None = None
 
     def adopt(self, layout: Zone, needed: dict[str, Node]) -> None:
-        old, old_needed, session = self.layout, self.needed, self._plan.session
+        old, old_needed, session = self.layout, self.needed, self._schedule.session
         super().adopt(layout, needed)
         until = -math.inf
         if not (old.error or layout.error):
@@ -223,7 +223,7 @@ class SimulationRun(ZoneRun):
 
     def drop(self, first: float = -math.inf) -> None:
         """Forget a frame and all after it."""
-        self._plan.cache.drop(self, first)
+        self._schedule.cache.drop(self, first)
         self._recent = [state for state in self._recent if state.frame < first]
         self.files = {path: entry for path, entry in self.files.items() if entry[1] < first}
         self.written = {frame: files for frame, files in self.written.items() if frame < first}
@@ -231,29 +231,29 @@ class SimulationRun(ZoneRun):
             self.failure = None
         if self._frame_on_show is not None and self._frame_on_show >= first:
             self._frame_on_show = None
-        if max(self._plan.session.frame, self._plan.session.start) >= first:
-            self._plan.outdate([step.node.name for step in self.steps])
+        if max(self._schedule.session.frame, self._schedule.session.start) >= first:
+            self._schedule.outdate([step.node.name for step in self.steps])
 
     def frames(self) -> set[int]:
         """The frames that need no simulating."""
-        return {*self._plan.cache.frames(self), *(state.frame for state in self._recent)}
+        return {*self._schedule.cache.frames(self), *(state.frame for state in self._recent)}
 
     def state_at(self, frame: int) -> FrameState | None:
         """The last state that is held at or before a frame."""
-        held = [state for state in (*self._recent, self._plan.cache.latest(self, frame)) if state]
+        held = [state for state in (*self._recent, self._schedule.cache.latest(self, frame)) if state]
         return max((state for state in held if state.frame <= frame), key=lambda state: state.frame, default=None)
 
     def keep(self, state: FrameState) -> FrameState:
         self._recent = [*(each for each in self._recent if each.frame != state.frame), state][-2:]
-        self._plan.cache.put(self, state)
-        self._plan.cache.trim(state.frame, self._plan.session.start)
+        self._schedule.cache.put(self, state)
+        self._schedule.cache.trim(state.frame, self._schedule.session.start)
         return state
 
     def _work(self, step: Step) -> Work[None]:
-        plan, session = self._plan, self._plan.session
+        schedule, session = self._schedule, self._schedule.session
         now = session.frame
         target = session.start if self.idle else max(math.floor(now), session.start)
-        plan.timed.update(each.node.name for each in self.steps)
+        schedule.timed.update(each.node.name for each in self.steps)
         error, state = None, None
         self.driving = True
         try:
@@ -269,9 +269,9 @@ class SimulationRun(ZoneRun):
             error = stop.error
         finally:
             self.driving = False
-            plan.set_time(now)
+            schedule.set_time(now)
             if self._frame_on_show != target:
-                plan.outdate([self.begin.node.name])
+                schedule.outdate([self.begin.node.name])
         if step is self.begin and self._frame_on_show == target:  # After a failure, it shows the step that failed.
             step.outdated = False
         elif error:
@@ -291,14 +291,14 @@ class SimulationRun(ZoneRun):
 
     def _simulate(self, before: FrameState | None) -> Work[FrameState]:
         """The frame after `before`, or the first."""
-        plan = self._plan
-        frame = before.frame + 1 if before else plan.session.start
+        schedule = self._schedule
+        frame = before.frame + 1 if before else schedule.session.start
         self._frame_on_show, driven = None, False
-        work = plan.session.gpu_work
+        work = schedule.session.gpu_work
         if self in work.frames:  # So a fault or a cancel in a long jump costs one frame at most.
             work.confirm()
         try:
-            plan.set_time(float(frame))
+            schedule.set_time(float(frame))
             if before is None:
                 values, steps = (yield from self._initial.read()), 0
             else:
@@ -306,7 +306,7 @@ class SimulationRun(ZoneRun):
                 values, steps = before.values, before.steps + count
                 for substep in range(count):
                     self._note_files(frame)
-                    plan.set_time(before.frame + (substep + 1) / count)
+                    schedule.set_time(before.frame + (substep + 1) / count)
                     self._drive_step(values, count, substep, before.steps + substep)
                     driven = True
                     yield []  # Lets even an empty zone be cancelled.
@@ -324,7 +324,7 @@ class SimulationRun(ZoneRun):
         return self.keep(FrameState(frame, values, steps))
 
     def _show_start(self, state: FrameState) -> Work[None]:
-        self._plan.set_time(float(state.frame))
+        self._schedule.set_time(float(state.frame))
         try:
             count = yield from self._read_count()
         finally:
@@ -333,13 +333,16 @@ class SimulationRun(ZoneRun):
         self._frame_on_show = state.frame
 
     def _drive_step(self, values: Values, count: int, substep: int, step: int) -> None:
-        frame, fps = self._plan.session.frame, self._plan.session.fps
+        frame, fps = self._schedule.session.frame, self._schedule.session.fps
         self._drive(values, deltaSeconds=1.0 / (fps * count), time=frame / fps, frame=frame, substep=substep, step=step)
 
     def _note_files(self, frame: int) -> None:
-        self._plan.writers.note_frame(self, frame)
-        for name in self._plan.watching:
-            if name in self.needed and not (step := self._plan.steps[name]).outdated:
+        for step, files in self._schedule.written.items():
+            if step.node.name in self.needed and not (step.outdated or step.error):
+                for file in step.context._written if step in self._schedule.unfinished else files:
+                    self.written.setdefault(frame, {})[file] = step
+        for name in self._schedule.watching:
+            if name in self.needed and not (step := self._schedule.steps[name]).outdated:
                 for path, stamp in step.context._files.items():
                     if path not in self.files or frame < self.files[path][1]:
                         self.files[path] = (stamp, frame)

@@ -1,82 +1,67 @@
 """Reusing a node's output arrays once nothing holds them."""
 
-import sys
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import treadle as wp
-from treadle_ogn.geometry.arrays import frozen_array
+from treadle.hosting import ReusableArray
+
+Layout: TypeAlias = tuple[tuple[int, ...], Any, wp.Device]
+"""An array's shape, type and device."""
 
 
-class Buffer:
-    """One allocation, as the array that a kernel writes and as the read-only one that wires carry."""
+class Buffer(ReusableArray):
+    __slots__ = ("layout", "run")
 
-    __slots__ = ("_owner", "frozen", "idle", "layout", "writable")
-
-    def __init__(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> None:
-        self.writable = wp.empty(shape, dtype=dtype, device=device)
-        self.frozen = frozen_array(self.writable)
-        self._owner = self.writable._owner  # Every view of the memory refers to this.
-        if device.is_cpu:  # An array keeps its first NumPy view, which must not pass for a holder.
-            self.writable.numpy(), self.frozen.numpy()
-        self.layout = (shape, dtype, device)
-        self.idle = self.holders()
-
-    def holders(self) -> int:
-        return sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
-
-
-def start_output(output: wp.array, original: wp.array | None) -> None:
-    """Fill an output that its kernel may not write all of."""
-    if original is None:
-        output.zero_()
-    else:
-        wp.copy(output, original)
-
-
-class Destination(Protocol):
-    """Where a launch puts its results. What it takes has a `writable` and a `frozen`, as a Buffer does."""
-
-    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> Any: ...
-
-    def end_run(self) -> None: ...
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(lambda: wp.empty(layout[0], dtype=layout[1], device=layout[2]))
+        self.layout, self.run = layout, -1
 
 
 class BufferPool:
     """One node's buffers. Those of its last two runs are kept, since bundles downstream may still hold the last."""
 
-    __slots__ = ("_last", "_older", "_taken")
+    __slots__ = ("_end_is_due", "_run", "_taken", "buffers", "is_awaited")
 
     def __init__(self) -> None:
-        self._taken: list[Buffer] = []
-        self._last: list[Buffer] = []
-        self._older: list[Buffer] = []
+        self.buffers: list[Buffer] = []
+        self.is_awaited = self._end_is_due = False
+        """A launch in the queue has yet to take its buffers, so the run cannot end."""
+        self._run = self._taken = 0
 
-    def begin_run(self) -> None:
-        self._taken, self._last, self._older = [], self._taken, self._last
+    def take(self, layout: Layout) -> Any:
+        """Something with a `writable` and a `frozen` array. Hold either before taking another."""
+        for buffer in self.buffers:
+            if buffer.layout == layout and buffer.release():
+                break
+        else:
+            self.buffers.append(buffer := Buffer(layout))
+        if buffer.run != self._run:
+            buffer.run = self._run
+            self._taken += 1
+        return buffer
 
     def end_run(self) -> None:
-        self._older.clear()
-        if self._last:
-            self._last = [buffer for buffer in self._last if buffer.holders() != buffer.idle]
+        self._end_is_due = self.is_awaited
+        if self.is_awaited:
+            return
+        if len(self.buffers) > self._taken:
+            run = self._run
+            self.buffers = [x for x in self.buffers if x.run == run or (x.run == run - 1 and not x.release())]
+        self._run += 1
+        self._taken = 0
 
-    def retake(self) -> list[Buffer]:
-        """A whole run that takes the same kinds of buffer as the last, in the same order."""
-        for buffer in self._taken:
-            if buffer.holders() != buffer.idle or buffer.frozen._copies:
-                layouts = [each.layout for each in self._taken]
-                self.begin_run()
-                for layout in layouts:
-                    self.take(*layout)
-                self.end_run()
-                break
-        return self._taken
+    def stop_waiting(self) -> None:
+        self.is_awaited = False
+        if self._end_is_due:
+            self.end_run()
 
-    def take(self, shape: tuple[int, ...], dtype: Any, device: wp.Device) -> Buffer:
-        for spares in (self._last, self._older):
-            for index, spare in enumerate(spares):
-                if spare.layout == (shape, dtype, device) and spare.holders() == spare.idle:
-                    spare.frozen._copies = {}
-                    self._taken.append(spares.pop(index))
-                    return spare
-        self._taken.append(Buffer(shape, dtype, device))
-        return self._taken[-1]
+
+class GivenMemory(BufferPool):
+    """A pool of one array, which is its caller's."""
+
+    def __init__(self, array: wp.array) -> None:
+        super().__init__()
+        self.writable = self.frozen = array
+
+    def take(self, layout: Layout) -> Any:
+        return self

@@ -12,23 +12,27 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import treadle as wp
-from treadle.base.compile_clock import compile_clock
+from treadle.hosting import compile_clock
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.base.file_watch import FileStamp
 from treadle_ogn.base.text_files import read_text, resolve_path
+from treadle_ogn.definitions.launch_settings import DEVICE, Ports, rank_may_change
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.launching.buffers import BufferPool
-from treadle_ogn.launching.fusion import LaunchQueue
 from treadle_ogn.launching.gpu_work import GpuWork
 from treadle_ogn.launching.kernel_copies import CopyRun
-from treadle_ogn.launching.kernel_launch import KernelLauncher, load_kernel
+from treadle_ogn.launching.kernel_text import load_kernel
+from treadle_ogn.launching.launcher import Launcher
+from treadle_ogn.launching.port_launch import PortLaunch
+from treadle_ogn.launching.queue import LaunchQueue
+from treadle_ogn.launching.readback import LateOutputs
 from treadle_ogn.model.file_rules import FileRules, IsOurs
 from treadle_ogn.model.records import Node, exposed_name
 from treadle_ogn.model.source_files import SideFiles
@@ -46,6 +50,7 @@ class Gathering(Protocol):
 
 
 G = TypeVar("G", bound=Gathering)
+T = TypeVar("T")
 
 
 @dataclass
@@ -77,23 +82,21 @@ class Session:
 class Context:
     """One node's view of the engine. What a node asks for here decides when it runs again."""
 
+    # Few nodes set these.
     _gathered: tuple[object, Gathering] | None = None
+    _launcher: Launcher | None = None
+    _cache: dict[str, tuple[object, Sequence[object], Any]] | None = None
+    _needs_new_tree = False
 
     def __init__(self, session: Session, node: Node) -> None:
         self._session = session
         self._node = node
-        self._launcher: KernelLauncher | None = None
+        self._port_launch: PortLaunch | None = None
         self._loaded: tuple[tuple[str, str, bool], wp.Kernel] | None = None
         self._buffers = BufferPool()
         self._begin()
 
-    def _adopt(self, node: Node, same_ports: bool) -> None:
-        self._node = node
-        if not same_ports:
-            self._launcher = None
-
     def _begin(self) -> None:
-        self._buffers.begin_run()
         self._device = self._session.device
         self._reads_time = self._uses_folder = False
         self._copy: CopyRun | None = None
@@ -131,6 +134,24 @@ class Context:
     def is_copy(self) -> bool:
         """Whether `run` launches an editable copy of the module's kernels, which may do what the originals do not."""
         return self._copy is not None
+
+    @property
+    def must_launch(self) -> bool:
+        """Whether even a launch that would change nothing is needed, by an editable copy or for a gradient."""
+        return self._copy is not None or self._session.queue.recording is not None
+
+    def cached(self, name: str, make: Callable[[], T], *, sources: Sequence[object] = (), settings: object = None) -> T:
+        """What `make()` gave at this node's earlier run, if `sources` are the very same objects and `settings` equal.
+
+        It must depend on nothing else, so that a frame is the same however it was reached.
+        """
+        # Holding the sources keeps the engine from reusing their memory, so the same object has the same content.
+        if self._cache is None:
+            self._cache = {}
+        cache, key = self._cache, (self._device, settings, *map(id, sources))
+        if name not in cache or cache[name][0] != key:
+            cache[name] = key, tuple(sources), make()
+        return cast(T, cache[name][2])
 
     def supplied(self) -> Any:
         """What the host supplies to this Input or Host Input at this frame; None if nothing."""
@@ -189,46 +210,70 @@ class Context:
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
         """An array of undefined content for an output, from the engine's reused buffers."""
-        sizes = (shape,) if isinstance(shape, int) else tuple(shape)
-        array = self._buffers.take(sizes, dtype, self._device).writable
-        if self._copy:  # An edited kernel might leave elements unwritten.
-            array.zero_()
-        return array
+        # An edited kernel might leave elements unwritten.
+        return self._plain_launcher().empty(shape, dtype, self._device, zeroed=self._copy is not None)
 
     def run(self, kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> None:
         """Launch one of the module's kernels, or the node's editable copy of it, on the node's device."""
-        device = self._device
-        if device.is_cuda:
-            arguments = tuple(each.to(device) if isinstance(each, wp.array) else each for each in arguments)
-        if self._copy:
-            return self._copy.launch(kernel, dim, arguments)
-        wp.launch(kernel, dim, arguments, device=device)
+        kernel, given = self._copy.substitute(kernel, arguments) if self._copy else (kernel, arguments)
+        self._plain_launcher().run(kernel, dim, *given, device=self._device)
+
+    def calculate(self, kernel: wp.Kernel, *arguments: Any) -> tuple[Any, ...]:
+        """Run one thread on the CPU. The parameters that are left over are arrays of one, whose elements it gives."""
+        return self._plain_launcher().calculate(kernel, *arguments)
 
     def load_kernel(self, code: str, filename: str) -> wp.Kernel:
         """The `compute` kernel of Kernel-node text. Without trust it is only parsed."""
         key = (code, filename, self._session.trust)
         if self._loaded is None or self._loaded[0] != key:
+            if self._loaded:
+                self._needs_new_tree = False
             with compile_clock.running():
                 self._loaded = key, self._session.load_kernel(*key)
         return self._loaded[1]
 
-    def compile(self, kernel: wp.Kernel, inputs: Inputs) -> None:
+    def compile(
+        self,
+        kernel: wp.Kernel,
+        inputs: Inputs,
+        *,
+        dim: int | tuple[int, ...] | None = None,
+        ports: tuple[Ports, Ports] | None = None,
+    ) -> None:
         """Compile what `launch` would run, and check the node's settings; for a module's `check` function."""
-        rank_is_known = not {"dimCount", "dimSource"} & {*self._node.wires, *self._node.keyframes}
-        self._kernel_launcher().check(kernel, inputs, self._choose_device(inputs), rank_is_known)
+        any_rank = dim is None and rank_may_change({*self._node.wires, *self._node.keyframes})
+        self._launch_over(ports).check(kernel, vars(inputs), self._choose_device(vars(inputs)), dim, any_rank)
 
-    def launch(self, kernel: wp.Kernel, inputs: Inputs, outputs: Outputs) -> None:
-        """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`."""
-        device = self._device if getattr(inputs, "device", "auto") == "auto" else self._choose_device(inputs)
-        (self._launcher or self._kernel_launcher()).launch(kernel, inputs, outputs, device, self._buffers)
+    def launch(
+        self,
+        kernel: wp.Kernel,
+        inputs: Inputs,
+        outputs: Outputs,
+        *,
+        dim: int | tuple[int, ...] | None = None,
+        ports: tuple[Ports, Ports] | None = None,
+    ) -> None:
+        """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`.
 
-    def _kernel_launcher(self) -> KernelLauncher:
+        `dim` takes the place of the node's settings for the shape, and `ports` of its input and output ports.
+        """
+        launch, values = self._launch_over(ports), vars(inputs)
+        launch.aim(kernel, values, self._choose_device(values), dim)
+        launch.run(values, outputs.__dict__, type(outputs) is LateOutputs)
+
+    def _launch_over(self, ports: tuple[Ports, Ports] | None) -> PortLaunch:
+        ports = ports or (self._node.inputs, self._node.outputs)
+        if self._port_launch is None or self._port_launch.ports != ports:
+            self._port_launch = PortLaunch(*ports, self._session.queue, self._buffers)
+        return self._port_launch
+
+    def _plain_launcher(self) -> Launcher:
         if self._launcher is None:
-            self._launcher = KernelLauncher(self._node, self._session.queue)
+            self._launcher = Launcher(self._session.queue, self._buffers)
         return self._launcher
 
-    def _choose_device(self, inputs: Inputs) -> wp.Device:
-        name = getattr(inputs, "device", "auto")
+    def _choose_device(self, values: Mapping[str, Any]) -> wp.Device:
+        name = values.get(DEVICE, "auto")
         if name != "auto":
             kind, colon, index = str(name).partition(":")
             if name != "cpu" and not (kind == "cuda" and (not colon or index.isdecimal())):

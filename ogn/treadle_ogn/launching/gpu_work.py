@@ -9,46 +9,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import treadle as wp
+from treadle_ogn.launching.costs import Account, Stopwatch
 
-if TYPE_CHECKING:
-    from treadle_ogn.engine.step import Step
-    from treadle_ogn.engine.zones import SimulationRun
-
-    Shares = Sequence[tuple[Step, float]]
+Shares = Sequence[tuple[Account, float]]
 
 
 class LateFault(BaseException):
     """A kernel faulted, and it may have been an earlier node's. No node's own handler should catch this."""
 
 
-class Stopwatch:
-    """One node's time on one GPU."""
-
-    def __init__(self, device: wp.Device) -> None:
-        self.device = device
-        self.is_clean, self.is_running = True, False
-        self._start, self._end = (wp.Event(device, enable_timing=True) for _ in range(2))
-
-    def start(self) -> None:
-        self.is_clean = self.is_running = True
-        wp.record_event(self._start)
-
-    def stop(self) -> None:
-        self.is_running = False
-        wp.record_event(self._end)
-
-    def seconds(self) -> float:
-        return wp.get_event_elapsed_time(self._start, self._end) / 1000
-
-
 class GpuWork:
     def __init__(self) -> None:
         self.waits_for_each_node = False
-        self.steps: dict[Step, Stopwatch | None] = {}
-        self.frames: dict[SimulationRun, int] = {}
+        self.steps: dict[Account, Stopwatch | None] = {}
+        self.frames: dict[Any, int] = {}
         """The frame that each simulation has cached on the strength of those steps."""
         self._shared: dict[Stopwatch, Shares] = {}
 
@@ -81,9 +58,7 @@ class GpuWork:
             step.take_readbacks()
             if stopwatch:
                 # The GPU's clock also ran while the node was compiled, which only the host's can tell apart.
-                seconds = stopwatch.seconds() if stopwatch.is_clean else step.seconds
-                step.total_seconds += seconds - step.seconds
-                step.seconds = seconds
+                step.charge(stopwatch.seconds() - step.seconds if stopwatch.is_clean else 0.0)
         for stopwatch, shares in self._shared.items():
             _share_out(stopwatch.seconds(), shares)
         self.forget()
@@ -96,5 +71,4 @@ class GpuWork:
 
 def _share_out(seconds: float, shares: Shares) -> None:
     for step, share in shares:
-        step.seconds += seconds * share
-        step.total_seconds += seconds * share
+        step.charge(seconds * share)

@@ -17,15 +17,13 @@ from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle import hosting
-from treadle.ir.source import Site, SourceFile
-from treadle.runtime.launch import argument_types
-from treadle.types.patterns import is_generic, type_name
-from treadle.types.structs import filled_struct, is_struct_type
+from treadle.hosting import Site, SourceFile, argument_types, filled_struct, is_generic, type_name
+from treadle.types import type_is_struct
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.kernel_listing import listed_kernels, listing, sources_of
+from treadle_ogn.definitions.launch_settings import is_setting
 from treadle_ogn.definitions.node_types import COPY_PORT
-from treadle_ogn.launching.fusion import LaunchQueue
-from treadle_ogn.launching.kernel_launch import KernelLauncher, refuse_volume_stores
+from treadle_ogn.launching.kernel_inputs import KernelInputs, refuse_volume_stores
 from treadle_ogn.model.records import Node
 
 KEPT_COPIES = 32
@@ -45,7 +43,7 @@ class Replacement:
             name, kind = parameter.name, parameter.annotation
             if name in offered:
                 _check_type(kind, offered[name][1], name, self._place(name))
-                self._takes.append((offered[name][0], kind if is_struct_type(kind) else None))
+                self._takes.append((offered[name][0], kind if type_is_struct(kind) else None))
             elif name == _INPUTS and kind is Any:
                 self._takes.append((None, None))
             else:
@@ -147,34 +145,32 @@ def copied_kernels(node: Node, module: ModuleType) -> CopiedKernels | None:
 class CopyRun:
     """A copy, during one run of its node."""
 
-    def __init__(self, kernels: CopiedKernels, node: Node, inputs: Any, device: wp.Device, queue: LaunchQueue) -> None:
-        self._replacements, self._node, self._values = kernels.replacements, node, vars(inputs)
-        self._device, self._queue = device, queue
+    def __init__(self, kernels: CopiedKernels, node: Node, inputs: Any, device: wp.Device) -> None:
+        self._replacements, self._node, self._values, self._device = kernels.replacements, node, vars(inputs), device
 
-    def launch(self, kernel: wp.Kernel, dim: int | Sequence[int], arguments: Sequence[Any]) -> None:
+    def substitute(self, kernel: wp.Kernel, arguments: Sequence[Any]) -> tuple[wp.Kernel, Sequence[Any]]:
+        """What to launch in place of one of the module's kernels."""
         if replacement := self._replacements.get(kernel):
-            kernel, arguments = replacement.kernel, replacement.arguments(arguments, lambda: self._inputs)
-        wp.launch(kernel, dim, arguments, device=self._device)
+            return replacement.kernel, replacement.arguments(arguments, lambda: self._inputs)
+        return kernel, arguments
 
     def compile(self) -> None:
         for replacement in self._replacements.values():
-            replacement.compile(self._launcher.input_type, self._device)
+            replacement.compile(self._ports.struct, self._device)
 
     @cached_property
-    def _launcher(self) -> KernelLauncher:
-        """That of a Kernel node with those of this node's inputs that a kernel can take."""
-        assert self._node.definition
-        ports = {name: port for name, port in self._node.inputs.items() if port.type.dtype or port.type._has_id}
-        definition = replace(self._node.definition, inputs=ports, outputs={})
-        return KernelLauncher(Node(self._node.name, self._node.type, definition), self._queue)
+    def _ports(self) -> KernelInputs:
+        """Those of the node's inputs that a kernel can take."""
+        ports = [port for port in self._node.inputs.values() if port.type.dtype or port.type._has_id]
+        return KernelInputs({port.name: port for port in ports if not is_setting(port)})
 
     @cached_property
     def _inputs(self) -> Any:
-        return filled_struct(self._launcher.input_type, self._launcher.members(self._values, self._device))
+        return self._ports.filled(self._values, self._device)
 
 
 def _check_type(ours: Any, theirs: Any, name: str, site: Site) -> None:
-    if is_struct_type(ours) and is_struct_type(theirs):
+    if type_is_struct(ours) and type_is_struct(theirs):
         for member, kind in ours._members_.items():
             place = _member_site(site, ours, member)
             if member not in theirs._members_:
@@ -199,5 +195,5 @@ def _as(kind: Any, value: Any) -> Any:
     """A struct of the original's as one of the copy's."""
     members, given = kind._members_.items(), vars(value)
     return filled_struct(
-        kind, {name: _as(each, given[name]) if is_struct_type(each) else given[name] for name, each in members}
+        kind, {name: _as(each, given[name]) if type_is_struct(each) else given[name] for name, each in members}
     )

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import treadle as wp
+from treadle_ogn.definitions.launch_settings import DEVICE
 from treadle_ogn.definitions.node_types import NodeType
 from treadle_ogn.geometry.bundle import Bundle
 
 
 def memory_type(node_type: NodeType) -> str:
     """A Python node runs on the `cpu`, on the engine's device (`cuda`), or leaves arrays wherever they are (`any`)."""
-    if "device" in node_type.inputs:
+    if DEVICE in node_type.inputs:
         return "cuda"
     declared = node_type.raw.get("memoryType", node_type.metadata.get("memoryType"))
     return declared if declared in ("cpu", "cuda", "any") else "any" if node_type.role else "cpu"

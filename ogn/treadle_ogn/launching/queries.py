@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,12 @@ from treadle_ogn.base.errors import GraphError
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.placing import realized
 from treadle_ogn.geometry.triangulation import triangles_of
-from treadle_ogn.model.records import Node
 
-# The results of these depend on the shape of the tree, which after a refit depends on the frames visited before.
-_SEES_THE_TREE = re.compile(r"query_aabb|query_sphere|winding|mesh_get_bvh")
 _MOST_GRIDS = 4
 
 
 def is_volume(value: object) -> bool:
     return isinstance(value, getattr(wp, "Volume", ()))
-
-
-def may_refit(node: Node, code: str) -> bool:
-    """Whether a node's results are the same from a refitted mesh as from a new one."""
-    definition = node.definition
-    if definition and not code:
-        return definition.metadata.get("refit", True) and not _SEES_THE_TREE.search(definition.kernel_code or "")
-    return not _SEES_THE_TREE.search(code)
 
 
 class Queries:
@@ -39,7 +27,8 @@ class Queries:
         self._mesh: Any = None
         self._faces: wp.array | None = None
         self._mesh_stamp: int | None = None
-        self._fresh = True
+        self._fresh = False
+        """It is as a node that can tell needs it: never refitted, and with winding numbers."""
         self._grids: dict[float, tuple[int, Any]] = {}
 
     def mesh(self, geometry: Bundle, stamp: int, refit: bool, device: wp.Device) -> Any:
@@ -74,7 +63,7 @@ class Queries:
             velocities=wp.clone(velocities),
             support_winding_number=not refit,
         )
-        self._faces, self._mesh_stamp, self._fresh = faces, stamp, True
+        self._faces, self._mesh_stamp, self._fresh = faces, stamp, not refit
         return self._mesh
 
     def _has_faces(self, faces: wp.array) -> bool:

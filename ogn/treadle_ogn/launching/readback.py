@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import treadle as wp
-from treadle.runtime.cuda.transfers import download_later
-from treadle.types.layout import layout_of
+from treadle.hosting import read_later
 from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.launching.gpu_work import LateFault
+from treadle_ogn.launching.plans import Promise
 from treadle_ogn.values.wire_values import element_value, from_node
 
 
@@ -18,11 +17,10 @@ class Readback:
     """Stands for a value until the engine has waited. One that is read sooner adds its port to `needed_early`."""
 
     def __init__(self, array: wp.array, port: Port, needed_early: set[str]) -> None:
-        self._port, self._needed_early, self._element = port, needed_early, layout_of(array.dtype).numpy
-        self._fetch = download_later(array.device, array._address, self._element.itemsize)
+        self._port, self._needed_early, self._fetch = port, needed_early, read_later(array)
 
     def value(self) -> Any:
-        return from_node(element_value(np.frombuffer(self._fetch(), self._element)[0]), self._port)
+        return from_node(element_value(self._fetch()[0]), self._port)
 
     def value_now(self) -> Any:
         """The node's later runs then read it at once, so that an unchanged number reruns nothing downstream."""
@@ -39,3 +37,13 @@ class LateOutputs:
     def __getattribute__(self, name: str) -> Any:
         value = object.__getattribute__(self, name)
         return value.value_now() if type(value) is Readback else value
+
+
+def in_memory(value: Any) -> Any:
+    """A wire's value, with nothing in it still to come."""
+    if type(value) is Readback:
+        return value.value_now()
+    for each in value._arrays.values() if type(value) is Bundle else (value,):
+        if type(each) is Promise:
+            each.load()
+    return value

@@ -23,6 +23,7 @@ class Runner(NamedTuple):
     memory_type: str = "any"
     gradient: Callable[[Any, dict[str, Any], Context], Any] | None = None
     only_launches: bool = False
+    is_differentiable: bool = False
 
 
 @lru_cache(maxsize=1024)
@@ -40,7 +41,8 @@ def runner_for(node_type: NodeType) -> Runner:
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
         check, gradient = getattr(module, "check", None), getattr(module, "gradient", None)
-        runner = Runner(compute, check, memory_type(node_type), gradient, node_type.metadata.get("launchOnly") is True)
+        only_launches, is_differentiable = (node_type.metadata.get(x) is True for x in ("launchOnly", "differentiable"))
+        runner = Runner(compute, check, memory_type(node_type), gradient, only_launches, is_differentiable)
         return _with_copies(runner, module) if node_type._has_copies else runner
     if not isinstance(compute, wp.Kernel):
         raise GraphError(f"{module.__file__} defines no function or kernel named compute")
@@ -65,7 +67,7 @@ def _pass_results(inputs: Any, outputs: Any, context: Context) -> None:
 def _with_copies(runner: Runner, module: ModuleType) -> Runner:
     def begin(inputs: Any, context: Context) -> CopyRun | None:
         if kernels := copied_kernels(context.node, module):
-            context._copy = CopyRun(kernels, context.node, inputs, context.device, context._session.queue)
+            context._copy = CopyRun(kernels, context.node, inputs, context.device)
         return context._copy
 
     def compute(inputs: Any, outputs: Any, context: Context) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import treadle as wp
@@ -13,13 +13,23 @@ from treadle_ogn.base.errors import GraphError
 from treadle_ogn.model.records import Node
 from treadle_ogn.model.source_files import FileSet, Reader, SideFiles, StoredPath, find_readers, real
 
-if TYPE_CHECKING:
-    from treadle_ogn.launching.context import Context, Session
-
 IsOurs = Callable[[Path], bool]
 """Whether Treadle wrote a file that exists."""
 
 _TRUST_IT = "if you trust this graph, run it with --trust"
+
+
+class Setting(Protocol):
+    """Where a graph runs, and whether it is trusted."""
+
+    trust: bool
+    folder: Path
+    output_folder: Path | None
+
+
+class RunningNode(Protocol):
+    @property
+    def node(self) -> Node: ...
 
 
 class _Opened(FileSet):
@@ -34,14 +44,14 @@ class _Opened(FileSet):
 class FileRules:
     """Follows what an engine's nodes read, and judges writes by it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Setting) -> None:
         self.nodes: Mapping[str, Node] = {}
         self.graph_file: Path | None = None
         self.write_folder: Path | None = None
         self._redirected: dict[Path, Path] = {}  # What was asked for, by the file that it became.
         self._session = session
         self._edits = 0
-        self._opened: WeakKeyDictionary[Context, _Opened] = WeakKeyDictionary()
+        self._opened: WeakKeyDictionary[RunningNode, _Opened] = WeakKeyDictionary()
         self._readers: dict[str, Reader] | None = None
         self._paths: dict[str, StoredPath] = {}
 
@@ -52,10 +62,10 @@ class FileRules:
         self._opened.clear()
         self._paths, self._readers = {}, None
 
-    def forget(self, context: Context) -> None:
+    def forget(self, context: RunningNode) -> None:
         self._opened.pop(context, None)
 
-    def note_read(self, context: Context, file: Path) -> None:
+    def note_read(self, context: RunningNode, file: Path) -> None:
         opened = self._opened.get(context)
         if opened is None or opened.edits != self._edits:  # An edit upstream may have changed a wired path.
             opened = self._opened[context] = _Opened(self._edits)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from treadle_ogn import Engine, Graph, NodeError
-from treadle_ogn.launching import fusion
+from treadle_ogn.launching import plans
 
 CODE = """
 @wp.kernel
@@ -17,7 +17,7 @@ def compute(inputs: Inputs, outputs: Outputs):
 
 @pytest.fixture
 def graph(monkeypatch):
-    monkeypatch.setattr(fusion, "LEAST_THREADS", 1)
+    monkeypatch.setattr(plans, "LEAST_THREADS", 1)
     graph, points = Graph(), {"points": "pointf[3][]"}
     graph.add("treadle.Grid", "n0", inputs={"dims": (5, 4)})
     graph.add("treadle.Time", "clock")

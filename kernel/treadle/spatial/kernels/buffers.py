@@ -134,6 +134,12 @@ def _write_voxel(scope: Scope, buffer: Record, byte: Operand, value: Value | Com
 
 
 @intrinsic
+def _note_tree_shape(scope: Scope) -> None:
+    """Mark the kernel as one whose results may depend on the shape of a mesh's tree."""
+    scope.builder.sees_tree_shape = True
+
+
+@intrinsic
 def _least_among_lanes(scope: Scope, number: Annotated[Value, int]) -> Operand:
     """The least of an integer among the threads that happen to run together, which may be this one alone."""
     return scope.builder.append(Op(Code.LEAST, (number,), scope.builder.site), (number.type,))[0]

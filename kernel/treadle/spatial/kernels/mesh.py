@@ -4,7 +4,7 @@ from treadle.builtins.library import atomic_min, isfinite, matrix_from_rows, tid
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array
 from treadle.runtime.kernel import kernel
-from treadle.spatial.kernels.buffers import Buffer, _borrowed, _entry, _fetch, _read
+from treadle.spatial.kernels.buffers import Buffer, _borrowed, _entry, _fetch, _note_tree_shape, _read
 from treadle.spatial.kernels.tree import NAN, Node, _face_number
 from treadle.spatial.kernels.triangles import _unit_normal
 from treadle.spatial.table import Table
@@ -100,6 +100,7 @@ def mesh_get(id: uint64) -> MeshArrays:
 @builtin
 def mesh_get_bvh(id: uint64) -> uint64:
     """The id of the `Bvh` over the boxes of the mesh's faces."""
+    _note_tree_shape()
     return _entry(MESHES, id).tree
 
 

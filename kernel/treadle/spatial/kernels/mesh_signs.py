@@ -14,7 +14,7 @@ from treadle.builtins.library import (
     where,
 )
 from treadle.frontend.definitions import builtin
-from treadle.spatial.kernels.buffers import _least_among_lanes, _read
+from treadle.spatial.kernels.buffers import _least_among_lanes, _note_tree_shape, _read
 from treadle.spatial.kernels.mesh import MeshEntry, Patch
 from treadle.spatial.kernels.mesh_rays import _count_crossings, _first_hit
 from treadle.spatial.kernels.tree import FINISHED, INFINITY, Node, _box_distance_sq, _next_item, _next_node
@@ -102,6 +102,7 @@ def _winding_number(mesh: MeshEntry, point: vec3, accuracy: float) -> float:
 
     Every walk takes the nodes in one order, so the threads of a vector share a walk, and each heeds its `own` nodes.
     """
+    _note_tree_shape()
     node, trail, own, total = 1, 0, 1, 0.0
     while node != FINISHED:
         enter, part = False, 0.0

@@ -39,4 +39,5 @@ def translate_blocks(
         remove_unread_buffers(program.body)
         body = split_into_regions(program.body, layout.block_dim, lambda x: layout.thread_count(x, scopes[0].sizes))
         remove_unread_buffers(body)
-    return Program(program.name, body, layout.rank, layout.block_dim, program.rank), arrays, ambient
+    blocks = Program(program.name, body, layout.rank, layout.block_dim, program.rank, program.sees_tree_shape)
+    return blocks, arrays, ambient

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 import treadle as wp
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.launching.queries import is_volume
-from treadle_ogn.model.records import Node
 
 Numbers: TypeAlias = NDArray[np.float64]
 Key: TypeAlias = tuple[str, str | None]
-"""A port's name, and the attribute's if the port carries a bundle."""
+"""The name of a port or a slot, and the attribute's if it carries a bundle or a mesh."""
 
 _serials = itertools.count(1)
 
@@ -32,7 +31,7 @@ class Cell:
 
 
 class Operation:
-    """One run of a node. `backward` takes the gradients of its outputs to those of its inputs."""
+    """One launch, or one run of a node. `backward` takes the gradients of its outputs to those of its inputs."""
 
     __slots__ = ("backward", "serial", "sources")
 
@@ -42,24 +41,14 @@ class Operation:
         self.sources, self.backward, self.serial = sources, backward, next(_serials)
 
 
-class Result:
-    """A node's outputs at one moment, and their cells. It stands in for a Step as the source of a Link."""
-
-    error = None
-
-    def __init__(self, node: Node, values: dict[str, Any], cells: Mapping[Key, Cell]) -> None:
-        self.node, self.values, self.cells = node, values, cells
-        self.stamps = dict.fromkeys(values, next(_serials))
-        self.queries: dict[str, Any] = {}
-
-    def cells_as(self, output: str, input: str) -> dict[Key, Cell]:
-        """The cells of an output, under the name of the input that it is wired to."""
-        return {(input, attribute): cell for (port, attribute), cell in self.cells.items() if port == output}
+def cells_as(cells: Mapping[Key, Cell], output: str, input: str) -> dict[Key, Cell]:
+    """The cells of an output, under the name of the input that it is wired to."""
+    return {(input, attribute): cell for (port, attribute), cell in cells.items() if port == output}
 
 
 def is_real(value: Any) -> bool:
     if isinstance(value, wp.array):
-        return bool(value.dtype._scalar_._kind_ == "f")
+        return bool(wp.types.type_is_float(wp.types.type_scalar_type(value.dtype)))
     return any(map(is_real, value)) if isinstance(value, tuple) else isinstance(value, float) or is_volume(value)
 
 

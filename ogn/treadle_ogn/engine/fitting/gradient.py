@@ -13,8 +13,10 @@ from treadle.hosting import Cancellation
 from treadle_ogn.base.errors import GraphError, NodeError
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.engine.fitting.cells import Cell, Key, Numbers, is_real, sweep
-from treadle_ogn.engine.fitting.tracing import States, Tracer
-from treadle_ogn.engine.plan import Plan
+from treadle_ogn.engine.fitting.traced_schedule import States, TracedSchedule, detached
+from treadle_ogn.engine.fitting.traced_step import cells_of
+from treadle_ogn.engine.schedule import Schedule
+from treadle_ogn.engine.zones import SimulationRun
 from treadle_ogn.geometry.arrays import describe
 from treadle_ogn.model.expansion import INPUT_ROLES, interface, subgraph_text
 from treadle_ogn.model.graph import Graph
@@ -25,7 +27,7 @@ from treadle_ogn.model.wiring import find_port
 # A range of frames is cut into this many, and each part again, so n frames need about 16 log16(n) states.
 CHECKPOINTS_PER_LEVEL = 16
 
-_Weights = dict[tuple[str, Key], Numbers]
+_Weights = dict[tuple[SimulationRun, Key], Numbers]
 """The gradient of each part of each simulation's state."""
 
 
@@ -66,16 +68,16 @@ def find_varied(graph: Graph, nodes: Mapping[str, Node], address: str) -> Varied
 
 
 def differentiate(
-    plan: Plan, loss: str, varied: Mapping[str, Varied], frame: float, cancellation: Cancellation | None
+    schedule: Schedule, loss: str, varied: Mapping[str, Varied], frame: float, cancellation: Cancellation | None
 ) -> Gradient:
     cells: dict[str, dict[Key, Cell]] = {}
     for at, each in enumerate(varied.values()):
         cells.setdefault(each.node, {}).setdefault((each.port.name, None), Cell(1 << at))
     by_address = {address: cells[each.node][each.port.name, None] for address, each in varied.items()}
-    tracer = Tracer(plan, split_address(loss)[0], cells, cancellation)
-    run = _BackwardRun(tracer, loss, frame, by_address, plan.session.start)
-    run.reverse(None, plan.session.start, run.last + 1, {})
-    plan.set_time(frame)
+    tracer = TracedSchedule(schedule, split_address(loss)[0], cells, cancellation)
+    run = _BackwardRun(tracer, loss, frame, by_address, schedule.session.start)
+    run.reverse(None, schedule.session.start, run.last + 1, {})
+    schedule.set_time(frame)
     gradients = {}
     for address, each in varied.items():
         gradients[address] = np.full(np.shape(each.value), run.totals.get(by_address[address], 0.0), np.float64)
@@ -83,9 +85,9 @@ def differentiate(
 
 
 class _BackwardRun:
-    def __init__(self, tracer: Tracer, loss: str, frame: float, varied: Mapping[str, Cell], start: int) -> None:
+    def __init__(self, tracer: TracedSchedule, loss: str, frame: float, varied: Mapping[str, Cell], start: int) -> None:
         self._tracer, self._output, self._frame, self._varied = tracer, loss, frame, varied
-        self.last = max(math.floor(frame), start) if tracer.simulations else start
+        self.last = max(math.floor(frame), start) if tracer.traced else start
         self.loss = math.nan
         self.totals: dict[Cell, Numbers] = {}
 
@@ -97,7 +99,7 @@ class _BackwardRun:
         checkpoints = [(first, before)]
         for start in range(first + stride, stop, stride):
             for frame in range(start - stride, start):
-                before = {name: state.detached() for name, state in self._tracer.advance(before, frame).items()}
+                before = {zone: detached(state) for zone, state in self._tracer.advance(before, frame).items()}
             checkpoints.append((start, before))
         while checkpoints:
             start, before = checkpoints.pop()
@@ -112,24 +114,23 @@ class _BackwardRun:
         if frame == self.last:
             seeds = [self._seed()]
         else:
-            seeds = [(after[name].cells[key], weight) for (name, key), weight in weights.items()]
+            seeds = [(cells_of(after[zone].values)[key], weight) for (zone, key), weight in weights.items()]
         reached = sweep(seeds)
         for cell in reached.keys() & set(self._varied.values()):
             self.totals[cell] = self.totals.get(cell, 0.0) + reached[cell]
-        earlier = (((name, key), cell) for name, state in (before or {}).items() for key, cell in state.cells.items())
-        return {place: reached[cell] for place, cell in earlier if cell in reached}
+        earlier = {zone: cells_of(state.values) for zone, state in (before or {}).items()}
+        return {(zone, key): reached[x] for zone, cells in earlier.items() for key, x in cells.items() if x in reached}
 
     def _seed(self) -> tuple[Cell, Numbers]:
         name, port = split_address(self._output)
-        result = self._tracer.evaluate(name, self._frame)
-        if port not in result.values:
+        values = self._tracer.evaluate(name, self._frame)
+        if port not in values:
             raise NodeError("it did not run, because an execution wire did not fire", node=name)
-        numbers = loss_numbers(self._output, result.values[port])
-        self.loss, cell = numbers.item(), result.cells.get((port, None), Cell(0))
+        numbers = loss_numbers(self._output, values[port])
+        self.loss, cell = numbers.item(), cells_of(values).get((port, None), Cell(0))
         for address, varied in self._varied.items():
             if not cell.inputs & varied.inputs:
-                stops = [each for each, step in self._tracer.steps.items() if step.stops & varied.inputs]
-                raise _unreached(self._output, address, self._frame, stops)
+                raise _unreached(self._output, address, self._frame, self._tracer.stopping(varied.inputs))
         return cell, np.ones(numbers.shape)
 
 

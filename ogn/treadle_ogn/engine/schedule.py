@@ -1,47 +1,34 @@
-"""The steps of an engine and the links between them, kept level with a graph at a cost linear in what changed."""
+"""Which steps of an engine run, and when. It stays level with a graph at a cost linear in what changed."""
 
 from __future__ import annotations
 
 import math
 import os
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import cast
 
 import treadle as wp
-from treadle.hosting import Cancellation
-from treadle.memory.devices import abandon_work, has_found_gpus
+from treadle.hosting import Cancellation, abandon_work, has_found_gpus
 from treadle_ogn.base.errors import NodeError
-from treadle_ogn.engine.frame_cache import FrameCache
-from treadle_ogn.engine.step import Link, Step, node_error
+from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.writers import Writers
-from treadle_ogn.engine.zones import RepeatRun, SimulationRun, Work, ZoneRun
+from treadle_ogn.engine.zone_table import ZoneTable
+from treadle_ogn.engine.zones import Work
 from treadle_ogn.launching.context import Session
 from treadle_ogn.launching.gpu_work import LateFault
 from treadle_ogn.model.document import Document
 from treadle_ogn.model.expansion import INPUT_ROLES, NodeTable
-from treadle_ogn.model.records import ZONE_ENDS, ZONE_ROLES, Node, exposed_name, split_address
+from treadle_ogn.model.records import ZONE_ROLES, Node, exposed_name
 from treadle_ogn.model.wiring import with_sources_renamed
-from treadle_ogn.model.zone_layout import begin_of, lay_out, pair_up
 
 
-class Plan:
-    """A step is made when it is first needed, and linked again only when its wires change."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.table = NodeTable()
-        self.steps: dict[str, Step] = {}
-        self.cache = FrameCache()
-        self.timed: set[str] = set()
-        self.watching: set[str] = set()
+class Schedule(ZoneTable):
+    def __init__(self, session: Session, table: NodeTable | None = None) -> None:
+        super().__init__(session, table or NodeTable())
         self.writers = Writers(self)
         session.file_rules.nodes = self.table.nodes
-        self._retrying: set[str] = set()
         self._place: object = None
-        self._consumers: dict[str, set[str]] = {}
-        self._pairs: dict[str, list[str]] = {}
-        self._zones: dict[Step, ZoneRun] = {}
 
     # Following changes
 
@@ -73,11 +60,6 @@ class Plan:
             self.drop(self.simulations())
             self.writers.follow_change(self.steps)
 
-    def set_time(self, frame: float) -> None:
-        if frame != self.session.frame:
-            self.session.frame = frame
-            self.outdate(self.timed)
-
     def check_files(self) -> bool:
         """Outdate the steps and frames whose files have changed. Returns whether there were any."""
         stale = [
@@ -89,7 +71,7 @@ class Plan:
             if frames := [frame for stamp, frame in simulation.files.values() if stamp.changed()]:
                 self.drop([simulation], min(frames))
                 stale.append(simulation.layout.begin)
-        if self.writers.files:
+        if self.written:
             if stale:
                 self.writers.follow_change(stale)
             return self.writers.check_files() or bool(stale)
@@ -101,21 +83,6 @@ class Plan:
         self.force(names)
         first = -math.inf if first <= self.session.start else first
         self.drop([each for each in self.simulations() if not each.needed.keys().isdisjoint(names)], first)
-
-    def force(self, names: Iterable[str]) -> None:
-        """Make steps run again."""
-        for name in self.steps.keys() & names:
-            self.steps[name].must_run = True
-            self.outdate([name])
-
-    def outdate(self, names: Iterable[str]) -> None:
-        waiting, steps, consumers = list(names), self.steps, self._consumers
-        while waiting:
-            name = waiting.pop()
-            if (step := steps.get(name)) and not step.outdated:
-                step.outdated = True
-                if name in consumers:
-                    waiting += consumers[name]
 
     # Evaluating
 
@@ -161,8 +128,8 @@ class Plan:
     def _distrust_queued_work(self) -> None:
         work = self.session.gpu_work
         self.force([step.node.name for step in self.session.queue.abandon()])
-        for step in work.steps:
-            for link in step.links or ():
+        for account in work.steps:
+            for link in cast(Step, account).links or ():
                 link.source.queries.clear()
         self.force([step.node.name for step in work.steps])
         for simulation, frame in work.frames.items():
@@ -205,42 +172,8 @@ class Plan:
         nodes = self.table.nodes
         return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
 
-    def fail_until_next_pull(self, step: Step, error: Exception) -> NodeError:
-        """Fail a step that has run: there is no room for an array that fusion left out, or its file is unwritable."""
-        step.stop(failure := node_error(step.node.name, error))
-        self._retrying.add(step.node.name)
-        return failure
-
-    def step(self, name: str) -> Step:
-        if name not in self.steps:
-            self.steps[name] = Step(self.table.nodes[name], self.session)
-        return self.steps[name]
-
-    def zone(self, node: Node) -> ZoneRun | None:
-        """The zone that a node begins or ends; None for an end that is not wired to a beginning."""
-        name = begin_of(node, self.table.nodes) if node.role in ZONE_ENDS else node.name
-        if name is None:
-            return None
-        if (begin := self.step(name)) not in self._zones:
-            layout, needed = lay_out(name, self.table.nodes, self._pairs)
-            self._zones[begin] = (SimulationRun if layout.kind == "simulation" else RepeatRun)(self, layout, needed)
-        return self._zones[begin]
-
-    def simulations(self) -> list[SimulationRun]:
-        """The simulations that have been asked for."""
-        return [zone for zone in self._zones.values() if isinstance(zone, SimulationRun)]
-
-    def link_zone(self, begin: Step, end: Step | None) -> None:
-        """Link a repeat zone. Its beginning shows the last iteration, so it is outdated whenever its end is."""
-        for step in (begin, end):
-            if step:
-                if step.links is None:
-                    self._link(step)
-                (self.timed.add if step.node.keyframes else self.timed.discard)(step.node.name)
-        if end:
-            self._consumers.setdefault(end.node.name, set()).add(begin.node.name)
-
     def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> None:
+        queue = self.session.queue
         while stack:
             step = stack[-1]
             if cancellation is not None and cancellation.cancelled:
@@ -262,52 +195,27 @@ class Plan:
                     if source.outdated:
                         stack.append(source)
                 if stack[-1] is step:
-                    if not step.repeat():
-                        self._update(step)
+                    queue.running, runs = step, step.runs
+                    try:
+                        step.update()
+                    finally:
+                        queue.running = None
+                        if step.has_news:
+                            self._note(step, step.runs != runs)
                     stack.pop()
 
-    def _update(self, step: Step) -> None:
-        name, context, queue = step.node.name, step.context, self.session.queue
-        queue.running, runs = step, step.runs
-        try:
-            step.update()
-        finally:
-            queue.running = None
-            if context._reads_time or step.node.keyframes:
-                self.timed.add(name)
-            elif name in self.timed:
-                self.timed.remove(name)
-            if context._files or self.watching:
-                (self.watching.add if context._files else self.watching.discard)(name)
-            if context._written and step.runs != runs:
-                self.writers.note_run(step)
-            if step.error or self._retrying:
-                # Memory and disk may come free with no change that the engine can see.
-                cause = step.error.cause if step.error and step.state == "failed" else None
-                retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
-                retry = retry or (cause is not None and step in self.writers.files)
-                (self._retrying.add if retry else self._retrying.discard)(name)
-
-    def _link(self, step: Step) -> Sequence[Link]:
-        links = []
-        for input, group in step.node.wires.items():
-            for source, output in map(split_address, group):
-                links.append(Link(input, self.step(source), sys.intern(output)))
-                self._consumers.setdefault(source, set()).add(step.node.name)
-        step.links = tuple(links)
-        return step.links
-
-    def _unlink(self, step: Step) -> None:
-        for source in step.node.sources() if step.links else ():
-            self._consumers.get(source, set()).discard(step.node.name)
-        step.links = None
-
-    def drop(self, simulations: list[SimulationRun], first: float = -math.inf) -> None:
-        """Forget frames of these simulations, and of those that read them."""
-        begins = {each.layout.begin for each in simulations}
-        for each in self.simulations() if begins else ():
-            if each in simulations or not begins.isdisjoint(each.needed):
-                each.drop(first)
+    def _note(self, step: Step, has_run: bool) -> None:
+        name, context, step.has_news = step.node.name, step.context, False
+        (self.timed.add if context._reads_time or step.node.keyframes else self.timed.discard)(name)
+        (self.watching.add if context._files else self.watching.discard)(name)
+        if context._written and has_run:
+            self.writers.note_run(step)
+        if step.error or self._retrying:
+            # Memory and disk may come free with no change that the engine can see.
+            cause = step.error.cause if step.error and step.state == "failed" else None
+            retry = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and not context._files)
+            retry = retry or (cause is not None and step in self.written)
+            (self._retrying.add if retry else self._retrying.discard)(name)
 
     def _follow_node(self, name: str) -> bool:
         """Returns whether the edit could change its results."""
@@ -352,21 +260,3 @@ class Plan:
         # An error names its node, and a host knows an input by its name.
         renamed = [self.steps[name] for name in names.values() if name in self.steps]
         self.force([step.node.name for step in renamed if step.error or step.node.role in INPUT_ROLES])
-
-    def _looks_outwards(self, zone: ZoneRun) -> bool:
-        """Whether wires that a zone does not depend on can decide if it may run, as when it lies in another."""
-        others = self._pairs.keys() & zone.needed.keys()
-        return bool(zone.layout.error) or any(self._pairs[other][0] not in zone.needed for other in others)
-
-    def _follow_zones(self, before: Mapping[str, Node | None]) -> None:
-        nodes, old_pairs = self.table.nodes, self._pairs
-        if any(node and node.role in ZONE_ROLES for name in before for node in (before[name], nodes.get(name))):
-            self._pairs = pair_up(self.table.zone_ends, nodes)
-        for begin, zone in list(self._zones.items()):
-            name = begin.node.name
-            if self.steps.get(name) is not begin or begin.node.role != f"{zone.layout.kind}Begin":
-                self.cache.drop(self._zones.pop(begin), -math.inf)
-            elif old_pairs != self._pairs or self._looks_outwards(zone) or not zone.needed.keys().isdisjoint(before):
-                zone.adopt(*lay_out(name, nodes, self._pairs))
-        if old_pairs != self._pairs or any(zone.layout.error for zone in self._zones.values()):
-            self.force([name for name in self.table.zone_ends if name in self.steps and self.steps[name].error])

@@ -1,0 +1,91 @@
+"""For hosts that pass arrays round as values: arrays that never change, that come late, or whose memory is reused."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from treadle.memory.array import array
+from treadle.memory.devices import Device
+from treadle.memory.shapes import packed_strides
+from treadle.types.layout import layout_of
+from treadle.types.patterns import ArrayType
+
+_NEED_MEMORY = frozenset({"_address", "_owner", "_fields", "_strided", "_reach", "_span", "_overlaps_itself"})
+
+
+def is_frozen(values: array) -> bool:
+    """Whether its holder has promised that its elements will not change."""
+    return values._copies is not None
+
+
+def copies_of(values: array) -> list[array]:
+    """Those that a frozen array has on other devices."""
+    return list((values._copies or {}).values())
+
+
+class LazyArray(array):
+    """An array that knows only its shape and type. When anything wants its memory, it becomes what `fetch` gives."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, device: Device, *, frozen: bool = True) -> None:
+        vars(self).update(
+            _read_only=frozen,
+            _copies={} if frozen else None,
+            _array_type_=ArrayType(dtype, len(shape)),
+            dtype=dtype,
+            shape=shape,
+            ndim=len(shape),
+            size=math.prod(shape),
+            device=device,
+            strides=packed_strides(shape, layout_of(dtype).size),
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _NEED_MEMORY:
+            raise AttributeError(f"'array' object has no attribute '{name}'")
+        self.load()
+        return getattr(self, name)
+
+    def fetch(self) -> array:
+        raise NotImplementedError
+
+    def peek(self) -> array | None:
+        """What `fetch` would give, if that is in memory already."""
+        return None
+
+    def frozen_twin(self) -> array | None:
+        """What stands for a writable one once it is frozen, if that can be had without its memory."""
+        return None
+
+    def load(self) -> None:
+        own = {name: value for name, value in vars(self).items() if name in ("_grad", "retain_grad")}
+        self.__dict__ = {**vars(self.fetch()), **own}
+        self.__class__ = array  # type: ignore[assignment]
+
+    def _frozen(self) -> array:
+        twin = self if self._read_only else self.frozen_twin()
+        return array._frozen(self) if twin is None else twin
+
+
+class ReusableArray:
+    """One allocation, as an array to write and as a frozen one, which can tell when nothing else holds either."""
+
+    __slots__ = ("_idle", "_owner", "frozen", "writable")
+
+    def __init__(self, allocate: Callable[[], array]) -> None:
+        self.writable = allocate()
+        self.frozen = self.writable._frozen()
+        self._owner = self.writable._owner  # Every view of the memory refers to this.
+        if self.writable.device.is_cpu:  # An array keeps its first NumPy view, which must not pass for a holder.
+            self.writable.numpy(), self.frozen.numpy()
+        self._idle = sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
+
+    def release(self) -> bool:
+        """Unless something holds it, give up its elements, so that it may be written again."""
+        if sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner) != self._idle:
+            return False
+        if self.frozen._copies:
+            self.frozen._copies = {}
+        return True

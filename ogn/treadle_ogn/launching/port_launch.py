@@ -1,0 +1,218 @@
+"""Launching a kernel over a node's ports: its shape, its output arrays and the geometry.
+
+The Kernel node, the types published from it and library nodes whose `compute` is a kernel all share these rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import treadle as wp
+from treadle import hosting
+from treadle.hosting import LaunchPlan, LazyArray
+from treadle_ogn.base.errors import GraphError, brief, suggest
+from treadle_ogn.definitions.launch_settings import SHAPING, LaunchShape, Ports, is_setting, read_shape
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.launching.buffers import BufferPool
+from treadle_ogn.launching.kernel_inputs import KernelInputs, refuse_volume_stores, token_id
+from treadle_ogn.launching.plans import UNSET, ZEROS, Output, Plan, RecordedLaunch
+from treadle_ogn.launching.queue import LaunchQueue
+from treadle_ogn.launching.readback import Readback
+from treadle_ogn.values.wire_values import UNWIRED, element_value
+
+Shape = tuple[int, ...]
+
+
+class PortLaunch:
+    """For one set of ports. `aim` takes what only an edit usually changes, and `run` the values on the wires."""
+
+    __slots__ = (
+        "_aimed_at", "_all_inputs", "_blanks", "_compiled", "_has_geometry", "_inputs", "_kernel", "_needed_early",
+        "_outputs", "_plan", "_pool", "_queue", "_ranks", "_shape", "_shapes", "_steering", "_unpacked", "_writes",
+        "device", "ports",
+    )  # fmt: skip
+
+    def __init__(self, inputs: Ports, outputs: Ports, queue: LaunchQueue, pool: BufferPool) -> None:
+        self.ports, self._all_inputs, self._queue, self._pool = (inputs, outputs), inputs, queue, pool
+        reads = {name: port for name, port in inputs.items() if not is_setting(port)}
+        self._outputs = [port for port in outputs.values() if not is_setting(port)]
+        for port in (*reads.values(), *self._outputs):
+            if port.type.dtype is None and not (port.type._has_id and port is reads.get(port.name)):
+                raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
+        self._inputs = KernelInputs(reads)
+        self._ranks, self._has_geometry = self._inputs.ranks, "geometry" in outputs
+        self._writes = tuple((at, x.name, x.type.is_array, x.domain) for at, x in enumerate(self._outputs))
+        self._blanks = (None,) * len(self._outputs)
+        self._unpacked = tuple(port for port in self._outputs if not port.type.is_array or port.type.base == "token")
+        sizes = [x.size for x in self._outputs if x.size and x.size in inputs and not inputs[x.size].type.is_array]
+        self._steering = [name for name in (*SHAPING, *sizes) if name in inputs]
+        self._needed_early: set[str] = set()
+        self._aimed_at: list[Any] = []
+        self._shapes: list[Shape] | None = None
+        self._compiled: tuple[tuple[Any, ...], Any, Any] | None = None
+        self._plan: Plan | None = None
+
+    def takes_only_values(self, driven: set[str]) -> bool:
+        """Whether the inputs with wires or keyframes leave the last `aim` as it is."""
+        inputs = self._all_inputs
+        settings = {name for name in driven - {"geometry"} if inputs[name].type.kind != "execution"}
+        return settings <= self._inputs.ports.keys() and driven.isdisjoint(self._steering)
+
+    def gathers(self) -> list[hosting.Gather]:
+        if self._compiled is None:
+            return []
+        (kernel, block_dim, *_), types, _ = self._compiled
+        return hosting.find_gathers(kernel, types, block_dim or None)
+
+    def check(
+        self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: int | Shape | None, any_rank: bool
+    ) -> None:
+        """Compile with no data. With `any_rank`, any rank of launch that compiles will do."""
+        shape, errors = read_shape(self._all_inputs, values, dim), []
+        for rank in range(1, 5) if any_rank and shape.over is None else [len(shape.sizes)]:
+            ranks = [self._static_rank(port, values, rank) for port in self._outputs]
+            try:
+                self._compile(kernel, ranks, device, shape.block_dim)
+                return
+            except wp.CompileError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def aim(self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: int | Shape | None) -> None:
+        key = [kernel, device, dim, *map(values.get, self._steering)]
+        if key != self._aimed_at:
+            self._shape: LaunchShape = read_shape(self._all_inputs, values, dim)
+            self._kernel, self.device, self._shapes, self._aimed_at = kernel, device, None, key
+
+    def run(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool = False) -> None:
+        """Put the outputs in `results`. With `may_be_late`, a GPU's single values may be readbacks."""
+        slots, shapes, device, geometry = [], [], self.device, values.get("geometry", UNWIRED)
+        for name, rank in self._ranks:
+            value = values[name]
+            if rank:
+                if type(value) is not wp.array or value.ndim != rank or value.device is not device or not value.size:
+                    value = self._inputs.array(name, value, geometry, device)
+                shapes.append(value.shape)
+            elif type(value) is not float:
+                value = self._inputs.single(name, value)
+            slots.append(value)
+        if shapes != self._shapes:
+            self._shapes = None
+            self._plan, self._shapes = self._make_plan(values, slots), shapes
+        if plan := self._plan:
+            slots += self._blanks
+            geometry = self._give(self._queue.submit(plan, slots, self._pool), results, geometry)
+            if self._unpacked:
+                self._unpack(values, results, may_be_late)
+            if self._queue.recording is not None:
+                origins = {slot: values[name] for slot, (name, _) in enumerate(self._ranks)}
+                got = {slot: results[port.name] for slot, port in enumerate(self._outputs, len(origins))}
+                self._queue.recording.append(RecordedLaunch(plan.launch, plan.outputs, slots, origins, got, True))
+        if self._has_geometry and geometry is not UNWIRED:
+            results["geometry"] = geometry
+
+    def _give(self, arrays: Sequence[wp.array], results: dict[str, Any], geometry: Any) -> Any:
+        """Name the arrays, and set them on the geometry."""
+        for at, name, is_array, domain in self._writes:
+            results[name] = array = arrays[at]
+            if is_array and geometry is not UNWIRED and self._has_geometry:
+                try:
+                    geometry = geometry.with_attribute(name, array, domain)
+                except GraphError as error:
+                    error.key = f"outputs.{name}"
+                    raise
+        return geometry
+
+    def _unpack(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool) -> None:
+        for port in self._unpacked:
+            if may_be_late and self.device.is_cuda and port.type.base != "token":
+                results[port.name] = Readback(results[port.name], port, self._needed_early)
+            elif port.type.base == "token":
+                results[port.name] = self._tokens(port, results[port.name], values)
+            else:
+                results[port.name] = element_value(results[port.name].numpy()[0])
+        for name in self._needed_early:  # One wait brings them all.
+            if type(results[name]) is Readback:
+                results[name] = results[name].value_now()
+
+    def _make_plan(self, values: Mapping[str, Any], slots: list[Any]) -> Plan | None:
+        """None if there are no outputs, and so nothing to launch."""
+        arrays = {name: (slot, slots[slot]) for slot, (name, rank) in enumerate(self._ranks) if rank}
+        sizes, over, block_dim = self._shape
+        shape = sizes if over is None else (len(arrays[over][1]),)
+        found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
+        types, facts = self._compile(self._kernel, [len(size) for size, _ in found], self.device, block_dim)
+        launch = LaunchPlan(
+            self._kernel, types, shape, self.device, block_dim=block_dim, by_member=True, writes_apart=True
+        )
+        outputs = []
+        for slot, (port, (size, start)) in enumerate(zip(self._outputs, found, strict=True), len(slots)):
+            is_covered = facts.rank == len(shape) and size == shape and launch.slots[slot] in facts.overwritten
+            layout = size, port.type.dtype, self.device
+            outputs.append(Output(slot, layout, UNSET if is_covered and not block_dim else start))
+        # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
+        self._give([LazyArray(*each.layout) for each in outputs], {}, values.get("geometry", UNWIRED))
+        return Plan(launch, outputs, may_wait=not self._unpacked) if outputs else None
+
+    def _output_shape(
+        self, port: Port, values: Mapping[str, Any], arrays: Mapping[str, tuple[int, wp.array]], launch: Shape
+    ) -> tuple[Shape, int]:
+        """An output's shape, and how it starts."""
+        if not port.type.is_array:
+            return (1,), ZEROS
+        if port.size is None and port.name in arrays and arrays[port.name][1].size:
+            slot, twin = arrays[port.name]
+            return twin.shape, slot if twin.dtype is port.type.dtype else ZEROS
+        return (launch if port.size in (None, "launch") else (self._named_length(port, values),)), ZEROS
+
+    def _static_rank(self, port: Port, values: Mapping[str, Any], launch_rank: int) -> int:
+        twin = self._inputs.ports.get(port.name)
+        if port.size is None and port.type.is_array and twin and twin.type.is_array:
+            return twin.ndim or 1
+        return len(self._output_shape(port, values, {}, (1,) * launch_rank)[0])
+
+    def _named_length(self, port: Port, values: Mapping[str, Any]) -> int:
+        choices = [name for name, each in self._all_inputs.items() if _gives_length(each)]
+        key = f"ports.outputs.{port.name}"
+        if port.size not in choices:
+            hint = suggest(port.size, ["launch", *choices])
+            raise GraphError(f"its size, {brief(port.size)}, is not an array or integer input", hint=hint, key=key)
+        value = values[str(port.size)]
+        length = value if isinstance(value, int) else len(value)
+        if length < 0:
+            raise GraphError(f"its size, {port.size}, is negative: {length}", key=key)
+        return length
+
+    def _compile(self, kernel: wp.Kernel, ranks: list[int], device: wp.Device, block_dim: int) -> tuple[Any, Any]:
+        """The types of the kernel's two arguments, and its facts."""
+        key = (kernel, block_dim, device, *ranks)
+        if self._compiled is None or key != self._compiled[0]:
+            pairs = zip(self._outputs, ranks, strict=True)
+            members = {port.name: hosting.ArrayType(port.type.dtype, rank) for port, rank in pairs}
+            types = self._inputs.struct, hosting.make_struct("Outputs", members)
+            try:
+                facts = hosting.compile_kernel(kernel, types, device, block_dim or None)
+            except wp.LaunchError:
+                raise wp.CompileError("compute must take just (inputs: Inputs, outputs: Outputs)") from None
+            if facts.writes_indirectly and any(port.type.base == "volume" for port in self._inputs.ports.values()):
+                refuse_volume_stores(kernel, types)
+            self._compiled = key, types, facts
+        return self._compiled[1:]
+
+    def _tokens(self, port: Port, array: wp.array, values: Mapping[str, Any]) -> Any:
+        known = {0: ""}
+        for name, source in self._inputs.ports.items():
+            if source.type.base == "token":
+                known |= {
+                    token_id(token): token for token in (values[name] if source.type.is_array else [values[name]])
+                }
+        try:
+            tokens = tuple(known[number] for number in array.numpy().ravel().tolist())
+        except KeyError as error:
+            raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
+        return tokens if port.type.is_array else tokens[0]
+
+
+def _gives_length(port: Port) -> bool:
+    return port.type.is_array or (port.type.kind == "integer" and not port.type.size)
