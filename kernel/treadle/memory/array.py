@@ -74,7 +74,8 @@ class _Lent:
 
 
 @cache
-def _facts(dtype: Any, ndim: int) -> tuple[ArrayType, int, bool]:
+def facts_of(dtype: Any, ndim: int) -> tuple[ArrayType, int, bool]:
+    """The one `_array_type_` of such arrays, the size of an element, and whether it holds arrays."""
     check_rank(ndim)
     return ArrayType(dtype, ndim), layout_of(dtype).size, bool(held_arrays(dtype))
 
@@ -175,7 +176,7 @@ class array(AnyArray):
         return made
 
     def _place(self, address: int, dtype: Any, shape: Sizes, strides: Sizes, owner: Any) -> None:
-        kind, element_size, holds_arrays = _facts(dtype, len(shape))
+        kind, element_size, holds_arrays = facts_of(dtype, len(shape))
         check_axes(shape)
         size, (low, high), kept = math.prod(shape), byte_range(shape, strides, element_size), _Address(address)
         kept.owner = owner
@@ -201,7 +202,7 @@ class array(AnyArray):
         object.__setattr__(self, name, value)
 
     def _allocate(self, dtype: Any, shape: Sizes, strides: Sizes | None, order: str, *, zeroed: bool) -> None:
-        _, element_size, holds_arrays = _facts(dtype, len(shape))
+        _, element_size, holds_arrays = facts_of(dtype, len(shape))
         if strides is None:
             strides, low, high = packed_strides(shape, element_size, order), 0, math.prod(shape) * element_size
         else:

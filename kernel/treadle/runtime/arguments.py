@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from treadle.memory.array import array
+from treadle.memory.array import array, facts_of
 from treadle.memory.gathered import GatheredArray
 from treadle.memory.indexed import indexedarray
 from treadle.runtime.cuda.exchange import from_cuda_interface
@@ -49,13 +49,17 @@ def flattener_for(kind: Any) -> Flattener:
 
 
 def _array_flattener(kind: ArrayType) -> Flattener:
-    missing = array(dtype=kind.dtype, ndim=kind.ndim)
+    missing, usual = array(dtype=kind.dtype, ndim=kind.ndim), facts_of(kind.dtype, kind.ndim)[0]
+
+    def checked(value: Any) -> array:
+        found = value if isinstance(value, array) else missing if value is None else _borrow(value, kind)
+        if found.dtype is not kind.dtype or found.ndim != kind.ndim:
+            raise TypeError(f"expected {kind}, not {found._array_type_}")
+        return found
 
     def flatten(value: Any, fields: list[Any], arrays: list[array]) -> None:
-        if not isinstance(value, array):
-            value = missing if value is None else _borrow(value, kind)
-        if value.dtype is not kind.dtype or value.ndim != kind.ndim:
-            raise TypeError(f"expected {kind}, not {value._array_type_}")
+        if type(value) is not array or value._array_type_ is not usual:
+            value = checked(value)
         fields += value._fields
         arrays.append(value)
 

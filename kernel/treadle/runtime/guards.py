@@ -25,6 +25,7 @@ class GuardedKernel:
         self._guarded = self._writes_held or any(held_arrays(lowered.arrays[at].type.dtype) for at in self._written)
         pairs = [(at, other) for at in self._numbered(effects.no_alias) for other in self._used if other != at]
         self._kept_apart = [pair for pair in pairs if not set(pair).isdisjoint(self._written)]
+        self._is_unusual = bool(self._updated_in_place or self._guarded or self._kept_apart)
 
     def _numbered(self, bases: Container[Value]) -> list[int]:
         return [at for at, base in enumerate(self._bases) if base in bases]
@@ -43,6 +44,8 @@ class GuardedKernel:
         for at in self._written:
             if arrays[at]._read_only:
                 raise LaunchError(f"the kernel writes to {self._names[at]}, which is a read-only array")
+        if not self._is_unusual:
+            return
         for at in self._updated_in_place:
             if arrays[at]._overlaps_itself and 0 in arrays[at].strides:
                 raise LaunchError(

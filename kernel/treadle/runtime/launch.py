@@ -84,8 +84,8 @@ def launch(
     if adjoint:
         supplied.launch_adjoint(bound, [*adj_inputs, *adj_outputs])
         return None
-    if record_tape and recording.state.tape is not None:
-        recording.state.tape.record_launch(bound)
+    if record_tape and (tape := recording.state.tape) is not None:
+        tape.record_launch(bound)
     else:
         run(bound)
     return None
@@ -184,9 +184,9 @@ def bind(
 
 def code_for(bound: BoundLaunch, processor: Processor | None = None) -> DeviceKernel:
     """The variant of a kernel that suits these arrays."""
-    instance, _, _, arrays, device, _ = bound
+    instance, device = bound.instance, bound.device
     strided, small = False, True
-    for each in arrays:
+    for each in bound.arrays:
         if each._strided:
             strided = True
         if each._reach >= SMALL_ARRAY_BYTES:
@@ -199,20 +199,20 @@ def code_for(bound: BoundLaunch, processor: Processor | None = None) -> DeviceKe
         return instance.compiled(device, strided)
     if processor or strided or not small:
         return instance.native(processor or host_processor(), strided, small)
-    instance.usual = instance.usual or instance.native(host_processor())
+    if instance.usual is None:
+        instance.usual = instance.native(host_processor())
     return instance.usual
 
 
 def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[Any, array] | None = None) -> None:
     """`tables` stand in for those of the geometry that is alive now."""
-    native = code_for(bound, processor)
-    _, shape, fields, arrays, _, _ = bound
+    native, shape = code_for(bound, processor), bound.shape
     if 0 in shape:
         return
     if native.ambient or len(shape) != native.rank:
         native.launch(*launch_arguments(native, bound, tables))
     else:
-        native.launch(shape, 1, fields, arrays)
+        native.launch(shape, 1, bound.fields, bound.arrays)
 
 
 def launch_arguments(

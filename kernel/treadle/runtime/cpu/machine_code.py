@@ -56,8 +56,8 @@ class CpuCode:
         self._library = toolchain.load(self._code, ["kernel"], addresses_of(self._subroutines))
         self._entry: int = self._library["kernel"]
         self._packer = struct.Struct(self._format)
-        self._small: tuple[Sequence[int], bytes] = ((), b"")
-        """The shape of the last launch that was too small to share, and its job."""
+        self._small: tuple[Sequence[int], bytes, Callable[..., bytes]] = ((), b"", bytes)
+        """The shape of the last launch that was too small to share, its job, and what packs its fields."""
 
     def __getstate__(self) -> dict[str, Any]:
         of_this_process = ("_library", "_entry", "_packer", "_small")
@@ -74,15 +74,16 @@ class CpuCode:
 
     def run(self, shape: Sequence[int], fields: Sequence[Any], repeats: int = 1) -> None:
         """On as many cores as it is worth."""
-        small_shape, job = self._small
+        small_shape, job, pack = self._small
         if shape != small_shape or repeats != 1:
             chunks, worth = self.size_up(shape, repeats)
             threads = max(min(pool.thread_count(), worth), 1)
             blocks = min(threads * BLOCKS_PER_THREAD, 4 * worth) if worth >= 2 else 1
             job = pool.job(self._entry, chunks, -(-chunks // blocks), helpers=threads - 1)
+            pack = partial(self._packer.pack, *shape)
             if worth < 2 and repeats == 1:
-                self._small = tuple(shape), job
-        if fault := pool.run(job, self._packer.pack(*shape, *fields), self._stack_bytes):
+                self._small = tuple(shape), job, pack
+        if fault := pool.run(job, pack(*fields), self._stack_bytes):
             raise self._error(fault)
 
     def run_alone(self, shape: Sequence[int], fields: Sequence[Any], repeats: int = 1) -> None:
