@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
-from treadle_nodes.formats.geometry import TOPOLOGY, FileError
+from treadle_nodes.formats.errors import FileError
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import STRUCTURE
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -46,7 +47,9 @@ def _read(bake: Bake, frame: int, context: Context) -> Bundle:
 
 def _blended(earlier: Bundle, later: Bundle, weight: float) -> Bundle:
     """Points are moved towards the later frame's only if they are the same points."""
-    for name in (*TOPOLOGY, "ids"):
+    if "points" not in earlier or "points" not in later:
+        return earlier
+    for name in (*STRUCTURE, "ids"):
         if name in earlier and not (name in later and np.array_equal(earlier[name].numpy(), later[name].numpy())):
             return earlier
     first, second = earlier["points"].numpy(), later["points"].numpy()

@@ -77,7 +77,7 @@ def bake(tmp_path):
 
 def test_a_frame_with_damaged_bytes_is_refused_or_right(bake, mistyped, chance):
     expected, refused = contents(bake.load(record := bake.read_record(3))), 0
-    for file in chance.choices([bake.frame_path(3), *(bake.array_path(each["array"]) for each in record)], k=400):
+    for file in chance.choices([bake.frame_path(3), *bake.array_paths(record)], k=400):
         whole = file.read_bytes()
         file.write_bytes(mistyped(whole, BYTES))
         try:
@@ -95,7 +95,7 @@ def test_a_bake_with_any_manifest_or_record_is_refused_or_read(bake, spoiled):
         with contextlib.suppress(FileError):
             found = bake.read_manifest()
             assert found.start <= found.end and found.fps > 0
-        attributes = spoiled(record)
+        attributes = spoiled(record["attributes"])
         digest = hashlib.sha256(json.dumps(attributes, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
         bake.frame_path(3).write_text(json.dumps({"frame": 3, "sha256": digest, "attributes": attributes}))
         with contextlib.suppress(FileError):

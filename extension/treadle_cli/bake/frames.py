@@ -20,7 +20,7 @@ from treadle_cli.farm.deliveries import Delivery
 from treadle_cli.farm.options import FarmOptions
 from treadle_nodes.formats import FileError
 from treadle_nodes.formats.bakes import Bake
-from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.values import describe, is_geometry
 from treadle_ogn import Engine, GraphError
 

@@ -21,8 +21,8 @@ from treadle_cli.common.messages import Warnings, say
 from treadle_cli.common.result_folders import RESTART_HINT, Layout, claimed, refuse_own_sources
 from treadle_cli.common.source_digests import changed_source, merge_digests
 from treadle_nodes.formats import FileError, FrameWriter
-from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record
-from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.bakes import MANIFEST, Bake, Manifest, Record, array_digests, format_needed
+from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import is_ours, side_files
 from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Engine, Graph
@@ -70,7 +70,11 @@ class BakeWriter:
         if held := bake.frames():
             self._saved = _matching_manifest(bake, wanted, engine.graph.folder)
             wanted = replace(
-                wanted, start=min(wanted.start, held[0]), end=max(wanted.end, held[-1]), inputs=self._saved.inputs
+                wanted,
+                start=min(wanted.start, held[0]),
+                end=max(wanted.end, held[-1]),
+                inputs=self._saved.inputs,
+                format=self._saved.format,
             )
             wanted = replace(wanted, **{name: getattr(self._saved, name) for name in _SPACE if name not in chosen})
         else:
@@ -88,7 +92,7 @@ class BakeWriter:
             record = None
             with suppress(FileError):
                 record = self.bake.read_record(frame) if frame in held else None
-            digests = [entry["array"] for entry in record or ()]
+            digests = array_digests(record) if record else []
             sound |= {digest: self.bake.holds(digest) for digest in digests if digest not in sound}
             if record is None or not all(sound[digest] for digest in digests):
                 missing.append(frame)
@@ -100,7 +104,11 @@ class BakeWriter:
     def commit(self, frame: BakedFrame) -> None:
         inputs = dict(self.manifest.inputs)
         merge_digests(inputs, frame.inputs)
-        self.manifest = replace(self.manifest, inputs=dict(sorted(inputs.items())))
+        self.manifest = replace(
+            self.manifest,
+            inputs=dict(sorted(inputs.items())),
+            format=max(self.manifest.format, format_needed(frame.record)),
+        )
         self._remove_stage()
         self._save_manifest()
         self.bake.write_record(frame.number, frame.record)
@@ -111,14 +119,17 @@ class BakeWriter:
             self._remove_stage()
         self._save_manifest()
         records = [self.bake.read_record(frame) for frame in self.span]
-        self._keep_arrays({entry["array"] for record in records for entry in record})
+        self._keep_arrays({digest for record in records for digest in array_digests(record)})
         remove_drafts(self.bake.folder)
         if not self.bake.stage_path.exists():
             space = {name: getattr(self.manifest, name) for name in _SPACE}
-            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, **space) as writer:
+            with FrameWriter(self.bake.stage_path, fps=self.manifest.fps, warn=self._warn_of_stage, **space) as writer:
                 for frame, record in zip(self.span, records, strict=True):
                     geometry = self.bake.load(record)  # While the last is held, what they share is not read again.
                     writer.write(geometry, frame)
+
+    def _warn_of_stage(self, message: str) -> None:
+        self._warn([f"{message}; the bake keeps them, but not its {self.bake.stage_path.name}"])
 
     def _write_player(self) -> None:
         """A graph for the editor or Blender to open. One that has been edited is left alone."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from treadle.hosting import locked, remove_drafts
 from treadle_cli.common.arguments import UsageError, find_graph
 from treadle_cli.common.jobs import RunError
-from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.errors import Unfit, file_errors
 from treadle_ogn.model.source_files import real
 
 RESTART_HINT = "hint: --restart replaces it, and -o chooses another folder"

@@ -18,10 +18,11 @@ from treadle_cli.common.jobs import RunError, check_output
 from treadle_cli.common.messages import Warnings
 from treadle_cli.common.units import Space
 from treadle_nodes.formats import FileError, FrameWriter
-from treadle_nodes.formats.geometry import Unfit, extent
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.registry import find_format, is_ours, side_files_like
 from treadle_nodes.formats.values import as_geometry, is_geometry
 from treadle_ogn import Engine, Graph, GraphError
+from treadle_ogn.geometry.bounds import bounds_of
 from treadle_ogn.model.source_files import numbered
 
 Box = list[list[float]]
@@ -143,13 +144,13 @@ def picture_bounds(engine: Engine, frames: Sequence[int], save: Save) -> Box | N
         for frame in frames if save.is_picture else ():
             if not is_geometry(value := engine.evaluate(save.output, frame)):
                 break
-            boxes.append(bounds_of(value))
+            boxes.append(box_of(value))
     return joined(boxes)
 
 
-def bounds_of(value: object) -> Box | None:
-    geometry = as_geometry(value)
-    return extent(geometry).tolist() if len(geometry["points"].values) else None
+def box_of(value: object) -> Box | None:
+    bounds = bounds_of(as_geometry(value))
+    return None if bounds is None else bounds.tolist()
 
 
 def joined(boxes: Iterable[Box | None]) -> Box | None:

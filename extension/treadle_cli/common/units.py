@@ -17,6 +17,7 @@ from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
 from treadle_ogn import Bundle, Graph, open_subgraph
 from treadle_ogn.model.source_files import numbered
+from treadle_ogn.toolkit import transformed
 
 _READERS = {
     f"treadle.{name}"
@@ -25,7 +26,7 @@ _READERS = {
         *("ReadPrims", "ReadPrimAttribute", "ReadPrimTransform", "WritePrims", "WritePrimAttribute"),
     )
 }
-_Z_TO_Y = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # For vectors in rows.
+_Z_TO_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,8 @@ class Space:
         from treadle_ui import render_geometry
 
         if self.up == "Z":
-            for name in {"points", "normals", "velocities"}.intersection(geometry):
-                if (vectors := geometry[name].numpy()).shape[1:] == (3,):
-                    geometry = geometry.with_attribute(name, vectors @ _Z_TO_Y, geometry.domain(name))
-            bounds = bounds and np.sort(np.array(bounds) @ _Z_TO_Y, axis=0).tolist()
+            geometry = transformed(geometry, _Z_TO_Y)
+            bounds = bounds and np.sort(np.array(bounds) @ _Z_TO_Y[:3, :3].T, axis=0).tolist()
         return render_geometry(geometry, bounds=bounds)
 
 

@@ -17,7 +17,7 @@ from treadle_cli.farm.cluster import open_farm
 from treadle_cli.farm.deliveries import Delivery
 from treadle_cli.farm.options import FarmOptions
 from treadle_nodes.formats.bakes import Bake, Record
-from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import gathers_frames
 
 

@@ -11,7 +11,7 @@ from treadle_cli.common.jobs import RunError
 from treadle_cli.common.result_folders import RESTART_HINT, Layout
 from treadle_cli.common.source_digests import changed_source
 from treadle_cli.wedge.variant_run import Entry
-from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.errors import file_errors
 
 FORMAT = 1
 MANIFEST, SHEET = "wedge.json", "contact-sheet.png"

@@ -12,7 +12,7 @@ from typing import Any
 
 import treadle as wp
 from treadle_cli.common.jobs import Job, warnings_of
-from treadle_cli.common.saving import Save, bounds_of, evaluate_frame, finish_writes, save_frames
+from treadle_cli.common.saving import Save, box_of, evaluate_frame, finish_writes, save_frames
 from treadle_cli.common.source_digests import Sources
 from treadle_cli.farm.deliveries import Delivery
 from treadle_nodes.formats import FileError, save
@@ -70,7 +70,7 @@ def _keep_preview(value: Any, folder: Path) -> Entry:
         store = Bake(folder / LAST_FRAME)
         with suppress(FileError):  # A bundle need not be geometry.
             store.write_record(0, store.store(value))
-            return {"bounds": plain(bounds_of(value))}
+            return {"bounds": plain(box_of(value))}
     elif isinstance(value, wp.array):
         with suppress(FileError):  # Nor need an array be a picture.
             save(folder / PREVIEW, value)

@@ -1,7 +1,7 @@
 """Geometry and array files. The reference is docs/geometry-files.md."""
 
+from treadle_nodes.formats.errors import FileError
 from treadle_nodes.formats.file_format import FileFormat, Source, Target
-from treadle_nodes.formats.geometry import FileError
 from treadle_nodes.formats.reading import load
 from treadle_nodes.formats.registry import file_formats
 from treadle_nodes.formats.writing import FrameWriter, save

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +11,14 @@ from typing import IO
 
 import numpy as np
 
+from treadle_nodes.formats.columns import port_name
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
-from treadle_nodes.formats.geometry import Array, Unfit
 from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.values import as_numpy
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.toolkit import flatten
 
 
 def write_array(file: IO[bytes], values: Array) -> None:
@@ -41,12 +45,19 @@ def write_npy(target: Target, value: object) -> None:
 
 def write_npz(target: Target, value: object) -> None:
     """As `numpy.savez`, for which `file` and `allow_pickle` cannot be the names of arrays."""
-    arrays = value if isinstance(value, Bundle) else {"value": value}
+    arrays = _named_arrays(value) if isinstance(value, Bundle) else {"value": as_numpy(value)}
     with zipfile.ZipFile(target.path, "w") as archive:
         archive.comment = target.mark.encode()
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_array(member, as_numpy(values))
+                write_array(member, values)
+
+
+def _named_arrays(geometry: Bundle) -> dict[str, Array]:
+    layout, arrays = flatten(geometry)
+    if geometry.instances or geometry.volumes:
+        return arrays | {port_name("layout", arrays): np.array(json.dumps(layout))}
+    return arrays | {name: geometry.strings(name).astype(str) for name in filter(geometry.is_string, geometry)}
 
 
 def is_our_npz(path: Path) -> bool:

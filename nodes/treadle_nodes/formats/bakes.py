@@ -13,6 +13,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -22,17 +23,21 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.arrays import write_array
-from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.errors import Unfit, file_errors
 from treadle_nodes.formats.staging import write_bytes
-from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_nodes.formats.values import as_geometry
 from treadle_ogn import Bundle, GraphError
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.flattening import is_plain, stored_array
+from treadle_ogn.toolkit import flatten, unflatten
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A bake says the oldest that holds its frames."""
 MANIFEST = "bake.json"
 STAGE = "geometry.usdc"
 
-Record = list[dict[str, Any]]
-"""A frame's attributes, as its file lists them."""
+Record = dict[str, Any]
+"""A frame's geometry, as its file describes it."""
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _MEND = "run 'treadle bake' again to mend it"
@@ -53,6 +58,7 @@ class Manifest:
     inputs: dict[str, str]
     up: str = "Y"
     meters_per_unit: float = 1.0
+    format: int = 1
 
 
 class Bake:
@@ -77,7 +83,7 @@ class Bake:
     def read_manifest(self) -> Manifest:
         with _reading(self.manifest_path, "it is damaged, or not a bake's manifest"):
             saved = json.loads(_content(self.manifest_path))
-            if saved["format"] != FORMAT:
+            if saved["format"] not in range(1, FORMAT + 1):
                 raise Unfit(f"it has format {saved['format']!r:.20}, but this Treadle reads {FORMAT}; upgrade Treadle")
             manifest = Manifest(
                 start=int(saved["start"]),
@@ -89,6 +95,7 @@ class Bake:
                 inputs={name: str(digest) for name, digest in saved["inputs"].items()},
                 up=saved.get("up", Manifest.up),
                 meters_per_unit=float(saved.get("meters_per_unit", Manifest.meters_per_unit)),
+                format=int(saved["format"]),
             )
             if manifest.end < manifest.start or not 0 < manifest.fps < math.inf:
                 raise ValueError
@@ -97,45 +104,46 @@ class Bake:
             return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_json(self.manifest_path, {"format": FORMAT, **asdict(manifest)})
+        write_json(self.manifest_path, {"format": manifest.format, **asdict(manifest)})
 
     def read_record(self, frame: int) -> Record:
         with _reading(self.frame_path(frame), f"it is damaged; {_MEND}"):
-            saved = json.loads(_content(self.frame_path(frame)))
-            record: Record = saved["attributes"]
-            if saved["frame"] != frame or saved["sha256"] != _record_digest(record):
+            record: Record = json.loads(_content(self.frame_path(frame)))
+            number, digest = record.pop("frame"), record.pop("sha256")
+            if number != frame or digest != _record_digest(record):
                 raise ValueError
-            if not all(_DIGEST.fullmatch(entry["array"]) for entry in record):
+            if not all(map(_DIGEST.fullmatch, array_digests(record))):
                 raise ValueError
             return record
 
     def write_record(self, frame: int, record: Record) -> None:
-        write_json(self.frame_path(frame), {"frame": frame, "sha256": _record_digest(record), "attributes": record})
+        write_json(self.frame_path(frame), {"frame": frame, "sha256": _record_digest(record), **record})
 
     def store(self, value: object) -> Record:
         """Write those arrays of some geometry that are not here yet. Several processes may do so at once."""
         with file_errors("write", self.folder):
-            geometry = as_geometry(value)
-        bundle = value if isinstance(value, Bundle) else as_bundle(geometry)
-        return [{"name": name, "domain": bundle.domain(name), **self._store(array)} for name, array in bundle.items()]
+            record, arrays = flatten(as_geometry(value))
+        for holder, key, _ in _array_places(record):
+            holder[key] = self._store(arrays[holder[key]])
+        for entry in _attribute_entries(record):
+            entry["element"] = len(entry["element"])
+        return record
 
     def load(self, record: Record) -> Bundle:
         with _reading(self.folder, f"a frame's attributes do not fit together; {_MEND}"):
-            keys = {
-                entry["name"]: (self.array_path(entry["array"]), entry["element"], entry["quaternion"])
-                for entry in record
-            }
-            held = {name: _loaded.get(key) for name, key in keys.items()}
-            arrays = {name: _load_array(*key) if held[name] is None else held[name] for name, key in keys.items()}
-            bundle = Bundle(arrays, {entry["name"]: entry["domain"] for entry in record})
-        _loaded.update({key: bundle[name] for name, key in keys.items()})
-        return bundle
+            layout, arrays = deepcopy(record), {}
+            for number, (holder, key, form) in enumerate(_array_places(layout)):
+                wanted = (self.array_path(holder[key]), *form)
+                if (array := _loaded.get(wanted)) is None:
+                    array = _loaded[wanted] = _load_array(*wanted)
+                holder[key], arrays[str(number)] = str(number), array
+            return unflatten(layout, arrays)
 
     def array_path(self, digest: str) -> Path:
         return self.folder / "arrays" / f"{digest}.npy"
 
     def array_paths(self, record: Record) -> list[Path]:
-        return [self.array_path(entry["array"]) for entry in record]
+        return list(map(self.array_path, array_digests(record)))
 
     def arrays(self) -> set[str]:
         return {path.stem for path in self.folder.glob("arrays/*.npy") if _DIGEST.fullmatch(path.stem)}
@@ -152,15 +160,35 @@ class Bake:
         except (OSError, Unfit):
             return False
 
-    def _store(self, array: wp.array) -> dict[str, Any]:
-        stream, element, values = io.BytesIO(), array.dtype, array.numpy()
+    def _store(self, values: Array) -> str:
+        stream = io.BytesIO()
         write_array(stream, np.ascontiguousarray(values))
         digest = hashlib.sha256(stream.getbuffer()).hexdigest()
         if not self.array_path(digest).is_file():
             write_bytes(self.array_path(digest), stream.getbuffer())
-        is_four_floats = element._shape_ == (4,) and values.dtype.kind == "f"
-        is_quaternion = is_four_floats and element is wp.types.quaternion(element._scalar_)
-        return {"array": digest, "element": len(element._shape_), "quaternion": is_quaternion}
+        return digest
+
+
+def array_digests(record: Record) -> list[str]:
+    return [holder[key] for holder, key, _ in _array_places(record)]
+
+
+def format_needed(record: Record) -> int:
+    return 1 if is_plain(record) else 2
+
+
+def _attribute_entries(record: Record) -> Iterator[dict[str, Any]]:
+    for bundle in (record, *record.get("models", ())):
+        for holder in (bundle, *bundle.get("instances", ())):
+            yield from holder["attributes"]
+
+
+def _array_places(record: Record) -> Iterator[tuple[dict[str, Any], str, tuple[int, bool]]]:
+    """Each table and key that names an array, with the axes of its element and whether that is a quaternion."""
+    yield from ((entry, "array", (entry["element"], entry["quaternion"])) for entry in _attribute_entries(record))
+    for bundle in (record, *record.get("models", ())):
+        yield from ((group, "transforms", (2, False)) for group in bundle.get("instances", ()))
+        yield from ((bundle["volumes"], name, (0, False)) for name in bundle.get("volumes", ()))
 
 
 def write_json(path: Path, content: object) -> None:
@@ -173,18 +201,12 @@ def _load_array(path: Path, element_axes: int, is_quaternion: bool) -> wp.array:
         if hashlib.sha256(content).hexdigest() != path.stem:
             raise ValueError
         values = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-        element = getattr(wp, values.dtype.name)
-        if is_quaternion:
-            element = wp.types.quaternion(element)
-        elif element_axes == 1:
-            element = wp.types.vector(values.shape[-1], element)
-        elif element_axes == 2:
-            element = wp.types.matrix(values.shape[-2:], element)
-        return wp.array(values, dtype=element, device="cpu", copy=False)
+        return stored_array(values, values.shape[values.ndim - element_axes :], is_quaternion)
 
 
 def _record_digest(record: Record) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    signed = record["attributes"] if record.keys() == {"attributes"} else record
+    return hashlib.sha256(json.dumps(signed, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def _content(path: Path) -> bytes:

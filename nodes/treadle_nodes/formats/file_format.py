@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.marks import MARK, begins_with_mark
 from treadle_ogn import Bundle
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from treadle_nodes.formats.bakes import Bake, Record
+from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.file_format import Animation, Target
-from treadle_nodes.formats.geometry import file_errors
 from treadle_nodes.formats.registry import format_for
 from treadle_nodes.formats.staging import staged
 from treadle_nodes.formats.writing import fitted

@@ -7,9 +7,11 @@ import warnings
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.formats.columns import as_bytes
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
-from treadle_nodes.formats.geometry import Array, Unfit, as_bytes
-from treadle_nodes.formats.values import as_bundle, as_geometry, as_numpy, describe, is_geometry
+from treadle_nodes.formats.values import as_geometry, as_numpy, describe, is_geometry
+from treadle_ogn.geometry.arrays import Array
 
 # Pillow knows more, but hands some of them to other programs.
 _READ_BY_PILLOW = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "TGA")
@@ -51,7 +53,7 @@ def as_pixels(value: object, target: Target) -> Array:
     if is_geometry(value):
         if target.render is None:
             raise Unfit(f"a {suffix} of geometry needs a renderer")
-        return np.asarray(target.render(as_bundle(as_geometry(value))))
+        return np.asarray(target.render(as_geometry(value)))
     pixels = as_numpy(value)
     if pixels.ndim < 2 or (isinstance(value, wp.array) and value.ndim != 2):
         raise Unfit(f"a {suffix} holds a 2-D array or a picture of geometry, not {describe(value)}; use .npy")

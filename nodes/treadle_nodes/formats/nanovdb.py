@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
-from treadle_nodes.formats.geometry import Unfit
 from treadle_nodes.formats.values import describe
 
 # In a grid's header: its checksum, where all ones means none, and its number with the file's count of grids.

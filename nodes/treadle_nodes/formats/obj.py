@@ -8,23 +8,15 @@ from typing import BinaryIO
 
 import numpy as np
 
+from treadle_nodes.formats.columns import as_float32, expand_runs, first_true, run_starts
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
-from treadle_nodes.formats.geometry import (
-    Array,
-    Attribute,
-    Geometry,
-    Unfit,
-    as_float32,
-    expand_runs,
-    first_true,
-    make_geometry,
-    run_starts,
-    spread,
-)
-from treadle_nodes.formats.marks import MARK, begins_with_mark, head_of
-from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_nodes.formats.marks import begins_with_mark, head_of
+from treadle_nodes.formats.values import Attribute, mesh_of
 from treadle_nodes.formats.words import JOINED_BREAK, Words, plain_text, quoted
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.toolkit import adapt, topology_of
 
 # `1.#INF` is no comment: it must fail as a number, not be read as 1.
 _COMMENT = re.compile(rb"#(?<!\d\.#)[^\n]*")
@@ -52,7 +44,7 @@ def read_obj(source: Source) -> Bundle:
         raise words.error_at_word(face_heads[face], f"a face needs at least 3 corners, but has {counts[face]}")
     corners = _Corners(words, face_heads, counts)
     indices = corners.indices(0, lines[b"v"], "vertex")
-    geometry = make_geometry(points, counts, indices)
+    attributes = {}
 
     normals = _columns(words, lines[b"vn"], "a normal", needed=3, wanted=3)
     coordinates = _columns(words, lines[b"vt"], "a texture coordinate", needed=1, wanted=2)
@@ -61,15 +53,15 @@ def read_obj(source: Source) -> Bundle:
         ("st", coordinates, corners.indices(1, lines[b"vt"], "texture coordinate")),
     ):
         if len(table) == len(points) > 0 and np.array_equal(picks, indices):
-            geometry[name] = Attribute(table, "point")
+            attributes[name] = Attribute(table, "point")
         elif (picks >= 0).any():
-            geometry[name] = Attribute(np.concatenate([table, np.zeros_like(table[:1])])[picks], "corner")
+            attributes[name] = Attribute(np.concatenate([table, np.zeros_like(table[:1])])[picks], "corner")
 
     if (colored := words.widths[lines[b"v"]] >= 7).any():
         colors = np.ones((len(points), 3), np.float32)
         colors[colored] = as_float32(words.floats(words.heads[lines[b"v"][colored], None] + np.arange(4, 7)))
-        geometry["displayColor"] = Attribute(colors, "point")
-    return as_bundle(geometry)
+        attributes["displayColor"] = Attribute(colors, "point")
+    return mesh_of(points, counts, indices, attributes)
 
 
 def _check_other_statements(words: Words, lines: dict[bytes, Array]) -> None:
@@ -148,44 +140,43 @@ def is_our_obj(path: Path) -> bool:
 
 
 def write_obj(target: Target, geometry: Bundle) -> None:
-    with target.path.open("wb") as file:
-        _write(file, as_geometry(geometry))
-
-
-def _write(file: BinaryIO, geometry: Geometry) -> None:
-    """Points, polygons, normals, `st` and the points' `displayColor`: all that OBJ can hold."""
-    points, counts, indices = (geometry[name].values for name in ("points", "faceVertexCounts", "faceVertexIndices"))
+    """Points, polygons, curves as lines, normals, `st` and the points' `displayColor`: all that OBJ can hold."""
+    points, (faces, curves) = geometry["points"].numpy(), topology_of(geometry).chains
+    counts = faces.counts.numpy()
     if (face := first_true(counts < 3)) is not None:
         raise Unfit(f"face {face} has {counts[face]} corners, and OBJ needs at least 3")
-    file.write(b"# %s\n# Vertices: %d\n# Faces: %d\n" % (MARK.encode(), len(points), len(counts)))
-    color = _vectors(geometry, "displayColor", 3)
-    colors = None if color is None else spread(color, geometry, "point")
-    _write_rows(file, b"v", points if colors is None else np.hstack([points, colors]))
+    with target.path.open("wb") as file:
+        file.write(b"# %s\n# Vertices: %d\n# Faces: %d\n" % (target.mark.encode(), len(points), len(counts)))
+        if _fits(geometry, "displayColor", 3, ("point",)):
+            points = np.hstack([points, as_float32(adapt(geometry, "displayColor", "point").numpy()[:, :3])])
+        _write_rows(file, b"v", points)
 
-    fields, corner_format = [indices + 1], b" %d"
-    for name, keyword, width, slashes in (("st", b"vt", 2, 1), ("normals", b"vn", 3, 2)):
-        if (attribute := _vectors(geometry, name, width)) is None:
-            continue
-        rows = Attribute(np.arange(1, len(attribute.values) + 1), attribute.domain)
-        if (picks := spread(rows, geometry, "corner")) is not None:
-            _write_rows(file, keyword, attribute.values)
-            fields.append(picks)
-            corner_format += b"/" * (slashes - corner_format.count(b"/")) + b"%d"
+        fields, corner_format = [faces.indices.numpy() + 1], b" %d"
+        for name, keyword, width, slashes in (("st", b"vt", 2, 1), ("normals", b"vn", 3, 2)):
+            if _fits(geometry, name, width, ("point", "face", "corner")):
+                _write_rows(file, keyword, as_float32(geometry[name].numpy()[:, :width]))
+                rows = geometry.with_attribute(name, np.arange(1, len(geometry[name]) + 1), geometry.domain(name))
+                fields.append(adapt(rows, name, "corner").numpy())
+                corner_format += b"/" * (slashes - corner_format.count(b"/")) + b"%d"
+        _write_chains(file, b"f", corner_format, counts, np.stack(fields, axis=1))
+        counts = curves.counts.numpy()
+        _write_chains(file, b"l", b" %d", counts[counts > 1], curves.indices.numpy()[np.repeat(counts > 1, counts)] + 1)
 
-    corners, starts = np.stack(fields, axis=1), run_starts(counts)
-    line_formats = {count: b"f" + corner_format * count + b"\n" for count in np.unique(counts).tolist()}
-    for face in range(0, len(counts), _ROWS_PER_WRITE):
-        block = counts[face : face + _ROWS_PER_WRITE]
-        numbers = corners[starts[face] : starts[face] + block.sum()]
+
+def _fits(geometry: Bundle, name: str, width: int, domains: tuple[str, ...]) -> bool:
+    """Whether an attribute has so many components, on one of these domains or as one value for the whole."""
+    if name not in geometry or (values := geometry[name].numpy()).ndim != 2 or values.shape[1] < width:
+        return False
+    return len(values) == 1 if geometry.domain(name) == "whole" else geometry.domain(name) in domains
+
+
+def _write_chains(file: BinaryIO, keyword: bytes, vertex_format: bytes, counts: Array, vertices: Array) -> None:
+    starts = run_starts(counts)
+    line_formats = {count: keyword + vertex_format * count + b"\n" for count in np.unique(counts).tolist()}
+    for first in range(0, len(counts), _ROWS_PER_WRITE):
+        block = counts[first : first + _ROWS_PER_WRITE]
+        numbers = vertices[starts[first] : starts[first] + block.sum()]
         file.write(b"".join(map(line_formats.__getitem__, block.tolist())) % tuple(numbers.ravel().tolist()))
-
-
-def _vectors(geometry: Geometry, name: str, width: int) -> Attribute | None:
-    if name not in geometry:
-        return None
-    values, domain = geometry[name]
-    fits = values.ndim == 2 and values.shape[1] >= width
-    return Attribute(as_float32(values[:, :width]), domain) if fits else None
 
 
 def _write_rows(file: BinaryIO, keyword: bytes, rows: Array) -> None:

@@ -7,26 +7,15 @@ from itertools import count, takewhile
 
 import numpy as np
 
+from treadle_nodes.formats.columns import as_bytes, as_float32, first_true, port_name, run_holding, run_starts
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
-from treadle_nodes.formats.geometry import (
-    TOPOLOGY,
-    Array,
-    Attribute,
-    Domain,
-    Geometry,
-    Unfit,
-    as_bytes,
-    as_float32,
-    first_true,
-    make_geometry,
-    port_name,
-    run_holding,
-    run_starts,
-    spread,
-)
 from treadle_nodes.formats.ply_tables import Column, Table, read_tables, write_tables
-from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_nodes.formats.values import Attribute, mesh_of
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.domains import FACES
+from treadle_ogn.toolkit import STRUCTURE, adapt, data_names
 
 # The columns that make each standard attribute. The first spelling is the one written.
 _SPELLINGS = {
@@ -61,13 +50,13 @@ def read_ply(source: Source) -> Bundle:
         counts, others = np.full(len(indices) // 3, 3), []
     else:
         counts, indices, others = None, None, []
-    geometry = make_geometry(points, counts, indices)
+    named: dict[str, Attribute] = {}
     for name, attribute in [*attributes.items(), *others]:
-        geometry[port_name(name, geometry)] = attribute
-    return as_bundle(geometry)
+        named[port_name(name, {"points", *STRUCTURE, *named})] = attribute
+    return mesh_of(points, counts, indices, named)
 
 
-def _attributes(table: Table, domain: Domain) -> Geometry:
+def _attributes(table: Table, domain: str) -> dict[str, Attribute]:
     """The table's single-number columns, gathered into vectors where their names belong together."""
     columns = {name: column.values for name, column in table.columns.items() if column.lengths is None}
     attributes = {}
@@ -90,7 +79,7 @@ def _attributes(table: Table, domain: Domain) -> Geometry:
     return attributes
 
 
-def _corner_attributes(faces: Table, counts: Array) -> Geometry:
+def _corner_attributes(faces: Table, counts: Array) -> dict[str, Attribute]:
     """The faces' other lists that hold the same number of values for every corner."""
     attributes = {}
     for name, column in faces.columns.items():
@@ -126,20 +115,22 @@ def _strip_triangles(lengths: Array, indices: Array) -> Array:
     return np.ravel(triangles[distinct])
 
 
-def write_ply(target: Target, bundle: Bundle) -> None:
+def write_ply(target: Target, geometry: Bundle) -> None:
     """Binary PLY with every point, face and corner attribute. A single `displayColor` colours every point."""
-    geometry = as_geometry(bundle)
-    counts, indices = (geometry[name].values for name in TOPOLOGY)
+    counts, indices = geometry[FACES.counts].numpy(), geometry[FACES.indices].numpy()
     if (face := first_true(counts < 3)) is not None:
         raise Unfit(f"face {face} has {counts[face]} corners, and PLY needs at least 3")
-    vertices = Table(len(geometry["points"].values), {})
+    vertices = Table(len(geometry["points"]), {})
     faces = Table(len(counts), {_INDEX_LISTS[0]: Column(indices, counts)})
-    for name in ["points", *(name for name in geometry if name not in ("points", *TOPOLOGY))]:
-        values, domain = geometry[name]
+    for name in ["points", *data_names(geometry)]:
+        values, domain = geometry[name].numpy(), geometry.domain(name)
+        if geometry.is_string(name):
+            target.warn(f"PLY cannot hold strings, so '{name}' is left out")
+            continue
         if domain == "whole":
-            if name not in _COLORS or (everywhere := spread(geometry[name], geometry, "point")) is None:
+            if name not in _COLORS or len(values) != 1:
                 continue
-            values, domain = everywhere, "point"
+            values, domain = adapt(geometry, name, "point").numpy(), "point"
         width = math.prod(values.shape[1:])
         if domain == "corner":
             faces.columns[_CORNER_ST if name == "st" else port_name(name, faces.columns)] = Column(

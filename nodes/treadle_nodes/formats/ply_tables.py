@@ -11,9 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true, run_starts
+from treadle_nodes.formats.columns import expand_runs, first_true, run_starts
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.marks import MARK
 from treadle_nodes.formats.words import Words, plain_lines, plain_text, quoted
+from treadle_ogn.geometry.arrays import Array
 
 _CLASSIC_TYPES = {
     "char": "int8",

@@ -7,10 +7,10 @@ import stat
 from pathlib import Path
 from typing import Any
 
+from treadle_nodes.formats.errors import Unfit, file_errors, geometry_errors
 from treadle_nodes.formats.file_format import Source
-from treadle_nodes.formats.geometry import Unfit, file_errors
 from treadle_nodes.formats.registry import format_for
-from treadle_ogn import Bundle, GraphError
+from treadle_ogn import Bundle
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -27,10 +27,8 @@ def read_file(source: Source, kind: str) -> Any:
         found = format_for(source.path, "read", kind)
         assert found.read
         check_has_content(source.path)
-        try:
+        with geometry_errors():
             value = found.read(source)
-        except GraphError as error:  # Its arrays do not make a bundle.
-            raise Unfit(error.message) from None
         if kind == "geometry" and not isinstance(value, Bundle):
             raise Unfit(f"the reader of {found.name} gave a {type(value).__name__}, not a Bundle")
         return value

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from treadle_nodes.formats import usd
 from treadle_nodes.formats.arrays import is_our_npz, read_npy, write_npy, write_npz
-from treadle_nodes.formats.file_format import COMPONENTS, FileFormat
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
+from treadle_nodes.formats.file_format import FileFormat
 from treadle_nodes.formats.images import read_image, write_png
 from treadle_nodes.formats.marks import head_of
 from treadle_nodes.formats.nanovdb import read_nvdb, write_nvdb
@@ -39,7 +39,7 @@ _BUILT_IN = (
         read=usd.read,
         animate=usd.animate,
         kinds=("geometry", "stage"),
-        holds=COMPONENTS,
+        holds=("faces", "curves", "instances"),
         is_ours=usd.is_ours,
         side_files=usd.side_files,
     ),

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from treadle.hosting import replacing
-from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.errors import Unfit, file_errors
 
 _written_here: deque[tuple[int, ...]] = deque(maxlen=64)
 

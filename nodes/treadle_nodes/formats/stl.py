@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from treadle_nodes.formats.columns import as_float32, first_true
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source
-from treadle_nodes.formats.geometry import Array, Attribute, Unfit, as_float32, first_true, make_geometry
-from treadle_nodes.formats.values import as_bundle
+from treadle_nodes.formats.values import Attribute, mesh_of
 from treadle_nodes.formats.words import Words, plain_text, quoted
 from treadle_ogn import Bundle
 from treadle_ogn.base.text_files import decode
+from treadle_ogn.geometry.arrays import Array
 
 _HEADER_SIZE = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
@@ -21,10 +23,8 @@ def read_stl(source: Source) -> Bundle:
     data = source.path.read_bytes()
     corners, normals = _read_text(Words(plain_text(data))) if _is_text(data) else _read_binary(data)
     points, indices = _weld(as_float32(corners).reshape(-1, 3))
-    geometry = make_geometry(points, np.full(len(normals), 3), indices)
-    if normals.any():  # many programs write zeros
-        geometry["normals"] = Attribute(as_float32(normals), "face")
-    return as_bundle(geometry)
+    attributes = {"normals": Attribute(as_float32(normals), "face")} if normals.any() else {}  # Many write zeros.
+    return mesh_of(points, np.full(len(normals), 3), indices, attributes)
 
 
 def _declared_count(data: bytes) -> int:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from treadle_nodes.formats.file_format import Animation, Source, Target
 from treadle_nodes.formats.marks import MARK, PRIM_WRITES, head_of
-from treadle_nodes.formats.values import as_bundle
 from treadle_ogn import Bundle
 
 LAYER_SUFFIXES, PACKAGE_SUFFIX = (".usdc", ".usda", ".usd"), ".usdz"
@@ -26,7 +25,7 @@ _PLAIN_STAGE = {
 def read(source: Source) -> Bundle:
     from treadle_nodes.formats.usd_read import read_usd
 
-    return as_bundle(read_usd(source.path.absolute(), source.frame, source.prim_path, source.watch))
+    return read_usd(source)
 
 
 def animate(target: Target) -> Animation:

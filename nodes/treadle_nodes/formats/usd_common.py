@@ -8,11 +8,17 @@ from contextlib import contextmanager
 
 from pxr import Tf, UsdUtils
 
-from treadle_nodes.formats.geometry import Domain, Unfit
+from treadle_nodes.formats.errors import Unfit
 
 # These are attributes of USD's own schemas. Every other attribute of a bundle is a primvar.
 SCHEMA_ATTRIBUTES = ("normals", "velocities", "accelerations", "widths", "ids")
-INTERPOLATIONS: dict[Domain, str] = {"point": "vertex", "face": "uniform", "corner": "faceVarying", "whole": "constant"}
+INTERPOLATIONS = {
+    "point": "vertex",
+    "face": "uniform",
+    "corner": "faceVarying",
+    "curve": "uniform",
+    "whole": "constant",
+}
 _NOT_UTF_8 = "it holds text that is not UTF-8, so it is corrupt, in another format or in an old code page"
 
 

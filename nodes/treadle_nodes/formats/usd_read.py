@@ -3,48 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pxr import Sdf, Usd, UsdGeom
 
-from treadle_nodes.formats.geometry import (
-    TOPOLOGY,
-    Array,
-    Attribute,
-    Domain,
-    Geometry,
-    Unfit,
-    as_float32,
-    checked,
-    domain_sizes,
-    expand_runs,
-    make_geometry,
-    port_name,
-    spread,
-)
-from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES
-from treadle_nodes.formats.usd_stages import OpenStage, Watch, with_open_stage
+from treadle_nodes.formats.columns import port_name
+from treadle_nodes.formats.errors import Unfit, geometry_errors
+from treadle_nodes.formats.file_format import Source
+from treadle_nodes.formats.usd_common import SCHEMA_ATTRIBUTES
+from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
+from treadle_nodes.formats.values import as_rows, mesh_of, spelled_out
+from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.domains import FACES
+from treadle_ogn.toolkit import STRUCTURE, adapt, data_names, merged, selected, topology_of, transformed
 
-_DOMAINS: dict[str, Domain] = {name: domain for domain, name in INTERPOLATIONS.items()} | {"varying": "point"}
+_DOMAINS = {"vertex": "point", "varying": "point", "uniform": "face", "faceVarying": "corner"}
 # What a prim that lacks an attribute contributes to a merge, where zero would be a surprise.
 _ABSENT = {"displayColor": 0.5, "displayOpacity": 1.0}
 
 
-def read_usd(path: Path, frame: Callable[[], float | None], prim_path: str, watch: Watch) -> Geometry:
-    def read(opened: OpenStage) -> Geometry:
+def read_usd(source: Source) -> Bundle:
+    def read(opened: OpenStage) -> Bundle:
         for problem in opened.problems:
             raise Unfit(f"the stage is incomplete: {problem}")
-        reader = _PrimReader(lambda: _time_code(opened.stage, frame()))
-        parts = [reader.read(prim) for prim in reader.shown_prims(_root(opened.stage, prim_path))]
+        reader = PrimReader(lambda: time_code(opened.stage, source.frame()))
+        parts = [reader.read(prim) for prim in reader.shown_prims(prim_at(opened.stage, source.prim_path), source.warn)]
         opened.is_worth_keeping = reader.animated
-        return _merge(parts)
+        return joined_prims(parts)
 
-    return with_open_stage(path, read, watch)
+    return with_open_stage(source.path.absolute(), read, source.watch)
 
 
-def _time_code(stage: Any, frame: float | None) -> Any:
+def time_code(stage: Any, frame: float | None) -> Any:
     if frame is None:
         has_start = stage.HasAuthoredTimeCodeRange()
         return Usd.TimeCode(stage.GetStartTimeCode()) if has_start else Usd.TimeCode.EarliestTime()
@@ -53,7 +45,7 @@ def _time_code(stage: Any, frame: float | None) -> Any:
     return Usd.TimeCode(frame)
 
 
-def _root(stage: Any, prim_path: str) -> Any:
+def prim_at(stage: Any, prim_path: str) -> Any:
     if not prim_path:
         return stage.GetPseudoRoot()
     if Sdf.Path.IsValidPathString(prim_path) and (prim := stage.GetPrimAtPath("/" + prim_path.lstrip("/"))):
@@ -62,7 +54,7 @@ def _root(stage: Any, prim_path: str) -> Any:
     raise Unfit(f"the stage has no prim '{prim_path}'; at its top it has {tops or 'nothing'}")
 
 
-class _PrimReader:
+class PrimReader:
     """Reads prims at one time, which it asks for only on meeting a value that could differ at another."""
 
     def __init__(self, ask_time: Callable[[], Any]) -> None:
@@ -75,12 +67,15 @@ class _PrimReader:
             self.animated, self._time = True, self._ask_time()
         return self._time
 
-    def shown_prims(self, root: Any) -> Iterator[Any]:
+    def shown_prims(self, root: Any, warn: Callable[[str], None]) -> Iterator[Any]:
         """The meshes and point clouds that a render would show. The root itself counts even if it is hidden."""
-        prims = Usd.PrimRange(root, Usd.TraverseInstanceProxies())
+        prims = list(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
         candidates = [prim for prim in prims if prim.IsA(UsdGeom.Mesh) or prim.IsA(UsdGeom.Points)]
         if not candidates:
             raise Unfit(f"there is no Mesh or Points prim under '{root.GetPath()}'")
+        others = (prim for prim in prims if prim.IsA(UsdGeom.Curves) or prim.GetTypeName() == "Volume")
+        if skipped := next((prim for prim in others if self._is_shown(prim, root)), None):
+            warn(f"curves and volumes are not read, such as {skipped.GetPath()}")
         return (prim for prim in candidates if self._is_shown(prim, root))
 
     def _is_shown(self, prim: Any, root: Any) -> bool:
@@ -100,35 +95,25 @@ class _PrimReader:
     def _get(self, attribute: Any) -> Any:
         return attribute.Get(self._time_for(attribute.ValueMightBeTimeVarying())) if attribute else None
 
-    def read(self, prim: Any) -> Geometry:
-        geometry = make_geometry(np.zeros((0, 3)))
-        for name, (_, domain) in list(geometry.items()):
-            if (value := self._get(prim.GetAttribute(name))) is not None:
-                geometry[name] = Attribute(np.array(value), domain)
-        try:
-            geometry = checked(geometry)
-        except Unfit as unfit:
-            raise Unfit(str(unfit), f"prim {prim.GetPath()}") from None
-        sizes = domain_sizes(geometry)
+    def read(self, prim: Any) -> Bundle:
+        given = {name: self._get(prim.GetAttribute(name)) for name in ("points", FACES.counts, FACES.indices)}
+        with geometry_errors(f"prim {prim.GetPath()}"):
+            geometry = spelled_out(Bundle({name: np.array(each) for name, each in given.items() if each is not None}))
+        sizes = topology_of(geometry).sizes | {"whole": 1}
         for name, value, interpolation, element_size in self._attributes(prim):
             values, domain = _numbers(value), _DOMAINS.get(interpolation, "whole")
-            if values is None or name in ("points", *TOPOLOGY):
+            if values is None or name in ("points", *STRUCTURE):
                 continue
             if element_size > 1 and len(values) % element_size == 0:
                 values = values.reshape(len(values) // element_size, element_size, *values.shape[1:])
             if domain != "whole" and len(values) != sizes[domain]:
                 # Exporters often leave the interpolation at its default; the length then tells.
-                fitting = [other for other in INTERPOLATIONS if sizes.get(other, 1) == len(values)]
+                fitting = [other for other in ("point", "face", "corner", "whole") if sizes[other] == len(values)]
                 if not fitting:
                     continue
                 domain = fitting[0]
-            geometry[name] = Attribute(values, domain)
-        transform = self._world_transform(prim)
-        left_handed = UsdGeom.Gprim(prim).GetOrientationAttr().Get() == "leftHanded"
-        with np.errstate(all="ignore"):
-            mirrored = bool(np.linalg.det(transform[:3, :3]) < 0)
-            geometry = geometry if np.array_equal(transform, np.eye(4)) else _transformed(geometry, transform)
-        return _reversed_faces(geometry) if left_handed != mirrored else geometry
+            geometry = geometry.with_attribute(name, as_rows(values), domain)
+        return placed(geometry, self._world_transform(prim), is_left_handed(prim))
 
     def _attributes(self, prim: Any) -> Iterator[tuple[str, Any, str, int]]:
         """Name, value, interpolation and element size. Primvars come last, since `primvars:normals` beats `normals`."""
@@ -160,60 +145,40 @@ def _numbers(value: Any) -> Array | None:
     return values if type(value).__name__.endswith("Array") else values[None]
 
 
-def _transformed(geometry: Geometry, transform: Array) -> Geometry:
-    linear = transform[:3, :3]
-    moved = dict(geometry)
-    for name, (values, domain) in geometry.items():
-        if name == "widths":
-            values = values * np.cbrt(abs(np.linalg.det(linear)))
-        elif values.shape[1:] != (3,):
+def is_left_handed(prim: Any) -> bool:
+    return bool(prim) and prim.IsA(UsdGeom.Gprim) and prim.GetAttribute("orientation").Get() == "leftHanded"
+
+
+def placed(geometry: Bundle, transform: Array, turned_over: bool = False) -> Bundle:
+    """The geometry under one of USD's matrices, which are for row vectors."""
+    if not np.array_equal(transform, np.eye(4)):
+        with np.errstate(all="ignore"):
+            geometry = transformed(geometry, transform.T)
+    return selected(geometry, {"corner": topology_of(geometry).faces.reversal.numpy()}) if turned_over else geometry
+
+
+def joined_prims(parts: list[Bundle]) -> Bundle:
+    """Unlike Merge, it never refuses an attribute, and keeps each prim's own value of a constant one."""
+    for name in dict.fromkeys(name for part in parts for name in data_names(part)) if len(parts) > 1 else ():
+        first = next(part for part in parts if name in part)
+        values = first[name].numpy()
+        if all(name in part and part.domain(name) == "whole" for part in parts) and all(
+            np.array_equal(values, part[name].numpy()) for part in parts
+        ):
             continue
-        elif name == "points":
-            values = values @ linear + transform[3, :3]
-        elif name in ("velocities", "accelerations"):
-            values = values @ linear
-        elif name == "normals":
-            # The cofactors are the inverse transpose up to scale, and exist for a flattening transform too.
-            cofactors = np.cross(np.roll(linear, -1, axis=0), np.roll(linear, -2, axis=0))
-            values = values @ (-cofactors if np.linalg.det(linear) < 0 else cofactors)
-            values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
-        else:
-            continue
-        moved[name] = Attribute(as_float32(values), domain)
-    return moved
+        domains = [part.domain(name) for part in parts if name in part and part.domain(name) != "whole"]
+        parts = [_with_values_like(values, part, name, next(iter(domains), "point")) for part in parts]
+    with geometry_errors():
+        return merged(parts) if parts else mesh_of(np.zeros((0, 3)))
 
 
-def _reversed_faces(geometry: Geometry) -> Geometry:
-    counts = geometry["faceVertexCounts"].values
-    order = expand_runs(np.cumsum(counts, dtype=np.int64) - 1, counts, step=-1)
-    return {
-        name: Attribute(values[order] if domain == "corner" else values, domain)
-        for name, (values, domain) in geometry.items()
-    }
-
-
-def _merge(parts: list[Geometry]) -> Geometry:
-    if len(parts) < 2:
-        return parts[0] if parts else make_geometry(np.zeros((0, 3)))
-    first_point = 0
-    for part in parts:
-        part["faceVertexIndices"] = Attribute(part["faceVertexIndices"].values + first_point, "corner")
-        first_point += len(part["points"].values)
-    return {name: _merge_attribute(name, parts) for name in dict.fromkeys(name for part in parts for name in part)}
-
-
-def _merge_attribute(name: str, parts: list[Geometry]) -> Attribute:
-    """The attribute on the coarsest domain that holds every part's values."""
-    present = [part[name] for part in parts if name in part]
-    first = present[0].values
-    domains = {attribute.domain for attribute in present} - {"whole"}
-    if not domains and len(present) == len(parts) and all(np.array_equal(first, other.values) for other in present):
-        return present[0]
-    domain: Domain = "corner" if len(domains) > 1 else domains.pop() if domains else "point"
-    pieces = []
-    for part in parts:
-        piece = spread(part[name], part, domain) if name in part else None
-        if piece is None or piece.shape[1:] != first.shape[1:]:
-            piece = np.full((domain_sizes(part)[domain], *first.shape[1:]), _ABSENT.get(name, 0), first.dtype)
-        pieces.append(piece)
-    return Attribute(np.concatenate(pieces), domain)
+def _with_values_like(values: Array, part: Bundle, name: str, domain: str) -> Bundle:
+    if name in part and part[name].numpy().shape[1:] == values.shape[1:]:
+        if part.domain(name) != "whole":
+            return part
+        if len(part[name]) == 1:
+            return part.with_attribute(name, adapt(part, name, domain), domain)
+    if name in ("normals", "ids"):  # Merging makes these up.
+        return part.without(name)
+    filling = np.full((topology_of(part).sizes[domain], *values.shape[1:]), _ABSENT.get(name, 0), values.dtype)
+    return part.with_attribute(name, as_rows(filling), domain)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pxr import Ar, Sdf, Usd
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.usd_common import plain_message, usd_errors
 from treadle_nodes.formats.usd_trial import try_stage
 from treadle_nodes.formats.words import plain_text

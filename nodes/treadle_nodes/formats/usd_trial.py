@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
 
 _PROGRAM = Path(__file__).with_name("usd_trial_child.py")
 # By the process that started it, since a forked one must not talk to its parent's.

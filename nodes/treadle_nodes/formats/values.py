@@ -1,30 +1,48 @@
-"""Between the values on wires and the plain arrays that the formats work with."""
+"""Between the values on wires and what the formats read and write."""
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Array, Attribute, Domain, Geometry, Unfit, checked
+from treadle_nodes.formats.columns import as_float32
+from treadle_nodes.formats.errors import Unfit, geometry_errors
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.domains import CURVES, FACES
+from treadle_ogn.toolkit import check_geometry, element_type, topology_of, typed, vectors
 
 
-def as_bundle(geometry: Geometry) -> Bundle:
-    arrays = {name: _as_kernel_array(values) for name, (values, _) in geometry.items()}
-    return Bundle(arrays, {name: domain for name, (_, domain) in geometry.items()})
+class Attribute(NamedTuple):
+    """What a parser has found: an array whose first axis runs over a domain."""
+
+    values: Array
+    domain: str
 
 
-def _as_kernel_array(values: Array) -> wp.array:
+def mesh_of(
+    points: Array,
+    counts: Array | None = None,
+    indices: Array | None = None,
+    attributes: Mapping[str, Attribute] | None = None,
+) -> Bundle:
+    """A point cloud has empty faces, so that every file gives the same three attributes."""
+    empty = np.zeros(0, np.int32)
+    arrays = {
+        "points": as_rows(as_float32(points)),
+        FACES.counts: typed(empty if counts is None else counts, wp.int32),
+        FACES.indices: typed(empty if indices is None else indices, wp.int32),
+    }
+    arrays |= {name: as_rows(each.values) for name, each in (attributes or {}).items()}
+    return Bundle(arrays, {name: each.domain for name, each in (attributes or {}).items()})
+
+
+def as_rows(values: Array) -> wp.array:
     """One element for each row, however wide, so that a kernel reads an attribute with one index."""
-    values = np.ascontiguousarray(values)
-    element = getattr(wp, values.dtype.name)
-    if values.ndim == 2:
-        element = wp.types.vector(values.shape[1], element)
-    elif values.ndim == 3:
-        element = wp.types.matrix(values.shape[1:], element)
-    return wp.array(values, dtype=element, copy=False)
+    return typed(values, element_type(values.dtype, values.shape[1:] if values.ndim <= 3 else ()))
 
 
 def as_numpy(value: object) -> Array:
@@ -42,14 +60,31 @@ def is_geometry(value: object) -> bool:
     return is_points or isinstance(value, Bundle)
 
 
-def as_geometry(value: object) -> Geometry:
-    """A bundle as sound geometry, or a list of 3-vectors as a point cloud."""
-    if isinstance(value, Bundle):
-        return checked({name: Attribute(value[name].numpy(), cast(Domain, value.domain(name))) for name in value})
-    values = as_numpy(value)
-    if values.shape[1:] != (3,) or values.dtype.kind not in "iuf":
-        raise Unfit(f"this format holds geometry or a list of 3-vectors, not {describe(value)}; use .npy")
-    return checked({"points": Attribute(values, "point")})
+def as_geometry(value: object) -> Bundle:
+    """A bundle once it is known to be sound, or a list of 3-vectors as a point cloud."""
+    if not isinstance(value, Bundle):
+        values = as_numpy(value)
+        if values.shape[1:] != (3,) or values.dtype.kind not in "iuf":
+            raise Unfit(f"this format holds geometry or a list of 3-vectors, not {describe(value)}; use .npy")
+        return mesh_of(values)
+    if not ("points" in value or value.instances or value.volumes):
+        raise Unfit(f"the geometry has no 'points' attribute; it has {', '.join(value) or 'none'}")
+    with geometry_errors():
+        check_geometry(value)
+    return value
+
+
+def spelled_out(geometry: Bundle) -> Bundle:
+    """The same geometry with `vec3` points, and with the counts and indices that it may leave unsaid."""
+    topology = topology_of(geometry)
+    arrays = {"points": vectors(geometry), FACES.counts: topology.faces.counts, FACES.indices: topology.faces.indices}
+    if CURVES.counts in geometry:
+        arrays |= {CURVES.counts: topology.curves.counts, CURVES.indices: topology.curves.indices}
+    return geometry.with_attributes(arrays)
+
+
+def without_domains(geometry: Bundle, *domains: str) -> Bundle:
+    return geometry.without(*(name for name in geometry if geometry.domain(name) in domains))
 
 
 def describe(value: object) -> str:

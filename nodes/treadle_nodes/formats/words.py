@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array, Unfit, expand_runs, first_true
+from treadle_nodes.formats.columns import expand_runs, first_true
+from treadle_nodes.formats.errors import Unfit
 from treadle_ogn.base.text_files import decode
+from treadle_ogn.geometry.arrays import Array
 
 # Stands for a line break that a continuation has joined: a space to the parser, a new line in messages.
 JOINED_BREAK = b"\v"

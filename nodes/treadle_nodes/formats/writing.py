@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from treadle_nodes.formats.errors import Unfit, file_errors, geometry_errors
 from treadle_nodes.formats.file_format import Animation, FileFormat, Target
-from treadle_nodes.formats.geometry import Array, Unfit, file_errors
 from treadle_nodes.formats.images import as_pixels
 from treadle_nodes.formats.registry import format_for
 from treadle_nodes.formats.staging import staged
-from treadle_nodes.formats.values import as_bundle, as_geometry
+from treadle_nodes.formats.values import as_geometry, spelled_out, without_domains
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.geometry.domains import CHAIN_KINDS
 from treadle_ogn.model.source_files import FRAME_MARK, numbered
+from treadle_ogn.toolkit import realized, with_models_changed
 
 Renderer = Callable[[Bundle], Array]
 
@@ -109,8 +113,26 @@ def write_file(target: Target, value: object, frame: int = 1) -> None:
 def fitted(value: object, file_format: FileFormat, target: Target) -> Any:
     """A value as a format's writer takes it, which its first kind decides."""
     if file_format.kinds[0] == "geometry":
-        return as_bundle(as_geometry(value))
+        return holding(as_geometry(value), file_format.holds, file_format.name, target.warn)
     return as_pixels(value, target) if file_format.kinds[0] == "image" else value
+
+
+def holding(geometry: Bundle, components: Collection[str], holder: str, warn: Callable[[str], None]) -> Bundle:
+    """The geometry with only these components. Other instances become real, and `warn` hears what else goes."""
+    bundles = nested_bundles(geometry)
+    names = dict.fromkeys(name for each in bundles for name in each.volumes)
+    if names and "volumes" not in components:
+        warn(f"{holder} cannot hold volumes, so these are left out: {', '.join(names)}")
+        geometry = with_models_changed(geometry, lambda each: each.with_components(volumes={}))
+    if "instances" not in components:
+        with geometry_errors():
+            geometry = realized(geometry)
+    lost: list[str] = []
+    for kind in (kind for kind in CHAIN_KINDS if f"{kind.domain}s" not in components):
+        if any(each.count(kind.domain) or each.count(kind.vertex_domain) for each in bundles):
+            warn(f"{holder} cannot hold {kind.domain}s, so only their points are written")
+        lost += [kind.domain, kind.vertex_domain]
+    return with_models_changed(geometry, lambda each: spelled_out(without_domains(each, *lost)))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from treadle_nodes.formats import Source, Target
-from treadle_nodes.formats.geometry import file_errors
+from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import find_format, is_ours, side_files_like, suffixes_of
 from treadle_ogn import Context, GraphError
 from treadle_ogn.model import source_files

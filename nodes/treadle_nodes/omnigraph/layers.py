@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pxr import Sdf, Tf
 
 from treadle.hosting import locked
-from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.errors import Unfit, file_errors
 from treadle_nodes.formats.marks import PRIM_WRITES
 from treadle_nodes.formats.staging import staged, was_written_here
 from treadle_nodes.formats.usd_common import usd_errors

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from pxr import Sdf, Usd, UsdGeom
 
-from treadle_nodes.formats import usd_read, usd_write
-from treadle_nodes.formats.geometry import TOPOLOGY, Array, Attribute, Geometry, Unfit, extent, make_geometry
-from treadle_nodes.formats.usd_common import INTERPOLATIONS
+from treadle_nodes.formats.errors import Unfit
+from treadle_nodes.formats.usd_prims import attributes_of, usd_array
+from treadle_nodes.formats.usd_read import PrimReader, is_left_handed, joined_prims, placed
+from treadle_nodes.formats.values import mesh_of, without_domains
 from treadle_nodes.omnigraph.layers import Opinion
 from treadle_nodes.omnigraph.stages import Clock, find_prim, prim_path
-from treadle_nodes.omnigraph.usd_values import to_usd
+from treadle_ogn import Bundle
+from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.toolkit import DOMAINS, STRUCTURE, selected
 
 _SHAPES = (UsdGeom.Mesh, UsdGeom.Points, UsdGeom.Sphere, UsdGeom.Cube)
 _SPHERE_CELLS = 12
@@ -26,23 +29,23 @@ def world_matrix(prim: Any, clock: Clock) -> Array:
     return np.array(UsdGeom.XformCache(time).GetLocalToWorldTransform(prim))
 
 
-def read_prims(stage: Any, paths: Sequence[str], clock: Clock) -> Geometry:
+def read_prims(stage: Any, paths: Sequence[str], clock: Clock) -> Bundle:
     """The shapes at and below these prims."""
-    return usd_read._merge([_read(prim, clock) for prim in _shapes(stage, paths)])
+    return joined_prims([_read(prim, clock) for prim in _shapes(stage, paths)])
 
 
-def with_points(prim: Any, points: Any, clock: Clock) -> Geometry:
+def with_points(prim: Any, points: Any, clock: Clock) -> Bundle:
     """A prim with new points in its own space. If their number differs, its faces and attributes no longer apply."""
-    moved = usd_read._transformed(make_geometry(np.array(points).reshape(-1, 3)), world_matrix(prim, clock))
+    moved = placed(mesh_of(np.array(points).reshape(-1, 3)), world_matrix(prim, clock))
     if not prim.IsA(UsdGeom.PointBased) or not prim.GetAttribute("points").HasValue():
         return moved
     old = _read(prim, clock)
-    if len(old["points"].values) != len(points):
-        return moved
-    return {name: each for name, each in old.items() if name != "normals"} | {"points": moved["points"]}
+    return (
+        old.without("normals").with_attribute("points", moved["points"]) if len(old["points"]) == len(points) else moved
+    )
 
 
-def geometry_opinions(stage: Any, paths: Sequence[str], geometry: Geometry, names: str, clock: Clock) -> list[Opinion]:
+def geometry_opinions(stage: Any, paths: Sequence[str], geometry: Bundle, names: str, clock: Clock) -> list[Opinion]:
     """What puts world-space geometry on these prims."""
     prim = stage.GetPrimAtPath(prim_path(paths[0])) if len(paths) == 1 else None
     is_group = prim and not prim.IsA(UsdGeom.PointBased) and any(map(_is_shape, Usd.PrimRange(prim)))
@@ -74,17 +77,15 @@ def _shapes(stage: Any, paths: Sequence[str]) -> list[Any]:
     return list(found.values())
 
 
-def _read(prim: Any, clock: Clock) -> Geometry:
+def _read(prim: Any, clock: Clock) -> Bundle:
     if prim.IsA(UsdGeom.PointBased):
-        return usd_read._PrimReader(clock.time).read(prim)
+        return PrimReader(clock.time).read(prim)
     is_sphere = prim.IsA(UsdGeom.Sphere)
     size = prim.GetAttribute("radius" if is_sphere else "size")
     points, quads = _cube(_SPHERE_CELLS if is_sphere else 1)
     points = points / (np.linalg.norm(points, axis=1, keepdims=True) if is_sphere else 2.0)
-    matrix = world_matrix(prim, clock)
-    quads = quads[:, ::-1] if np.linalg.det(matrix) < 0 else quads
     points = points * (size.Get(clock.time(size.ValueMightBeTimeVarying())) or 0.0)
-    return usd_read._transformed(make_geometry(points, np.full(len(quads), 4), quads.ravel()), matrix)
+    return placed(mesh_of(points, np.full(len(quads), 4), quads.ravel()), world_matrix(prim, clock))
 
 
 def _cube(cells: int) -> tuple[Array, Array]:
@@ -97,50 +98,38 @@ def _cube(cells: int) -> tuple[Array, Array]:
     return points / cells, corners.reshape(-1, 4)
 
 
-def _shared_out(prims: list[Any], geometry: Geometry, clock: Clock) -> dict[Any, Geometry]:
-    counts = [len(_read(prim, clock)["points"].values) for prim in prims]
-    if sum(counts) != (total := len(geometry["points"].values)):
+def _shared_out(prims: list[Any], geometry: Bundle, clock: Clock) -> dict[Any, Bundle]:
+    counts = [len(_read(prim, clock)["points"]) for prim in prims]
+    if sum(counts) != (total := len(geometry["points"])):
         raise Unfit(f"the {len(prims)} prims have {sum(counts)} points, so they cannot share out {total}")
-    parts = {}
-    for prim, count, end in zip(prims, counts, np.cumsum(counts), strict=True):
-        parts[prim.GetPath()] = {
-            name: Attribute(values[end - count : end], domain)
-            for name, (values, domain) in geometry.items()
-            if domain == "point"
-        }
-    return parts
+    points = without_domains(geometry, *(domain for domain in DOMAINS if domain != "point"))
+    ranges = [np.arange(end - count, end) for count, end in zip(counts, np.cumsum(counts), strict=True)]
+    return {prim.GetPath(): selected(points, {"point": picks}) for prim, picks in zip(prims, ranges, strict=True)}
 
 
-def _opinions(stage: Any, path: Any, geometry: Geometry, clock: Clock) -> Iterator[Opinion]:
+def _opinions(stage: Any, path: Any, geometry: Bundle, clock: Clock) -> Iterator[Opinion]:
     prim = anchor = stage.GetPrimAtPath(path)
     for parent in (*reversed(path.GetPrefixes()), Sdf.Path.absoluteRootPath):
         anchor = anchor or stage.GetPrimAtPath(parent)
     matrix = world_matrix(anchor, clock)
     if not np.isfinite(determinant := np.linalg.det(matrix)) or determinant == 0:
         raise Unfit("its transform flattens it, so world-space points have no place in it", f"prim {path}")
-    if not np.array_equal(matrix, np.eye(4)):
-        geometry = usd_read._transformed(geometry, np.linalg.inv(matrix))
-    has_faces = "faceVertexCounts" in geometry and len(geometry["faceVertexCounts"].values) > 0
-    is_left_handed = bool(prim) and prim.IsA(UsdGeom.Gprim) and prim.GetAttribute("orientation").Get() == "leftHanded"
-    if has_faces and is_left_handed != (determinant < 0):
-        geometry = usd_read._reversed_faces(geometry)
+    has_faces = bool(geometry.count("face"))
+    geometry = placed(geometry, np.linalg.inv(matrix), has_faces and is_left_handed(prim))
     prim_type = "" if prim and prim.IsA(UsdGeom.PointBased) else "Mesh" if has_faces else "Points"
     if prim_type and prim and prim.IsA(UsdGeom.Gprim):
         raise Unfit(f"a {prim.GetTypeName()} cannot hold points", f"prim {path}")
     is_mesh = prim_type == "Mesh" or (not prim_type and prim.IsA(UsdGeom.Mesh))
-    bounds = Sdf.ValueTypeNames.Float3Array
-    yield Opinion(path, "extent", bounds, to_usd(extent(geometry), bounds), {}, prim_type)
-    for name, attribute in geometry.items():
-        if name in TOPOLOGY and not is_mesh:
+    for usd_name, (declaration, values) in attributes_of(geometry).items():
+        if usd_name in STRUCTURE and not is_mesh:
             continue
-        usd_name, declaration, values = usd_write._to_usd(name, attribute)
         usd_type, metadata = Sdf.ValueTypeNames.Find(declaration.type_name), dict[str, Any]()
-        if declaration.domain:
-            metadata["interpolation"] = INTERPOLATIONS[declaration.domain]
+        if declaration.interpolation:
+            metadata["interpolation"] = declaration.interpolation
         if declaration.element_size > 1:
             metadata["elementSize"] = declaration.element_size
-        if prim and name == "normals" and prim.HasAttribute("primvars:normals"):  # which would win
+        if prim and usd_name == "normals" and prim.HasAttribute("primvars:normals"):  # which would win
             usd_name = "primvars:normals"
-        yield Opinion(path, usd_name, usd_type, to_usd(values, usd_type), metadata, prim_type)
+        yield Opinion(path, usd_name, usd_type, usd_array(declaration, values), metadata, prim_type)
         if prim and prim.HasAttribute(f"{usd_name}:indices"):  # Ours are not indexed.
             yield Opinion(path, f"{usd_name}:indices", Sdf.ValueTypeNames.IntArray, Sdf.ValueBlock())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pxr import Sdf, Usd, UsdGeom
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.omnigraph.usd_values import port_type, to_literal
 from treadle_ogn import GraphError, PortType
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pxr import Sdf, Usd
 
 from treadle_nodes.formats import usd, usd_read
-from treadle_nodes.formats.geometry import Unfit, file_errors
+from treadle_nodes.formats.errors import Unfit, file_errors
 from treadle_nodes.formats.reading import check_has_content
 from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
 from treadle_ogn import Context, Inputs
@@ -53,7 +53,7 @@ def with_node_stage(inputs: Inputs, context: Context, work: Callable[[Any, Clock
 
     def time(stage: Any) -> Any:
         if not getattr(inputs, "useTimecode", False) or math.isnan(inputs.timecode):
-            return usd_read._time_code(stage, context.frame)
+            return usd_read.time_code(stage, context.frame)
         return Usd.TimeCode(inputs.timecode)
 
     def run(stage: Any, problems: list[str]) -> T:
@@ -72,7 +72,7 @@ def with_node_stage(inputs: Inputs, context: Context, work: Callable[[Any, Clock
 def find_prim(stage: Any, path: str) -> Any:
     if not path:
         raise Unfit("no prim is given")
-    return usd_read._root(stage, path)
+    return usd_read.prim_at(stage, path)
 
 
 def prim_path(text: str) -> Any:

@@ -9,9 +9,10 @@ import numpy as np
 from pxr import Gf, Sdf
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Array, Unfit
-from treadle_nodes.formats.usd_write import _SCALARS
+from treadle_nodes.formats.errors import Unfit
+from treadle_nodes.formats.usd_prims import SCALARS
 from treadle_ogn import Bundle, GraphError, PortType
+from treadle_ogn.geometry.arrays import Array
 
 _QUATERNIONS = (Gf.Quath, Gf.Quatf, Gf.Quatd)
 _SPELLINGS = (
@@ -77,7 +78,7 @@ def usd_type_for(value: Any) -> Any:
         return Sdf.ValueTypeNames.String
     values, is_array = _as_numpy(value), isinstance(value, wp.array)
     shape = values.shape[value.ndim if is_array else 0 :]
-    scalar = _SCALARS.get(values.dtype.name, "int")
+    scalar = SCALARS.get(values.dtype.name, "int")
     if not is_array and scalar == "int64" and np.array_equal(values, values.astype(np.int32)):
         scalar = "int"
     if is_array and value.dtype in (wp.quath, wp.quatf, wp.quatd):

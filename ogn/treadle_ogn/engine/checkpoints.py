@@ -17,12 +17,12 @@ from treadle_ogn.engine.fingerprints import fingerprint, relative_names
 from treadle_ogn.engine.frame_cache import FrameState
 from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.zones import SimulationRun
-from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.geometry.arrays import is_quaternion
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.launching.queries import is_volume
+from treadle_ogn.geometry.flattening import flatten, stored_array, unflatten
 from treadle_ogn.values.wire_values import conform
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays = dict[str, Any]
 
@@ -56,7 +56,7 @@ def restore_checkpoint(plan: Schedule, simulations: list[SimulationRun], data: b
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             manifest = json.loads(archive["manifest"].tobytes())
-            if manifest["format"] != FORMAT:
+            if manifest["format"] not in range(1, FORMAT + 1):
                 message = f"this checkpoint has format {brief(manifest['format'])}, but this Treadle reads {FORMAT}"
                 raise GraphError(message, hint="upgrade Treadle to open it")
             frame = int(manifest["frame"])
@@ -101,17 +101,20 @@ def _fingerprint(plan: Schedule, simulation: SimulationRun, files: list[str]) ->
 
 def _encode(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, Bundle):
-        return {"bundle": [[name, value.domain(name), _encode(array, arrays)] for name, array in value.items()]}
-    if is_volume(value):
+        layout, own = flatten(value)
+        keys = {name: _stored(values, arrays) for name, values in own.items()}
+        return {"geometry": layout, "arrays": keys}
+    if isinstance(value, wp.Volume):
         return {"volume": _encode(value.array(), arrays)}
     if isinstance(value, wp.array):
-        key = f"array{len(arrays)}"
-        arrays[key] = value.numpy()
-        scalar = value.dtype._scalar_
-        is_quaternion = value.dtype._shape_ == (4,) and np.dtype(scalar._numpy_).kind == "f"
-        is_quaternion = is_quaternion and value.dtype is wp.types.quaternion(scalar)
-        return {"array": key, "element": list(value.dtype._shape_), "quaternion": is_quaternion}
+        element = {"element": list(value.dtype._shape_), "quaternion": is_quaternion(value.dtype)}
+        return {"array": _stored(value.numpy(), arrays), **element}
     return value
+
+
+def _stored(values: Any, arrays: Arrays) -> str:
+    arrays[key := f"array{len(arrays)}"] = values
+    return key
 
 
 def _decode(saved: Any, archive: Any) -> Any:
@@ -119,15 +122,11 @@ def _decode(saved: Any, archive: Any) -> Any:
         return tuple(_decode(item, archive) for item in saved)
     if not isinstance(saved, dict):
         return saved
-    if "bundle" in saved:
+    if "geometry" in saved:
+        return unflatten(saved["geometry"], {name: archive[key] for name, key in saved["arrays"].items()})
+    if "bundle" in saved:  # Format 1.
         arrays = {name: _decode(array, archive) for name, _, array in saved["bundle"]}
         return Bundle(arrays, {name: domain for name, domain, _ in saved["bundle"]})
     if "volume" in saved:
-        return vars(wp)["Volume"](_decode(saved["volume"], archive))
-    host, shape = archive[saved["array"]], tuple(saved["element"])
-    dtype = getattr(wp, host.dtype.name)
-    if saved["quaternion"]:
-        dtype = wp.types.quaternion(dtype)
-    elif shape:
-        dtype = wp.types.vector(shape[0], dtype) if len(shape) == 1 else wp.types.matrix(shape, dtype)
-    return frozen_array(host, dtype)
+        return wp.Volume(_decode(saved["volume"], archive))
+    return stored_array(archive[saved["array"]], saved["element"], saved["quaternion"])

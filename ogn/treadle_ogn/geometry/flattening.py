@@ -1,6 +1,6 @@
 """A bundle with all its components as named NumPy arrays and a layout that JSON can hold, and back again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def flatten(geometry: Bundle) -> tuple[Layout, dict[str, Array]]:
     return layout, arrays
 
 
-def unflatten(layout: Layout, arrays: Mapping[str, Array]) -> Bundle:
+def unflatten(layout: Layout, arrays: Mapping[str, Array | wp.array]) -> Bundle:
     """The bundle that `flatten` took apart. A layout that does not fit its arrays is a GraphError."""
     models: list[Bundle] = []
 
@@ -83,7 +83,17 @@ def unflatten(layout: Layout, arrays: Mapping[str, Array]) -> Bundle:
         raise GraphError(f"this stored geometry is damaged: {error}") from None
 
 
-def _values(entry: Layout, host: Array) -> wp.array | Strings:
-    dtype = element_type(host.dtype, tuple(entry["element"]))
-    array = frozen_array(host, wp.types.quaternion(dtype._scalar_) if entry["quaternion"] else dtype)
+def is_plain(layout: Layout) -> bool:
+    """Whether it is only numbers on points, faces, corners and the whole, as a bake of format 1 holds."""
+    is_new = ("strings" in each or each["domain"].startswith("curve") for each in layout["attributes"])
+    return layout.keys() == {"attributes"} and not any(is_new)
+
+
+def stored_array(host: Array, element: Sequence[int], is_quaternion: bool) -> wp.array:
+    dtype = element_type(host.dtype, tuple(element))
+    return frozen_array(host, wp.types.quaternion(dtype._scalar_) if is_quaternion else dtype)
+
+
+def _values(entry: Layout, host: Array | wp.array) -> wp.array | Strings:
+    array = host if isinstance(host, wp.array) else stored_array(host, entry["element"], entry["quaternion"])
     return Strings(array, {token_id(text): text for text in entry["strings"]}) if "strings" in entry else array

@@ -76,8 +76,8 @@ def test_playback_follows_a_new_bake_and_never_invents_a_frame(fallen, command):
     os.remove("fall.bake/frames/0005.json")
     with pytest.raises(NodeError, match="frame 5 is not baked yet"):
         play(5)
-    Path("fall.bake/bake.json").write_text('{"format": 2}')
-    with pytest.raises(NodeError, match="format 2, but this Treadle reads 1"):
+    Path("fall.bake/bake.json").write_text('{"format": 3}')
+    with pytest.raises(NodeError, match="format 3, but this Treadle reads 2"):
         play(4)
 
 
@@ -160,7 +160,7 @@ def test_another_graph_or_input_is_refused_and_a_moved_node_is_not(fallen, comma
 def test_damage_is_refused_in_playback_and_mended_by_baking(victim, fallen, command, contents):
     command("bake fall.treadle --checkpoint-every 2")
     before, bake = contents("fall.bake", *DATA), Bake(Path("fall.bake"))
-    path = bake.array_path(bake.read_record(6)[0]["array"]) if victim == "array" else bake.frame_path(6)
+    path = bake.array_path(bake.read_record(6)["attributes"][0]["array"]) if victim == "array" else bake.frame_path(6)
     path.write_bytes(path.read_bytes()[:-1] + b"\x01" if victim == "array" else path.read_bytes().replace(b"ts", b"tz"))
     bake.checkpoint_path(5).write_bytes(b"cut")
     with pytest.raises(NodeError, match="damaged"):

@@ -3,8 +3,9 @@ import os
 import numpy as np
 import pytest
 
-from treadle_nodes.formats import FileError
-from treadle_nodes.formats.geometry import checked
+from treadle_nodes.formats import FileError, load
+from treadle_ogn import Bundle
+from treadle_ogn.toolkit import check_geometry
 
 PUBLIC_COUNTS = {
     "stanford-bunny.obj": (35947, 69451),
@@ -43,7 +44,8 @@ def test_public_files_have_their_known_counts(pattern, shared_data, read_geometr
     paths = list(shared_data.glob(f"*/{pattern}"))
     assert paths
     for path in paths:
-        geometry = checked(read_geometry(path))
+        geometry = read_geometry(path)
+        check_geometry(load(path))
         assert len(geometry["faceVertexCounts"].values) == faces
         assert points in (None, len(geometry["points"].values))
 
@@ -67,7 +69,10 @@ def test_random_damage_gives_sound_geometry_or_a_file_error(name, read):
             at = rng.integers(len(data))
             data[at : at + rng.integers(3)] = rng.choice(alphabet, rng.integers(3)).tolist()
         try:
-            checked(read(name, bytes(data)))
+            found = read(name, bytes(data))
+            check_geometry(
+                Bundle({key: each.values for key, each in found.items() if key.startswith(("points", "faceV"))})
+            )
         except FileError:
             refused += 1
     assert 0 < refused < 400

@@ -130,7 +130,7 @@ def test_an_old_code_page_is_named(read):
     ("text", "message"),
     [
         (stage(mesh().replace("1, 2]", "1, 3]")), "prim /m: face 0 uses point 3, but there are 3 points"),
-        (stage(mesh().replace("[3]", "[4]")), "prim /m: 'faceVertexCounts' adds up to 4"),
+        (stage(mesh().replace("[3]", "[4]")), "prim /m: the faces have 4 corners"),
         (stage(mesh().replace("[3]", "[3")), "line 5: USD reports: syntax error at"),
         (stage('def Xform "x" {\n}\n'), "no Mesh or Points prim"),
         (stage(mesh(), 'def "a" (references = @gone.usda@) {\n}\n'), "gone.usda"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle_nodes.formats.geometry import Unfit
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.omnigraph.stages import Clock, find_prim, with_node_stage
 from treadle_nodes.omnigraph.usd_values import to_wire
 from treadle_ogn import Context, Inputs, Outputs

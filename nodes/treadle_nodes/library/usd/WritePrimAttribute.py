@@ -4,8 +4,7 @@ from typing import Any
 
 from pxr import Sdf
 
-from treadle_nodes.formats.geometry import Unfit
-from treadle_nodes.formats.values import as_bundle
+from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.library.usd.layer_files import layer_file
 from treadle_nodes.omnigraph.layers import Opinion, write_layer
 from treadle_nodes.omnigraph.prim_geometry import with_points
@@ -29,7 +28,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         except Unfit as unfit:
             raise Unfit(str(unfit), f"attribute {prim.GetPath()}.{inputs.name}") from None
         if inputs.name == "points" and type_name == Sdf.ValueTypeNames.Point3fArray:
-            outputs.geometry = as_bundle(with_points(prim, opinion.value, clock))
+            outputs.geometry = with_points(prim, opinion.value, clock)
         if file := layer_file(inputs, context):
             write_layer(file, stage, clock.time(), [opinion])
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from treadle_nodes.formats.values import as_geometry
+from treadle_nodes.formats.writing import holding
 from treadle_nodes.library.usd.layer_files import layer_file
 from treadle_nodes.omnigraph.layers import write_layer
 from treadle_nodes.omnigraph.prim_geometry import geometry_opinions
@@ -13,7 +14,8 @@ from treadle_ogn import Context, Inputs, Outputs
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
 
     def write(stage: Any, clock: Clock) -> None:
-        opinions = geometry_opinions(stage, inputs.prims, as_geometry(inputs.geometry), inputs.names, clock)
+        geometry = holding(as_geometry(inputs.geometry), ["faces"], "a prim", context.warn)
+        opinions = geometry_opinions(stage, inputs.prims, geometry, inputs.names, clock)
         if file := layer_file(inputs, context):
             write_layer(file, stage, clock.time(), opinions)
 
