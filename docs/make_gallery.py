@@ -11,9 +11,8 @@ from PIL import Image, ImageOps
 from treadle_data import example_names, example_path
 from treadle_ogn import Bundle, Engine, Graph
 from treadle_ui.render.camera import Camera
-from treadle_ui.render.drawable import make_drawable
 from treadle_ui.render.renderer import Display, Renderer
-from treadle_ui.values import attributes_of
+from treadle_ui.render.scene import make_scene
 
 SIZE = (480, 360)
 FRAMES = {
@@ -46,10 +45,10 @@ def picture(name: str) -> Image.Image:
 
 
 def rendered(geometry: Bundle, pitch: float) -> np.ndarray:
-    drawable = make_drawable(attributes_of(geometry))
-    camera = Camera(pitch=math.radians(pitch)).framing(*map(tuple, drawable.bounds), SIZE[0] / SIZE[1])
+    scene = make_scene(geometry)
+    camera = Camera(pitch=math.radians(pitch)).framing(*scene.bounds, SIZE[0] / SIZE[1])
     with closing(Renderer()) as renderer:
-        return renderer.render(drawable, camera, Display(grid=False), (4 * SIZE[0], 4 * SIZE[1]))
+        return renderer.render(scene, camera, Display(grid=False), (4 * SIZE[0], 4 * SIZE[1]))
 
 
 if __name__ == "__main__":

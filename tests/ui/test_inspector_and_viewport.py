@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -200,3 +202,22 @@ def test_an_export_does_not_replace_a_file_that_the_graph_reads(lift, monkeypatc
     lift.settle()
     lift.wait(lambda: "the graph reads it" in lift.window.status.message.text())
     assert np.load(file).tolist() == [1, 2, 3]
+
+
+def test_every_component_has_a_table_and_is_drawn(opengl, user):
+    bake = Path(__file__).parents[1] / "fixtures" / "format2" / "components.bake"
+    user.session.select([user.graph.add("treadle.ReadBake", inputs={"path": str(bake)})])
+    user.settle()
+    inspector, model = user.window.inspector, user.window.inspector.table.model
+    for title, column, first in (
+        ("curves", "age", "1.5"),
+        ("faces", "material", '=café "oak"'),
+        ("instances 1, of model 1", "name", "first"),
+        ("model 1: instances 1, of model 2", "transform[2,3]", "1"),
+        ("model 2: faces", "faceVertexCounts", "3"),
+        ("volume: density", "value", "0.5"),
+    ):
+        user.choose(inspector.part, title)
+        user.settle()
+        assert model.index(0, model.names.index(column)).data() == first
+    assert picture(user).std() > 1 and not user.window.viewport.view.message

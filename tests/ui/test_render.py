@@ -8,12 +8,13 @@ import pytest
 import treadle as wp
 from treadle import TreadleError
 from treadle_ogn import Bundle, Engine, Graph
+from treadle_ogn.toolkit import Instances, composed, realized
 from treadle_ui import render_geometry
 from treadle_ui.render.camera import Camera
-from treadle_ui.render.drawable import Topology, make_drawable
 from treadle_ui.render.renderer import Display, Renderer
-from treadle_ui.render.volumes import volume_shape
-from treadle_ui.values import attributes_of, summarise, summarise_on_device
+from treadle_ui.render.scene import make_scene
+from treadle_ui.render.volumes import volume_outline, volume_shape
+from treadle_ui.values import summarise, summarise_on_device
 
 RED, BLUE = (1, 0, 0), (0, 0, 1)
 
@@ -32,12 +33,6 @@ def covered(image):
     return (image != image[0, 0]).any(axis=-1)
 
 
-def test_polygons_become_fans_and_edges():
-    topology = Topology(np.array([3, 0, 2, 5]), np.arange(10) + 10)
-    assert (topology.point_triangles - 10).tolist() == [[0, 1, 2], [5, 6, 7], [5, 7, 8], [5, 8, 9]]
-    assert (topology.point_edges - 10)[:5].tolist() == [[0, 1], [1, 2], [2, 0], [3, 4], [4, 3]]
-
-
 def test_face_colours_come_out_the_right_way_up(opengl):
     image = render_geometry(two_quads(displayColor=([BLUE, RED], "face")))
     assert (image.shape, image.dtype) == ((720, 960, 3), np.uint8)
@@ -49,7 +44,7 @@ def test_face_colours_come_out_the_right_way_up(opengl):
 def test_a_square_covers_what_perspective_says(opengl):
     camera = Camera(distance=10, yaw=0, pitch=0)
     with closing(Renderer()) as renderer:
-        drawable = make_drawable(attributes_of(two_quads()))
+        drawable = make_scene(two_quads())
         solid = renderer.render(drawable, camera, Display(grid=False), (300, 200))
         wires = renderer.render(drawable, camera, Display(shaded=False, wireframe=True, grid=False), (300, 200))
     side = 200 / (10 * np.tan(np.radians(17.5)))
@@ -72,8 +67,8 @@ def test_no_points_give_an_empty_picture(opengl):
     ("bundle", "complaint"),
     [
         (Bundle(), "no `points`"),
-        (two_quads().with_attribute("faceVertexIndices", np.arange(8, dtype=np.int32)), "not among the 6"),
-        (two_quads().with_attribute("faceVertexCounts", np.int32([4, 5])), "does not add up"),
+        (two_quads().with_attribute("faceVertexIndices", np.arange(8, dtype=np.int32)), "there are 6 points"),
+        (two_quads().with_attribute("faceVertexCounts", np.int32([4, 5])), "have 9 corners"),
     ],
 )
 def test_unsound_geometry_is_refused(bundle, complaint):
@@ -101,24 +96,26 @@ def test_a_particle_is_a_ball_of_its_width(opengl):
             points = np.vstack([wall["points"].numpy(), np.float32([0, 0, -depth])])
             colors = np.float32([BLUE] * 6 + [RED])
             bundle = Bundle({**wall, "points": points, "displayColor": colors, "widths": np.ones(7, np.float32)})
-            image = renderer.render(make_drawable(attributes_of(bundle)), camera, Display(grid=False), (600, 600))
+            image = renderer.render(make_scene(bundle), camera, Display(grid=False), (600, 600))
             assert (image.argmax(axis=-1) == 0).sum() == pytest.approx(np.pi * (radius * unit) ** 2, rel=0.12)
 
 
 def test_loose_points_draw_beside_faces_that_have_their_own_colours(opengl):
     mesh = two_quads(displayColor=([RED, RED], "face"))
     bundle = mesh.without("points").with_attribute("points", np.vstack([mesh["points"].numpy(), np.float32([3, 0, 0])]))
-    drawable = make_drawable(attributes_of(bundle))
+    drawable = make_scene(bundle).parts[0].drawable
     assert drawable.positions[drawable.loose_points].tolist() == [[3, 0, 0]]
     assert covered(render_geometry(bundle))[:, 700:].any()
 
 
 def test_a_ball_is_smooth_and_a_box_keeps_its_edges(opengl):
     def shades(geometry, smooth):
-        drawable = make_drawable(attributes_of(geometry))
+        drawable = make_scene(geometry)
         with closing(Renderer()) as renderer:
             camera, display = Camera().framing(*drawable.bounds, 1), Display(grid=False, smooth=smooth)
-            return drawable, renderer.render(drawable, camera, display, (200, 200), draft=True).astype(int)
+            return drawable.parts[0].drawable, renderer.render(
+                drawable, camera, display, (200, 200), draft=True
+            ).astype(int)
 
     graph = Graph()
     ball, box = (Engine(graph).evaluate(graph.add(kind) + ".geometry") for kind in ("treadle.Sphere", "treadle.Box"))
@@ -135,9 +132,10 @@ def test_a_distance_field_shows_its_surface_in_its_box(signed, margin):
     places = np.stack(np.mgrid[:24, :24, :24], axis=-1) * 0.1 + (1, 0, 0)
     distances = np.linalg.norm(places - (2.2, 1.2, 1.2), axis=-1) - 0.7
     values = np.float32(distances if signed else abs(distances))
-    attributes, outline = volume_shape(wp.Volume.load_from_numpy(values, (1, 0, 0), 0.1, bg_value=2.0, device="cpu"))
-    radii = np.linalg.norm(attributes["points"].values - (2.2, 1.2, 1.2), axis=1)
-    assert len(attributes["faceVertexCounts"].values) > 500
+    volume = wp.Volume.load_from_numpy(values, (1, 0, 0), 0.1, bg_value=2.0, device="cpu")
+    attributes, outline = volume_shape(volume), volume_outline(volume)
+    radii = np.linalg.norm(attributes["points"].numpy() - (2.2, 1.2, 1.2), axis=1)
+    assert attributes.count("corner") > 1500
     np.testing.assert_allclose(radii, 0.7, atol=margin)
     assert outline.shape == (24, 3)
     assert (outline.min(axis=0) <= (1, 0, 0)).all()
@@ -147,9 +145,9 @@ def test_a_distance_field_shows_its_surface_in_its_box(signed, margin):
 def test_a_density_shows_the_voxels_that_hold_something():
     values = np.zeros((8, 8, 8), np.float32)
     values[1, 2, 3], values[4, 5, 6] = 8, 1
-    attributes, _ = volume_shape(wp.Volume.load_from_numpy(values, voxel_size=0.5, device="cpu"))
-    assert attributes["points"].values.tolist() == [[0.5, 1, 1.5], [2, 2.5, 3]]
-    assert attributes["widths"].values == pytest.approx([0.5, 0.25])
+    attributes = volume_shape(wp.Volume.load_from_numpy(values, voxel_size=0.5, device="cpu"))
+    assert attributes["points"].numpy().tolist() == [[0.5, 1, 1.5], [2, 2.5, 3]]
+    assert attributes["widths"].numpy() == pytest.approx([0.5, 0.25])
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float16, np.int64, np.bool_])
@@ -160,3 +158,59 @@ def test_summing_up_on_the_device_agrees_with_numpy(kind):
     array = wp.array(numbers, device="cpu", **{"dtype": wp.vec3} if kind is np.float32 else {})[::2]
     finite = numbers[::2][np.isfinite(numbers[::2])]
     assert summarise_on_device(array) == ((finite.min(), finite.max()), np.isnan(numbers).sum()) == summarise(array)
+
+
+def pictures(*geometries, **display):
+    """All through the camera that frames the first."""
+    camera = Camera().framing(*make_scene(geometries[0]).bounds, 1)
+    with closing(Renderer()) as renderer:
+        scenes = map(make_scene, geometries)
+        return [
+            renderer.render(each, camera, Display(grid=False, **display), (300, 300)).astype(int) for each in scenes
+        ]
+
+
+def test_nested_instances_look_like_their_real_copies(opengl, monkeypatch):
+    monkeypatch.setattr("treadle_ui.render.renderer.BATCH_VERTICES", 1200)
+    random, graph = np.random.default_rng(0), Graph()
+    ball = Engine(graph).evaluate(graph.add("treadle.Sphere") + ".geometry")
+
+    def scattered(count, spread):
+        sizes = random.uniform(0.5, 1, (count, 3)) * random.choice([-1, 1], (count, 1))
+        return composed(spread * random.normal(size=(count, 3)), random.normal(size=(count, 4)), sizes)
+
+    for model in (two_quads(), ball):
+        twig = Bundle(instances=[Instances(model, scattered(15, 2))])
+        tree = Bundle(instances=[Instances(twig, scattered(8, 3), Bundle({"displayColor": random.random((8, 3))}))])
+        assert [len(part.copies.matrices) for part in make_scene(tree).parts] == [120]
+        instanced, real = pictures(tree, realized(tree))
+        assert covered(real).mean() > 0.02
+        assert (abs(instanced - real).max(axis=-1) > 24).sum() < 0.02 * covered(real).sum()
+
+
+def test_curves_are_lines_in_their_own_colours_and_not_particles(opengl):
+    points = np.float32([(x, y, 0) for y in (1, -1) for x in (-1, 0, 1)])
+    arrays = {"points": points, "curveVertexCounts": np.int32([3, 3]), "widths": np.ones(6, np.float32)}
+    curves = Bundle({**arrays, "displayColor": np.float32([RED, BLUE])}, {"displayColor": "curve"})
+    with closing(Renderer()) as renderer:
+        image = renderer.render(
+            make_scene(curves), Camera(distance=10, yaw=0, pitch=0), Display(grid=False), (300, 200)
+        )
+    side = 200 / (10 * np.tan(np.radians(17.5)))
+    assert covered(image).any(axis=0).sum() == pytest.approx(side, abs=2)
+    assert covered(image).any(axis=1).sum() <= 6
+    assert image[:100, 150].max(axis=0).argmax() == 0 and image[100:, 150].max(axis=0).argmax() == 2
+
+
+def test_the_notch_of_a_concave_face_is_empty(opengl):
+    points = np.float32([(-1, -1, 0), (0, 0.5, 0), (1, -1, 0), (0, 1, 0)])
+    dart = Bundle({"points": points, "faceVertexCounts": np.int32([4]), "faceVertexIndices": np.arange(4)})
+    with closing(Renderer()) as renderer:
+        image = renderer.render(make_scene(dart), Camera(distance=4, yaw=0, pitch=0), Display(grid=False), (400, 400))
+    assert covered(image).sum() == pytest.approx(0.5 * (400 / (8 * np.tan(np.radians(17.5)))) ** 2, rel=0.1)
+
+
+def test_a_bundles_volumes_show_beside_its_faces(opengl):
+    volume = wp.Volume.load_from_numpy(np.ones((8, 8, 8), np.float32), (2, 0, 0), 0.2, device="cpu")
+    both, mesh = pictures(two_quads().with_components(volumes={"density": volume}), two_quads())
+    assert covered(both).sum() > 1.5 * covered(mesh).sum() > 0

@@ -97,3 +97,17 @@ def test_ten_million_rows_scroll_without_a_copy(qtbot):
     tracemalloc.stop()
     assert table.model.index(table.model.rowCount() - 1, 0).data() == "9999999"
     assert peak < values.nbytes / 20
+
+
+def test_text_is_filtered_sorted_and_exported_as_text():
+    sheet = Sheet({"name": np.array(["oak", "=1+1", "ash", "oak"], object), "age": np.arange(4)})
+    assert sheet.select('name == "oak" and age > 0').tolist() == [3]
+    assert sheet.select("", "name", descending=True).tolist() == [0, 3, 2, 1]
+    assert sheet.statistics("name") is None
+    for condition in ("name * 3", "name > 1", 'age == "oak"'):
+        with pytest.raises(TreadleError):
+            sheet.select(condition)
+    sheet.write_csv(file := io.BytesIO())
+    assert file.getvalue().decode().split()[1:3] == ["0,oak,0", "1,'=1+1,1"]
+    sheet.write_npy(file := io.BytesIO())
+    assert np.load(io.BytesIO(file.getvalue()))["name"].tolist() == ["oak", "=1+1", "ash", "oak"]

@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import Bundle
+from treadle_ogn.geometry.bounds import voxel_positions
+from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.geometry.strings import Strings
+from treadle_ogn.toolkit import DOMAINS
 from treadle_ui import kernels
 from treadle_ui.colormap import finite_range
 
@@ -16,16 +20,29 @@ MAX_LISTED_ATTRIBUTES = 16
 SUMMARY_PARTS = 4096
 
 
-def voxels_to_world(volume: wp.Volume, voxels: NDArray[Any]) -> NDArray[np.float32]:
-    info = volume.get_grid_info()
-    matrix, origin = np.array(info.transform_matrix, np.float32).reshape(3, 3), np.array(info.translation, np.float32)
-    return np.asarray(voxels.astype(np.float32) @ matrix.T + origin)
+def tables_of(bundle: Bundle) -> dict[str, dict[str, Any]]:
+    """Every component as named columns of one length: arrays or strings, or else one volume."""
+    bundles = nested_bundles(bundle)[::-1]
+    numbers = {id(each): number for number, each in enumerate(bundles)}
+    tables: dict[str, dict[str, Any]] = {}
+    for number, each in enumerate(bundles):
+        prefix = f"model {number}: " if number else ""
+        for name in sorted(each, key=lambda name: (DOMAINS.index(each.domain(name)), name != "points")):
+            domain = each.domain(name)
+            title = f"whole: {name}" if domain == "whole" else f"{domain}s".replace("curveVertexs", "curve vertices")
+            tables.setdefault(prefix + title, {})[name] = each.attribute(name)
+        for at, group in enumerate(each.instances, 1):
+            title = f"{prefix}instances {at}, of model {numbers[id(group.model)]}"
+            tables[title] = {name: group.attributes.attribute(name) for name in group.attributes}
+            tables[title]["transform" + "_" * ("transform" in group.attributes)] = group.transforms
+        tables |= {f"{prefix}volume: {name}": {name: volume} for name, volume in each.volumes.items()}
+    return tables
 
 
 def voxel_columns(volume: wp.Volume) -> dict[str, NDArray[Any]]:
     """A row for each voxel that a volume stores."""
     voxels = volume.get_voxels().numpy()
-    columns = {"voxel": voxels, "position": voxels_to_world(volume, voxels)}
+    columns = {"voxel": voxels, "position": voxel_positions(volume, voxels)}
     return columns if volume.is_index else {"value": _voxel_values(volume), **columns}
 
 
@@ -41,9 +58,9 @@ def holds_vec3s(value: object) -> bool:
 
 
 def find_subject(outputs: Mapping[str, Any]) -> tuple[str, "Bundle | wp.Volume | wp.array"] | None:
-    """The output to draw: a bundle with points, a volume, 3-vectors with arrays of their size, or else a picture."""
+    """The output to draw: geometry, a volume, 3-vectors with arrays of their size, or else a picture."""
     for name, value in outputs.items():
-        if isinstance(value, Bundle) and "points" in value:
+        if isinstance(value, Bundle) and ("points" in value or value.instances or value.volumes):
             return name, value
     for name, value in outputs.items():
         if isinstance(value, wp.Volume):
@@ -63,6 +80,8 @@ def as_numbers(value: object) -> NDArray[Any] | None:
     """An array's memory, or a plain number, vector or matrix as one row; None for anything else."""
     if isinstance(value, wp.array):
         return value.numpy()
+    if isinstance(value, Strings):
+        return None
     if isinstance(value, int | float | tuple | np.generic):
         numbers = np.array([value])
         return numbers if numbers.dtype.kind in "biuf" else None
@@ -94,7 +113,7 @@ def summarise_on_device(array: wp.array) -> Summary:
     return Summary((low, high) if low <= high else None, int(nans.sum()))
 
 
-def _has_nan(value: object) -> bool:
+def has_nan(value: object) -> bool:
     if isinstance(value, wp.array):
         return summarise(value).nan_count > 0
     numbers = _voxel_values(value) if isinstance(value, wp.Volume) and not value.is_index else as_numbers(value)
@@ -104,9 +123,9 @@ def _has_nan(value: object) -> bool:
 def nan_places(outputs: Mapping[str, Any], known_clean: dict[int, object]) -> Iterator[tuple[str, str | None]]:
     """Each output, or output and attribute, that holds a NaN. `known_clean` collects the other values by id."""
     for output, value in outputs.items():
-        parts: Mapping[Any, Any] = value if isinstance(value, Bundle) else {None: value}
-        for attribute, part in parts.items():
-            if id(part) not in known_clean and _has_nan(part):
+        tables: list[Mapping[Any, Any]] = [*tables_of(value).values()] if isinstance(value, Bundle) else [{None: value}]
+        for attribute, part in (item for table in tables for item in table.items()):
+            if id(part) not in known_clean and has_nan(part):
                 yield output, attribute
             else:
                 known_clean[id(part)] = part
@@ -116,8 +135,14 @@ def describe(value: object) -> str:
     """A plain value itself; for arrays, the shape and range."""
     if isinstance(value, Bundle):
         names = list(value)[:MAX_LISTED_ATTRIBUTES]
-        lines = [f"{name} ({value.domain(name)}): {describe(value[name])}" for name in names]
-        return "\n".join([*lines, "…"] if len(value) > len(names) else lines) or "no attributes"
+        lines = [f"{name} ({value.domain(name)}): {describe(value.attribute(name))}" for name in names]
+        lines += ["…"] * (len(value) > len(names))
+        if value.instances:
+            lines.append(f"{sum(map(len, value.instances)):,} instances in {len(value.instances):,} groups")
+        lines += [f"{name}: {describe(each)}" for name, each in list(value.volumes.items())[:MAX_LISTED_ATTRIBUTES]]
+        return "\n".join(lines) or "no attributes"
+    if isinstance(value, Strings):
+        return f"{len(value.ids):,} \N{MULTIPLICATION SIGN} string"
     if isinstance(value, wp.Volume):
         counts = f"{value.get_voxel_count():,} voxels of size {value.get_voxel_size()[0]:.4g}"
         return f"{value.get_grid_info().type_str} volume, {counts}, in {value.get_tile_count():,} tiles"

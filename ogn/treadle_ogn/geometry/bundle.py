@@ -211,16 +211,15 @@ class Instances:
 
 def nested_bundles(geometry: Bundle) -> list[Bundle]:
     """Every model that it shows, however deep, once each and after its own models; and last, itself."""
-    found: dict[int, Bundle] = {}
+    return list(_visit(geometry, {}).values())
 
-    def visit(bundle: Bundle) -> None:
-        if id(bundle) not in found:
-            for each in bundle.instances:
-                visit(each.model)
-            found[id(bundle)] = bundle
 
-    visit(geometry)
-    return list(found.values())
+def _visit(bundle: Bundle, found: dict[int, Bundle]) -> dict[int, Bundle]:
+    if id(bundle) not in found:
+        for each in bundle.instances:
+            _visit(each.model, found)
+        found[id(bundle)] = bundle
+    return found
 
 
 def held_arrays(geometry: Bundle) -> Iterator[wp.array]:

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
 import treadle as wp
 from treadle.hosting import replacing
 from treadle_ogn import Bundle, Engine
+from treadle_ogn.geometry.strings import Strings
 from treadle_ui.background import Background
 from treadle_ui.dialogs import choose_file_to_write
 from treadle_ui.evaluator import Evaluator
@@ -20,7 +21,7 @@ from treadle_ui.inspector.plots import Histogram, ImageView, array_image
 from treadle_ui.inspector.sheet import Page, Rows, Sheet, Statistics, format_number
 from treadle_ui.inspector.table import SheetTable
 from treadle_ui.session import Session, explain
-from treadle_ui.values import as_numbers, brief, is_picture, voxel_columns
+from treadle_ui.values import as_numbers, brief, has_nan, is_picture, tables_of, voxel_columns
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, row, set_style_state, text_button
 from treadle_ui.worker import FoundNan
 
@@ -38,25 +39,20 @@ class _Analysis:
     filter_problem: str
 
 
-def _parts(value: object) -> dict[str, dict[str, wp.array]]:
-    """A bundle's tables: one for each domain, and one for each attribute of the whole, whose lengths are free."""
-    parts: dict[str, dict[str, wp.array]] = {}
-    if isinstance(value, Bundle):
-        for name in sorted(value, key=lambda name: (value.domain(name) != "point", name != "points")):
-            domain = value.domain(name)
-            parts.setdefault(f"whole: {name}" if domain == "whole" else f"{domain}s", {})[name] = value[name]
-    return parts
+def _parts(value: object) -> dict[str, dict[str, Any]]:
+    return tables_of(value) if isinstance(value, Bundle) else {}
 
 
 def _arrays(values: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     if isinstance(first := next(iter(values.values())), wp.Volume):
         return voxel_columns(first)
-    return {name: numbers for name, value in values.items() if (numbers := as_numbers(value)) is not None}
+    arrays = {name: each.decoded() if isinstance(each, Strings) else as_numbers(each) for name, each in values.items()}
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def _is_remote(values: Mapping[str, Any]) -> bool:
     arrays = [value for value in values.values() if isinstance(value, wp.array)]
-    return any(not array.device.is_cpu and len(array) > 2 * PAGE_ROWS for array in arrays)
+    return len(arrays) == len(values) and any(not each.device.is_cpu and len(each) > 2 * PAGE_ROWS for each in arrays)
 
 
 def _fetch_page(values: Mapping[str, Any], page: int) -> _Analysis:
@@ -97,7 +93,7 @@ class InspectorPanel(QWidget):
         self._shown_source: tuple[Any, ...] = ()
         self._behind = False
         self._found_nan: FoundNan | None = None  # Waits for its node's values.
-        self.output, self.part = Menu("Output", 8), Menu("Domain", 6)
+        self.output, self.part = Menu("Output", 8), Menu("Domain or component", 6)
         self.filter = QLineEdit(placeholderText="Filter, such as index < 10", clearButtonEnabled=True)
         self.as_image = text_button("Image", "Show the array as a picture", checked=True)
         self.export_button = text_button("Export…", "Save the rows shown as CSV or .npy")
@@ -272,8 +268,10 @@ class InspectorPanel(QWidget):
         self.output.setCurrentText(found.output)
         self.refresh()
         value = self._evaluator.result(found.node).outputs.get(found.output)
-        self.part.setCurrentText(next((part for part, held in _parts(value).items() if found.attribute in held), ""))
-        name = found.attribute or ("value" if isinstance(value, wp.Volume) else found.output)
+        holders = {title: part[found.attribute] for title, part in _parts(value).items() if found.attribute in part}
+        title = next(filter(lambda title: len(holders) == 1 or has_nan(holders[title]), holders), "")
+        self.part.setCurrentText(title)
+        name = "value" if isinstance(holders.get(title, value), wp.Volume) else found.attribute or found.output
         self.filter.setText(f"isnan({name})" if name.isidentifier() else "")
         self._column = name
         self._apply_filter()

@@ -55,13 +55,17 @@ class Sheet:
             return rows
         column = self.columns[sort_by]
         keys = column if rows is None else column[rows]
+        if keys.dtype.hasobject:
+            keys = np.unique(keys, return_inverse=True)[1]
         if descending:
             keys = -keys if keys.dtype.kind == "f" else ~keys
         order = np.argsort(keys, kind="stable")
         return order if rows is None else rows[order]
 
-    def statistics(self, name: str, rows: Rows | None = None) -> Statistics:
-        column = self.columns[name]
+    def statistics(self, name: str, rows: Rows | None = None) -> Statistics | None:
+        """None for a column of text."""
+        if (column := self.columns[name]).dtype.hasobject:
+            return None
         count = self.row_count if rows is None else len(rows)
         parts = [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]
 
@@ -92,22 +96,24 @@ class Sheet:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         writer = csv.writer(text)
         labels = [label for name, array in self.arrays.items() for label, _ in _components(name, array)]
-        writer.writerow(["index", *map(_as_csv_text, labels)])
+        writer.writerow(["index", *map(as_cell_text, labels)])
         rows = np.arange(self.row_count) if rows is None else rows
         step = max(1, CSV_CELLS_AT_ONCE // (len(labels) + 1))
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
             blocks = [part, *(array[part] for array in self.arrays.values())]
+            blocks = [np.array([*map(as_cell_text, each)]) if each.dtype.hasobject else each for each in blocks]
             writer.writerows(np.hstack([block.reshape(len(part), -1).astype(str) for block in blocks]).tolist())
         text.detach()
 
     def write_npy(self, file: IO[bytes], rows: Rows | None = None) -> None:
         """One array as it is; several as one structured array, with a field for each."""
-        if len(self.arrays) == 1:
-            (whole,) = self.arrays.values()
+        arrays = {name: each.astype(str) if each.dtype.hasobject else each for name, each in self.arrays.items()}
+        if len(arrays) == 1:
+            (whole,) = arrays.values()
         else:
-            whole = np.empty(self.row_count, [(name, a.dtype, a.shape[1:]) for name, a in self.arrays.items()])
-            for name, array in self.arrays.items():
+            whole = np.empty(self.row_count, [(name, a.dtype, a.shape[1:]) for name, a in arrays.items()])
+            for name, array in arrays.items():
                 whole[name] = array
         np.save(file, whole if rows is None else whole[rows], allow_pickle=False)
 
@@ -129,7 +135,7 @@ def _components(name: str, array: NDArray[Any]) -> Iterator[tuple[str, tuple[int
             yield name + (f"[{','.join(map(str, component))}]" if component else ""), component
 
 
-def _as_csv_text(text: str) -> str:
+def as_cell_text(text: str) -> str:
     """Spreadsheets run a cell that starts like a formula; an apostrophe keeps it text."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
@@ -179,12 +185,17 @@ class _Filter:
         match node:
             case ast.Constant(value=int() | float() as number):
                 return number
+            case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq() as op], comparators=[ast.Constant(str() as text)]):
+                column = self._value(left)
+                if not getattr(column, "dtype", np.dtype(int)).hasobject:
+                    raise TypeError(text)
+                return _OPERATORS[type(op)](column, text)
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 return self._column(ast.unparse(node).replace(" ", ""))
             case ast.UnaryOp(op=op, operand=operand):
                 return _OPERATORS[type(op)](self._value(operand))
             case ast.BinOp(left=left, op=op, right=right):
-                return _OPERATORS[type(op)](self._value(left), self._value(right))
+                return _OPERATORS[type(op)](self._number(left), self._number(right))
             case ast.BoolOp(op=op, values=operands):
                 return reduce(_OPERATORS[type(op)], map(self._value, operands))
             case ast.Compare(left=left, ops=ops, comparators=others):
@@ -198,6 +209,11 @@ class _Filter:
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
                 return _FUNCTIONS[name](self._value(argument))
         raise ValueError(node)
+
+    def _number(self, node: ast.expr) -> Any:
+        if np.asarray(value := self._value(node)).dtype.hasobject and np.ndim(value):  # Text times 1e9 is long.
+            raise TypeError(node)
+        return value
 
     def _column(self, name: str) -> NDArray[Any]:
         if name in self._sheet.columns:

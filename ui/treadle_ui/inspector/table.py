@@ -4,6 +4,9 @@ Qt's header keeps a record per row, which for ten million rows takes seconds and
 So the model holds only the rows in sight, and a scroll bar of our own slides that window over the sheet.
 """
 
+import csv
+import html
+import io
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence, QWhe
 from PySide6.QtWidgets import QHBoxLayout, QHeaderView, QScrollBar, QTableView, QWidget
 
 from treadle_ui import theme
-from treadle_ui.inspector.sheet import Rows, Sheet, format_number
+from treadle_ui.inspector.sheet import Rows, Sheet, as_cell_text, format_number
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -46,7 +49,7 @@ class WindowModel(QAbstractTableModel):
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         if role == _Role.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-        if role not in (_Role.DisplayRole, _Role.ForegroundRole, _Role.ToolTipRole):
+        if role not in (_Role.DisplayRole, _Role.ForegroundRole, _Role.ToolTipRole, _Role.EditRole):
             return None
         column, row = (
             self.sheet.columns[self.names[index.column()]],
@@ -56,7 +59,12 @@ class WindowModel(QAbstractTableModel):
             return None
         value = column[row]
         if role == _Role.ForegroundRole:
-            return QColor(theme.FAINT if self.outdated else theme.TEXT if np.isfinite(value) else theme.ERROR)
+            is_sound = isinstance(value, str) or np.isfinite(value)
+            return QColor(theme.FAINT if self.outdated else theme.TEXT if is_sound else theme.ERROR)
+        if isinstance(value, str) and role == _Role.ToolTipRole:  # Qt would read it as markup.
+            return f"<qt>{html.escape(value)}</qt>"
+        if isinstance(value, str) and role == _Role.EditRole:  # What is copied, most often to a spreadsheet.
+            return as_cell_text(value)
         return format_number(value) if role == _Role.DisplayRole else str(value)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
@@ -165,8 +173,9 @@ class SheetTable(QWidget):
         if event.matches(QKeySequence.StandardKey.Copy):
             lines: dict[int, list[str]] = {}
             for index in sorted(self.view.selectedIndexes(), key=lambda index: (index.row(), index.column())):
-                lines.setdefault(index.row(), []).append(index.data(_Role.ToolTipRole))
-            QGuiApplication.clipboard().setText("\n".join("\t".join(cells) for cells in lines.values()))
+                lines.setdefault(index.row(), []).append(index.data(_Role.EditRole))
+            csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(lines.values())
+            QGuiApplication.clipboard().setText(text.getvalue().removesuffix("\n"))
             return True
         model, row = self.model, self.view.currentIndex().row()
         moves: dict[int, int] = {

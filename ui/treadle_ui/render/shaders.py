@@ -4,21 +4,32 @@ VERTEX = """
 #version 330
 uniform mat4 view, projection;
 uniform vec3 plain_color;
-uniform bool has_colors, has_widths;
+uniform bool has_colors, has_widths, is_copied;
 uniform float point_pixels, pixels_per_unit, depth_bias;
 in vec3 position, normal, color;
 in float width;
+in mat4 placement;  // By rows.
+in vec4 copy_color;
 out vec3 eye_position, eye_normal, base_color;
 out float radius;
 
 void main() {
-    eye_position = (view * vec4(position, 1.0)).xyz;
-    eye_normal = mat3(view) * normal;
+    vec3 place = position, facing = normal;
     radius = has_widths ? max(width, 0.0) / 2.0 : 0.0;
     base_color = has_colors ? color : plain_color;
+    if (is_copied) {
+        mat3 axes = transpose(mat3(placement));
+        vec3 across = mat3(cross(axes[1], axes[2]), cross(axes[2], axes[0]), cross(axes[0], axes[1])) * normal;
+        place = (vec4(position, 1.0) * placement).xyz;
+        facing = across * (length(normal) / max(length(across), 1.0e-30));
+        radius *= pow(abs(determinant(axes)), 1.0 / 3.0);
+        base_color = mix(base_color, copy_color.rgb, copy_color.a);
+    }
+    eye_position = (view * vec4(place, 1.0)).xyz;
+    eye_normal = mat3(view) * facing;
     // Sliding towards the eye changes only the depth, which keeps lines in front of their own surface.
     gl_Position = projection * vec4(eye_position * (1.0 - depth_bias), 1.0);
-    gl_PointSize = has_widths ? clamp(width * pixels_per_unit / -eye_position.z, 1.5, 2048.0) : point_pixels;
+    gl_PointSize = has_widths ? clamp(2.0 * radius * pixels_per_unit / -eye_position.z, 1.5, 2048.0) : point_pixels;
 }
 """
 

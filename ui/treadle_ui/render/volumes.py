@@ -1,38 +1,38 @@
 """A volume as geometry: the surface of a distance field, and the voxels of any other."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
+from treadle_ogn import Bundle
+from treadle_ogn.geometry.bounds import volume_corners, voxel_positions
 from treadle_ui import kernels
 from treadle_ui.colormap import finite_range
-from treadle_ui.render.drawable import Attribute
-from treadle_ui.values import voxel_columns, voxels_to_world
+from treadle_ui.values import voxel_columns
 
 MOST_SAMPLES = 256**3
 MOST_VOXELS = 500_000
 _BOX_EDGES = [(corner, corner | axis) for corner in range(8) for axis in (1, 2, 4) if not corner & axis]
 
 
-class VolumeShape(NamedTuple):
-    attributes: dict[str, Attribute]
-    outline: NDArray[np.float32] | None  # The ends of the edges of the box round its tiles.
-
-
-def volume_shape(volume: wp.Volume) -> VolumeShape:
+def volume_shape(volume: wp.Volume) -> Bundle:
     if not volume.get_tile_count():
-        return VolumeShape({"points": Attribute(np.zeros((0, 3), np.float32), "point")}, None)
+        return Bundle()
     tiles = volume.get_tiles().numpy().astype(np.int64)
-    low, high = tiles.min(axis=0), tiles.max(axis=0) + 8
-    corners = np.array([np.where([corner & 1, corner & 2, corner & 4], high, low) for corner in range(8)]) - 0.5
-    outline = voxels_to_world(volume, corners[np.ravel(_BOX_EDGES)])
-    return VolumeShape((volume.dtype is wp.float32 and _surface(volume, low, high)) or _voxels(volume), outline)
+    return (volume.dtype is wp.float32 and _surface(volume, tiles.min(axis=0), tiles.max(axis=0) + 8)) or _voxels(
+        volume
+    )
 
 
-def _surface(volume: wp.Volume, low: NDArray[Any], high: NDArray[Any]) -> dict[str, Attribute] | None:
+def volume_outline(volume: wp.Volume) -> NDArray[np.float32] | None:
+    """The ends of the edges of the box round its tiles."""
+    return corners[np.ravel(_BOX_EDGES)] if len(corners := volume_corners(volume)) else None
+
+
+def _surface(volume: wp.Volume, low: NDArray[Any], high: NDArray[Any]) -> Bundle | None:
     """A distance field is above zero far away, and comes to within a voxel of it. A density is zero far away."""
     stride = math.ceil((math.prod((high - low).tolist()) / MOST_SAMPLES) ** (1 / 3))
     first = low - stride
@@ -44,14 +44,10 @@ def _surface(volume: wp.Volume, low: NDArray[Any], high: NDArray[Any]) -> dict[s
     if not least < level < samples[0, 0, 0]:
         return None
     points, indices = (each.numpy() for each in wp.MarchingCubes.extract(field, level))
-    return {
-        "points": Attribute(voxels_to_world(volume, first + stride * points), "point"),
-        "faceVertexCounts": Attribute(np.full(len(indices) // 3, 3, np.int32), "face"),
-        "faceVertexIndices": Attribute(indices, "corner"),
-    }
+    return Bundle({"points": voxel_positions(volume, first + stride * points), "faceVertexIndices": indices})
 
 
-def _voxels(volume: wp.Volume) -> dict[str, Attribute]:
+def _voxels(volume: wp.Volume) -> Bundle:
     """A ball for each voxel that is not zero, which fills the share of it that its value is of the greatest."""
     columns = voxel_columns(volume)
     values = columns.get("value", np.ones(len(columns["position"])))
@@ -64,4 +60,4 @@ def _voxels(volume: wp.Volume) -> dict[str, Attribute]:
         shares = np.nan_to_num(amounts[kept] / (finite_range(amounts) or (1.0, 1.0))[1], nan=1.0, posinf=1.0)
     arrays = {"points": columns["position"][kept], "widths": max(volume.get_voxel_size()) * np.cbrt(thinning * shares)}
     arrays |= {"value": values[kept]} if "value" in columns else {}
-    return {name: Attribute(array, "point") for name, array in arrays.items()}
+    return Bundle(arrays)

@@ -8,8 +8,9 @@ from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
 
 import treadle as wp
 from treadle_ogn import Bundle, Node
+from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.toolkit import STRUCTURE, data_names
 from treadle_ui.evaluator import Evaluator
-from treadle_ui.render.drawable import TOPOLOGY_NAMES
 from treadle_ui.session import Session
 from treadle_ui.values import find_subject, holds_vec3s
 from treadle_ui.viewport.view import GeometryView, Subject
@@ -35,20 +36,33 @@ def _choices(geometry: "Bundle | wp.Volume | wp.array") -> tuple[list[str], list
     """What can be shown as colours, and what as vectors."""
     if isinstance(geometry, wp.array):
         return [], []
-    if not isinstance(geometry, Bundle):
-        return ["value"] * (not geometry.is_index), ["value"] * (geometry.dtype is wp.vec3)
-    on_points = [name for name in geometry if geometry.domain(name) == "point" and name != "points"]
-    return [name for name in geometry if name not in TOPOLOGY_NAMES], [
-        name for name in on_points if holds_vec3s(geometry[name])
+    bundles = nested_bundles(_as_bundle(geometry))
+    groups = [group.attributes for each in bundles for group in each.instances]
+    volumes = [volume for each in bundles for volume in each.volumes.values()]
+    colors = [name for each in (*reversed(bundles), *groups) for name in each if name not in STRUCTURE]
+    vectors = [
+        name
+        for each in (bundles[-1], *(group.attributes for group in bundles[-1].instances))
+        for name in data_names(each)
+        if each.domain(name) == "point" and holds_vec3s(each.attribute(name))
     ]
+    colors += ["value" for volume in volumes if not volume.is_index]
+    vectors += ["value" for volume in bundles[-1].volumes.values() if volume.dtype is wp.vec3]
+    return list(dict.fromkeys(colors)), list(dict.fromkeys(vectors))
 
 
 def _counts(geometry: "Bundle | wp.Volume | wp.array") -> list[str]:
     if isinstance(geometry, wp.array):
         return [f"{geometry.shape[1]:,} \N{MULTIPLICATION SIGN} {geometry.shape[0]:,}"]
-    if not isinstance(geometry, Bundle):
-        return [f"{geometry.get_voxel_count():,} voxels"]
-    return [f"{count:,} {domain}s" for domain in ("point", "face") if (count := geometry.count(domain))]
+    bundle = _as_bundle(geometry)
+    counts = {domain: bundle.count(domain) for domain in ("point", "face", "curve")}
+    counts["instance"] = sum(map(len, bundle.instances))
+    counts["voxel"] = sum(volume.get_voxel_count() for volume in bundle.volumes.values())
+    return [f"{count:,} {name}s" for name, count in counts.items() if count]
+
+
+def _as_bundle(geometry: Bundle | wp.Volume) -> Bundle:
+    return geometry if isinstance(geometry, Bundle) else Bundle(volumes={"volume": geometry})
 
 
 class ViewportPanel(QWidget):

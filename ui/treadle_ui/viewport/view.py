@@ -25,9 +25,8 @@ from treadle_ui.colormap import RAMP
 from treadle_ui.errors import EditorUnavailable
 from treadle_ui.inspector.plots import array_image, draw_fitted, to_qimage
 from treadle_ui.render.camera import Camera
-from treadle_ui.render.drawable import Drawable, attributes_of, make_drawable
 from treadle_ui.render.renderer import BACKGROUND, Display, Renderer
-from treadle_ui.render.volumes import volume_shape
+from treadle_ui.render.scene import Scene, make_scene
 from treadle_ui.widgets.basic import focus_unless_typing
 
 SETTLE_MS = 200
@@ -61,7 +60,7 @@ class _Studio:
     def __init__(self) -> None:
         self._renderer: Renderer | None = None
         self._subject: Subject | None = None
-        self._drawable: Drawable | None = None
+        self._scene: Scene | None = None
         self._problem = ""
 
     def draw(
@@ -72,28 +71,22 @@ class _Studio:
         self._renderer = self._renderer or Renderer()
         if subject is not self._subject:
             self._prepare(subject)
-        drawable = self._drawable
-        if frame and drawable:
-            camera = camera.framing(*drawable.bounds, size[0] / size[1])
-        image = to_qimage(self._renderer.render(drawable, camera, display, size, draft=draft))
-        return _Picture(image, camera, drawable.ramp_range if drawable else None, self._problem)
+        scene = self._scene
+        if frame and scene:
+            camera = camera.framing(*scene.bounds, size[0] / size[1])
+        image = to_qimage(self._renderer.render(scene, camera, display, size, draft=draft))
+        return _Picture(image, camera, scene.ramp_range if scene else None, self._problem)
 
     def _prepare(self, subject: Subject | None) -> None:
-        known = self._drawable.topology if self._drawable else None
-        self._subject, self._drawable, self._problem = subject, None, ""
+        # The last scene lives until this one is made, and with it what has been worked out from their topology.
+        self._subject, self._problem, scene = subject, "", None
         if subject:
             try:
-                geometry, color_by, vectors, outline = subject.geometry, subject.color_by, subject.vectors, None
-                if isinstance(geometry, Bundle):
-                    attributes = attributes_of(geometry, color_by, vectors)
-                else:
-                    assert isinstance(geometry, wp.Volume)
-                    attributes, outline = volume_shape(geometry)
-                self._drawable = make_drawable(
-                    attributes, color_by=color_by, vectors=vectors, known_topology=known, outline=outline
-                )
+                assert not isinstance(subject.geometry, wp.array)
+                scene = make_scene(subject.geometry, color_by=subject.color_by, vectors=subject.vectors)
             except Exception as error:
                 self._problem = str(error)
+        self._scene = scene
 
     def close(self) -> None:
         if self._renderer:
