@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -40,6 +39,8 @@ def _fused_multiply_add(a: float, b: float, c: float, bits: int) -> float:
         if lost and not int(math.frexp(total)[0] * 2**53) & 1:
             return math.nextafter(total, math.copysign(math.inf, lost))  # An odd double narrows correctly.
         return total
+    from fractions import Fraction  # It takes 3 ms to import, and only constant doubles need it.
+
     exact = Fraction(a) * Fraction(b) + Fraction(c)
     try:
         return float(exact) if exact else a * b + c

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cProfile
 import inspect
 import time
 from collections.abc import Mapping, Sequence
@@ -71,6 +70,8 @@ class ScopedTimer:
         synchronize: bool = False,
         **options: Any,
     ) -> None:
+        import cProfile  # It would slow the start of every program.
+
         self.name, self.active, self.elapsed = name, active and self.enabled, 0.0
         self._prints, self._synchronizes = print, synchronize
         self._profile = cProfile.Profile() if detailed else None
