@@ -9,6 +9,9 @@ import os
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 import textwrap
 import tomllib
 from pathlib import Path
@@ -16,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import treadle
 from treadle_cli import main
 from treadle_ogn import Engine, Graph, Registry, run_definition_tests
 from treadle_ui import EditorUnavailable, render_geometry
@@ -37,6 +41,7 @@ COMMANDS_NOT_RUN = {
 }
 # By page and the start of the block.
 FRAGMENTS = {
+    ("architecture.md", "@builtin"): "new_builtin",
     ("tutorial.md", "@wp.kernel"): "tutorial_kernel",
     ("tutorial.md", "    outputs.crest"): "tutorial_line",
     ("kernel-node.md", "ports.inputs"): "query_ports",
@@ -60,6 +65,19 @@ def OmniGraph "Graph" {
 }
 def Sphere "Ball" {
 }
+"""
+USES_A_NEW_BUILTIN = """
+import treadle as wp
+
+@wp.kernel
+def hold(a: wp.array[float], out: wp.array[float]):
+    out[wp.tid()] = wp.saturate(a[wp.tid()])
+
+a, out = wp.array([-1, 0.5, 2], dtype=float, requires_grad=True), wp.zeros(3, requires_grad=True)
+with wp.Tape() as tape:
+    wp.launch(hold, 3, [a, out])
+tape.backward(grads={out: wp.ones(3)})
+assert (out.list(), a.grad.list(), wp.saturate(3.0)) == ([0, 0.5, 1], [0, 1, 0], 1) and "saturate" in wp.__all__
 """
 
 
@@ -92,6 +110,13 @@ class Reader:
                 if ".png" in line and "geometry" in line:
                     need_opengl()
                 assert main(words[1:]) == 0, line
+
+    def new_builtin(self, text):
+        copy = Path(shutil.copytree(Path(treadle.__file__).parent, "treadle"))
+        with (copy / "builtins" / "scalar.py").open("a", encoding="utf-8") as file:
+            file.write(text)
+        Path("use.py").write_text(USES_A_NEW_BUILTIN, encoding="utf-8")
+        subprocess.run([sys.executable, "use.py"], check=True)
 
     def tutorial_kernel(self, text):
         self.code, self.graph = text, Graph()
