@@ -298,3 +298,70 @@ def test_random_graphs_give_the_same_bits_through_frames_edits_and_inspections(g
             assert as_bytes(fused.outputs(name)) == as_bytes(plain.outputs(name))
     assert was_fused
     assert all(as_bytes(fused.outputs(name)) == as_bytes(plain.outputs(name)) for name in names)
+
+
+def test_ten_math_nodes_and_a_transform_become_one_launch(graph, launches):
+    start(graph)
+    graph.add("test.Script", "cloud", inputs={"code": "outputs.value = inputs.a.without('normals')"})
+    graph.add("treadle.GetAttribute", "get", inputs={"name": "points"})
+    graph.connect("grid.geometry", "cloud.a")
+    graph.connect("cloud.value", "get.geometry")
+    last, steps = "get.value", {"add": np.add, "multiply": np.multiply, "subtract": np.subtract, "maximum": np.maximum}
+    for at in range(10):
+        graph.add("treadle.Math", f"m{at}", inputs={"operation": list(steps)[at % 4], "b": [0.5, -0.25 * at, 2.0]})
+        graph.connect(last, f"m{at}.a")
+        last = f"m{at}.result"
+    graph.add("treadle.SetAttribute", "set", inputs={"name": "points"})
+    graph.add("treadle.Transform", "move", inputs={"rotate": [0, 0, 90], "translate": [1, 2, 3]})
+    for wire in ("clock.frame m0.b", "cloud.value set.geometry", f"{last} set.value", "set.geometry move.geometry"):
+        graph.connect(*wire.split())
+    engine = Engine(graph)
+    warm(engine, "move.geometry")
+    launches.clear()
+    result = engine.evaluate("move.geometry", 4)["points"].numpy()
+    assert len(launches) == 2  # The other is one thread, which works out the Transform's matrix.
+    assert {engine.status(name).fused_into for name in ("move", *(f"m{at}" for at in range(10)))} == {"move"}
+    assert sum(each.bytes for each in engine.profile() if each.node != "grid") == 12 * SIDE**2
+    expected = engine.evaluate("get.value", 4).numpy()
+    for at in range(10):
+        expected = list(steps.values())[at % 4](expected, np.float32([0.5, -0.25 * at, 2.0] if at else 4))
+    np.testing.assert_array_equal(result, expected[:, [1, 0, 2]] * np.float32([-1, 1, 1]) + np.float32([1, 2, 3]))
+
+
+BLANK_USES = {
+    "frozen at once": "outputs.value = first",
+    "changed in NumPy": "first.numpy()[0] = 7.0; outputs.value = first",
+    "written again": "context.run(double, n, first, first); outputs.value = first",
+    "read, then written again": "context.run(double, n, first, second); first.zero_(); outputs.value = second",
+}
+
+
+@pytest.mark.parametrize("use", BLANK_USES)
+def test_a_python_node_may_go_on_using_an_array_whose_launch_waits(graph, small, monkeypatch, use):
+    @wp.kernel
+    def double(values: wp.array[wp.vec3], doubled: wp.array[wp.vec3]):
+        doubled[wp.tid()] = 2.0 * values[wp.tid()]
+
+    monkeypatch.setattr("builtins.double", double, raising=False)
+    chain(graph, [LIFT], side=4)
+    lines = ["n = len(inputs.a)", *(f"{name} = context.empty(n, inputs.a.dtype)" for name in ("first", "second"))]
+    lines += ["context.run(double, n, inputs.a, first)", BLANK_USES[use]]
+    graph.add("test.Script", "own", inputs={"code": "\n".join(lines)})
+    graph.connect("n0.points", "own.a")
+    fused, plain = Engine(graph), Engine(graph, fuse=False)
+    for frame in range(1, 5):
+        np.testing.assert_array_equal(
+            fused.evaluate("own.value", frame).numpy(), plain.evaluate("own.value", frame).numpy()
+        )
+    assert fused.status("n0").fused_into == "own"
+
+
+def test_normals_that_are_renewed_from_promised_points_leave_the_points_fused(graph):
+    engine = chain(graph, [LIFT, LIFT])
+    graph.add("treadle.SetAttribute", "set", inputs={"name": "points"})
+    graph.add("treadle.Transform", "move", inputs={"rotate": [0, 0, 90]})
+    for wire in ("n1.geometry set.geometry", "n1.points set.value", "set.geometry move.geometry"):
+        graph.connect(*wire.split())
+    warm(engine, "move.geometry", (1, 2, 3, 4))
+    np.testing.assert_allclose(engine.evaluate("move.geometry", 5)["normals"].numpy()[7], [-1, 0, 0], atol=1e-6)
+    assert (engine.status("n0").runs, engine.status("n0").fused_into) == (5, "move")

@@ -31,6 +31,8 @@ class WithheldNormals(LazyArray):
 class _Arriving(LazyArray):
     """Vectors that the host is still writing. The graph gets as far as it can without them."""
 
+    fetches_alone = True
+
     def __init__(self, values: Array, await_streams: Callable[[], None]) -> None:
         super().__init__((len(values),), wp.vec3, wp.get_device("cpu"))
         self._ready, self._await_streams = frozen_array(values), await_streams

@@ -29,6 +29,9 @@ def copies_of(values: array) -> list[array]:
 class LazyArray(array):
     """An array that knows only its shape and type. When anything wants its memory, it becomes what `fetch` gives."""
 
+    fetches_alone = False
+    """Its `fetch` reads no other array, so a launch that waits may put that off too."""
+
     def __init__(self, shape: tuple[int, ...], dtype: Any, device: Device, *, frozen: bool = True) -> None:
         vars(self).update(
             _read_only=frozen,

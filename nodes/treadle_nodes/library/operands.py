@@ -1,5 +1,7 @@
 """Values of any numeric type in NumPy: single or an array, of numbers, vectors or matrices."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ class Operand(NamedTuple):
     values: Array
     rank: int
     dtype: Any = None
+    given: Any = None
+    """The input as it came."""
 
     @property
     def element_shape(self) -> tuple[int, ...]:
@@ -24,11 +28,18 @@ class Operand(NamedTuple):
 
 
 def operand(inputs: Inputs, name: str) -> Operand:
+    found = outline(inputs, name)
+    return found._replace(values=found.given.numpy()) if isinstance(found.given, wp.array) else found
+
+
+def outline(inputs: Inputs, name: str) -> Operand:
+    """An operand whose `values` have only the right shape and type, if it is an array, which then needs no memory."""
     value, key = getattr(inputs, name), f"inputs.{name}"
     if value is None:
         raise GraphError("this input has no value", hint="wire it", key=key)
     if isinstance(value, wp.array):
-        result = Operand(name, value.numpy(), value.ndim, value.dtype)
+        element = _one_element(value.dtype)
+        result = Operand(name, np.broadcast_to(element, value.shape + element.shape), value.ndim, value.dtype, value)
     else:
         try:
             values = np.asarray(value if isinstance(value, int | float | tuple) else None)
@@ -37,12 +48,17 @@ def operand(inputs: Inputs, name: str) -> Operand:
         # A stored list that no vector or matrix could hold is an array, in the kernel language's usual types.
         if values.dtype.kind in "biuf" and values.shape not in ((), (2,), (3,), (4,), (2, 2), (3, 3), (4, 4)):
             rank = values.ndim - (values.ndim > 1 and 2 <= values.shape[-1] <= 4)
-            result = Operand(name, narrowed(values), rank)
+            result = Operand(name, narrowed(values), rank, None, value)
         else:
-            result = Operand(name, values, 0)
+            result = Operand(name, values, 0, None, value)
     if result.values.dtype.kind not in "biuf":
         raise GraphError("expected a number, vector or matrix, or an array of them", key=key)
     return result
+
+
+@cache
+def _one_element(dtype: Any) -> Array:
+    return np.asarray(wp.zeros(1, dtype, device="cpu").numpy()[0])
 
 
 def narrowed(values: Array) -> Array:
@@ -65,29 +81,20 @@ def common_type(operands: list[Operand], real: bool = False) -> np.dtype[Any]:
     return np.result_type(dtype, *misfits)
 
 
-def aligned(operands: list[Operand], dtype: np.dtype[Any]) -> tuple[list[Array], int]:
-    """The operands as `dtype`, shaped to broadcast together, and the rank of the array that they make."""
+def leading(operands: Sequence[Operand]) -> tuple[Operand, Operand]:
+    """The operand with the most axes, and the one with the largest element, which all others must go with."""
     longest = max(operands, key=lambda each: each.rank)
     widest = max(operands, key=lambda each: len(each.element_shape))
-    shape, results = longest.values.shape[: longest.rank], []
+    shape = longest.values.shape[: longest.rank]
     for each in operands:
-        key = f"inputs.{each.name}"
         if each.rank and (own := each.values.shape[: each.rank]) != shape:
-            raise GraphError(f"this array has shape {own}, but {longest.name} has shape {shape}", key=key)
+            message = f"this array has shape {own}, but {longest.name} has shape {shape}"
+            raise GraphError(message, key=f"inputs.{each.name}")
         if each.element_shape not in ((), widest.element_shape):
             sizes = [" x ".join(map(str, one.element_shape)) for one in (each, widest)]
-            raise GraphError(f"this has {sizes[0]} components, but {widest.name} has {sizes[1]}", key=key)
-        padding = () if each.element_shape else (1,) * len(widest.element_shape)
-        with np.errstate(over="ignore"):
-            results.append(each.values.astype(dtype, copy=False).reshape(each.values.shape + padding))
-    return results, longest.rank
-
-
-def gathered(gradient: Array, given: Operand, spread: Array) -> Array:
-    """An operand's gradient, summed over the axes along which `spread`, as `aligned` gave it, was broadcast."""
-    gradient = gradient.sum(axis=tuple(range(gradient.ndim - spread.ndim)))
-    widened = tuple(axis for axis, size in enumerate(spread.shape) if size == 1)
-    return np.reshape(np.sum(gradient, axis=widened), given.values.shape)
+            message = f"this has {sizes[0]} components, but {widest.name} has {sizes[1]}"
+            raise GraphError(message, key=f"inputs.{each.name}")
+    return longest, widest
 
 
 def as_value(values: Array, rank: int, like: list[Operand] | None = None) -> Any:

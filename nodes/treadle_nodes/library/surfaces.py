@@ -7,7 +7,6 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.memory import remembered
 from treadle_nodes.library.streams import PLACES, random_state
 from treadle_ogn import Bundle, Context, GraphError
 from treadle_ogn.toolkit import (
@@ -232,15 +231,13 @@ def real_geometry(geometry: Bundle, context: Context, key: str = "inputs.geometr
         return geometry
     check_geometry(geometry, key)
     sources, domains = (*geometry.values(), *geometry.instances), {name: geometry.domain(name) for name in geometry}
-    return remembered(context, f"{key} real", sources, lambda: realized(geometry, volumes=False), domains)
+    return context.cached(f"{key} real", sources, lambda: realized(geometry, volumes=False), domains)
 
 
 def surface_of(geometry: Bundle, context: Context, key: str = "inputs.geometry") -> Surface:
     """A `Surface` that lasts, with its tree, for as long as the node sees the same points and faces."""
     topology = topology_of(geometry, key)
-    return remembered(
-        context, f"{key} surface", (topology, geometry.get("points")), lambda: Surface(geometry, context, key)
-    )
+    return context.cached(f"{key} surface", (topology, geometry.get("points")), lambda: Surface(geometry, context, key))
 
 
 def solid_of(geometry: Bundle, context: Context) -> Surface:

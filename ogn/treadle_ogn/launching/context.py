@@ -140,7 +140,7 @@ class Context:
         """Whether even a launch that would change nothing is needed, by an editable copy or for a gradient."""
         return self._copy is not None or self._session.queue.recording is not None
 
-    def cached(self, name: str, make: Callable[[], T], *, sources: Sequence[object] = (), settings: object = None) -> T:
+    def cached(self, name: str, sources: Sequence[object], make: Callable[[], T], settings: object = None) -> T:
         """What `make()` gave at this node's earlier run, if `sources` are the very same objects and `settings` equal.
 
         It must depend on nothing else, so that a frame is the same however it was reached.

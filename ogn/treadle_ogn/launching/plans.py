@@ -116,6 +116,8 @@ class WaitingLaunch:
 class Promise(LazyArray):
     """A frozen result of a launch that is waiting, or that fusion left out of memory."""
 
+    fetches_alone = True
+
     def __init__(self, source: WaitingLaunch, output: Output) -> None:
         super().__init__(*output.layout)
         self.source, self.slot = source, output.slot

@@ -64,6 +64,9 @@ class LaunchQueue:
         """Let a launch wait, unless the queue is shut or an array that it reads could change meanwhile."""
         if not self.is_open or any(isinstance(x, wp.array) and x.size and not is_frozen(x) for x in values):
             return None
+        for each in values:
+            if isinstance(each, wp.array) and not getattr(type(each), "fetches_alone", False):
+                _ = each.ptr  # It may be worked out from what is waiting, which cannot be done while that runs.
         assert self.running
         launch, pool.is_awaited = WaitingLaunch(plan, values, pool, self.flush), True
         self._waiting[launch] = self.running

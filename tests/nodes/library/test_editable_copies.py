@@ -254,7 +254,7 @@ def test_a_fault_in_a_copy_names_its_line(graph):
     assert isinstance(raised.value.cause, wp.KernelError) and "values[i + 1]" in raised.value.cause.span.text
 
 
-def test_only_an_unchanged_copy_keeps_a_gradient_that_was_worked_out_for_the_original():
+def test_a_copy_has_the_gradient_of_its_own_kernels_unless_that_was_worked_out_for_the_original():
     graph = Graph()
     graph.add("treadle.Input", "dot", inputs={"type": "bundle"})
     graph.add("treadle.Transform", "move", inputs={"scale": [2, 2, 2]})
@@ -271,8 +271,14 @@ def test_only_an_unchanged_copy_keeps_a_gradient_that_was_worked_out_for_the_ori
         engine.gradient("loss.result", ["move.translate"]).inputs["move.translate"], [0.6, 0.8, 0]
     )
     edit(graph, "move", ("+ shift", "- shift"))
+    np.testing.assert_allclose(
+        engine.gradient("loss.result", ["move.translate"]).inputs["move.translate"], [-0.6, -0.8, 0]
+    )
+    graph.add("treadle.Sphere", "ball")
+    graph.connect("ball.geometry", "move.geometry")
+    edit(graph, "ball", ("+ center", "- center"))
     with pytest.raises(NodeError, match="the copy differs"):
-        engine.gradient("loss.result", ["move.translate"])
+        engine.gradient("loss.result", ["ball.radius"])
 
 
 def test_the_manuals_example_runs():

@@ -53,7 +53,8 @@ def gradient(inputs, weights, context):
 def has_gradient(kind):
     if kind.role not in (None, "input", "output"):
         return False
-    return bool(runner_for(kind).gradient or (runner_for(kind).only_launches and kind.name != "treadle.Kernel"))
+    runner = runner_for(kind)
+    return bool(runner.gradient or runner.is_differentiable or (runner.only_launches and kind.name != "treadle.Kernel"))
 
 
 def variants(kind):
@@ -107,7 +108,7 @@ class Bench:
             elif port.type.kind == "real" and name not in ATTRIBUTES:
                 value = self._usual((COUNT, *port.type.dtype._shape_)) if np.size(given) == 0 else given
                 self.start[f"node.{name}"] = np.array(value, float)
-        self.engine, self._is_kernel = Engine(self.graph, trust=True), not runner_for(kind).gradient
+        self.engine, self._is_kernel = Engine(self.graph, trust=True), runner_for(kind).only_launches
 
     def _usual(self, shape):
         return special_values(shape, self.rng)["positive"]

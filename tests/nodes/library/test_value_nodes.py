@@ -215,3 +215,42 @@ def test_an_execution_wire_gates_a_writer(tmp_path):
 def test_random_values_are_unrelated_to_scattered_places_of_the_same_seed(run):
     cloud = run("Random", geometry=run("Scatter", geometry=run("Sphere").geometry, count=5000).geometry).geometry
     assert abs(np.corrcoef(cloud["random"].numpy(), cloud["points"].numpy().T)[0, 1:]).max() < 0.05
+
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e30, np.inf, -np.inf, np.nan]
+AT_SPECIAL_VALUES = {
+    **{name: getattr(np, name) for name in ("divide", "power", "minimum", "maximum")},
+    "modulo": np.mod,
+    "atan2": np.arctan2,
+    "sign": lambda a, b: np.sign(a),
+    "log": lambda a, b: np.log(a),
+    "clamp": lambda a, b: np.clip(a, b, 1.0),
+}
+
+
+@pytest.mark.parametrize("operation", AT_SPECIAL_VALUES)
+def test_math_agrees_with_numpy_at_special_values(run, operation):
+    a, b = (each.ravel() for each in np.meshgrid(SPECIAL, SPECIAL))
+    with np.errstate(all="ignore"):
+        expected = AT_SPECIAL_VALUES[operation](a, b)
+    assert_allclose(run("Math", operation=operation, a=a, b=b).result.numpy(), expected, rtol=1e-15)
+
+
+def test_math_takes_every_type_and_rank(run):
+    assert run("Math", operation="modulo", a=-7, b=3).result == 2
+    assert run("Math", a=2**40, b=True).result == 2**40 + 1
+    assert run("Math", a=np.array([True, False]), b=np.array([True, True])).result.list() == [2, 1]
+    assert run("Math", operation="negate", a=np.uint8([1])).result.list() == [255]
+    assert run("Math", a=np.float16([1.5]), b=1e9).result.list() == [np.inf]
+    assert run("Math", operation="multiply", a=[[1, 2], [3, 4]], b=0.5).result == ((0.5, 1), (1.5, 2))
+    assert run("Math", a=[1, 2, 3, 4, 5], b=1).result.list() == [2, 3, 4, 5, 6]
+    assert run("Math", operation="cross", a=[1, 0, 0], b=[0, 1, 0]).result == (0, 0, 1)
+    assert run("Math", operation="normalize", a=wp.array([[0, 0, 0, 2]], wp.quat)).result.dtype is wp.quat
+    assert run("Math", a=np.zeros(0, np.float32)).result.size == 0
+    for rank in (2, 5):
+        image = np.arange(5**rank, dtype=np.float32).reshape((5,) * rank)
+        assert_array_equal(run("Math", a=plain(image), b=1).result.numpy(), image + 1)
+    assert run("Switch", index=np.float32([0.5, 1.5]), input0=np.array([True, True]), input1=False).value.list() == [
+        1,
+        0,
+    ]

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.library.memory import remembered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import check_finite, check_least, check_size
 
@@ -26,7 +25,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "size", "center")
     x, y, z = dims = inputs.dims
     check_size(8 * (x * y + y * z + z * x), "corners", "use fewer cells")
-    unit = remembered(context, "box", (), lambda: _unit_box(dims), dims)
+    unit = context.cached("box", (), lambda: _unit_box(dims), dims)
     points = context.empty(len(unit["points"]), wp.vec3)
     context.run(place, len(points), unit["points"], inputs.size, inputs.center, points)
     outputs.geometry = unit.with_attribute("points", points)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.memory import remembered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import check_finite, check_least, check_size, typed
 
@@ -25,7 +24,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "radius", "center")
     segments, rings = inputs.segments, inputs.rings
     check_size(4 * segments * rings, "corners", "use fewer segments or rings")
-    unit = remembered(context, "sphere", (), lambda: _unit_sphere(segments, rings), (segments, rings))
+    unit = context.cached("sphere", (), lambda: _unit_sphere(segments, rings), (segments, rings))
     points = context.empty(len(unit["points"]), wp.vec3)
     context.run(place, len(points), unit["points"], inputs.radius, inputs.center, points)
     outputs.geometry = unit.with_attribute("points", points)

@@ -1,13 +1,12 @@
 """Scale, turn and move geometry, with the attributes that have a direction or a size."""
 
-from typing import Any
-
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.values.slopes import through_normalize
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, direction, no_gradient, role_of, transformed, typed, vectors
+from treadle_ogn.toolkit import check_finite, direction, role_of, transformed, typed, vectors
+
+Matrix = tuple[tuple[float, ...], ...]
 
 
 @wp.kernel
@@ -35,116 +34,117 @@ def turn_orientations(orientations: wp.array[wp.quat], turn: wp.mat33, turned: w
     turned[i] = wp.quat_from_matrix(turn) * orientations[i]
 
 
-KERNELS = (move_points, turn_velocities, turn_normals, turn_orientations)
+@wp.kernel
+def grow_lengths(lengths: wp.array[float], growth: float, grown: wp.array[float]) -> None:
+    i = wp.tid()
+    grown[i] = lengths[i] * growth
+
+
+KERNELS = (move_points, turn_velocities, turn_normals, turn_orientations, grow_lengths)
+
+
+@wp.kernel
+def _keep_normals(normals: wp.array[wp.vec3], linear: wp.mat33, kept: wp.array[wp.vec3]) -> None:
+    """For a gradient where `linear` is the identity: it changes no normal, not even its length, but would turn it."""
+    i = wp.tid()
+    change, along = linear * normals[i] - normals[i], direction(normals[i])
+    kept[i] = normals[i] + (change - along * wp.dot(along, change))
+
+
+@wp.func
+def _turn(degrees: wp.float64, first: int, second: int) -> wp.mat33d:
+    """From one axis towards another. Quarter turns keep what is level exactly level."""
+    within = degrees % wp.float64(360)
+    quarters = wp.rint(within / wp.float64(90))
+    rest = wp.radians(within - quarters * wp.float64(90))
+    cosine, sine = wp.cos(rest), wp.sin(rest)
+    if int(quarters) & 1:
+        cosine, sine = -sine, cosine
+    if int(quarters) & 2:
+        cosine, sine = -cosine, -sine
+    turn = wp.identity(3, wp.float64)
+    turn[first, first], turn[first, second], turn[second, first], turn[second, second] = cosine, -sine, sine, cosine
+    return turn
+
+
+@wp.kernel
+def _compose(
+    translate: wp.vec3d,
+    rotate: wp.vec3d,
+    scale: wp.vec3d,
+    pivot: wp.vec3d,
+    after: wp.mat44d,
+    matrix: wp.array[wp.mat44d],
+    linear: wp.array[wp.mat33],
+    shift: wp.array[wp.vec3],
+    across: wp.array[wp.mat33],
+    growth: wp.array[float],
+) -> None:
+    """`after` and `matrix` are for row vectors, as in USD. `across` is the inverse transpose, up to a factor."""
+    own = _turn(rotate.z, 0, 1) * _turn(rotate.y, 2, 0) * _turn(rotate.x, 1, 2) * wp.diag(scale)
+    moved, outer = pivot - own * pivot + translate, wp.mat33d()
+    for row in range(3):
+        for column in range(3):
+            outer[row, column] = after[column, row]
+    part, moved = outer * own, outer * moved + wp.vec3d(after[3, 0], after[3, 1], after[3, 2])
+    whole = wp.identity(4, wp.float64)
+    for row in range(3):
+        whole[3, row] = moved[row]
+        for column in range(3):
+            whole[row, column] = part[column, row]
+    # As cofactors, the inverse transpose also serves a transform that flattens.
+    x, y, z = wp.cross(part[1], part[2]), wp.cross(part[2], part[0]), wp.cross(part[0], part[1])
+    volume, size = wp.dot(part[0], x), wp.sqrt((wp.dot(x, x) + wp.dot(y, y) + wp.dot(z, z)) / wp.float64(3))
+    size = wp.sign(volume) * (size if size else wp.float64(1))
+    matrix[0], linear[0], shift[0] = whole, wp.mat33(part), wp.vec3(moved)
+    across[0], growth[0] = wp.mat33(wp.matrix_from_rows(x, y, z) / size), float(wp.cbrt(wp.abs(volume)))
+
+
+_STILL = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "translate", "rotate", "scale", "pivot", "matrix")
-    matrix, geometry = _matrix(inputs), inputs.geometry
-    outputs.matrix = tuple(map(tuple, matrix.tolist()))
-    linear, shift = matrix[:3, :3].T, matrix[3, :3]
-    given = {}
-    if context.is_copy or not np.array_equal(matrix, np.eye(4)):
-        if len(points := vectors(geometry, key="inputs.geometry")):
-            moved = given["points"] = context.empty(len(points), wp.vec3)
-            context.run(move_points, len(points), points, wp.mat33(*linear.flat), wp.vec3(*shift), moved)
-            if context.is_copy or not np.array_equal(linear, np.eye(3)):
-                given |= _follow(context, geometry, linear)
-        geometry = transformed(geometry, matrix.T, given)
-    # An array that is passed on as it came would hide from a gradient that the transform could have changed it.
-    kept = [name for name in geometry if role_of(geometry, name) != "plain" and geometry[name] is inputs.geometry[name]]
-    outputs.geometry = geometry.with_attributes({name: geometry[name][:] for name in kept})
-
-
-def _matrix(inputs: Inputs) -> np.ndarray:
-    """For row vectors, as in USD."""
-    after = np.array(inputs.matrix)
-    if not np.allclose(after[:, 3], (0, 0, 0, 1)):
+    *slant, last = (row[3] for row in inputs.matrix)
+    if max(map(abs, slant)) > 1e-8 or abs(last - 1.0) > 1e-5:
         hint = "put the translation in the last row, and 0, 0, 0, 1 in the last column"
         raise GraphError("this matrix is not an affine transform", hint=hint, key="inputs.matrix")
-    return _before(inputs) @ after
+    settings = inputs.translate, inputs.rotate, inputs.scale, inputs.pivot, inputs.matrix
+    outputs.matrix, linear, shift, across, growth = context.calculate(_compose, *settings)
+    outputs.geometry = geometry = inputs.geometry
+    matrix, given = np.transpose(outputs.matrix), {}
+    if np.array_equal(matrix, np.eye(4)) and not context.must_launch:
+        return
+    if len(points := vectors(geometry, key="inputs.geometry")):
+        given["points"] = _launched(context, move_points, points, linear, shift)
+        if context.must_launch or not np.array_equal(matrix[:3, :3], np.eye(3)):
+            given |= _follow(context, geometry, linear, across, growth)
+    result = transformed(geometry, matrix, given)
+    if context.must_launch:  # An array that is passed on as it came would hide that the transform could change it.
+        kept = [name for name in result if role_of(result, name) != "plain" and result[name] is geometry[name]]
+        result = result.with_attributes({name: result[name][:] for name in kept})
+    outputs.geometry = result
 
 
-def _turns(inputs: Inputs) -> list[np.ndarray]:
-    turns = []
-    for axis, degrees in enumerate(inputs.rotate):
-        cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        if degrees % 90 == 0:  # Quarter turns keep what is level exactly level.
-            cosine, sine = np.round([cosine, sine])
-        turn, plane = np.eye(4), [(axis + 1) % 3, (axis + 2) % 3]
-        turn[np.ix_(plane, plane)] = [[cosine, sine], [-sine, cosine]]
-        turns.append(turn)
-    return turns
+def _launched(context: Context, kernel: wp.Kernel, values: wp.array, *settings: object) -> wp.array:
+    result = context.empty(len(values), values.dtype)
+    context.run(kernel, len(values), values, *settings, result)
+    return result
 
 
-def _before(inputs: Inputs) -> np.ndarray:
-    """All but the `matrix` input."""
-    x, y, z = _turns(inputs)
-    matrix = np.diag([*inputs.scale, 1.0]) @ x @ y @ z
-    matrix[3, :3] = np.array(inputs.pivot) - inputs.pivot @ matrix[:3, :3] + inputs.translate
-    return matrix
-
-
-def _follow(context: Context, geometry: Bundle, linear: np.ndarray) -> dict[str, wp.array]:
-    left, stretches, right = np.linalg.svd(linear)
+def _follow(context: Context, geometry: Bundle, linear: Matrix, across: Matrix, growth: float) -> dict[str, wp.array]:
+    """The commonest attributes, by kernels that a copy can change. The table of roles sees to all others."""
     arrays = {}
     if "velocities" in geometry:
-        result = arrays["velocities"] = context.empty(len(geometry["velocities"]), wp.vec3)
-        context.run(turn_velocities, len(result), vectors(geometry, "velocities"), wp.mat33(*linear.flat), result)
+        arrays["velocities"] = _launched(context, turn_velocities, vectors(geometry, "velocities"), linear)
     if "normals" in geometry:
-        # The inverse transpose up to a factor, in a form that also serves a transform that flattens.
-        scaled = stretches / (stretches[0] or 1.0)
-        across = wp.mat33(*(left * np.roll(scaled, 1) * np.roll(scaled, 2) @ right).flat)
-        result = arrays["normals"] = context.empty(len(geometry["normals"]), wp.vec3)
-        context.run(turn_normals, len(result), vectors(geometry, "normals"), across, result)
-    if "orientations" in geometry and (old := geometry["orientations"]).numpy().shape[1:] == (4,):
+        kernel = _keep_normals if context.must_launch and linear == _STILL and not context.is_copy else turn_normals
+        arrays["normals"] = _launched(context, kernel, vectors(geometry, "normals"), across)
+    if "orientations" in geometry and role_of(geometry, "orientations") == "orientation":
+        left, _, right = np.linalg.svd(np.nan_to_num(linear))
         turn = wp.mat33(*(left @ right * np.sign(np.linalg.det(left @ right))).flat)
-        result = arrays["orientations"] = context.empty(len(old), wp.quat)
-        context.run(turn_orientations, len(result), typed(old.numpy(), wp.quat), turn, result)
+        old = typed(geometry["orientations"].numpy(), wp.quat)  # A new array has no gradient, as `turn` has none.
+        arrays["orientations"] = _launched(context, turn_orientations, old, turn)
+    if "widths" in geometry and role_of(geometry, "widths") == "length" and geometry["widths"].dtype is wp.float32:
+        arrays["widths"] = _launched(context, grow_lengths, geometry["widths"], growth)
     return arrays
-
-
-def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
-    matrix, geometry, attributes = _matrix(inputs), inputs.geometry, {}
-    of_matrix, linear = np.array(weights.get("matrix", np.zeros((4, 4)))), matrix[:3, :3]
-    for name, weight in weights.get("geometry", {}).items():
-        values, volume = geometry[name].numpy().astype(np.float64), np.linalg.det(linear)
-        if volume < 0 and geometry.domain(name) == "corner":
-            raise no_gradient(name)
-        if name in ("points", "velocities"):
-            attributes[name] = weight @ linear.T
-            of_matrix[:3, :3] += values.T @ weight
-            if name == "points":
-                of_matrix[3, :3] += weight.sum(axis=0)
-        elif name == "normals" and volume:
-            across = np.linalg.inv(linear).T
-            of_turned = through_normalize(values @ across, weight)
-            is_kept = not context.is_copy and np.array_equal(linear, np.eye(3))  # They were not even normalised.
-            attributes[name] = weight if is_kept else of_turned @ across.T
-            of_matrix[:3, :3] -= across @ of_turned.T @ values @ across
-        elif name == "widths" and volume:
-            attributes[name] = weight * np.cbrt(abs(volume))
-            of_matrix[:3, :3] += (attributes[name] * values).sum() / 3 * np.linalg.inv(linear).T
-        else:
-            raise no_gradient(name)
-    return {"geometry": attributes, **_of_settings(inputs, of_matrix)}
-
-
-def _of_settings(inputs: Inputs, of_matrix: np.ndarray) -> dict[str, Any]:
-    """The gradients of the inputs that make the matrix, from its own."""
-    of_matrix[:, 3] = 0.0  # That column is fixed.
-    before, of_before = _before(inputs), of_matrix @ np.array(inputs.matrix).T
-    of_shift = of_before[3, :3]
-    of_linear = of_before[:3, :3] - np.outer(inputs.pivot, of_shift)
-    turns = [turn[:3, :3] for turn in _turns(inputs)]
-    rotate = []
-    for axis, unit in enumerate(np.eye(3)):
-        factors = [np.diag(inputs.scale), *turns[:axis], np.cross(unit, np.eye(3)), *turns[axis:]]
-        rotate.append(np.radians((of_linear * np.linalg.multi_dot(factors)).sum()))
-    return {
-        "matrix": before.T @ of_matrix,
-        "translate": of_shift,
-        "pivot": of_shift - before[:3, :3] @ of_shift,
-        "scale": (of_linear * np.linalg.multi_dot(turns)).sum(axis=1),
-        "rotate": rotate,
-    }

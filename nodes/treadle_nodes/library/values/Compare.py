@@ -1,45 +1,42 @@
 """Compare values, or combine conditions."""
 
+from typing import Any
+
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import aligned, as_value, common_type, operand
+import treadle as wp
+from treadle_nodes.library.operands import common_type, outline
+from treadle_nodes.library.values.elementwise import Formula, apply
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_least, chosen
 
+_EQUAL = "(a == b or (tolerance > wp.float64(0) and wp.abs(wp.float64(a) - wp.float64(b)) <= tolerance))"
 TESTS = {
-    "less": np.less,
-    "lessEqual": np.less_equal,
-    "greater": np.greater,
-    "greaterEqual": np.greater_equal,
-    "equal": np.equal,
-    "notEqual": np.equal,  # Negated once a vector's components have been put together.
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "xor": np.logical_xor,
-    "not": np.logical_not,
+    "less": Formula("a < b", joined_by="and"),
+    "lessEqual": Formula("a <= b", joined_by="and"),
+    "greater": Formula("a > b", joined_by="and"),
+    "greaterEqual": Formula("a >= b", joined_by="and"),
+    "equal": Formula(_EQUAL, joined_by="and"),
+    "notEqual": Formula(f"not {_EQUAL}", joined_by="or"),
+    "and": Formula("a != T(0) and b != T(0)", joined_by="and"),
+    "or": Formula("a != T(0) or b != T(0)", joined_by="and"),
+    "xor": Formula("(a != T(0)) != (b != T(0))", joined_by="and"),
+    "not": Formula("a == T(0)", joined_by="and"),
 }
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     test = chosen(inputs, "operation", TESTS)
+    result: Any
     if isinstance(inputs.a, str) and isinstance(inputs.b, str):
-        if test is not np.equal:
+        if inputs.operation not in ("equal", "notEqual"):
             raise GraphError("text can only be equal or notEqual", key="inputs.operation")
-        passed, rank = np.asarray(inputs.a == inputs.b), 0
+        result = (inputs.a == inputs.b) == (inputs.operation == "equal")
     else:
-        passed, rank = _test_numbers(inputs, test)
-    passed = ~passed if inputs.operation == "notEqual" else passed
-    outputs.result = as_value(passed, rank)
-    outputs.execTrue, outputs.execFalse = bool(passed.all()), not passed.all()
-
-
-def _test_numbers(inputs: Inputs, test: np.ufunc) -> tuple[Array, int]:
-    check_least(inputs, tolerance=0)
-    operands = [operand(inputs, name) for name in "ab"[: test.nin]]
-    values, rank = aligned(operands, common_type(operands))
-    passed = test(*values)
-    if test is np.equal and inputs.tolerance:
-        with np.errstate(all="ignore"):
-            passed = passed | (abs(np.subtract(*values, dtype=np.float64)) <= inputs.tolerance)
-    return np.all(passed, axis=tuple(range(rank, np.ndim(passed)))), rank
+        check_least(inputs, tolerance=0)
+        operands = [outline(inputs, name) for name in ("a" if inputs.operation == "not" else "ab")]
+        work = common_type(operands)
+        work = np.dtype(np.int32) if work.kind == "b" else work
+        result = apply(test, operands, work, context, tolerance=inputs.tolerance)
+    passes = bool(result.numpy().all()) if isinstance(result, wp.array) else result
+    outputs.result, outputs.execTrue, outputs.execFalse = result, passes, not passes

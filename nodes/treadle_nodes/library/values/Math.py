@@ -1,106 +1,86 @@
 """Arithmetic on numbers, vectors and arrays."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import aligned, as_value, common_type, gathered, operand
-from treadle_nodes.library.values.slopes import backward
+from treadle_nodes.library.operands import common_type, operand, outline
+from treadle_nodes.library.values.elementwise import Formula, apply
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import chosen
 
 
 class Operation(NamedTuple):
-    function: Callable[..., Array]
     operands: str
-    is_real: bool = True
-    """Whether integers must become real numbers first."""
+    code: str
+    for_integers: str | None = None
+    """With none, integers become real numbers first."""
     vector_sizes: range | None = None
     """If it takes only vectors, their lengths."""
+    gives_number: bool = False
 
 
-def _dot(a: Array, b: Array) -> Array:
-    return np.einsum("...k,...k->...", *np.broadcast_arrays(a, b))
+def _exact(operands: str, code: str, vector_sizes: range | None = None, gives_number: bool = False) -> Operation:
+    """An operation that keeps integers whole."""
+    return Operation(operands, code, code, vector_sizes, gives_number)
 
 
-def _length(a: Array) -> Array:
-    return np.sqrt(np.einsum("...k,...k->...", a, a, dtype=np.float64)).astype(a.dtype)
-
-
-def _normalize(a: Array) -> Array:
-    length = _length(a)[..., np.newaxis]
-    return a / np.where(length == 0, a.dtype.type(1), length)
-
-
-def _smoothstep(a: Array, low: Array, high: Array) -> Array:
-    t = np.where(low == high, a >= high, np.clip((a - low) / (high - low), 0, 1))
-    return t * t * (3 - 2 * t)
-
-
-def _rounding(function: Callable[[Array], Array]) -> Operation:
-    return Operation(lambda a: function(a) if a.dtype.kind == "f" else a, "a", False)
-
-
-def _round(a: Array) -> Array:
-    """Halves go away from zero, as in a kernel."""
-    whole = np.trunc(a)
-    return np.where(abs(a - whole) >= 0.5, whole + np.sign(a), whole)
-
-
+# Unlike the builtins of these names, minimum, maximum and clamp pass on a NaN.
+_LESSER, _GREATER = "{0} if {0} <= {1} or {0} != {0} else {1}", "{0} if {0} >= {1} or {0} != {0} else {1}"
+_CLAMP = f"""\
+raised = b if b >= c and a == a else {_GREATER.format("a", "b")}
+return raised if raised < c or raised != raised else c"""
+_MODULO = "rest = a % b\nreturn {zero} if rest == T(0) else rest + b if (rest < T(0)) != (b < T(0)) else rest"
+_SMOOTHSTEP = """\
+if b == c:
+    return T(a >= c)
+t = (a - b) / (c - b)
+if t <= T(0) or t >= T(1):
+    return T(t >= T(1))
+return t * t * (T(3) - T(2) * t)"""
 _ANY_LENGTH = range(1, 4097)
+
 OPERATIONS = {
-    "add": Operation(np.add, "ab", False),
-    "subtract": Operation(np.subtract, "ab", False),
-    "multiply": Operation(np.multiply, "ab", False),
-    "divide": Operation(np.divide, "ab"),
-    "modulo": Operation(np.mod, "ab", False),
-    "power": Operation(np.power, "ab"),
-    "minimum": Operation(np.minimum, "ab", False),
-    "maximum": Operation(np.maximum, "ab", False),
-    "multiplyAdd": Operation(lambda a, b, c: a * b + c, "abc", False),
-    "clamp": Operation(np.clip, "abc", False),
-    "mix": Operation(lambda a, b, c: a * (1 - c) + b * c, "abc"),
-    "smoothstep": Operation(_smoothstep, "abc"),
-    "negate": Operation(np.negative, "a", False),
-    "absolute": Operation(np.absolute, "a", False),
-    "sign": Operation(np.sign, "a", False),
-    "floor": _rounding(np.floor),
-    "ceil": _rounding(np.ceil),
-    "round": _rounding(_round),
-    "fraction": Operation(lambda a: a - np.floor(a), "a"),
-    **{name: Operation(getattr(np, name), "a") for name in ("sqrt", "exp", "log", "sin", "cos", "tan")},
-    **{f"a{name}": Operation(getattr(np, f"arc{name}"), "a") for name in ("sin", "cos", "tan")},
-    "atan2": Operation(np.arctan2, "ab"),
-    "radians": Operation(np.radians, "a"),
-    "degrees": Operation(np.degrees, "a"),
-    "dot": Operation(_dot, "ab", False, _ANY_LENGTH),
-    "cross": Operation(np.cross, "ab", False, range(3, 4)),
-    "length": Operation(_length, "a", True, _ANY_LENGTH),
-    "distance": Operation(lambda a, b: _length(a - b), "ab", True, _ANY_LENGTH),
-    "normalize": Operation(_normalize, "a", True, _ANY_LENGTH),
+    "add": _exact("ab", "a + b"),
+    "subtract": _exact("ab", "a - b"),
+    "multiply": _exact("ab", "a * b"),
+    "divide": Operation("ab", "a / b"),
+    "modulo": Operation("ab", _MODULO.format(zero="wp.copysign(rest, b)"), _MODULO.format(zero="rest")),
+    "power": Operation("ab", "wp.pow(a, b)"),
+    "minimum": _exact("ab", _LESSER.format("a", "b")),
+    "maximum": _exact("ab", _GREATER.format("a", "b")),
+    "multiplyAdd": _exact("abc", "a * b + c"),
+    "clamp": _exact("abc", _CLAMP),
+    "mix": Operation("abc", "a * (T(1) - c) + b * c"),
+    "smoothstep": Operation("abc", _SMOOTHSTEP),
+    "negate": _exact("a", "-a"),
+    "absolute": _exact("a", "wp.abs(a)"),
+    "sign": _exact("a", "T(a > T(0)) - T(a < T(0)) if a == a else a"),
+    **{name: Operation("a", f"wp.{name}(a)", "a") for name in ("floor", "ceil", "round")},
+    "fraction": Operation("a", "a - wp.floor(a)"),
+    **{
+        name: Operation("a", f"wp.{name}(a)")
+        for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "radians", "degrees")
+    },
+    "atan2": Operation("ab", "wp.atan2(a, b)"),
+    "dot": _exact("ab", "wp.dot(a, b)", _ANY_LENGTH, True),
+    "cross": _exact("ab", "wp.cross(a, b)", range(3, 4)),
+    "length": Operation("a", "T(wp.length(Wide(a)))", None, _ANY_LENGTH, True),
+    "distance": Operation("ab", "T(wp.length(Wide(a - b)))", None, _ANY_LENGTH, True),
+    "normalize": Operation("a", "size = T(wp.length(Wide(a)))\nreturn a / (size if size else T(1))", None, _ANY_LENGTH),
 }
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     operation = chosen(inputs, "operation", OPERATIONS)
-    operands = [operand(inputs, name) for name in operation.operands]
-    for each in operands if operation.vector_sizes else ():
-        if len(each.element_shape) != 1 or each.element_shape[0] not in operation.vector_sizes:
-            wanted = "vectors" if operation.vector_sizes is _ANY_LENGTH else "3-vectors"
+    operands, sizes = [outline(inputs, name) for name in operation.operands], operation.vector_sizes
+    for each in operands:
+        if sizes and (len(each.element_shape) != 1 or each.element_shape[0] not in sizes):
+            wanted = "vectors" if sizes is _ANY_LENGTH else "3-vectors"
             raise GraphError(f"{inputs.operation} takes {wanted}", key=f"inputs.{each.name}")
-    dtype = common_type(operands, operation.is_real)
-    dtype = np.dtype(np.int32) if dtype.kind == "b" else dtype
-    values, rank = aligned(operands, dtype)
-    if inputs.operation == "modulo" and dtype.kind != "f" and not values[1].all():
-        raise GraphError("an integer cannot be divided by zero", key="inputs.b")
-    with np.errstate(all="ignore"):
-        outputs.result = as_value(np.asarray(operation.function(*values), dtype), rank, operands)
-
-
-def gradient(inputs: Inputs, weights: dict[str, Any], context: Context) -> dict[str, Any]:
-    operands = [operand(inputs, name) for name in OPERATIONS[inputs.operation].operands]
-    values, _ = aligned(operands, np.dtype(np.float64))
-    gradients = backward(inputs.operation, values, weights["result"])
-    return {each.name: gathered(gradients[at], each, values[at]) for at, each in enumerate(operands)}
+    work, code = common_type(operands, operation.for_integers is None), operation.code
+    if work.kind != "f":
+        work, code = np.dtype(np.int32) if work.kind == "b" else work, operation.for_integers or code
+        if inputs.operation == "modulo" and not operand(inputs, "b").values.all():
+            raise GraphError("an integer cannot be divided by zero", key="inputs.b")
+    outputs.result = apply(Formula(code, bool(sizes), operation.gives_number), operands, work, context)

@@ -4,7 +4,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import aligned, as_value, operand
+from treadle_nodes.library.operands import as_value, leading, operand
 from treadle_nodes.library.streams import VALUES, random_state
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_least, chosen, typed
@@ -73,4 +73,5 @@ def _limits(inputs: Inputs) -> Array:
     for each in limits:
         if each.rank or not np.isfinite(each.values).all():
             raise GraphError("expected one finite number or vector", key=f"inputs.{each.name}")
-    return np.stack(np.broadcast_arrays(*aligned(limits, np.dtype(np.float64))[0]))
+    leading(limits)
+    return np.stack(np.broadcast_arrays(*(each.values for each in limits)), dtype=np.float64)

@@ -9,7 +9,7 @@ from typing import Any
 import treadle as wp
 from treadle.hosting import copies_of
 from treadle_ogn.engine.fitting import launches
-from treadle_ogn.engine.fitting.cells import Cell, Key, Operation, inputs_of, is_real
+from treadle_ogn.engine.fitting.cells import Cell, Key, Operation, is_real
 from treadle_ogn.launching.plans import RecordedLaunch
 
 
@@ -31,7 +31,7 @@ class KnownValues:
             self._cells[id(each)] = cell or self._cells.get(id(each))
 
     def add_launch(self, record: RecordedLaunch, named: Callable[..., Any], unknown: Cell | None) -> None:
-        """`unknown` is the cell of an array that the node made in some other way."""
+        """`unknown` is the cell of an array that the node made in some other way. It has all the node's inputs."""
         names, sources = record.launch.slots, dict[Key, Cell]()
         for slot, value in record.origins.items():
             sources |= {(names[slot], part): cell for part, cell in self.meshes.get(id(value), {}).items()}
@@ -41,8 +41,7 @@ class KnownValues:
         operation = Operation(sources, partial(named, partial(launches.backward, record, list(sources))))
         for slot, value in record.results.items():
             if is_real(value):
-                cell = Cell(inputs_of(sources.values()), operation, (names[slot], None)) if sources else None
-                self._cells[_place(value)] = cell
+                self._cells[_place(value)] = unknown and Cell(unknown.inputs, operation, (names[slot], None))
 
 
 def _place(value: Any) -> object:

@@ -18,6 +18,8 @@ from treadle_ogn.launching.queries import is_volume
 def backward(record: RecordedLaunch, wanted: Collection[Key], weights: Mapping[Key, Numbers]) -> dict[Key, Any]:
     """Launch again on a tape, since a wire's arrays have no gradient. Keys have the names of slots."""
     launch, values = record.launch, list(record.values)
+    if not wanted:
+        return {}
     if not launch.has_gradient:
         raise GraphError("no gradient passes through it, because its kernel has enable_backward=False")
     gradients: dict[Key, Any] = {}

@@ -1,0 +1,106 @@
+"""A formula over single values and arrays, as one kernel that is written for their types."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import treadle as wp
+from treadle.hosting import load_source
+from treadle_nodes.library.operands import Operand, leading
+from treadle_ogn import Context
+from treadle_ogn.toolkit import element_type
+
+MOST_LAUNCH_AXES = 4
+
+
+class Formula(NamedTuple):
+    """`code` is an expression or a function's body, over the operands' names. `T` is the type that it works in."""
+
+    code: str
+    takes_vectors: bool = False
+    """It takes whole vectors, of type `V`, rather than one component at a time. `Wide` is such a vector of doubles."""
+    gives_number: bool = False
+    joined_by: str = ""
+    """For a test: the operator that makes one answer from those of the components."""
+    own_types: tuple[str, ...] = ()
+    """The operands that are not converted to `T`."""
+
+
+class _Form(NamedTuple):
+    name: str
+    dtype: Any
+    is_array: bool
+
+
+def apply(formula: Formula, operands: Sequence[Operand], work: np.dtype[Any], context: Context, **fixed: float) -> Any:
+    """The result as a wire carries it. `fixed` has further numbers for the formula, which stay doubles."""
+    longest, widest = leading(operands)
+    shape = longest.values.shape[: longest.rank]
+    scalar = np.dtype(bool) if formula.joined_by else work
+    element = () if formula.joined_by or formula.gives_number else widest.element_shape
+    alike = (x.dtype for x in operands if x.dtype and (x.values.dtype, x.element_shape) == (scalar, element))
+    result_type = next(alike, None) or element_type(scalar, element)
+    forms = tuple(
+        _Form(x.name, x.dtype or element_type(x.values.dtype if x.rank else work, x.element_shape), bool(x.rank))
+        for x in operands
+    )
+    arguments = [*(each.given for each in operands), *fixed.values()]
+    if len(shape) > MOST_LAUNCH_AXES:
+        for at, (each, form) in enumerate(zip(operands, forms, strict=True)):
+            arguments[at] = wp.array(each.given, form.dtype, copy=True).flatten() if each.rank else each.given
+    dim = shape if len(shape) <= MOST_LAUNCH_AXES else (int(np.prod(shape)),)
+    kernel = _kernel(formula, forms, tuple(fixed), element_type(work, ()), widest.element_shape, result_type, len(dim))
+    if not shape:
+        return context.calculate(kernel, *arguments)[0]
+    result = context.empty(dim, result_type)
+    context.run(kernel, dim, *arguments, result)
+    return result if dim == shape else result.reshape(shape)
+
+
+@lru_cache(maxsize=1024)
+def _kernel(
+    formula: Formula,
+    forms: tuple[_Form, ...],
+    fixed: tuple[str, ...],
+    work: Any,
+    element: tuple[int, ...],
+    result: Any,
+    rank: int,
+) -> wp.Kernel:
+    names = {"Any": Any, "T": work, "Result": result, "Results": wp.array(dtype=result, ndim=rank or 1)}
+    names |= {f"_{x.name}": wp.array(dtype=x.dtype, ndim=rank) if x.is_array else x.dtype for x in forms}
+    index = ", ".join(f"i{axis}" for axis in range(rank))
+    places = list(product(*map(range, element)))
+
+    def component(form: _Form, place: tuple[int, ...]) -> str:
+        value = f"{form.name}[{index}]" if form.is_array else form.name
+        value += str(list(place)) if wp.types.type_is_composite(form.dtype) else ""
+        return value if form.name in formula.own_types else f"T({value})"
+
+    def call(arguments: list[str]) -> str:
+        return f"formula({', '.join([*arguments, *fixed])})"
+
+    if formula.takes_vectors:
+        names |= {"V": wp.types.vector(len(places), work), "Wide": wp.types.vector(len(places), wp.float64)}
+        value = call([f"V({', '.join(component(form, place) for place in places)})" for form in forms])
+        parts = ["value"] if formula.gives_number else [f"value{list(place)}" for place in places]
+    else:
+        value, parts = "0", [call([component(form, place) for form in forms]) for place in places]
+    body = formula.code if "return" in formula.code else f"return {formula.code}"
+    doubles = [f"{name}: wp.float64" for name in fixed]
+    separator = f" {formula.joined_by} " if formula.joined_by else ", "
+    lines = [
+        "@wp.func",
+        f"def formula({', '.join([*(f'{x.name}: Any' for x in forms), *doubles])}):",
+        *(f"    {line}" for line in body.split("\n")),
+        "@wp.kernel",
+        f"def compute({', '.join([*(f'{x.name}: _{x.name}' for x in forms), *doubles])}, results: Results):",
+        f"    {index} = wp.tid()" if rank else "",
+        f"    value = {value}",
+        f"    results[{index or 0}] = Result({separator.join(parts)})",
+    ]
+    kernel: wp.Kernel = load_source("\n".join(lines), filename="formula", names=names)["compute"]
+    return kernel
