@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.definitions.node_types import NodeType, Port, as_table, read_port
+from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.model.node_edits import refitted
 from treadle_ogn.model.records import ZONE_ROLES, Node, Side, check_name
 from treadle_ogn.values.literals import default_value, same_value
@@ -19,7 +20,7 @@ MAX_PORTS = 1024
 
 _HELP = ("uiName", "description")
 _OPTIONS = {
-    "inputs": ("type", "optional", "ndim", "size", "default", "minimum", "maximum", "allowedTokens", *_HELP),
+    "inputs": ("type", "optional", "ndim", "size", "domain", "default", "minimum", "maximum", "allowedTokens", *_HELP),
     "outputs": ("type", "size", "domain", *_HELP),
 }
 _STRINGS_AND_COMMENTS = r'''#[^\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
@@ -181,7 +182,7 @@ def _check_port_type(definition: NodeType, side: Side, port: Port) -> None:
             raise GraphError(f"a kernel cannot take {port.type}", hint=hint)
     elif definition.role in ZONE_ROLES and side == "outputs":
         raise GraphError("a zone's state is listed under its inputs", hint="each is an output too")
-    elif port.type.base in ("execution", "zone", "mesh", "hashGrid"):
+    elif port.type.base in ("execution", "zone") or (port.type._has_id and port.type._entry.carries is Bundle):
         raise GraphError(f"this port cannot be of type {port.type}", hint="use a value, an array, bundle or volume")
 
 

@@ -25,7 +25,7 @@ def default_value(port_type: PortType) -> Any:
     span = range(port_type.size)
     if len(port_type.shape) == 2:
         return tuple(tuple(float(row == column) for column in span) for row in span)
-    if port_type.base.startswith("quat"):
+    if port_type._entry.form == "quaternion":
         return (0.0, 0.0, 0.0, 1.0)
     return (zero,) * port_type.size if port_type.size else zero
 

@@ -11,53 +11,27 @@ from typing import Any
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, brief, suggest
 from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.values.base_types import BASE_TYPES, BaseType
 
-_SCALARS = {
-    "bool": "bool",
-    "uchar": "uint8",
-    "int": "int32",
-    "uint": "uint32",
-    "int64": "int64",
-    "uint64": "uint64",
-    "objectId": "uint64",
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-    "timecode": "float64",
-}
-_PRECISIONS = {"h": "float16", "f": "float32", "d": "float64"}
-_ROLES = {"point": (3,), "normal": (3,), "vector": (3,), "color": (3, 4), "texcoord": (2, 3), "quat": (4,)}
-_MATRICES = {"matrixd": (2, 3, 4), "frame": (4,), "transform": (4,)}
-_TEXTS = ("token", "string", "path")
-# These take only wires, as a bundle does. Each is listed with what its wire carries.
-_CARRIED = {"bundle": "bundle", "mesh": "bundle", "hashGrid": "bundle", "volume": "volume", "zone": "zone"}
-_NEVER_ARRAYS = ("execution", "target", "any", *_CARRIED)
-
-# The tuple sizes that each base takes; 0 stands for none.
-_SIZES: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys((*_SCALARS, *_TEXTS, *_NEVER_ARRAYS), (0,)),
-    **dict.fromkeys(("int", "half", "float", "double"), (0, 2, 3, 4)),
-    **{role + precision: sizes for role, sizes in _ROLES.items() for precision in _PRECISIONS},
-    **_MATRICES,
-}
+_UNION = BaseType("any")
 _SPELLING = re.compile(r"(\w+)(?:\[([1-9])\])?(\[\])?")
 
 
 def _union_groups() -> dict[str, list[str]]:
-    def tuples(bases: Sequence[str]) -> list[str]:
-        return [f"{base}[{size}]" for base in bases for size in _SIZES[base] if size]
+    def tuples(kind: str, are_matrices: bool = False) -> list[str]:
+        bases = {name: base for name, base in BASE_TYPES.items() if (base.form == "matrix") == are_matrices}
+        return [f"{name}[{size}]" for name, base in bases.items() if base.kind == kind for size in base.sizes if size]
 
     def arrays(names: Sequence[str]) -> list[str]:
         return [name + "[]" for name in names]
 
-    roles = [role + precision for role in _ROLES for precision in _PRECISIONS]
     groups = {
         "integral_scalers": ["int", "int64", "uint", "uint64", "uchar"],
         "decimal_scalers": ["double", "float", "half", "timecode"],
-        "integral_tuples": tuples(["int"]),
-        "decimal_tuples": tuples(["double", "float", "half", *roles]),
-        "matrices": tuples(list(_MATRICES)),
-        "strings": list(_TEXTS),
+        "integral_tuples": tuples("integer"),
+        "decimal_tuples": tuples("real"),
+        "matrices": tuples("real", are_matrices=True),
+        "strings": [name for name, base in BASE_TYPES.items() if base.kind == "text"],
     }
     for family in ("integral", "decimal"):
         groups[f"{family}_array_elements"] = groups[f"{family}_scalers"] + groups[f"{family}_tuples"]
@@ -102,22 +76,23 @@ class PortType:
         return self.base + (f"[{self.size}]" if self.size else "") + ("[]" if self.is_array else "")
 
     @cached_property
+    def _entry(self) -> BaseType:
+        return _UNION if self.members else BASE_TYPES[self.base]
+
+    @cached_property
     def kind(self) -> str:
         """One of bool, integer, real, text, target, execution, any (unions too), bundle (all that takes only wires)."""
-        if self.base in _CARRIED:
-            return "bundle"
-        if self.base in _TEXTS:
-            return "text"
-        if self.base in _NEVER_ARRAYS or self.base == "bool":
-            return self.base
-        if self.members:
-            return "any"
-        return "integer" if "int" in _SCALARS.get(self.base, "") else "real"
+        return self._entry.kind
+
+    @property
+    def color(self) -> str | None:
+        """For an editor to draw it in, if its kind and shape do not tell it apart."""
+        return self._entry.color
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of one element: (), (N,) or (N, N)."""
-        return (self.size,) * (2 if self.base in _MATRICES else 1 if self.size else 0)
+        return (self.size,) * (2 if self._entry.form == "matrix" else 1 if self.size else 0)
 
     @cached_property
     def element(self) -> PortType:
@@ -127,28 +102,26 @@ class PortType:
     @cached_property
     def dtype(self) -> Any:
         """The kernel type of one element, such as `wp.vec3`; None if kernels cannot take it."""
-        if self.base == "token":
-            return wp.uint64
-        if self.kind not in ("bool", "integer", "real"):
+        if self._entry.scalar is None:
             return None
-        if self.base in _MATRICES:
-            return wp.types.matrix((self.size, self.size), wp.float64)
-        scalar = getattr(wp, _SCALARS.get(self.base) or _PRECISIONS[self.base[-1]])
-        if self.base.startswith("quat"):
+        scalar = getattr(wp, self._entry.scalar)
+        if self._entry.form == "quaternion":
             return wp.types.quaternion(scalar)
+        if self._entry.form == "matrix":
+            return wp.types.matrix(self.shape, scalar)
         return wp.types.vector(self.size, scalar) if self.size else scalar
 
     @cached_property
     def _has_id(self) -> bool:
         """Whether kernels see this as the id of something that they can query."""
-        return self.base in ("mesh", "hashGrid", "volume")
+        return self._entry.when_empty is not None
 
     @cached_property
     def _python_type(self) -> type | None:
         """A class whose instances all fit as they are, so that the commonest values need no checking."""
         if self.kind == "real" and not (self.size or self.is_array):
             return float
-        return Bundle if _CARRIED.get(self.base) == "bundle" else None
+        return Bundle if self._entry.carries is Bundle else None
 
     @cached_property
     def is_number(self) -> bool:
@@ -162,7 +135,7 @@ class PortType:
         if "any" in (self.kind, source.kind):
             return not {"execution", "zone"} & {self.base, source.base}
         if "bundle" in (self.kind, source.kind):
-            return _CARRIED.get(self.base) == _CARRIED.get(source.base)
+            return self._entry.carries is source._entry.carries
         if self.is_number and source.is_number:
             return self.shape == source.shape
         if (self.kind, self.is_array) != (source.kind, source.is_array):
@@ -181,15 +154,15 @@ def _parse(spelling: str) -> PortType:
     if text in _GROUPS:
         return _union(_GROUPS[text])
     match = _SPELLING.fullmatch(text)
-    if not match or match[1] not in _SIZES:
-        known = [base + (f"[{size}]" if size else "") for base, sizes in _SIZES.items() for size in sizes]
+    if not match or match[1] not in BASE_TYPES:
+        known = [str(PortType(base, size)) for base, entry in BASE_TYPES.items() for size in entry.sizes]
         hint = suggest(text.replace("vec", "float"), known + [name + "[]" for name in known])
         raise GraphError(f"unknown type {brief(spelling)}", hint=hint or 'types look like "float" or "pointf[3][]"')
     base, size, is_array = match[1], int(match[2] or 0), bool(match[3])
-    if size not in _SIZES[base]:
-        forms = ", ".join(str(PortType(base, allowed, is_array)) for allowed in _SIZES[base])
+    if size not in BASE_TYPES[base].sizes:
+        forms = ", ".join(str(PortType(base, allowed, is_array)) for allowed in BASE_TYPES[base].sizes)
         raise GraphError(f"unknown type {brief(spelling)}", hint=f"choose from {forms}")
-    if is_array and base in _NEVER_ARRAYS:
+    if is_array and BASE_TYPES[base].kind not in ("bool", "integer", "real", "text"):
         raise GraphError(f"there are no arrays of {base}")
     return PortType(base, size, is_array)
 

@@ -11,7 +11,7 @@ from treadle_ogn.base.errors import GraphError
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.arrays import describe, frozen_array
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.launching.queries import is_volume
+from treadle_ogn.values.base_types import is_carried
 from treadle_ogn.values.literals import as_literal, number_range
 from treadle_ogn.values.port_types import PortType
 
@@ -23,7 +23,7 @@ _EMPTY = Bundle()
 def from_stored(value: Any, port: Port) -> Any:
     """What an input reads from its stored value or default."""
     if port.type.kind == "bundle":
-        return None if port.type.base in ("volume", "zone") else UNWIRED
+        return UNWIRED if port.type._entry.carries is Bundle else None
     if not port.type.is_array or port.type.kind == "text":
         return value
     if value == ():
@@ -40,13 +40,10 @@ def from_node(value: Any, port: Port) -> Any:
         value = _EMPTY
     elif isinstance(value, wp.array):
         value = frozen_array(value)
-    elif port_type.kind == "any" and is_volume(value):
+    elif port_type.kind == "any" and is_carried(value):
         pass
     elif port_type.kind == "any":
-        is_array = isinstance(value, np.ndarray)
-        value = (
-            frozen_array(value) if is_array else value if isinstance(value, Bundle) else as_literal(value, port_type)
-        )
+        value = frozen_array(value) if isinstance(value, np.ndarray) else as_literal(value, port_type)
     elif port_type.is_array and port_type.kind != "text":
         value = frozen_array(value, port_type.dtype)
     return conform(value, port_type)
@@ -60,12 +57,11 @@ def conform(value: Any, port_type: PortType) -> Any:
     if isinstance(value, wp.array):
         if port_type.is_array and value.dtype is port_type.dtype and kind != "text":
             return value
-    elif port_type.base in ("volume", "zone"):
-        if value is None or is_volume(value):
+    elif carried := port_type._entry.carries:
+        if isinstance(value, carried) or (value is None and carried is not Bundle):
             return value
     elif isinstance(value, Bundle):
-        if kind == "bundle":
-            return value
+        pass
     elif port_type.is_number:
         return _convert(value, port_type)
     elif kind == "execution":
@@ -73,7 +69,7 @@ def conform(value: Any, port_type: PortType) -> Any:
     elif kind == "bool" and not port_type.is_array:
         if isinstance(value, bool | np.bool_):
             return bool(value)
-    elif kind not in ("bundle", "any"):
+    elif kind != "any":
         literal = as_literal(value, port_type)
         return frozen_array(literal, port_type.dtype) if port_type.is_array and kind != "text" else literal
     if kind == "any" and not port_type.members:

@@ -17,17 +17,14 @@ _KIND_COLORS = {
     "real": "#a9b4c6",
     "text": "#6cc0f5",
 }
-_BASE_COLORS = {"mesh": "#7fe3c0", "hashGrid": "#3fc4d2", "volume": "#d98cf0", "zone": "#8b7f96"}
 _HEADER_COLORS = ("#2f6a60", "#7a4654", "#3c5f8a", "#7a6234", "#46693f", "#6b4a7c")
 MAX_PLAIN_INPUTS = 9
 _KERNEL_HEADER, _PLACEHOLDER_HEADER = "#55499a", "#4a4e58"
 
 
 def type_color(port_type: PortType) -> str:
-    if port_type.base.startswith("color"):
-        return "#e6d155"
-    if port_type.base in _BASE_COLORS:
-        return _BASE_COLORS[port_type.base]
+    if port_type.color:
+        return port_type.color
     if port_type.shape:
         return "#f0936a" if len(port_type.shape) == 2 else "#9a92f7"
     return _KIND_COLORS.get(port_type.kind, theme.FAINT)

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QMenu, QWidget
 
 from treadle_ogn import Node, Port
+from treadle_ogn.toolkit import DOMAINS
 from treadle_ui.kernel_ports import launch_over_only_array, port_types
 from treadle_ui.node_facts import Side, has_code
 from treadle_ui.session import Session
@@ -68,10 +69,12 @@ class PortRow(QWidget):
                 action.setCheckable(True)
                 action.setChecked(value == current)
 
+        domains = {name.replace("V", " V").title(): name for name in DOMAINS}
         if self._side == "inputs":
             add_group("When Empty", "optional", port.optional, {"Fail": False, "Run Anyway": True})
             if port.type.is_array:
                 add_group("Dimensions", "ndim", port.ndim or 1, {str(count): count for count in range(1, 5)})
+                add_group("Domain", "domain", port.domain, {"Automatic": None, **domains})
             elif port.type.base == "hashGrid":
                 numbers = [each.name for each in self._node.user_inputs if each.type.is_number and not each.type.shape]
                 add_group("Cell Size", "size", port.size or "radius", {f"From {name}": name for name in numbers})
@@ -81,7 +84,6 @@ class PortRow(QWidget):
                 f"From {each.name}": each.name for each in sources
             }
             add_group("Size", "size", port.size, sizes)
-            domains = {name.capitalize(): name for name in ("point", "face", "corner", "whole")}
             add_group("Domain", "domain", port.domain or "point", domains)
         menu.popup(self.options.mapToGlobal(self.options.rect().bottomLeft()))
 
