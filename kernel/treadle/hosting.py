@@ -26,6 +26,7 @@ from treadle.runtime.cuda.transfers import download_later
 from treadle.runtime.fused import FusedKernel
 from treadle.runtime.gathers import Gather, find_gathers, find_indirect_store
 from treadle.runtime.kernel import KernelFacts, compile_kernel
+from treadle.runtime.kernel_cache import seal
 from treadle.runtime.launch import argument_types
 from treadle.runtime.loading import load_source
 from treadle.runtime.plans import LaunchPlan
@@ -79,7 +80,9 @@ __all__ = [
     "remove_drafts",
     "replace_file",
     "replacing",
+    "seal",
     "type_name",
+    "with_members_in_arrays",
 ]
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
-from treadle.runtime.kernel_cache import seal
+import treadle_ogn
+from treadle.hosting import seal
 
-seal(__name__, Path(__file__).parent)
+seal(__name__, Path(__file__).parent, uses=[treadle_ogn.__name__])

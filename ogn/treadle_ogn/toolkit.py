@@ -16,6 +16,7 @@ from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
 from treadle_ogn.geometry.topology import Topology, check_geometry, topology_of
 from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
+from treadle_ogn.launching.frame_paths import numbered_path
 
 __all__ = [
     "DOMAINS",
@@ -44,6 +45,7 @@ __all__ = [
     "neutral",
     "no_gradient",
     "normals_of",
+    "numbered_path",
     "realized",
     "role_of",
     "selected",

@@ -28,12 +28,13 @@ LEAST_TEXT_COST = 400
 
 _started = time.time()
 _folders = {"treadle": Path(__file__).parents[1]}
+_uses: dict[str, Sequence[str]] = {}
 _checked_imports: dict[str, object] = {}
 
 
-def seal(package: str, folder: Path) -> None:
-    """Promise that a package's top-level kernels see only what its files and Treadle's define."""
-    _folders[package] = folder
+def seal(package: str, folder: Path, uses: Sequence[str] = ()) -> None:
+    """Promise that a package's top-level kernels see only what it, Treadle and the sealed packages it `uses` define."""
+    _folders[package], _uses[package] = folder, uses
 
 
 def sealed_name(function: Any) -> tuple[str, str] | None:
@@ -100,7 +101,8 @@ def _spelling(kind: Any) -> str | None:
 
 def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) -> str | None:
     """`open_types` are those of the arguments that the kernel's annotations do not settle."""
-    parts = [_digest("treadle"), _digest(name[0] or "treadle"), *map(_spelling, open_types)]
+    packages = ("treadle", name[0] or "treadle", *_uses.get(name[0], ()))
+    parts = [*map(_digest, packages), *map(_spelling, open_types)]
     if None in parts or not _imports_match_digests():
         return None
     versions = sys.version, llvmlite.__version__, np.__version__

@@ -1,29 +1,23 @@
 """The files that nodes read and write."""
 
-import math
 from typing import Any
 
 from treadle_nodes.formats import Source, Target
 from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import find_format, is_ours, side_files_like, suffixes_of
 from treadle_ogn import Context, GraphError
-from treadle_ogn.model import source_files
-
-
-def numbered(context: Context, path: str) -> str:
-    # Only a path that asks for the frame makes its node run again at each one.
-    return source_files.numbered(path, math.ceil(context.frame)) if source_files.FRAME_MARK.search(path) else path
+from treadle_ogn.toolkit import numbered_path
 
 
 def source_for(context: Context, path: str, prim_path: str = "", *, is_numbered: bool = True) -> Source:
     """The file for this frame. Asking for the frame makes the node rerun at each, so only an animated file does."""
-    file = context.read_path(numbered(context, path) if is_numbered else path)
+    file = context.read_path(numbered_path(context, path) if is_numbered else path)
     return Source(file, prim_path=prim_path, frame=lambda: context.frame, watch=context.read_path, warn=context.warn)
 
 
 def target_for(context: Context, path: str, kind: str, **settings: Any) -> Target:
     """The file for this frame, if the graph may write there."""
-    file = context.write_path(numbered(context, path))
+    file = context.write_path(numbered_path(context, path))
     if not find_format(file, "write", kind):
         raise GraphError(f"the extension must be {' or '.join(suffixes_of('write', kind))}", key="inputs.path")
     if "####" in str(file):  # The writers would number this too, and so leave the folder that was allowed.
