@@ -82,7 +82,6 @@ __all__ = [
     "replacing",
     "seal",
     "type_name",
-    "with_members_in_arrays",
 ]
 
 

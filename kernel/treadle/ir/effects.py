@@ -22,6 +22,8 @@ class Effects:
     written: set[Value] = field(default_factory=set)
     overwritten: set[Value] = field(default_factory=set)
     """Never read, and every thread stores the whole of its own element."""
+    read_at_own_index: set[Value] = field(default_factory=set)
+    """Never written, and each thread reads no element but its own."""
     accumulated: dict[Value, Code] = field(default_factory=dict)
     """Touched only by one kind of atomic whose result is unused, so that partial results can be merged."""
     updated_in_place: set[Value] = field(default_factory=set)
@@ -115,6 +117,8 @@ def settle_effects(program: Program) -> Effects:
             effects.read.add(base)
         if codes != {Code.LOAD}:
             effects.written.add(base)
+        if codes == {Code.LOAD} and private:
+            effects.read_at_own_index.add(base)
         if codes == {Code.STORE} and private and _always_stores(program.body, base):
             effects.overwritten.add(base)
         if all(op.access.keeps_gradient for op in ops):

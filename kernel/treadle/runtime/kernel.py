@@ -44,6 +44,7 @@ class KernelFacts:
     point_wise: frozenset[str]
     sees_tree_shape: bool
     """Its results from a refitted mesh may differ from those from a new one."""
+    read_at_own_index: frozenset[str]
 
     @classmethod
     def of(cls, lowered: LoweredKernel) -> KernelFacts:
@@ -57,6 +58,7 @@ class KernelFacts:
             indirect_store(program) is not None,
             point_wise_arrays(lowered),
             program.sees_tree_shape,
+            frozenset(each.name for each in given if each.data in effects.read_at_own_index),
         )
 
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import treadle as wp
-from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.launching.queries import is_volume
+from treadle_ogn.geometry.bundle import Bundle, held_arrays
 
 DEFAULT_BUDGET = 2**30
 # What Python itself needs to hold a frame and an array, so that tiny states are bounded too.
@@ -91,8 +90,8 @@ class FrameCache:
 def _large_parts(state: FrameState) -> Iterator[Any]:
     for value in state.values.values():
         if isinstance(value, Bundle):
-            yield from value._arrays.values()
-        elif isinstance(value, wp.array | str) or is_volume(value):
+            yield from held_arrays(value)
+        elif isinstance(value, wp.array | str | wp.Volume):
             yield value
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import treadle as wp
 from treadle.hosting import Gather, LazyArray, SharedWrite
 from treadle_ogn.engine.step import Step
-from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.bundle import Bundle, held_arrays
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,6 @@ def fused_into(step: Step) -> str | None:
 
 
 def _arrays(step: Step) -> dict[int | None, int]:
-    parts = [value._arrays.values() if isinstance(value, Bundle) else [value] for value in step.values.values()]
+    parts = [held_arrays(value) if isinstance(value, Bundle) else [value] for value in step.values.values()]
     held = [each.peek() if isinstance(each, LazyArray) else each for part in parts for each in part]
     return {array.ptr: array.capacity for array in held if isinstance(array, wp.array)}

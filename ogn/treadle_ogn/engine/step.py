@@ -15,7 +15,9 @@ from treadle_ogn.base.errors import GraphError, NodeError, brief, located, sugge
 from treadle_ogn.definitions.launch_settings import is_setting
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.engine.failures import node_error, seen_from_outside
-from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.adapting import adapt
+from treadle_ogn.geometry.binding import seen_through
+from treadle_ogn.geometry.bundle import NO_EXTRAS, Bundle
 from treadle_ogn.launching.context import Context, Session
 from treadle_ogn.launching.costs import Account, Stopwatch
 from treadle_ogn.launching.gpu_work import LateFault
@@ -353,19 +355,39 @@ class Step(Account):
                 return None
         geometry = inputs.get("geometry")
         if type(geometry) is Bundle:
+            if geometry._extras is not NO_EXTRAS:
+                geometry = self._read_components(inputs, geometry)
             for port in self._open_ports:
                 if (array := geometry._arrays.get(port.name)) is None:
                     continue
                 if port.type.is_array and array.dtype is port.type.dtype:
-                    inputs[port.name] = array
+                    inputs[port.name] = (
+                        adapt(geometry, port.name, port.domain, f"inputs.{port.name}") if port.domain else array
+                    )
                 elif (value := _single_attribute(port, geometry)) is not None:
                     inputs[port.name] = value
         return inputs
 
+    def _read_components(self, inputs: dict[str, Any], geometry: Bundle) -> Bundle:
+        """Give open inputs the volumes and strings of their names. Gives the geometry to read attributes from."""
+        node = self.node
+        decided = {*node.wires, *node.keyframes, *node.values}
+        ports = [
+            port for port in node.inputs.values() if port.name not in decided and not (node.role or is_setting(port))
+        ]
+        if geometry.instances:
+            inputs["geometry"] = geometry = seen_through(geometry, [port.name for port in ports if port.type.is_array])
+        for port in ports:
+            if port.type.base == "volume" and port.name in geometry.volumes:
+                inputs[port.name] = geometry.volumes[port.name]
+            elif port.type.base == "token" and port.type.is_array and geometry.is_string(port.name):
+                inputs[port.name] = adapt(geometry, port.name, port.domain or geometry.domain(port.name))
+        return geometry
+
     def _queried(self, port: Port, inputs: dict[str, Any]) -> Any:
         """The mesh, grid or volume for a port; None if it is optional and there is nothing in it."""
         value = inputs[port.name]
-        if port.type.base != "volume":
+        if port.type._entry.carries is Bundle:
             name = "geometry" if value is UNWIRED else port.name
             link = next((link for link in self.links or () if link.input == name), None)
             queries = link.source.queries.setdefault(link.output, Queries()) if link else Queries()
@@ -382,10 +404,7 @@ class Step(Account):
                 message = f"a grid's cell size comes from a number input named '{port.size or 'radius'}'"
                 raise GraphError(message, hint="add that input, or name another with the port's size option")
         if value is None and not port.optional:
-            lack = {"mesh": "this geometry has no faces", "hashGrid": "this geometry has no points"}
-            raise GraphError(
-                lack.get(port.type.base, "there is no volume"), hint="wire it, or give the port optional = true"
-            )
+            raise GraphError(str(port.type._entry.when_empty), hint="wire it, or give the port optional = true")
         return value
 
     def _collect(self, assigned: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class _Extras(NamedTuple):
     texts: Mapping[str, Mapping[int, str]] = MappingProxyType({})
 
 
-_NO_EXTRAS = _Extras()
+NO_EXTRAS = _Extras()
 
 
 class Bundle(Mapping[str, wp.array]):
@@ -47,7 +47,7 @@ class Bundle(Mapping[str, wp.array]):
         self._domains: dict[str, str] = {}
         self._counts: dict[str, int] = {}
         self._device: wp.Device | None = None
-        self._extras = _checked_extras(instances, volumes or {}, {}) if instances or volumes else _NO_EXTRAS
+        self._extras = _checked_extras(instances, volumes or {}, {}) if instances or volumes else NO_EXTRAS
         for name, values in (attributes or {}).items():
             self._put(name, values, (domains or {}).get(name))
 
@@ -117,7 +117,7 @@ class Bundle(Mapping[str, wp.array]):
             and values._read_only
             and values.shape == arrays[name].shape
             and self._domains[name] == (domain or STRUCTURE.get(name, "point"))
-            and (self._extras is _NO_EXTRAS or name not in self._extras.texts)
+            and (self._extras is NO_EXTRAS or name not in self._extras.texts)
         ):
             arrays[name], bundle._domains, bundle._counts = values, self._domains, self._counts
             return bundle
@@ -160,7 +160,7 @@ class Bundle(Mapping[str, wp.array]):
         if not isinstance(name, str) or not name:
             raise GraphError(f"an attribute needs a name, not {brief(name)}")
         domain = check_domain(domain or STRUCTURE.get(name, "point"))
-        if not isinstance(values, wp.array) or self._extras is not _NO_EXTRAS:
+        if not isinstance(values, wp.array) or self._extras is not NO_EXTRAS:
             values = self._note_texts(name, values)
         array = frozen_array(values)
         length = array.shape[0]
@@ -240,4 +240,4 @@ def _checked_extras(
     for name, volume in volumes.items():
         if not (isinstance(name, str) and name and isinstance(volume, wp.Volume)):
             raise GraphError(f"expected a volume under a name, not {brief(volume)} under {brief(name)}")
-    return _Extras(instances, MappingProxyType(dict(volumes)), texts)
+    return _Extras(instances, MappingProxyType(dict(volumes)), texts) if instances or volumes or texts else NO_EXTRAS

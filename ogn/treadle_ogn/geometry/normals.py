@@ -3,88 +3,113 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import treadle as wp
+from treadle.hosting import LazyArray
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.geometry import kernels
-from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.geometry.arrays import Array, frozen_array
 from treadle_ogn.geometry.attributes import vectors
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.geometry.domains import FACES, STRUCTURE
+from treadle_ogn.geometry.domains import FACES
 from treadle_ogn.geometry.topology import topology_of
 from treadle_ogn.geometry.triangulation import Run
 
 NORMAL_KERNELS = (kernels.face_normals, kernels.corner_angles, kernels.point_normals, kernels.corner_normals)
 _DOMAINS = ("point", "face", "corner")
+_FORM = frozenset({"dtype", "shape", "ndim", "size", "_array_type_"})
+_new = object.__new__
 
 
 def normals_of(geometry: Bundle, domain: str = "point", cusp_angle: float = 60.0, run: Run | None = None) -> wp.array:
     """Unit normals from the faces. On corners, faces more than `cusp_angle` degrees apart are not blended."""
     least_cosine = math.cos(math.radians(min(cusp_angle, 180.0))) - 1e-6
-    return _normals(geometry, domain, run, kernels.corner_normals, least_cosine)
+    return _normals(geometry, vectors(geometry), domain, run, kernels.corner_normals, least_cosine)
 
 
 def deformed(geometry: Bundle, points: Any) -> Bundle:
     """The geometry with its points moved, and with normals that follow them."""
-    return with_renewed_normals(geometry.with_attribute("points", points))
+    geometry = geometry.with_attribute("points", points)
+    renew_normals(geometry)
+    return geometry
 
 
-def with_renewed_normals(geometry: Bundle) -> Bundle:
-    """For a mesh whose points have moved: its normals are worked out again, if and when they are read."""
-    arrays = geometry._arrays
-    old, corners = arrays.get("normals"), arrays.get(FACES.indices)
-    if old is None or corners is None or not corners.size or old.dtype is not wp.vec3 or old.ndim != 1:
-        return geometry
-    if (domain := geometry._domains["normals"]) not in _DOMAINS or "points" not in arrays:
-        return geometry
-    return geometry._variant({**arrays, "normals": LateNormals(arrays, domain)}, geometry._device, geometry._extras)
+def renew_normals(fresh: Bundle) -> None:
+    """For a mesh that `with_attribute` has just made with new points, and that nothing else has seen yet."""
+    # This runs for every deformer at every step, so it does no more than note what the normals need.
+    arrays, domain = fresh._arrays, fresh._domains.get("normals")
+    if domain in _DOMAINS and fresh._counts.get("corner") and (indices := arrays.get("faceVertexIndices")) is not None:
+        old = arrays["normals"]
+        if type(old) is LateNormals:
+            old = old.__dict__.get("old", old)
+        elif old.dtype is not wp.vec3 or old.ndim != 1:
+            return
+        arrays["normals"] = late = _new(LateNormals)
+        state = late.__dict__
+        state["old"], state["mesh"] = old, (arrays["points"], arrays.get("faceVertexCounts"), indices, domain)
+        state["_copies"] = {}
 
 
-class LateNormals(wp.array):
-    """Knows its shape and type, and becomes a plain array when anything wants more of it."""
+class LateNormals(LazyArray):
+    """The normals of a mesh that has moved, worked out if and when they are read. They have the form of the `old`."""
 
     _read_only = True
-
-    def __init__(self, arrays: dict[str, wp.array], domain: str) -> None:
-        old, points = arrays["normals"], arrays["points"]
-        earlier = vars(old).get("_recipe")
-        mesh = {"points": points, "normals": earlier[0]["normals"] if earlier else old}
-        for name in STRUCTURE:
-            if name in arrays:
-                mesh[name] = arrays[name]
-        vars(self).update(_recipe=(mesh, domain), _copies={}, _array_type_=old._array_type_, device=points.device)
-        vars(self).update(dtype=wp.vec3, shape=old.shape, ndim=1, size=old.size)
+    old: wp.array
+    mesh: tuple[wp.array, wp.array | None, wp.array, str]
+    """The points, the counts and indices of the faces, and the normals' domain."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(f"'array' object has no attribute '{name}'")
-        if recipe := vars(self).get("_recipe"):
-            mesh, domain = recipe
-            self.__dict__ = dict(vars(frozen_array(_renewed(Bundle(mesh, {"normals": domain})).to(self.device))))
-        object.__setattr__(self, "__class__", wp.array)
-        return getattr(self, name)
+        if name == "device":
+            return self.mesh[0].device
+        if name == "strides":
+            return (3 * 4,)
+        return getattr(self.old, name) if name in _FORM else super().__getattr__(name)
+
+    def fetch(self) -> wp.array:
+        return frozen_array(_renewed(self._bundle()).to(self.device))
+
+    def gradient_rule(self) -> Callable[[Array], Array]:
+        """From a loss's gradient for these normals to its gradient for the points."""
+        return partial(_gradient, self._bundle())
+
+    def _bundle(self) -> Bundle:
+        points, counts, indices, domain = self.mesh
+        arrays = {"points": points, FACES.indices: indices, "normals": self.old}
+        return Bundle(arrays | ({} if counts is None else {FACES.counts: counts}), {"normals": domain})
+
+
+def _gradient(mesh: Bundle, weights: Array) -> Array:
+    points = wp.clone(vectors(mesh), requires_grad=True)
+    with wp.Tape() as tape:
+        normals = _normals(mesh, points, mesh.domain("normals"), None, kernels.corner_normals_like, mesh["normals"])
+    tape.backward(grads={normals: wp.array(weights, wp.vec3, device=normals.device)})
+    assert points.grad is not None
+    return points.grad.numpy()
 
 
 def _renewed(mesh: Bundle) -> wp.array:
     old, domain = mesh["normals"], mesh.domain("normals")
-    normals = _normals(mesh, domain, None, kernels.corner_normals_like, old)
+    normals = _normals(mesh, vectors(mesh), domain, None, kernels.corner_normals_like, old)
     if domain == "point" and (loose := np.diff(topology_of(mesh).faces.point_vertices.starts.numpy()) == 0).any():
         return frozen_array(np.where(loose[:, np.newaxis], old.numpy(), normals.numpy()))
     return normals
 
 
-def _normals(geometry: Bundle, domain: str, run: Run | None, blend_corners: wp.Kernel, rule: Any) -> wp.array:
+def _normals(
+    geometry: Bundle, points: wp.array, domain: str, run: Run | None, blend_corners: wp.Kernel, rule: Any
+) -> wp.array:
     if domain not in _DOMAINS:
         raise GraphError(f"normals cannot be on the {domain} domain", hint=f"choose from {', '.join(_DOMAINS)}")
-    topology, points = topology_of(geometry), vectors(geometry)
+    topology = topology_of(geometry)
     faces, run = topology.faces, run or partial(_launch, points.device)
 
     def result(domain: str, dtype: Any) -> wp.array:
-        return wp.zeros(topology.sizes[domain], dtype, device=points.device)
+        return wp.zeros(topology.sizes[domain], dtype, device=points.device, requires_grad=points.requires_grad)
 
     flat = result("face", wp.vec3)
     run(kernels.face_normals, len(flat), points, faces.indices, faces.starts, flat)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,8 @@ from treadle import hosting
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.values.wire_values import UNWIRED
-
-
-@lru_cache(maxsize=4096)
-def token_id(token: str) -> int:
-    """A token in a kernel: the same number in every process, and zero for the empty token."""
-    return int.from_bytes(hashlib.blake2b(token.encode(), digest_size=8).digest(), "little") if token else 0
 
 
 def refuse_volume_stores(kernel: wp.Kernel, types: tuple[Any, ...]) -> None:
@@ -50,7 +43,7 @@ class KernelInputs:
 
     def array(self, name: str, value: Any, geometry: Any, device: wp.Device) -> wp.array:
         port = self.ports[name]
-        if port.type.base == "token":
+        if port.type.base == "token" and not isinstance(value, wp.array):
             value = frozen_array(np.array(list(map(token_id, value)), np.uint64))
         return _checked_array(value, port, geometry).to(device)
 

@@ -71,6 +71,8 @@ class RecordedLaunch(NamedTuple):
     results: Mapping[int, Any]
     """By slot, what the node got."""
     over_ports: bool = False
+    conversions: Mapping[int, Callable[[Any], Any]] = {}
+    """By slot, what takes the gradient of a converted value to that of its origin."""
 
 
 class WaitingLaunch:

@@ -6,7 +6,10 @@ The Kernel node, the types published from it and library nodes whose `compute` i
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 import treadle as wp
 from treadle import hosting
@@ -14,8 +17,12 @@ from treadle.hosting import LaunchPlan, LazyArray
 from treadle_ogn.base.errors import GraphError, brief, suggest
 from treadle_ogn.definitions.launch_settings import SHAPING, LaunchShape, Ports, is_setting, read_shape
 from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.adapting import adapt_gradient
+from treadle_ogn.geometry.binding import Adaptations, is_elsewhere, launch_domain
+from treadle_ogn.geometry.normals import renew_normals
+from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.launching.buffers import BufferPool
-from treadle_ogn.launching.kernel_inputs import KernelInputs, refuse_volume_stores, token_id
+from treadle_ogn.launching.kernel_inputs import KernelInputs, refuse_volume_stores
 from treadle_ogn.launching.plans import UNSET, ZEROS, Output, Plan, RecordedLaunch
 from treadle_ogn.launching.queue import LaunchQueue
 from treadle_ogn.launching.readback import Readback
@@ -28,9 +35,9 @@ class PortLaunch:
     """For one set of ports. `aim` takes what only an edit usually changes, and `run` the values on the wires."""
 
     __slots__ = (
-        "_aimed_at", "_all_inputs", "_blanks", "_compiled", "_has_geometry", "_inputs", "_kernel", "_needed_early",
-        "_outputs", "_plan", "_pool", "_queue", "_ranks", "_shape", "_shapes", "_steering", "_unpacked", "_writes",
-        "device", "ports",
+        "_adaptations", "_adapted", "_aimed_at", "_all_inputs", "_blanks", "_compiled", "_has_geometry", "_inputs",
+        "_kernel", "_moves_points", "_needed_early", "_outputs", "_plan", "_pool", "_queue", "_ranks", "_shape",
+        "_shapes", "_steering", "_unpacked", "_writes", "device", "ports",
     )  # fmt: skip
 
     def __init__(self, inputs: Ports, outputs: Ports, queue: LaunchQueue, pool: BufferPool) -> None:
@@ -43,13 +50,17 @@ class PortLaunch:
         self._inputs = KernelInputs(reads)
         self._ranks, self._has_geometry = self._inputs.ranks, "geometry" in outputs
         self._writes = tuple((at, x.name, x.type.is_array, x.domain) for at, x in enumerate(self._outputs))
+        written = {port.name for port in self._outputs if port.type.is_array}
+        self._moves_points = self._has_geometry and "points" in written and "normals" not in written
+        self._adapted: Sequence[tuple[int, str, str]] = ()
+        """The slot, name and domain of each attribute that the geometry holds on another domain than the launch's."""
         self._blanks = (None,) * len(self._outputs)
         self._unpacked = tuple(port for port in self._outputs if not port.type.is_array or port.type.base == "token")
         sizes = [x.size for x in self._outputs if x.size and x.size in inputs and not inputs[x.size].type.is_array]
         self._steering = [name for name in (*SHAPING, *sizes) if name in inputs]
         self._needed_early: set[str] = set()
         self._aimed_at: list[Any] = []
-        self._shapes: list[Shape] | None = None
+        self._shapes: list[Any] | None = None
         self._compiled: tuple[tuple[Any, ...], Any, Any] | None = None
         self._plan: Plan | None = None
 
@@ -80,14 +91,15 @@ class PortLaunch:
         raise errors[0]
 
     def aim(self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: int | Shape | None) -> None:
-        key = [kernel, device, dim, *map(values.get, self._steering)]
+        key = [kernel, device, dim, *map(values.get, self._steering), self._bound(values)]
         if key != self._aimed_at:
             self._shape: LaunchShape = read_shape(self._all_inputs, values, dim)
             self._kernel, self.device, self._shapes, self._aimed_at = kernel, device, None, key
 
     def run(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool = False) -> None:
         """Put the outputs in `results`. With `may_be_late`, a GPU's single values may be readbacks."""
-        slots, shapes, device, geometry = [], [], self.device, values.get("geometry", UNWIRED)
+        slots, device, geometry = [], self.device, values.get("geometry", UNWIRED)
+        shapes = [geometry._domains, geometry._counts]
         for name, rank in self._ranks:
             value = values[name]
             if rank:
@@ -101,16 +113,42 @@ class PortLaunch:
             self._shapes = None
             self._plan, self._shapes = self._make_plan(values, slots), shapes
         if plan := self._plan:
+            if self._adapted:
+                self._adapt(slots, geometry)
             slots += self._blanks
             geometry = self._give(self._queue.submit(plan, slots, self._pool), results, geometry)
+            if self._moves_points and geometry is not UNWIRED:
+                renew_normals(geometry)
             if self._unpacked:
-                self._unpack(values, results, may_be_late)
+                geometry = self._unpack(values, results, geometry, may_be_late)
             if self._queue.recording is not None:
                 origins = {slot: values[name] for slot, (name, _) in enumerate(self._ranks)}
                 got = {slot: results[port.name] for slot, port in enumerate(self._outputs, len(origins))}
-                self._queue.recording.append(RecordedLaunch(plan.launch, plan.outputs, slots, origins, got, True))
+                back = {slot: partial(adapt_gradient, values["geometry"], x, on) for slot, x, on in self._adapted}
+                self._queue.recording.append(RecordedLaunch(plan.launch, plan.outputs, slots, origins, got, True, back))
         if self._has_geometry and geometry is not UNWIRED:
             results["geometry"] = geometry
+
+    def _bound(self, values: Mapping[str, Any]) -> list[str]:
+        """The array inputs that are attributes of the geometry, and whose ports name no domain."""
+        attributes, ports = values.get("geometry", UNWIRED)._arrays, self._inputs.ports
+        return [x for x, rank in self._ranks if rank and values[x] is attributes.get(x) and not ports[x].domain]
+
+    def _adapt(self, slots: list[Any], geometry: Any) -> None:
+        for slot, name, domain in self._adapted:
+            slots[slot] = self._adaptations.get(geometry, name, domain).to(self.device)
+
+    def _find_adapted(self, values: Mapping[str, Any], size: int, own_reads: frozenset[str]) -> None:
+        geometry, bound, over = values.get("geometry", UNWIRED), self._bound(values), self._shape.over
+        stated = self._inputs.ports[over].domain if over else None
+        self._adapted, self._adaptations = (), Adaptations()
+        if bound and (domain := stated or launch_domain(geometry, over if over in bound else None, size)):
+            self._adapted = [
+                (slot, name, domain)
+                for slot, (name, _) in enumerate(self._ranks)
+                if name in bound and f"inputs.{name}" in own_reads
+                if is_elsewhere(geometry, name, domain, is_certain=bool(stated) or over in bound)
+            ]
 
     def _give(self, arrays: Sequence[wp.array], results: dict[str, Any], geometry: Any) -> Any:
         """Name the arrays, and set them on the geometry."""
@@ -124,17 +162,21 @@ class PortLaunch:
                     raise
         return geometry
 
-    def _unpack(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool) -> None:
+    def _unpack(self, values: Mapping[str, Any], results: dict[str, Any], geometry: Any, may_be_late: bool) -> Any:
+        """Make plain values of single numbers and tokens. Gives the geometry, with tokens as strings."""
         for port in self._unpacked:
             if may_be_late and self.device.is_cuda and port.type.base != "token":
                 results[port.name] = Readback(results[port.name], port, self._needed_early)
             elif port.type.base == "token":
-                results[port.name] = self._tokens(port, results[port.name], values)
+                results[port.name] = tokens = self._tokens(port, results[port.name], values)
+                if port.type.is_array and geometry is not UNWIRED and self._has_geometry:
+                    geometry = geometry.with_attribute(port.name, np.array(tokens, object), port.domain)
             else:
                 results[port.name] = element_value(results[port.name].numpy()[0])
         for name in self._needed_early:  # One wait brings them all.
             if type(results[name]) is Readback:
                 results[name] = results[name].value_now()
+        return geometry
 
     def _make_plan(self, values: Mapping[str, Any], slots: list[Any]) -> Plan | None:
         """None if there are no outputs, and so nothing to launch."""
@@ -143,6 +185,11 @@ class PortLaunch:
         shape = sizes if over is None else (len(arrays[over][1]),)
         found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
         types, facts = self._compile(self._kernel, [len(size) for size, _ in found], self.device, block_dim)
+        self._find_adapted(values, shape[0], facts.read_at_own_index if len(shape) == 1 else frozenset())
+        if self._adapted:  # An output starts as a copy of the input of its name, as the kernel sees that.
+            self._adapt(slots := list(slots), values["geometry"])
+            arrays = {name: (slot, slots[slot]) for name, (slot, _) in arrays.items()}
+            found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
         launch = LaunchPlan(
             self._kernel, types, shape, self.device, block_dim=block_dim, by_member=True, writes_apart=True
         )
@@ -203,7 +250,9 @@ class PortLaunch:
     def _tokens(self, port: Port, array: wp.array, values: Mapping[str, Any]) -> Any:
         known = {0: ""}
         for name, source in self._inputs.ports.items():
-            if source.type.base == "token":
+            if source.type.base == "token" and isinstance(values[name], wp.array):
+                known |= values["geometry"].attribute(name).texts
+            elif source.type.base == "token":
                 known |= {
                     token_id(token): token for token in (values[name] if source.type.is_array else [values[name]])
                 }

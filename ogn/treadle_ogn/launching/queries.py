@@ -16,10 +16,6 @@ from treadle_ogn.geometry.triangulation import triangles_of
 _MOST_GRIDS = 4
 
 
-def is_volume(value: object) -> bool:
-    return isinstance(value, getattr(wp, "Volume", ()))
-
-
 class Queries:
     """The mesh and the grids of one output's geometry."""
 

@@ -8,6 +8,7 @@ import treadle as wp
 from treadle.hosting import read_later
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.normals import LateNormals
 from treadle_ogn.launching.gpu_work import LateFault
 from treadle_ogn.launching.plans import Promise
 from treadle_ogn.values.wire_values import element_value, from_node
@@ -44,6 +45,7 @@ def in_memory(value: Any) -> Any:
     if type(value) is Readback:
         return value.value_now()
     for each in value._arrays.values() if type(value) is Bundle else (value,):
-        if type(each) is Promise:
-            each.load()
+        needed = each.mesh[0] if type(each) is LateNormals else each
+        if type(needed) is Promise:
+            needed.load()
     return value

@@ -186,8 +186,14 @@ def test_noise_is_bounded_and_can_follow_normals(run):
         )
         assert 0.03 < abs(push).max() < 0.15
         assert (abs(np.cross(push, sphere["normals"].numpy())).max() < 1e-6) == along
+    box = run("Box").geometry  # Its normals are on its faces.
+    push = (
+        run("NoiseDeform", geometry=box, alongNormals=True, offset=[0.1, 0.2, 0.3]).points.numpy()
+        - box["points"].numpy()
+    )
+    assert abs(push).max() > 0.001 and abs(np.cross(push, box["points"].numpy())).max() < 1e-6
     with pytest.raises(NodeError, match="add a Normals node"):
-        run("NoiseDeform", geometry=run("Box").geometry, alongNormals=True)
+        run("NoiseDeform", geometry=box.without("normals"), alongNormals=True)
 
 
 def test_smooth_matches_the_laplacian_and_can_keep_volume(run, enclosed):

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.launching.queries import is_volume
 
 Numbers: TypeAlias = NDArray[np.float64]
 Key: TypeAlias = tuple[str, str | None]
@@ -49,7 +48,7 @@ def cells_as(cells: Mapping[Key, Cell], output: str, input: str) -> dict[Key, Ce
 def is_real(value: Any) -> bool:
     if isinstance(value, wp.array):
         return bool(wp.types.type_is_float(wp.types.type_scalar_type(value.dtype)))
-    return any(map(is_real, value)) if isinstance(value, tuple) else isinstance(value, float) or is_volume(value)
+    return any(map(is_real, value)) if isinstance(value, tuple) else isinstance(value, float | wp.Volume)
 
 
 def real_parts(values: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:

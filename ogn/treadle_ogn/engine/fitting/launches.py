@@ -12,7 +12,6 @@ from treadle import hosting
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.engine.fitting.cells import Key, Numbers
 from treadle_ogn.launching.plans import RecordedLaunch
-from treadle_ogn.launching.queries import is_volume
 
 
 def backward(record: RecordedLaunch, wanted: Collection[Key], weights: Mapping[Key, Numbers]) -> dict[Key, Any]:
@@ -28,7 +27,7 @@ def backward(record: RecordedLaunch, wanted: Collection[Key], weights: Mapping[K
     singles = []
     for key in sorted(wanted, key=str):
         slot = launch.slots.index(key[0])
-        if is_volume(origin := record.origins[slot]):
+        if isinstance(origin := record.origins[slot], wp.Volume):
             gradients[key] = 1.0  # Whichever node made the volume will say that it has no gradient.
         elif key[1]:
             meshes[key] = getattr(origin, key[1])
@@ -57,7 +56,10 @@ def backward(record: RecordedLaunch, wanted: Collection[Key], weights: Mapping[K
         for array in meshes.values():
             array.requires_grad = False
     for key, array in varying.items():
-        gradients[key] = _gradient(array)[0] if launch.slots.index(key[0]) in singles else _gradient(array)
+        slot = launch.slots.index(key[0])
+        gradients[key] = _gradient(array)[0] if slot in singles else _gradient(array)
+        if slot in record.conversions:
+            gradients[key] = record.conversions[slot](gradients[key])
     return gradients
 
 

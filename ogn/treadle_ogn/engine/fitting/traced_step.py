@@ -14,6 +14,9 @@ from treadle_ogn.engine.failures import node_error
 from treadle_ogn.engine.fitting.cells import Cell, Key, Numbers, Operation, cells_as, inputs_of, real_parts
 from treadle_ogn.engine.fitting.known_values import KnownValues
 from treadle_ogn.engine.step import Step
+from treadle_ogn.geometry.adapting import adapt_gradient
+from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.normals import LateNormals
 from treadle_ogn.launching.context import Context, Session
 from treadle_ogn.launching.plans import RecordedLaunch
 from treadle_ogn.model.records import Node
@@ -109,6 +112,14 @@ class TracedStep(Step):
             for record in launched:
                 known.add_launch(record, partial(_named, self.node.name), unknown)
 
+        if any(type(value) is Bundle and value.instances for value in values.values()):
+            error = GraphError("no gradient passes through instances", hint="realize them before this node")
+            raise node_error(self.node.name, error)
+        renewed = {
+            key: part.gradient_rule()
+            for key, part in real_parts(values)
+            if type(part) is LateNormals and _describes(part, values[key[0]])
+        }
         cells: dict[Key, Cell] = {}
         assigned = dict(real_parts(self._assigned))
         for key, part in real_parts(values):
@@ -122,6 +133,10 @@ class TracedStep(Step):
                 cell = Cell(bits, operation, key) if bits else None
             if cell:
                 cells[key] = cell
+        for key, of_normals in renewed.items():
+            cells.pop(key, None)
+            if points := cells.get((key[0], "points")):
+                cells[key] = _through(points, of_normals)
         self.stops |= inputs_of(arriving.values()) & ~inputs_of(cells.values())
         return cells
 
@@ -152,7 +167,11 @@ class TracedStep(Step):
                     error = GraphError("it reads the geometry's attribute", hint=hint, key=f"inputs.{port.name}")
                     raise node_error(self.node.name, error)
                 if cell := arriving.get(("geometry", port.name)):
-                    cells[port.name, None] = cell if port.type.is_array else _only_element(cell)
+                    if port.type.is_array and port.domain:
+                        cell = _through(
+                            cell, partial(adapt_gradient, self._carried["geometry"], port.name, port.domain)
+                        )
+                    cells[port.name, None] = cell if port.type.is_array else _through(cell, lambda weight: weight[None])
         return cells
 
     def _origin(self, output: str, value: Any, parts: Mapping[Key, Any]) -> Key | None:
@@ -180,6 +199,10 @@ class TracedStep(Step):
         return gradients
 
 
+def _describes(normals: LateNormals, value: Any) -> bool:
+    return type(value) is Bundle and normals.mesh[0] is value.get("points")
+
+
 def _distinct(value: Any) -> Any:
     """An equal number or tuple that no other input is."""
     return value * 1.0 if type(value) is float else (*value,) if type(value) is tuple else value
@@ -198,9 +221,10 @@ def _has_plain_arguments(record: RecordedLaunch) -> bool:
     return not is_twice and not any(map(wp.types.is_struct, given))
 
 
-def _only_element(cell: Cell) -> Cell:
+def _through(cell: Cell, rule: Callable[[Numbers], Numbers]) -> Cell:
+    """The cell of a value that comes from just one other. `rule` takes its gradient to that one's."""
     whole: Key = ("", None)
-    return Cell(cell.inputs, Operation({whole: cell}, lambda weights: {whole: weights[whole][None]}), whole)
+    return Cell(cell.inputs, Operation({whole: cell}, lambda weights: {whole: rule(weights[whole])}), whole)
 
 
 def _pass_back(origins: Mapping[str, Key | None], weights: dict[Key, Numbers]) -> dict[Key, Any]:
