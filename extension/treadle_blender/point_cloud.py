@@ -95,7 +95,7 @@ def _points_group() -> Any:
         (given.outputs["Radius"], either.inputs["False"]),
         (either.outputs[0], points.inputs["Radius"]),
         (given.outputs["Geometry"], split.inputs["Geometry"]),
-        (neighbours.outputs["Face Count"], split.inputs["Selection"]),
+        (neighbours.outputs["Vertex Count"], split.inputs["Selection"]),
         (split.outputs["Inverted"], points.inputs["Mesh"]),
         (points.outputs[0], material.inputs["Geometry"]),
         (given.outputs["Material"], material.inputs["Material"]),

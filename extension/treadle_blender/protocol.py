@@ -30,8 +30,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 2
+VERSION = 3
 TOPOLOGY = ("faceVertexCounts", "faceVertexIndices")
+EDGES = ".curve_edges"
+"""In a result that has curves: the two points of each of their segments. It comes with the faces."""
 
 Message = dict[str, Any]
 Array = NDArray[Any]

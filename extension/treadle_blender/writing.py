@@ -10,7 +10,7 @@ import numpy as np
 
 from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin
 from .pointers import UNAVAILABLE, Slot, point
-from .protocol import TOPOLOGY, Array, Geometry
+from .protocol import EDGES, TOPOLOGY, Array, Attribute, Geometry
 
 _OWNED = "treadle_result"
 _NAME_BYTES = 63
@@ -69,12 +69,13 @@ class MeshWriter:
         """`names` are all of the result's attributes. New topology comes with every one of them."""
         gone = [name for name in self._written if name not in names]
         if TOPOLOGY[0] in changed:
-            _rebuild(mesh, *(changed[name].values for name in ("points", *TOPOLOGY)))
+            points, counts, corners = (changed[name].values for name in ("points", *TOPOLOGY))
+            _rebuild(mesh, points, counts, corners, changed.get(EDGES))
             self.warnings.clear()
         for name in gone:
             self._remove(mesh, name)
         for name, (domain, values) in changed.items():
-            if name not in TOPOLOGY:
+            if name not in (*TOPOLOGY, EDGES):
                 self.warnings.pop(name, None)
                 if name in _VOLUME_NAMES and domain != "whole":
                     self.warnings[name] = f"Cycles keeps the name '{name}' for volumes; a shader needs another"
@@ -129,9 +130,12 @@ def _shape(mesh: Any) -> tuple[int, ...]:
     return mesh.session_uid, len(mesh.vertices), len(mesh.polygons), len(mesh.loops)
 
 
-def _rebuild(mesh: Any, points: Array, counts: Array, corners: Array) -> None:
+def _rebuild(mesh: Any, points: Array, counts: Array, corners: Array, edges: Attribute | None) -> None:
     mesh.clear_geometry()
     mesh.vertices.add(len(points))
+    if edges and len(edges.values):
+        mesh.edges.add(len(edges.values))
+        mesh.attributes[".edge_verts"].data.foreach_set("value", edges.values.reshape(-1))
     if len(counts):
         mesh.loops.add(len(corners))
         mesh.polygons.add(len(counts))

@@ -112,7 +112,7 @@ def test_a_result_is_turned_narrowed_and_sent_only_where_it_changed(memory):
     [
         ("faceVertexIndices", [0, 1, 3], "uses point 3"),
         ("faceVertexIndices", [0, -1, 2], "uses point -1"),
-        ("faceVertexIndices", [0.0, 1.0, 2.0], "must be an integer"),
+        ("faceVertexIndices", [0.0, 1.0, 2.0], "must be a list of integers"),
         ("faceVertexCounts", [4], "have 4 corners"),
         ("faceVertexCounts", [2, 1], "needs three"),
         ("points", [1.0, 2.0, 3.0], "3-vector"),

@@ -6,9 +6,11 @@ import numpy as np
 
 import treadle as wp
 from treadle_blender.protocol import Array
+from treadle_ogn.geometry.affine import Affine
+from treadle_ogn.geometry.roles import ROLES
 
-# Other vectors pass as they are: a bundle does not say which of them are directions.
-SPATIAL = ("points", "normals", "velocities", "accelerations")
+SPATIAL = {name: role for role in ("point", "vector", "normal") for name in ROLES[role].names}
+"""The role of each attribute that turns with the axes."""
 
 _Z_TO_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
@@ -26,23 +28,12 @@ class Placement:
 
     def __init__(self, matrix: list[list[float]], up: str) -> None:
         self.given = (matrix, up)
-        rows = (into_graph(up) @ matrix)[:3].tolist()
-        self.linear, self.offset = [each for row in rows for each in row[:3]], [row[3] for row in rows]
-        a, b, c, d, e, f, g, h, i = self.linear
-        self._cofactors = (
-            *(e * i - f * h, f * g - d * i, d * h - e * g),
-            *(h * c - i * b, i * a - g * c, g * b - h * a),
-            *(b * f - c * e, c * d - a * f, a * e - b * d),
-        )
-        self.mirrors = a * self._cofactors[0] + b * self._cofactors[1] + c * self._cofactors[2] < 0
+        self._affine = Affine(into_graph(up) @ matrix)
+        self.linear, self.offset = self._affine.linear.ravel().tolist(), self._affine.shifts[0].tolist()
+        self.mirrors = bool(self._affine.mirrors[0])
 
     def arguments(self, name: str) -> tuple[Any, Any, bool]:
         """What `transform_vectors` needs for a spatial attribute."""
-        linear = self._for_normals() if name == "normals" else self.linear
-        offset = wp.vec3(*self.offset) if name == "points" else wp.vec3()
-        return wp.mat33(*linear), offset, name == "normals"
-
-    def _for_normals(self) -> list[float]:
-        """The inverse transpose up to a factor. As cofactors, it also serves a matrix that flattens."""
-        largest = max(map(abs, self._cofactors)) or 1.0
-        return [each / (-largest if self.mirrors else largest) for each in self._cofactors]
+        role = SPATIAL[name]
+        linear = self._affine.across.ravel().tolist() if role == "normal" else self.linear
+        return wp.mat33(*linear), wp.vec3(*self.offset) if role == "point" else wp.vec3(), role == "normal"

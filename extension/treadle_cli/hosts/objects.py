@@ -6,14 +6,13 @@ import weakref
 from collections.abc import Callable
 from typing import NoReturn
 
-import numpy as np
-
 import treadle as wp
-from treadle_blender.protocol import Array, Message, SharedMemory, glimpse, same_array
+from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, glimpse, same_array
 from treadle_cli.hosts.axes import SPATIAL, Placement
 from treadle_cli.hosts.kernels import transform_vectors
 from treadle_ogn import Bundle, Engine
 from treadle_ogn.hosting import Launcher, LazyArray, frozen_array
+from treadle_ogn.toolkit import topology_of
 
 
 class WithheldNormals(LazyArray):
@@ -128,7 +127,7 @@ class HostObject:
         if before is None or before.linear != placement.linear:
             moved |= {name for name in SPATIAL if self._is_spatial(name)}
         elif before.offset != placement.offset:
-            moved.add("points")
+            moved |= {name for name, role in SPATIAL.items() if role == "point" and self._is_spatial(name)}
         mirrored = before is not None and before.mirrors
         if placement.mirrors != mirrored or (mirrored and "faceVertexCounts" in self._changed):
             moved |= {name for name, domain in self._domains.items() if domain == "corner"}
@@ -140,9 +139,8 @@ class HostObject:
     def _placed(self, name: str, placement: Placement, engine: Engine) -> wp.array:
         values = self._local[name]
         if self._domains[name] == "corner" and placement.mirrors:  # Or the surface would be inside out.
-            counts = self._local["faceVertexCounts"].numpy()
-            ends = np.cumsum(counts)
-            values = frozen_array(values.numpy()[np.repeat(2 * ends - counts - 1, counts) - np.arange(len(values))])
+            mesh = Bundle({name: self._local[name] for name in ("points", *TOPOLOGY)})
+            values = frozen_array(values.numpy()[topology_of(mesh).faces.reversal.numpy()])
         if not self._is_spatial(name):
             return values
         if name not in self._launchers:

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
+from treadle_blender.protocol import EDGES, TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
 from treadle_cli.hosts.axes import SPATIAL, is_spatial
 from treadle_cli.hosts.kernels import turn_z_up
+from treadle_cli.hosts.one_mesh import as_one_mesh
 from treadle_ogn import Bundle, GraphError
 from treadle_ogn.hosting import Launcher, frozen_array
+from treadle_ogn.toolkit import topology_of
 
 _HOST_TYPES = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
+_STRUCTURE = (*TOPOLOGY, EDGES)
 _NO_FACES = Bundle({name: np.zeros(0, np.int32) for name in TOPOLOGY})
 
 
@@ -27,14 +30,17 @@ class ResultPacker:
 
     def pack(self, bundle: Bundle, up: str, launcher: Launcher, *, everything: bool) -> Message:
         """The fields of a `result`, once its launches have run. New topology brings every attribute with it."""
+        warnings: list[str] = []
+        bundle = as_one_mesh(bundle, warnings)
         if "points" not in bundle:
-            raise GraphError("the result has no 'points'", hint="only meshes and particles can be shown here")
+            raise GraphError("the result has no 'points'", hint="only geometry can be shown here")
         now = {name: (each.domain(name), each[name]) for each in (_NO_FACES, bundle) for name in each}
         sent = self._sent
         reshaped = (
             not sent
             or len(sent["points"][1]) != len(now["points"][1])
-            or not all(_same_content(now[name][1], sent[name][1]) for name in TOPOLOGY)
+            or (EDGES in now) != (EDGES in sent)
+            or not all(_same_content(now[name][1], sent[name][1]) for name in _STRUCTURE if name in now)
         )
         everything = everything or reshaped or up != self._up
         kept = [] if everything else [name for name in now.keys() & sent.keys() if _same(name, now[name], sent[name])]
@@ -45,7 +51,7 @@ class ResultPacker:
         ):
             raise GraphError("the result's 'points' must be a 3-vector for each point")
         if everything:
-            _check_faces(now, fresh)
+            _check_faces(bundle)
         entries = {name: {"domain": domain} for name, (domain, _) in now.items() if name in fresh or name in kept}
         rooms = self._memory.reserve((entries[name], values) for name, values in fresh.items())
         for room, (name, values) in zip(rooms, fresh.items(), strict=True):
@@ -56,7 +62,7 @@ class ResultPacker:
             else:
                 np.copyto(room, values)
         self._packed = {name: now[name] for name in entries}, up
-        return {"attributes": entries, "size": self._memory.size, "everything": everything}
+        return {"attributes": entries, "size": self._memory.size, "everything": everything, "warnings": warnings}
 
     def _room(self, name: str, entry: Message, room: Array) -> wp.array:
         place = (self._memory.size, entry["offset"], len(room))
@@ -73,7 +79,7 @@ _NOTHING = np.zeros(0)
 
 
 def _same(name: str, first: tuple[str, Any], second: tuple[str, Any]) -> bool:
-    return name in TOPOLOGY or (first[0] == second[0] and first[1] is second[1])
+    return name in _STRUCTURE or (first[0] == second[0] and first[1] is second[1])
 
 
 def _same_content(first: Any, second: Any) -> bool:
@@ -93,17 +99,8 @@ def _for_host(name: str, array: Any) -> Array:
     return np.ascontiguousarray(values, _HOST_TYPES.get(values.dtype.kind))
 
 
-def _check_faces(attributes: dict[str, tuple[str, Any]], arrays: dict[str, Array]) -> None:
+def _check_faces(bundle: Bundle) -> None:
     """Blender trusts its meshes, and a bad index would crash it."""
-    for name, domain in zip(TOPOLOGY, ("face", "corner"), strict=True):
-        values = arrays.get(name, _NOTHING)
-        if values.dtype != np.int32 or values.ndim != 1 or attributes[name][0] != domain:
-            raise GraphError(f"the result's '{name}' must be an integer for each {domain}")
-    counts, corners, points = arrays[TOPOLOGY[0]], arrays[TOPOLOGY[1]], len(arrays["points"])
+    counts = topology_of(bundle).faces.counts.numpy()
     if counts.min(initial=3) < 3:
         raise GraphError(f"the result's face {counts.argmin()} has {counts.min()} corners, and a face needs three")
-    if (total := counts.sum(dtype=np.int64)) != len(corners):
-        raise GraphError(f"the result's faces have {total} corners, but 'faceVertexIndices' has {len(corners)}")
-    if len(corners) and not 0 <= corners.min() <= corners.max() < points:
-        index = corners.min() if corners.min() < 0 else corners.max()
-        raise GraphError(f"a face of the result uses point {index}, but there are {points}")

@@ -98,6 +98,7 @@ class Server:
         engine.deliver(output, pack, frame, cancellation=cancellation)
         seconds = time.perf_counter() - started
         warnings = [f"{name}: {warning}" for name in engine.graph.nodes for warning in engine.status(name).warnings]
+        warnings += packed["warnings"]
         return {"kind": "result", **packed, "frame": frame, "seconds": seconds, "warnings": warnings}
 
     def _follow(self, request: Message) -> Engine:

@@ -113,7 +113,8 @@ def write_file(target: Target, value: object, frame: int = 1) -> None:
 def fitted(value: object, file_format: FileFormat, target: Target) -> Any:
     """A value as a format's writer takes it, which its first kind decides."""
     if file_format.kinds[0] == "geometry":
-        return holding(as_geometry(value), file_format.holds, file_format.name, target.warn)
+        with geometry_errors():
+            return holding(as_geometry(value), file_format.holds, file_format.name, target.warn)
     return as_pixels(value, target) if file_format.kinds[0] == "image" else value
 
 
@@ -125,8 +126,7 @@ def holding(geometry: Bundle, components: Collection[str], holder: str, warn: Ca
         warn(f"{holder} cannot hold volumes, so these are left out: {', '.join(names)}")
         geometry = with_models_changed(geometry, lambda each: each.with_components(volumes={}))
     if "instances" not in components:
-        with geometry_errors():
-            geometry = realized(geometry)
+        geometry = realized(geometry)
     lost: list[str] = []
     for kind in (kind for kind in CHAIN_KINDS if f"{kind.domain}s" not in components):
         if any(each.count(kind.domain) or each.count(kind.vertex_domain) for each in bundles):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import bpy
 import numpy as np
@@ -271,3 +272,16 @@ def check_curves_and_deforming_inputs(folder):
     bpy.ops.object.text_add()
     result.treadle.bindings["sheet"].object = text = bpy.context.object
     assert len(shown(result)) == len(evaluated(text).to_mesh().vertices) > 20
+
+
+def check_curves_and_instances_arrive_and_the_rest_is_named(folder):
+    bake = Path(__file__).parents[2] / "fixtures" / "format2" / "components.bake"
+    result = add(folder, f"format = 1\nnodes.out = {{ type = 'treadle.ReadBake', inputs = {{ path = '{bake}' }} }}")
+    for frame in (1, 2):
+        go(frame)
+        close(shown(result)[8::3], [[10, -1, 0], [10, -2, 0], [20, -1, 0], [20, -2, 0]])
+        mesh = result.data
+        assert len(mesh.polygons) == 5 and not mesh.validate()
+        assert sorted(tuple(edge.vertices) for edge in mesh.edges if edge.is_loose) == [(3, 4), (4, 5), (6, 7)]
+        close(shown(result, "age")[3:8], [1.5, 1.5, 1.5, 2.5, 2.5])
+        assert all(word in " ".join(state(result).warnings) for word in ("density", "material", "as edges"))

@@ -68,7 +68,7 @@ def make_scene(geometry: Bundle | wp.Volume, *, color_by: str = "displayColor", 
             parts.append(Part(Drawable(bundle, *palette.colors(bundle)), copies[id(bundle)]))
         for volume in bundle.volumes.values():
             shape = shapes[id(volume)]
-            own_palette = _Palette([shape], "value") if color_by == "displayColor" else palette
+            own_palette = _Palette([shape], "value", from_zero=True) if color_by == "displayColor" else palette
             parts.append(Part(Drawable(shape, *own_palette.colors(shape)), copies[id(bundle)], volume_outline(volume)))
     box = bounds_of(geometry)
     (x, y, z), (u, v, w) = ((-1.0,) * 3, (1.0,) * 3) if box is None else box.tolist()
@@ -80,12 +80,13 @@ def make_scene(geometry: Bundle | wp.Volume, *, color_by: str = "displayColor", 
 class _Palette:
     """Colours show as they are. Anything else goes through one ramp, by length if it has components."""
 
-    def __init__(self, bundles: list[Bundle], name: str) -> None:
+    def __init__(self, bundles: list[Bundle], name: str, *, from_zero: bool = False) -> None:
         self._name = name
         holders = [each for each in bundles if has_one_each(each, name) and each[name].size]
         self._values = {id(each): self._amounts(each) for each in holders}
         numbers = [self._values[id(each)] for each in holders if not each.is_string(name)]
         ranges = [found for values in numbers if values.ndim == 1 and (found := finite_range(values))]
+        ranges += [(0.0, 0.0)] * from_zero  # Or an even density would take the ramp's darkest colour.
         self.range: Range = (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else None
 
     def colors(self, bundle: Bundle) -> tuple[Array | None, str]:

@@ -58,7 +58,7 @@ def _counts(geometry: "Bundle | wp.Volume | wp.array") -> list[str]:
     counts = {domain: bundle.count(domain) for domain in ("point", "face", "curve")}
     counts["instance"] = sum(map(len, bundle.instances))
     counts["voxel"] = sum(volume.get_voxel_count() for volume in bundle.volumes.values())
-    return [f"{count:,} {name}s" for name, count in counts.items() if count]
+    return [f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items() if count]
 
 
 def _as_bundle(geometry: Bundle | wp.Volume) -> Bundle:
