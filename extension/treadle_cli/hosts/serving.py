@@ -92,7 +92,7 @@ class Server:
             if not isinstance(geometry, Bundle):
                 raise GraphError(f"{output} is not geometry")
             if "normals" in geometry and self._feeds.owns_normals(geometry["normals"]):
-                geometry = geometry.without("normals")  # They are those of the shape before the graph changed it.
+                geometry = geometry.without("normals")  # Blender works them out for itself.
             packed.update(self._packer.pack(geometry, request["up"], self._launcher, everything=request["everything"]))
 
         engine.deliver(output, pack, frame, cancellation=cancellation)

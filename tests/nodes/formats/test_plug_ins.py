@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from treadle_cli import main
+from treadle_cli.common.jobs import Job, RunError
 from treadle_nodes.formats import FileError, load, save
 from treadle_ogn import Engine, Graph, NodeError, Registry
 
@@ -15,6 +16,7 @@ import json
 
 import numpy as np
 
+from treadle_cli.common.jobs import Job, RunError
 from treadle_nodes.formats import FileFormat
 from treadle_ogn import Bundle
 
@@ -96,3 +98,11 @@ def test_a_broken_plug_in_is_named_and_spoils_no_other_format(studio):
     with pytest.raises(NodeError, match=r"extension must be one of.*file_formats\.py.*lower case"):
         Engine(graph).evaluate("read.geometry")
     assert len(Registry.default().errors) == 1
+
+
+def test_a_worker_with_another_version_of_a_helper_is_refused(studio):
+    job = Job.of(Graph(), "cpu", trust=False)
+    job.engine()
+    (studio / "naming.py").write_text("SUFFIX = '.other'\n")
+    with pytest.raises(RunError, match="lacks the file formats of studio, or has another version"):
+        job.engine()
