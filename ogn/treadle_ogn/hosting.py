@@ -1,7 +1,75 @@
-"""What a program that hosts an engine needs beyond the graph's API. The reference is docs/graph-api.md."""
+"""All that the editor and the command use beyond `treadle_ogn`'s own names. docs/graph-api.md says which are public."""
+
+from collections.abc import Iterable
+from pathlib import Path
 
 from treadle.hosting import LazyArray
-from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.base.file_watch import FileStamp
+from treadle_ogn.base.safe_saving import unused_name
+from treadle_ogn.base.text_files import decode, plain_lines
+from treadle_ogn.base.tracebacks import drop_tracebacks
+from treadle_ogn.engine.engine import Engine
+from treadle_ogn.engine.fingerprints import module_digest, type_digest
+from treadle_ogn.geometry.arrays import Array, frozen_array
+from treadle_ogn.geometry.bounds import bounds_of, volume_corners, voxel_positions
+from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.geometry.domains import CURVES, FACES
+from treadle_ogn.geometry.strings import Strings
+from treadle_ogn.geometry.topology import Chains
 from treadle_ogn.launching.launcher import Launcher
+from treadle_ogn.model.file_rules import IsOurs
+from treadle_ogn.model.records import Node
+from treadle_ogn.model.source_files import SideFiles, numbered, real
+from treadle_ogn.model.zone_layout import upstream
 
-__all__ = ["Launcher", "LazyArray", "frozen_array"]
+__all__ = [
+    "CURVES",
+    "FACES",
+    "Array",
+    "Chains",
+    "FileStamp",
+    "Launcher",
+    "LazyArray",
+    "Strings",
+    "bounds_of",
+    "check_replaceable",
+    "decode",
+    "drop_tracebacks",
+    "files_needed",
+    "files_written",
+    "frozen_array",
+    "module_digest",
+    "nested_bundles",
+    "numbered",
+    "plain_lines",
+    "real",
+    "type_digest",
+    "unused_name",
+    "upstream_nodes",
+    "volume_corners",
+    "voxel_positions",
+]
+
+
+def check_replaceable(
+    engine: Engine, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
+) -> None:
+    """For a host's own writes: raise if the graph reads this file, or if it is not ours and there is no trust."""
+    engine._follow()
+    engine._session.file_rules.check_replaceable(file, is_ours, side_files)
+
+
+def files_needed(engine: Engine, side_files: SideFiles | None = None) -> set[Path]:
+    """The graph's file, and all that its nodes have read or would."""
+    engine._follow()
+    return engine._session.file_rules.sources(side_files)
+
+
+def upstream_nodes(engine: Engine, nodes: Iterable[str]) -> dict[str, Node]:
+    """These nodes and all that they depend on, inside subgraphs too."""
+    return upstream(engine._names(nodes), engine._schedule.table.nodes)
+
+
+def files_written(engine: Engine) -> list[Path]:
+    """Every file that a node has been let write."""
+    return sorted(engine._session.files_written)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
-from treadle_ogn.base.tracebacks import drop_tracebacks
+from treadle_ogn.hosting import drop_tracebacks
 from treadle_ui.window_priority import BEAT_MS, PoliteCancellation, beat
 
 # Compiling recurses over the kernel's syntax; some platforms give threads far less stack than the main one has.

@@ -11,7 +11,7 @@ from treadle import TreadleError
 from treadle_data import example_names, example_path
 from treadle_nodes.omnigraph import SCENE_SUFFIXES, import_scene
 from treadle_ogn import FileChangedError, Graph
-from treadle_ogn.base.safe_saving import unused_name
+from treadle_ogn.hosting import unused_name
 from treadle_ui.background import Background
 from treadle_ui.dialogs import ask, choose_file_to_read, choose_file_to_write, tell
 from treadle_ui.session import Session

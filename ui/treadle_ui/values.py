@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import Bundle
-from treadle_ogn.geometry.bounds import voxel_positions
-from treadle_ogn.geometry.bundle import nested_bundles
-from treadle_ogn.geometry.strings import Strings
+from treadle_ogn.hosting import Strings, nested_bundles, voxel_positions
 from treadle_ogn.toolkit import DOMAINS
 from treadle_ui import kernels
 from treadle_ui.colormap import finite_range

@@ -23,6 +23,7 @@ from treadle_nodes.formats.bakes import Bake
 from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.values import describe, is_geometry
 from treadle_ogn import Engine, GraphError
+from treadle_ogn.hosting import files_written
 
 
 def resume(bake: Bake, engine: Engine, first_missing: int, span: range) -> list[int]:
@@ -77,4 +78,4 @@ def _bake_batch(
     except wp.TreadleError as error:
         failure = str(error)
     arrays = {file for frame in baked for file in bake.array_paths(frame.record)}
-    return Delivery((baked, failure), [*sorted(arrays), *engine._files_written()])
+    return Delivery((baked, failure), [*sorted(arrays), *files_written(engine)])

@@ -26,7 +26,7 @@ from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import is_ours, side_files
 from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Engine, Graph
-from treadle_ogn.model.source_files import real
+from treadle_ogn.hosting import check_replaceable, files_needed, real
 
 _LAYOUT = Layout(MANIFEST, "fingerprint", r"frames|arrays|checkpoints|geometry\.usdc|play\.treadle")
 _SPACE = ("up", "meters_per_unit")
@@ -148,7 +148,7 @@ class BakeWriter:
             self._saved = self.manifest
 
     def _remove_stage(self) -> None:
-        self._engine._check_replaceable(self.bake.stage_path, side_files=side_files)
+        check_replaceable(self._engine, self.bake.stage_path, side_files=side_files)
         with file_errors("remove", self.bake.stage_path):
             self.bake.stage_path.unlink(missing_ok=True)
 
@@ -180,7 +180,9 @@ def check_bake(bake: Bake, engine: Engine, *, restart: bool) -> None:
     """Refuse to lose a file that the graph reads, or a stage that something else has put here."""
     if (restart and bake.frames()) or (bake.stage_path.exists() and not bake.frames()):
         # A Read Bake node that has not run names only the folder.
-        named = [each / MANIFEST if real(each) == real(bake.folder) else each for each in engine._sources(side_files)]
+        named = [
+            each / MANIFEST if real(each) == real(bake.folder) else each for each in files_needed(engine, side_files)
+        ]
         refuse_own_sources([bake.manifest_path, *bake.files()], named, restart=restart)
     if bake.stage_path.is_file() and not engine.trust and not is_ours(bake.stage_path):
         raise RunError(f"{bake.stage_path} is damaged, or was not written by Treadle; move it, or use --trust")

@@ -28,6 +28,7 @@ from treadle_cli.wedge.varied_values import combinations, parse_variations, vary
 from treadle_nodes.formats.bakes import write_json
 from treadle_nodes.formats.registry import side_files
 from treadle_ogn import Engine, Graph
+from treadle_ogn.hosting import files_needed
 
 
 def wedge_graph(
@@ -132,7 +133,7 @@ def _varied_sources(graph: Graph, axes: dict[str, list[str]]) -> set[Path]:
     engine, sources = Engine(graph), set[Path]()
     for values in combinations(axes):
         vary(graph, values)
-        sources |= engine._sources(side_files)
+        sources |= files_needed(engine, side_files)
     return sources
 
 
@@ -147,7 +148,7 @@ def _try_out(jobs: Sequence[Job], request: Request, root: Path) -> None:
                 evaluate_frame(engine, frame, [*(each.output for each in request.saves), request.picture])
             except RunError as error:
                 errors.append(str(error))
-            refuse_own_sources([root / SHEET, *outdated_folders(root, [])], engine._sources(), restart=True)
+            refuse_own_sources([root / SHEET, *outdated_folders(root, [])], files_needed(engine), restart=True)
             if len(errors) == tried:
                 return
     raise RunError(f"no variant runs, so {root} is left as it is: {errors[0]}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from treadle_cli.common.messages import say
 from treadle_ogn import FileChangedError, Graph, GraphError
-from treadle_ogn.base.safe_saving import unused_name
+from treadle_ogn.hosting import unused_name
 
 
 def save_graph(graph: Graph, path: Path) -> None:

@@ -12,7 +12,7 @@ from treadle_cli.common.arguments import UsageError, apply_setting, find_graph, 
 from treadle_cli.common.messages import say
 from treadle_nodes.formats.registry import PLUG_IN, gathers_frames
 from treadle_ogn import Engine, Graph, GraphError, Node, NodeError
-from treadle_ogn.engine.fingerprints import module_digest, type_digest
+from treadle_ogn.hosting import module_digest, type_digest, upstream_nodes
 
 # Frames go forwards, so the cache need hold little more than the last.
 FORWARD_CACHE_BUDGET = 64 << 20
@@ -56,7 +56,7 @@ class Job:
 
 
 def _plug_ins(engine: Engine) -> dict[str, str]:
-    nodes = (*engine.graph.nodes.values(), *engine._upstream(engine.graph.nodes).values())
+    nodes = (*engine.graph.nodes.values(), *upstream_nodes(engine, engine.graph.nodes).values())
     types = {node.definition for node in nodes if node.definition}
     digests = {
         f"the node type {each.name}": type_digest(each) for each in types if not each.name.startswith("treadle.")
@@ -121,7 +121,7 @@ def simulates(engine: Engine, nodes: Sequence[str]) -> bool:
 
 def stays_here(engine: Engine, nodes: Sequence[str]) -> bool:
     """Whether these nodes' frames cannot be shared on a farm. If so, it says why."""
-    if name := next((name for name, node in engine._upstream(nodes).items() if _may_gather(node)), None):
+    if name := next((name for name, node in upstream_nodes(engine, nodes).items() if _may_gather(node)), None):
         say("warning", f"'{name}' may gather the frames in one file, so they run here and not on the farm")
     elif simulates(engine, nodes):
         say("warning", "a simulation's frames depend on each other, so they run here and not on the farm")

@@ -15,7 +15,7 @@ from treadle.hosting import locked, remove_drafts
 from treadle_cli.common.arguments import UsageError, find_graph
 from treadle_cli.common.jobs import RunError
 from treadle_nodes.formats.errors import Unfit, file_errors
-from treadle_ogn.model.source_files import real
+from treadle_ogn.hosting import real
 
 RESTART_HINT = "hint: --restart replaces it, and -o chooses another folder"
 _LOCK = ".lock"

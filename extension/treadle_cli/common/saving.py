@@ -22,8 +22,7 @@ from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.registry import find_format, is_ours, side_files_like
 from treadle_nodes.formats.values import as_geometry, is_geometry
 from treadle_ogn import Engine, Graph, GraphError
-from treadle_ogn.geometry.bounds import bounds_of
-from treadle_ogn.model.source_files import numbered
+from treadle_ogn.hosting import bounds_of, check_replaceable, numbered
 
 Box = list[list[float]]
 
@@ -105,7 +104,7 @@ def check_saves(engine: Engine, saves: Sequence[Save], frames: Sequence[int]) ->
         with save_errors(save):
             for file in dict.fromkeys(map(save.file, frames)):
                 if os.path.isfile(os.path.realpath(file)):
-                    engine._check_replaceable(file, is_ours, side_files_like(file))
+                    check_replaceable(engine, file, is_ours, side_files_like(file))
 
 
 def finish_writes(engine: Engine) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from treadle_cli.common.jobs import RunError
 from treadle_ogn import Engine
-from treadle_ogn.base.file_watch import FileStamp
+from treadle_ogn.hosting import FileStamp
 
 
 class Sources:

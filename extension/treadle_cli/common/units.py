@@ -16,7 +16,7 @@ from treadle_cli.common.messages import say
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
 from treadle_ogn import Bundle, Graph, open_subgraph
-from treadle_ogn.model.source_files import numbered
+from treadle_ogn.hosting import numbered
 from treadle_ogn.toolkit import transformed
 
 _READERS = {

@@ -19,6 +19,7 @@ from treadle_cli.farm.options import FarmOptions
 from treadle_nodes.formats.bakes import Bake, Record
 from treadle_nodes.formats.errors import file_errors
 from treadle_nodes.formats.registry import gathers_frames
+from treadle_ogn.hosting import files_written
 
 
 def save_on_farm(
@@ -84,4 +85,4 @@ def _save(
                         writer.write(value, frame)
                     files.add(save.file(frame))
         warnings |= dict.fromkeys(warnings_of(engine))
-    return Delivery((records, list(warnings)), [*sorted(files), *engine._files_written()])
+    return Delivery((records, list(warnings)), [*sorted(files), *files_written(engine)])

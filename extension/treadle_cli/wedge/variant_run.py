@@ -19,7 +19,7 @@ from treadle_nodes.formats import FileError, save
 from treadle_nodes.formats.bakes import Bake
 from treadle_nodes.formats.values import is_geometry
 from treadle_ogn import Engine
-from treadle_ogn.model.source_files import numbered
+from treadle_ogn.hosting import files_written, numbered
 
 PREVIEW = "preview.png"
 
@@ -61,7 +61,7 @@ def run_variant(job: Job, request: Request, folder: Path) -> Delivery[Entry]:
         "warnings": list(warnings),
         "seconds": round(time.perf_counter() - started, 3),
     }
-    return Delivery(entry, [*(folder / name for name in files), *engine._files_written()])
+    return Delivery(entry, [*(folder / name for name in files), *files_written(engine)])
 
 
 def _keep_preview(value: Any, folder: Path) -> Entry:

@@ -33,11 +33,9 @@ from treadle_ogn.launching.launcher import Launcher
 from treadle_ogn.launching.readback import in_memory
 from treadle_ogn.launching.runners import unpaired_end
 from treadle_ogn.model.expansion import INPUT_ROLES, interface
-from treadle_ogn.model.file_rules import IsOurs
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.model.keyframes import read_frame
 from treadle_ogn.model.records import ZONE_ROLES, Node, split_address
-from treadle_ogn.model.source_files import SideFiles
 from treadle_ogn.model.wiring import find_port
 from treadle_ogn.model.zone_layout import upstream
 from treadle_ogn.values.literals import same_value
@@ -163,26 +161,6 @@ class Engine:
     def finish_writes(self) -> list[NodeError]:
         """Write the files that gather frames. Returns the errors."""
         return self._schedule.writers.finish()
-
-    def _check_replaceable(
-        self, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
-    ) -> None:
-        """For a host's own writes: raise if the graph reads this file, or if it is not ours and there is no trust."""
-        self._follow()
-        self._session.file_rules.check_replaceable(file, is_ours, side_files)
-
-    def _sources(self, side_files: SideFiles | None = None) -> set[Path]:
-        """The graph's file, and all that its nodes have read or would."""
-        self._follow()
-        return self._session.file_rules.sources(side_files)
-
-    def _upstream(self, nodes: Iterable[str]) -> dict[str, Node]:
-        """These nodes and all that they depend on, inside subgraphs too."""
-        return upstream(self._names(nodes), self._schedule.table.nodes)
-
-    def _files_written(self) -> list[Path]:
-        """Every file that a node has been let write."""
-        return sorted(self._session.files_written)
 
     def gradient(
         self, loss: str, inputs: Iterable[str], frame: float | None = None, *, cancellation: Cancellation | None = None

@@ -18,7 +18,6 @@ from weakref import WeakValueDictionary
 import treadle as wp
 from treadle import hosting
 from treadle.hosting import Site, SourceFile, argument_types, filled_struct, is_generic, type_name
-from treadle.types import type_is_struct
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.kernel_listing import listed_kernels, listing, sources_of
 from treadle_ogn.definitions.launch_settings import is_setting
@@ -43,7 +42,7 @@ class Replacement:
             name, kind = parameter.name, parameter.annotation
             if name in offered:
                 _check_type(kind, offered[name][1], name, self._place(name))
-                self._takes.append((offered[name][0], kind if type_is_struct(kind) else None))
+                self._takes.append((offered[name][0], kind if wp.types.type_is_struct(kind) else None))
             elif name == _INPUTS and kind is Any:
                 self._takes.append((None, None))
             else:
@@ -170,7 +169,7 @@ class CopyRun:
 
 
 def _check_type(ours: Any, theirs: Any, name: str, site: Site) -> None:
-    if type_is_struct(ours) and type_is_struct(theirs):
+    if wp.types.type_is_struct(ours) and wp.types.type_is_struct(theirs):
         for member, kind in ours._members_.items():
             place = _member_site(site, ours, member)
             if member not in theirs._members_:
@@ -195,5 +194,5 @@ def _as(kind: Any, value: Any) -> Any:
     """A struct of the original's as one of the copy's."""
     members, given = kind._members_.items(), vars(value)
     return filled_struct(
-        kind, {name: _as(each, given[name]) if type_is_struct(each) else given[name] for name, each in members}
+        kind, {name: _as(each, given[name]) if wp.types.type_is_struct(each) else given[name] for name, each in members}
     )

@@ -2,13 +2,12 @@
 
 import math
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 import treadle as wp
 from treadle_ogn.base.errors import GraphError
-from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.arrays import describe, frozen_array
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.values.base_types import is_carried
@@ -20,7 +19,15 @@ UNWIRED = Bundle()
 _EMPTY = Bundle()
 
 
-def from_stored(value: Any, port: Port) -> Any:
+class TypedPort(Protocol):
+    @property
+    def type(self) -> PortType: ...
+
+    @property
+    def ndim(self) -> int | None: ...
+
+
+def from_stored(value: Any, port: TypedPort) -> Any:
     """What an input reads from its stored value or default."""
     if port.type.kind == "bundle":
         return UNWIRED if port.type._entry.carries is Bundle else None
@@ -31,7 +38,7 @@ def from_stored(value: Any, port: Port) -> Any:
     return frozen_array(value, port.type.dtype)
 
 
-def from_node(value: Any, port: Port) -> Any:
+def from_node(value: Any, port: TypedPort) -> Any:
     """What an output carries, given what a node assigned to it."""
     port_type = port.type
     if type(value) is wp.array and value._read_only and port_type.is_array and value.dtype is port_type.dtype:

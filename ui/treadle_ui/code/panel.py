@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from treadle import CompileError, KernelError
 from treadle_ogn import Node, NodeType, editable_code
-from treadle_ogn.base.text_files import decode, plain_lines
+from treadle_ogn.hosting import decode, plain_lines
 from treadle_ui.canvas.looks import format_seconds
 from treadle_ui.code.editor import CodeEditor, Underline
 from treadle_ui.code.find_bar import FindBar

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QLineEdit, QStackedWidget, QVBoxLayout, QWidget
 import treadle as wp
 from treadle.hosting import replacing
 from treadle_ogn import Bundle, Engine
-from treadle_ogn.geometry.strings import Strings
+from treadle_ogn.hosting import Strings, check_replaceable
 from treadle_ui.background import Background
 from treadle_ui.dialogs import choose_file_to_write
 from treadle_ui.evaluator import Evaluator
@@ -299,7 +299,7 @@ class InspectorPanel(QWidget):
         self._session.report(f"Exporting {path}…")
 
         def export() -> None:
-            Engine(graph)._check_replaceable(path)
+            check_replaceable(Engine(graph), path)
             with replacing(path) as draft, draft.open("wb") as file:
                 write(file, rows)
 

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import Bundle
-from treadle_ogn.geometry.arrays import Array
-from treadle_ogn.geometry.domains import CURVES, FACES
-from treadle_ogn.geometry.topology import Chains
+from treadle_ogn.hosting import CURVES, FACES, Array, Chains
 from treadle_ogn.toolkit import STRUCTURE, Topology, adapt, topology_of, triangles_of, vectors
 from treadle_ui import kernels
 

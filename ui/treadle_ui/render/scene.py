@@ -10,9 +10,7 @@ import numpy as np
 import treadle as wp
 from treadle import TreadleError
 from treadle_ogn import Bundle
-from treadle_ogn.geometry.arrays import Array
-from treadle_ogn.geometry.bounds import bounds_of
-from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.hosting import Array, bounds_of, nested_bundles
 from treadle_ogn.toolkit import check_geometry
 from treadle_ui.colormap import apply_ramp, finite_range
 from treadle_ui.render.camera import Point

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import Bundle
-from treadle_ogn.geometry.bounds import volume_corners, voxel_positions
+from treadle_ogn.hosting import volume_corners, voxel_positions
 from treadle_ui import kernels
 from treadle_ui.colormap import finite_range
 from treadle_ui.values import voxel_columns

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
 
 import treadle as wp
 from treadle_ogn import Bundle, Node
-from treadle_ogn.geometry.bundle import nested_bundles
+from treadle_ogn.hosting import nested_bundles
 from treadle_ogn.toolkit import STRUCTURE, data_names
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.session import Session

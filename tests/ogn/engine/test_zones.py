@@ -9,7 +9,7 @@ import pytest
 import treadle as wp
 from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError, exposed
 
-EXAMPLES = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/simulation.md").read_text(), re.S)
+EXAMPLES = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[3] / "docs/simulation.md").read_text(), re.S)
 
 
 def zone(graph, kind, name):
