@@ -7,8 +7,8 @@ from treadle_ogn.base.errors import FileChangedError, GraphError, NodeError
 from treadle_ogn.definitions.node_types import NodeType, Port, load_definition
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.engine.engine import Engine, NodeStatus
-from treadle_ogn.engine.fitting.gradient import Gradient
-from treadle_ogn.engine.fitting.optimising import FitStep, fit
+from treadle_ogn.engine.fitting import FitStep, fit
+from treadle_ogn.engine.gradients.gradient import Gradient
 from treadle_ogn.engine.profiling import NodeProfile
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.launching.context import Context, Inputs, Outputs

@@ -21,8 +21,8 @@ from treadle_ogn.base.garbage_collection import full_collections_postponed
 from treadle_ogn.engine.checkpoints import restore_checkpoint, write_checkpoint
 from treadle_ogn.engine.failures import node_error
 from treadle_ogn.engine.fingerprints import fingerprint, relative_names
-from treadle_ogn.engine.fitting.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.engine.frame_cache import DEFAULT_BUDGET
+from treadle_ogn.engine.gradients.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.engine.profiling import NodeProfile, fused_into, profile_of
 from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.step import State, Step

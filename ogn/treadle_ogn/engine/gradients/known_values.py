@@ -8,8 +8,8 @@ from typing import Any
 
 import treadle as wp
 from treadle.hosting import copies_of
-from treadle_ogn.engine.fitting import launches
-from treadle_ogn.engine.fitting.cells import Cell, Key, Operation, is_real
+from treadle_ogn.engine.gradients import launches
+from treadle_ogn.engine.gradients.cells import Cell, Key, Operation, is_real
 from treadle_ogn.launching.plans import RecordedLaunch
 
 

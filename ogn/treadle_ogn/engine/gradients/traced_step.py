@@ -11,8 +11,8 @@ import treadle as wp
 from treadle.hosting import copies_of
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.engine.failures import node_error
-from treadle_ogn.engine.fitting.cells import Cell, Key, Numbers, Operation, cells_as, inputs_of, real_parts
-from treadle_ogn.engine.fitting.known_values import KnownValues
+from treadle_ogn.engine.gradients.cells import Cell, Key, Numbers, Operation, cells_as, inputs_of, real_parts
+from treadle_ogn.engine.gradients.known_values import KnownValues
 from treadle_ogn.engine.step import Step
 from treadle_ogn.geometry.adapting import adapt_gradient
 from treadle_ogn.geometry.bundle import Bundle

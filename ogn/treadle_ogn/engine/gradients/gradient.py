@@ -12,9 +12,9 @@ import numpy as np
 from treadle.hosting import Cancellation
 from treadle_ogn.base.errors import GraphError, NodeError
 from treadle_ogn.definitions.node_types import Port
-from treadle_ogn.engine.fitting.cells import Cell, Key, Numbers, is_real, sweep
-from treadle_ogn.engine.fitting.traced_schedule import States, TracedSchedule, detached
-from treadle_ogn.engine.fitting.traced_step import cells_of
+from treadle_ogn.engine.gradients.cells import Cell, Key, Numbers, is_real, sweep
+from treadle_ogn.engine.gradients.traced_schedule import States, TracedSchedule, detached
+from treadle_ogn.engine.gradients.traced_step import cells_of
 from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.zones import SimulationRun
 from treadle_ogn.geometry.arrays import describe

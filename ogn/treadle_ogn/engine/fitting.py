@@ -14,8 +14,8 @@ import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.engine.engine import Engine
-from treadle_ogn.engine.fitting.cells import Numbers
-from treadle_ogn.engine.fitting.gradient import Varied, loss_numbers
+from treadle_ogn.engine.gradients.cells import Numbers
+from treadle_ogn.engine.gradients.gradient import Varied, loss_numbers
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.values.wire_values import element_value
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from treadle.hosting import Cancellation
-from treadle_ogn.engine.fitting.cells import Cell, Key, cells_as, real_parts
-from treadle_ogn.engine.fitting.traced_step import CELLS, TracedStep, cells_of
 from treadle_ogn.engine.frame_cache import FrameState
+from treadle_ogn.engine.gradients.cells import Cell, Key, cells_as, real_parts
+from treadle_ogn.engine.gradients.traced_step import CELLS, TracedStep, cells_of
 from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.zones import SimulationRun

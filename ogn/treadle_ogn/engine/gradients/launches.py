@@ -10,7 +10,7 @@ import numpy as np
 import treadle as wp
 from treadle import hosting
 from treadle_ogn.base.errors import GraphError
-from treadle_ogn.engine.fitting.cells import Key, Numbers
+from treadle_ogn.engine.gradients.cells import Key, Numbers
 from treadle_ogn.launching.plans import RecordedLaunch
 
 

@@ -1,1 +1,0 @@
-"""Gradients of a graph, and fitting its inputs by them."""

@@ -1,0 +1,1 @@
+"""Gradients of a graph, from a recording of its launches."""
