@@ -10,10 +10,12 @@ from treadle_ogn.base.text_files import decode, plain_lines
 from treadle_ogn.base.tracebacks import drop_tracebacks
 from treadle_ogn.engine.engine import Engine
 from treadle_ogn.engine.fingerprints import module_digest, type_digest
+from treadle_ogn.geometry.affine import Affine
 from treadle_ogn.geometry.arrays import Array, frozen_array
 from treadle_ogn.geometry.bounds import bounds_of, volume_corners, voxel_positions
 from treadle_ogn.geometry.bundle import nested_bundles
 from treadle_ogn.geometry.domains import CURVES, FACES
+from treadle_ogn.geometry.roles import ROLES
 from treadle_ogn.geometry.strings import Strings
 from treadle_ogn.geometry.topology import Chains
 from treadle_ogn.launching.launcher import Launcher
@@ -25,6 +27,8 @@ from treadle_ogn.model.zone_layout import upstream
 __all__ = [
     "CURVES",
     "FACES",
+    "ROLES",
+    "Affine",
     "Array",
     "Chains",
     "FileStamp",

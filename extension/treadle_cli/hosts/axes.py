@@ -6,8 +6,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_blender.protocol import Array
-from treadle_ogn.geometry.affine import Affine
-from treadle_ogn.geometry.roles import ROLES
+from treadle_ogn.hosting import ROLES, Affine
 
 SPATIAL = {name: role for role in ("point", "vector", "normal") for name in ROLES[role].names}
 """The role of each attribute that turns with the axes."""

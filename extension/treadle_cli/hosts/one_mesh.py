@@ -10,8 +10,7 @@ import treadle as wp
 from treadle_blender.protocol import EDGES
 from treadle_nodes.formats.writing import holding
 from treadle_ogn import Bundle
-from treadle_ogn.geometry.domains import CURVES, FACES
-from treadle_ogn.hosting import frozen_array
+from treadle_ogn.hosting import CURVES, FACES, frozen_array
 from treadle_ogn.toolkit import Topology, adapt, data_names, topology_of
 
 _OF_CURVES = (CURVES.domain, CURVES.vertex_domain)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from treadle_nodes.formats.errors import Unfit, file_errors
+from treadle_nodes.formats.geometry import Array
 from treadle_nodes.formats.reading import read_file
 from treadle_nodes.library.files import source_for
 from treadle_nodes.library.operands import as_value
 from treadle_ogn import Context, Inputs, Outputs
-from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.toolkit import chosen
 
 TYPES: dict[str, Any] = {"file": None, "float": np.float32, "double": np.float64, "int": np.int32}
