@@ -42,33 +42,35 @@ def deformed(geometry: Bundle, points: Any) -> Bundle:
 def renew_normals(fresh: Bundle) -> None:
     """For a mesh that `with_attribute` has just made with new points, and that nothing else has seen yet."""
     # This runs for every deformer at every step, so it does no more than note what the normals need.
-    arrays, domain = fresh._arrays, fresh._domains.get("normals")
-    if domain in _DOMAINS and fresh._counts.get("corner") and (indices := arrays.get("faceVertexIndices")) is not None:
-        old = arrays["normals"]
-        if type(old) is LateNormals:
-            old = old.__dict__.get("old", old)
-        elif old.dtype is not wp.vec3 or old.ndim != 1:
-            return
-        arrays["normals"] = late = _new(LateNormals)
-        state = late.__dict__
-        state["old"], state["mesh"] = old, (arrays["points"], arrays.get("faceVertexCounts"), indices, domain)
-        state["_copies"] = {}
+    arrays = fresh._arrays
+    if "normals" not in arrays or "faceVertexIndices" not in arrays:
+        return
+    old, indices = arrays["normals"], arrays["faceVertexIndices"]
+    if type(old) is LateNormals:
+        old = old.recipe[0]
+    elif old.dtype is not wp.vec3 or old.ndim != 1 or not indices.size or fresh._domains["normals"] not in _DOMAINS:
+        return
+    arrays["normals"] = late = _new(LateNormals)
+    late.__dict__["recipe"] = old, arrays["points"], arrays.get("faceVertexCounts"), indices, fresh._domains
 
 
 class LateNormals(LazyArray):
-    """The normals of a mesh that has moved, worked out if and when they are read. They have the form of the `old`."""
+    """The normals of a mesh that has moved, worked out if and when they are read."""
 
-    _read_only = True
-    old: wp.array
-    mesh: tuple[wp.array, wp.array | None, wp.array, str]
-    """The points, the counts and indices of the faces, and the normals' domain."""
+    _read_only, _copies = True, {}
+    recipe: tuple[wp.array, wp.array, wp.array | None, wp.array, dict[str, str]]
+    """The old normals, whose form these have; the points; the counts and indices of the faces; and the domains."""
+
+    @property
+    def points(self) -> wp.array:
+        return self.recipe[1]
 
     def __getattr__(self, name: str) -> Any:
         if name == "device":
-            return self.mesh[0].device
+            return self.points.device
         if name == "strides":
             return (3 * 4,)
-        return getattr(self.old, name) if name in _FORM else super().__getattr__(name)
+        return getattr(self.recipe[0], name) if name in _FORM else super().__getattr__(name)
 
     def fetch(self) -> wp.array:
         return frozen_array(_renewed(self._bundle()).to(self.device))
@@ -78,9 +80,9 @@ class LateNormals(LazyArray):
         return partial(_gradient, self._bundle())
 
     def _bundle(self) -> Bundle:
-        points, counts, indices, domain = self.mesh
-        arrays = {"points": points, FACES.indices: indices, "normals": self.old}
-        return Bundle(arrays | ({} if counts is None else {FACES.counts: counts}), {"normals": domain})
+        old, points, counts, indices, domains = self.recipe
+        arrays = {"points": points, FACES.indices: indices, "normals": old}
+        return Bundle(arrays | ({} if counts is None else {FACES.counts: counts}), domains)
 
 
 def _gradient(mesh: Bundle, weights: Array) -> Array:

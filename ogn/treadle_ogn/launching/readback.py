@@ -45,7 +45,7 @@ def in_memory(value: Any) -> Any:
     if type(value) is Readback:
         return value.value_now()
     for each in value._arrays.values() if type(value) is Bundle else (value,):
-        needed = each.mesh[0] if type(each) is LateNormals else each
+        needed = each.points if type(each) is LateNormals else each
         if type(needed) is Promise:
             needed.load()
     return value

@@ -240,7 +240,10 @@ def test_math_takes_every_type_and_rank(run):
     assert run("Math", operation="modulo", a=-7, b=3).result == 2
     assert run("Math", a=2**40, b=True).result == 2**40 + 1
     assert run("Math", a=np.array([True, False]), b=np.array([True, True])).result.list() == [2, 1]
-    assert run("Math", operation="negate", a=np.uint8([1])).result.list() == [255]
+    assert run("Math", operation="negate", a=np.uint8([1])).result.list() == [-1]
+    assert run("Math", a=np.uint8([200]), b=100).result.list() == [300]
+    assert run("Math", operation="multiply", a=np.uint16([65535]), b=np.uint16([65535])).result.list() == [65535**2]
+    assert run("Math", operation="subtract", a=np.uint32([1]), b=2).result.list() == [-1]
     assert run("Math", a=np.float16([1.5]), b=1e9).result.list() == [np.inf]
     assert run("Math", operation="multiply", a=[[1, 2], [3, 4]], b=0.5).result == ((0.5, 1), (1.5, 2))
     assert run("Math", a=[1, 2, 3, 4, 5], b=1).result.list() == [2, 3, 4, 5, 6]

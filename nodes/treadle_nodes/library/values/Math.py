@@ -1,6 +1,6 @@
 """Arithmetic on numbers, vectors and arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,8 @@ if t <= T(0) or t >= T(1):
     return T(t >= T(1))
 return t * t * (T(3) - T(2) * t)"""
 _ANY_LENGTH = range(1, 4097)
+_GROWING = ("add", "subtract", "multiply", "multiplyAdd", "negate", "absolute", "dot", "cross")
+_ROOMIER = {"int8": "int32", "uint8": "int32", "int16": "int32", "uint16": "int64", "uint32": "int64"}
 
 OPERATIONS = {
     "add": _exact("ab", "a + b"),
@@ -71,6 +73,13 @@ OPERATIONS = {
 }
 
 
+def _integer_type(common: np.dtype[Any], operation: str) -> np.dtype[Any]:
+    """A narrow or unsigned type would wrap round: as bytes, 200 + 100 is 44."""
+    if common.kind == "b":
+        return np.dtype(np.int32)
+    return np.dtype(_ROOMIER.get(common.name, common.name)) if operation in _GROWING else common
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     operation = chosen(inputs, "operation", OPERATIONS)
     operands, sizes = [outline(inputs, name) for name in operation.operands], operation.vector_sizes
@@ -80,7 +89,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
             raise GraphError(f"{inputs.operation} takes {wanted}", key=f"inputs.{each.name}")
     work, code = common_type(operands, operation.for_integers is None), operation.code
     if work.kind != "f":
-        work, code = np.dtype(np.int32) if work.kind == "b" else work, operation.for_integers or code
+        work, code = _integer_type(work, inputs.operation), operation.for_integers or code
         if inputs.operation == "modulo" and not operand(inputs, "b").values.all():
             raise GraphError("an integer cannot be divided by zero", key="inputs.b")
     outputs.result = apply(Formula(code, bool(sizes), operation.gives_number), operands, work, context)

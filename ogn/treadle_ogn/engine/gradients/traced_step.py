@@ -200,7 +200,7 @@ class TracedStep(Step):
 
 
 def _describes(normals: LateNormals, value: Any) -> bool:
-    return type(value) is Bundle and normals.mesh[0] is value.get("points")
+    return type(value) is Bundle and normals.points is value.get("points")
 
 
 def _distinct(value: Any) -> Any:
