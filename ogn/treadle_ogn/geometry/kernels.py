@@ -83,7 +83,8 @@ def corner_angles(
     behind = points[indices[wp.where(corner == first, last, corner - 1)]] - here
     angle = wp.atan2(wp.dot(wp.cross(ahead, behind), flat[face]), wp.dot(ahead, behind))
     # A concave corner's angle comes out negative; one that is only just below zero is a rounded sliver.
-    angles[corner] = wp.where(angle < -1e-3, angle + wp.tau, wp.where(angle > 0.0, angle, 0.0))
+    # That still counts a little, since it may be its point's only corner.
+    angles[corner] = wp.where(angle < -1e-3, angle + wp.tau, wp.where(angle > 1e-10, angle, 1e-10))
 
 
 @wp.kernel

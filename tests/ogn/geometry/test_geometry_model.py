@@ -198,3 +198,9 @@ def test_renewed_normals_keep_sharp_edges_sharp_and_smooth_ones_smooth():
         )
         folded = np.float32([*points[:3], [-(0.5**0.5), 0.5**0.5, 0]])
         assert_allclose(kit.deformed(kit.deformed(hinge, 2 * points), folded)["normals"].numpy()[0], corner, atol=1e-4)
+
+
+def test_a_corner_with_no_angle_has_its_faces_normal():
+    points = np.float32([[0, 0, 0], [0, 0, 1], [1, 0, 0], [1, 0, 0]])
+    quad = Bundle({"points": points, "faceVertexCounts": [4], "faceVertexIndices": [0, 1, 2, 3]})
+    assert kit.normals_of(quad).numpy().tolist() == [[0, 1, 0]] * 4
