@@ -19,6 +19,7 @@ from treadle_ogn.geometry.domains import CURVES, FACES, STRUCTURE, ChainKind
 _VARIANTS_KEPT = 4
 _known: dict[int, dict[tuple[int, ...], tuple[object, Topology]]] = {}
 """Under the id of an array of indices, for as long as that lives."""
+_of_clouds: weakref.WeakValueDictionary[int, Topology] = weakref.WeakValueDictionary()
 
 
 class Runs(NamedTuple):
@@ -165,7 +166,8 @@ def _shared_topology(geometry: Bundle) -> Topology:
     arrays = [geometry._arrays.get(name) for name in STRUCTURE]
     present = [each for each in arrays if each is not None]
     if not present:
-        return Topology(geometry)
+        count = geometry.count("point") or 0
+        return _of_clouds.get(count) or _of_clouds.setdefault(count, Topology(geometry))
     anchor = max(present, key=len)
     if (variants := _known.get(id(anchor))) is None:
         variants = _known[id(anchor)] = {}

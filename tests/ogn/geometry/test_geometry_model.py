@@ -59,6 +59,7 @@ def test_topology_is_shared_and_goes_with_its_arrays():
     topology = weakref.ref(kit.topology_of(first.with_attribute("points", np.ones((11, 3), np.float32))))
     assert kit.topology_of(Bundle(dict(first))) is topology()
     assert kit.triangles_of(first) is kit.triangles_of(kit.transformed(first, np.diag([2, 2, 2, 1])))
+    assert kit.topology_of(first.without(*kit.STRUCTURE)) is kit.topology_of(Bundle({"points": first["points"]}))
     del first
     gc.collect()
     assert topology() is None
