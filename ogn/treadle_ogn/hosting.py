@@ -15,6 +15,7 @@ from treadle_ogn.geometry.arrays import Array, frozen_array
 from treadle_ogn.geometry.bounds import bounds_of, volume_corners, voxel_positions
 from treadle_ogn.geometry.bundle import nested_bundles
 from treadle_ogn.geometry.domains import CURVES, FACES
+from treadle_ogn.geometry.normals import original_normals
 from treadle_ogn.geometry.roles import ROLES
 from treadle_ogn.geometry.strings import Strings
 from treadle_ogn.geometry.topology import Chains
@@ -45,6 +46,7 @@ __all__ = [
     "module_digest",
     "nested_bundles",
     "numbered",
+    "original_normals",
     "plain_lines",
     "real",
     "type_digest",

@@ -13,8 +13,7 @@ from treadle_blender.protocol import Message, Pipe, SharedMemory
 from treadle_cli.hosts.interface import value_for_graph
 from treadle_cli.hosts.objects import HostObject
 from treadle_ogn import Engine, Port
-from treadle_ogn.geometry.normals import LateNormals
-from treadle_ogn.hosting import frozen_array
+from treadle_ogn.hosting import frozen_array, original_normals
 
 
 class Feeds:
@@ -74,8 +73,7 @@ class Feeds:
 
     def owns_normals(self, array: wp.array) -> bool:
         """Whether these are a host's own normals, or unread ones that only follow its mesh as the graph moves it."""
-        array = array.old if type(array) is LateNormals else array
-        return any(each.owns_normals(array) for each in self._objects.values())
+        return any(each.owns_normals(original_normals(array)) for each in self._objects.values())
 
     def _at(self, port: Port, frame: int) -> Any:
         assert self._engine

@@ -54,6 +54,11 @@ def renew_normals(fresh: Bundle) -> None:
     late.__dict__["recipe"] = old, arrays["points"], arrays.get("faceVertexCounts"), indices, fresh._domains
 
 
+def original_normals(normals: wp.array) -> wp.array:
+    """Those that unread, renewed normals follow from; any other array is itself."""
+    return normals.recipe[0] if type(normals) is LateNormals else normals
+
+
 class LateNormals(LazyArray):
     """The normals of a mesh that has moved, worked out if and when they are read."""
 
