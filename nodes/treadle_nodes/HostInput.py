@@ -1,6 +1,6 @@
 """Geometry from a host, a file or a wire."""
 
-from treadle_nodes.formats.reading import read_file
+from treadle_nodes.formats import read_file
 from treadle_nodes.library.files import source_for
 from treadle_ogn import Context, Inputs, Outputs
 

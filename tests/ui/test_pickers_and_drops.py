@@ -69,6 +69,25 @@ def test_the_colour_picker_and_the_menus_of_ports_keyframes_and_nodes(lift):
     assert lift.graph.nodes["grid"].bypass
 
 
+def test_a_studios_format_is_dropped_and_offered(lift, tmp_path, monkeypatch):
+    from treadle_ui.properties.editors import _file_filter
+
+    (tmp_path / "file_formats.py").write_text(
+        "from treadle_nodes.formats import FileFormat\nfrom treadle_ogn import Bundle\n"
+        "DOT = FileFormat('Dot', ['.dot'], read=lambda source: Bundle({'points': [[1.0, 2.0, 3.0]]}))\n"
+    )
+    monkeypatch.setenv("TREADLE_NODE_PATH", str(tmp_path))
+    (tmp_path / "a.dot").write_text(".")
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(tmp_path / "a.dot")])
+    rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    for event in (QDragEnterEvent(QPointF(800, 700), *rest), QDropEvent(QPointF(800, 700), *rest)):
+        QApplication.sendEvent(lift.window, event)
+    assert lift.output(f"{lift.session.current}.geometry")["points"].numpy().tolist() == [[1, 2, 3]]
+    assert "*.dot" in _file_filter(lift.session.current_node.inputs["path"])
+    assert "*.dot" not in _file_filter(lift.graph.registry["treadle.WriteGeometry"].inputs["path"])
+
+
 def test_a_comment_takes_several_lines(user):
     user.on_canvas(user.empty_spot())
     user.press("C")

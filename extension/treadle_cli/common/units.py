@@ -15,17 +15,10 @@ from treadle_cli.common.arguments import UsageError
 from treadle_cli.common.messages import say
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
-from treadle_ogn import Bundle, Graph, open_subgraph
+from treadle_ogn import Bundle, Graph, Node, open_subgraph
 from treadle_ogn.hosting import numbered
 from treadle_ogn.toolkit import transformed
 
-_READERS = {
-    f"treadle.{name}"
-    for name in (
-        *("ReadGeometry", "ReadBake", "HostInput"),
-        *("ReadPrims", "ReadPrimAttribute", "ReadPrimTransform", "WritePrims", "WritePrimAttribute"),
-    )
-}
 _Z_TO_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
@@ -69,7 +62,7 @@ def _declarations(graph: Graph) -> Iterator[tuple[str | None, float | None]]:
         with suppress(TreadleError):
             if node.type == "treadle.Subgraph":
                 yield from _declarations(open_subgraph(graph, name))
-            elif node.type in _READERS and "path" not in node.wires and (stored := node.values.get("path")):
+            elif _reads_a_scene(node) and "path" not in node.wires and (stored := node.values.get("path")):
                 path = graph.folder / numbered(stored.replace("\\", "/"), graph.timeline.start)
                 if node.type == "treadle.ReadBake":
                     manifest = Bake(path.parent if path.name in (MANIFEST, STAGE) else path).read_manifest()
@@ -79,6 +72,13 @@ def _declarations(graph: Graph) -> Iterator[tuple[str | None, float | None]]:
 
                     # A stage that is watched stays open, for the node that reads it next.
                     yield with_stage(path.absolute(), _declared_by, watch=lambda file: None)
+
+
+def _reads_a_scene(node: Node) -> bool:
+    keys = node.inputs["path"].metadata if "path" in node.inputs else {}
+    return node.type == "treadle.ReadBake" or (
+        keys.get("fileKind") in ("geometry", "stage") and not keys.get("written")
+    )
 
 
 def _declared_by(stage: Any, problems: list[str]) -> tuple[str | None, float | None]:

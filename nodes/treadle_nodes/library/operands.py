@@ -5,11 +5,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Array
 from treadle_ogn import GraphError, Inputs
 from treadle_ogn.toolkit import element_type, typed
+
+Array = NDArray[Any]
 
 
 class Operand(NamedTuple):

@@ -3,8 +3,7 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import as_value, leading, operand
+from treadle_nodes.library.operands import Array, as_value, leading, operand
 from treadle_nodes.library.streams import VALUES, random_state
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_least, chosen, typed

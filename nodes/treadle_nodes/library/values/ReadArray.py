@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from treadle_nodes.formats import read_file
 from treadle_nodes.formats.errors import Unfit, file_errors
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.formats.reading import read_file
 from treadle_nodes.library.files import source_for
-from treadle_nodes.library.operands import as_value
+from treadle_nodes.library.operands import Array, as_value
 from treadle_ogn import Context, Inputs, Outputs
 from treadle_ogn.toolkit import chosen
 

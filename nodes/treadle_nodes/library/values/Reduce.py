@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import as_value, operand
+from treadle_nodes.library.operands import Array, as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import chosen
 

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.formats.geometry import Array
-from treadle_nodes.library.operands import Operand, as_value, operand
+from treadle_nodes.library.operands import Array, Operand, as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import realized, selected, topology_of, typed, vectors
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
+from treadle_nodes.formats import write_file
 from treadle_nodes.formats.gathered_frames import GatheredFrames
 from treadle_nodes.formats.registry import format_for, gathers_frames
-from treadle_nodes.formats.writing import write_file
 from treadle_nodes.library.files import target_for
 from treadle_ogn import Context, Inputs, Outputs
 

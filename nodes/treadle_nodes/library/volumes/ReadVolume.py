@@ -1,7 +1,7 @@
 """Read one grid of a file of volumes."""
 
 import treadle as wp
-from treadle_nodes.formats.reading import read_file
+from treadle_nodes.formats import read_file
 from treadle_nodes.library.files import source_for
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 

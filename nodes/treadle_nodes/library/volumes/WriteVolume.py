@@ -1,6 +1,6 @@
 """Write a volume to a file."""
 
-from treadle_nodes.formats.writing import write_file
+from treadle_nodes.formats import write_file
 from treadle_nodes.library.files import target_for
 from treadle_ogn import Context, Inputs, Outputs
 
