@@ -49,7 +49,7 @@ FRAGMENTS = {
     ("writing-nodes.md", '{\n    "Inflate"'): "inflate_definition",
     ("writing-nodes.md", "import treadle as wp"): "inflate_module",
     ("writing-nodes.md", "import numpy as np"): "table_node",
-    ("writing-nodes.md", "def compute(inputs, outputs, context)"): "area_node",
+    ("writing-nodes.md", "def compute(inputs, outputs, context):\n    outputs.area"): "area_node",
     ("writing-nodes.md", "[project.entry-points"): "entry_point",
     ("geometry-files.md", "import numpy as np"): "format_plug_in",
     ("omnigraph.md", "treadle import"): "commands_on_a_scene",

@@ -46,8 +46,8 @@ def user_at_editor(folder):
         (folder / "draft").rename(order)
         tick_until(lambda: not order.exists() or not state(bpy.context.object).editor)
 
-    def editor_shows(expected, name="points"):
-        do(f"np.save({str(seen)!r}, window.evaluator.result('out').outputs['geometry'][{name!r}].numpy())")
+    def editor_shows(expected, name="points", node="out"):
+        do(f"np.save({str(seen)!r}, window.evaluator.result({node!r}).outputs['geometry'][{name!r}].numpy())")
         return np.allclose(np.load(seen)[:, [0, 2, 1]] * [1, -1, 1], expected, atol=1e-5)
 
     preferences = bpy.context.preferences.addons[ADDON].preferences
@@ -64,11 +64,12 @@ def check_the_editor_follows_a_large_deforming_input_and_has_its_normals(folder)
         result = add(folder, LIFT)
         go(2)
         bpy.ops.treadle.edit()
+        do("window.evaluator.watch('test', 'sheet')")  # Past it, the graph renews the normals.
         for frame in (2, 3, 4, 7, 8, 9, 5):
             go(frame)
             expect_lifted(result, source, frame)
             tick_until(lambda: editor_shows(points(result)))
-            assert editor_shows(vectors(evaluated(source).data.vertex_normals), "normals")
+            assert editor_shows(vectors(evaluated(source).data.vertex_normals), "normals", "sheet")
         do("window.close()")
         tick_until(lambda: state(result).editor is None)
         for frame in (2, 3, 4):

@@ -95,21 +95,38 @@ def check_a_fault_in_a_fused_kernel_names_its_node_and_passes(folder):
             expect_lifted(result, source, frame)
 
 
+READ_NORMALS = """
+[nodes.reader]
+type = "treadle.Kernel"
+wires.geometry = "out.geometry"
+ports = { inputs.normals = "normalf[3][]", outputs.tangents = "vectorf[3][]" }
+inputs.dimSource = "normals"
+inputs.codeStr = '''
+@wp.kernel
+def compute(inputs: Inputs, outputs: Outputs):
+    outputs.tangents[wp.tid()] = inputs.normals[wp.tid()]
+'''
+"""
+
+
 def check_a_simulation_starts_over_when_its_normals_are_first_read(folder):
     """The state carries the first frame's normals, which nothing reads until frame 5."""
     source = deforming_sheet()
     go(3)
     bpy.context.scene.frame_start = 3
     normals = vectors(evaluated(source).data.vertex_normals)
-    result = add(folder, DRIFT + '[nodes.moved]\ntype = "treadle.Transform"\nwires.geometry = "out.geometry"')
+    still = DRIFT.replace("ports.outputs = { points =", "ports.outputs = { drift =").replace(
+        "outputs.points", "outputs.drift"
+    )
+    result = add(folder, still + READ_NORMALS)
     result.treadle.bindings["driver"].object = source
     go(4)
     go(5)
     before = points(result)
     assert "normals" not in result.data.attributes
-    result.treadle.output = "moved.geometry"
+    result.treadle.output = "reader.geometry"
     close(points(result), before)
-    close(vectors(result.data.attributes["normals"].data), normals)
+    close(vectors(result.data.attributes["tangents"].data), normals)
 
 
 def check_normals_cross_only_once_a_node_reads_them(folder):
