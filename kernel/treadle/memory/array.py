@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,11 @@ def facts_of(dtype: Any, ndim: int) -> tuple[ArrayType, int, bool]:
     """The one `_array_type_` of such arrays, the size of an element, and whether it holds arrays."""
     check_rank(ndim)
     return ArrayType(dtype, ndim), layout_of(dtype).size, bool(held_arrays(dtype))
+
+
+@lru_cache(maxsize=256)
+def _shared_layout(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 class array(AnyArray):
@@ -315,6 +320,11 @@ class array(AnyArray):
     def _become(self, other: array) -> None:
         exported = self._exported
         self.__dict__ = {**vars(other), "_exported": exported, "retain_grad": self.retain_grad}
+
+    @cached_property
+    def _layout(self) -> tuple[Any, ...]:
+        """All that a launch's choices depend on but the address. Equal ones are usually one object."""
+        return _shared_layout(self._array_type_, self.device, self.shape, self.strides)
 
     @cached_property
     def _host(self) -> HostArray:

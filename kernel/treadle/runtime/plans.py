@@ -114,7 +114,7 @@ class LaunchPlan:
                 value = values[at]
                 if layout is None:
                     flatten(value, fields, arrays)
-                elif (value._array_type_, value.device, value._fields[1:]) == layout:
+                elif value._layout is layout or value._layout == layout:
                     fields += value._fields
                     arrays.append(value)
                 else:
@@ -154,6 +154,6 @@ class LaunchPlan:
 
     def _prepare(self, values: Sequence[Any], arguments: list[Any]) -> None:
         code = cast(CpuKernel, code_for(bind(self.kernel, self.shape, arguments, self.device)))
-        layouts = {at: (values[at]._array_type_, values[at].device, values[at]._fields[1:]) for at in self._array_slots}
+        layouts = {at: values[at]._layout for at in self._array_slots}
         self._last = tuple((at, _flattener(kind), layouts.get(at)) for at, kind in enumerate(self.slot_types))
         self._repeat = code.repeater(self.shape) if self._writes_apart else partial(code.launch, self.shape, 1)

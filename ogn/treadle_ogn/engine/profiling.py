@@ -27,8 +27,8 @@ class NodeProfile:
 
 def profile_of(step: Step) -> NodeProfile:
     made = _arrays(step)
-    for link in step.links or ():
-        made = {address: size for address, size in made.items() if address not in _arrays(link.source)}
+    for _, source, _ in step.links or ():
+        made = {address: size for address, size in made.items() if address not in _arrays(source)}
     launcher = step.context._port_launch
     gathers = tuple(launcher.gathers()) if launcher else ()
     seconds = step.total_seconds, step.total_compile_seconds

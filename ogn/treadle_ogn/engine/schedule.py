@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import cast
 
 import treadle as wp
-from treadle.hosting import Cancellation, abandon_work, has_found_gpus
+from treadle.hosting import Cancellation, abandon_work, compile_clock, has_found_gpus, ordered_lines
 from treadle_ogn.base.errors import NodeError
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.writers import Writers
@@ -94,6 +94,8 @@ class Schedule(ZoneTable):
         `then` may queue launches of its own, as the last of the nodes. After a fault it is called again.
         """
         work = self.session.gpu_work
+        self.session.queue.compile_seconds = compile_clock.seconds
+        ordered_lines.lines.clear()
         if has_found_gpus() and not work.waits_for_each_node:
             wp.synchronize()  # A fault of the caller's own launches is no node's.
         try:
@@ -129,8 +131,8 @@ class Schedule(ZoneTable):
         work = self.session.gpu_work
         self.force([step.node.name for step in self.session.queue.abandon()])
         for account in work.steps:
-            for link in cast(Step, account).links or ():
-                link.source.queries.clear()
+            for _, source, _ in cast(Step, account).links or ():
+                source.queries.clear()
         self.force([step.node.name for step in work.steps])
         for simulation, frame in work.frames.items():
             self.drop([simulation], frame)
@@ -166,7 +168,7 @@ class Schedule(ZoneTable):
             if step.state == "failed" or step.node.role in ZONE_ROLES:
                 errors[step.error.node or ""] = step.error
             else:
-                sources = {link.source for link in step.links or () if link.source.error} - found
+                sources = {source for _, source, _ in step.links or () if source.error} - found
                 found |= sources
                 waiting += sources
         nodes = self.table.nodes
@@ -206,7 +208,8 @@ class Schedule(ZoneTable):
 
     def _note(self, step: Step, has_run: bool) -> None:
         name, context, step.has_news = step.node.name, step.context, False
-        (self.timed.add if context._reads_time or step.node.keyframes else self.timed.discard)(name)
+        step.is_timed = bool(context._reads_time or step.node.keyframes)
+        (self.timed.add if step.is_timed else self.timed.discard)(name)
         (self.watching.add if context._files else self.watching.discard)(name)
         if context._written and has_run:
             self.writers.note_run(step)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, TypeAlias
 
 import treadle as wp
 from treadle.hosting import SharedWrite, compile_clock, has_found_gpus, ordered_lines, queued_work
@@ -43,20 +44,42 @@ class _Inputs:
     """What compute reads. Unlike a SimpleNamespace, it can take a dictionary without copying it."""
 
 
-class Link(NamedTuple):
-    """A wire, resolved."""
-
-    input: str
-    source: Step
-    output: str
+Link: TypeAlias = "tuple[str, Step, str]"
+"""A wire, resolved: an input, the source and its output. A named tuple would be slower to unpack."""
 
 
 class Step(Account):
     """A node's results. Each output has a stamp that changes with its value, so a rerun stops where nothing differs."""
 
-    in_order: tuple[SharedWrite, ...] = ()
-    _compared: tuple[str, ...] = ()
-    """The outputs that hold no buffer, and whose next values may turn out to be no news."""
+    __slots__ = (
+        "_animated",
+        "_as_they_are",
+        "_compared",
+        "_launch",
+        "_open_ports",
+        "_other_values",
+        "_pool",
+        "_query_ports",
+        "_queue",
+        "_seen",
+        "_session",
+        "_stored",
+        "_stored_is_current",
+        "_time",
+        "bounds_zone",
+        "context",
+        "error",
+        "has_news",
+        "in_order",
+        "is_timed",
+        "links",
+        "must_run",
+        "outdated",
+        "queries",
+        "runs",
+        "stamps",
+        "values",
+    )  # fmt: skip
 
     def __init__(self, node: Node, session: Session) -> None:
         super().__init__(node)
@@ -73,7 +96,14 @@ class Step(Account):
         self.values: dict[str, Any] = {}
         self.stamps: dict[str, int] = {}
         self.runs = 0
-        self._session = session
+        self.in_order: tuple[SharedWrite, ...] = ()
+        self.is_timed = False
+        """It has keyframes, or its last run read the time."""
+        self._session, self._queue, self._pool = session, session.queue, self.context._buffers
+        self._compared: tuple[str, ...] = ()
+        """The outputs that hold no buffer, and whose next values may turn out to be no news."""
+        self._as_they_are: dict[str, type | None] = {}
+        """For each wired input, a class whose instances need no conversion."""
         self._seen: list[int | None] = []
         self._animated: dict[str, Any] = {}
         self._stored: dict[str, Any] = {}
@@ -114,11 +144,7 @@ class Step(Account):
             if (stamp := source.stamps.get(output)) is None and source.error:
                 return self.stop(source.error)
             seen.append(stamp)
-        if self.must_run:
-            self._launch = None
-        if (
-            (self.must_run or self._animated or self.context._reads_time) and self._follow_time()
-        ) or seen != self._seen:
+        if ((self.must_run or self.is_timed) and self._is_due()) or seen != self._seen:
             self.must_run, self._seen = True, seen  # It must still run if this run is cancelled.
             self._run()
         self.outdated = self.must_run = False
@@ -128,9 +154,11 @@ class Step(Account):
         self._animated = given
         self._run()
 
-    def _follow_time(self) -> bool:
+    def _is_due(self) -> bool:
         """Whether it must run, even if its wires bring nothing new."""
         node, frame = self.node, self._session.frame
+        if self.must_run:
+            self._launch = None
         animated = {name: value_at(keys, frame) for name, keys in node.keyframes.items() if name not in node.wires}
         earlier = self._time, self._animated
         self._time, self._animated = (frame, self._session.fps), animated
@@ -139,18 +167,12 @@ class Step(Account):
 
     def _run(self) -> None:
         """Only cancellation and interrupts are raised."""
-        queue, pool, stamps = self._session.queue, self.context._buffers, self.stamps
-        earlier: dict[str, Any] = self.values
-        if pool.buffers:  # Arrays from the node's own buffers are let go first, so that this run can reuse them.
-            earlier = {}
-            for name in self._compared:
-                if name in self.values:
-                    earlier[name] = self.values[name]
+        queue, stamps, earlier = self._queue, self.stamps, self.values
+        if self._pool.buffers:  # Arrays from the node's own buffers are let go first, so that this run can reuse them.
+            earlier = _picked(earlier, self._compared) if self._compared else _NOTHING
         self.values = self.stamps = _NOTHING
         self.seconds, self.fused_into = 0.0, None
-        if ordered_lines.lines:
-            ordered_lines.lines.clear()
-        started, compiled = perf_counter() - queue.seconds, compile_clock.seconds
+        started = perf_counter() - queue.seconds
         try:
             if (launch := self._launch) and (inputs := self._gather()) is not None:
                 self.runs += 1
@@ -166,17 +188,25 @@ class Step(Account):
             self.state, self.error, values = "failed", node_error(self.node.name, error), {}
             self._launch, self.has_news = None, True
         seconds = perf_counter() - queue.seconds - started
-        if compiling := compile_clock.seconds - compiled:
-            seconds, self.compile_seconds = max(seconds - compiling, 0.0), compiling
-            self.total_compile_seconds += compiling
-            if self.stopwatch:
-                self.stopwatch.is_clean = False
+        if compile_clock.seconds != queue.compile_seconds:
+            seconds = max(seconds - self._take_compile_time(), 0.0)
         if ordered_lines.lines:
             self.in_order = tuple(dict.fromkeys((*self.in_order, *ordered_lines.take())))
         self.seconds += seconds
         self.total_seconds += seconds
-        pool.end_run()
+        self._pool.end_run()
         self._stamp(values, earlier, stamps)
+
+    def _take_compile_time(self) -> float:
+        queue = self._queue
+        self.compile_seconds, queue.compile_seconds = (
+            compile_clock.seconds - queue.compile_seconds,
+            compile_clock.seconds,
+        )
+        self.total_compile_seconds += self.compile_seconds
+        if self.stopwatch:
+            self.stopwatch.is_clean = False
+        return self.compile_seconds
 
     def _compute(self) -> dict[str, Any]:
         """Call the node's code, unless it is skipped or bypassed."""
@@ -315,11 +345,12 @@ class Step(Account):
             node = self.node
             for name, port in node.inputs.items():
                 if name not in self._stored:
-                    self._stored[name] = from_stored(node.values.get(name, port.default), port)
+                    self._stored[sys.intern(name)] = from_stored(node.values.get(name, port.default), port)
             decided = {*node.wires, *node.keyframes, *node.values}
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
             self._open_ports = [port for port in numeric if port.name not in decided and not is_setting(port)]
             used = [] if node.role else [port for port in node.inputs.values() if "typeFrom" not in port.metadata]
+            self._as_they_are = {sys.intern(name): node.inputs[name].type._python_type for name in node.wires}
             self._query_ports = [port for port in used if port.type._has_id]  # The others only pass a value on.
             self._stored_is_current = True
         return self._stored
@@ -329,15 +360,15 @@ class Step(Account):
         inputs = (self._stored if self._stored_is_current else self._stored_inputs()).copy()
         if self._animated:
             inputs |= self._animated
-        ports = self.node.inputs
         gated = fired = False
         for name, source, output in self.links or ():
             if output not in source.values:
                 return None
-            value, port_type = source.values[output], ports[name].type
-            if type(value) is port_type._python_type:
+            value = source.values[output]
+            if type(value) is self._as_they_are[name]:
                 inputs[name] = value
                 continue
+            port_type = self.node.inputs[name].type
             if type(value) is Readback:
                 value = value.value_now()
             if port_type.kind == "execution":
@@ -389,9 +420,9 @@ class Step(Account):
         value = inputs[port.name]
         if port.type._entry.carries is Bundle:
             name = "geometry" if value is UNWIRED else port.name
-            link = next((link for link in self.links or () if link.input == name), None)
-            queries = link.source.queries.setdefault(link.output, Queries()) if link else Queries()
-            stamp = link.source.stamps[link.output] if link else 0
+            link = next((link[1:] for link in self.links or () if link[0] == name), None)
+            queries = link[0].queries.setdefault(link[1], Queries()) if link else Queries()
+            stamp = link[0].stamps[link[1]] if link else 0
             geometry, device = inputs.get(name, UNWIRED), self.context._choose_device(inputs)
             if port.type.base == "mesh":
                 assert self.node.definition
@@ -438,6 +469,10 @@ class Step(Account):
                 with suppress(GraphError):
                     assigned[name] = from_node(value, port)
         return self._collect(assigned)
+
+
+def _picked(values: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
 
 
 def _unassigned(port: Port) -> Any:

@@ -56,8 +56,7 @@ class StepTable:
 
     def outdate(self, names: Iterable[str]) -> None:
         waiting, steps, consumers = list(names), self.steps, self._consumers
-        while waiting:
-            name = waiting.pop()
+        for name in waiting:  # The list grows as it is read.
             if (step := steps.get(name)) and not step.outdated:
                 step.outdated = True
                 if name in consumers:
@@ -84,7 +83,7 @@ class StepTable:
         links = []
         for input, group in step.node.wires.items():
             for source, output in map(split_address, group):
-                links.append(Link(input, self.step(source), sys.intern(output)))
+                links.append((sys.intern(input), self.step(source), sys.intern(output)))
                 self._consumers.setdefault(source, set()).add(step.node.name)
         step.links = tuple(links)
         return step.links

@@ -32,19 +32,22 @@ class Stopwatch:
 class Account:
     """A node as the queue and the GPUs know it: whom a launch is for, and who pays for it."""
 
-    # Few nodes set these. With over 30 attributes of its own, an object is larger and slower to read.
-    stopwatch: Stopwatch | None = None
-    late_stopwatch: Stopwatch | None = None
-    compile_seconds = total_compile_seconds = 0.0
-    fused_into: Account | None = None
-    fused_groups: dict[object, dict[object, FusedKernel]] | None = None
-    """The groups that it has lately ended, each with a kernel for each choice of arrays to store."""
-    is_removed = False
+    __slots__ = (
+        "compile_seconds", "fused_groups", "fused_into", "is_removed", "late_stopwatch", "node", "seconds", "state",
+        "stopwatch", "total_compile_seconds", "total_seconds",
+    )  # fmt: skip
+
     state: Any
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.seconds = self.total_seconds = 0.0
+        self.seconds = self.total_seconds = self.compile_seconds = self.total_compile_seconds = 0.0
+        self.stopwatch: Stopwatch | None = None
+        self.late_stopwatch: Stopwatch | None = None
+        self.fused_into: Account | None = None
+        self.fused_groups: dict[object, dict[object, FusedKernel]] | None = None
+        """The groups that it has lately ended, each with a kernel for each choice of arrays to store."""
+        self.is_removed = False
 
     def charge(self, seconds: float) -> None:
         self.seconds += seconds

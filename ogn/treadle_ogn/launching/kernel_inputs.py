@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,9 @@ class KernelInputs:
 
     def __init__(self, ports: Mapping[str, Port]) -> None:
         self.ports = ports
-        self.ranks = tuple((name, port.ndim or 1 if port.type.is_array else 0) for name, port in ports.items())
+        self.ranks = tuple(
+            (sys.intern(name), port.ndim or 1 if port.type.is_array else 0) for name, port in ports.items()
+        )
         """Each port's name and number of dimensions, which is 0 for a single value."""
         members = {name: _member(ports[name], rank) for name, rank in self.ranks}
         self.struct = hosting.make_struct("Inputs", members, read_only=True)

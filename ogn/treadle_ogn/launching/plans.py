@@ -31,10 +31,11 @@ def is_large(shape: Sequence[int]) -> bool:
 class Plan:
     """A launch, and the new arrays that it writes."""
 
-    __slots__ = ("asked", "launch", "may_wait", "outputs")
+    __slots__ = ("_plain_outputs", "asked", "launch", "may_wait", "outputs")
 
     def __init__(self, launch: LaunchPlan, outputs: Sequence[Output], *, may_wait: bool = True) -> None:
         self.launch, self.outputs = launch, tuple(outputs)
+        self._plain_outputs: tuple[Any, ...] = tuple(map(tuple, outputs))  # They unpack faster.
         self.may_wait = may_wait and is_large(launch.shape) and self._is_point_wise()
         self.asked: set[int] = set()
         """The outputs whose memory was asked for after it last waited, and so probably will be again."""
@@ -47,14 +48,14 @@ class Plan:
     def run(self, values: list[Any], pool: BufferPool) -> list[wp.array]:
         """Put the outputs in their slots, launch, and give the outputs frozen."""
         results = []
-        for slot, layout, start in self.outputs:
+        for slot, layout, start in self._plain_outputs:
             buffer = pool.take(layout)
             values[slot] = buffer.writable
             results.append(buffer.frozen)
-            if start == ZEROS:
-                buffer.writable.zero_()
-            elif start != UNSET:
+            if start >= 0:
                 wp.copy(buffer.writable, values[start])
+            elif start == ZEROS:
+                buffer.writable.zero_()
         self.launch.run(values)
         return results
 

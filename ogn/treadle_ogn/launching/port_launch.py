@@ -5,6 +5,7 @@ The Kernel node, the types published from it and library nodes whose `compute` i
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -49,7 +50,7 @@ class PortLaunch:
                 raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
         self._inputs = KernelInputs(reads)
         self._ranks, self._has_geometry = self._inputs.ranks, "geometry" in outputs
-        self._writes = tuple((at, x.name, x.type.is_array, x.domain) for at, x in enumerate(self._outputs))
+        self._writes = tuple((at, sys.intern(x.name), x.type.is_array, x.domain) for at, x in enumerate(self._outputs))
         written = {port.name for port in self._outputs if port.type.is_array}
         self._moves_points = self._has_geometry and "points" in written and "normals" not in written
         self._adapted: Sequence[tuple[int, str, str]] = ()
@@ -190,9 +191,12 @@ class PortLaunch:
             self._adapt(slots := list(slots), values["geometry"])
             arrays = {name: (slot, slots[slot]) for name, (slot, _) in arrays.items()}
             found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
-        launch = LaunchPlan(
-            self._kernel, types, shape, self.device, block_dim=block_dim, by_member=True, writes_apart=True
-        )
+        sizes_met = (*(array.shape for _, array in arrays.values()), *(size for size, _ in found))
+        key = self._kernel, types, shape, self.device, block_dim, sizes_met
+        if (launch := self._queue.port_plans.get(key)) is None:
+            launch = self._queue.port_plans[key] = LaunchPlan(
+                self._kernel, types, shape, self.device, block_dim=block_dim, by_member=True, writes_apart=True
+            )
         outputs = []
         for slot, (port, (size, start)) in enumerate(zip(self._outputs, found, strict=True), len(slots)):
             is_covered = facts.rank == len(shape) and size == shape and launch.slots[slot] in facts.overwritten

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
+from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle.hosting import FusedKernel, Joints, LaunchPlan, compile_clock, is_frozen, is_recording
@@ -37,6 +38,10 @@ class LaunchQueue:
         """The running node was given one."""
         self.seconds = 0.0
         """All the time spent in `flush`, which is not that of the node that happens to be running."""
+        self.compile_seconds = 0.0
+        """The time on the compile clock up to which nodes have been charged."""
+        self.port_plans: WeakValueDictionary[object, LaunchPlan] = WeakValueDictionary()
+        """Nodes with the same code and shapes share one."""
         self._waiting: dict[WaitingLaunch, Account] = {}
         self._work = work
 

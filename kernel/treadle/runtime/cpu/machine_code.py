@@ -103,7 +103,12 @@ class CpuCode:
         """`run_alone`, made ready for one shape."""
         chunks = self.size_up(shape)[0]
         pack, job = partial(self._packer.pack, *shape), pool.job(self._entry, chunks, chunks)
-        return lambda fields, arrays: self._run(job, pack(*fields))
+
+        def run(fields: list[Any], arrays: Sequence[Any]) -> None:
+            if fault := pool.run(job, pack(*fields), self._stack_bytes):
+                raise self._error(fault)
+
+        return run
 
     def _run(self, job: bytes, arguments: bytes) -> None:
         if fault := pool.run(job, arguments, self._stack_bytes):
