@@ -9,6 +9,7 @@ from treadle_ogn.definitions.node_types import Port
 DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 SHAPING = ("dimSource", "dimCount", "blockDim", *DIMENSIONS)
 DEVICE = "device"
+_NAMES = frozenset({"geometry", DEVICE, *SHAPING})
 MOST_BLOCK_THREADS = 1024
 
 Ports = Mapping[str, Port]
@@ -16,8 +17,9 @@ Ports = Mapping[str, Port]
 
 def is_setting(port: Port) -> bool:
     """Whether a port is for the node itself, so that its kernel does not see it."""
-    by_type = port.type.kind == "execution" or port.type.base in ("string", "path")
-    return by_type or port.name in ("geometry", DEVICE, *SHAPING) or bool(port.metadata.get("setting"))
+    if port.name in _NAMES:
+        return True
+    return port.type.base in ("execution", "string", "path") or bool(port.metadata.get("setting"))
 
 
 def default_settings(inputs: Ports) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,8 +35,13 @@ def from_stored(value: Any, port: TypedPort) -> Any:
     if not port.type.is_array or port.type.kind == "text":
         return value
     if value == ():
-        return frozen_array(wp.zeros((0,) * (port.ndim or 1), dtype=port.type.dtype, device="cpu"))
+        return _empty_array(port.type.dtype, port.ndim or 1)
     return frozen_array(value, port.type.dtype)
+
+
+@cache
+def _empty_array(dtype: Any, ndim: int) -> wp.array:
+    return frozen_array(wp.zeros((0,) * ndim, dtype=dtype, device="cpu"))
 
 
 def from_node(value: Any, port: TypedPort) -> Any:

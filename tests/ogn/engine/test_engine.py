@@ -326,7 +326,7 @@ def test_bundles_share_arrays_and_keep_their_lengths_straight():
     with pytest.raises(GraphError, match="'widths' has 3 elements, but the geometry has 4 points"):
         mesh.with_attribute("widths", np.ones(3))
     with pytest.raises(GraphError, match="not an array of numbers"):
-        mesh.with_attribute("names", ["a", "b", "c", "d"])
+        mesh.with_attribute("names", [None] * 4)
 
 
 def test_a_large_first_evaluation_leaves_the_collector_as_it_was(graph):

@@ -131,3 +131,29 @@ def test_a_kernel_node_cannot_change_the_volume_on_its_wire():
     graph.add("treadle.Kernel", "use", inputs={"codeStr": code}, ports={"inputs": {"fog": "volume"}})
     (error,) = Engine(graph).check()
     assert (error.message, error.cause.span.line) == ("an input volume is read-only", 3)
+
+
+def test_a_refit_follows_what_the_kernel_does_and_not_its_words(engine, monkeypatch):
+    built, build = [], wp.Mesh.__init__
+    monkeypatch.setattr(wp.Mesh, "__init__", lambda *given, **named: built.append(build(*given, **named)))
+    graph = engine.graph
+    graph.set_keyframes("sheet.center", [(1, (0, 1, 0)), (9, (0, 9, 0))])
+    boxes = "    for face in find(inputs.collider, wp.vec3(-9.0), wp.vec3(9.0)):\n        outputs.points[i][0] += 1.0\n"
+    for code, count in ((CLOSEST + "# unwinding", 0), (f"find = wp.mesh_query_aabb{CLOSEST}{boxes}", 2), (CLOSEST, 0)):
+        graph.set("snap.codeStr", code)
+        engine.evaluate("snap.points", 1)
+        built.clear()
+        assert [engine.run(["snap"], frame) for frame in (2, 3)] == [[], []]
+        assert len(built) == count
+
+
+def test_winding_numbers_are_there_for_a_node_that_shares_its_mesh(engine):
+    graph = engine.graph
+    graph.add("treadle.Box", "box", inputs={"size": [1, 1, 1]})
+    graph.connect("box.geometry", "body.default")
+    query = "wp.mesh_query_point_sign_winding_number(inputs.collider, inputs.points[i], 9.0, 2.0, 1.5)"
+    code = f"{CLOSEST.split('    if')[0]}    outputs.points[i] = wp.vec3({query}.sign)"
+    graph.set("twin.codeStr", code)
+    engine.evaluate("snap.points")
+    # No winding number is above 1.5, but a mesh that has none is signed by rays, which find points inside.
+    assert (abs(POINTS).max(axis=1) < 0.5).any() and (engine.evaluate("twin.points").numpy() == 1).all()
