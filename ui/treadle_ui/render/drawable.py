@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import treadle as wp
 from treadle_ogn import Bundle
 from treadle_ogn.hosting import CURVES, FACES, Array, Chains
-from treadle_ogn.toolkit import STRUCTURE, Topology, adapt, topology_of, triangles_of, vectors
+from treadle_ogn.toolkit import STRUCTURE, Topology, Triangles, adapt, topology_of, triangles_of, vectors
 from treadle_ui import kernels
 
 Floats = NDArray[np.float32]
@@ -82,7 +82,7 @@ class Drawable:
     @cached_property
     def smooth_normals(self) -> Floats:
         """From the faces as they now lie. They shrink to nothing on a crease, where each face keeps its own."""
-        points, triangles = self._geometry["points"], triangles_of(self._geometry).points
+        points, triangles = self._geometry["points"], self._split.points
         sums, normals = wp.zeros(len(points), wp.vec4, device="cpu"), wp.empty_like(points)
         limits = math.cos(SHARP_ABOVE), math.cos(SMOOTH_BELOW)
         wp.launch(kernels.add_corner_normals, len(triangles), [points, triangles, sums], device="cpu")
@@ -92,8 +92,11 @@ class Drawable:
 
     @cached_property
     def triangles(self) -> wp.array:
-        triangles = triangles_of(self._geometry)
-        return triangles.corners if self._by_corner else triangles.points
+        return self._split.corners if self._by_corner else self._split.points
+
+    @cached_property
+    def _split(self) -> Triangles:
+        return triangles_of(self._geometry)
 
     @property
     def edges(self) -> Indices:
