@@ -21,8 +21,6 @@ class Operand(NamedTuple):
     values: Array
     rank: int
     dtype: Any = None
-    given: Any = None
-    """The input as it came."""
 
     @property
     def element_shape(self) -> tuple[int, ...]:
@@ -31,7 +29,7 @@ class Operand(NamedTuple):
 
 def operand(inputs: Inputs, name: str) -> Operand:
     found = outline(inputs, name)
-    return found._replace(values=found.given.numpy()) if isinstance(found.given, wp.array) else found
+    return found._replace(values=getattr(inputs, name).numpy()) if found.dtype else found
 
 
 def outline(inputs: Inputs, name: str) -> Operand:
@@ -41,7 +39,7 @@ def outline(inputs: Inputs, name: str) -> Operand:
         raise GraphError("this input has no value", hint="wire it", key=key)
     if isinstance(value, wp.array):
         element = _one_element(value.dtype)
-        result = Operand(name, np.broadcast_to(element, value.shape + element.shape), value.ndim, value.dtype, value)
+        result = Operand(name, np.broadcast_to(element, value.shape + element.shape), value.ndim, value.dtype)
     else:
         try:
             values = np.asarray(value if isinstance(value, int | float | tuple) else None)
@@ -50,9 +48,9 @@ def outline(inputs: Inputs, name: str) -> Operand:
         # A stored list that no vector or matrix could hold is an array, in the kernel language's usual types.
         if values.dtype.kind in "biuf" and values.shape not in ((), (2,), (3,), (4,), (2, 2), (3, 3), (4, 4)):
             rank = values.ndim - (values.ndim > 1 and 2 <= values.shape[-1] <= 4)
-            result = Operand(name, narrowed(values), rank, None, value)
+            result = Operand(name, narrowed(values), rank)
         else:
-            result = Operand(name, values, 0, None, value)
+            result = Operand(name, values, 0)
     if result.values.dtype.kind not in "biuf":
         raise GraphError("expected a number, vector or matrix, or an array of them", key=key)
     return result

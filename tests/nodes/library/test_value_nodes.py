@@ -257,3 +257,13 @@ def test_math_takes_every_type_and_rank(run):
         1,
         0,
     ]
+
+
+def test_math_follows_a_change_of_its_operands_types():
+    graph = Graph()
+    graph.add("treadle.Math", "node", inputs={"operation": "maximum", "a": [1, 2, 3, 4, 5]})
+    engine = Engine(graph)
+    for b, dtype in ((2, wp.int32), (2**31 - 1, wp.int32), (2**31, wp.int64), (2.5, wp.float32), ([0, 9], wp.vec2i)):
+        graph.set("node.b", b)
+        result = engine.evaluate("node.result")
+        assert result.dtype is dtype and result.numpy().max() == max(5, np.max(b))

@@ -6,7 +6,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.operands import common_type, outline
-from treadle_nodes.library.values.elementwise import Formula, apply
+from treadle_nodes.library.values.elementwise import Calculation, Formula, kept, prepare
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_least, chosen
 
@@ -26,7 +26,7 @@ TESTS = {
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    test = chosen(inputs, "operation", TESTS)
+    chosen(inputs, "operation", TESTS)
     result: Any
     if isinstance(inputs.a, str) and isinstance(inputs.b, str):
         if inputs.operation not in ("equal", "notEqual"):
@@ -34,9 +34,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         result = (inputs.a == inputs.b) == (inputs.operation == "equal")
     else:
         check_least(inputs, tolerance=0)
-        operands = [outline(inputs, name) for name in ("a" if inputs.operation == "not" else "ab")]
-        work = common_type(operands)
-        work = np.dtype(np.int32) if work.kind == "b" else work
-        result = apply(test, operands, work, context, tolerance=inputs.tolerance)
+        result = kept(inputs, "ab", context, _calculation).run(inputs, context)
     passes = bool(result.numpy().all()) if isinstance(result, wp.array) else result
     outputs.result, outputs.execTrue, outputs.execFalse = result, passes, not passes
+
+
+def _calculation(inputs: Inputs) -> Calculation:
+    operands = [outline(inputs, name) for name in ("a" if inputs.operation == "not" else "ab")]
+    work = common_type(operands)
+    return prepare(TESTS[inputs.operation], operands, np.dtype(np.int32) if work.kind == "b" else work, ("tolerance",))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle_nodes.library.operands import common_type, operand, outline
-from treadle_nodes.library.values.elementwise import Formula, apply
+from treadle_nodes.library.values.elementwise import Calculation, Formula, kept, prepare
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import chosen
 
@@ -81,7 +81,14 @@ def _integer_type(common: np.dtype[Any], operation: str) -> np.dtype[Any]:
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    operation = chosen(inputs, "operation", OPERATIONS)
+    calculation = kept(inputs, chosen(inputs, "operation", OPERATIONS).operands, context, _calculation)
+    if inputs.operation == "modulo" and calculation.work.kind != "f" and not operand(inputs, "b").values.all():
+        raise GraphError("an integer cannot be divided by zero", key="inputs.b")
+    outputs.result = calculation.run(inputs, context)
+
+
+def _calculation(inputs: Inputs) -> Calculation:
+    operation = OPERATIONS[inputs.operation]
     operands, sizes = [outline(inputs, name) for name in operation.operands], operation.vector_sizes
     for each in operands:
         if sizes and (len(each.element_shape) != 1 or each.element_shape[0] not in sizes):
@@ -90,6 +97,4 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     work, code = common_type(operands, operation.for_integers is None), operation.code
     if work.kind != "f":
         work, code = _integer_type(work, inputs.operation), operation.for_integers or code
-        if inputs.operation == "modulo" and not operand(inputs, "b").values.all():
-            raise GraphError("an integer cannot be divided by zero", key="inputs.b")
-    outputs.result = apply(Formula(code, bool(sizes), operation.gives_number), operands, work, context)
+    return prepare(Formula(code, bool(sizes), operation.gives_number), operands, work)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treadle_nodes.library.operands import common_type, operand, outline
-from treadle_nodes.library.values.elementwise import Formula, apply
+from treadle_nodes.library.values.elementwise import Formula, prepare
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 CHOICES = 4
@@ -34,4 +34,5 @@ def _each_element(inputs: Inputs, picked: Any, context: Context) -> Any:
     if work.kind == "b" and any(each.values.dtype.kind != "b" for each in choices):
         work = np.dtype(np.int32)
     tests = "".join(f"input{number} if wp.float64(index) < wp.float64({number + 1}) else " for number in numbers[:-1])
-    return apply(Formula(f"{tests}input{numbers[-1]}", own_types=("index",)), [index, *choices], work, context)
+    formula = Formula(f"{tests}input{numbers[-1]}", own_types=("index",))
+    return prepare(formula, [index, *choices], work).run(inputs, context)

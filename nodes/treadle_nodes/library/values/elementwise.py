@@ -1,6 +1,7 @@
 """A formula over single values and arrays, as one kernel that is written for their types."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import treadle as wp
 from treadle.hosting import load_source
 from treadle_nodes.library.operands import Operand, leading
-from treadle_ogn import Context
+from treadle_ogn import Context, Inputs
 from treadle_ogn.toolkit import element_type
 
 MOST_LAUNCH_AXES = 4
@@ -35,8 +36,47 @@ class _Form(NamedTuple):
     is_array: bool
 
 
-def apply(formula: Formula, operands: Sequence[Operand], work: np.dtype[Any], context: Context, **fixed: float) -> Any:
-    """The result as a wire carries it. `fixed` has further numbers for the formula, which stay doubles."""
+class Calculation(NamedTuple):
+    """A formula's kernel, for inputs of certain types and shapes."""
+
+    kernel: wp.Kernel
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+    result_type: Any
+    work: np.dtype[Any]
+
+    def run(self, inputs: Inputs, context: Context) -> Any:
+        """The result as a wire carries it."""
+        arguments, shape = [getattr(inputs, name) for name in self.names], self.shape
+        if not shape:
+            return context.calculate(self.kernel, *arguments)[0]
+        if len(shape) > MOST_LAUNCH_AXES:
+            arguments = [x.contiguous().flatten() if isinstance(x, wp.array) else x for x in arguments]
+            shape = (math.prod(shape),)
+        result = context.empty(shape, self.result_type)
+        context.run(self.kernel, shape, *arguments, result)
+        return result if shape == self.shape else result.reshape(self.shape)
+
+
+def kept(inputs: Inputs, names: str, context: Context, make: Callable[[Inputs], Calculation]) -> Calculation:
+    """`make(inputs)`, which is called again only if the operation or the kinds of these inputs change."""
+    kinds = [inputs.operation, *(_kind(getattr(inputs, name)) for name in names)]
+    return context.cached("calculation", (), lambda: make(inputs), kinds)
+
+
+def _kind(value: Any) -> object:
+    """All of a value that can decide a type or a shape. For an integer, that is which types can hold it."""
+    if type(value) is int:
+        return value < 0, max(value, ~value).bit_length()
+    if type(value) is tuple:
+        return list(map(_kind, value))
+    return (value.dtype, value.shape) if isinstance(value, wp.array) else type(value)
+
+
+def prepare(
+    formula: Formula, operands: Sequence[Operand], work: np.dtype[Any], fixed: tuple[str, ...] = ()
+) -> Calculation:
+    """`fixed` names further inputs for the formula, which stay doubles."""
     longest, widest = leading(operands)
     shape = longest.values.shape[: longest.rank]
     scalar = np.dtype(bool) if formula.joined_by else work
@@ -47,17 +87,9 @@ def apply(formula: Formula, operands: Sequence[Operand], work: np.dtype[Any], co
         _Form(x.name, x.dtype or element_type(x.values.dtype if x.rank else work, x.element_shape), bool(x.rank))
         for x in operands
     )
-    arguments = [*(each.given for each in operands), *fixed.values()]
-    if len(shape) > MOST_LAUNCH_AXES:
-        for at, (each, form) in enumerate(zip(operands, forms, strict=True)):
-            arguments[at] = wp.array(each.given, form.dtype, copy=True).flatten() if each.rank else each.given
-    dim = shape if len(shape) <= MOST_LAUNCH_AXES else (int(np.prod(shape)),)
-    kernel = _kernel(formula, forms, tuple(fixed), element_type(work, ()), widest.element_shape, result_type, len(dim))
-    if not shape:
-        return context.calculate(kernel, *arguments)[0]
-    result = context.empty(dim, result_type)
-    context.run(kernel, dim, *arguments, result)
-    return result if dim == shape else result.reshape(shape)
+    rank = len(shape) if len(shape) <= MOST_LAUNCH_AXES else 1
+    kernel = _kernel(formula, forms, fixed, element_type(work, ()), widest.element_shape, result_type, rank)
+    return Calculation(kernel, (*(each.name for each in operands), *fixed), shape, result_type, work)
 
 
 @lru_cache(maxsize=1024)
