@@ -76,14 +76,15 @@ class Launcher:
 
     def calculate(self, kernel: wp.Kernel, *arguments: Any) -> tuple[Any, ...]:
         """Run one thread on the CPU. The parameters that are left over are arrays of one, whose elements it gives."""
-        cpu, types = wp.get_device("cpu"), LaunchPlan.declared_types(kernel)
         if (plan := self._plans.get((kernel, len(arguments)))) is None:
+            cpu, types = wp.get_device("cpu"), LaunchPlan.declared_types(kernel)
+            launch = LaunchPlan(kernel, types, (1,), cpu, writes_apart=True)
             slots = range(len(arguments), len(types))
-            outputs = [Output(slot, ((1,), types[slot].dtype, cpu), ZEROS) for slot in slots]
-            plan = Plan(LaunchPlan(kernel, types, (1,), cpu, writes_apart=True), outputs, may_wait=False)
+            outputs = [Output(slot, ((1,), types[slot].dtype, cpu), _start(launch, slot)) for slot in slots]
+            plan = Plan(launch, outputs, may_wait=False)
             _keep(self._plans, (kernel, len(arguments)), plan)
         values = [*arguments, *[None] * len(plan.outputs)]
-        results = tuple(element_value(each.numpy()[0]) for each in self._queue.submit(plan, values, self._pool))
+        results = tuple([element_value(each.numpy()[0]) for each in self._queue.submit(plan, values, self._pool)])
         if self._queue.recording is not None:
             given, got = dict(enumerate(arguments)), dict(enumerate(results, len(arguments)))
             self._queue.recording.append(RecordedLaunch(plan.launch, plan.outputs, values, given, got))
@@ -109,8 +110,7 @@ class Launcher:
             return False
         key = launch, *((slot, each.layout) for slot, each in blanks.items())
         if (plan := self._plans.get(key)) is None:
-            starts = {slot: UNSET if launch.slots[slot] in facts.overwritten else ZEROS for slot in blanks}
-            outputs = [Output(slot, each.layout, starts[slot]) for slot, each in blanks.items()]
+            outputs = [Output(slot, each.layout, _start(launch, slot)) for slot, each in blanks.items()]
             _keep(self._plans, key, plan := Plan(launch, outputs))
         held = [None if slot in blanks else _snapshot(each) for slot, each in enumerate(values)]
         if not plan.may_wait or not (waiting := self._queue.hold(plan, held, pool)):
@@ -118,6 +118,10 @@ class Launcher:
         for output in plan.outputs:
             blanks[output.slot].source = waiting, output
         return True
+
+
+def _start(launch: LaunchPlan, slot: int) -> int:
+    return UNSET if launch.slots[slot] in launch.facts.overwritten else ZEROS
 
 
 def _keep(cache: dict[object, Any], key: object, value: Any) -> None:

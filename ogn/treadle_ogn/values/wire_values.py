@@ -51,6 +51,8 @@ def from_node(value: Any, port: TypedPort) -> Any:
         return value if port_type.kind != "text" else conform(value, port_type)
     if value is UNWIRED:
         value = _EMPTY
+    elif type(value) is float:
+        pass
     elif isinstance(value, wp.array):
         value = frozen_array(value)
     elif port_type.kind == "any" and is_carried(value):

@@ -81,6 +81,7 @@ def _compose(
     growth: wp.array[float],
 ) -> None:
     """`after` and `matrix` are for row vectors, as in USD. `across` is the inverse transpose, up to a factor."""
+    i = wp.tid()
     own = _turn(rotate.z, 0, 1) * _turn(rotate.y, 2, 0) * _turn(rotate.x, 1, 2) * wp.diag(scale)
     moved, outer = pivot - own * pivot + translate, wp.mat33d()
     for row in range(3):
@@ -96,8 +97,8 @@ def _compose(
     x, y, z = wp.cross(part[1], part[2]), wp.cross(part[2], part[0]), wp.cross(part[0], part[1])
     volume, size = wp.dot(part[0], x), wp.sqrt((wp.dot(x, x) + wp.dot(y, y) + wp.dot(z, z)) / wp.float64(3))
     size = wp.sign(volume) * (size if size else wp.float64(1))
-    matrix[0], linear[0], shift[0] = whole, wp.mat33(part), wp.vec3(moved)
-    across[0], growth[0] = wp.mat33(wp.matrix_from_rows(x, y, z) / size), float(wp.cbrt(wp.abs(volume)))
+    matrix[i], linear[i], shift[i] = whole, wp.mat33(part), wp.vec3(moved)
+    across[i], growth[i] = wp.mat33(wp.matrix_from_rows(x, y, z) / size), float(wp.cbrt(wp.abs(volume)))
 
 
 _STILL = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))

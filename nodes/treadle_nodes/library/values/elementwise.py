@@ -104,7 +104,7 @@ def _kernel(
 ) -> wp.Kernel:
     names = {"Any": Any, "T": work, "Result": result, "Results": wp.array(dtype=result, ndim=rank or 1)}
     names |= {f"_{x.name}": wp.array(dtype=x.dtype, ndim=rank) if x.is_array else x.dtype for x in forms}
-    index = ", ".join(f"i{axis}" for axis in range(rank))
+    index = ", ".join(f"i{axis}" for axis in range(rank or 1))
     places = list(product(*map(range, element)))
 
     def component(form: _Form, place: tuple[int, ...]) -> str:
@@ -130,9 +130,9 @@ def _kernel(
         *(f"    {line}" for line in body.split("\n")),
         "@wp.kernel",
         f"def compute({', '.join([*(f'{x.name}: _{x.name}' for x in forms), *doubles])}, results: Results):",
-        f"    {index} = wp.tid()" if rank else "",
+        f"    {index} = wp.tid()",
         f"    value = {value}",
-        f"    results[{index or 0}] = Result({separator.join(parts)})",
+        f"    results[{index}] = Result({separator.join(parts)})",
     ]
     kernel: wp.Kernel = load_source("\n".join(lines), filename="formula", names=names)["compute"]
     return kernel
