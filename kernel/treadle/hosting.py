@@ -14,7 +14,7 @@ from treadle.base.compile_clock import compile_clock
 from treadle.base.files import locked, remove_drafts, replace_file, replacing
 from treadle.base.recording import is_recording
 from treadle.base.recording import paused as paused_recording
-from treadle.frontend.definitions import BUILTINS
+from treadle.frontend.definitions import BUILTINS, Definition
 from treadle.frontend.expressions import OPERATOR_NAMES
 from treadle.frontend.lowering import compile_count
 from treadle.ir.source import Site, SourceFile
@@ -25,7 +25,7 @@ from treadle.runtime.cpu.ordered_lines import ordered_lines
 from treadle.runtime.cuda.transfers import download_later
 from treadle.runtime.fused import FusedKernel
 from treadle.runtime.gathers import Gather, find_gathers, find_indirect_store
-from treadle.runtime.kernel import KernelFacts, compile_kernel
+from treadle.runtime.kernel import Kernel, KernelFacts, compile_kernel
 from treadle.runtime.kernel_cache import seal
 from treadle.runtime.launch import argument_types
 from treadle.runtime.loading import load_source
@@ -62,6 +62,8 @@ __all__ = [
     "compile_count",
     "compile_kernel",
     "copies_of",
+    "definition_of",
+    "facts_of",
     "filled_struct",
     "find_gathers",
     "find_indirect_store",
@@ -72,6 +74,7 @@ __all__ = [
     "load_source",
     "locked",
     "make_struct",
+    "members_of",
     "moved_volume",
     "ordered_lines",
     "paused_recording",
@@ -99,3 +102,18 @@ def read_later(values: array) -> Callable[[], Any]:
     element = layout_of(values.dtype).numpy
     fetch = download_later(values.device, values._address, values.size * element.itemsize)
     return lambda: np.frombuffer(fetch(), element)
+
+
+def definition_of(kernel: Kernel) -> Definition:
+    """Its parameters, the names that it sees, and its place in its text."""
+    return kernel._definition
+
+
+def facts_of(kernel: Kernel, argument_types: tuple[Any, ...]) -> KernelFacts:
+    """As `compile_kernel` gives, with no machine code made."""
+    return kernel._instance(argument_types).facts()
+
+
+def members_of(struct: Any) -> dict[str, Any]:
+    """A struct type's members, with their types."""
+    return dict(struct._members_)

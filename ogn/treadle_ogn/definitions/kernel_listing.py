@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import treadle as wp
-from treadle.hosting import OPERATOR_NAMES
+from treadle.hosting import OPERATOR_NAMES, definition_of
 from treadle_ogn.base.errors import GraphError
 
 _KEPT_IMPORTS = ("treadle", "warp", "math", "typing")
@@ -38,7 +38,7 @@ def listing(module: ModuleType) -> str:
     """The module's `KERNELS` in order, each after the structs and functions that it needs."""
     found: dict[str, _Statement] = {}
     for kernel in listed_kernels(module):
-        definition = kernel._definition
+        definition = definition_of(kernel)
         _gather(sys.modules[definition.names["__name__"]], definition.name, found, set())
     return _as_text(module, found, _ADVICE)
 

@@ -17,7 +17,18 @@ from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle import hosting
-from treadle.hosting import Site, SourceFile, argument_types, filled_struct, is_generic, type_name
+from treadle.hosting import (
+    LaunchPlan,
+    Site,
+    SourceFile,
+    argument_types,
+    definition_of,
+    facts_of,
+    filled_struct,
+    is_generic,
+    members_of,
+    type_name,
+)
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.kernel_listing import listed_kernels, listing, sources_of
 from treadle_ogn.definitions.launch_settings import is_setting
@@ -34,11 +45,11 @@ class Replacement:
 
     def __init__(self, original: wp.Kernel, kernel: wp.Kernel) -> None:
         self.kernel, self._original = kernel, original
-        self._site = kernel._definition.site
-        offered = {each.name: (at, each.annotation) for at, each in enumerate(original._definition.parameters)}
+        self._site = definition_of(kernel).site
+        offered = {each.name: (at, each.annotation) for at, each in enumerate(definition_of(original).parameters)}
         self._takes: list[tuple[int | None, Any]] = []
         """For each parameter: which argument it is, or None for the node's inputs; and its type if that is a struct."""
-        for parameter in kernel._definition.parameters:
+        for parameter in definition_of(kernel).parameters:
             name, kind = parameter.name, parameter.annotation
             if name in offered:
                 _check_type(kind, offered[name][1], name, self._place(name))
@@ -51,7 +62,7 @@ class Replacement:
         self._is_checked = False
 
     def arguments(self, given: Sequence[Any], inputs: Callable[[], Any]) -> list[Any]:
-        parameters = self._original._definition.parameters
+        parameters = definition_of(self._original).parameters
         given = [*given, *(each.default for each in parameters[len(given) :])]
         taken = [inputs() if at is None else _as(kind, given[at]) if kind else given[at] for at, kind in self._takes]
         if not self._is_checked:
@@ -60,7 +71,7 @@ class Replacement:
 
     def compile(self, inputs_type: Any, device: wp.Device) -> None:
         """Compile it, unless its types are known only from the data."""
-        theirs = self._original._annotations
+        theirs = LaunchPlan.declared_types(self._original)
         if not any(map(is_generic, theirs)):
             ours = [inputs_type if at is None else kind or theirs[at] for at, kind in self._takes]
             hosting.compile_kernel(self.kernel, ours, device)
@@ -68,11 +79,11 @@ class Replacement:
 
     def _check_writes(self, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> None:
         """What the original only reads may be another node's result, or a table that is kept between frames."""
-        original = self._original._instance(theirs).facts()
+        original = facts_of(self._original, theirs)
         allowed = original.written
         if not original.writes_indirectly:
             refuse_volume_stores(self.kernel, ours)
-        for name in sorted(self.kernel._instance(ours).facts().written - allowed):
+        for name in sorted(facts_of(self.kernel, ours).written - allowed):
             message = f"{self.kernel.key} may only read {name}"
             hint = f"it may write to {', '.join(sorted(allowed))}" if allowed else None
             raise wp.CompileError(message, self._place(name.partition(".")[0]).span, hint)
@@ -88,7 +99,7 @@ _in_use: WeakValueDictionary[object, Replacement] = WeakValueDictionary()
 
 def _replacement(original: wp.Kernel, kernel: wp.Kernel) -> Replacement:
     """That of an earlier text if it has the same lines, so that an edit compiles only the kernels that it reaches."""
-    file = kernel._definition.site.file
+    file = definition_of(kernel).site.file
     key = original, sources_of(original.key, file.lines, file.tree)
     return _in_use.get(key) or _in_use.setdefault(key, Replacement(original, kernel))
 
@@ -170,12 +181,12 @@ class CopyRun:
 
 def _check_type(ours: Any, theirs: Any, name: str, site: Site) -> None:
     if wp.types.type_is_struct(ours) and wp.types.type_is_struct(theirs):
-        for member, kind in ours._members_.items():
+        for member, kind in members_of(ours).items():
             place = _member_site(site, ours, member)
-            if member not in theirs._members_:
-                hint = f"it sets {', '.join(theirs._members_)}"
+            if member not in members_of(theirs):
+                hint = f"it sets {', '.join(members_of(theirs))}"
                 raise wp.CompileError(f"the node sets no {member} in {name}", place.span, hint)
-            _check_type(kind, theirs._members_[member], f"{name}.{member}", place)
+            _check_type(kind, members_of(theirs)[member], f"{name}.{member}", place)
     elif ours is not Any and ours != theirs:
         message = f"the node passes {name} as {type_name(theirs)}, not as {type_name(ours)}"
         raise wp.CompileError(message, site.span, "keep that type here, and convert the value where you use it")
@@ -192,7 +203,7 @@ def _member_site(near: Site, struct: Any, member: str) -> Site:
 
 def _as(kind: Any, value: Any) -> Any:
     """A struct of the original's as one of the copy's."""
-    members, given = kind._members_.items(), vars(value)
+    members, given = members_of(kind).items(), vars(value)
     return filled_struct(
         kind, {name: _as(each, given[name]) if wp.types.type_is_struct(each) else given[name] for name, each in members}
     )
