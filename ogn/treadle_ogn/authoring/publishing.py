@@ -18,6 +18,7 @@ from treadle_ogn.model.expansion import Expander, subgraph_text, with_paths_from
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.model.paths import PathRebaser
 from treadle_ogn.model.records import Node, Side
+from treadle_ogn.model.stored_copies import with_fresh_copy
 from treadle_ogn.model.user_ports import port_options, read_user_port, with_ports
 
 KERNEL_TYPE = "treadle.Kernel"
@@ -48,8 +49,8 @@ def make_editable(graph: Graph, name: str) -> None:
     if not node.definition or not code:
         raise GraphError(f"{node.type} is not written as a kernel, so it has no code to edit", node=name)
     if not node.definition.kernel_code:
-        values = {**node.values, COPY_PORT: node.values.get(COPY_PORT) or code}
-        return graph._update_ports(f"Edit a copy of {name}", replace(node, values=values))
+        copy = node if node.values.get(COPY_PORT) else with_fresh_copy(node, code)
+        return graph._update_ports(f"Edit a copy of {name}", copy)
     kernel = graph.registry[KERNEL_TYPE]
     settings = default_settings(node.inputs)
     settings["dimCount"] = settings["dimCount"] or 1

@@ -19,6 +19,7 @@ from treadle_ogn.values.literals import as_bool, as_literal, as_text, default_va
 from treadle_ogn.values.port_types import PortType
 
 COPY_PORT = "codeStr"
+ORIGIN_PORT = "codeOrigin"
 _KERNEL_COMPUTE = re.compile(r"^@(\w+\.)?kernel\b.*\s+def compute\b", re.MULTILINE)
 _FLAGS = {"hidden", "literalOnly", "outputOnly", "allowMultiInputs", "userPorts", "clamped", "editable", "written"}
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
@@ -65,6 +66,9 @@ _COPY_PORT = Port(
     label="Code",
     hidden=True,
     metadata={"uiType": "code", "literalOnly": True},
+)
+_ORIGIN_PORT = replace(
+    _COPY_PORT, name=ORIGIN_PORT, description="The text that the copy was made from.", label="Origin"
 )
 
 
@@ -232,7 +236,7 @@ def _node_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
         joined_text(metadata.get("subgraph", ""))
     inputs, outputs, state = (_ports(body, section) for section in ("inputs", "outputs", "state"))
     if metadata.get("editable"):
-        inputs[COPY_PORT] = _COPY_PORT
+        inputs |= {COPY_PORT: _COPY_PORT, ORIGIN_PORT: _ORIGIN_PORT}
     for port in (*inputs.values(), *outputs.values()):
         source = port.metadata.get("typeFrom")
         if source is not None and not (str(source) in inputs and inputs[source].type.base == "token"):

@@ -35,6 +35,7 @@ from treadle_ogn.definitions.launch_settings import is_setting
 from treadle_ogn.definitions.node_types import COPY_PORT
 from treadle_ogn.launching.kernel_inputs import KernelInputs, refuse_volume_stores
 from treadle_ogn.model.records import Node
+from treadle_ogn.model.stored_copies import origin_of, own_changes
 
 KEPT_COPIES = 32
 _INPUTS = "inputs"
@@ -149,7 +150,25 @@ def copied_kernels(node: Node, module: ModuleType) -> CopiedKernels | None:
     if COPY_PORT in node.wires:
         raise GraphError("a copy's code cannot come from a wire", key=f"wires.{COPY_PORT}")
     text = node.values.get(COPY_PORT)
-    return _read_copy(module, text) if text else None
+    try:
+        return _read_copy(module, text) if text else None
+    except wp.CompileError as error:
+        if not _is_outdated(module, origin_of(node), error):
+            raise
+    message = f"this copy was made from kernels that {node.type} no longer has"
+    hint = f"Revert, edit a new copy, and repeat your changes, which were:\n{own_changes(node)}"
+    raise GraphError(message, hint=hint, key=f"inputs.{COPY_PORT}")
+
+
+def _is_outdated(module: ModuleType, origin: str, error: wp.CompileError) -> bool:
+    """Whether the line that does not fit is the library's own, from a text that no longer fits the node."""
+    if not error.span or error.span.text.strip() not in map(str.strip, origin.splitlines()):
+        return False
+    try:
+        _read_copy(module, origin)
+    except wp.CompileError:
+        return True
+    return False
 
 
 class CopyRun:

@@ -15,7 +15,7 @@ from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.base.garbage_collection import full_collections_postponed
 from treadle_ogn.base.safe_saving import digest, same_file, save_text
 from treadle_ogn.base.text_files import read_text
-from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.definitions.node_types import COPY_PORT, ORIGIN_PORT, Port
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.model import graph_reader, graph_writer, keyframes, node_edits, user_ports, wiring
 from treadle_ogn.model.document import Document
@@ -226,6 +226,8 @@ class Graph(Document):
     def reset(self, input: str) -> None:
         """Forget an input's stored value."""
         node, port = self._input(input)
+        if port.name == COPY_PORT and node.definition and node.definition._has_copies:
+            node = node_edits.without_value(node, node.inputs[ORIGIN_PORT])
         self._update_ports(f"Reset {input}", node_edits.without_value(node, port))
 
     def set_keyframe(self, input: str, frame: float, value: object, interpolation: str = "linear") -> None:

@@ -14,6 +14,7 @@ from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.model.keyframes import read_keyframes
 from treadle_ogn.model.node_edits import with_same_ports
 from treadle_ogn.model.records import Comment, Node, Point, Side, Timeline, check_name, split_address
+from treadle_ogn.model.stored_copies import migrated
 from treadle_ogn.model.text_comments import Origin, TypedText
 from treadle_ogn.model.user_ports import counted, read_user_port
 from treadle_ogn.model.wiring import check_wire, find_cycle, find_port
@@ -137,7 +138,7 @@ def read_node(name: str, body: object, registry: Registry, typed: TypedText | No
             bypass=bypass,
             _origin=origin,
         )
-        node = _with_values(node, values)
+        node = migrated(_with_values(node, values))
         return _with_keyframes(node, as_table(table["keyframes"], "keyframes")) if "keyframes" in table else node
 
 

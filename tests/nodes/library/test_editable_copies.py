@@ -1,6 +1,7 @@
 """Copies of library nodes' kernels. The scene is a stored graph, which later versions must run too: never edit it."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,6 @@ from treadle_ogn import (
     make_subgraph,
     publish,
 )
-from treadle_ogn.launching import kernel_copies
 
 ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"
@@ -48,7 +48,6 @@ CHANGES = {
     "triangulate": ("wp.vec3i(corner, second, after[second])", "wp.vec3i(second, corner, after[second])"),
     "wave": ("pull * curvature", "0.5 * pull * curvature"),
 }
-OTHER_MODES = {"normals": ("domain", "corner"), "random": ("distribution", "integer")}
 
 
 @pytest.fixture
@@ -97,26 +96,32 @@ def test_a_copy_is_the_same_until_it_is_changed_and_reopens_without_trust(graph,
     assert same(result(graph, name), original)
 
 
-@pytest.mark.parametrize("name", CHANGES)
-def test_every_kernel_of_a_copy_stored_in_format_1_is_still_launched(graph, name, monkeypatch):
-    launched, arguments = set(), kernel_copies.Replacement.arguments
+def test_a_format_1_copy_that_was_never_edited_has_todays_kernels_and_an_edited_one_its_own_text():
+    tables, graph = tomllib.loads(STORED.read_text("utf-8"))["nodes"], Graph.load(STORED)
+    for each in (graph, Graph.from_text(graph.to_text())):
+        for name in CHANGES.keys() & tables.keys() - {"cloth"}:
+            assert each.get(f"{name}.codeStr") == editable_code(each.nodes[name].definition)
+        assert each.get("cloth.codeStr") == tables["cloth"]["inputs"]["codeStr"]
 
-    def watched(self, *given):
-        launched.add(self.kernel.key)
-        return arguments(self, *given)
 
-    monkeypatch.setattr(kernel_copies.Replacement, "arguments", watched)
-    stored = Graph.load(STORED)
-    for other in CHANGES.keys() - {name}:
-        stored.reset(f"{other}.codeStr")
-    expected, actual = result(graph, name), result(stored, name)
-    for key in expected:
-        np.testing.assert_allclose(actual[key], expected[key], atol=1e-4)
-    if name in OTHER_MODES:
-        port, value = OTHER_MODES[name]
-        stored.set(f"{name}.{port}", value)
-        result(stored, name)
-    assert launched == set(re.findall(r"@wp.kernel\ndef (\w+)", stored.get(f"{name}.codeStr")))
+def test_a_copy_records_its_origin_and_lists_the_users_changes_once_its_kernels_are_gone(graph):
+    original = result(graph, "smooth")
+    make_editable(graph, "smooth")
+    code = graph.get("smooth.codeOrigin")
+    assert code == graph.get("smooth.codeStr")
+    earlier = code.replace("@wp.kernel\ndef ", "@wp.kernel\ndef earlier_")
+    graph.set("smooth.codeOrigin", earlier)
+    graph.set("smooth.codeStr", earlier)
+    opened = Graph.from_text(graph.to_text())
+    assert opened.get("smooth.codeStr") == code and same(result(opened, "smooth"), original)
+
+    edit(graph, "smooth", CHANGES["smooth"])
+    opened = Graph.from_text(graph.to_text())
+    assert opened.get("smooth.codeStr") == graph.get("smooth.codeStr")
+    with pytest.raises(NodeError, match=r"(?s)no longer has.*Revert.*\n *-.*own \+ pull.*\n *\+.*own - pull"):
+        result(opened, "smooth")
+    opened.reset("smooth.codeStr")
+    assert "codeOrigin" not in opened.nodes["smooth"].values and same(result(opened, "smooth"), original)
 
 
 @pytest.mark.parametrize(
