@@ -180,8 +180,8 @@ class Schedule(ZoneTable):
             step = stack[-1]
             if cancellation is not None and cancellation.cancelled:
                 raise wp.Cancelled("the evaluation was cancelled")
-            if not isinstance(step, Step):
-                if (waiting := next(step, None)) is None:
+            if type(step) is not Step:
+                if (waiting := next(cast("Work[None]", step), None)) is None:
                     stack.pop()
                 else:
                     stack += reversed(waiting)
@@ -193,7 +193,9 @@ class Schedule(ZoneTable):
                 else:
                     stack.append(zone.work(step))
             else:
-                for _, source, _ in (self._link(step) if step.links is None else step.links)[::-1]:
+                if step.links is None:
+                    self._link(step)
+                for source in step.sources:
                     if source.outdated:
                         stack.append(source)
                 if stack[-1] is step:

@@ -77,6 +77,7 @@ class Step(Account):
         "outdated",
         "queries",
         "runs",
+        "sources",
         "stamps",
         "values",
     )  # fmt: skip
@@ -86,6 +87,8 @@ class Step(Account):
         self.bounds_zone = node.role in ZONE_ROLES
         self.context = Context(session, node)
         self.links: Sequence[Link] | None = None
+        self.sources: Sequence[Step] = ()
+        """Those of the links, last first, as they go on a stack."""
         self.outdated = True
         """Something here or upstream has changed. Every step downstream of an outdated one is outdated too."""
         self.must_run = True

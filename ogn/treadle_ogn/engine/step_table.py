@@ -85,10 +85,10 @@ class StepTable:
             for source, output in map(split_address, group):
                 links.append((sys.intern(input), self.step(source), sys.intern(output)))
                 self._consumers.setdefault(source, set()).add(step.node.name)
-        step.links = tuple(links)
+        step.links, step.sources = tuple(links), tuple(source for _, source, _ in reversed(links))
         return step.links
 
     def _unlink(self, step: Step) -> None:
         for source in step.node.sources() if step.links else ():
             self._consumers.get(source, set()).discard(step.node.name)
-        step.links = None
+        step.links, step.sources = None, ()

@@ -167,6 +167,27 @@ def is_ear(points: wp.array[wp.vec3], indices: wp.array[int], after: wp.array[in
     return clear
 
 
+@wp.func
+def is_concave(points: wp.array[wp.vec3], indices: wp.array[int], first: int, end: int, up: wp.vec3) -> bool:
+    concave = False
+    if end - first > 3:
+        a, b = points[indices[end - 2]], points[indices[end - 1]]
+        for corner in range(first, end):
+            c = points[indices[corner]]
+            concave = concave or turn(a, b, c, up) < 0.0
+            a, b = b, c
+    return concave
+
+
+@wp.kernel
+def find_concave(
+    points: wp.array[wp.vec3], indices: wp.array[int], starts: wp.array[int], found: wp.array[int]
+) -> None:
+    first, end = starts[wp.tid()], starts[wp.tid() + 1]
+    if is_concave(points, indices, first, end, face_normal(points, indices, first, end)):
+        found[0] = 1
+
+
 @wp.kernel(repeatable=False)
 def split(
     points: wp.array[wp.vec3],
@@ -180,11 +201,7 @@ def split(
     face = wp.tid()
     first, end = starts[face], starts[face + 1]
     normal = face_normal(points, indices, first, end)
-    concave = False
-    for corner in range(first, end):
-        second = after[corner]
-        a, b, c = points[indices[corner]], points[indices[second]], points[indices[after[second]]]
-        concave = concave or turn(a, b, c, normal) < 0.0
+    concave = is_concave(points, indices, first, end, normal)
     corner, last = first, triangle_starts[face + 1] - 1
     for triangle in range(triangle_starts[face], last + 1):
         tries = last - triangle + 3

@@ -29,6 +29,8 @@ class Triangles:
 
     def __init__(self, corners: Array, chains: Chains) -> None:
         self.corners = frozen_array(corners, wp.vec3i)
+        self.are_fans = False
+        """They are known to be what convex faces give."""
         self._counts, self._indices = chains.counts.numpy(), chains.indices.numpy()
 
     def __len__(self) -> int:
@@ -54,6 +56,9 @@ def triangles_of(geometry: Bundle, key: str | None = None, run: Run | None = Non
     counts, latest = faces.counts.numpy(), _latest.get(faces)
     if latest is not None and 3 * len(latest) == len(faces.indices) and (counts == 3).all():
         return latest
+    are_fans = run is None and bool((counts > 3).any()) and not _has_concave_face(faces, geometry, key)
+    if latest is not None and latest.are_fans and are_fans:
+        return latest
     if (counts == 3).all():
         corners = np.arange(len(faces.indices), dtype=np.int32).reshape(-1, 3)
     else:
@@ -63,7 +68,16 @@ def triangles_of(geometry: Bundle, key: str | None = None, run: Run | None = Non
             wild = corners[(corners < 0) | (corners >= len(faces.indices))][0]
             raise GraphError(f"a triangle uses corner {wild}, but there are {len(faces.indices)} corners")
         latest = _latest[faces] = Triangles(corners, faces)
+    latest.are_fans |= are_fans
     return latest
+
+
+def _has_concave_face(faces: Chains, geometry: Bundle, key: str | None) -> bool:
+    points = vectors(geometry._read_on(None), key=key)
+    found, tables = wp.zeros(1, int, device=points.device), (faces.indices, faces.starts)
+    arguments = [points, *(each.to(points.device) for each in tables), found]
+    wp.launch(kernels.find_concave, len(faces), arguments, device=points.device, record_tape=False)
+    return bool(found.numpy()[0])
 
 
 def _split(faces: Chains, points: wp.array, run: Run | None) -> Array:
