@@ -60,8 +60,9 @@ __all__ = [
 def check_replaceable(
     engine: Engine, file: Path, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
 ) -> None:
-    """For a host's own writes: raise if the graph reads this file, or if it is not ours and there is no trust."""
+    """For a host's own writes: raise if the graph reads or writes this file, or it is not ours and needs trust."""
     engine._follow()
+    engine._session.file_rules.check_unclaimed(file)
     engine._session.file_rules.check_replaceable(file, is_ours, side_files)
 
 

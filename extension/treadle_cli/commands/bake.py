@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from treadle_cli.bake.frames import bake_on_farm, baked_frames, resume
 from treadle_cli.bake.writer import BakeWriter, check_bake, claimed_bake, clear
@@ -73,7 +74,7 @@ def bake_graph(
             missing = writer.missing()
             if missing and is_simulation:
                 missing = resume(bake, engine, missing[0], writer.span)
-            with progress_bar(len(missing)) as advance:
+            with progress_bar(len(missing)) as advance, _keeping_writes(engine):
                 if is_shared:
                     bake_on_farm(Job.of(graph, device, trust), writer, missing, farm, advance)
                 else:
@@ -93,3 +94,13 @@ def bake_graph(
         f"baked {name_frames(writer.span)} of {output} in {time.perf_counter() - started:.2f} s"
         + (f"; {kept} were there already" if kept else "")
     )
+
+
+@contextmanager
+def _keeping_writes(engine: Engine) -> Iterator[None]:
+    """A bake that stops early will not evaluate its frames again, so what Write nodes have gathered is written."""
+    try:
+        yield
+    except BaseException:
+        engine.finish_writes()
+        raise

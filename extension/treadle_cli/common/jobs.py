@@ -10,7 +10,7 @@ from pathlib import Path
 import treadle as wp
 from treadle_cli.common.arguments import UsageError, apply_setting, find_graph, warn_of_broken_node_types
 from treadle_cli.common.messages import say
-from treadle_nodes.formats.registry import PLUG_IN, gathers_frames
+from treadle_nodes.formats.registry import PLUG_IN, may_gather_frames
 from treadle_ogn import Engine, Graph, GraphError, Node, NodeError
 from treadle_ogn.hosting import module_digest, type_digest, upstream_nodes
 
@@ -131,9 +131,13 @@ def stays_here(engine: Engine, nodes: Sequence[str]) -> bool:
 
 
 def _may_gather(node: Node) -> bool:
-    if node.type != "treadle.WriteGeometry" or node.bypass:
-        return False
-    return "path" in {*node.wires, *node.keyframes} or gathers_frames(node.values.get("path", ""))
+    """Whether it writes to a path that could take all the frames."""
+    for name, port in node.inputs.items() if node.definition and not node.bypass else ():
+        if port.metadata.get("written"):
+            path = None if name in {*node.wires, *node.keyframes} else node.values.get(name, port.default) or ""
+            if may_gather_frames(path, port.metadata.get("fileKind", "")):
+                return True
+    return False
 
 
 def warnings_of(engine: Engine) -> Iterator[str]:

@@ -99,12 +99,12 @@ def save_errors(save: Save) -> Iterator[None]:
 
 
 def check_saves(engine: Engine, saves: Sequence[Save], frames: Sequence[int]) -> None:
-    """Refuse to replace a file that the graph reads or, without trust, one that Treadle did not write."""
+    """Refuse to replace a file that the graph reads or writes or, without trust, one that Treadle did not write."""
     for save in saves:
         with save_errors(save):
             for file in dict.fromkeys(map(save.file, frames)):
-                if os.path.isfile(os.path.realpath(file)):
-                    check_replaceable(engine, file, is_ours, side_files_like(file))
+                exists = os.path.isfile(os.path.realpath(file))
+                check_replaceable(engine, file, is_ours, side_files_like(file) if exists else None)
 
 
 def finish_writes(engine: Engine) -> None:

@@ -75,6 +75,7 @@ class FileFormat:
     holds: Sequence[str] = ("faces",)
     is_ours: Callable[[Path], bool] = begins_with_mark
     side_files: Callable[[Path], Iterable[Path]] | None = None
+    note_of: Callable[[Path], str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.suffixes, str) or not all(

@@ -5,6 +5,8 @@ from pathlib import Path
 MARK = "Written by Treadle"
 PRIM_WRITES = "treadlePrimWrites"
 """The key in `customLayerData` of a layer of prim writes."""
+NOTE = "treadleMadeFrom"
+"""The key there of the record that a Write node keeps of its frames."""
 
 
 def head_of(path: Path) -> bytes:

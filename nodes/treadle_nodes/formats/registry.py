@@ -41,6 +41,7 @@ _BUILT_IN = (
         kinds=("geometry", "stage"),
         holds=("faces", "curves", "instances"),
         is_ours=usd.is_ours,
+        note_of=usd.note_of,
         side_files=usd.side_files,
     ),
     FileFormat(
@@ -102,6 +103,13 @@ def gathers_frames(path: str) -> bool:
     """Whether all frames go into this one file."""
     found = find_format(path, "write")
     return bool(found and found.animate) and not FRAME_MARK.search(path)
+
+
+def may_gather_frames(path: str | None, kind: str) -> bool:
+    """The same, of a node's path that is None if it is not yet known. A format of the node's own may gather."""
+    if path is None:
+        return not kind or any(each.animate for each in _able(file_formats(), "write", kind))
+    return gathers_frames(path) or bool(path and not FRAME_MARK.search(path) and not find_format(path, "write"))
 
 
 def is_ours(path: Path) -> bool:

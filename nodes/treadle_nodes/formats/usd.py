@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from treadle_nodes.formats.file_format import Animation, Source, Target
-from treadle_nodes.formats.marks import MARK, PRIM_WRITES, head_of
+from treadle_nodes.formats.marks import MARK, NOTE, PRIM_WRITES, head_of
 from treadle_ogn import Bundle
 
 LAYER_SUFFIXES, PACKAGE_SUFFIX = (".usdc", ".usda", ".usd"), ".usdz"
@@ -48,3 +48,13 @@ def is_ours(path: Path) -> bool:
     outline = outline_of(path)
     custom = outline.get("custom", {})
     return custom.get("creator") == MARK or PRIM_WRITES in custom or outline == _PLAIN_STAGE
+
+
+def note_of(path: Path) -> str:
+    if head_of(path).startswith(b"#usda"):
+        from treadle_nodes.formats.usd_written import custom_data_of
+
+        return str(custom_data_of(path).get(NOTE, ""))
+    from treadle_nodes.formats.usd_trial import outline_of
+
+    return str(outline_of(path).get("custom", {}).get(NOTE, ""))

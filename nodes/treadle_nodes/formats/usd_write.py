@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -16,9 +17,10 @@ from pxr import Sdf
 
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Target
-from treadle_nodes.formats.marks import MARK
+from treadle_nodes.formats.marks import MARK, NOTE
 from treadle_nodes.formats.usd_common import usd_errors
-from treadle_nodes.formats.usd_prims import MODEL, SURFACE, Declaration, prims_of, usd_array
+from treadle_nodes.formats.usd_prims import MODEL, SURFACE, Declaration, Prim, prims_of, usd_array
+from treadle_nodes.formats.usd_written import WrittenStage
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.toolkit import STRUCTURE
@@ -61,6 +63,8 @@ class UsdWriter:
         self._frames: tuple[float, float] | None = None
         self._types: dict[str, str] = {}
         self._unsaved = 0
+        self._earlier: dict[Path, WrittenStage] = {}
+        self.note = ""
         # USD holds all of a text layer in memory, so its samples wait in a file and are spliced in at the end.
         self._spool: IO[bytes] | None = None
         self._spooled: list[_Track] = []
@@ -68,9 +72,19 @@ class UsdWriter:
             self._layer = Sdf.Layer.CreateAnonymous(".usda") if self._is_text else Sdf.Layer.CreateNew(str(path))
 
     def add(self, geometry: Bundle, frame: float) -> None:
+        self._add(prims_of(geometry), frame)
+
+    def add_from(self, path: Path, frame: float) -> None:
+        """Add a frame of a stage that was written in the same way."""
+        with usd_errors():
+            if path not in self._earlier:
+                self._earlier[path] = WrittenStage(path)
+            self._add(self._earlier[path].prims(frame), frame)
+
+    def _add(self, given: Iterable[Prim], frame: float) -> None:
         if self._frames and frame <= self._frames[1]:
             raise Unfit(f"frame {frame:g} comes after frame {self._frames[1]:g}; frames must rise")
-        prims = list(islice(prims_of(geometry), _MOST_PRIMS + 1))
+        prims = list(islice(given, _MOST_PRIMS + 1))
         if len(prims) > _MOST_PRIMS:
             raise Unfit(f"its instances would need more than {_MOST_PRIMS:,} prims")
         stored = {(prim.path, name): each for prim in prims for name, each in prim.attributes.items()}
@@ -145,7 +159,8 @@ class UsdWriter:
                 elif not self._is_text:
                     _set_samples(layer, track, last)
             self._declare_prims(layer)
-            layer.defaultPrim, layer.customLayerData = _ROOT[1:], {"creator": MARK}
+            layer.defaultPrim = _ROOT[1:]
+            layer.customLayerData = {"creator": MARK} | ({NOTE: self.note} if self.note else {})
             layer.startTimeCode, layer.endTimeCode = first, last
             layer.timeCodesPerSecond = layer.framesPerSecond = self._fps
             layer.pseudoRoot.SetInfo("upAxis", self._up)
@@ -198,7 +213,7 @@ class UsdWriter:
 
     def close(self) -> None:
         """Let go of the layer and the spool, finished or not."""
-        self._tracks, self._spooled, self._layer = {}, [], None
+        self._tracks, self._spooled, self._earlier, self._layer = {}, [], {}, None
         spool, self._spool = self._spool, None
         if spool:
             spool.raw.close()  # type: ignore[attr-defined]

@@ -17,11 +17,12 @@ def source_for(context: Context, path: str, prim_path: str = "", *, is_numbered:
 
 def target_for(context: Context, path: str, kind: str, **settings: Any) -> Target:
     """The file for this frame, if the graph may write there."""
-    file = context.write_path(numbered_path(context, path))
+    shared = kind == "stage"  # Each node adds its own prims to a layer.
+    file = context.write_path(numbered_path(context, path), shared=shared)
     if not find_format(file, "write", kind):
         raise GraphError(f"the extension must be {' or '.join(suffixes_of('write', kind))}", key="inputs.path")
     if "####" in str(file):  # The writers would number this too, and so leave the folder that was allowed.
         raise GraphError(f"cannot write under {file.parent}, whose name holds ####", key="inputs.path")
-    context.write_path(file, is_ours=is_ours, side_files=side_files_like(file))
+    context.write_path(file, is_ours=is_ours, side_files=side_files_like(file), shared=shared)
     with file_errors("write", file):
         return Target(file, warn=context.warn, **settings)

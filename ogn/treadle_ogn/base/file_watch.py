@@ -51,3 +51,13 @@ class FileStamp:
             return hashlib.sha256(self._path.read_bytes()).digest()
         except OSError:
             return b""
+
+
+def file_digest(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return "absent"
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return "unreadable"

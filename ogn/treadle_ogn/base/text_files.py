@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -78,3 +78,14 @@ def write_errors(path: Path) -> Iterator[None]:
 
 def _reason(error: Exception) -> str:
     return (getattr(error, "strerror", None) or str(error)).lower()
+
+
+def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
+    """Paths as a graph in this folder would spell them."""
+    names = set()
+    for file in files:
+        try:
+            names.add(Path(os.path.relpath(file, folder)).as_posix())
+        except ValueError:  # On another Windows drive.
+            names.add(file.as_posix())
+    return sorted(names)

@@ -13,7 +13,8 @@ import numpy as np
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, brief
 from treadle_ogn.base.file_watch import FileStamp
-from treadle_ogn.engine.fingerprints import fingerprint, relative_names
+from treadle_ogn.base.text_files import relative_names
+from treadle_ogn.engine.fingerprints import fingerprint
 from treadle_ogn.engine.frame_cache import FrameState
 from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.zones import SimulationRun

@@ -18,9 +18,10 @@ import treadle as wp
 from treadle.hosting import Cancellation
 from treadle_ogn.base.errors import GraphError, NodeError, brief, suggest
 from treadle_ogn.base.garbage_collection import full_collections_postponed
+from treadle_ogn.base.text_files import relative_names
 from treadle_ogn.engine.checkpoints import restore_checkpoint, write_checkpoint
 from treadle_ogn.engine.failures import node_error
-from treadle_ogn.engine.fingerprints import fingerprint, relative_names
+from treadle_ogn.engine.fingerprints import fingerprint
 from treadle_ogn.engine.frame_cache import DEFAULT_BUDGET
 from treadle_ogn.engine.gradients.gradient import Gradient, Varied, differentiate, find_varied
 from treadle_ogn.engine.profiling import NodeProfile, fused_into, profile_of

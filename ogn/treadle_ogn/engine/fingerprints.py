@@ -1,10 +1,10 @@
 """A digest of everything that results depend on, which is the same in every process and folder."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from treadle_ogn.base.file_watch import file_digest
 from treadle_ogn.base.text_files import read_text
 from treadle_ogn.definitions.folder_packages import helper_files
 from treadle_ogn.definitions.node_types import NodeType
@@ -35,19 +35,8 @@ def fingerprint(names: Iterable[str], nodes: Mapping[str, Node], files: Iterable
         record = (node.type, types[node.definition], node.bypass, port_layout(node), sorted(settings(node).items()))
         digest.update(repr((record, tracks, wires)).encode())
     for file in sorted(set(files)):
-        digest.update(repr((file, _file_digest(session.folder / file))).encode())
+        digest.update(repr((file, file_digest(session.folder / file))).encode())
     return digest.hexdigest()
-
-
-def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
-    """Paths as a graph in this folder would spell them."""
-    names = set()
-    for file in files:
-        try:
-            names.add(Path(os.path.relpath(file, folder)).as_posix())
-        except ValueError:  # On another Windows drive.
-            names.add(file.as_posix())
-    return sorted(names)
 
 
 def type_digest(node_type: NodeType) -> str:
@@ -66,15 +55,5 @@ def _code_digest(node_type: NodeType) -> str:
     module = ""
     if node_type.path.name:
         file = node_type.path.with_suffix(".py")
-        module = "".join(map(_file_digest, [file, *helper_files(file, node_type.module_name)]))
+        module = "".join(map(file_digest, [file, *helper_files(file, node_type.module_name)]))
     return repr((node_type.version, node_type.metadata.get("kernelCode"), module))
-
-
-def _file_digest(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return "absent"
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except (OSError, ValueError):
-        return "unreadable"

@@ -8,8 +8,12 @@ from collections.abc import Collection
 
 import treadle as wp
 from treadle_ogn.base.errors import NodeError
+from treadle_ogn.engine.fingerprints import fingerprint
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.zone_table import ZoneTable
+from treadle_ogn.launching.provenance import Provenance
+from treadle_ogn.model.expansion import INPUT_ROLES
+from treadle_ogn.model.records import Node, exposed_name
 from treadle_ogn.model.zone_layout import upstream
 
 
@@ -19,6 +23,8 @@ class Writers:
 
     def note_run(self, step: Step) -> None:
         self.files[step] = [file for file in step.context._written if os.path.exists(file)]
+        if step.context._gathered:
+            self._note_provenance(step)
         if step.error:
             return
         readers = self._schedule.session.file_rules.reading_back(step.node.name)
@@ -29,6 +35,7 @@ class Writers:
                 self._finish(step)
 
     def remove(self, step: Step) -> None:
+        self._schedule.session.file_rules.release(step.node.name)
         self.files.pop(step, None)
         self.unfinished.pop(step, None)
 
@@ -51,17 +58,36 @@ class Writers:
         return bool(lost)
 
     def follow_change(self, changed: Collection[str]) -> None:
-        """Let go of gathered frames that depend on these nodes, so that no file holds two versions."""
+        """Let go of the files and gathered frames that depend on these nodes, so that no file holds two versions."""
         schedule = self._schedule
-        for step in [step for step in self.files if step.context._gathered]:
+        for step in list(self.files) if changed else ():
             name = step.node.name
-            needed = set(upstream([name], schedule.table.nodes))
-            simulations = [each for each in schedule.simulations() if each.layout.begin in needed]
-            if not needed.union(*(each.needed for each in simulations)).isdisjoint(changed):
-                step.context._gathered = None
+            if self._sources(name).keys().isdisjoint(changed):
+                continue
+            schedule.session.file_rules.release(name)
+            if step.context._gathered:
+                step.context._gathered = step.context._provenance = None
                 self.unfinished.pop(step, None)
                 schedule.force([name])
                 schedule.drop([each for each in schedule.simulations() if name in each.needed])
+
+    def _sources(self, name: str) -> dict[str, Node]:
+        """A node and all that it depends on. Inside a simulation, that is also what comes after it."""
+        needed = upstream([name], self._schedule.table.nodes)
+        for simulation in [each for each in self._schedule.simulations() if each.layout.begin in needed]:
+            needed |= simulation.needed
+        return needed
+
+    def _note_provenance(self, step: Step) -> None:
+        session, context, name = self._schedule.session, step.context, step.node.name
+        sources = self._sources(name)
+        if context._provenance is None:
+            ends = sorted(sources.keys() & self._schedule.table.zone_ends)
+            digest = fingerprint([name, *ends], self._schedule.table.nodes, (), session)
+            context._provenance = Provenance(digest, session.folder)
+        context._provenance.note_files(session.file_rules.read_by(sources))
+        exposed = (exposed_name(node) for node in sources.values() if node.role in INPUT_ROLES)
+        context._provenance.is_supplied = not session.supplies.keys().isdisjoint(exposed)
 
     def _finish(self, step: Step) -> NodeError | None:
         context = step.context

@@ -31,6 +31,7 @@ from treadle_ogn.launching.kernel_copies import CopyRun
 from treadle_ogn.launching.kernel_text import load_kernel
 from treadle_ogn.launching.launcher import Launcher
 from treadle_ogn.launching.port_launch import PortLaunch
+from treadle_ogn.launching.provenance import Provenance
 from treadle_ogn.launching.queue import LaunchQueue
 from treadle_ogn.launching.readback import LateOutputs
 from treadle_ogn.model.file_rules import FileRules, IsOurs
@@ -45,7 +46,7 @@ Outputs = Any
 
 
 class Gathering(Protocol):
-    def finish(self) -> None:
+    def finish(self, provenance: Provenance) -> None:
         """Write the frames that it holds."""
 
 
@@ -84,6 +85,7 @@ class Context:
 
     # Few nodes set these.
     _gathered: tuple[object, Gathering] | None = None
+    _provenance: Provenance | None = None
     _launcher: Launcher | None = None
     _cache: dict[str, tuple[object, Sequence[object], Any]] | None = None
     _needs_new_tree = False
@@ -176,12 +178,18 @@ class Context:
         return read_text(self.read_path(path))
 
     def write_path(
-        self, path: str | os.PathLike[str], *, is_ours: IsOurs | None = None, side_files: SideFiles | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        is_ours: IsOurs | None = None,
+        side_files: SideFiles | None = None,
+        shared: bool = False,
     ) -> Path:
         """Resolve a path that the graph may write to, and rerun if that file goes. Call it after any `read_path`.
 
         Without trust, a file that exists is replaced only if `is_ours(file)`. `side_files(source)` lists the files of
-        this format that are read along with one that the graph names.
+        this format that are read along with one that the graph names. No other node may write it, unless all say
+        that it is `shared`.
         """
         session, name = self._session, self._node.name
         file = session.file_rules.destination(self._resolve(path))
@@ -190,23 +198,24 @@ class Context:
         self._written += (file,)
         session.file_rules.check_node_may_write(file, name)
         session.file_rules.check_replaceable(file, is_ours, side_files, name)
+        session.file_rules.claim(file, name, shared)
         session.files_written.add(file)
         return file
 
     def gather(self, key: object, start: Callable[[], G]) -> G:
         """What `start()` gave at an earlier frame, unless `key` or anything upstream has changed since.
 
-        It is for a file that holds many frames. The engine calls its `finish()` when the file is due.
+        It is for a file that holds many frames. The engine calls its `finish(provenance)` when the file is due.
         """
         if self._gathered is None or self._gathered[0] != key:
             earlier, self._gathered = self._gathered, (key, start())
-            if earlier:
-                earlier[1].finish()
+            if earlier and self._provenance:
+                earlier[1].finish(self._provenance)
         return cast(G, self._gathered[1])
 
     def _finish_gathering(self) -> None:
-        if self._gathered:
-            self._gathered[1].finish()
+        if self._gathered and self._provenance:
+            self._gathered[1].finish(self._provenance)
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> wp.array:
         """An array of undefined content for an output, from the engine's reused buffers."""

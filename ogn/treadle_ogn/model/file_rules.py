@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -49,6 +49,7 @@ class FileRules:
         self.graph_file: Path | None = None
         self.write_folder: Path | None = None
         self._redirected: dict[Path, Path] = {}  # What was asked for, by the file that it became.
+        self._claims: dict[str, dict[str, bool]] = {}  # By file, its writers and whether each shares it.
         self._session = session
         self._edits = 0
         self._opened: WeakKeyDictionary[RunningNode, _Opened] = WeakKeyDictionary()
@@ -60,6 +61,7 @@ class FileRules:
 
     def follow_folder(self) -> None:
         self._opened.clear()
+        self._claims.clear()
         self._paths, self._readers = {}, None
 
     def forget(self, context: RunningNode) -> None:
@@ -72,6 +74,24 @@ class FileRules:
         if file not in opened.files:
             opened.add(file)
             opened.outside = opened.outside or (None if self._is_inside(file) else file)
+
+    def read_by(self, names: Container[str]) -> Iterator[Path]:
+        return (file for context, each in self._opened.items() if context.node.name in names for file in each.files)
+
+    def claim(self, file: Path, writer: str, shared: bool) -> None:
+        """Make a file this node's, unless it is another's."""
+        self.check_unclaimed(file, writer, shared)
+        self._claims.setdefault(os.path.normcase(real(file)), {})[writer] = shared
+
+    def check_unclaimed(self, file: Path, writer: str = "", shared: bool = False) -> None:
+        for other, shares in self._claims.get(os.path.normcase(real(file)), {}).items() if self._claims else ():
+            if other != writer and not (shared and shares):
+                message = f"cannot write {file}, since '{other}' writes it too, and one result would be lost"
+                raise GraphError(message, hint="give each its own file, or merge the geometry and write it once")
+
+    def release(self, writer: str) -> None:
+        for writers in self._claims.values():
+            writers.pop(writer, None)
 
     def destination(self, file: Path) -> Path:
         """Where a node's write goes: to its own path, or to the like of it under `write_folder`."""

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from pxr import Sdf
 
-from treadle_nodes.formats import load
-from treadle_ogn import Engine, Graph, NodeError
+from treadle_cli.common.jobs import stays_here
+from treadle_nodes.formats import load, save
+from treadle_ogn import Bundle, Engine, Graph, NodeError
 
 RISING = """format = 1
 [nodes]
@@ -35,7 +36,9 @@ def heights(path, frames):
 
 
 def text(path):
-    return Sdf.Layer.OpenAsAnonymous(path).ExportToString()
+    layer = Sdf.Layer.OpenAsAnonymous(path)
+    layer.ClearCustomLayerData()
+    return layer.ExportToString()
 
 
 @pytest.mark.parametrize("name", ["a.usda", "a.usdc"])
@@ -46,6 +49,7 @@ def test_frames_in_any_order_give_the_stage_that_save_gives(name, rising, comman
     assert heights(name, range(1, 8)) == [1, 2, 3, 4, 5, 5, 5]
     assert text(name) == text(f"saved-{name}")
     for order in ([1, 2, 3, 4, 5, 6, 7], [6, 2, 7, 1, 2, 3, 5, 4]):
+        os.remove(name)
         engine = Engine(graph)
         for frame in order:
             assert engine.run(frame=frame) == []
@@ -127,3 +131,81 @@ def test_a_stage_can_be_rewritten_while_another_graph_plays_it(rising, command):
     for last in (3, 5):
         command(f"run g.treadle --frames 1-{last}")
         assert player.evaluate("read.geometry", 5)["points"].numpy()[0, 1] == last
+
+
+def play(graph, frames, **supplies):
+    engine = Engine(graph)
+    for name, value in supplies.items():
+        engine.supply(name, value)
+    for frame in frames:
+        assert engine.run(frame=frame) == []
+    return engine
+
+
+@pytest.mark.parametrize("name", ["a.usda", "a.usdc"])
+def test_later_runs_keep_the_frames_and_write_only_what_is_new(name, rising, command):
+    graph = rising(name)
+    command(f"run g.treadle --frames 1-7 --save grid.geometry=saved-{name}")
+    play(graph, [2, 3])
+    before = os.stat(name)
+    editor = play(graph, [3, 2])
+    assert (os.stat(name).st_ino, os.stat(name).st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    command("run g.treadle --frames 5-7")
+    for frame in (4, 1):  # The editor was open all the while.
+        editor.run(frame=frame)
+    assert text(name) == text(f"saved-{name}")
+
+
+def test_a_later_run_of_other_nodes_files_or_supplies_begins_anew(rising):
+    graph = rising("a.usda")
+    play(graph, [1, 2])
+    graph.set("grid.dims", (2, 2))
+    play(graph, [3])
+    assert heights("a.usda", [1, 2, 3]) == [3, 3, 3]
+
+    graph.connect(graph.add("treadle.ReadGeometry", inputs={"path": "in.####.obj"}) + ".geometry", "write.geometry")
+    for frame in (1, 2, 3):
+        save(f"in.000{frame}.obj", np.float32([[0, frame, 0]]))
+    play(graph, [1])
+    play(graph, [2])
+    assert heights("a.usda", [1, 2]) == [1, 2]
+    save("in.0001.obj", np.float32([[0, 9, 0]]))
+    play(graph, [3])
+    assert heights("a.usda", [1, 2, 3]) == [3, 3, 3]
+
+    graph.connect(graph.add("treadle.HostInput", "given") + ".geometry", "write.geometry")
+    for frames, rate, expected in (([1, 2], 1, [1, 2, 2]), ([2, 3], 1, [1, 2, 3]), ([2], 5, [10, 10, 10])):
+        play(graph, frames, given=lambda frame, rate=rate: Bundle({"points": np.float32([[0, frame * rate, 0]])}))
+        assert heights("a.usda", [1, 2, 3]) == expected
+
+
+def test_a_bake_that_goes_on_keeps_the_stage_of_a_write_node(fallen, command):
+    graph = Graph.load("fall.treadle")
+    graph.connect("out.geometry", graph.add("treadle.WriteGeometry", "write", inputs={"path": "a.usda"}) + ".geometry")
+    graph.save()
+    for last in (3, 5):
+        command(f"bake fall.treadle --geometry write.geometry --frames 1-{last}")
+    for frame in range(1, 6):
+        np.testing.assert_array_equal(load("a.usda", frame=frame)["points"].numpy(), fallen(frame))
+
+
+@pytest.mark.parametrize("path", ["a.usda", "a.obj", "#.ply"])
+def test_two_writers_of_one_file_are_an_error_until_one_moves(path, rising, command):
+    graph = rising(path)
+    assert "'write' writes it too" in command(f"run g.treadle --frames 1 --save write.geometry={path}", status=1)
+    engine = play(graph, [1])
+    graph.add("treadle.WriteGeometry", "other", inputs={"path": f"./{path}"})
+    graph.connect(graph.add("treadle.Box") + ".geometry", "other.geometry")
+    (error,) = engine.run(frame=1)
+    assert "'write' writes it too" in str(error)
+    assert len(load(path.replace("#", "1"))["points"]) == 4
+    graph.set("write.path", "b.obj")
+    assert engine.run(frame=1) == []
+    assert len(load(path.replace("#", "1"))["points"]) == 8
+
+
+@pytest.mark.parametrize(("layer", "stays"), [("a.usda", True), ("a.####.usda", False), ("", False)])
+def test_the_farm_knows_any_node_that_gathers(layer, stays):
+    graph = Graph()
+    graph.add("treadle.WritePrims", "write", inputs={"layer": layer})
+    assert stays_here(Engine(graph), ["write"]) == stays
