@@ -1,6 +1,7 @@
 """Add the particles that are born in one step, and remove those that have died."""
 
-import math
+import re
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,20 +53,56 @@ def give_birth(
 KERNELS = (give_birth,)
 
 
+class _Start(NamedTuple):
+    """The emitter as it was when the step began, which the state keeps."""
+
+    owed: float
+    """The part of a particle that was due but not yet born."""
+    rate: float
+    center: NDArray[np.float64]
+    velocity: NDArray[np.float64]
+    source_points: wp.array | None
+
+
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "deltaSeconds", "rate", "center", "radius", "velocity", "normalSpeed", "randomSpeed", "width")
     check_least(inputs, deltaSeconds=0, rate=0, lifetime=0, maxCount=0)
     now, step = context.time, inputs.deltaSeconds or 1.0 / context.fps
     old, next_id = _survivors(inputs.geometry, now)
-    # The nudge keeps a birth that falls just between two steps from being counted in both, or in neither.
-    due = math.floor(inputs.rate * now + 1e-6) - math.floor(inputs.rate * (now - step) + 1e-6)
-    count = max(min(due, inputs.maxCount - (old.count("point") or 0)), 0)
+    record = "emitter_" + re.sub(r"\W", "_", context.node.name)
+    start = _start(inputs, record, now - step)
+    due, owed = divmod(start.owed + 0.5 * (start.rate + inputs.rate) * step, 1.0)
+    count = max(min(int(due), inputs.maxCount - (old.count("point") or 0)), 0)
     check_size(next_id + count, "ids", "use a lower rate")
-    new = _born(inputs, context, count, next_id, step)
-    particles = merged([old, new])
+    is_wired = inputs.source or "source" in context.node.wires
+    source = real_geometry(inputs.source, context, _SOURCE) if is_wired else _ORIGIN
+    delays = _birth_delays(start, inputs.rate, step, np.arange(1, count + 1) * (due / max(count, 1)))
+    new = _born(inputs, context, source, start, delays, next_id, step)
+    particles = merged([_landed(old, now - step, step).without(f"{record}_points"), new])
+    particles = particles.with_attribute(
+        record, np.array([owed, inputs.rate, *inputs.center, *inputs.velocity]), "whole"
+    )
+    if is_wired and "points" in source and np.isfinite(source["points"].numpy()).all():
+        particles = particles.with_attribute(f"{record}_points", vectors(source, key=_SOURCE), "whole")
     ages = np.float32(now) - particles["birthTime"].numpy()
     next_ids = np.array([next_id + len(new["points"])], np.int32)
     outputs.geometry = particles.with_attributes({"age": ages, "nextId": next_ids}, {"age": "point", "nextId": "whole"})
+
+
+def _start(inputs: Inputs, record: str, time: float) -> _Start:
+    """With no record of the last step, the emitter is taken to have always been as it is now."""
+    kept = inputs.geometry[record].numpy() if record in inputs.geometry else None
+    if kept is None or kept.shape != (8,) or not np.isfinite(kept).all():
+        # The nudge keeps a birth that falls just between two steps in the earlier one.
+        kept = np.array([(inputs.rate * time + 1e-6) % 1.0, inputs.rate, *inputs.center, *inputs.velocity])
+    return _Start(float(kept[0]), float(kept[1]), kept[2:5], kept[5:], inputs.geometry.get(f"{record}_points"))
+
+
+def _birth_delays(start: _Start, rate: float, step: float, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """When the area under the rate, which changes evenly through the step, reaches each of these numbers."""
+    areas = numbers - start.owed
+    rates = np.sqrt(np.maximum(start.rate**2 + 2.0 * areas * (rate - start.rate) / step, 0.0))
+    return np.asarray(np.clip(2.0 * areas / np.maximum(start.rate + rates, 1e-300), 0.0, step))
 
 
 def _survivors(geometry: Bundle, now: float) -> tuple[Bundle, int]:
@@ -90,27 +127,46 @@ def _survivors(geometry: Bundle, now: float) -> tuple[Bundle, int]:
     return geometry, next_id
 
 
-def _born(inputs: Inputs, context: Context, count: int, first_id: int, step: float) -> Bundle:
-    source = (
-        real_geometry(inputs.source, context, _SOURCE) if inputs.source or "source" in context.node.wires else _ORIGIN
-    )
+def _landed(old: Bundle, began: float, step: float) -> Bundle:
+    """Forget the flights of earlier steps, but not those that another emitter has just added."""
+    if "flights" not in old or old["flights"].dtype is not wp.vec4 or not old.count("point"):
+        return old.without("flights")
+    flights = old["flights"].numpy()
+    is_new = old["birthTime"].numpy() - flights[:, 3] > began - 0.5 * step
+    return old.with_attribute("flights", typed(flights * is_new[:, None], wp.vec4))
+
+
+def _born(
+    inputs: Inputs,
+    context: Context,
+    source: Bundle,
+    start: _Start,
+    delays: NDArray[np.float64],
+    first_id: int,
+    step: float,
+) -> Bundle:
     surface = surface_of(source, context, _SOURCE)
-    places = surface.random_places(context, surface.shares, count, inputs.seed, first_id)
+    places = surface.random_places(context, surface.shares, len(delays), inputs.seed, first_id)
     new, count = Bundle(surface.points_at(context, source, places)), len(places.triangles)
+    delays, points = delays[:count], new["points"].numpy()
+    earliness, way_back = (1.0 - delays / step)[:, None], start.center - inputs.center
+    before = start.source_points
+    if count and before is not None and before.dtype is wp.vec3 and before.shape == surface.points.shape:
+        way_back = way_back + surface.read(context, Bundle({"points": before}), "points", places).numpy() - points
+    velocities = vectors(new, "velocities", _SOURCE).numpy() if "velocities" in new else 0.0
     born = Particles()
-    born.points, born.life = wp.clone(new["points"]), context.empty(count, wp.float32)
-    born.velocities = (
-        wp.clone(vectors(new, "velocities", _SOURCE)) if "velocities" in new else wp.zeros_like(born.points)
-    )
+    born.points, born.life = typed(points + earliness * way_back, wp.vec3), context.empty(count, wp.float32)
+    born.velocities = typed(velocities + earliness * (start.velocity - inputs.velocity), wp.vec3)
     born.widths = typed(np.full(count, _widths(new, inputs.width), np.float32), wp.float32)
     is_aimed = count and (inputs.normalSpeed or ("normals" in new and new["normals"].dtype is wp.vec3))
     normals = vectors(new, "normals", _SOURCE) if is_aimed else wp.zeros_like(born.points)
     ids = typed(np.arange(first_id, first_id + count), wp.int32)
-    ages = typed(np.arange(count)[::-1] * (step / max(count, 1)), wp.float32)
+    ages = typed(step - delays, wp.float32)
     speeds = (inputs.velocity, inputs.normalSpeed, inputs.randomSpeed)
     nozzle = Nozzle(inputs.center, inputs.radius, *speeds, inputs.lifetime)
     context.run(give_birth, count, nozzle, inputs.seed, ids, ages, normals, born)
     arrays = {**vars(born), "ids": ids, "birthTime": np.float32(context.time) - ages.numpy()}
+    arrays["flights"] = typed(np.column_stack([ages.numpy()[:, None] * born.velocities.numpy(), delays]), wp.vec4)
     return new.without("normals").with_attributes(arrays)
 
 

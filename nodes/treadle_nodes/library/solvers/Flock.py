@@ -94,6 +94,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         return
     geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
     points, velocities, _ = state.moving_points(geometry, device)
+    state.rewind_births(geometry, points)
+    geometry = geometry.without("flights")
     habits, count = Habits(), len(points)
     for name in ("sight", "spacing", "separation", "alignment", "cohesion", "goal", "homing", "agility"):
         setattr(habits, name, getattr(inputs, name))

@@ -4,6 +4,7 @@ import threading
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.spaces import Space, local_points
 from treadle_nodes.library.solvers.surfaces import faces_of, remembered
 from treadle_ogn import Bundle, Inputs
 from treadle_ogn.toolkit import realized, triangles_of
@@ -35,9 +36,12 @@ def still_mesh(points: wp.array, indices: wp.array) -> wp.Mesh:
 
 
 class Collider:
-    """False if there is none. `motion` is how far each of its points goes in the step, and `sweep` the furthest."""
+    """False if there is none. `motion` is how far each of its points goes in the step, and `sweep` the furthest.
 
-    def __init__(self, inputs: Inputs, device: wp.Device) -> None:
+    With a `space`, those and the mesh are in its coordinates.
+    """
+
+    def __init__(self, inputs: Inputs, device: wp.Device, space: Space | None = None) -> None:
         self.sweep = 0.0
         self._points: wp.array | None = None
         self._mesh: wp.Mesh | None = None
@@ -45,13 +49,14 @@ class Collider:
         if not state.has_points(collider):
             return
         points, self._indices = mesh_arrays(collider, "collider", device)
-        self._points, self.motion = points, wp.zeros_like(points)
+        self._world_points, self.motion = points, wp.zeros_like(points)
+        self._points = points = local_points(space, points) if space else points
         before = inputs.geometry.get("colliderPoints")
         if before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
-            terms = [points, -1.0, before.to(device)]
+            terms = [points, -1.0, local_points(space, before.to(device)) if space else before.to(device)]
         else:
             velocities = state.per_point(collider, "velocities", wp.vec3, device, "collider")
-            terms = [self.motion, inputs.deltaSeconds, velocities]
+            terms = [self.motion, inputs.deltaSeconds / (space.unit if space else 1.0), velocities]
         wp.launch(_add_scaled, len(points), [*terms, self.motion], device=device)
         self.sweep = state.longest(self.motion, "velocities", "collider")
 
@@ -77,5 +82,5 @@ class Collider:
     def remembered_by(self, geometry: Bundle) -> Bundle:
         """The state, with what the next step needs to tell how the collider moves."""
         if self:
-            return geometry.with_attribute("colliderPoints", self._points, "whole")
+            return geometry.with_attribute("colliderPoints", self._world_points, "whole")
         return geometry.without("colliderPoints") if "colliderPoints" in geometry else geometry

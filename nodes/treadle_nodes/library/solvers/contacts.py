@@ -92,12 +92,15 @@ def _find_planes(
 class Contacts:
     """The `Surroundings` of some points through the substeps of one step."""
 
-    def __init__(self, inputs: Inputs, collider: Collider, points: wp.array, radius: float, friction: float) -> None:
+    def __init__(
+        self, inputs: Inputs, collider: Collider, points: wp.array, radius: float, friction: float, height: float = 0.0
+    ) -> None:
+        """The points' Y is measured from `height`."""
         self._collider, self._points = collider, points
         count, device = len(points) if collider else 0, points.device
         world = self.world = Surroundings()
         world.radius, world.friction, world.has_collider = radius, friction, bool(collider)
-        world.ground = inputs.groundHeight if inputs.ground else NOWHERE
+        world.ground = inputs.groundHeight - height if inputs.ground else NOWHERE
         world.planes, self._anchors = (wp.zeros(count, dtype=wp.vec4, device=device) for _ in range(2))
         world.drifts = wp.zeros(count, dtype=wp.vec3, device=device)
 

@@ -1,4 +1,4 @@
-"""The step that grains and liquids share: predict, correct the positions, and take velocities from the result."""
+"""The step of grains: predict, correct the positions, and take velocities from the result."""
 
 import math
 from collections.abc import Iterator
@@ -8,12 +8,31 @@ from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, collide
 from treadle_nodes.library.solvers.neighbours import NeighbourSearch
+from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, world_points
 from treadle_ogn import Bundle, Context, Inputs
+
+
+@wp.struct
+class Births:
+    delays: wp.array[float]  # How far into the step each particle is born. Until then it takes no part.
+    elapsed: float  # Before this substep.
+
+
+@wp.func
+def is_born(births: Births, i: int):
+    return births.delays[i] <= births.elapsed
+
+
+@wp.func
+def time_alive(births: Births, i: int, seconds: float):
+    """How much of the substep comes after the particle's birth."""
+    return seconds - wp.clamp(births.delays[i] - births.elapsed, 0.0, seconds)
 
 
 @wp.kernel
 def predict(
     world: Surroundings,
+    births: Births,
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     gravity: wp.vec3,
@@ -22,30 +41,38 @@ def predict(
 ):
     """Begin a substep: apply the forces, and move each particle as if it were alone."""
     i = wp.tid()
+    seconds = time_alive(births, i, seconds)
     moved[i] = collide(world, i, points[i], points[i] + seconds * (velocities[i] + seconds * gravity))
 
 
 class Particles:
-    """Balls of the solver's `radius`. In each substep, correct `moved`, then write `points` and `velocities`."""
+    """Balls of the solver's `radius`. In each substep, correct `moved`, then write `points` and `velocities`.
+
+    Places are in metres from a point near the particles, which is the origin unless they are far from that.
+    """
 
     def __init__(self, inputs: Inputs, context: Context, least_substeps: int) -> None:
         self._inputs, self._context, duration = inputs, context, inputs.deltaSeconds
         self.points, self.velocities, speed = state.moving_points(inputs.geometry, context.device)
-        self._collider = Collider(inputs, context.device)
+        self.births = Births(state.rewind_births(inputs.geometry, self.points), 0.0)
+        origin = middle_of(self.points, 2.0 ** math.ceil(math.log2(512.0 * inputs.radius)))
+        self._space = Space(wp.vec3d(*origin), 1.0)
+        self.points = local_points(self._space, self.points)
+        self._collider = Collider(inputs, context.device, self._space)
         self.speed = max(speed + math.hypot(*inputs.gravity) * duration, self._collider.sweep / duration)
         needed = (self.speed * duration + self._collider.sweep) / (STRIDE * inputs.radius)
         self.substep_count = state.substep_count(least_substeps, needed, context)
         self.seconds = duration / self.substep_count
-        self._contacts = Contacts(inputs, self._collider, self.points, inputs.radius, inputs.friction)
+        self._contacts = Contacts(inputs, self._collider, self.points, inputs.radius, inputs.friction, origin[1])
         self.world = self._contacts.world
         self.moved, self.spare = wp.zeros_like(self.points), wp.zeros_like(self.points)
 
     def substeps(self, search: NeighbourSearch) -> Iterator[int]:
         for substep in range(self.substep_count):
             self._contacts.prepare(substep, self.substep_count)
-            self.launch(
-                predict, self.world, self.points, self.velocities, self._inputs.gravity, self.seconds, self.moved
-            )
+            self.births.elapsed = substep * self.seconds
+            motion = (self.points, self.velocities, self._inputs.gravity, self.seconds)
+            self.launch(predict, self.world, self.births, *motion, self.moved)
             search.update(self.moved, self.speed * self.seconds)
             yield substep
 
@@ -58,7 +85,6 @@ class Particles:
 
     def geometry(self, **attributes: wp.array) -> Bundle:
         widths = wp.full(len(self.points), 2.0 * self._inputs.radius, dtype=float, device=self.points.device)
-        geometry = self._collider.remembered_by(self._inputs.geometry)
-        return state.with_attributes(
-            geometry, points=self.points, velocities=self.velocities, widths=widths, **attributes
-        )
+        geometry = self._collider.remembered_by(self._inputs.geometry).without("flights")
+        points = world_points(self._space, self.points)
+        return state.with_attributes(geometry, points=points, velocities=self.velocities, widths=widths, **attributes)

@@ -47,7 +47,7 @@ def per_point(geometry: Bundle, name: str, dtype: Any, device: wp.Device, port: 
         return wp.zeros(count, dtype=dtype, device=device)
     values = geometry[name]
     if values.dtype is not dtype or values.shape != (count,) or geometry.domain(name) != "point":
-        spelling = "float[3]" if dtype is wp.vec3 else "float"
+        spelling = {wp.vec3: "float[3]", wp.vec4: "float[4]"}.get(dtype, "float")
         raise GraphError(f"'{name}' must hold one {spelling} for each point", key=f"inputs.{port}")
     return values.to(device)
 
@@ -85,6 +85,23 @@ def moving_points(geometry: Bundle, device: wp.Device) -> tuple[wp.array, wp.arr
     points, velocities = (wp.clone(per_point(geometry, name, wp.vec3, device)) for name in ("points", "velocities"))
     longest(points, "points")
     return points, velocities, longest(velocities, "velocities")
+
+
+@wp.kernel
+def _rewind(flights: wp.array[wp.vec4], points: wp.array[wp.vec3], delays: wp.array[float]):
+    i = wp.tid()
+    flight = flights[i]
+    points[i], delays[i] = points[i] - wp.vec3(flight.x, flight.y, flight.z), flight.w
+
+
+def rewind_births(geometry: Bundle, points: wp.array) -> wp.array:
+    """Put what Emit has just added back at its birthplace. Gives how far into the step each point is born."""
+    delays = wp.zeros(len(points), dtype=float, device=points.device)
+    if "flights" in geometry:
+        flights = per_point(geometry, "flights", wp.vec4, points.device).contiguous()
+        check_finite(flights.view(wp.float32), "flights", "number")
+        wp.launch(_rewind, len(points), [flights, points, delays], device=points.device)
+    return delays
 
 
 def substep_count(least: int, needed: float, context: Context) -> int:

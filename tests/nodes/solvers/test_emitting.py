@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from treadle_ogn import Engine, Graph
+
+
+def zone_of(graph, *chain, fps=24.0):
+    """A function from seconds to the arrays that these nodes, in a row, have made by then."""
+    graph.set_timeline(start=1, end=1000, fps=fps)
+    begin, end = graph.add_zone()
+    for before, after in zip((begin, *chain), (*chain, end), strict=True):
+        graph.connect(f"{before}.geometry", f"{after}.geometry")
+    for name in chain:
+        graph.connect(f"{begin}.deltaSeconds", f"{name}.deltaSeconds")
+    engine = Engine(graph)
+    return lambda seconds: {
+        name: array.numpy() for name, array in engine.evaluate(f"{end}.geometry", 1 + round(seconds * fps)).items()
+    }
+
+
+def test_each_emitter_gives_the_area_under_its_own_rate():
+    graph = Graph()
+    for name, x, rates in (("slowing", -1, (12.0, 0.0)), ("rising", 1, (0.0, 200.0))):
+        graph.add("treadle.Emit", name, inputs={"center": [x, 0, 0]})
+        graph.set_keyframe(f"{name}.rate", 1, rates[0])
+        graph.set_keyframe(f"{name}.rate", 25, rates[1])
+    state = zone_of(graph, "slowing", "rising")(1)
+    is_rising = state["points"][:, 0] > 0
+    assert (~is_rising).sum() == 6 and is_rising.sum() == 100
+    times = state["birthTime"][is_rising] - 1 / 24
+    np.testing.assert_allclose(np.diff(200 * times[2:] ** 2 / 2), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("moving", ["trail.center", "nozzle.center"])
+def test_births_are_spread_along_the_path_of_the_source(moving):
+    graph = Graph()
+    graph.add("treadle.Emit", "trail", inputs={"rate": 2400})
+    graph.add("treadle.Grid", "nozzle", inputs={"size": [1e-4, 1e-4], "dims": [1, 1]})
+    graph.connect("nozzle.geometry", "trail.source")
+    graph.set_keyframe(moving, 1, [0, 0, 0])
+    graph.set_keyframe(moving, 7, [3, 0, 0])
+    np.testing.assert_allclose(np.diff(zone_of(graph, "trail")(0.25)["points"][100:, 0]), 0.005, atol=2e-4)
+
+
+@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Flock"])
+def test_no_emitter_puts_a_particle_beyond_a_collider(solver):
+    graph = Graph()
+    for name, x in (("one", 0), ("other", 1)):
+        graph.add("treadle.Emit", name, inputs={"rate": 240, "center": [x, 0.1, 0], "velocity": [0, -6, 0]})
+    graph.add(f"treadle.{solver}", "solver", inputs={"ground": False})
+    graph.add("treadle.Grid", "sheet", inputs={"size": [20, 20], "dims": [1, 1]})
+    graph.connect("sheet.geometry", "solver.collider")
+    points = zone_of(graph, "one", "other", "solver")(0.25)["points"]
+    assert len(points) == 120 and points[:, 1].min() > 0
+
+
+@pytest.mark.parametrize("solver", ["Granular"])
+@pytest.mark.parametrize("fps", [12, 60])
+def test_a_stream_lies_on_its_parabola_from_the_nozzle_on(solver, fps):
+    graph = Graph()
+    graph.add("treadle.Emit", "tap", inputs={"rate": 100, "velocity": [4, 0, 0]})
+    graph.add(f"treadle.{solver}", "solver", inputs={"ground": False, "radius": 0.005})
+    state = zone_of(graph, "tap", "solver", fps=fps)(0.5)
+    age = state["age"]
+    np.testing.assert_allclose(state["points"][:, :2].T, [4 * age, -9.81 * age**2 / 2], atol=0.004)
