@@ -8,8 +8,8 @@ type = "treadle.Grid"
 position = [0, 0]
 inputs = { dims = [2, 2], center = [0.0, 2.0, 0.0] }
 
-[nodes.water]
-type = "treadle.Liquid"
+[nodes.sand]
+type = "treadle.Granular"
 position = [300, 0]
 wires = { geometry = "grid.geometry" }
 inputs = { deltaSeconds = 0.1, gravity = [0.0, -10.0, 0.0] }
@@ -21,25 +21,25 @@ def test_a_solver_is_copied_broken_mended_given_a_port_and_reverted(open_editor)
     panel, before = user.window.code, user.graph.to_text()
 
     def fall_speeds():
-        return user.output("water.geometry")["velocities"].numpy()[:, 1]
+        return user.output("sand.geometry")["velocities"].numpy()[:, 1]
 
-    user.select("water")
-    assert panel.editor.isReadOnly() and "def find_pressures(" in panel.editor.code()
+    user.select("sand")
+    assert panel.editor.isReadOnly() and "def push_apart(" in panel.editor.code()
     user.menu("Edit a Copy")
     assert not panel.editor.isReadOnly() and not panel.copy_button.isVisible()
-    code = user.graph.get("water.codeStr")
+    code = user.graph.get("sand.codeStr")
 
-    user.write_code(code.replace("    gravity: wp.vec3,", "    weight: wp.vec3,"))
+    user.write_code(code.replace("    gravity: wp.vec3,", "    weight: wp.vec3,", 1))
     user.settle()
     assert panel.editor.underlined.selectedText() == "weight: wp.vec3"
     assert "passes no weight to predict" in panel.problem.text()
 
-    code = code.replace("    gravity: wp.vec3,", "    inputs: Inputs,")
+    code = code.replace("    gravity: wp.vec3,", "    inputs: Inputs,", 1)
     user.write_code(code.replace("seconds * gravity", "seconds * inputs.gravity * inputs.share"))
     user.settle()
     user.click(panel.create_port)
     with user.session.edit("Set") as graph:
-        graph.set("water.share", 0.5)
+        graph.set("sand.share", 0.5)
     np.testing.assert_allclose(fall_speeds(), -0.5, rtol=0.02)
 
     user.click(panel.revert_button)

@@ -34,7 +34,7 @@ CHANGES = {
     "fill": ("< -margin", "< -0.04"),
     "flock": ("habits.cohesion *", "-habits.cohesion *"),
     "granular": ("RELAXATION = 0.3", "RELAXATION = 0.1"),
-    "liquid": ("(1.0 + 4.0 * q)", "(1.0 + 3.0 * q)"),
+    "liquid": ("return gravity", "return gravity - point"),
     "normals": ("normals[point] = direction(total)", "normals[point] = -direction(total)"),
     "random": ("wp.randf(state)", "wp.sqrt(wp.randf(state))"),
     "sample": ("to_world * slope", "slope"),

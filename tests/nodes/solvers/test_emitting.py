@@ -54,7 +54,7 @@ def test_no_emitter_puts_a_particle_beyond_a_collider(solver):
     assert len(points) == 120 and points[:, 1].min() > 0
 
 
-@pytest.mark.parametrize("solver", ["Granular"])
+@pytest.mark.parametrize("solver", ["Granular", "Liquid"])
 @pytest.mark.parametrize("fps", [12, 60])
 def test_a_stream_lies_on_its_parabola_from_the_nozzle_on(solver, fps):
     graph = Graph()

@@ -71,15 +71,6 @@ def test_sand_comes_to_rest_in_a_heap(simulate, shapes):
     assert np.median(np.linalg.norm(state["velocities"], axis=1)) < 0.01
 
 
-def test_liquid_keeps_its_volume_and_stays_in_its_tank(simulate, shapes):
-    tank = shapes.made("Box", size=[0.48, 2, 0.24], center=[0.24, 0.9, 0.12])
-    state = simulate("Liquid", shapes.block((6, 12, 6), 0.04, 0), collider=tank, viscosity=40).after(40)
-    points = state["points"]
-    assert (points > 0).all() and (points < [0.48, 0.4, 0.24]).all()
-    assert 2 * points[:, 1].mean() == pytest.approx(0.24, rel=0.08)
-    assert np.median(state["densities"]) == pytest.approx(1, abs=0.03)
-
-
 @pytest.mark.parametrize("solver", ["Granular", "Liquid"])
 def test_a_fast_thin_wall_sweeps_particles_before_it(simulate, shapes, solver):
     def wall(frame):

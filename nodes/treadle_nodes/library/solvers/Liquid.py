@@ -1,165 +1,323 @@
-"""Smoothed particle hydrodynamics, with density held by moving the particles (Macklin and Mueller, 2013)."""
+"""A liquid as particles that a grid keeps incompressible: the FLIP method (Zhu and Bridson, 2005).
+
+Each substep's forces act at its middle, and particles move in straight lines between those moments.
+"""
 
 import math
 
+import numpy as np
+
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.contacts import Surroundings, arrive, collide, limited
-from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.particles import Particles, predict
-from treadle_ogn import Context, Inputs, Outputs
+from treadle_nodes.library.solvers.colliders import Collider
+from treadle_nodes.library.solvers.contacts import NOWHERE, limited
+from treadle_nodes.library.solvers.fluids.clumps import Clumps, count_in, loosening
+from treadle_nodes.library.solvers.fluids.grid import Cells, SparseGrid
+from treadle_nodes.library.solvers.fluids.material import WET, blur_fills, find_curvatures, find_drags, find_normals
+from treadle_nodes.library.solvers.fluids.multigrid import Multigrid
+from treadle_nodes.library.solvers.fluids.pressure import (
+    SURFACE,
+    Body,
+    Projected,
+    apply_pressures,
+    extend_to_air,
+    find_conductances,
+    find_outflows,
+)
+from treadle_nodes.library.solvers.fluids.transfers import Stencils, first_three, interpolate, splat
+from treadle_nodes.library.solvers.fluids.walls import (
+    CLEARANCE,
+    SLANTED,
+    Boundaries,
+    Walls,
+    find_boundaries,
+    find_views,
+    move_particles,
+)
+from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, to_world, world_points
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 
-MOST_NEIGHBOURS = 96
-REACH = 3.6
-"""How far a particle's influence goes, in radii. The node lists neighbours no further off than this."""
-
-
-@wp.func
-def influence(q: float):
-    """Wendland's kernel at `q` reaches, and how fast it falls there."""
-    left = wp.max(1.0 - q, 0.0)
-    return left * left * left * left * (1.0 + 4.0 * q), 20.0 * q * left * left * left
-
-
-@wp.func
-def lattice_weight(offsets: float):
-    """The influence of a touching particle in a cubic lattice that is one step away along this many axes."""
-    return influence(2.0 * wp.sqrt(offsets) / REACH)[0]
-
-
-@wp.func
-def rest_weight():
-    """The sum of influences at the density of rest."""
-    return lattice_weight(0.0) + 6.0 * lattice_weight(1.0) + 12.0 * lattice_weight(2.0) + 8.0 * lattice_weight(3.0)
-
-
-@wp.func
-def walls(world: Surroundings, i: int, point: wp.vec3):
-    """The weight that the ground and the collider add, and the way in which it falls."""
-    reach = REACH * world.radius
-    weight, slope = influence(wp.min((point.y - world.ground + world.radius) / reach, 1.0))
-    away = wp.vec3(0.0, slope, 0.0)
-    if world.has_collider:
-        plane = world.planes[i]
-        normal = wp.vec3(plane.x, plane.y, plane.z)
-        more, slope = influence(wp.min((wp.dot(normal, point) - plane.w + world.radius) / reach, 1.0))
-        weight, away = weight + more, away + slope * normal
-    # A wall stands for the layer behind it, which weighs as much as this many of its nearest particle.
-    layer = 1.0 + 4.0 * (lattice_weight(2.0) + lattice_weight(3.0)) / lattice_weight(1.0)
-    return layer * weight, layer * away
+STRIDE = 3.0
+"""The most cells that the body of the liquid crosses in a substep."""
+SETTLING = 3.0
+"""The least rate, per second, at which particles lose the motion that is too fine for the grid."""
+STOKES = 1.0e-4
+WATER_DENSITY = 1000.0
 
 
-@wp.kernel
-def find_pressures(
-    world: Surroundings,
-    near: Neighbours,
-    moved: wp.array[wp.vec3],
-    suction: float,
-    densities: wp.array[float],
-    pressures: wp.array[float],
-):
-    """Begin an iteration: how much each particle is crowded, and how hard it must push."""
-    slot = wp.tid()
-    i = near.order[slot]
-    point, reach, stiffness = moved[i], REACH * world.radius, float(0.0)
-    total, away = walls(world, i, point)
-    for k in range(near.counts[slot]):
-        offset = point - moved[near.others[k, slot]]
-        distance = wp.length(offset)
-        weight, slope = influence(distance / reach)
-        total, stiffness = total + weight, stiffness + slope * slope
-        away += offset * (slope / (distance + 1.0e-20))
-    total += influence(0.0)[0]
-    densities[i] = total / rest_weight()
-    pressures[i] = wp.max(total - rest_weight(), -suction) / (1.3 * (stiffness + wp.length_sq(away)) + 2.0)
+@wp.struct
+class Drops:
+    velocities: wp.array[wp.vec3]
+    delays: wp.array[float]  # How far into the step each is born.
+    moves: wp.array[wp.vec3]  # In cells, until the next substep.
+    densities: wp.array[float]
 
 
 @wp.kernel
-def apply_pressures(
-    world: Surroundings,
-    near: Neighbours,
-    points: wp.array[wp.vec3],
-    moved: wp.array[wp.vec3],
-    pressures: wp.array[float],
-    corrected: wp.array[wp.vec3],
-):
-    """End an iteration: move the particles. `points` is where the substep began."""
-    slot = wp.tid()
-    i = near.order[slot]
-    point, pressure, reach = moved[i], pressures[i], REACH * world.radius
-    push = wp.max(pressure, 0.0) * walls(world, i, point)[1]
-    for k in range(near.counts[slot]):
-        j = near.others[k, slot]
-        offset = point - moved[j]
-        distance = wp.length(offset)
-        normal = wp.where(distance > 1.0e-15, offset / distance, wp.vec3(wp.sign(float(i - j)), 0.0, 0.0))
-        # The kernel is flat in the middle, so close pairs need a push of their own or they would clump.
-        crowding = 0.25 * wp.max(1.4 * world.radius - distance, 0.0) / reach
-        push += normal * ((pressure + pressures[j]) * influence(distance / reach)[1] + crowding)
-    corrected[i] = collide(world, i, points[i], point + limited(reach * push, 0.5 * world.radius))
-
-
-@wp.kernel
-def finish(
-    world: Surroundings,
-    moved: wp.array[wp.vec3],
-    seconds: float,
-    top_speed: float,
-    points: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-):
-    """End the substep: take each velocity from how far its particle went.
-
-    The node works out `top_speed` from gravity. For a stronger force of your own, raise it here.
-    """
+def begin_step(gravity: wp.vec3, seconds: float, cell: float, drops: Drops):
+    """Plan the move to the middle of the first substep."""
     i = wp.tid()
-    start = points[i]
-    point = arrive(world, i, start, moved[i])
-    points[i], velocities[i] = point, limited((point - start) / seconds, top_speed)
+    delay = drops.delays[i]
+    drops.moves[i] = drops.velocities[i] * (wp.max(0.5 * seconds - delay, 0.0) / cell)
+    # A newborn's first substep begins a little before or after its birth.
+    drops.velocities[i] = drops.velocities[i] + (wp.ceil(delay / seconds - 0.5) * seconds - delay) * gravity
 
 
 @wp.kernel
-def share_velocities(
-    near: Neighbours,
-    points: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-    reach: float,
-    share: float,
-    blended: wp.array[wp.vec3],
+def to_grid(cells: Cells, stencils: Stencils, drops: Drops, now: float, sums: wp.array[wp.vec4], clumps: Clumps):
+    """Sum momentum and mass in each cell, and see how the particles lie in each cube."""
+    i = wp.tid()
+    if drops.delays[i] <= now:
+        splat(cells, stencils, i, wp.vec4(drops.velocities[i], 1.0), sums)
+        count_in(clumps, stencils, i)
+
+
+@wp.func
+def acceleration(point: wp.vec3, velocity: wp.vec3, gravity: wp.vec3):
+    """The place for a force of your own."""
+    return gravity
+
+
+@wp.kernel
+def apply_forces(
+    space: Space,
+    cells: Cells,
+    bounds: Boundaries,
+    sums: wp.array[wp.vec4],
+    gravity: wp.vec3,
+    seconds: float,
+    fills: wp.array[float],
+    unforced: wp.array[wp.vec3],
+    forced: wp.array[wp.vec3],
 ):
-    """Viscosity."""
-    slot = wp.tid()
-    i = near.order[slot]
-    point, velocity, change = points[i], velocities[i], wp.vec3()
-    for k in range(near.counts[slot]):
-        j = near.others[k, slot]
-        change += influence(wp.length(point - points[j]) / reach)[0] * (velocities[j] - velocity)
-    blended[i] = velocity + share / rest_weight() * change
+    i = wp.tid()
+    point, velocity = to_world(space, wp.vec3(cells.coordinates[i])), first_three(sums[i]) / (sums[i].w + 1.0e-20)
+    fills[i], unforced[i] = sums[i].w / (8.0 * bounds.capacities[i]), velocity
+    forced[i] = velocity + seconds * acceleration(point, velocity, gravity)
 
 
-KERNELS = (predict, find_pressures, apply_pressures, finish, share_velocities)
+@wp.kernel
+def find_changes(
+    fills: wp.array[float],
+    unforced: wp.array[wp.vec3],
+    projected: Projected,
+    kept: float,
+    reach: float,
+    gains: wp.array[wp.vec4],
+    travels: wp.array[wp.vec4],
+):
+    """What a cell gives its particles: a velocity and a density; a move, and how far they follow it."""
+    i = wp.tid()
+    gains[i] = wp.vec4(projected.velocities[i] - kept * unforced[i], fills[i])
+    travels[i] = wp.vec4(reach * projected.flows[i] + limited(projected.shifts[i], 0.5), float(fills[i] > SURFACE))
+
+
+@wp.kernel
+def to_particles(
+    cells: Cells,
+    stencils: Stencils,
+    gains: wp.array[wp.vec4],
+    travels: wp.array[wp.vec4],
+    clumps: Clumps,
+    kept: float,
+    free_fall: wp.vec3,
+    now: float,
+    until: float,
+    cell: float,
+    drops: Drops,
+):
+    """Each particle has `kept` of its difference from the grid. Outside the liquid it moves by its own velocity."""
+    i = wp.tid()
+    velocity, move, freedom = drops.velocities[i], wp.vec3(), float(1.0)
+    if drops.delays[i] <= now:
+        gain, travel = interpolate(cells, stencils, i, gains), interpolate(cells, stencils, i, travels)
+        velocity = wp.where(stencils.views[i] == 0, velocity + free_fall, kept * velocity + first_three(gain))
+        move, freedom, drops.densities[i] = first_three(travel), 1.0 - travel.w, gain.w
+        move += loosening(clumps, stencils, i, travel.w > 0.99 and stencils.views[i] == 255)
+    drops.velocities[i] = velocity
+    drops.moves[i] = move + velocity * (freedom * wp.max(until - wp.max(now, drops.delays[i]), 0.0) / cell)
+
+
+KERNELS = (
+    begin_step,
+    to_grid,
+    apply_forces,
+    blur_fills,
+    find_normals,
+    find_curvatures,
+    find_conductances,
+    find_outflows,
+    apply_pressures,
+    extend_to_air,
+    find_drags,
+    find_changes,
+    to_particles,
+    move_particles,
+)
+
+
+@wp.kernel
+def _measure_body(velocities: wp.array[wp.vec3], densities: wp.array[float], speeds: wp.array[float]):
+    """Spray needs no short substeps. A particle with no density has not been stepped yet."""
+    i = wp.tid()
+    speeds[i] = wp.where(densities[i] > 0.8 * SURFACE or densities[i] <= 0.0, wp.length(velocities[i]), 0.0)
+
+
+class _Step:
+    """The particles through one step of the zone."""
+
+    def __init__(self, inputs: Inputs, context: Context) -> None:
+        self.inputs, self.context, self.cell = inputs, context, inputs.radius / CLEARANCE
+        geometry, device = inputs.geometry, context.device
+        points, velocities, _ = state.moving_points(geometry, device)
+        delays, densities = state.rewind_births(geometry, points), state.numbers(geometry, "densities", device)
+        self.drops = Drops(velocities, delays, wp.zeros_like(points), densities)
+        # Faces lie on the ground. They are a little off round numbers, where walls would pass just through middles.
+        origin = middle_of(points, 256 * self.cell) + self.cell * np.array([0.5013, 0.5007, 0.5019])
+        origin[1] += inputs.groundHeight % self.cell if inputs.ground else 0.0
+        self.space = Space(wp.vec3d(*origin), self.cell)
+        self.places, self.rooms = local_points(self.space, points), wp.zeros(len(points), dtype=float, device=device)
+        self.collider = Collider(inputs, device, self.space)
+        self.walls = Walls()
+        self.walls.ground = (inputs.groundHeight - origin[1]) / self.cell if inputs.ground else NOWHERE
+        self.walls.has_mesh, self.walls.pace = bool(self.collider), self.cell / inputs.deltaSeconds
+        self.walls.motion = self.collider.motion if self.collider else wp.zeros(0, dtype=wp.vec3, device=device)
+        self.substep_count = self._count_substeps()
+        self.seconds = inputs.deltaSeconds / self.substep_count
+
+    def _count_substeps(self) -> int:
+        inputs, drops, duration = self.inputs, self.drops, self.inputs.deltaSeconds
+        speeds, weight = wp.empty_like(drops.densities), math.hypot(*inputs.gravity)
+        wp.launch(_measure_body, len(speeds), [drops.velocities, drops.densities, speeds], device=speeds.device)
+        speed = float(speeds.numpy().max())
+        travel = (speed + 0.5 * weight * duration) * duration / self.cell
+        needs = {
+            f"point {speeds.numpy().argmax()}, at {speed:.3g} m/s,": travel / STRIDE,
+            "the collider's speed": self.collider.sweep,
+            # The shortest waves that the grid holds must take several substeps.
+            "gravity": duration * math.sqrt(weight / self.cell) / 0.5,
+            "the cohesion": duration * math.sqrt(inputs.cohesion / WATER_DENSITY / self.cell**3) / 0.4,
+        }
+        cause = max(needs, key=needs.__getitem__)
+        if needs[cause] > state.MOST_SUBSTEPS:
+            message = f"{cause} needs more than {state.MOST_SUBSTEPS} substeps in one step"
+            raise GraphError(message, hint="raise the zone's substeps or the radius, or delete points that run away")
+        return max(math.ceil(needs[cause]), int(inputs.substeps))
+
+    def run(self, kernel: wp.Kernel, *arguments: object) -> None:
+        self.context.run(kernel, len(self.places), *arguments)
+
+    def move(self, now: float, until: float) -> None:
+        """Make the planned moves, in parts so short that the collider cannot jump over a particle."""
+        duration, drops = self.inputs.deltaSeconds, self.drops
+        parts = max(math.ceil(self.collider.sweep * (until - now) / duration / (0.6 * CLEARANCE)), 1)
+        step_share = (until - now) / duration / parts
+        for part in range(1, parts + 1):
+            if self.collider:
+                self.walls.mesh = self.collider.at(now / duration + part * step_share).id
+            plan = (drops.delays, until, drops.moves, 1.0 / parts, step_share, self.collider.sweep * step_share)
+            self.run(move_particles, self.walls, self.inputs.friction, *plan, self.rooms, self.places, drops.velocities)
+
+    def geometry(self) -> Bundle:
+        widths = wp.full(len(self.places), 2.0 * self.inputs.radius, dtype=float, device=self.places.device)
+        return state.with_attributes(
+            self.collider.remembered_by(self.inputs.geometry).without("flights"),
+            points=world_points(self.space, self.places),
+            velocities=self.drops.velocities,
+            widths=widths,
+            densities=self.drops.densities,
+        )
+
+
+class _Substep:
+    """The grid at one moment, which changes the particles' velocities and plans their next moves."""
+
+    def __init__(self, step: _Step) -> None:
+        self.step, self.grid = step, SparseGrid(step.places)
+        grid = self.grid
+        self.bounds = find_boundaries(grid, step.walls)
+        self.body = Body(grid.zeros(float), grid.zeros(float, 6), grid.zeros(wp.vec2))
+        self.tolerance = max(0.1 ** (step.inputs.iterations + 1), 1e-5)
+
+    def run(self, kernel: wp.Kernel, *arguments: object) -> None:
+        self.step.context.run(kernel, self.grid.count, *arguments)
+
+    def accelerate(self, now: float, until: float) -> None:
+        step, grid, bounds, body = self.step, self.grid, self.bounds, self.body
+        inputs, cells, seconds = step.inputs, grid.cells, step.seconds
+        stencils = Stencils(step.places, grid.cubes, find_views(grid, step.walls, bounds, step.places, step.rooms))
+        sums, unforced, forced = grid.zeros(wp.vec4), grid.zeros(wp.vec3), grid.zeros(wp.vec3)
+        clumps = Clumps(grid.zeros(wp.vec4), grid.zeros(wp.vec3))
+        step.run(to_grid, cells, stencils, step.drops, now, sums, clumps)
+        self.run(apply_forces, step.space, cells, bounds, sums, inputs.gravity, seconds, body.fills, unforced, forced)
+        if inputs.cohesion > 0.0:
+            self._measure_surface()
+        self.run(find_conductances, cells, bounds, body)
+        # The slightest give lets a full and sealed tank have a pressure.
+        give = wp.full(grid.count, 1e-6, dtype=float, device=grid.device)
+        is_liquid = body.fills.numpy() > SURFACE
+        pressure = Multigrid(grid, is_liquid, body.conductances, give, 0.5)
+        tension = inputs.cohesion / WATER_DENSITY * seconds / step.cell**2
+        projected = self._project(pressure, unforced, forced, tension)
+        # The flow along a slope is taken from the last answer, which holds a film back until it is asked again.
+        on_slopes = np.count_nonzero(is_liquid & (bounds.closed.numpy() >= SLANTED))
+        for _ in range(min(8 * on_slopes // max(np.count_nonzero(is_liquid), 1), 3)):
+            projected = self._project(pressure, projected.velocities, forced, tension)
+
+        # Taking the grid's velocity outright is itself a diffusion, of a sixth of a cell squared. It does what it can.
+        diffusion = inputs.viscosity * STOKES * seconds / step.cell**2
+        kept = max(min(1.0 - 6.0 * diffusion, math.exp(-SETTLING * seconds)), 0.0)
+        if diffusion > 0.01 * SETTLING * seconds:
+            slowed = self._diffuse(projected.velocities, max(diffusion - 1.0 / 6.0, 0.0), diffusion)
+            projected = self._project(pressure, slowed, slowed, 0.0)
+
+        gains, travels = grid.zeros(wp.vec4), grid.zeros(wp.vec4)
+        self.run(find_changes, body.fills, unforced, projected, kept, (until - now) / step.cell, gains, travels)
+        timing = (wp.vec3(*inputs.gravity) * seconds, now, until, step.cell)
+        step.run(to_particles, cells, stencils, gains, travels, clumps, kept, *timing, step.drops)
+
+    def _measure_surface(self) -> None:
+        grid, bounds = self.grid, self.bounds
+        once, twice, normals = grid.zeros(float), grid.zeros(float), grid.zeros(wp.vec4)
+        self.run(blur_fills, grid.cells, bounds, self.body.fills, once)
+        self.run(blur_fills, grid.cells, bounds, once, twice)
+        self.run(find_normals, grid.cells, bounds, twice, normals)
+        self.run(find_curvatures, grid.cells, bounds, normals, self.body.curvatures)
+
+    def _project(self, pressure: Multigrid, sliding: wp.array, velocities: wp.array, tension: float) -> Projected:
+        grid, place = self.grid, (self.grid.cells, self.bounds, self.body)
+        outflows, sources = grid.zeros(float, 6), grid.zeros(wp.vec2)
+        self.run(find_outflows, *place, sliding, velocities, tension, outflows, sources)
+        pressures = pressure.solve(sources, (self.tolerance, 0.02))
+        result = Projected(*(grid.zeros(wp.vec3) for _ in range(3)))
+        self.run(apply_pressures, *place, velocities, outflows, pressures, tension, self.step.inputs.friction, result)
+        self.run(extend_to_air, *place, velocities, result)
+        return result
+
+    def _diffuse(self, velocities: wp.array, inner: float, on_walls: float) -> wp.array:
+        grid, fills = self.grid, self.body.fills
+        weights, leaks, sources = grid.zeros(float, 6), grid.zeros(float), grid.zeros(wp.vec3)
+        self.run(find_drags, grid.cells, self.bounds, fills, velocities, inner, on_walls, weights, leaks, sources)
+        changes = Multigrid(grid, fills.numpy() > WET, weights, leaks, 1.0).solve(sources, (self.tolerance,) * 3)
+        grid.launch(_add, grid.count, velocities, changes)
+        return changes
+
+
+@wp.kernel
+def _add(velocities: wp.array[wp.vec3], changes: wp.array[wp.vec3]):
+    i = wp.tid()
+    changes[i] = changes[i] + velocities[i]
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if state.is_idle(inputs, outputs, context):
         return
-    drops = Particles(inputs, context, inputs.substeps)
-    world, reach = drops.world, REACH * inputs.radius
-    search = NeighbourSearch(drops.points, reach - 0.6 * inputs.radius, 1.2 * inputs.radius, MOST_NEIGHBOURS)
-    densities, pressures = (wp.zeros(len(drops.points), dtype=float, device=context.device) for _ in range(2))
-    suction, unshared = 10.0 * inputs.cohesion * drops.seconds**2 / inputs.radius, 0.0
-    for substep in drops.substeps(search):
-        for _ in range(inputs.iterations):
-            drops.launch(find_pressures, world, search.near, drops.moved, suction, densities, pressures)
-            drops.launch(apply_pressures, world, search.near, drops.points, drops.moved, pressures, drops.spare)
-            drops.swap()
-        # A splash may outrun what made it, but particles that were born overlapping must not explode.
-        drops.launch(finish, world, drops.moved, drops.seconds, 1.5 * drops.speed, drops.points, drops.spare)
-        # A thin liquid's viscosity can wait for several substeps.
-        unshared += inputs.viscosity * drops.seconds
-        if unshared > 0.1 or (unshared and substep == drops.substep_count - 1):
-            share, unshared = -math.expm1(-unshared), 0.0
-            drops.launch(share_velocities, search.near, drops.points, drops.spare, reach, share, drops.velocities)
-        else:
-            drops.velocities, drops.spare = drops.spare, drops.velocities
-    outputs.geometry = drops.geometry(densities=densities)
+    step = _Step(inputs, context)
+    step.run(begin_step, inputs.gravity, step.seconds, step.cell, step.drops)
+    step.move(0.0, 0.5 * step.seconds)
+    for substep in range(step.substep_count):
+        now = (substep + 0.5) * step.seconds
+        until = min(now + step.seconds, inputs.deltaSeconds)
+        _Substep(step).accelerate(now, until)
+        step.move(now, until)
+    outputs.geometry = step.geometry()

@@ -1,0 +1,1 @@
+"""What solvers of fluids share: a sparse grid, its walls, transfers from particles and back, and multigrid."""

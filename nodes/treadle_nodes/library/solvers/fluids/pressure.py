@@ -1,0 +1,140 @@
+"""Keeping a liquid's volume: one equation for the pressure, and one for a shift that evens out the particles.
+
+Velocities are kept at the middles of cells, and are balanced through their faces. The surface lies between middles, by
+the ghost fluid method (Gibou et al., 2002). The shift is implicit density projection (Kugelstadt et al., 2021).
+A pressure here is the change of velocity that it makes across one cell.
+"""
+
+import treadle as wp
+from treadle_nodes.library.solvers.fluids.grid import Cells, outward
+from treadle_nodes.library.solvers.fluids.transfers import first_three
+from treadle_nodes.library.solvers.fluids.walls import Boundaries, is_closed, rubbed
+
+SURFACE = 0.5
+"""A cell that is fuller than this is liquid."""
+EVENING = 0.7
+"""The part of an error in density that one substep mends."""
+
+
+@wp.struct
+class Body:
+    fills: wp.array[float]  # 1 at the density of rest.
+    conductances: wp.array2d[float]  # By side: the flow through a face for a unit of pressure across it.
+    curvatures: wp.array[wp.vec2]  # Times a weight, and that weight.
+
+
+@wp.struct
+class Projected:
+    velocities: wp.array[wp.vec3]
+    flows: wp.array[wp.vec3]  # The mean of the velocities through its faces, which is what particles move by.
+    shifts: wp.array[wp.vec3]
+
+
+@wp.func
+def from_surface(fill: float):
+    """How far a flat surface is from the middle of a cell that it fills so much."""
+    return 1.0 - wp.sqrt(2.0 * wp.max(wp.min(fill, 1.0 - fill), 0.0))
+
+
+@wp.kernel
+def find_conductances(cells: Cells, bounds: Boundaries, body: Body):
+    i = wp.tid()
+    fill = body.fills[i]
+    for side in range(6):
+        other = body.fills[cells.neighbours[side, i]]
+        to_surface = from_surface(fill) / (from_surface(fill) + from_surface(other) + 1.0e-9)
+        conductance = wp.where(other > SURFACE, 1.0, 1.0 / wp.max(to_surface, 0.05))
+        body.conductances[side, i] = wp.where(fill > SURFACE and not is_closed(bounds.closed[i], side), conductance, 0.0)
+
+
+@wp.func
+def pull_of_surface(body: Body, i: int, j: int, conductance: float):
+    """The curvature where the surface passes between two cells, or zero if it does not."""
+    mixed = wp.lerp(body.curvatures[i], body.curvatures[j], 1.0 / wp.max(conductance, 1.0))
+    return wp.where(body.fills[j] > SURFACE, 0.0, mixed.x / (mixed.y + 1.0e-9))
+
+
+@wp.kernel
+def find_outflows(
+    cells: Cells,
+    bounds: Boundaries,
+    body: Body,
+    sliding: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    tension: float,
+    outflows: wp.array2d[float],
+    sources: wp.array[wp.vec2],
+):
+    """The flow out through each face, and what the pressure and the shift must make up for.
+
+    `sliding` is a velocity with no force in it that the pressure has yet to balance.
+    """
+    i = wp.tid()
+    fill, inflow, is_deep = body.fills[i], float(0.0), True
+    if fill <= SURFACE:
+        return
+    for side in range(6):
+        j, conductance = cells.neighbours[side, i], body.conductances[side, i]
+        flow = wp.lerp(velocities[j], velocities[i], fill / (fill + body.fills[j]))
+        if is_closed(bounds.closed[i], side):
+            # Closed faces make stairs of a slope. What slides along the true wall passes through them.
+            normal = first_three(bounds.planes[side, i])
+            flow = sliding[i] - wp.dot(sliding[i] - bounds.velocities[side, i], normal) * normal
+        else:
+            is_deep = is_deep and body.fills[j] > SURFACE
+        outflow = flow[side // 2] * outward(side)[side // 2]
+        outflows[side, i] = outflow
+        inflow += conductance * tension * pull_of_surface(body, i, j, conductance) - outflow
+    excess = wp.clamp(fill - 1.0, wp.where(is_deep, -0.3, 0.0), 1.0)
+    sources[i] = wp.vec2(inflow, EVENING * excess * bounds.capacities[i])
+
+
+@wp.kernel
+def apply_pressures(
+    cells: Cells,
+    bounds: Boundaries,
+    body: Body,
+    velocities: wp.array[wp.vec3],
+    outflows: wp.array2d[float],
+    pressures: wp.array[wp.vec2],
+    tension: float,
+    friction: float,
+    result: Projected,
+):
+    """`pressures` holds the true one, and then the one that shifts."""
+    i = wp.tid()
+    if body.fills[i] <= SURFACE:
+        return
+    velocity, flow, shift, closed = velocities[i], wp.vec3(), wp.vec3(), bounds.closed[i]
+    for side in range(6):
+        axis, j, conductance = side // 2, cells.neighbours[side, i], body.conductances[side, i]
+        drop = conductance * (pressures[i] - pressures[j])
+        push, half = drop.x - conductance * tension * pull_of_surface(body, i, j, conductance), 0.5 * outward(side)[axis]
+        velocity[axis] += half * push
+        flow[axis] += half * (outflows[side, i] + push)
+        shift[axis] += half * drop.y
+    for axis in range(3):
+        if (closed >> (2 * axis)) & 3 != 0:
+            velocity[axis] = flow[axis]
+    for side in range(6):
+        if friction > 0.0 and is_closed(closed, side):
+            normal = first_three(bounds.planes[side, i])
+            load = wp.max(pressures[i].x, 0.0) * wp.abs(normal[side // 2]) / bounds.capacities[i]
+            change = rubbed(velocity - bounds.velocities[side, i], normal, friction * load)
+            velocity, flow = velocity + change, flow + change
+    result.velocities[i], result.flows[i], result.shifts[i] = velocity, flow, shift
+
+
+# It reads only liquid cells of the result, and writes only the others.
+@wp.kernel(repeatable=False)
+def extend_to_air(cells: Cells, bounds: Boundaries, body: Body, velocities: wp.array[wp.vec3], result: Projected):
+    """Particles at the surface reach into cells that are not liquid. Those take their liquid neighbours' push."""
+    i = wp.tid()
+    if body.fills[i] > SURFACE:
+        return
+    push, shift, count = wp.vec3(), wp.vec3(), float(0.0)
+    for side in range(6):
+        j = cells.neighbours[side, i]
+        if body.fills[j] > SURFACE and not is_closed(bounds.closed[i], side):
+            push, shift, count = push + result.velocities[j] - velocities[j], shift + result.shifts[j], count + 1.0
+    result.velocities[i], result.shifts[i] = velocities[i] + push / wp.max(count, 1.0), shift / wp.max(count, 1.0)

@@ -1,0 +1,233 @@
+"""The ground and the collider, as a grid and its particles meet them.
+
+A wall has no inside and no thickness. It closes each face between two cells whose middles it parts, and a particle
+deals only with the cells that it can see. Lengths are in cells, and velocities in metres a second.
+"""
+
+import treadle as wp
+from treadle_nodes.library.solvers.colliders import face_motion
+from treadle_nodes.library.solvers.fluids.grid import Cells, SparseGrid, corner_offset, floor_of, outward
+
+CLEARANCE = 0.25
+"""How far a particle keeps from walls, which is its radius."""
+SLANTED = 64
+_LOOKOUT = 4.0
+_ALL_JOINED = -1
+
+
+@wp.struct
+class Walls:
+    ground: float
+    has_mesh: bool
+    mesh: wp.uint64
+    motion: wp.array[wp.vec3]  # Of the mesh's points, in the whole step.
+    pace: float  # The speed of a point that goes one cell in the step.
+
+
+@wp.struct
+class Boundaries:
+    """What the walls do to each cell. Arrays with a row for each side hold values only for closed faces."""
+
+    closed: wp.array[int]  # A bit for each side, and SLANTED if a wall there does not lie along the grid.
+    planes: wp.array2d[wp.vec4]  # The wall's normal, and the distance to it from the middle through that face.
+    velocities: wp.array2d[wp.vec3]
+    capacities: wp.array[float]  # The volume that the cell stands for, which reaches as far as its walls.
+    rooms: wp.array[float]  # The mesh is no nearer than this.
+    edges: wp.array[int]  # Of its cube: for each axis, a byte of the corners that have an open edge upwards.
+
+
+@wp.func
+def is_closed(closed: int, side: int):
+    return (closed >> side) & 1 != 0
+
+
+@wp.func
+def mesh_hit(walls: Walls, start: wp.vec3, way: wp.vec3, reach: float):
+    """How far a ray goes, or `reach` if it meets nothing; the normal that faces it there; and that place's motion."""
+    distance, normal, motion = reach, wp.vec3(), wp.vec3()
+    hit = wp.mesh_query_ray(walls.mesh, start, way, reach)
+    if hit.result:
+        distance, normal = hit.t, wp.where(wp.dot(hit.normal, way) > 0.0, -hit.normal, hit.normal)
+        motion = face_motion(walls.mesh, walls.motion, hit.face, hit.u, hit.v)
+    return distance, normal, motion
+
+
+@wp.func
+def _first_hit(walls: Walls, room: float, start: wp.vec3, way: wp.vec3, reach: float):
+    distance, normal, motion = reach, wp.vec3(), wp.vec3()
+    if room < reach:
+        distance, normal, motion = mesh_hit(walls, start, way, reach)
+    height = start.y - walls.ground
+    if height * way.y < 0.0 and wp.abs(height) < distance * wp.abs(way.y):
+        distance, normal, motion = -height / way.y, wp.vec3(0.0, wp.sign(height), 0.0), wp.vec3()
+    return distance, normal, motion
+
+
+@wp.kernel
+def _look_round(walls: Walls, cells: Cells, sides: int, bounds: Boundaries, seen_closed: wp.array[int]):
+    i = wp.tid()
+    middle, room, closed = wp.vec3(cells.coordinates[i]), float(wp.INF), int(0)
+    if walls.has_mesh:
+        hit, room = wp.mesh_query_point_no_sign(walls.mesh, middle, _LOOKOUT), _LOOKOUT
+        if hit.result:
+            room = wp.length(middle - wp.mesh_eval_position(walls.mesh, hit.face, hit.u, hit.v))
+    if wp.min(room, wp.abs(middle.y - walls.ground)) < 1.0:
+        for side in range(sides):
+            distance, normal, motion = _first_hit(walls, room, middle, outward(side), 1.0)
+            if distance < 1.0:
+                closed |= 1 << side
+                bounds.planes[side, i] = wp.vec4(normal, distance)
+                bounds.velocities[side, i] = walls.pace * motion
+    bounds.rooms[i], seen_closed[i] = room, closed
+
+
+@wp.func
+def _joined(edges: int, corners: int):
+    """These corners of a cube, and all that its open edges join to them."""
+    for _ in range(4):
+        for axis in range(3):
+            open_edges, stride = (edges >> (8 * axis)) & 255, 1 << axis
+            corners |= (corners & open_edges) << stride | (corners >> stride) & open_edges
+    return corners
+
+
+@wp.kernel
+def _agree(cells: Cells, seen_closed: wp.array[int], bounds: Boundaries):
+    """Close a face from both sides if either saw a wall, since rounding may tell them apart."""
+    i = wp.tid()
+    closed, capacity = seen_closed[i], float(1.0)
+    for axis in range(3):
+        extent = float(1.0)
+        for side in range(2 * axis, 2 * axis + 2):
+            if is_closed(closed, side):
+                plane = bounds.planes[side, i]
+                extent += (plane.w - 0.5) * plane[axis] * plane[axis]
+                closed |= wp.where(wp.abs(plane[axis]) < 0.9999, SLANTED, 0)
+            elif is_closed(seen_closed[cells.neighbours[side, i]], side ^ 1):
+                closed |= 1 << side
+                bounds.planes[side, i], bounds.velocities[side, i] = wp.vec4(-outward(side), 0.5), wp.vec3()
+        capacity *= wp.max(extent, 0.25)
+    near, far, edges = cells.corners[i, 0], cells.corners[i, 1], int(0)
+    for corner in range(8):
+        for axis in range(3):
+            if corner & (1 << axis) == 0:
+                end = corner | (1 << axis)
+                low, high = wp.where(corner < 4, near, far)[corner % 4], wp.where(end < 4, near, far)[end % 4]
+                is_cut = is_closed(seen_closed[low], 2 * axis + 1) | is_closed(seen_closed[high], 2 * axis)
+                edges |= int(not is_cut) << (8 * axis + corner)
+    bounds.closed[i], bounds.capacities[i] = closed, capacity
+    bounds.edges[i] = wp.where(_joined(edges, 1) == 255, _ALL_JOINED, edges)
+
+
+@wp.kernel
+def _find_views(
+    walls: Walls,
+    bounds: Boundaries,
+    places: wp.array[wp.vec3],
+    cubes: wp.array[int],
+    views: wp.array[int],
+    rooms: wp.array[float],
+):
+    i = wp.tid()
+    base, edges = floor_of(places[i]), bounds.edges[cubes[i]]
+    part = places[i] - base
+    room = bounds.rooms[cubes[i]] - wp.length(part)
+    view, untried = wp.where(edges == _ALL_JOINED, 255, 0), wp.where(edges == _ALL_JOINED, 0, 255)
+    while untried != 0:
+        nearest, least = int(0), float(9.0)
+        for corner in range(8):
+            apart = wp.length_sq(wp.vec3(corner_offset(corner)) - part)
+            if (untried >> corner) & 1 != 0 and apart < least:
+                nearest, least = corner, apart
+        way, reach = wp.normalize(wp.vec3(corner_offset(nearest)) - part), wp.sqrt(least)
+        distance, normal, _ = _first_hit(walls, room, places[i], way, reach)
+        if distance >= reach:
+            view = _joined(edges, 1 << nearest) & untried
+            break
+        untried &= ~(1 << nearest)
+        for corner in range(8):
+            is_behind = wp.dot(wp.vec3(corner_offset(corner)) - part - distance * way, normal) < 0.0
+            untried &= ~(int(is_behind) << corner)
+    views[i], rooms[i] = view, room
+
+
+def find_boundaries(grid: SparseGrid, walls: Walls) -> Boundaries:
+    planes, velocities = (wp.empty((6, grid.count), dtype=each, device=grid.device) for each in (wp.vec4, wp.vec3))
+    bounds = Boundaries(grid.zeros(int), planes, velocities, grid.zeros(float), grid.zeros(float), grid.zeros(int))
+    seen_closed = grid.zeros(int)
+    # With the number of sides as an argument, the search of the mesh is compiled once and not six times.
+    grid.launch(_look_round, grid.count, walls, grid.cells, 6, bounds, seen_closed)
+    grid.launch(_agree, grid.count, grid.cells, seen_closed, bounds)
+    return bounds
+
+
+def find_views(grid: SparseGrid, walls: Walls, bounds: Boundaries, places: wp.array, rooms: wp.array) -> wp.array:
+    """For each particle, a bit for each corner of its cube that it sees. Sets `rooms` to how near the mesh may be."""
+    views = wp.empty(len(places), dtype=int, device=grid.device)
+    grid.launch(_find_views, len(places), walls, bounds, places, grid.cubes, views, rooms)
+    return views
+
+
+@wp.func
+def rubbed(slip: wp.vec3, normal: wp.vec3, most: float):
+    """The change that takes away up to `most` of the slip along a wall."""
+    along = slip - wp.dot(slip, normal) * normal
+    return -wp.min(most / (wp.length(along) + 1.0e-20), 1.0) * along
+
+
+@wp.func
+def pressed(relative: wp.vec3, normal: wp.vec3, depth: float, friction: float):
+    """The change to a move or a velocity that a wall makes by pushing back `depth`, with Coulomb's friction."""
+    return depth * normal + rubbed(relative, normal, friction * depth)
+
+
+@wp.kernel
+def move_particles(
+    walls: Walls,
+    friction: float,
+    delays: wp.array[float],
+    until: float,
+    moves: wp.array[wp.vec3],
+    share: float,
+    step_share: float,
+    sweep: float,
+    rooms: wp.array[float],
+    places: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+):
+    """Make a `share` of each particle's move, sliding along walls. The mesh has just moved by up to `sweep`.
+
+    A particle only ever ends where a ray from its start could reach, so none passes through a wall.
+    """
+    i = wp.tid()
+    if delays[i] > until:
+        return
+    start, velocity, move, up = places[i], velocities[i], share * moves[i], wp.vec3(0.0, 1.0, 0.0)
+    made, room, is_clear = wp.vec3(), rooms[i] - sweep, False
+    for _ in range(20):
+        if start.y + move.y < walls.ground + CLEARANCE:
+            move += pressed(move, up, walls.ground + CLEARANCE - start.y - move.y, friction)
+            velocity += pressed(velocity, up, wp.max(-velocity.y, 0.0), friction)
+        length = wp.length(move)
+        if not walls.has_mesh or room - length > CLEARANCE:
+            made = move
+            break
+        # The ray goes a little further, so that rounding cannot leave a particle just beyond a face.
+        reach = length + 0.02
+        distance, normal, motion = reach, wp.vec3(), wp.vec3()
+        if length > 0.0 and length > room and not is_clear:
+            distance, normal, motion = mesh_hit(walls, start, move / length, reach)
+        gap = (length - distance) * wp.dot(move, normal) / (length + 1.0e-20)
+        if distance >= reach:
+            made = move
+            hit = wp.mesh_query_point_no_sign(walls.mesh, start + move, 0.96 * CLEARANCE)
+            if not hit.result:
+                break
+            away = start + move - wp.mesh_eval_position(walls.mesh, hit.face, hit.u, hit.v)
+            gap, motion = wp.length(away), face_motion(walls.mesh, walls.motion, hit.face, hit.u, hit.v)
+            normal = wp.where(gap > 1.0e-6, away / gap, wp.mesh_eval_face_normal(walls.mesh, hit.face))
+        change = pressed(move - step_share * motion, normal, CLEARANCE - gap, friction)
+        move, is_clear = move + change, distance >= reach and wp.length(change) < 0.5 * gap
+        relative = velocity - walls.pace * motion
+        velocity += pressed(relative, normal, wp.max(-wp.dot(relative, normal), 0.0), friction)
+    places[i], velocities[i], rooms[i] = start + made, velocity, room - wp.length(made)

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+
+import treadle as wp
+from treadle_ogn import NodeError
+
+FINE = {"radius": 0.01}
+WEIGHTLESS = FINE | {"gravity": [0, 0, 0]}
+
+
+def speed(state):
+    return np.sqrt((state["velocities"] ** 2).sum(axis=1).mean())
+
+
+def turn(degrees):
+    sin, cos = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
+def tank(shapes, length, width, height=3.0, corner=0.0):
+    return shapes.made("Box", size=[length, height, width], center=list(np.divide([length, height, width], 2) + corner))
+
+
+def period(values, fps):
+    before = np.flatnonzero(values[1:] * values[:-1] < 0)
+    return 2 * np.diff(before + values[before] / (values[before] - values[before + 1])).mean() / fps
+
+
+@pytest.mark.parametrize(("height", "corner", "viscosity"), [(3, 0, 0.01), (3, 0.013, 500), (0.32, 0, 0.01)])
+def test_still_liquid_stays_still_in_an_open_or_a_full_tank(simulate, shapes, height, corner, viscosity):
+    start, walls = shapes.block((8, 16, 8), 0.02, corner), tank(shapes, 0.16, 0.16, height, corner)
+    state = simulate("Liquid", start, collider=walls, viscosity=viscosity, ground=False, **FINE).after(12)
+    assert abs(state["points"] - start["points"]).max() < 0.008 and speed(state) < 0.01
+    assert np.median(state["densities"]) == pytest.approx(1, abs=0.01)
+
+
+def test_water_rests_in_a_round_bowl(simulate, shapes):
+    points = shapes.block((20, 10, 20), 0.02, -0.2)["points"]
+    points = points[np.linalg.norm(points, axis=1) < 0.197]
+    state = simulate("Liquid", {"points": points}, collider=shapes.made("Sphere", radius=0.2), ground=False, **FINE)
+    state = state.after(18)
+    assert speed(state) < 0.02 and state["points"][:, 1].mean() == pytest.approx(points[:, 1].mean(), abs=0.004)
+
+
+def test_a_sheet_holds_two_levels_apart(simulate, shapes):
+    walls, sheet = tank(shapes, 0.32, 0.08), shapes.made("Grid", size=[9, 9], dims=[1, 1])
+    sheet["points"], sheet["faceVertexIndices"] = sheet["points"] @ turn(90) + [0.16, 0, 0], sheet["faceVertexIndices"] + 8
+    assert len(walls["points"]) == 8
+    points = shapes.block((16, 16, 4), 0.02, 0)["points"]
+    points = points[(points[:, 0] < 0.16) | (points[:, 1] < 0.08)]
+    both = {name: np.concatenate([walls[name], sheet[name]]) for name in walls}
+    shift = np.array([0.007, 0, 0])
+    state = simulate("Liquid", {"points": points + shift}, collider=both | {"points": both["points"] + shift}, **FINE)
+    assert abs(state.after(18)["points"] - shift - points).max() < 0.01
+
+
+@pytest.mark.parametrize(("fps", "far"), [(12, 0), (60, 0), (24, 1000)])
+def test_water_sloshes_with_the_period_of_linear_theory(simulate, shapes, fps, far):
+    points, wavenumber = shapes.block((32, 12, 2), 0.02, 0)["points"], np.pi / 0.64
+    points[:, 1] *= 1 + 0.08 * np.cos(wavenumber * points[:, 0])
+    points[:, 0] -= 0.08 / wavenumber * np.sin(wavenumber * points[:, 0])
+    walls = tank(shapes, 0.64, 0.04, corner=far)
+    water = simulate("Liquid", {"points": points + far}, collider=walls, groundHeight=far, **FINE)
+    water.graph.set_timeline(fps=fps)
+    lean = np.array([(water.after(steps)["points"][:, 0] - far).mean() - 0.32 for steps in range(int(1.4 * fps))])
+    right = 2 * np.pi / np.sqrt(9.81 * wavenumber * np.tanh(wavenumber * 0.24))
+    assert period(lean, fps) == pytest.approx(right, rel=0.04)
+    assert 0.8 < abs(lean[-fps // 2 :]).max() / abs(lean[0]) < 1.08
+
+
+@pytest.mark.parametrize(("viscosity", "fps"), [(100, 24), (500, 96)])
+def test_shear_between_plates_decays_at_the_viscous_rate(simulate, shapes, viscosity, fps):
+    points = shapes.block((40, 16, 40), 0.02, [-0.4, 0, -0.4])["points"]
+    shear, lid = 0.02 * np.sin(2 * np.pi * points[:, 1] / 0.32), shapes.made("Grid", size=[9, 9], center=[0, 0.32, 0])
+    start = {"points": points, "velocities": shear[:, None] * [1, 0, 0]}
+    syrup = simulate("Liquid", start, collider=lid, viscosity=viscosity, cohesion=0, **WEIGHTLESS)
+    syrup.graph.set_timeline(fps=fps)
+    inner = (abs(points[:, [0, 2]]) < 0.1).all(axis=1)
+    left = syrup.after(4)["velocities"][inner, 0] @ shear[inner] / (shear[inner] @ shear[inner])
+    assert -np.log(left) * fps / 4 == pytest.approx(viscosity * 1e-4 * (2 * np.pi / 0.32) ** 2, rel=0.08)
+
+
+def test_a_drop_wobbles_with_about_rayleighs_period(simulate, shapes):
+    points = shapes.block((20, 20, 20), 0.02, -0.2)["points"]
+    points = points[np.linalg.norm(points, axis=1) < 0.2] * 1.15 ** np.array([1, -0.5, -0.5])
+    drop = simulate("Liquid", {"points": points}, ground=False, cohesion=10, **WEIGHTLESS)
+    length = np.array([np.subtract(*drop.after(steps)["points"].std(axis=0)[:2]) for steps in range(46)])
+    assert period(length, 24) == pytest.approx(2 * np.pi * np.sqrt(0.2**3 / (8 * 10 / 1000)), rel=0.15)
+
+
+def test_a_broken_dam_keeps_its_volume_for_200_frames(simulate, shapes):
+    water = simulate("Liquid", shapes.block((6, 12, 4), 0.04, 0), collider=tank(shapes, 0.48, 0.16), viscosity=2)
+    assert 2 * water.after(200)["points"][:, 1].mean() == pytest.approx(0.24, rel=0.02)
+
+
+def test_none_leaks_from_a_box_that_is_thrown_about(simulate, shapes):
+    box = tank(shapes, 0.16, 0.16, 0.4)
+
+    def pose(frame):
+        return turn(9 * max(frame - 2, 0)), np.array([0.3, 0.1, 0]) * (1 - np.cos(max(frame - 2, 0) / 3))
+
+    def walls(frame):
+        return box | {"points": box["points"] @ pose(frame)[0] + pose(frame)[1]}
+
+    state = simulate("Liquid", shapes.block((8, 10, 8), 0.02, 0), collider=walls, ground=False, **FINE).after(19)
+    inside = (state["points"] - pose(20)[1]) @ pose(20)[0].T
+    assert (inside > 0.005).all() and (inside < [0.155, 0.395, 0.155]).all()
+    assert np.median(state["densities"]) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("degrees", "friction"), [(15, 0), (40, 0), (40, 0.4)])
+def test_a_film_runs_down_a_ramp(simulate, shapes, degrees, friction):
+    ramp, points = shapes.made("Grid", size=[9, 9], dims=[1, 1]), shapes.block((12, 4, 12), 0.02, 0)["points"]
+    ramp["points"], start = ramp["points"] @ turn(-degrees), {"points": points @ turn(-degrees)}
+    state = simulate("Liquid", start, collider=ramp, ground=False, friction=friction, **FINE).after(12)
+    pull = 9.81 * (np.sin(np.radians(degrees)) - friction * np.cos(np.radians(degrees)))
+    assert (state["points"] @ turn(degrees) - points)[:, 0].mean() == pytest.approx(pull * 0.5**2 / 2, rel=0.15)
+
+
+def test_a_runaway_is_an_error_that_loses_no_earlier_frame(simulate, shapes):
+    start = shapes.block((4, 4, 4), 0.04, 0)
+    start["points"][7] = 50
+    start["velocities"], start["densities"] = np.zeros((64, 3)), np.full(64, 0.01)
+    start["velocities"][7, 0] = 1.5e6
+    water = simulate("Liquid", start)
+    with pytest.raises(NodeError, match="point 7 has run away"):
+        water.after(3)
+    assert water.after(1)["points"][7, 0] == pytest.approx(50 + 1.5e6 / 24, rel=1e-3)
+    with pytest.raises(NodeError, match=r"point 7, at 1\.5e\+06 m/s, needs more than 1000 substeps"):
+        simulate("Liquid", start | {"densities": np.ones(64)}).after(1)
+
+
+def test_a_frame_has_the_same_bits_on_any_number_of_threads(simulate, shapes):
+    results = []
+    try:
+        for threads in (1, 3):
+            wp.set_thread_count(threads)
+            water = simulate("Liquid", shapes.block((32, 32, 32), 0.02, 0), collider=tank(shapes, 1, 0.64), **FINE)
+            results.append(water.after(2)["points"].tobytes())
+    finally:
+        wp.set_thread_count(None)
+    assert results[0] == results[1]
