@@ -44,7 +44,10 @@ def test_water_rests_in_a_round_bowl(simulate, shapes):
 
 def test_a_sheet_holds_two_levels_apart(simulate, shapes):
     walls, sheet = tank(shapes, 0.32, 0.08), shapes.made("Grid", size=[9, 9], dims=[1, 1])
-    sheet["points"], sheet["faceVertexIndices"] = sheet["points"] @ turn(90) + [0.16, 0, 0], sheet["faceVertexIndices"] + 8
+    sheet["points"], sheet["faceVertexIndices"] = (
+        sheet["points"] @ turn(90) + [0.16, 0, 0],
+        sheet["faceVertexIndices"] + 8,
+    )
     assert len(walls["points"]) == 8
     points = shapes.block((16, 16, 4), 0.02, 0)["points"]
     points = points[(points[:, 0] < 0.16) | (points[:, 1] < 0.08)]
@@ -89,8 +92,8 @@ def test_a_drop_wobbles_with_about_rayleighs_period(simulate, shapes):
 
 
 def test_a_broken_dam_keeps_its_volume_for_200_frames(simulate, shapes):
-    water = simulate("Liquid", shapes.block((6, 12, 4), 0.04, 0), collider=tank(shapes, 0.48, 0.16), viscosity=2)
-    assert 2 * water.after(200)["points"][:, 1].mean() == pytest.approx(0.24, rel=0.02)
+    water = simulate("Liquid", shapes.block((4, 20, 4), 0.04, 0), collider=tank(shapes, 0.32, 0.16))
+    assert 2 * water.after(200)["points"][:, 1].mean() == pytest.approx(0.4, rel=0.02)
 
 
 def test_none_leaks_from_a_box_that_is_thrown_about(simulate, shapes):

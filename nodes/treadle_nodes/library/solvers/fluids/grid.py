@@ -1,8 +1,8 @@
 """A sparse grid that has cells only round some particles.
 
 Places are in cells, whose middles are at whole numbers. A particle lies in the *cube* between eight middles, which goes
-by the cell at its lowest corner. Cells are found through blocks of 4 x 4 x 4, and are numbered along a Z-order curve, so
-that near ones are near in memory and every coarser cell is a run of them.
+by the cell at its lowest corner. Cells are found through blocks of 4 x 4 x 4, and are numbered along a Z-order curve,
+so that near ones are near in memory and every coarser cell is a run of them.
 """
 
 from typing import Any

@@ -79,7 +79,11 @@ def _find_residuals(level: _Level, sources: wp.array[Any], guess: wp.array[Any],
 
 @wp.kernel
 def _restrict(
-    starts: wp.array[int], residuals: wp.array[Any], steps: wp.array[float], sources: wp.array[Any], guess: wp.array[Any]
+    starts: wp.array[int],
+    residuals: wp.array[Any],
+    steps: wp.array[float],
+    sources: wp.array[Any],
+    guess: wp.array[Any],
 ):
     i = wp.tid()
     total = residuals[starts[i]]
@@ -155,7 +159,9 @@ class Multigrid:
         rows[cells] = np.arange(len(cells))
         self._cells, self._rows = grid.upload(cells, wp.int32), grid.upload(rows, wp.int32)
         self._levels, self._families = [self._new_level(len(cells))], list[tuple[wp.array, wp.array]]()
-        grid.launch(_select, len(cells), self._cells, self._rows, grid.cells.neighbours, weights, leaks, self._levels[0])
+        grid.launch(
+            _select, len(cells), self._cells, self._rows, grid.cells.neighbours, weights, leaks, self._levels[0]
+        )
         keys = grid.keys[cells]
         while len(keys) > 1:
             keys = keys >> 3
@@ -183,7 +189,10 @@ class Multigrid:
         level, steps, (starts, parents) = self._levels[depth], self._levels[depth + 1].steps, self._families[depth]
         below = [wp.empty(len(steps), dtype=guess.dtype, device=guess.device) for _ in range(2)]
         (deeper, correction), result = self._cycle(depth + 1, *below), wp.empty_like(guess)
-        down = [recorded(_find_residuals, level, sources, guess, result), recorded(_restrict, starts, result, steps, *below)]
+        down = [
+            recorded(_find_residuals, level, sources, guess, result),
+            recorded(_restrict, starts, result, steps, *below),
+        ]
         up = [recorded(_prolong, parents, correction, guess), recorded(_smooth, level, sources, guess, result)]
         return [*down, *deeper, *up], result
 

@@ -44,7 +44,9 @@ def find_conductances(cells: Cells, bounds: Boundaries, body: Body):
         other = body.fills[cells.neighbours[side, i]]
         to_surface = from_surface(fill) / (from_surface(fill) + from_surface(other) + 1.0e-9)
         conductance = wp.where(other > SURFACE, 1.0, 1.0 / wp.max(to_surface, 0.05))
-        body.conductances[side, i] = wp.where(fill > SURFACE and not is_closed(bounds.closed[i], side), conductance, 0.0)
+        body.conductances[side, i] = wp.where(
+            fill > SURFACE and not is_closed(bounds.closed[i], side), conductance, 0.0
+        )
 
 
 @wp.func
@@ -109,7 +111,10 @@ def apply_pressures(
     for side in range(6):
         axis, j, conductance = side // 2, cells.neighbours[side, i], body.conductances[side, i]
         drop = conductance * (pressures[i] - pressures[j])
-        push, half = drop.x - conductance * tension * pull_of_surface(body, i, j, conductance), 0.5 * outward(side)[axis]
+        push, half = (
+            drop.x - conductance * tension * pull_of_surface(body, i, j, conductance),
+            0.5 * outward(side)[axis],
+        )
         velocity[axis] += half * push
         flow[axis] += half * (outflows[side, i] + push)
         shift[axis] += half * drop.y
@@ -119,7 +124,9 @@ def apply_pressures(
     for side in range(6):
         if friction > 0.0 and is_closed(closed, side):
             normal = first_three(bounds.planes[side, i])
-            load = wp.max(pressures[i].x, 0.0) * wp.abs(normal[side // 2]) / bounds.capacities[i]
+            facing = wp.abs(normal[side // 2])
+            at_wall = pressures[i].x + bounds.planes[side, i].w * facing * wp.dot(velocity - velocities[i], normal)
+            load = wp.max(at_wall, 0.0) * facing / bounds.capacities[i]
             change = rubbed(velocity - bounds.velocities[side, i], normal, friction * load)
             velocity, flow = velocity + change, flow + change
     result.velocities[i], result.flows[i], result.shifts[i] = velocity, flow, shift
