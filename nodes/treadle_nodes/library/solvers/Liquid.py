@@ -260,8 +260,8 @@ class _Substep:
         tension = inputs.cohesion / WATER_DENSITY * seconds / step.cell**2
         projected = self._project(pressure, unforced, forced, tension)
         # The flow along a slope is taken from the last answer, which holds a film back until it is asked again.
-        on_slopes = np.count_nonzero(is_liquid & (bounds.closed.numpy() >= SLANTED))
-        for _ in range(min(8 * on_slopes // max(np.count_nonzero(is_liquid), 1), 3)):
+        on_slopes = int((is_liquid & (bounds.closed.numpy() >= SLANTED)).sum())
+        for _ in range(min(8 * on_slopes // max(int(is_liquid.sum()), 1), 3)):
             projected = self._project(pressure, projected.velocities, forced, tension)
 
         # Taking the grid's velocity outright is itself a diffusion, of a sixth of a cell squared. It does what it can.

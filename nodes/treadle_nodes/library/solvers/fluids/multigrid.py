@@ -184,7 +184,8 @@ class Multigrid:
             return [], guess
 
         def recorded(kernel: wp.Kernel, *arguments: Any) -> Any:
-            return wp.launch(kernel, len(arguments[-1]), arguments, device=self._grid.device, record_cmd=True).launch
+            command: Any = wp.launch(kernel, len(arguments[-1]), arguments, device=self._grid.device, record_cmd=True)
+            return command.launch
 
         level, steps, (starts, parents) = self._levels[depth], self._levels[depth + 1].steps, self._families[depth]
         below = [wp.empty(len(steps), dtype=guess.dtype, device=guess.device) for _ in range(2)]
