@@ -13,7 +13,9 @@ from mypy import nodes
 from mypy.plugin import Plugin, ReportConfigContext
 from mypy.types import AnyType, TypeOfAny
 
-KERNEL_LANGUAGE = {"kernel", "Kernel", "func", "func_grad", "func_replay", "struct", "builtin", "rule", "stand_in"}
+KERNEL_LANGUAGE = {
+    "kernel", "Kernel", "func", "func_grad", "func_replay", "struct", "builtin", "library_function", "rule", "stand_in",
+}  # fmt: skip
 """The decorators that mark it, with or without a module's name before them."""
 INTRINSICS = {"intrinsic", "intrinsic_named", "region_operation", "region_operation_named"}
 """These mark Python, which is checked. But the compiler turns its defaults into operands, and it may be overloaded."""

@@ -14,9 +14,10 @@ from treadle.base.compile_clock import compile_clock
 from treadle.base.files import locked, remove_drafts, replace_file, replacing
 from treadle.base.recording import is_recording
 from treadle.base.recording import paused as paused_recording
-from treadle.frontend.definitions import BUILTINS, Definition
+from treadle.builtins.language import _require as require
+from treadle.frontend.definitions import BUILTINS, Definition, Updated, library_function
 from treadle.frontend.expressions import OPERATOR_NAMES
-from treadle.frontend.lowering import compile_count
+from treadle.frontend.lowering import compile_count, variable_types
 from treadle.ir.source import Site, SourceFile
 from treadle.memory.array import array
 from treadle.memory.devices import abandon_work, has_found_gpus, queued_work
@@ -28,8 +29,9 @@ from treadle.runtime.gathers import Gather, find_gathers, find_indirect_store
 from treadle.runtime.kernel import Kernel, KernelFacts, compile_kernel
 from treadle.runtime.kernel_cache import seal
 from treadle.runtime.launch import argument_types
-from treadle.runtime.loading import load_source
+from treadle.runtime.loading import load_file, load_source, source_file
 from treadle.runtime.plans import LaunchPlan
+from treadle.spatial.kernels.point_lists import nearest_points, points_within
 from treadle.spatial.moved_volume import moved_volume
 from treadle.transforms.fusion import Joints
 from treadle.transforms.thread_order.sharing import SharedWrite
@@ -53,6 +55,7 @@ __all__ = [
     "SharedWrite",
     "Site",
     "SourceFile",
+    "Updated",
     "abandon_work",
     "argument_types",
     "builtin_signatures",
@@ -71,20 +74,27 @@ __all__ = [
     "is_frozen",
     "is_generic",
     "is_recording",
+    "library_function",
+    "load_file",
     "load_source",
     "locked",
     "make_struct",
     "members_of",
     "moved_volume",
+    "nearest_points",
     "ordered_lines",
     "paused_recording",
+    "points_within",
     "queued_work",
     "read_later",
     "remove_drafts",
     "replace_file",
     "replacing",
+    "require",
     "seal",
+    "source_file",
     "type_name",
+    "variable_types",
 ]
 
 

@@ -8,6 +8,7 @@ from treadle_ogn.base.file_watch import FileStamp
 from treadle_ogn.base.safe_saving import unused_name
 from treadle_ogn.base.text_files import decode, plain_lines
 from treadle_ogn.base.tracebacks import drop_tracebacks
+from treadle_ogn.definitions.launch_settings import OVER
 from treadle_ogn.engine.engine import Engine
 from treadle_ogn.engine.fingerprints import module_digest, type_digest
 from treadle_ogn.geometry.affine import Affine
@@ -20,6 +21,7 @@ from treadle_ogn.geometry.roles import ROLES
 from treadle_ogn.geometry.strings import Strings
 from treadle_ogn.geometry.topology import Chains
 from treadle_ogn.launching.launcher import Launcher
+from treadle_ogn.launching.wrangling.words import wrangle_help
 from treadle_ogn.model.file_rules import IsOurs
 from treadle_ogn.model.records import Node
 from treadle_ogn.model.source_files import SideFiles, numbered, real
@@ -28,6 +30,7 @@ from treadle_ogn.model.zone_layout import upstream
 __all__ = [
     "CURVES",
     "FACES",
+    "OVER",
     "ROLES",
     "Affine",
     "Array",
@@ -54,6 +57,7 @@ __all__ = [
     "upstream_nodes",
     "volume_corners",
     "voxel_positions",
+    "wrangle_help",
 ]
 
 

@@ -17,6 +17,7 @@ from treadle_ogn.geometry.selecting import deleted, selected
 from treadle_ogn.geometry.topology import Topology, check_geometry, topology_of
 from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
 from treadle_ogn.launching.frame_paths import numbered_path
+from treadle_ogn.launching.wrangling.running import run_code
 
 __all__ = [
     "DOMAINS",
@@ -48,6 +49,7 @@ __all__ = [
     "numbered_path",
     "realized",
     "role_of",
+    "run_code",
     "selected",
     "topology_of",
     "transformed",

@@ -42,8 +42,9 @@ COMMANDS_NOT_RUN = {
 # By page and the start of the block.
 FRAGMENTS = {
     ("architecture.md", "@builtin"): "new_builtin",
-    ("tutorial.md", "@wp.kernel"): "tutorial_kernel",
-    ("tutorial.md", "    outputs.crest"): "tutorial_line",
+    ("tutorial.md", "wave = "): "tutorial_kernel",
+    ("tutorial.md", "this.crest"): "tutorial_line",
+    ("kernel-node.md", "for j in near"): "further_geometry",
     ("kernel-node.md", "ports.inputs"): "query_ports",
     ("kernel-node.md", "hit = "): "query_code",
     ("writing-nodes.md", '{\n    "Inflate"'): "inflate_definition",
@@ -102,6 +103,12 @@ class Reader:
         graph = Graph.from_text(text if text.startswith("format") else f"format = 1\n{text}")
         assert graph.nodes and Engine(graph).run(frame=graph.timeline.start + 1) == []
 
+    def wrangle(self, text):
+        """tests/nodes/wrangle/test_recipes.py gives each of these its geometry."""
+        graph = Graph()
+        graph.add("treadle.Wrangle", inputs={"codeStr": text})
+        assert Engine(graph).check() == []
+
     def sh(self, text):
         for line in text.replace("\\\n", " ").splitlines():
             if not is_in(COMMANDS_NOT_RUN, line):
@@ -121,9 +128,7 @@ class Reader:
     def tutorial_kernel(self, text):
         self.code, self.graph = text, Graph()
         self.graph.add("treadle.Grid", "grid", inputs={"size": [2, 2], "dims": [100, 100]})
-        inputs = {"points": "pointf[3][]", "time": "float", "height": "float"}
-        ports = {"inputs": inputs, "outputs": {"points": "pointf[3][]", "crest": "float[]"}}
-        self.graph.add("treadle.Kernel", "waves", ports=ports, inputs={"dimSource": "points", "height": 0.05})
+        self.graph.add("treadle.Wrangle", "waves", inputs={"codeStr": text, "height": 0.05})
         self.graph.connect("grid.geometry", "waves.geometry")
         self.tutorial_line("")
 
@@ -132,7 +137,20 @@ class Reader:
         self.graph.save("waves.treadle")
         geometry = Engine(self.graph).evaluate("waves.geometry")
         assert geometry["points"].numpy()[:, 1].max() == pytest.approx(0.05, rel=1e-3)
-        assert np.isnan(geometry["crest"].numpy()).any() == ("sqrt(wave)" in text)
+        assert not text or np.isnan(geometry["crest"].numpy()).any() == ("sqrt(wave)" in text)
+
+    def further_geometry(self, text):
+        graph, head = Graph(), "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    i = wp.tid()\n"
+        ports = {
+            "inputs": {"points": "pointf[3][]", "other": "bundle", "radius": "float"},
+            "outputs": {"heat": "float[]"},
+        }
+        graph.add("treadle.Grid", "grid")
+        graph.add("treadle.Wrangle", "warm", inputs={"codeStr": "this.heat = 2.0"})
+        graph.add("treadle.Kernel", "out", ports=ports, inputs={"codeStr": head + textwrap.indent(text, "    ")})
+        for source, input in [("grid", "warm.geometry"), ("grid", "out.geometry"), ("warm", "out.other")]:
+            graph.connect(f"{source}.geometry", input)
+        assert set(Engine(graph).evaluate("out.heat").numpy()) == {2.0}
 
     def query_ports(self, text):
         self.ports = {**tomllib.loads(text)["ports"], "outputs": {"unused": "float"}}

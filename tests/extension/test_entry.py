@@ -104,6 +104,6 @@ def test_the_version_needs_no_compiler_and_a_run_no_qt_or_usd(scene):
 def test_the_thread_count_does_not_change_the_result(scene, executable):
     for threads in ("1", "3"):
         subprocess.check_call(
-            [executable, "run", "example:ripple", "--threads", threads, "--save", f"out.points={threads}.npy"]
+            [executable, "run", "example:ripple", "--threads", threads, "--save", f"out.geometry={threads}.ply"]
         )
-    assert Path("1.npy").read_bytes() == Path("3.npy").read_bytes()
+    assert Path("1.ply").read_bytes() == Path("3.ply").read_bytes()

@@ -14,9 +14,10 @@ PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="ut
 ROWS = {
     "a graph, `.ogn` or code file": "treadle_ogn.base.text_files.MAX_FILE_BYTES",
     "nodes in a graph": "treadle_ogn.model.graph_reader.MAX_NODES",
-    "a node's own ports": "treadle_ogn.model.user_ports.MAX_PORTS",
+    "a node's own ports": "treadle_ogn.definitions.wrangle_ports.MOST_PORTS",
     "nesting of subgraphs": "treadle_ogn.model.expansion.MAX_DEPTH",
     "nesting of a placeholder's values": "treadle_ogn.model.graph_reader.MAX_NESTING",
+    "elements of a domain that": "treadle_ogn.launching.wrangling.functions.MOST_NEW_ELEMENTS",
     "variants of a wedge": "treadle_cli.wedge.varied_values.MOST_VARIANTS",
     "a Kernel node's text": "treadle.runtime.loading.MOST_CHARACTERS",
     "operations": "treadle.ir.builder.MOST_OPERATIONS",

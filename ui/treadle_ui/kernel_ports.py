@@ -3,7 +3,7 @@
 import re
 
 from treadle_ogn import Graph, Node, PortType
-from treadle_ui.node_facts import Side, has_code, is_kernel
+from treadle_ui.node_facts import Side, has_code, is_copy, is_kernel
 
 _ELEMENTS = "float int bool pointf[3] vectorf[3] normalf[3] colorf[3] float[2] float[3] float[4] quatf[4] int[3]"
 # The types on offer; any other can be typed.
@@ -23,7 +23,9 @@ _USUAL_TYPES = {
 def port_types(node: Node, side: Side) -> tuple[str, ...]:
     if not has_code(node):  # A zone's state.
         return (*PORT_TYPES, "bundle", "volume", "string")
-    return (*PORT_TYPES, *_QUERIES.values()) if side == "inputs" else PORT_TYPES
+    if side == "outputs":
+        return (*PORT_TYPES, "volume")
+    return (*PORT_TYPES, *_QUERIES.values(), *(() if is_copy(node) else ("bundle",)))
 
 
 def queried_type(code: str, name: str) -> str | None:

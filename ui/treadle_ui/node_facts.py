@@ -5,6 +5,7 @@ from itertools import count
 from typing import Literal
 
 from treadle_ogn import Node, Port, PortType
+from treadle_ogn.hosting import OVER
 
 Side = Literal["inputs", "outputs"]
 
@@ -13,13 +14,25 @@ _DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 
 
 def has_code(node: Node | None) -> bool:
-    """Whether the user types its code: a Kernel node, or a copy of a library node's kernels."""
-    return is_kernel(node) or is_copy(node)
+    """Whether the user types its code: a Wrangle, a Kernel node, or a copy of a library node's kernels."""
+    return is_kernel(node) or is_wrangle(node) or is_copy(node)
 
 
 def is_kernel(node: Node | None) -> bool:
-    definition = node.definition if node else None
-    return bool(definition and definition.has_user_ports and "codeStr" in definition.inputs and not _has_passes(node))
+    return _typed_language(node) == "kernel"
+
+
+def is_wrangle(node: Node | None) -> bool:
+    return _typed_language(node) == "wrangle"
+
+
+def _typed_language(node: Node | None) -> str | None:
+    return node.definition.language if node and node.definition and "code" in node.definition.metadata else None
+
+
+def own_inputs(node: Node) -> list[Port]:
+    """Those that its type lacks: the ones that were added, and a Wrangle's from its text."""
+    return [port for name, port in node.inputs.items() if node.definition and name not in node.definition.inputs]
 
 
 def is_copy(node: Node | None) -> bool:
@@ -37,7 +50,7 @@ def own_port_sides(node: Node) -> tuple[Side, ...]:
         return ("inputs",) if is_copy(node) or node.user_inputs else ()
     if not (node.definition and node.definition.has_user_ports):
         return ()
-    return ("inputs",) if has_state(node) else ("inputs", "outputs")
+    return ("inputs",) if has_state(node) or is_wrangle(node) else ("inputs", "outputs")
 
 
 def has_state(node: Node) -> bool:
@@ -77,7 +90,8 @@ def is_in_use(node: Node, port: Port) -> bool:
 def choices(node: Node, port: Port) -> tuple[str, ...]:
     """The menu of a token input; empty if it takes any text."""
     if is_kernel(node) and port.name == "dimSource":
-        return ("explicit", *(each.name for each in node.user_inputs if each.type.is_array))
+        arrays = (each.name for each in node.user_inputs if each.type.is_array)
+        return tuple(dict.fromkeys(("explicit", *arrays, *OVER)))
     suggested = port.metadata.get("suggestedTokens")
     return port.allowed_tokens or (tuple(map(str, suggested)) if isinstance(suggested, list) else ())
 

@@ -17,7 +17,7 @@ from treadle_ui.files import SUFFIX, Files
 from treadle_ui.fitting.dialog import FitDialog
 from treadle_ui.help import show_about, show_keys
 from treadle_ui.inspector.panel import InspectorPanel
-from treadle_ui.node_facts import has_library_code, is_kernel, is_subgraph
+from treadle_ui.node_facts import has_library_code, is_kernel, is_subgraph, is_wrangle
 from treadle_ui.node_types import edit_a_copy, publish_current
 from treadle_ui.properties.editors import path_for_graph
 from treadle_ui.properties.panel import PropertiesPanel
@@ -213,7 +213,7 @@ class Window(QMainWindow):
             action.setText(_menu_text(f"{verb} {label or ''}".strip()))
             action.setEnabled(label is not None)
         self._edit_copy.setEnabled(has_library_code(node))
-        self._publish.setEnabled(is_kernel(node) or is_subgraph(node))
+        self._publish.setEnabled(is_kernel(node) or is_wrangle(node) or is_subgraph(node))
 
     def _reveal(self, title: str) -> None:
         if not self.docks[title].isVisible():

@@ -115,10 +115,18 @@ def len(scope: Scope, a: Operand) -> Operand:
         return a.shape[0]
     if isinstance(a, Composite):
         return scope.builder.constant(a.type._shape_[0], int32)
+    if count := getattr(type_of(a), "_count_", None):  # A struct that is a list.
+        return scope.call(count, [a], {})
     items = a.thing if isinstance(a, Static) and isinstance(a.thing, list) else a
     if not isinstance(items, tuple | list):
         scope.fail(f"{describe(a)} has no length", "arrays, vectors, matrices and tuples have one")
     return scope.builder.constant(builtins.len(items), int32)
+
+
+@intrinsic
+def _require(scope: Scope, holds: Operand, message: Static, *shown: Operand) -> None:
+    """An assertion whose message has a `{}` for each of some integers."""
+    scope.builder.check(scope.truth(holds), message.thing, *map(scope.settle, shown))
 
 
 @intrinsic

@@ -262,6 +262,15 @@ def builtin(function: Any) -> Function:
     return _register(function, is_intrinsic=False)
 
 
+def library_function(function: Any) -> Function:
+    """Like `builtin`, it is blamed on its caller. But only code that is given it can name it."""
+    library_file_of(function)
+    earlier = function.__globals__.get(function.__name__)
+    shared = earlier if isinstance(earlier, Function) else Function(function.__name__)
+    shared.add(defined_later(function))
+    return shared
+
+
 def intrinsic(function: Any) -> Function:
     """Add an overload of a builtin, as Python that is given the calling scope and the operands and builds IR.
 

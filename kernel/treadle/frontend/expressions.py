@@ -253,6 +253,9 @@ class Expressions(Scope):
         operand = owner.read()
         if isinstance(operand, Array):
             return index_array(self, operand, keys)
+        if reading and len(keys) == 1 and not isinstance(keys[0], slice) and hasattr(type_of(operand), "_at_"):
+            index = self.expect(keys[0], int32, "an index")
+            return Temporary(self, self.call(type_of(operand)._at_, [operand, index], {}))
         if len(keys) == 1 and (isinstance(operand, tuple) or isinstance(getattr(operand, "thing", None), list)):
             return Temporary(self, self._pick(tuple(self.parts_of(operand)), keys[0]))
         self.fail(f"{describe(operand)} cannot be indexed", hints.for_indexing(operand))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from treadle.base.cancellation import stop_compiling_if_cancelled
@@ -58,6 +58,10 @@ def _nest_depth(node: ast.AST) -> int:
     """How many `for` loops deep a statement goes."""
     inner = (_nest_depth(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
     return isinstance(node, ast.For) + max(inner, default=0)
+
+
+def _same(index: Value) -> Operand:
+    return index
 
 
 def _is_python_object(operand: Operand) -> bool:
@@ -332,6 +336,9 @@ class Statements(Expressions):
         if isinstance(sequence, Record) and hasattr(sequence.type, "_advance_"):
             self._iterate(node, sequence)
             return
+        if isinstance(sequence, Record) and hasattr(sequence.type, "_at_"):
+            self._index_through(node, sequence)
+            return
         if not isinstance(sequence, Range):
             if isinstance(sequence, Value | Literal | Array | Record):
                 count = f"len({sequence.name})" if isinstance(sequence, Array) else "count"
@@ -363,6 +370,14 @@ class Statements(Expressions):
                 too_large.update(each for each in inside if isinstance(each, ast.For) and _nest_depth(each) > 2)
                 start = self.builder.constant(indices[done], int32)
         self._count(node, node.target.id, start, stop, step)
+
+    def _index_through(self, node: ast.For, items: Record) -> None:
+        """Loop over a struct that is a list, whose type has `_count_` and `_at_`."""
+        if not isinstance(node.target, ast.Name):
+            self.fail("a loop over a list has one variable", "write for j in ...")
+        count, at = self.call_scalar_builtin("len", items), type_of(items)._at_
+        zero, one = (self.builder.constant(each, int32) for each in (0, 1))
+        self._count(node, node.target.id, zero, count, one, lambda index: self.call(at, [items, index], {}))
 
     def _iterate(self, node: ast.For, iterator: Record) -> None:
         """Loop over a query. Its type's `_advance_` gives the next state, whether there was an item, and it.
@@ -450,7 +465,9 @@ class Statements(Expressions):
             "a loop that uses static is unrolled; move the static expression out of it",
         )
 
-    def _count(self, node: ast.For, name: str, start: Value, stop: Value, step: Value) -> None:
+    def _count(
+        self, node: ast.For, name: str, start: Value, stop: Value, step: Value, item: Callable[[Value], Operand] = _same
+    ) -> None:
         builder, apply = self.builder, self.builder.apply
         zero, counter = builder.constant(0, int32), f"{_COUNTER}{self.loop_depth}"
         builder.check(apply(Code.NE, step, zero), "a range cannot have a step of zero")
@@ -458,7 +475,7 @@ class Statements(Expressions):
 
         def one_pass() -> Value:
             index = self.variables[counter]
-            self._bind_loop_variable(node.target, index)
+            self._bind_loop_variable(node.target, item(index))
             self.block(node.body)
             following = self.variables[counter] = apply(Code.ADD, index, step)
             if step.constant == 1:

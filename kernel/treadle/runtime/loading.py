@@ -47,12 +47,20 @@ def load_source(
     text: str, *, filename: str, names: Mapping[str, Any] | None = None, trust: bool = False
 ) -> Mapping[str, Any]:
     """What the text defines, along with `wp` and `names`. Raises TrustError if it needs real Python and lacks trust."""
+    return load_file(source_file(text, filename), names, trust)
+
+
+def source_file(text: str, filename: str) -> SourceFile:
     if len(text) > MOST_CHARACTERS:
         raise CompileError(
             f"{filename} is too long: kernel text may have {MOST_CHARACTERS:,} characters",
             hint="pass large data in arrays",
         )
-    file = SourceFile(filename, io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines())
+    return SourceFile(filename, io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines())
+
+
+def load_file(file: SourceFile, names: Mapping[str, Any] | None, trust: bool) -> Mapping[str, Any]:
+    """`load_source`. A host may have rewritten the file's `tree`, if it gives functions of its own in `names`."""
     predefined = {"wp": sys.modules["treadle"], **(names or {})}
     try:
         return _Reader(file, dict(predefined), trust).read()

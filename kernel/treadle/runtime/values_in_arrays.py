@@ -29,20 +29,21 @@ def with_values_in_arrays(kernel: Kernel, types: tuple[Any, ...], names: tuple[s
 
 
 def _variant(kernel: Kernel, types: tuple[Any, ...], names: tuple[str, ...]) -> Variant:
-    definition, structs, lines, parameters = kernel._definition, {}, [], []
+    definition, structs, lines, parameters = kernel._definition, {}, list[ast.stmt](), []
     for parameter, kind in zip(definition.parameters, types, strict=True):
         name, given = parameter.name, f"_given_{parameter.name}"
         if name in names:
-            lines.append(f"{name} = {given}[0]")
+            lines.append(_assignment(name, _first(_named(given))))
             name, kind = given, ArrayType(kind, 1)
         elif chosen := {each.partition(".")[2] for each in names if each.startswith(f"{name}.")}:
             members = {each: ArrayType(old, 1) if each in chosen else old for each, old in kind._members_.items()}
-            values = ", ".join(f"{given}.{each}{'[0]' * (each in chosen)}" for each in members)
-            lines.append(f"{name} = _type_of_{name}({values})")
+            parts = {each: ast.Attribute(_named(given), each, ast.Load()) for each in members}
+            values = [_first(part) if each in chosen else part for each, part in parts.items()]
+            lines.append(_assignment(name, ast.Call(_named(f"_type_of_{name}"), values, [])))
             structs[f"_type_of_{name}"] = kind
             name, kind = given, make_struct(kind.__name__, members, read_only=kind._read_only_)
         parameters.append(replace(parameter, name=name, annotation=kind, default=REQUIRED))
-    site, unpacking = definition.site, ast.parse("\n".join(lines))
+    site, unpacking = definition.site, ast.Module(lines, [])
     for node in ast.walk(unpacking):
         ast.copy_location(node, site.node)
     function = copy.copy(site.node)
@@ -54,3 +55,15 @@ def _variant(kernel: Kernel, types: tuple[Any, ...], names: tuple[str, ...]) -> 
         find_site=lambda: Site(site.file, function),
     )
     return Kernel(variant, kernel.key, repeatable=kernel._repeatable), tuple(each.annotation for each in parameters)
+
+
+def _named(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _first(array: ast.expr) -> ast.expr:
+    return ast.Subscript(array, ast.Constant(0), ast.Load())
+
+
+def _assignment(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value)

@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 from treadle_ogn.base.errors import GraphError, brief, suggest
 from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.domains import check_domain
 
 DIMENSIONS = ("dim1", "dim2", "dim3", "dim4")
 SHAPING = ("dimSource", "dimCount", "blockDim", *DIMENSIONS)
 DEVICE = "device"
 _NAMES = frozenset({"geometry", DEVICE, *SHAPING})
 MOST_BLOCK_THREADS = 1024
+OVER = {"point": "point", "face": "face", "corner": "corner", "curve": "curve", "voxel": "voxel", "once": "whole"}
+"""What code may run over, each with its domain."""
 
 Ports = Mapping[str, Port]
+Dim = int | tuple[int, ...] | str
+"""The sizes of a launch, or the domain that gives its one size."""
 
 
 def is_setting(port: Port) -> bool:
@@ -35,13 +40,23 @@ class LaunchShape(NamedTuple):
     sizes: tuple[int, ...] = (1,)
     over: str | None = None
     block_dim: int = 0
+    domain: str | None = None
+    """If set, there is a thread for each of the geometry's elements on it."""
 
 
-def read_shape(inputs: Ports, values: Mapping[str, Any], dim: int | tuple[int, ...] | None = None) -> LaunchShape:
+def domain_to_follow(inputs: Ports, values: Mapping[str, Any]) -> str | None:
+    """The key in OVER that the settings choose, if any. An input of that name comes first."""
+    source = values.get("dimSource", "")
+    return source if source in OVER and not (source in inputs and inputs[source].type.is_array) else None
+
+
+def read_shape(inputs: Ports, values: Mapping[str, Any], dim: Dim | None = None) -> LaunchShape:
     """`dim` takes the place of the settings that give the sizes."""
     values = default_settings(inputs) | {name: values[name] for name in SHAPING if name in values}
     if not 0 <= (block_dim := values.get("blockDim", 0)) <= MOST_BLOCK_THREADS:
         raise GraphError(f"a block has 1 to {MOST_BLOCK_THREADS} threads, not {block_dim}", key="inputs.blockDim")
+    if isinstance(dim, str):
+        return LaunchShape(block_dim=block_dim, domain=check_domain(dim))
     if dim is not None:
         return LaunchShape(dim if isinstance(dim, tuple) else (dim,), None, block_dim)
     if (source := values["dimSource"]) != "explicit":

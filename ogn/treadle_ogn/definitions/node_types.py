@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,6 +72,16 @@ _ORIGIN_PORT = replace(
 )
 
 
+class CodePorts(NamedTuple):
+    """The inputs that hold the code which a user types into a node, by name."""
+
+    text: str
+    selection: str | None = None
+    provider: str | None = None
+    """While it holds "file", the code is in the file that `file` names."""
+    file: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class NodeType:
     """One `.ogn` definition. `raw` is all of its JSON, less comments."""
@@ -98,6 +108,22 @@ class NodeType:
     def hidden(self) -> bool:
         """Whether menus should leave this type out."""
         return bool(self.metadata.get("hidden"))
+
+    @property
+    def language(self) -> str:
+        """That of its code: "kernel" for whole kernels, or "wrangle" for a body that makes its own ports."""
+        return str(self.metadata.get("language", "kernel"))
+
+    @cached_property
+    def _code(self) -> CodePorts | None:
+        if "code" in self.metadata:
+            return CodePorts(**self.metadata["code"])
+        return CodePorts(COPY_PORT) if self._has_copies else None
+
+    @cached_property
+    def _port_texts(self) -> tuple[str, ...]:
+        """The inputs whose text makes further inputs."""
+        return tuple(filter(None, self._code[:2])) if self._code and self.language == "wrangle" else ()
 
     @property
     def _has_copies(self) -> bool:
@@ -237,6 +263,13 @@ def _node_type(name: str, body: dict[str, Any], path: Path) -> NodeType:
     inputs, outputs, state = (_ports(body, section) for section in ("inputs", "outputs", "state"))
     if metadata.get("editable"):
         inputs |= {COPY_PORT: _COPY_PORT, ORIGIN_PORT: _ORIGIN_PORT}
+    code = as_table(metadata.get("code", {}), "metadata.code")
+    if "code" in metadata and not (
+        "text" in code and all(key in CodePorts._fields and str(name) in inputs for key, name in code.items())
+    ):
+        raise GraphError(
+            "it must name the input for text, and may for selection, provider and file", key="metadata.code"
+        )
     for port in (*inputs.values(), *outputs.values()):
         source = port.metadata.get("typeFrom")
         if source is not None and not (str(source) in inputs and inputs[source].type.base == "token"):

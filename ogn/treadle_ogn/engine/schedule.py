@@ -180,8 +180,8 @@ class Schedule(ZoneTable):
             step = stack[-1]
             if cancellation is not None and cancellation.cancelled:
                 raise wp.Cancelled("the evaluation was cancelled")
-            if type(step) is not Step:
-                if (waiting := next(cast("Work[None]", step), None)) is None:
+            if not isinstance(step, Step):
+                if (waiting := next(step, None)) is None:
                     stack.pop()
                 else:
                     stack += reversed(waiting)

@@ -54,6 +54,7 @@ class ZoneTable(StepTable):
             name = begin.node.name
             if self.steps.get(name) is not begin or begin.node.role != f"{zone.layout.kind}Begin":
                 self.cache.drop(self._zones.pop(begin), -math.inf)
+                self.session.zone_steps.pop(zone.layout.begin, None)
             elif old_pairs != self._pairs or self._looks_outwards(zone) or not zone.needed.keys().isdisjoint(before):
                 zone.adopt(*lay_out(name, nodes, self._pairs))
         if old_pairs != self._pairs or any(zone.layout.error for zone in self._zones.values()):

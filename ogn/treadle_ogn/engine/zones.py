@@ -212,6 +212,8 @@ class SimulationRun(ZoneRun):
     def adopt(self, layout: Zone, needed: dict[str, Node]) -> None:
         old, old_needed, session = self.layout, self.needed, self._schedule.session
         super().adopt(layout, needed)
+        if steps := session.zone_steps.pop(old.begin, None):
+            session.zone_steps[layout.begin] = layout.nodes, steps[1]
         until = -math.inf
         if not (old.error or layout.error):
             old_end, end = old.end or old.begin, layout.end or layout.begin
@@ -334,6 +336,7 @@ class SimulationRun(ZoneRun):
 
     def _drive_step(self, values: Values, count: int, substep: int, step: int) -> None:
         frame, fps = self._schedule.session.frame, self._schedule.session.fps
+        self._schedule.session.zone_steps[self.layout.begin] = self.layout.nodes, count
         self._drive(values, deltaSeconds=1.0 / (fps * count), time=frame / fps, frame=frame, substep=substep, step=step)
 
     def _note_files(self, frame: int) -> None:

@@ -7,6 +7,7 @@ from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.bundle import Bundle, nested_bundles
 from treadle_ogn.geometry.domains import DOMAINS, STRUCTURE
 from treadle_ogn.geometry.placing import realized
+from treadle_ogn.geometry.topology import topology_of
 
 
 def seen_through(geometry: Bundle, names: Collection[str]) -> Bundle:
@@ -20,6 +21,15 @@ def launch_domain(geometry: Bundle, over: str | None, size: int) -> str | None:
     """That of the attribute that a launch runs `over`, or else the first with an element for each thread."""
     domain = geometry.domain(over) if over else next((x for x in DOMAINS if geometry.count(x) == size), "whole")
     return None if domain == "whole" else domain
+
+
+def domain_length(geometry: Bundle, domain: str) -> int:
+    """Also where no attribute gives it."""
+    if domain == "whole":
+        return 1
+    return geometry.count(domain) or (
+        0 if domain == "point" else topology_of(geometry, "inputs.geometry").sizes[domain]
+    )
 
 
 def is_elsewhere(geometry: Bundle, name: str, domain: str, is_certain: bool) -> bool:

@@ -23,7 +23,7 @@ from treadle.hosting import compile_clock
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.base.file_watch import FileStamp
 from treadle_ogn.base.text_files import read_text, resolve_path
-from treadle_ogn.definitions.launch_settings import DEVICE, Ports, rank_may_change
+from treadle_ogn.definitions.launch_settings import DEVICE, Dim, Ports, rank_may_change
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.launching.buffers import BufferPool
 from treadle_ogn.launching.gpu_work import GpuWork
@@ -70,6 +70,10 @@ class Session:
     files_read: set[Path] = field(default_factory=set)
     files_written: set[Path] = field(default_factory=set)
     gpu_work: GpuWork = field(default_factory=GpuWork)
+    layouts: dict[object, Any] = field(default_factory=dict)
+    """Code that was rewritten for the form of its geometry."""
+    zone_steps: dict[str, tuple[frozenset[str], int]] = field(default_factory=dict)
+    """By the name of its beginning, each simulation's nodes and how many steps its frame takes."""
     # Nodes with the same code share a kernel, and undoing a code edit finds the old one.
     load_kernel: Callable[[str, str, bool], wp.Kernel] = field(
         default_factory=lambda: lru_cache(KEPT_KERNELS)(load_kernel)
@@ -131,6 +135,14 @@ class Context:
     def time(self) -> float:
         """The frame in seconds."""
         return self.frame / self.fps
+
+    @property
+    def dt(self) -> float:
+        """The step of the simulation zone that the node lies in, in seconds; outside one, a frame's."""
+        name = self._node.name
+        return 1.0 / (
+            self.fps * next((count for nodes, count in self._session.zone_steps.values() if name in nodes), 1)
+        )
 
     @property
     def is_copy(self) -> bool:
@@ -246,7 +258,7 @@ class Context:
         kernel: wp.Kernel,
         inputs: Inputs,
         *,
-        dim: int | tuple[int, ...] | None = None,
+        dim: Dim | None = None,
         ports: tuple[Ports, Ports] | None = None,
     ) -> None:
         """Compile what `launch` would run, and check the node's settings; for a module's `check` function."""
@@ -259,7 +271,7 @@ class Context:
         inputs: Inputs,
         outputs: Outputs,
         *,
-        dim: int | tuple[int, ...] | None = None,
+        dim: Dim | None = None,
         ports: tuple[Ports, Ports] | None = None,
     ) -> None:
         """Run `kernel(inputs, outputs)` by the Kernel node's rules for shapes and geometry, and fill `outputs`.

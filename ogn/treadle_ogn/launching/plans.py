@@ -74,6 +74,8 @@ class RecordedLaunch(NamedTuple):
     over_ports: bool = False
     conversions: Mapping[int, Callable[[Any], Any]] = {}
     """By slot, what takes the gradient of a converted value to that of its origin."""
+    mesh_points: Mapping[int, wp.array] = {}
+    """By slot, the points of a mesh that the node built itself."""
 
 
 class WaitingLaunch:

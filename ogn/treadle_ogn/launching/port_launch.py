@@ -16,10 +16,10 @@ import treadle as wp
 from treadle import hosting
 from treadle.hosting import LaunchPlan, LazyArray
 from treadle_ogn.base.errors import GraphError, brief, suggest
-from treadle_ogn.definitions.launch_settings import SHAPING, LaunchShape, Ports, is_setting, read_shape
+from treadle_ogn.definitions.launch_settings import SHAPING, Dim, LaunchShape, Ports, is_setting, read_shape
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.adapting import adapt_gradient
-from treadle_ogn.geometry.binding import Adaptations, is_elsewhere, launch_domain
+from treadle_ogn.geometry.binding import Adaptations, domain_length, is_elsewhere, launch_domain
 from treadle_ogn.geometry.normals import renew_normals
 from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.launching.buffers import BufferPool
@@ -50,7 +50,7 @@ class PortLaunch:
                 raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
         self._inputs = KernelInputs(reads)
         self._ranks, self._has_geometry = self._inputs.ranks, "geometry" in outputs
-        self._writes = tuple((at, sys.intern(x.name), x.type.is_array, x.domain) for at, x in enumerate(self._outputs))
+        self._writes = tuple((at, sys.intern(x.name), _is_attribute(x), x.domain) for at, x in enumerate(self._outputs))
         written = {port.name for port in self._outputs if port.type.is_array}
         self._moves_points = self._has_geometry and "points" in written and "normals" not in written
         self._adapted: Sequence[tuple[int, str, str]] = ()
@@ -78,7 +78,7 @@ class PortLaunch:
         return hosting.find_gathers(kernel, types, block_dim or None)
 
     def check(
-        self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: int | Shape | None, any_rank: bool
+        self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: Dim | None, any_rank: bool
     ) -> None:
         """Compile with no data. With `any_rank`, any rank of launch that compiles will do."""
         shape, errors = read_shape(self._all_inputs, values, dim), []
@@ -91,7 +91,7 @@ class PortLaunch:
                 errors.append(error)
         raise errors[0]
 
-    def aim(self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: int | Shape | None) -> None:
+    def aim(self, kernel: wp.Kernel, values: Mapping[str, Any], device: wp.Device, dim: Dim | None) -> None:
         key = [kernel, device, dim, *map(values.get, self._steering), self._bound(values)]
         if key != self._aimed_at:
             self._shape: LaunchShape = read_shape(self._all_inputs, values, dim)
@@ -141,7 +141,7 @@ class PortLaunch:
 
     def _find_adapted(self, values: Mapping[str, Any], size: int, own_reads: frozenset[str]) -> None:
         geometry, bound, over = values.get("geometry", UNWIRED), self._bound(values), self._shape.over
-        stated = self._inputs.ports[over].domain if over else None
+        stated = self._inputs.ports[over].domain if over else self._shape.domain
         self._adapted, self._adaptations = (), Adaptations()
         if bound and (domain := stated or launch_domain(geometry, over if over in bound else None, size)):
             self._adapted = [
@@ -182,7 +182,8 @@ class PortLaunch:
     def _make_plan(self, values: Mapping[str, Any], slots: list[Any]) -> Plan | None:
         """None if there are no outputs, and so nothing to launch."""
         arrays = {name: (slot, slots[slot]) for slot, (name, rank) in enumerate(self._ranks) if rank}
-        sizes, over, block_dim = self._shape
+        sizes, over, block_dim, domain = self._shape
+        sizes = (domain_length(values.get("geometry", UNWIRED), domain),) if domain else sizes
         shape = sizes if over is None else (len(arrays[over][1]),)
         found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
         types, facts = self._compile(self._kernel, [len(size) for size, _ in found], self.device, block_dim)
@@ -265,6 +266,11 @@ class PortLaunch:
         except KeyError as error:
             raise GraphError(f"{error} is not one of the node's input tokens", key=f"outputs.{port.name}") from None
         return tokens if port.type.is_array else tokens[0]
+
+
+def _is_attribute(port: Port) -> bool:
+    """A name with a dot is that of a member which rewritten code has added."""
+    return port.type.is_array and "." not in port.name
 
 
 def _gives_length(port: Port) -> bool:

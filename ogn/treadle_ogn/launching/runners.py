@@ -13,6 +13,7 @@ from treadle_ogn.definitions.registry import load_module
 from treadle_ogn.launching.context import Context
 from treadle_ogn.launching.kernel_copies import CopyRun, copied_kernels
 from treadle_ogn.launching.placement import memory_type
+from treadle_ogn.launching.wrangling.running import run_code
 from treadle_ogn.model.expansion import FAILURE
 from treadle_ogn.model.records import ZONE_ENDS, Node
 
@@ -33,10 +34,10 @@ def runner_for(node_type: NodeType) -> Runner:
         return Runner(_refuse_end, None)
     if node_type.role in ("results", "subgraph", *ZONE_ENDS.values()):
         return Runner(_pass_results, lambda inputs, context: _pass_results(inputs, SimpleNamespace(), context))
-    if "kernelCode" in node_type.metadata or (node_type.module_name is None and node_type.kernel_code):
-        code = node_type.kernel_code or ""
-        path = node_type.path if "kernelCode" in node_type.metadata else node_type.path.with_suffix(".py")
-        return _kernel_runner(lambda context: context.load_kernel(code, path.name))
+    if "kernelCode" in node_type.metadata:
+        return _published_runner(node_type.kernel_code or "", node_type.path.name)
+    if node_type.module_name is None and (code := node_type.kernel_code):
+        return _kernel_runner(lambda context: context.load_kernel(code, node_type.path.with_suffix(".py").name))
     module = load_module(node_type)
     compute = getattr(module, "compute", None)
     if inspect.isfunction(compute):
@@ -91,6 +92,16 @@ def _with_copies(runner: Runner, module: ModuleType) -> Runner:
         return runner.gradient and runner.gradient(inputs, weights, context)
 
     return runner._replace(compute=compute, check=check, gradient=runner.gradient and gradient)
+
+
+def _published_runner(text: str, filename: str) -> Runner:
+    return Runner(
+        lambda inputs, outputs, context: run_code(context, text, filename, inputs, outputs),
+        lambda inputs, context: run_code(context, text, filename, inputs),
+        "cuda",
+        only_launches=True,
+        is_differentiable=True,
+    )
 
 
 def _kernel_runner(find_kernel: Callable[[Context], wp.Kernel]) -> Runner:

@@ -203,6 +203,9 @@ def _with_values(node: Node, table: Mapping[str, Any]) -> Node:
         with located(key=f"inputs.{name}"):
             PortType.parse(table[name])
             node = replace(node, values={**node.values, name: table[name]})
+    for name in filter(table.__contains__, node.definition._port_texts if node.definition else ()):
+        with located(key=f"inputs.{name}"):
+            node = replace(node, values={**node.values, name: as_text(table[name])})
     values = {}
     for name, value in table.items():
         with located(key=f"inputs.{name}"):

@@ -8,6 +8,7 @@ from treadle_ogn.base.errors import GraphError, located
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.model.keyframes import read_keyframes
 from treadle_ogn.model.records import FILE_TEXT, Node
+from treadle_ogn.model.text_ports import following_text
 
 
 def with_same_ports(node: Node, **fields: object) -> Node:
@@ -61,6 +62,8 @@ def free_names(wanted: Iterable[str], taken: Container[str]) -> dict[str, str]:
 def _settled(old: Node, new: Node) -> Node:
     """A value may choose the type of other ports."""
     _ = new.outputs  # Refuses a bad type now.
+    if new.definition and new._port_text != old._port_text:
+        new = following_text(old, new)
     return new if new.definition is None or new.inputs == old.inputs else refitted(new)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from treadle_ogn.base.errors import GraphError, brief
 from treadle_ogn.definitions.node_types import NodeType, Port, retyped
+from treadle_ogn.definitions.wrangle_ports import ports_in
 from treadle_ogn.model.text_comments import Origin
 from treadle_ogn.values.literals import same_value
 from treadle_ogn.values.port_types import ANY, PortType
@@ -82,7 +83,17 @@ class Node:
         """Every input, the type's first. A placeholder has those that it has values or wires for."""
         if self.definition is None:
             return {name: Port(name, ANY, label=name) for name in (*self.wires, *self.values)}
-        return self._resolved(self.definition.inputs, self.user_inputs)
+        ports = self._resolved(self.definition.inputs, self.user_inputs)
+        if self.definition._port_texts:
+            ports |= {name: port for name, port in ports_in(self._port_text).ports.items() if name not in ports}
+        return ports
+
+    @property
+    def _port_text(self) -> str:
+        """All the text that makes inputs, as a Wrangle's does."""
+        assert self.definition
+        built_in = self.definition.inputs
+        return "\n".join(self.values.get(name, built_in[name].default) for name in self.definition._port_texts)
 
     @cached_property
     def outputs(self) -> Mapping[str, Port]:

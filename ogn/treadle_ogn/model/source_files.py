@@ -116,7 +116,8 @@ def find_readers(nodes: Mapping[str, Node]) -> dict[str, Reader]:
 def _ports_read(node: Node) -> list[str]:
     if node.definition is None or node.bypass:
         return []
-    idle = () if node.values.get("codeProvider") == "file" else ("codeFile",)
+    code = node.definition._code
+    idle = (code.file,) if code and node.values.get(code.provider or "") != "file" else ()
     ports = node.definition.inputs.values()
     paths = [port for port in ports if port.type.base == "path" and port.name not in idle]
     return [port.name for port in paths if not port.metadata.get("written")]

@@ -7,25 +7,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.definitions.node_types import NodeType, Port, as_table, read_port
+from treadle_ogn.definitions.wrangle_ports import MOST_PORTS, OWNERS, STRINGS_AND_COMMENTS, with_names
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.model.node_edits import refitted
 from treadle_ogn.model.records import ZONE_ROLES, Node, Side, check_name
+from treadle_ogn.model.text_ports import with_input_moved
 from treadle_ogn.values.literals import default_value, same_value
-
-MAX_PORTS = 1024
 
 _HELP = ("uiName", "description")
 _OPTIONS = {
     "inputs": ("type", "optional", "ndim", "size", "domain", "default", "minimum", "maximum", "allowedTokens", *_HELP),
     "outputs": ("type", "size", "domain", *_HELP),
 }
-_STRINGS_AND_COMMENTS = r'''#[^\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
-
-T = TypeVar("T")
 
 
 def read_user_port(definition: NodeType | None, side: Side, name: str, spec: object) -> Port:
@@ -83,8 +80,8 @@ def with_ports(node: Node, side: Side, ports: Sequence[Port]) -> Node:
 
 
 def counted(node: str, side: Side, ports: Sequence[Port]) -> tuple[Port, ...]:
-    if len(ports) > MAX_PORTS:
-        raise GraphError(f"a node has at most {MAX_PORTS} {side} of its own", node=node)
+    if len(ports) > MOST_PORTS:
+        raise GraphError(f"a node has at most {MOST_PORTS} {side} of its own", node=node)
     return tuple(ports)
 
 
@@ -120,43 +117,53 @@ def removed(node: Node, side: Side, name: str) -> Node:
 
 
 def renamed(node: Node, side: Side, name: str, new_name: str) -> Node:
-    ports, index = _find(node, side, name)
+    is_from_text = side == "inputs" and _is_from_text(node, name)
+    ports, index = ([], 0) if is_from_text else _find(node, side, name)
     if new_name == name:
         return node
     with located(node=node.name):
         _check_unused(node, side, new_name)
-        ports[index] = read_user_port(node.definition, side, new_name, port_options(ports[index], side))
-    node = with_ports(node, side, ports)
-    values = dict(node.values)
-    if "codeStr" in values:
-        values["codeStr"] = _renamed_in_code(values["codeStr"], side, name, new_name)
+        old = node.inputs[name] if is_from_text else ports[index]
+        port = read_user_port(node.definition, side, new_name, port_options(old, side))
+    if not is_from_text:
+        node = with_ports(node, side, [*ports[:index], port, *ports[index + 1 :]])
+    node = replace(node, values={**node.values, **_renamed_in_values(node, side, name, new_name)})
     if side == "outputs":
-        return replace(node, values=values)
-    if values.get("dimSource") == name != "explicit":
-        values["dimSource"] = new_name
+        return node
     return replace(
-        node,
-        values=_rekeyed(values, name, new_name),
+        with_input_moved(node, name, new_name),
         user_inputs=tuple(replace(port, size=new_name) if port.size == name else port for port in node.user_inputs),
-        wires=_rekeyed(node.wires, name, new_name),
-        keyframes=_rekeyed(node.keyframes, name, new_name),
         user_outputs=tuple(
             replace(port, size=new_name) if port.size == name != "launch" else port for port in node.user_outputs
         ),
     )
 
 
-def _rekeyed(table: Mapping[str, T], name: str, new_name: str) -> dict[str, T]:
-    return {new_name if key == name else key: value for key, value in table.items()}
+def _is_from_text(node: Node, name: str) -> bool:
+    is_own = any(port.name == name for port in node.user_inputs)
+    return bool(node.definition and name in node.inputs and name not in node.definition.inputs and not is_own)
+
+
+def _renamed_in_values(node: Node, side: Side, name: str, new_name: str) -> dict[str, str]:
+    """The stored values that name a port: its code, and inputs that choose another."""
+    assert node.definition
+    definition, changes = node.definition, {}
+    for key, value in node.values.items():
+        if key in definition._port_texts:
+            changes[key] = with_names(value, lambda each: new_name if each == name else each)
+        elif definition._code and key == definition._code.text:
+            changes[key] = _renamed_in_code(value, side, name, new_name)
+        elif side == "inputs" and (port := definition.inputs.get(key)) and port.metadata.get("namesInput"):
+            changes[key] = new_name if value == name != port.default else value
+    return changes
 
 
 def _renamed_in_code(code: str, side: Side, name: str, new_name: str) -> str:
     """Works on the text, not on a syntax tree, because code that is being typed often does not parse."""
     holders = {side, *re.findall(rf"\b(\w+)\s*:\s*{side.capitalize()}\b", code)}
+    holders |= OWNERS.keys() if side == "inputs" else set()
     member = rf"(?<![\w.])((?:{'|'.join(holders)})\s*\.\s*){re.escape(name)}(?!\w)"
-    return re.sub(
-        f"{_STRINGS_AND_COMMENTS}|{member}", lambda match: match[1] + new_name if match[1] else match[0], code
-    )
+    return re.sub(f"{STRINGS_AND_COMMENTS}|{member}", lambda match: match[1] + new_name if match[1] else match[0], code)
 
 
 def _find(node: Node, side: Side, name: str) -> tuple[list[Port], int]:
@@ -168,7 +175,7 @@ def _find(node: Node, side: Side, name: str) -> tuple[list[Port], int]:
 
 
 def _check_unused(node: Node, side: Side, name: str) -> None:
-    if any(port.name == name for port in node.user_ports(side)):
+    if any(port.name == name for port in node.user_ports(side)) or (side == "inputs" and _is_from_text(node, name)):
         raise GraphError(f"there is already an {side[:-1]} '{name}'")
 
 
@@ -176,8 +183,12 @@ def _check_port_type(definition: NodeType, side: Side, port: Port) -> None:
     if side == "outputs" and definition.metadata.get("editable"):
         message = "a copy of a library node can have inputs of its own, but no outputs"
         raise GraphError(message, hint="add a Kernel node after it")
+    if side == "outputs" and definition.language == "wrangle":
+        raise GraphError("a Wrangle's only output is its geometry", hint="turn it into a Kernel node")
     if definition.role is None:
-        if port.type.dtype is None and not (side == "inputs" and port.type._has_id):
+        is_whole_text = definition._code and not definition._has_copies
+        fits = port.type.base == ("bundle" if side == "inputs" else "volume") and is_whole_text
+        if port.type.dtype is None and not (side == "inputs" and port.type._has_id) and not fits:
             hint = "use a numeric type, bool or token" + (", or mesh, hashGrid or volume" if side == "inputs" else "")
             raise GraphError(f"a kernel cannot take {port.type}", hint=hint)
     elif definition.role in ZONE_ROLES and side == "outputs":

@@ -22,7 +22,7 @@ def test_two_engines_on_two_threads_give_the_bits_of_one():
         graph = Graph.load(example_path("ripple"))
         graph.set("out.height", height)
         engine = Engine(graph)
-        return [engine.evaluate("out.points", frame).numpy().tobytes() for frame in range(1, 30)]
+        return [engine.evaluate("out.geometry", frame)["points"].numpy().tobytes() for frame in range(1, 30)]
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(play, (0.1, 0.2))) == [play(0.1), play(0.2)]
@@ -38,7 +38,7 @@ def test_a_forked_child_goes_on_with_its_parents_engine():
         graph = Graph.load(example_path("ripple"))
         graph.set("grid.dims", [700, 700])
         engine = Engine(graph)
-        frames = lambda: [engine.evaluate("out.points", frame).numpy().tobytes() for frame in (1, 2, 3)]
+        frames = lambda: [engine.evaluate("out.geometry", frame)["points"].numpy().tobytes() for frame in (1, 2, 3)]
         expected = frames()
         if (child := os.fork()) == 0:
             signal.alarm(50)

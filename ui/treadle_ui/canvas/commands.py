@@ -21,6 +21,7 @@ from treadle_ui.node_facts import (
     has_state,
     is_kernel,
     is_subgraph,
+    is_wrangle,
     takes_wires,
     unused_name,
 )
@@ -236,8 +237,11 @@ class CanvasCommands:
             Choice(port.name, str(port.type), port.description, partial(self._wire, name, port.name, end, from_output))
             for port in ports
         ]
-        if has_code(node) and from_output and loose.type.base == "bundle":
-            for kind, use in (("mesh", "closest points and rays"), ("hashGrid", "neighbours")):
+        if has_code(node) and not is_wrangle(node) and from_output and loose.type.base == "bundle":
+            uses = {"mesh": "closest points and rays", "hashGrid": "neighbours"}
+            for kind, use in (
+                uses | ({"bundle": "any attribute, as a Wrangle does"} if is_kernel(node) else {})
+            ).items():
                 query = partial(self._wire_query, name, kind, end)
                 choices.append(Choice(f"New {kind} port", kind, f"Query this geometry for {use}.", query))
         is_state = has_state(node) and loose.type.base not in ("zone", "execution")

@@ -7,7 +7,7 @@ from treadle_ogn import Graph, Node, NodeStatus, Port, PortType
 from treadle_ui import theme
 from treadle_ui.canvas.node_item import NodeLook, PortLook, RunLook
 from treadle_ui.canvas.zone_item import ZONE_COLORS
-from treadle_ui.node_facts import has_code, has_state, is_in_use, is_kernel, takes_wires
+from treadle_ui.node_facts import has_code, has_state, is_in_use, is_kernel, own_inputs, takes_wires
 
 _KIND_COLORS = {
     "execution": "#e8eaf0",
@@ -42,7 +42,7 @@ def _port_look(name: str, port_type: PortType) -> PortLook:
 
 def node_look(graph: Graph, node: Node, all_ports: bool) -> NodeLook:
     """Text and a solver's many numbers are seldom wired, so they show as ports only when wired or with `all_ports`."""
-    kernel, own = is_kernel(node), {port.name for port in node.user_inputs}
+    kernel, own = is_kernel(node), {port.name for port in own_inputs(node)}
     crowded = not kernel and len(node.inputs) > MAX_PLAIN_INPUTS
 
     def is_shown(port: Port) -> bool:

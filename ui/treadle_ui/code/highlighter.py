@@ -23,7 +23,9 @@ _COLORS = {
     Token.Comment: theme.FAINT,
 }
 _MEMBER_COLORS = {"wp": "#66c7d4", "inputs": "#9ad1ff", "outputs": "#ffc9a3"}
-_MEMBER = re.compile(r"\b(wp|inputs|outputs)\.$")
+_MEMBER_COLORS |= dict.fromkeys(("param", "ramp", "color_ramp", "geo", "geo2", "geo3"), _MEMBER_COLORS["inputs"])
+_MEMBER_COLORS |= dict.fromkeys(("this", "out"), _MEMBER_COLORS["outputs"])
+_MEMBER = re.compile(rf"\b({'|'.join(_MEMBER_COLORS)})\.$")
 # A block's state is the index of the quotes that are still open at its end.
 _OPEN_QUOTES = ("", '"""', "'''")
 _LEXER = PythonLexer()
@@ -83,7 +85,7 @@ def _lex(text: str, state: int) -> tuple[list[tuple[int, int, QTextCharFormat]],
     for start, token, value in _LEXER.get_tokens_unprocessed(line + "\n"):
         if value in _OPEN_QUOTES[1:] and quotes in ("", value) and is_token_subtype(token, Token.Literal.String):
             quotes = "" if quotes else value
-        member = line[start - 1 : start] == "." and _MEMBER.search(line[max(start - 9, 0) : start])
+        member = line[start - 1 : start] == "." and _MEMBER.search(line[max(start - 12, 0) : start])
         if color := _MEMBER_COLORS[member[1]] if member and is_token_subtype(token, Token.Name) else _color(token):
             first, last = (utf16_length(line[len(prefix) : end]) for end in (start, start + len(value)))
             spans.append((first, last - first, _format(color)))

@@ -8,15 +8,25 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from treadle import CompileError, KernelError
-from treadle_ogn import Node, NodeType, editable_code
-from treadle_ogn.hosting import decode, plain_lines
+from treadle_ogn import Bundle, Node, NodeType, editable_code, make_editable
+from treadle_ogn.hosting import decode, plain_lines, wrangle_help
 from treadle_ui.canvas.looks import format_seconds
 from treadle_ui.code.editor import CodeEditor, Underline
 from treadle_ui.code.find_bar import FindBar
-from treadle_ui.code.vocabulary import Vocabulary
+from treadle_ui.code.vocabulary import Vocabulary, builtin_help
 from treadle_ui.evaluator import Evaluator
 from treadle_ui.kernel_ports import launch_over_only_array, likely_type, port_types, queried_type
-from treadle_ui.node_facts import Side, fits_a_kernel, has_code, has_library_code, is_copy, is_kernel, stored
+from treadle_ui.node_facts import (
+    Side,
+    fits_a_kernel,
+    has_code,
+    has_library_code,
+    is_copy,
+    is_kernel,
+    is_wrangle,
+    own_inputs,
+    stored,
+)
 from treadle_ui.node_types import edit_a_copy
 from treadle_ui.session import Session, explain
 from treadle_ui.widgets.basic import ElidedLabel, Label, Menu, make_action, row, text_button
@@ -39,6 +49,7 @@ class CodePanel(QWidget):
         self.title, self.state = ElidedLabel(), Label()
         self.copy_button = text_button("Edit a Copy", "Store this library node's kernels in the graph, to change them")
         self.revert_button = text_button("Revert", "Drop this copy and its ports, and use the library's kernels again")
+        self.kernel_button = text_button("Turn into a Kernel Node", "Write this Wrangle out as a whole kernel")
         self.problem = Label(tone="error", wrap=True)
         self.problem.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.problem.setContentsMargins(8, 6, 8, 6)
@@ -48,7 +59,7 @@ class CodePanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
-        buttons = self.copy_button, self.revert_button
+        buttons = self.kernel_button, self.copy_button, self.revert_button
         layout.addWidget(row(self.title, *buttons, self.state, stretch=[self.title], margin=6))
         layout.addWidget(self.editor, 1)
         for widget in (self.find_bar, self.problem, self._offer):
@@ -62,6 +73,7 @@ class CodePanel(QWidget):
             make_action(self, text, keys, slot).setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         self.create_port.clicked.connect(self._create_port)
         self.copy_button.clicked.connect(lambda: edit_a_copy(session))
+        self.kernel_button.clicked.connect(self._turn_into_kernel)
         self.revert_button.clicked.connect(self._revert)
         self.editor.typed.connect(self._store)
         self.editor.undo_requested.connect(session.undo)
@@ -84,28 +96,46 @@ class CodePanel(QWidget):
         self._node = node
         self._evaluator.watched["code"] = node.name if node else None
         self.copy_button.setVisible(has_library_code(node))
+        self.kernel_button.setVisible(is_wrangle(node))
         self.revert_button.setVisible(is_copy(node))
         self.editor.setEnabled(node is not None)
         if node is None:
             self.editor.load("")
-            self.title.show_text("Add a Kernel node to write code here.", "muted")
+            self.title.show_text("Add a Wrangle or a Kernel node to write code here.", "muted")
         else:
             title, code, editable = self._source(node)
             self.title.show_text(title)
             self.editor.setReadOnly(not editable)
             self.editor.load(code)
-            self.editor.vocabulary = Vocabulary({side: _members(node, side) for side in _SIDES.values()})
+            self.editor.vocabulary = self._vocabulary(node)
             if previous is None or previous.id != node.id:
                 self._burst = object()
                 self.editor.moveCursor(self.editor.textCursor().MoveOperation.Start)
         self._show_outcome()
+
+    def _vocabulary(self, node: Node) -> Vocabulary:
+        if not is_wrangle(node):
+            return Vocabulary({side: _members(node, side) for side in _SIDES.values()})
+        inputs = {port.name: str(port.type) for port in own_inputs(node)}
+        geometry = self._evaluator.result(node.name).outputs.get("geometry") or Bundle()
+        attributes = {name: f"{geometry[name].dtype.__name__} on {geometry.domain(name)}" for name in geometry}
+        attributes |= dict.fromkeys(geometry.volumes, "volume")
+        owners = dict.fromkeys(("param", "ramp", "color_ramp"), inputs) | dict.fromkeys(
+            ("this", "geo", "out"), attributes
+        )
+        return Vocabulary(owners, builtin_help() | wrangle_help())
+
+    def _turn_into_kernel(self) -> None:
+        if node := self._node:
+            with self._session.edit("Turn into a Kernel Node") as graph:
+                make_editable(graph, node.name)
 
     def _source(self, node: Node) -> tuple[str, str, bool]:
         if node.definition and has_library_code(node):
             return f"{node.name} · {node.type} (read-only)", _library_code(node.definition), False
         if is_copy(node):
             return f"{node.name} · a copy of {node.type}", str(stored(node, "codeStr")), True
-        if stored(node, "codeProvider") == "file":
+        if is_kernel(node) and stored(node, "codeProvider") == "file":
             name = str(stored(node, "codeFile"))
             return f"{node.name} · {name} (read-only here)", _read(self._session.graph.folder / name), False
         return node.name, str(stored(node, "codeStr")), True

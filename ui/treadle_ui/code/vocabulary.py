@@ -32,9 +32,13 @@ def builtin_help() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """`ports` maps "inputs" and "outputs" to each port's name and type."""
+    """`ports` maps "inputs" and "outputs" to each port's name and type; in a Wrangle, "param", "this" and the like.
+
+    `words` has the help for each name that needs no `wp.` before it.
+    """
 
     ports: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    words: Mapping[str, str] = field(default_factory=dict)
 
     def complete(self, line_start: str, text: str) -> tuple[str, list[str]]:
         """The part of a name that ends `line_start`, and the names that it could become."""
@@ -51,7 +55,10 @@ class Vocabulary:
         elif before.endswith("."):
             names = []
         else:
-            names = sorted({*_PLAIN_NAMES, *keyword.kwlist, *re.findall(r"(?<![\w.])[A-Za-z_]\w{2,}", text)} - {typed})
+            names = sorted(
+                {*(self.words or _PLAIN_NAMES), *keyword.kwlist, *re.findall(r"(?<![\w.])[A-Za-z_]\w{2,}", text)}
+                - {typed}
+            )
         starting = [name for name in names if name.lower().startswith(typed.lower())]
         if typed:
             starting.sort(key=len)  # vec2, vec3 and vec4 before all their variants.
@@ -67,7 +74,7 @@ class Vocabulary:
                     found = self._members(owner).get(name, "")
                     return f"{owner}.{name}: {found}" if found and owner in self.ports else found
                 own = re.search(rf"^def ({re.escape(name)}\(.*?\).*?):\s*$", text, re.MULTILINE | re.DOTALL)
-                return own[1] if own else ""
+                return own[1] if own else self.words.get(name, "")
         return ""
 
     def _members(self, owner: str) -> Mapping[str, str]:

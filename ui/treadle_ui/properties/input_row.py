@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
 from treadle_ogn import Keyframe, Node, Port
 from treadle_ui import theme
-from treadle_ui.node_facts import choices, stored
+from treadle_ui.node_facts import choices, own_inputs, stored
 from treadle_ui.properties.editors import LiteralEditor, NumbersEditor, ValueEditor, make_editor
 from treadle_ui.session import Session
 from treadle_ui.widgets.basic import ElidedLabel, Label, plain_tip, set_style_state, tool_button
@@ -28,7 +28,7 @@ class InputRow(QObject):
     def __init__(self, session: Session, node: Node, port: Port, parent: QWidget) -> None:
         super().__init__(parent)
         self._session, self._port, self.node, self.kind = session, port, node.name, row_kind(node, port)
-        self.label = Label(_title(port, is_own=port in node.user_inputs))
+        self.label = Label(_title(port, is_own=port in own_inputs(node)))
         self.label.setMaximumWidth(180)
         self.label.setToolTip(plain_tip(_help(port)))
         self.label.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)

@@ -16,6 +16,8 @@ from treadle_ui.node_facts import (
     is_in_use,
     is_kernel,
     is_subgraph,
+    is_wrangle,
+    own_inputs,
     own_port_sides,
     unused_name,
 )
@@ -30,7 +32,7 @@ SPARE_ROWS = 100
 
 def _editable_inputs(node: Node) -> list[Port]:
     """A Kernel node's own inputs come first: they are the ones to play with."""
-    ports = [*node.user_inputs, *(port for port in node.inputs.values() if port not in node.user_inputs)]
+    ports = [*(own := own_inputs(node)), *(port for port in node.inputs.values() if port not in own)]
     return [
         port
         for port in ports
@@ -169,7 +171,7 @@ class PropertiesPanel(QScrollArea):
             for name, value in {**node.values, **node.wires}.items():
                 self._add_passing(Label(f"{name} = {brief(value)}", "muted", wrap=True))
             return
-        if definition.description and not is_kernel(node):
+        if definition.description and not (is_kernel(node) or is_wrangle(node)):
             self._add_passing(Label(definition.description, "muted", wrap=True))
         self._add_inputs(node)
         if is_subgraph(node):
@@ -181,7 +183,7 @@ class PropertiesPanel(QScrollArea):
     def _add_inputs(self, node: Node) -> None:
         groups: dict[str, list[Port]] = {}
         for port in _editable_inputs(node):
-            usual = "Settings" if is_kernel(node) and port not in node.user_inputs else "Inputs"
+            usual = "Settings" if (is_kernel(node) or is_wrangle(node)) and port not in own_inputs(node) else "Inputs"
             groups.setdefault(str(port.metadata.get("displayGroup", usual)), []).append(port)
         for title, ports in groups.items():
             self._add_passing(Label(title[:1].upper() + title[1:], "heading"))

@@ -35,6 +35,9 @@ class KnownValues:
         names, sources = record.launch.slots, dict[Key, Cell]()
         for slot, value in record.origins.items():
             sources |= {(names[slot], part): cell for part, cell in self.meshes.get(id(value), {}).items()}
+            points = record.mesh_points.get(slot)
+            if points is not None and (cell := unknown if points not in self else self[points]):  # noqa: SIM401
+                sources[names[slot], "points"] = cell
             is_unknown = isinstance(value, wp.array) and value not in self and slot not in record.results
             if cell := unknown if is_unknown and is_real(value) else self[value]:
                 sources[names[slot], None] = cell

@@ -1,0 +1,70 @@
+"""Errors in the user's own words, where the compiler's speak of the rewritten code."""
+
+import re
+
+import treadle as wp
+from treadle_ogn.base.errors import GraphError, suggest
+from treadle_ogn.launching.wrangling.compiling import Code
+from treadle_ogn.launching.wrangling.layout import Layout
+from treadle_ogn.launching.wrangling.reading import HIT_PREFIX
+from treadle_ogn.launching.wrangling.scene import Scene
+from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, GEOMETRIES, HOLDERS, VALUES
+
+_STRUCT = re.compile(r"\b_(in|out)puts\.|\b(in|out)puts\.(?=(geo\d?|this|out)\.)")
+_BAD_INDEX = re.compile(r"(index -?\d+ is out of range for (?:inputs\.)?(\S+)), whose shape is \((\d+),\)")
+_UNDEFINED = re.compile(r"(\w+)(\(.*\))? is not defined")
+_WORD_OF = {"points_within": "near", "nearest_points": "nearest", "add_chain": "add_face"}
+_LISTS = re.compile(r"\b(IndexList|NearPoints|NearestPoints)\b")
+
+
+def reworded(
+    error: wp.CompileError | wp.KernelError, code: Code, scene: Scene | None, layout: Layout | None
+) -> Exception:
+    """The same error, unless it lies in the selection."""
+    error.message, error.hint = _plain(error.message), error.hint and _plain(error.hint)
+    if layout and (found := _BAD_INDEX.fullmatch(error.message)) and found[2] in layout.domains:
+        domain = layout.domains[found[2]]
+        error.message = f"{found[1]}, which has {found[3]} {'element' if domain == 'whole' else domain}s"
+    if isinstance(error, wp.CompileError) and scene:
+        _explain(error, code, scene)
+    error.args = (error.message,)
+    if error.span and code.selection and error.span.line > code.line_count:
+        return GraphError(error.message, hint=error.hint, key="inputs.selection")
+    return error
+
+
+def _plain(text: str) -> str:
+    return _LISTS.sub("a list of indices", _STRUCT.sub("", text)).replace("(_inputs: Any, ", "(")
+
+
+def _explain(error: wp.CompileError, code: Code, scene: Scene) -> None:
+    if error.missing_member and error.missing_member[0].startswith(HIT_PREFIX):
+        label, name = error.missing_member[0].removeprefix(HIT_PREFIX), error.missing_member[1]
+        error.message = f"{label} has no attribute '{name}' on its points, corners or faces"
+        error.hint = suggest(name, ["found", "distance", "face", *scene.geometry(GEOMETRIES.get(label, label))])
+    elif error.message.startswith("geo") and error.message.endswith("is read-only"):
+        error.hint = "write this.NAME for this element, or out.NAME[j] for another"
+    elif re.match(r"this\.(\w+) is .*, so it cannot be given", error.message):
+        name = error.message.split()[0].removeprefix("this.")
+        short = next((word for word, each in ALIASES.items() if each == name), None)
+        error.hint = f"{short} is the attribute '{name}'; a variable needs another name" if short else error.hint
+    elif found := _UNDEFINED.fullmatch(error.message):
+        name = found[1]
+        if name == "listed":
+            error.message, error.hint = "an element's index must be an int", "convert it with int(...)"
+        elif found[2] and (word := _WORD_OF.get(name, name)) in CALLS:
+            error.message = f"{word} cannot take arguments of these types"
+            error.hint = f"write {word}({CALLS[word][0]}); a place is a vec3, and a count or an index is an int"
+        elif not found[2] and code.is_wrangle:
+            error.hint = _for_unknown_name(name, scene, error.hint or "")
+
+
+def _for_unknown_name(name: str, scene: Scene, hint: str) -> str:
+    if name in scene.geometry() or name in scene.geometry().volumes or f"this.{name}" in hint:
+        return f"write this.{name}"
+    if "tid()" in hint:
+        return "this element's number is index"
+    near = suggest(name, [*CALLS, *HOLDERS, *VALUES]) or ""
+    if hint.startswith("assign it first"):
+        return near if near.startswith("did you mean") else f"assign it first, or write param.{name} for an input"
+    return hint

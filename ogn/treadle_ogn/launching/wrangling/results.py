@@ -1,0 +1,80 @@
+"""From the arrays that a rewritten kernel wrote to the outgoing geometry."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle_ogn.base.errors import GraphError
+from treadle_ogn.geometry.bundle import Bundle
+from treadle_ogn.geometry.domains import STRUCTURE
+from treadle_ogn.geometry.normals import deformed
+from treadle_ogn.geometry.selecting import deleted
+from treadle_ogn.geometry.strings import Strings, token_id
+from treadle_ogn.launching.wrangling.functions import store_voxels
+from treadle_ogn.launching.wrangling.layout import REMOVED, Layout
+from treadle_ogn.launching.wrangling.scene import Scene, copied_volume, lengthened
+
+
+def finished(geometry: Bundle, layout: Layout, scene: Scene, results: Mapping[str, Any]) -> Bundle:
+    lengths = {domain: int(starts[-1]) for domain, starts in scene.starts.items() if starts[-1] > starts[0]}
+    arrays, domains, volumes = {}, {}, dict(scene.new_volumes)
+    for name, (domain, dtype) in layout.written.items():
+        values = results[f"out.{name}"]
+        if domain == "voxel":
+            volumes[name] = _filled_volume(scene, str(layout.lead_volume), name, values)
+        elif name not in STRUCTURE or domain in lengths:
+            texts = _texts(layout, scene, name) if dtype is wp.uint64 else None
+            arrays[name], domains[name] = Strings(values, texts) if texts else values, domain
+    if lengths:
+        for name, values in geometry._arrays.items():
+            if name not in arrays and (length := lengths.get(geometry.domain(name))):
+                arrays[name] = geometry.attribute(name, lengthened(name, values, length).numpy())
+        geometry = geometry.with_attributes(arrays, domains)
+    else:
+        for name, values in arrays.items():
+            geometry = geometry.with_attribute(name, values, domains[name])
+    if "normals" not in layout.written and ("points" in arrays or "face" in lengths):
+        geometry = deformed(geometry, geometry._arrays["points"])
+    if volumes:
+        geometry = geometry.with_components(volumes={**geometry.volumes, **volumes})
+    if REMOVED in results:
+        doomed = np.zeros(lengths.get(scene.domain, scene.count), bool)
+        doomed[: scene.count] = results[REMOVED].numpy()
+        geometry = deleted(geometry, scene.domain, doomed)
+    return geometry
+
+
+def _texts(layout: Layout, scene: Scene, name: str) -> dict[int, str] | None:
+    """Every string that the code could have stored; None if the attribute holds plain numbers."""
+    if name in scene.geometry() and not scene.geometry().is_string(name):
+        return None
+    texts = dict(layout.texts)
+    for port, value in scene.values.items():
+        if isinstance(value, Bundle):
+            for table in scene.geometry(port)._extras.texts.values():
+                texts |= table
+        elif f"param.{port}" in layout.inputs and isinstance(value, str):
+            texts[token_id(value)] = value
+    return texts
+
+
+def _filled_volume(scene: Scene, lead: str, name: str, values: wp.array) -> wp.Volume:
+    volumes, device = scene.geometry().volumes, scene.context.device
+    if scene.is_recording:
+        raise GraphError("no gradient passes through a volume that code writes")
+    origin, matrix, tiles = placing = _placing(volumes[lead])
+    if name not in volumes:
+        volume = wp.Volume.allocate_by_tiles(tiles, None, values.dtype(0), origin, device, matrix.reshape(3, 3))
+    elif name == lead or all(map(np.array_equal, placing, _placing(volumes[name]))):
+        volume = copied_volume(volumes[name], device)
+    else:
+        raise GraphError(f"'{lead}' and '{name}' have different voxels", hint="write each in a node of its own")
+    scene.context.run(store_voxels, len(values), volume.id, scene.voxels(lead), values)
+    return volume
+
+
+def _placing(volume: wp.Volume) -> tuple[Any, Any, Any]:
+    info = volume.get_grid_info()
+    return np.array(info.translation), np.array(info.transform_matrix), volume.get_tiles().numpy()

@@ -1,0 +1,206 @@
+"""Running the text of a Wrangle, of a Kernel node, or of a type that was published from either."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import treadle as wp
+from treadle import hosting
+from treadle_ogn.base.errors import GraphError, suggest
+from treadle_ogn.definitions.launch_settings import OVER, SHAPING, domain_to_follow
+from treadle_ogn.launching.context import KEPT_KERNELS, Context, Inputs, Outputs
+from treadle_ogn.launching.port_launch import PortLaunch
+from treadle_ogn.launching.wrangling.compiling import Code, compiled, guarded_volumes, kernel_ports, outline
+from treadle_ogn.launching.wrangling.functions import MOST_NEW_ELEMENTS, TOO_MANY
+from treadle_ogn.launching.wrangling.layout import Layout
+from treadle_ogn.launching.wrangling.messages import reworded
+from treadle_ogn.launching.wrangling.reading import MissingData
+from treadle_ogn.launching.wrangling.results import finished
+from treadle_ogn.launching.wrangling.scene import MAIN, Scene
+from treadle_ogn.model.records import Node
+from treadle_ogn.values.wire_values import UNWIRED
+
+TRIAL_SHARES = (65536, 256)
+"""New elements are counted for these shares of the old first, so that far too many are refused at once."""
+
+
+def run_code(context: Context, text: str, filename: str, inputs: Inputs, outputs: Outputs | None = None) -> None:
+    """Run text in the language of the node's type, and fill `outputs`. With none, only check it."""
+    node, values = context.node, vars(inputs)
+    is_wrangle = bool(node.definition and node.definition.language == "wrangle")
+    code = Code(text, filename, is_wrangle, values.get("selection", "").strip() if is_wrangle else "")
+    if is_wrangle or _needs_rewriting(code, context, values):
+        context._port_launch = None
+        run = _Run(code, context, values)
+        try:
+            run.check() if outputs is None else run.fill(outputs.__dict__)
+        except (wp.CompileError, wp.KernelError) as error:
+            raise reworded(error, code, run.scene, run.layout) from None
+        return
+    kernel, domain = context.load_kernel(text, filename), _kernel_domain(code, context, values)
+    if outputs is None:
+        context.compile(kernel, inputs, dim=domain)
+    else:
+        context.launch(kernel, inputs, outputs, dim=domain)
+
+
+def _needs_rewriting(code: Code, context: Context, values: Mapping[str, Any]) -> bool:
+    node = context.node
+    return (
+        outline(code).uses_words
+        or domain_to_follow(node.inputs, values) in ("voxel", "once")
+        or any(port.type.base == "bundle" and name != MAIN for name, port in node.inputs.items())
+        or any(port.type.base == "volume" for port in node.outputs.values())
+    )
+
+
+def follows_points(node: Node, text: str, filename: str) -> bool:
+    """Whether a Kernel node runs over its geometry's points, because its code wants an index and no size is set."""
+    is_sized = any(name in each for name in SHAPING for each in (node.values, node.wires, node.keyframes))
+    is_free = MAIN in node.wires and not is_sized and not (node.definition and node.definition.kernel_code)
+    return is_free and outline(Code(text, filename, is_wrangle=False)).wants_index
+
+
+def _kernel_domain(code: Code, context: Context, values: Mapping[str, Any]) -> str | None:
+    chosen = domain_to_follow(context.node.inputs, values)
+    return chosen or ("point" if follows_points(context.node, code.text, code.filename) else None)
+
+
+class _Run:
+    def __init__(self, code: Code, context: Context, values: Mapping[str, Any]) -> None:
+        self.code, self.context, self.values = code, context, values
+        self.scene: Scene | None = None
+        self.layout: Layout | None = None
+
+    def check(self) -> None:
+        """With no geometry, the code can be followed only as far as its first attribute."""
+        scene = self._set_scene()
+        try:
+            layout = self._compiled(scene)
+        except MissingData:
+            return
+        launch = self._port_launch("write", layout)
+        assert layout.kernel
+        launch.check(layout.kernel, self.values, self.context.device, self._dim(layout, scene), False)
+
+    def fill(self, outputs: dict[str, Any]) -> None:
+        scene = self._set_scene()
+        geometry, is_wrangle = scene.geometry(), self.code.is_wrangle
+        try:
+            layout = self._compiled(scene)
+        except MissingData as error:
+            is_empty = not geometry.volumes and not geometry.count("point") and scene.domain != "whole"
+            if not (is_wrangle and is_empty and error.port == MAIN):
+                raise
+            outputs[MAIN] = geometry  # As before the first particle is born.
+            return
+        if layout.needs_order:
+            self.context._device = wp.get_device("cpu")
+        scene.count = len(scene.voxels(layout.lead_volume)) if layout.lead_volume else scene.length(scene.domain)
+        if layout.counting:
+            self._count(layout.counting, scene)
+        results = self._launch("write", layout, scene)
+        outputs |= {name: value for name, value in results.items() if "." not in name} | scene.new_volumes
+        if geometry is not UNWIRED or layout.written:
+            outputs[MAIN] = finished(results.get(MAIN, geometry), layout, scene, results)
+
+    def _set_scene(self) -> Scene:
+        code, context, values = self.code, self.context, self.values
+        self._over = values.get("over", "point") if code.is_wrangle else _kernel_domain(code, context, values)
+        if (self._over or "point") not in OVER:
+            raise GraphError(f"it cannot run over {self._over!r}", hint=suggest(self._over, OVER), key="inputs.over")
+        context._choose_device(values)
+        self.scene = Scene(context, values, outline(code).names, OVER[self._over or "point"])
+        return self.scene
+
+    def _compiled(self, scene: Scene) -> Layout:
+        node, session = self.context.node, self.context._session
+        forms = [
+            (
+                name,
+                scene.form(name)
+                if port.type.base == "bundle"
+                else (port.type, port.ndim, _held_type(self.values[name])),
+            )
+            for name, port in node.inputs.items()
+        ]
+        key = (self.code, scene.domain, session.trust, *forms, *((x, port.type) for x, port in node.outputs.items()))
+        layout: Layout | None = session.layouts.pop(key, None)
+        if layout is None:
+            with hosting.compile_clock.running():
+                layout = compiled(self.code, scene, node.inputs, node.outputs, session.trust)
+            if len(session.layouts) >= KEPT_KERNELS:
+                del session.layouts[next(iter(session.layouts))]
+        self.layout = session.layouts[key] = layout  # The latest comes last.
+        return layout
+
+    def _dim(self, layout: Layout, scene: Scene) -> int | None:
+        if layout.has_elements and not self._over:
+            hint = f"choose from {', '.join(OVER)}"
+            raise GraphError(
+                "this code stands for one element, so it needs a domain", hint=hint, key="inputs.dimSource"
+            )
+        return scene.count if self._over else None
+
+    def _count(self, counting: Layout, scene: Scene) -> None:
+        """Find where each element's new ones will go."""
+        for counted in (*filter(None, (scene.count // share for share in TRIAL_SHARES)), scene.count):
+            scene.counted = counted
+            results = self._launch("count", counting, scene)
+            made = {domain: results[f"new.${domain}s"].numpy() for domain in counting.grown}
+            for domain, node in counting.grown.items():
+                if scene.length(domain) + made[domain].sum(dtype=np.int64) > MOST_NEW_ELEMENTS:
+                    raise wp.KernelError(TOO_MANY, hosting.Site(self.code.file(), node).span)
+        for domain, counts in made.items():
+            scene.starts[domain] = np.cumsum(np.insert(counts, 0, scene.length(domain)), dtype=np.int32)
+
+    def _port_launch(self, name: str, layout: Layout) -> PortLaunch:
+        context, node = self.context, self.context.node
+
+        def make() -> PortLaunch:
+            ports = kernel_ports(self.code, layout, node.inputs, node.outputs)
+            return PortLaunch(*ports, context._session.queue, context._buffers)
+
+        return context.cached(f"launch to {name}", [layout], make, self.code.is_wrangle or (node.inputs, node.outputs))
+
+    def _launch(self, name: str, layout: Layout, scene: Scene) -> dict[str, Any]:
+        values = {member: fetch(scene) for member, (_, fetch) in layout.inputs.items()}
+        if not self.code.is_wrangle:
+            values = {**self.values, MAIN: scene.geometry(), **values}
+            values |= guarded_volumes(scene, self.context.node.inputs) if scene.new_volumes else {}
+        launch, recording = self._port_launch(name, layout), self.context._session.queue.recording
+        results: dict[str, Any] = {}
+        assert layout.kernel
+        launch.aim(layout.kernel, values, self.context.device, self._dim(layout, scene))
+        launch.run(values, results)
+        if recording and results.keys() - {MAIN}:
+            recording[-1] = _traced_to_sources(recording[-1], scene)
+        return results
+
+
+def _held_type(value: Any) -> Any:
+    return value.dtype or "index" if isinstance(value, wp.Volume) else None
+
+
+def _traced_to_sources(record: Any, scene: Scene) -> Any:
+    """A recorded launch, with the arrays that the scene made replaced by what it made them from."""
+    origins, conversions = dict(record.origins), dict(record.conversions)
+    for slot, value in record.origins.items():
+        rules = [conversions[slot]] if slot in conversions else []
+        while id(value) in scene.derived:
+            value, rule = scene.derived[id(value)]
+            rules.append(rule)
+        if rules:
+            origins[slot], conversions[slot] = value, partial(_in_turn, rules)
+    points = {slot: scene.mesh_points[id(each)] for slot, each in origins.items() if id(each) in scene.mesh_points}
+    return record._replace(origins=origins, conversions=conversions, mesh_points=points)
+
+
+def _in_turn(rules: list[Callable[[Any], Any]], weights: Any) -> Any:
+    for rule in rules:
+        weights = rule(weights)
+    return weights

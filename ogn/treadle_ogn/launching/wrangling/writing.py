@@ -1,0 +1,424 @@
+"""Rewriting the words that stand for this element, or that write: `this`, `out`, `add_` and `remove`.
+
+`this.NAME` becomes a variable of that very name, which is loaded before the body and stored after it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import treadle as wp
+from treadle import hosting
+from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.arrays import frozen_array
+from treadle_ogn.geometry.domains import CURVES, FACES, STRUCTURE
+from treadle_ogn.geometry.topology import table
+from treadle_ogn.launching.wrangling import functions
+from treadle_ogn.launching.wrangling.layout import REMOVED, Written, array_port
+from treadle_ogn.launching.wrangling.reading import OUTPUTS, Reading
+from treadle_ogn.launching.wrangling.scene import MAIN, Scene, lengthened
+from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, item, load
+from treadle_ogn.launching.wrangling.words import ALIASES, FIXED_TYPES, HOLDERS, VALUES
+
+_INDEX = "$index"
+_CHAINS = {"add_face": (FACES, 3), "add_curve": (CURVES, 2)}
+_VOLUME_TYPES = (wp.float32, wp.float64, wp.int32, wp.uint32, wp.int64, wp.vec3, wp.vec3d, wp.vec4, wp.vec4d)
+
+
+@dataclass
+class Own:
+    """An attribute that `this` names."""
+
+    first_use: ast.AST
+    needs_value: bool
+    store: ast.AST | None = None
+
+
+class Writing(Reading):
+    """`types` has those of the new attributes; without it, the code is rewritten only so that they can be found."""
+
+    def __init__(
+        self,
+        file: hosting.SourceFile,
+        scene: Scene,
+        ports: Mapping[str, Port],
+        is_wrangle: bool,
+        types: Mapping[str, Any] | None,
+        only_counts: bool,
+    ) -> None:
+        super().__init__(file, scene, ports, is_wrangle)
+        self.types, self.only_counts, self.outputs = types, only_counts, OUTPUTS
+        self.is_main = False
+        self.untyped: dict[str, ast.AST] = {}
+        """The variables whose types must be found."""
+        self._own: dict[str, Own] = {}
+        self._anywhere: dict[str, tuple[ast.AST, str]] = {}
+        """The attributes that `out` writes, each with the domain that it has if it is new."""
+        self._always_runs = True
+        self._assigned: set[str] = set()
+        self._made: dict[str, str] = {}
+        """The variables that hold the index of a new face or curve, with its domain."""
+        self._preset: list[ast.stmt] = []
+        self._exits: list[tuple[list[ast.stmt], ast.AST]] = []
+        self._stores_at_once: list[tuple[list[ast.stmt], str, ast.AST]] = []
+        self._stored_now: list[str] = []
+        self._removes = False
+
+    def main_body(self, statements: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
+        """The kernel's whole body."""
+        self.is_main = True
+        body = [*map(self.visit, statements), self._exit(place)]
+        body = [each for part in body for each in (part if isinstance(part, list) else [part])]
+        self.is_main = False
+        start = self._beginning(place)
+        for block, name, node in self._stores_at_once:
+            block += [at(node, self._store(name))] if name in self._anywhere and self._writes else []
+        for block, node in self._exits:
+            block += self._ending(node)
+        return [*start, *body]
+
+    @property
+    def _writes(self) -> bool:
+        return self.types is not None and not self.only_counts
+
+    def _in_main(self, node: ast.AST, what: str) -> None:
+        if not self.is_main:
+            self.fail(node, f"{what} cannot be used inside a function", "pass it a value, and return the result")
+        self.layout.has_elements |= what != "out"
+
+    def _later(self, node: ast.AST) -> ast.If:
+        """A block to fill once the whole text has been seen."""
+        return at(node, ast.If(ast.Constant(True), [ast.Pass()], []))
+
+    def _exit(self, node: ast.AST) -> ast.stmt:
+        block = self._later(node)
+        self._exits.append((block.body, node))
+        return block
+
+    # Statements
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        self.generic_visit(node)
+        self._always_runs = False
+        return [self._exit(node), node] if self.is_main else node
+
+    def visit_If(self, node: ast.If | ast.For | ast.While) -> ast.AST:
+        before, exits, self._always_runs = self._always_runs, len(self._exits), False
+        if isinstance(node, ast.For) and self._own_name(node.target):
+            self.fail(
+                node.target, f"{ast.unparse(node.target)} is an attribute", "give the loop's variable another name"
+            )
+        self.generic_visit(node)
+        self._always_runs = before and len(self._exits) == exits
+        return node
+
+    visit_For = visit_While = visit_If
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign) -> Any:
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        match target, node.value:
+            case ast.Name(variable), ast.Call(ast.Name(word)) if word in _CHAINS:
+                self._made[variable] = _CHAINS[word][0].domain
+        name, anywhere = self._own_name(target), self._out_name(target)
+        if node.value:
+            node.value = self.visit(node.value)
+            if name or anywhere:
+                node.value = self._converted(str(name or anywhere), node.value, isinstance(node, ast.AugAssign))
+        if self._out_name(part := _whole_element(target)):
+            assert isinstance(part, ast.Subscript)
+            return self._write_anywhere(node, part, is_whole=part is target)
+        if isinstance(node, ast.AugAssign) and (name or isinstance(target, ast.Name)):
+            self.visit(at(target, dot(load("this"), name) if name else load(ast.unparse(target))))
+        if isinstance(node, ast.Assign):
+            node.targets = list(map(self._target, node.targets))
+        else:
+            node.target = self._target(target)
+        stored, self._stored_now = self._stored_now, []
+        blocks = [(self._later(node), name) for name in stored]
+        self._stores_at_once += [(block.body, name, node) for block, name in blocks]
+        return [node, *(block for block, _ in blocks)]
+
+    visit_AnnAssign = visit_AugAssign = visit_Assign
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        match node.value:
+            case ast.Call(ast.Name("remove")) as asked if "remove" not in self.defined:
+                self.arguments("remove", asked)
+                self._in_main(node, "remove")
+                if self.scene.domain not in ("point", "face", "curve"):
+                    self.fail(node, "only a point, a face or a curve can be removed", "run over one of those")
+                self._removes = True
+                return at(node, assign(load(REMOVED), ast.Constant(True)))
+        return self.generic_visit(node)
+
+    def _converted(self, name: str, value: ast.expr, is_update: bool) -> ast.expr:
+        value = self.vector(self.text(value))
+        is_color = name == "displayColor" and self._stored_type(name) is wp.vec3 and not is_update
+        return at(value, call(self.known(functions.as_color), value)) if is_color else value
+
+    def _target(self, target: ast.expr) -> Any:
+        if isinstance(target, ast.Tuple | ast.List):
+            target.elts = list(map(self._target, target.elts))
+            return target
+        owner = target
+        while not self._own_name(owner) and isinstance(owner, ast.Attribute | ast.Subscript):
+            owner = owner.value
+        name, result = self._own_name(owner), self.visit(target)
+        if name:
+            self._check_writable(name, owner, self.scene.domain)
+            self._own[name].store = self._own[name].store or owner
+            self._stored_now.append(name)
+        return result
+
+    def _check_writable(self, name: str, node: ast.AST, domain: str) -> None:
+        if name in STRUCTURE:
+            self.fail(node, f"'{name}' is read-only", "use add_face, add_curve and remove")
+        if name == "points" and domain != "point":
+            hint = "run over the points" + ("" if domain == "voxel" else ", or write out.points[j]")
+            self.fail(node, f"P can be set only on a point, and this runs on the {domain} domain", hint)
+
+    # This element
+
+    def _own_name(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Name(word) if self.is_wrangle and word in ALIASES and (self.is_main or self.word(node)):
+                return ALIASES[word]
+            case ast.Attribute(ast.Name("this") as this, name) if self.is_wrangle or self.word(this):
+                return ALIASES.get(name, name)
+        return None
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if name := self._own_name(node):
+            return self._own_variable(name, node)
+        if self.is_wrangle and node.id == "this":
+            self.fail(node, "this is not a value, and cannot be given one", HOLDERS["this"])
+        is_value = node.id in VALUES and (self.is_wrangle or node.id != "index")
+        if is_value and self.is_main and node.id in self.variables and node.id not in self._assigned:
+            self._assigned.add(node.id)
+            if isinstance(node.ctx, ast.Load) and self.is_wrangle:  # As in `time = 2.0 * time`.
+                self.variables.remove(node.id)
+                self._preset.append(at(node, assign(load(node.id), self.visit(at(node, load(node.id))))))
+                self.variables.add(node.id)
+        if is_value and self.word(node) == "index":
+            return at(node, call(self.known(wp.tid)))
+        return super().visit_Name(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if name := self._own_name(node):
+            return self._own_variable(name, node)
+        if self.word(node.value) == "out":
+            self.fail(node, "out can only be written", f"write out.{node.attr}[j] = x, and read geo.{node.attr}[j]")
+        match node:
+            case ast.Attribute(ast.Name(self.outputs), name) if f"new.{name}" in self.layout.inputs:
+                return at(node, dot(load(self.inputs), f"new.{name}"))
+        return super().visit_Attribute(node)
+
+    def _own_variable(self, name: str, node: ast.Name | ast.Attribute) -> ast.Name:
+        self._in_main(node, ast.unparse(node))
+        is_read = isinstance(node.ctx, ast.Load)
+        if name not in self._own:
+            if is_read and self._type_here(name) is None:
+                self._refuse_to_read(name, node)
+            self._own[name] = Own(node, needs_value=is_read or not self._always_runs)
+        return at(node, ast.Name(f"this.{name}", node.ctx))
+
+    def _refuse_to_read(self, name: str, node: ast.AST) -> None:
+        geometry = self.scene.geometry()
+        if name in geometry.volumes:
+            self.fail(node, f"'{name}' is a volume", f"write sample(geo.{name}, P), or run over voxels")
+        if name in geometry:
+            problem = (
+                f"'{name}' is on the {geometry.domain(name)} domain, and no {self.scene.domain} has one value of it"
+            )
+            self.fail(node, problem, f"write geo.{name}[j]")
+        self.missing(node, MAIN, name, "assign it before you read it, here or in an earlier node")
+
+    def _type_here(self, name: str) -> Any:
+        """That of an attribute which this element has; None if it has none."""
+        scene = self.scene
+        if scene.domain == "voxel" and (name == "points" or name in scene.geometry().volumes):
+            return wp.vec3 if name == "points" else scene.geometry().volumes[name].dtype
+        holder = scene.holder(MAIN, name)
+        if (
+            holder is None
+            or holder._arrays[name].ndim != 1
+            or (scene.domain == "voxel" and holder.domain(name) != "whole")
+        ):
+            return None
+        return holder._arrays[name].dtype
+
+    def _stored_type(self, name: str) -> Any:
+        """None if it has yet to be found."""
+        found = self.types or {}
+        return self._type_here(name) or FIXED_TYPES.get(name) or found.get(f"this.{name}") or found.get(f"out.{name}")
+
+    # Other elements
+
+    def _out_name(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Subscript(ast.Attribute(owner, name)) if self.word(owner) == "out":
+                return ALIASES.get(name, name)
+        return None
+
+    def _write_anywhere(
+        self, node: ast.Assign | ast.AnnAssign | ast.AugAssign, element: ast.Subscript, is_whole: bool
+    ) -> Any:
+        name = str(self._out_name(element))
+        self._in_main(node, "out")
+        self._check_writable(name, element, "point")
+        if self.scene.domain == "voxel" or name in self.scene.geometry().volumes:
+            self.fail(element, "out cannot write voxels", "run over them, and assign this.NAME")
+        if not is_whole and self._stored_type(name) is None:
+            self.missing(element, MAIN, name, "assign a whole element first")
+        self._anywhere.setdefault(name, (element, self._made.get(ast.unparse(element.slice), "point")))
+        self.layout.needs_order |= not isinstance(node, ast.AugAssign) or not isinstance(node.op, ast.Add | ast.Sub)
+        if not self._writes:  # Both sides are still evaluated, since they may make elements.
+            if self._stored_type(name) is None:
+                self.untyped.setdefault(f"out.{name}", element)
+            variable = f"out.{name}" if f"out.{name}" in self.untyped else "_"
+            parts = [assign(load(variable), node.value or ast.Constant(0)), ast.Expr(self.visit(element.slice))]
+            return [at(node, each) for each in parts]
+        element.value = at(element.value, dot(load(self.outputs), f"out.{name}"))
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            self.generic_visit(target)
+        return node
+
+    def word_call(self, word: str, node: ast.Call) -> ast.expr:
+        if word == "remove":
+            self.fail(node, "remove() gives no value", "write it as a statement of its own")
+        if word != "add_point" and word not in _CHAINS:
+            return super().word_call(word, node)
+        self._in_main(node, word)
+        if word == "add_point":
+            place = self.vector(self.visit(self.arguments(word, node)[0]))
+            return call(self.known(functions.add_point), self._cursor("point", node), self._made_array("points"), place)
+        kind, least = _CHAINS[word]
+        if node.keywords or (len(node.args) != 1 and len(node.args) < least):
+            self.fail(
+                node, f"a {kind.domain} needs at least {least} points", "give their indices, or a list or a range"
+            )
+        points = list(map(self.visit, node.args))
+        return call(
+            self.known(functions.add_chain),
+            *(self._cursor(domain, node) for domain in (kind.domain, kind.vertex_domain)),
+            *map(self._made_array, (kind.counts, kind.indices)),
+            self.single("this.$points", "int", _final_point_count),
+            least,
+            points[0] if len(points) == 1 else ast.Tuple(points, ast.Load()),
+        )
+
+    def _cursor(self, domain: str, node: ast.AST) -> ast.Name:
+        self.layout.grown.setdefault(domain, node)
+        return load(f"$next {domain}")
+
+    def _made_array(self, name: str) -> ast.expr:
+        return dot(load(self.outputs), f"out.{name}") if self._writes else ast.Constant(None)
+
+    # What comes before and after the body
+
+    def _beginning(self, place: ast.AST) -> list[ast.stmt]:
+        scene, layout, index = self.scene, self.layout, load(_INDEX)
+        if scene.domain == "voxel":
+            self._choose_lead_volume(place)
+        start: list[ast.stmt] = [assign(load(_INDEX), call(self.known(wp.tid)))] if layout.has_elements else []
+        if self.only_counts:
+            limit = self.single("this.$counted", "int", lambda scene: scene.counted)
+            start.append(ast.If(ast.Compare(index, [ast.GtE()], [limit]), [ast.Return(None)], []))
+        start += [assign(load(REMOVED), ast.Constant(False))] if self._removes else []
+        for domain in layout.grown:
+            first = item(self._starts(domain), index) if self._writes else self._old_length(domain)
+            start.append(assign(load(f"$next {domain}"), first))
+        start = [at(place, each) for each in start] + self._preset
+        for name, own in self._own.items():
+            if (dtype := self._stored_type(name)) is None:
+                self.untyped.setdefault(f"this.{name}", own.store or own.first_use)
+            else:
+                start.append(at(own.first_use, assign(load(f"this.{name}"), self._first_value(name, dtype))))
+        if self._writes:
+            self._declare_outputs()
+        return start
+
+    def _choose_lead_volume(self, place: ast.AST) -> None:
+        volumes = self.scene.geometry().volumes
+        names = [*(name for name, own in self._own.items() if own.store), *self._own, *volumes]
+        self.layout.lead_volume = next((name for name in names if name in volumes), None)
+        if self.layout.lead_volume is None:
+            self.missing(place, MAIN, "volume", "to run over voxels, add a volume with Set Attribute")
+
+    def _first_value(self, name: str, dtype: Any) -> ast.expr:
+        scene, domain = self.scene, self.scene.domain
+        if not self._own[name].needs_value:
+            return call(self.known(dtype))
+        if self._type_here(name) is None:
+            neutral = lengthened(name, frozen_array(wp.zeros(0, dtype, device="cpu")), 1).numpy()
+            return call(self.known(dtype), *neutral.ravel().tolist())
+        if lead := self.layout.lead_volume:
+            voxel = item(self.array("this.$voxels", wp.vec3i, lambda scene: scene.voxels(lead)), load(_INDEX))
+            place = call(self.known(functions.voxel_place), self.volume(MAIN, lead), voxel)
+            if name == lead:
+                return call(self.known(functions.voxel_value), self.volume(MAIN, lead), voxel, self.known(dtype))
+            if name in scene.geometry().volumes:
+                return call(self.known(functions.sample), self.volume(MAIN, name), place, self.known(dtype))
+            return place if name == "points" else item(self.stored(MAIN, name), ast.Constant(0))
+        return item(self.array(f"this.{name}", dtype, lambda scene: scene.attribute(MAIN, name, domain)), load(_INDEX))
+
+    def _declare_outputs(self) -> None:
+        layout, geometry = self.layout, self.scene.geometry()
+        domains = {name: self.scene.domain for name, own in self._own.items() if own.store}
+        for name, (_, domain) in self._anywhere.items():
+            domains.setdefault(name, geometry.domain(name) if name in geometry else domain)
+        made = {"points": "point", **STRUCTURE}
+        for name, domain in (domains | {x: on for x, on in made.items() if on in layout.grown}).items():
+            dtype = wp.int32 if name in STRUCTURE else self._stored_type(name)
+            if domain == "voxel" and dtype not in _VOLUME_TYPES:
+                self.fail(self._own[name].first_use, f"a volume cannot hold {dtype.__name__}", "use a float or a vec3")
+            member, is_padded = f"out.{name}", name in self._anywhere or domain in layout.grown
+            layout.written[name], layout.domains[member] = Written(domain, dtype), domain
+            layout.outputs[member] = array_port(member, dtype, size=None if is_padded else "launch")
+            if is_padded:
+                self.array(member, dtype, lambda scene, x=name, on=domain, kind=dtype: scene.padded(x, on, kind))  # type: ignore[misc]
+        if self._removes:
+            layout.outputs[REMOVED] = array_port(REMOVED, wp.bool, size="launch")
+
+    def _store(self, name: str) -> ast.stmt:
+        return assign(item(dot(load(self.outputs), f"out.{name}"), load(_INDEX)), load(f"this.{name}"))
+
+    def _ending(self, place: ast.AST) -> list[ast.stmt]:
+        ending: list[ast.stmt] = []
+        for domain, node in self.layout.grown.items():
+            cursor, member = load(f"$next {domain}"), f"new.${domain}s"
+            if self.only_counts:
+                self.layout.outputs[member] = array_port(member, wp.int32, size="launch")
+                made = ast.BinOp(cursor, ast.Sub(), self._old_length(domain))
+                ending.append(at(node, assign(item(dot(load(self.outputs), member), load(_INDEX)), made)))
+            elif self._writes:
+                expected = item(self._starts(domain), ast.BinOp(load(_INDEX), ast.Add(), ast.Constant(1)))
+                ending.append(at(node, ast.Expr(call(self.known(functions.check_made), cursor, expected))))
+        if self._writes:
+            stores = {name: own.store for name, own in self._own.items() if own.store and name not in self._anywhere}
+            ending += [at(node, self._store(name)) for name, node in stores.items()]
+            if self._removes:
+                ending.append(at(place, assign(item(dot(load(self.outputs), REMOVED), load(_INDEX)), load(REMOVED))))
+        return ending
+
+    def _starts(self, domain: str) -> ast.expr:
+        return self.array(f"new.$first {domain}", wp.int32, lambda scene: table(scene.starts[domain]))
+
+    def _old_length(self, domain: str) -> ast.expr:
+        return self.single(f"this.${domain} count", "int", lambda scene: scene.length(domain))
+
+
+def _whole_element(target: ast.expr) -> ast.expr:
+    """`out.a[j]`, from such as `out.a[j].x`."""
+    while isinstance(target, ast.Attribute | ast.Subscript):
+        if isinstance(target.value, ast.Attribute) and isinstance(target.value.value, ast.Name):
+            break
+        target = target.value
+    return target
+
+
+def _final_point_count(scene: Scene) -> int:
+    return int(scene.starts["point"][-1]) if "point" in scene.starts else scene.length("point")
