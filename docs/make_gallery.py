@@ -16,6 +16,7 @@ from treadle_ui.render.scene import make_scene
 
 SIZE = (480, 360)
 FRAMES = {
+    "campfire": 40,
     "cloth": 24,
     "coral": 150,
     "dam": 13,

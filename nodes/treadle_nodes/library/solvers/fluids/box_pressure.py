@@ -39,6 +39,7 @@ def _close_faces(walls: wp.array3d[wp.vec4], velocity: wp.array3d[wp.vec3]):
 def _set_up(
     walls: wp.array3d[wp.vec4],
     velocity: wp.array3d[wp.vec3],
+    growths: wp.array3d[float],
     inflows: wp.array3d[float],
     shares: wp.array3d[float],
 ):
@@ -47,7 +48,7 @@ def _set_up(
     closed = walls[i, y, z].w + walls[x + 1, y, z].w + walls[x, j, z].w + walls[x, y + 1, z].w
     closed += walls[x, y, k].w + walls[x, y, z + 1].w
     flow = velocity[x, y, z]
-    inflows[x, y, z] = (
+    inflows[x, y, z] = growths[x, y, z] + (
         flow.x + flow.y + flow.z - velocity[x + 1, y, z].x - velocity[x, y + 1, z].y - velocity[x, y, z + 1].z
     )
     shares[x, y, z] = wp.where(walls[x, y, z].w == 0.0 and closed < 6.0, 1.0 / (6.0 - closed), 0.0)
@@ -79,8 +80,10 @@ def _subtract_gradient(walls: wp.array3d[wp.vec4], pressure: wp.array3d[float], 
     velocity[x, y, z] = velocity[x, y, z] - (1.0 - walls[x, y, z].w) * wp.cw_mul(openings, rise)
 
 
-def project(velocity: wp.array, walls: wp.array, tolerance: float) -> None:
+def project(velocity: wp.array, walls: wp.array, growths: wp.array, tolerance: float) -> None:
     """Leave about `tolerance` of the divergence, with no flow through walls and the border open to the air.
+
+    `growths` is what the speeds out of each cell should add up to.
 
     Chebyshev's extrapolation needs no sums over the grid, so its result and its cost depend on nothing but the size.
     """
@@ -88,7 +91,7 @@ def project(velocity: wp.array, walls: wp.array, tolerance: float) -> None:
     inner = tuple(size - 2 for size in shape)
     inflows, shares, pressure, older = (wp.zeros(shape, dtype=float, device=device) for _ in range(4))
     wp.launch(_close_faces, shape, [walls, velocity], device=device)
-    wp.launch(_set_up, inner, [walls, velocity, inflows, shares], device=device)
+    wp.launch(_set_up, inner, [walls, velocity, growths, inflows, shares], device=device)
 
     # The slowest error is half a wave across the grid, or a quarter upwards from a closed ground.
     contraction = sum(math.cos(math.pi / (size - 1) / parts) for size, parts in zip(shape, (1, 2, 1), strict=True)) / 3

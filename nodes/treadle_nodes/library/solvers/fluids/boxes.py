@@ -1,0 +1,171 @@
+"""A dense box of cells for a gas: marking shapes in it, finding where it is busy, and giving it as volumes.
+
+Places here are in cells: the middle of cell [x, y, z] is at (x, y, z). A box has a border one cell thick.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.colliders import face_motion
+from treadle_nodes.library.solvers.spaces import Space
+from treadle_ogn import Bundle, GraphError
+
+FAINT = 1.0e-3
+"""Volumes leave out the tiles that hold less than this part of the greatest value."""
+_TILE = 8
+
+
+@wp.func
+def place_of(space: Space, x: int, y: int, z: int):
+    return wp.vec3(space.origin) + space.unit * wp.vec3(float(x), float(y), float(z))
+
+
+@wp.kernel
+def _mark_inside(space: Space, mesh: wp.uint64, motion: wp.array[wp.vec3], rate: float, marks: wp.array3d[wp.vec4]):
+    """A cell is inside if rays both ways meet the backs of faces, and also if a face passes through it."""
+    x, y, z = wp.tid()
+    place, way = place_of(space, x, y, z), wp.vec3(0.99999, 0.0031, 0.0023)
+    backs, velocity = int(0), wp.vec3()
+    while backs < 2:
+        hit = wp.mesh_query_ray(mesh, place, way, 1.0e18)
+        if not hit.result or hit.sign >= 0.0:
+            break
+        velocity += 0.5 * face_motion(mesh, motion, hit.face, hit.u, hit.v)
+        backs, way = backs + 1, -way
+    touch = wp.mesh_query_point_no_sign(mesh, place, 0.501 * space.unit)
+    if touch.result:
+        velocity = face_motion(mesh, motion, touch.face, touch.u, touch.v)
+    if touch.result or backs == 2:
+        marks[x, y, z] = wp.vec4(rate * velocity.x, rate * velocity.y, rate * velocity.z, 1.0)
+
+
+@wp.kernel
+def _mark_balls(space: Space, points: wp.array[wp.vec3], widths: wp.array[float], marks: wp.array3d[wp.vec4]):
+    """A ball is never so small as to miss every middle."""
+    i = wp.tid()
+    middle, radius = (points[i] - wp.vec3(space.origin)) / space.unit, wp.max(0.5 * widths[i] / space.unit, 0.87)
+    low, high = wp.vec3i(), wp.vec3i()
+    for axis in range(3):
+        low[axis] = int(wp.clamp(middle[axis] - radius, 0.0, float(marks.shape[axis])))
+        high[axis] = int(wp.clamp(middle[axis] + radius + 1.0, 0.0, float(marks.shape[axis])))
+    for x in range(low.x, high.x):
+        for y in range(low.y, high.y):
+            for z in range(low.z, high.z):
+                if wp.length(wp.vec3(float(x), float(y), float(z)) - middle) < radius:
+                    marks[x, y, z] = wp.vec4(0.0, 0.0, 0.0, 1.0)
+
+
+@wp.func
+def _size(value: float):
+    return wp.abs(value)
+
+
+@wp.func
+def _size(value: wp.vec3):
+    return wp.length(value)
+
+
+@wp.kernel
+def _find_peaks(values: wp.array3d[Any], by_x: wp.array[float], by_y: wp.array[float], by_z: wp.array[float]):
+    x, y, z = wp.tid()
+    size = _size(values[x, y, z])
+    if size > 0.0:
+        wp.atomic_max(by_x, x, size)
+        wp.atomic_max(by_y, y, size)
+        wp.atomic_max(by_z, z, size)
+
+
+def extent_of(values: wp.array, share: float) -> tuple[float, NDArray[np.float64]]:
+    """The greatest size, and the lowest and highest corner of the cells with over `share` of it, if there are any."""
+    peaks = [wp.zeros(size, dtype=float, device=values.device) for size in values.shape]
+    wp.launch(_find_peaks, values.shape, [values, *peaks], device=values.device)
+    peak = float(peaks[0].numpy().max())
+    ends = [np.flatnonzero(each.numpy() > share * peak)[[0, -1]] for each in peaks] if peak else np.zeros((3, 0))
+    return peak, np.array(ends, np.float64).T
+
+
+@wp.kernel
+def _fill_tiles(tiles: wp.array[wp.vec3i], first: wp.vec3i, values: wp.array3d[Any], volume: wp.uint64):
+    tile, i, j, k = wp.tid()
+    voxel = tiles[tile] + wp.vec3i(i, j, k)
+    x, y, z = voxel - first
+    if x < values.shape[0] and y < values.shape[1] and z < values.shape[2]:
+        wp.volume_store(volume, voxel.x, voxel.y, voxel.z, values[x, y, z])
+
+
+class Box:
+    """The cells from `first` on of a grid whose cell [0, 0, 0] is at `origin`."""
+
+    def __init__(self, origin: Any, cell: float, first: Any, shape: Any, device: wp.Device) -> None:
+        self.origin, self.cell, self.first, self.device = np.array(origin), cell, np.array(first, int), device
+        self.shape = tuple(map(int, shape))
+        self.inner = tuple(size - 2 for size in self.shape)
+        self.slices = tuple(slice(int(low), int(low) + size) for low, size in zip(first, self.shape, strict=True))
+        self.space = Space(wp.vec3d(*(self.origin + cell * self.first)), cell)
+
+    def corners_of(self, points: wp.array) -> NDArray[np.float64]:
+        """The lowest and the highest, in cells of the grid."""
+        values = points.numpy()
+        return np.asarray((np.array([values.min(axis=0), values.max(axis=0)]) - self.origin) / self.cell)
+
+    def part(self, places: NDArray[np.float64], margin: float) -> "Box":
+        """What it has within `margin` of the bounds of some places. That starts on a tile, and has an inside."""
+        end = self.first + self.shape
+        low = np.clip(places.min(axis=0) - margin, self.first, end - 4).astype(int) // _TILE * _TILE
+        high = np.clip(places.max(axis=0) + margin + 1, low + 4, end).astype(int)
+        return Box(self.origin, self.cell, low, high - low, self.device)
+
+    def zeros(self, dtype: Any) -> wp.array:
+        return wp.zeros(self.shape, dtype=dtype, device=self.device)
+
+    def field(self, geometry: Bundle, name: str, dtype: Any, initial: Any) -> wp.array:
+        if name not in geometry:
+            return wp.full(self.shape, initial, dtype=dtype, device=self.device)
+        values = geometry[name]
+        if values.shape != self.shape or values.dtype is not dtype:
+            message = f"'{name}' must be an array of {dtype.__name__} of shape {self.shape}, which is dims and a border"
+            raise GraphError(message, hint="dims cannot change during a simulation", key="inputs.geometry")
+        values = values.to(self.device).contiguous()
+        state.check_finite(values.view(wp.float32), name, "number")
+        return values
+
+    def mark(self, marks: wp.array, mesh: wp.Mesh, motion: wp.array, rate: float) -> None:
+        """Mark the cells inside a mesh with its velocity and a 1. Only those round its bounds are looked at."""
+        low, high = self.corners_of(mesh.points) - self.first
+        first, last = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high) + 1, self.shape)
+        if (first < last).all():
+            near = Box(self.origin + self.cell * self.first, self.cell, first, last - first, self.device)
+            arguments = [near.space, mesh.id, motion, rate, marks[near.slices]]
+            wp.launch(_mark_inside, near.shape, arguments, device=self.device)
+
+    def mark_balls(self, marks: wp.array, points: wp.array, widths: wp.array) -> None:
+        wp.launch(_mark_balls, len(points), [self.space, points, widths, marks], device=self.device)
+
+    def mark_ground(self, marks: wp.array, height: float) -> None:
+        buried = min(math.ceil((height - self.origin[1]) / self.cell) - int(self.first[1]), self.shape[1])
+        if buried > 0:
+            marks[:, :buried].fill_(wp.vec4(0.0, 0.0, 0.0, 1.0))
+
+    def volumes(self, fields: dict[str, wp.array]) -> dict[str, wp.Volume]:
+        """They share their tiles, which are those where a field of numbers is more than faint."""
+        is_kept: Any = False
+        for values in fields.values():
+            if values.dtype is wp.float32:
+                peaks = np.pad(values.numpy(), [(0, -size % _TILE) for size in self.shape])
+                for _ in range(3):
+                    peaks = np.moveaxis(peaks.reshape(-1, _TILE, *peaks.shape[1:]).max(axis=1), 0, -1)
+                is_kept |= peaks > FAINT * peaks.max()
+        corners = (_TILE * np.argwhere(is_kept) + self.first).astype(np.int32)
+        tiles, volumes = wp.array(corners, dtype=wp.vec3i, device=self.device), {}
+        for name, values in fields.items():
+            empty = 0.0 if values.dtype is wp.float32 else wp.vec3()
+            volumes[name] = wp.Volume.allocate_by_tiles(corners, self.cell, empty, tuple(self.origin), self.device)
+        for name, values in fields.items():
+            arguments = [tiles, wp.vec3i(*self.first.tolist()), values, volumes[name].id]
+            wp.launch(_fill_tiles, (len(corners), _TILE, _TILE, _TILE), arguments, device=self.device)
+        return volumes

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import treadle as wp
+from treadle_ogn import Bundle
+
+SMALL = {"dims": [24, 32, 24], "cellSize": 0.05, "center": [0, 0.8, 0], "dissipation": 0}
+
+
+def test_a_plume_is_conserved_and_the_same_at_any_rate_and_in_any_box(simulate, shapes):
+    source, heights = shapes.made("Box", size=[0.19] * 3, center=[0, 0.2, 0]), []
+    ball = shapes.made("Sphere", radius=0.1, center=[0.05, 0.55, 0])
+    # The faintest wind makes the solver work on the whole box.
+    for fps, wind in ((12, 0), (48, 0), (24, 1e-9)):
+        smoke = simulate("Smoke", {}, source=source, collider=ball, wind=[wind, 0, 0], **SMALL)
+        smoke.graph.set_timeline(fps=fps)
+        density = smoke.after(fps)["density"]
+        assert density.sum() == pytest.approx(6 * 4**3, rel=1e-3) and density.min() >= 0
+        heights.append(density.sum(axis=(0, 2)) @ np.arange(34) / density.sum())
+    assert 7 < min(heights) and max(heights) < 1.05 * min(heights)
+
+
+@wp.kernel
+def sample_at(volume: wp.uint64, points: wp.array[wp.vec3], values: wp.array[float]):
+    i = wp.tid()
+    values[i] = wp.volume_sample_f(volume, wp.volume_world_to_index(volume, points[i]), wp.Volume.LINEAR)
+
+
+def test_volumes_hold_the_smoke_where_it_is_and_only_there(simulate):
+    source = {"points": [[0.31, 0.9, -0.2]], "widths": [0.2]}
+    geometry = simulate("Smoke", {}, source=source, **SMALL).engine.evaluate("out.geometry", 5)
+    density, volume = geometry["density"].numpy(), geometry.volumes["density"]
+    places = (np.indices(density.shape).reshape(3, -1).T - [12.5, 0.5, 12.5]) * 0.05
+    values = wp.zeros(density.size)
+    wp.launch(sample_at, density.size, [volume.id, wp.array(places, dtype=wp.vec3), values])
+    np.testing.assert_allclose(values.numpy(), density.ravel(), atol=2e-3)
+    np.testing.assert_allclose(density.ravel() @ places / density.sum(), [0.31, 0.9, -0.2], atol=0.02)
+    assert volume.get_tile_count() <= 8 and geometry.volumes["velocity"].dtype is wp.vec3
+
+
+def test_fuel_burns_into_soot_heat_and_room(simulate):
+    fuel = np.zeros((26, 34, 26), np.float32)
+    fuel[10:16, 14:20, 10:16] = 1
+    start = Bundle({"fuel": fuel}, {"fuel": "whole"})
+    fire = simulate("Smoke", start, buoyancy=[0] * 3, swirl=0, cooling=0, expansion=1, tolerance=1e-3, **SMALL)
+    burnt = 216 * -np.expm1(-6 / 24)
+    flow = fire.after(1)["flow"]
+    swelling = sum(np.diff(flow[..., axis], axis=axis, append=0)[10:16, 14:20, 10:16].sum() for axis in range(3))
+    assert swelling / 0.05 / 24 == pytest.approx(burnt, rel=0.01)
+    state, burnt = fire.after(6), 216 * -np.expm1(-6 / 4)
+    totals = [state[name].sum() for name in ("fuel", "density", "temperature")]
+    assert totals == pytest.approx([216 - burnt, 0.3 * burnt, 4 * burnt], rel=1e-3)
+    assert set(fire.engine.evaluate("out.geometry", 7).volumes) == {"density", "temperature", "flame", "velocity"}
