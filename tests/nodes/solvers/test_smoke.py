@@ -17,7 +17,7 @@ def test_a_plume_is_conserved_and_the_same_at_any_rate_and_in_any_box(simulate, 
         density = smoke.after(fps)["density"]
         assert density.sum() == pytest.approx(6 * 4**3, rel=1e-3) and density.min() >= 0
         heights.append(density.sum(axis=(0, 2)) @ np.arange(34) / density.sum())
-    assert 7 < min(heights) and max(heights) < 1.05 * min(heights)
+    assert min(heights) > 7 and max(heights) < 1.05 * min(heights)
 
 
 @wp.kernel
