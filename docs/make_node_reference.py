@@ -34,9 +34,11 @@ def _anchor(node_type: NodeType) -> str:
 
 
 def _section(node_type: NodeType) -> Iterator[str]:
-    guide = GUIDES.get(node_type.name, ROLE_GUIDE if node_type.role else None)
+    guide = GUIDES.get(node_type.name, ROLE_GUIDE if node_type.role and "subgraph" not in node_type.metadata else None)
     editable = " You can [edit a copy](editing-library-nodes.md) of it." if editable_code(node_type) else ""
     yield from ("", f"## {node_type.name}", "", node_type.description + editable + (f" See {guide}." if guide else ""))
+    if node_type.tags:
+        yield from ("", f"Also found as: {', '.join(node_type.tags)}.")
     yield from ("", "| port | type | default | meaning |", "|---|---|---|---|")
     for side, ports in (("in", node_type.inputs), ("out", node_type.outputs)):
         for port in (each for each in ports.values() if not each.hidden):

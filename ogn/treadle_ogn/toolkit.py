@@ -14,7 +14,7 @@ from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
 from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
 from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
-from treadle_ogn.geometry.topology import Topology, check_geometry, topology_of
+from treadle_ogn.geometry.topology import Topology, check_geometry, grouped, running_starts, topology_of
 from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
 from treadle_ogn.launching.frame_paths import numbered_path
 from treadle_ogn.launching.wrangling.running import run_code
@@ -42,6 +42,7 @@ __all__ = [
     "direction",
     "element_type",
     "flatten",
+    "grouped",
     "merged",
     "neutral",
     "no_gradient",
@@ -50,6 +51,7 @@ __all__ = [
     "realized",
     "role_of",
     "run_code",
+    "running_starts",
     "selected",
     "topology_of",
     "transformed",

@@ -126,6 +126,13 @@ class NodeType:
         return tuple(filter(None, self._code[:2])) if self._code and self.language == "wrangle" else ()
 
     @property
+    def tags(self) -> tuple[str, ...]:
+        """Further words that a search finds it by."""
+        tags = self.raw.get("tags", self.metadata.get("tags", ()))
+        words = tags.split(",") if isinstance(tags, str) else tags if isinstance(tags, list) else ()
+        return tuple(str(word).strip() for word in words)
+
+    @property
     def _has_copies(self) -> bool:
         """Whether a node may store its own version of the kernels that the type's Python launches."""
         return bool(self.metadata.get("editable"))

@@ -138,6 +138,8 @@ class PortType:
             return self._entry.carries is source._entry.carries
         if self.is_number and source.is_number:
             return self.shape == source.shape
+        if source.kind == "bool" and self.kind in ("integer", "real"):
+            return self.is_array == source.is_array and not self.size
         if (self.kind, self.is_array) != (source.kind, source.is_array):
             return False
         return self.kind == "text" or self.dtype is source.dtype

@@ -72,13 +72,15 @@ def conform(value: Any, port_type: PortType) -> Any:
     if isinstance(value, wp.array):
         if port_type.is_array and value.dtype is port_type.dtype and kind != "text":
             return value
+        if port_type.is_array and value.dtype is wp.bool and kind in ("integer", "real") and not port_type.size:
+            return frozen_array(value.numpy(), port_type.dtype)
     elif carried := port_type._entry.carries:
         if isinstance(value, carried) or (value is None and carried is not Bundle):
             return value
     elif isinstance(value, Bundle):
         pass
     elif port_type.is_number:
-        return _convert(value, port_type)
+        return _convert(int(value) if isinstance(value, bool | np.bool_) else value, port_type)
     elif kind == "execution":
         return bool(value)
     elif kind == "bool" and not port_type.is_array:
@@ -88,6 +90,10 @@ def conform(value: Any, port_type: PortType) -> Any:
         literal = as_literal(value, port_type)
         return frozen_array(literal, port_type.dtype) if port_type.is_array and kind != "text" else literal
     if kind == "any" and not port_type.members:
+        return value
+    if (value.dtype is wp.bool if isinstance(value, wp.array) else isinstance(value, bool)) and any(
+        member.kind == "bool" and member.is_array == isinstance(value, wp.array) for member in port_type.members
+    ):
         return value
     # A member of the value's own kind goes first, so that a union of int and float does not truncate.
     for member in sorted(port_type.members, key=lambda member: (member.kind == "real") != _is_real(value)):

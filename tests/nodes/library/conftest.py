@@ -11,7 +11,7 @@ from treadle_ogn import Bundle, Engine, Graph
 def run(tmp_path):
     """Evaluates one node, in a graph whose folder is `tmp_path`, and gives its outputs. Arrays come by wire."""
 
-    def run(kind, frame=1, trust=False, **inputs):
+    def run(kind, /, frame=1, trust=False, **inputs):
         graph = Graph.from_text("format = 1", path=tmp_path / "graph.treadle")
         graph.add(f"treadle.{kind}", "node")
         engine = Engine(graph, trust=trust)

@@ -166,7 +166,7 @@ def test_kernel_types(spelling, dtype):
         ("float", "float[]", False),
         ("float[3]", "float[2]", False),
         ("token[]", "uint64[]", False),
-        ("bool", "int", False),
+        ("bool", "int", True),
         ("execution", "any", False),
         ("bundle", "numerics", False),
     ],

@@ -43,7 +43,7 @@ def _fits_new_port(loose: Port, from_output: bool) -> bool:
 
 def _choice(node_type: NodeType, note: str, choose: Callable[[], object]) -> Choice:
     title = f"{_ZONES[node_type.name].capitalize()} Zone" if node_type.name in _ZONES else node_type.label
-    return Choice(title, note, node_type.description, choose, tuple(node_type.categories) or ("Other",))
+    return Choice(title, note, node_type.description, choose, tuple(node_type.categories) or ("Other",), node_type.tags)
 
 
 class CanvasCommands:

@@ -1,5 +1,6 @@
 """Ranking names against a few typed letters."""
 
+from collections.abc import Sequence
 from functools import cache
 
 
@@ -28,9 +29,11 @@ def match_score(query: str, name: str) -> float | None:
     return None if score is None else score - len(name) / 100
 
 
-def search_score(query: str, name: str, help_text: str) -> float | None:
-    """A match in the name, or failing that, every word of the query somewhere in the help."""
-    score = match_score(query, name)
+def search_score(query: str, name: str, help_text: str, tags: Sequence[str] = ()) -> float | None:
+    """A match in the name or at the start of a tag, or failing that, every word of the query somewhere in the help."""
+    score, letters = match_score(query, name), query.lower().replace(" ", "")
+    if len(letters) > 2 and any(tag.lower().replace(" ", "").startswith(letters) for tag in tags):
+        return max(score or 0.0, 3.0 * len(letters))  # Below a name that has the letters in a run.
     if score is None and all(word in help_text.lower() for word in query.lower().split()):
         return -1000.0
     return score

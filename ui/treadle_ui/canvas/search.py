@@ -32,6 +32,7 @@ class Choice:
     help: str
     choose: Callable[[], object]
     categories: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
 
 
 class _NoteDelegate(QStyledItemDelegate):
@@ -106,7 +107,7 @@ class NodeSearch(QFrame):
             self.categories.setCurrentRow(0)
         category = self.categories.currentItem().text() if self.categories.currentRow() else None
         choices = [each for each in self._choices if category is None or category in each.categories]
-        scores = ((search_score(query, each.title, f"{each.note} {each.help}"), each) for each in choices)
+        scores = ((search_score(query, each.title, f"{each.note} {each.help}", each.tags), each) for each in choices)
         matches = [(score, choice) for score, choice in scores if score is not None]
         if query.strip():
             matches.sort(key=lambda match: -match[0])

@@ -3,8 +3,9 @@
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.selections import shares
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, direction, role_of, transformed, typed, vectors
+from treadle_ogn.toolkit import blends, check_finite, deformed, direction, role_of, transformed, typed, vectors
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -124,7 +125,19 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if context.must_launch:  # An array that is passed on as it came would hide that the transform could change it.
         kept = [name for name in result if role_of(result, name) != "plain" and result[name] is geometry[name]]
         result = result.with_attributes({name: result[name][:] for name in kept})
-    outputs.geometry = result
+    outputs.geometry = _partly(geometry, result, inputs.selection) if inputs.selection and len(points) else result
+
+
+def _partly(before: Bundle, after: Bundle, selection: str) -> Bundle:
+    """Each point goes its share of the way. Faces, instances and volumes are not transformed."""
+    weights, result = shares(before, selection, "point"), before
+    for name in before:
+        if before.domain(name) == "point" and role_of(before, name) not in ("plain", "id"):
+            old, new = before[name].numpy(), after[name].numpy()
+            parts = (weights if blends(before, name) else weights.round()).reshape(-1, *[1] * (old.ndim - 1))
+            mixed = np.where(parts == 0, old, np.where(parts == 1, new, old + parts * (new - old)))
+            result = result.with_attribute(name, after.attribute(name, mixed))
+    return deformed(result, result["points"])
 
 
 def _launched(context: Context, kernel: wp.Kernel, values: wp.array, *settings: object) -> wp.array:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.volumes.voxels import FAR_AWAY
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_finite, check_size, chosen, direction
 
 MOST_SAMPLES = 2**28
-FAR_AWAY = 2**31 - 1
 
 
 @wp.kernel

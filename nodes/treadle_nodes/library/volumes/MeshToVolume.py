@@ -6,18 +6,15 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.surfaces import Surface, measure_lattice, signed_distance, solid_of
+from treadle_nodes.library.volumes.tiles import FURTHEST_VOXEL, MOST_VOXELS, TILE
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_finite, check_least, check_size, typed
 
-TILE = 8  # Fixed by NanoVDB.
 TILE_RADIUS = math.sqrt(3) * (TILE - 1) / 2
 # A tile is measured as eight blocks first, since only those that touch the band need measuring voxel by voxel.
 BLOCK = TILE // 2
 BLOCK_RADIUS = math.sqrt(3) * (BLOCK - 1) / 2
 MOST_TILES_TO_TRY = 2**24
-MOST_VOXELS = 2**28
-# Further from the origin, a float cannot tell neighbouring voxels apart.
-FURTHEST_VOXEL = 2**23
 
 
 @wp.kernel

@@ -1,0 +1,61 @@
+"""Remove what is broken or unused, and make faces agree."""
+
+import numpy as np
+
+from treadle_nodes.library.edges import Edges
+from treadle_nodes.library.meshes.cleaning import without_repeats
+from treadle_nodes.library.operands import Array
+from treadle_nodes.library.rebuilding import for_each_part, with_normals
+from treadle_nodes.library.tables import dots, lengths, pieces_of, places_of, sums
+from treadle_ogn import Bundle, Context, Inputs, Outputs
+from treadle_ogn.toolkit import deleted, selected, topology_of, triangles_of
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    def cleaned(part: Bundle) -> Bundle:
+        has_chains = any(map(len, topology_of(part).chains))
+        part = deleted(part, "point", ~np.isfinite(places_of(part).sum(axis=1)))
+        if inputs.degenerate:
+            part = without_repeats(part)
+            part = deleted(part, "face", _is_flat(part), keep_points=True)
+        if inputs.duplicates:
+            part = deleted(part, "face", _is_duplicate(part), keep_points=True)
+        if inputs.unused and has_chains:
+            uses = sum(np.diff(chains.point_vertices.starts.numpy()) for chains in topology_of(part).chains)
+            part = deleted(part, "point", np.equal(uses, 0))
+        return _oriented(part) if inputs.orient else part
+
+    outputs.geometry = for_each_part(inputs.geometry, cleaned)
+
+
+def _is_flat(part: Bundle) -> Array:
+    triangles = triangles_of(part)
+    a, b, c = places_of(part)[triangles.points.numpy().T]
+    has_area = lengths(np.cross(b - a, c - a)) > 1e-9 * (dots(b - a, b - a) + dots(c - a, c - a))
+    return np.equal(sums(triangles.faces.numpy(), has_area, len(topology_of(part).faces)), 0)
+
+
+def _is_duplicate(part: Bundle) -> Array:
+    """Whether an earlier face has the same points."""
+    faces = topology_of(part).faces
+    counts, is_duplicate = faces.counts.numpy(), np.ones(len(faces), bool)
+    for size in np.unique(counts):
+        alike = np.flatnonzero(counts == size)
+        rows = np.sort(faces.indices.numpy()[np.add.outer(faces.starts.numpy()[alike], np.arange(size))], axis=1)
+        is_duplicate[alike[np.unique(rows, axis=0, return_index=True)[1]]] = False
+    return is_duplicate
+
+
+def _oriented(part: Bundle) -> Bundle:
+    """Each face is linked to its neighbours twice: as it is, and turned over. The side with more faces as is wins."""
+    faces, edges = topology_of(part).faces, Edges.of(part)
+    count, (first, second) = len(faces), edges.pairs
+    one, other, clash = edges.owners[first], edges.owners[second], edges.here[first] == edges.here[second]
+    sides = pieces_of(2 * count, np.append(one, one + count), np.append(other + count * clash, other + count * ~clash))
+    votes = np.bincount(sides[:count], minlength=2 * count) - np.arange(2 * count) / (2 * count + 1)
+    is_turned = votes[sides[count:]] > votes[sides[:count]]
+    if not is_turned.any():
+        return part
+    corners = np.where(is_turned[edges.owners], faces.reversal.numpy(), np.arange(len(edges.here)))
+    part = selected(part, {"corner": corners})
+    return with_normals(part, "corner") if "normals" in part else part
