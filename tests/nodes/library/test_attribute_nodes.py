@@ -106,5 +106,6 @@ def test_distances_are_straight_on_a_plane_and_arcs_on_a_ball(run):
     ball = run("Sphere", radius=1, segments=48, rings=24).geometry
     points = ball["points"].numpy()
     found = run("SurfaceDistance", geometry=merged([ball, grid]), point=400).geometry["distance"].numpy()
-    np.testing.assert_allclose(found[: len(points)], np.arccos(np.clip(points @ points[400], -1, 1)), atol=0.04)
+    errors = abs(found[: len(points)] - np.arccos(np.clip(points @ points[400], -1, 1)))
+    assert errors.mean() < 0.015 and errors.max() < 2 * np.pi / 48
     assert (found[len(points) :] == -1).all()

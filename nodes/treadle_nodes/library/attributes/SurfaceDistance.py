@@ -8,6 +8,8 @@ from treadle_nodes.library.tables import floats, ints, launch, places_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import grouped, realized, topology_of, triangles_of
 
+SETTLED = -2
+
 
 @wp.func
 def _raise(heap: wp.array[int], slots: wp.array[int], distances: wp.array[wp.float64], point: int, start: int) -> None:
@@ -30,7 +32,7 @@ def _drop_first(heap: wp.array[int], slots: wp.array[int], distances: wp.array[w
         slots[heap[at]] = at
         at = child
     _raise(heap, slots, distances, heap[left], at)
-    slots[first] = -1
+    slots[first] = SETTLED
 
 
 @wp.func
@@ -60,7 +62,7 @@ def _march(
     origins: wp.array[int],
     distances: wp.array[wp.float64],
 ) -> None:
-    """One thread. A point that an obtuse triangle later brings nearer joins the heap again."""
+    """One thread, which settles the nearest point of the heap in turn. `slots` has each point's place there."""
     waiting = count
     while waiting > 0:
         here = heap[0]
@@ -75,7 +77,7 @@ def _march(
             if other != goal and distances[other] <= distances[here]:
                 edge, is_round = places[other] - places[here], origins[other] == origins[here] and origins[here] >= 0
                 found = wp.min(found, _across(edge, step, distances[here], distances[other], is_round))
-            if found < distances[goal] * 0.999999:
+            if found < distances[goal] and slots[goal] != SETTLED:
                 distances[goal], origins[goal] = found, origins[here]
                 if slots[goal] < 0:
                     slots[goal] = waiting
