@@ -19,6 +19,7 @@ from treadle_ogn.definitions.node_types import COPY_PORT, NodeType, Port, load_d
 from treadle_ogn.definitions.registry import load_module
 from treadle_ogn.definitions.wrangle_ports import ports_in
 from treadle_ogn.launching.wrangling.running import follows_points
+from treadle_ogn.launching.wrangling.words import GEOMETRIES
 from treadle_ogn.model.expansion import Expander, subgraph_text, with_paths_from
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.model.paths import PathRebaser
@@ -97,10 +98,12 @@ def _as_kernel_node(graph: Graph, node: Node) -> Node:
     built_in, target = node.definition.inputs, graph.registry[CODE_TYPES["kernel"]]
     text = _code(graph, node)
     code = as_kernel_text(text, graph.get(f"{node.name}.selection"))
+    named = {port for word, port in GEOMETRIES.items() if word in code or port in code} | node.wires.keys()
+    further = (named & {*GEOMETRIES.values()}) - target.inputs.keys()
     ports = [
-        port
+        replace(port, optional=port.optional or port.type.is_array)
         for name, port in node.inputs.items()
-        if name not in built_in or (port.type.base == "bundle" and name not in target.inputs and name in node.wires)
+        if name not in built_in or name in further
     ]
     # With a value stored, a port does not read the attribute of its name.
     values = {port.name: port.default for port in ports if port.type.kind != "bundle"}

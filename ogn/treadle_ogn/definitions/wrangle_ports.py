@@ -64,7 +64,7 @@ def ports_in(text: str) -> TextPorts:
             ports[name] = _port(name, _TYPES["image"] if use["sampled"] else OWNERS[use["owner"]])
         if use["declares"] and use["first"] is not None and name not in tried:
             tried.add(name)
-            statement = _first_statement(text[use.start("owner") :][:_LONGEST_DECLARATION])
+            statement = _first_statement(text[use.start("owner") : use.end() + _LONGEST_DECLARATION])
             with suppress(GraphError, SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 if port := declared_port(ast.parse(statement).body[0]):

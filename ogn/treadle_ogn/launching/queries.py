@@ -90,14 +90,13 @@ def fitted_grid(points: wp.array, device: wp.Device) -> wp.HashGrid:
     """A grid for queries of any radius: a cell that holds points holds a few, be they a line, a sheet or a solid."""
     host, chance = points.numpy(), np.random.Generator(np.random.PCG64(0))
     some = host[chance.choice(len(host), _SAMPLED, replace=False)] if len(host) > _SAMPLED else host
-    some = some[np.isfinite(some).all(axis=1)].astype(np.float64)
+    some = np.unique(some[np.isfinite(some).all(axis=1)], axis=0).astype(np.float64)
     extent = np.ptp(some, axis=0) if len(some) else np.zeros(3)
     cell = extent.max()
     if len(some) > 4 * _POINTS_IN_A_CELL:
         gaps = np.sort(np.linalg.norm(some[:: -(-len(some) // 16), np.newaxis] - some, axis=2), axis=1)
         close, far = np.median(gaps[:, [_POINTS_IN_A_CELL, 4 * _POINTS_IN_A_CELL]], axis=0)
-        if close > 0:
-            cell = 2 * close * (len(some) / len(host)) ** np.clip(math.log(far / close, 4), 1 / 3, 1)
+        cell = 2 * close * (len(some) / len(host)) ** np.clip(math.log(far / close, 4), 1 / 3, 1)
     # The cells set the order of neighbours, so their size is rounded far beyond what machines differ by.
     cell = 2.0 ** round(math.log2(min(cell, 1e30))) if cell > 1e-30 else 1.0
     sides = [int(min(length / cell + 2, 2**20)) for length in extent]

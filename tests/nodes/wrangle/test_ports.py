@@ -87,6 +87,7 @@ GAIN = 2.0
 def lifted(x, by: float):  # Kept.
     return x * by * GAIN * param.mask
 
+time = 2.0 * time
 # So is this.
 this.total = lifted(P.x, ramp.fade(this.mask)) + geo2.points[index].y + dot(N, param.axis) + noise(P) * time
 add_point(P)

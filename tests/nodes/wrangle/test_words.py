@@ -182,6 +182,29 @@ def test_out_writes_in_the_order_of_the_elements(bench, cloud):
     assert got["points"].numpy()[0, 0] == 4 and (got["points"].numpy()[:, 1] == 1).all()
 
 
+def test_every_way_of_assigning_reaches_the_geometry(bench, cloud):
+    code = """
+this.kept: float
+this.r = randf(this.state) + rand(this.ids)
+out.a[index], out.b[index] = index, near(geo, P, 0.0)[0]
+"""
+    states, ones = np.arange(300, dtype=np.uint32), np.ones(300, np.float32)
+    got = bench.run(code, cloud.with_attributes({"state": states, "kept": ones, "ids": np.arange(300)}))
+    assert (got["state"].numpy() != states).all() and (got["kept"].numpy() == 1).all()
+    assert got["a"].numpy().tolist() == got["b"].numpy().tolist() == list(range(300))
+
+
+def test_worked_out_normals_are_indexed_by_point_on_any_domain(bench, sheet):
+    got = bench.run("this.first = geo.N[face_points(geo, index)[0]]", sheet, over="face")
+    assert (got["first"].numpy() == normals_of(sheet).numpy()[sheet["faceVertexIndices"].numpy()[::4]]).all()
+
+
+def test_checking_blames_only_what_no_geometry_could_mend(bench, sheet):
+    for code in ("this.mask = 1\nthis.mask *= 0.5", "P.y = closest(geo, P).mask", "P.y = this.mask", "P.y = sine(1.0)"):
+        bench.add(code, sheet)
+    assert [each.message for each in bench.engine.check()] == ["sine is not defined"]
+
+
 def test_strings_and_instances(bench):
     model = Bundle({"points": np.zeros((2, 3), np.float32), "kind": ["leaf", "bud"]})
     tree = Bundle(instances=[Instances(model, np.tile(np.eye(4), (2, 1, 1)))])
@@ -205,7 +228,7 @@ def test_large_wrangles_fuse_and_values_never_compile(bench):
 
 
 def test_gradients_match_finite_differences(bench, sheet):
-    lifted = bench.add("P.y += param.lift * P.x * P.x", sheet, lift=0.4)
+    lifted = bench.add("P.y += param.lift * P.x * P.x\nthis.extra = P.y", sheet, lift=0.4)
     varied = [f"{bench.name}.lift"]
     code = """
 for j in neighbours(geo, index):
@@ -214,7 +237,8 @@ P.x += closest(geo, P + vec3(0.01, 0.3, 0.02)).distance + geo.points[nearest(geo
 """
     pushed = bench.add(code, lifted, push=0.3)
     varied.append(f"{bench.name}.push")
-    grown = bench.add("add_point(P * 0.5 + N)", pushed, over="face")
+    grown = bench.add("add_point(P * 0.5 + N)\nif index < 4: remove()", pushed, over="face")
+    grown = bench.add("P *= 1.0 + this.extra", grown)
     code = HEADING + "    outputs.loss[0] += wp.length(inputs.points[wp.tid()])"
     ports = {"inputs": {"points": "pointf[3][]"}, "outputs": {"loss": "float"}}
     bench.add(code, grown, type="treadle.Kernel", ports=ports)
@@ -273,8 +297,15 @@ def test_a_kernel_nodes_volume_output_is_a_copy(bench):
     bench.add(
         code, type="treadle.Kernel", ports={"inputs": {"fog": "volume"}, "outputs": {"fog": "volume"}}, fog=source
     )
+    code = HEADING + "    wp.volume_store_f(outputs.fog, 1, 0, 0, 2.0 * sample(geo.fog, (0, 0, 0)))"
+    fog = Bundle(volumes={"fog": bench.engine.evaluate(source)})
+    bench.add(code, fog, type="treadle.Kernel", ports={"outputs": {"fog": "volume"}})
     code = "param.fog: volume\nthis.d = sample(param.fog, (1, 0, 0))"
-    assert [bench.run(code, over="once", fog=x)["d"].numpy()[0] for x in ("kernel.fog", source)] == [5, 1]
+    assert [bench.run(code, over="once", fog=x)["d"].numpy()[0] for x in ("kernel.fog", "kernel2.fog", source)] == [
+        5,
+        2,
+        1,
+    ]
 
 
 MISTAKES = [
@@ -304,6 +335,8 @@ MISTAKES = [
     ("param.a = P.y", "an input is read-only", ""),
     ("P.y = param.over", "'over' is the name of a built-in port", ""),
     ("Cd = sample(param.image, (0, 0))", "there is no image to sample", ""),
+    ("@P.y = 1;", "cannot assign", "with no @"),
+    ("P.y = ramp.a(P)", "a ramp takes one float", ""),
     ("P.y = (", "never closed", ""),
 ]
 

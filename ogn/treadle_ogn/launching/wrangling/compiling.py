@@ -17,7 +17,7 @@ from treadle_ogn.launching.kernel_text import compute_kernel
 from treadle_ogn.launching.wrangling import syntax
 from treadle_ogn.launching.wrangling.layout import Layout, single_port
 from treadle_ogn.launching.wrangling.reading import INPUTS, OUTPUTS
-from treadle_ogn.launching.wrangling.scene import Scene, copied_volume
+from treadle_ogn.launching.wrangling.scene import Scene
 from treadle_ogn.launching.wrangling.syntax import at, load, names_bound, names_read
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, HOLDERS, VALUES
 from treadle_ogn.launching.wrangling.writing import Writing
@@ -68,7 +68,9 @@ def outline(code: Code) -> Outline:
     )
     words = set() if is_open else _KERNEL_WORDS & read - names_bound(nodes).keys()
     wants_index = not _ELEMENT_WORDS.isdisjoint(words) or _uses_tid(nodes, read)
-    return Outline(frozenset({"points", *names} if "normals" in names else names), bool(words), wants_index)
+    if "normals" in names or any(CALLS[word][0].startswith("geo") for word in read & CALLS.keys()):
+        names.add("points")
+    return Outline(frozenset(names), bool(words), wants_index)
 
 
 def _uses_tid(nodes: list[ast.stmt], read: set[str]) -> bool:
@@ -86,19 +88,22 @@ def _uses_tid(nodes: list[ast.stmt], read: set[str]) -> bool:
 def kernel_ports(code: Code, layout: Layout, inputs: Ports, outputs: Ports) -> tuple[Ports, Ports]:
     """Those of the launch. A Wrangle's own ports reach its kernel only as members of the layout."""
     own_inputs = {name: port for name, port in inputs.items() if port.type.base != "bundle" or name == "geometry"}
+    own_inputs = {} if code.is_wrangle else own_inputs
+    own_inputs |= {name: port for name, (port, _) in layout.inputs.items()}
     own_outputs = {name: port for name, port in outputs.items() if port.type.base != "volume"}
     if len(own_outputs) < len(outputs):  # It may store to volumes, since it is given copies.
         own_inputs |= {x: single_port(x, "mesh") for x, port in own_inputs.items() if port.type.base == "volume"}
-    if code.is_wrangle:
-        own_inputs, own_outputs = {}, {}
-    return own_inputs | {name: port for name, (port, _) in layout.inputs.items()}, own_outputs | layout.outputs
+    return own_inputs, ({} if code.is_wrangle else own_outputs) | layout.outputs
 
 
 def compiled(code: Code, scene: Scene, inputs: Ports, outputs: Ports, trust: bool) -> Layout:
     def rewritten(types: Mapping[str, Any] | None, only_counts: bool = False) -> Writing:
         rewriter = Writing(code.file(), scene, inputs, code.is_wrangle, types, only_counts)
         _add_volume_outputs(rewriter, outputs)
-        names = _rewrite(code, rewriter)
+        try:
+            names = _rewrite(code, rewriter)
+        except RecursionError:
+            raise wp.CompileError("this code is nested too deeply", hint="use fewer levels, or shorter sums") from None
         if types is not None or rewriter.untyped:
             rewriter.layout.kernel = compute_kernel(rewriter.file, names, trust)
         return rewriter
@@ -116,12 +121,6 @@ def _add_volume_outputs(rewriter: Writing, outputs: Ports) -> None:
         rewriter.single(f"new.{name}", "mesh", lambda scene, name=name: scene.new_volume(name))  # type: ignore[misc]
     if names:  # A single output makes it launch, and at once.
         rewriter.layout.outputs["new.$done"] = single_port("new.$done", "int")
-
-
-def guarded_volumes(scene: Scene, inputs: Ports) -> dict[str, wp.Volume]:
-    """Copies of the input volumes, for a kernel that is let store to volumes."""
-    given = {name: scene.values[name] for name, port in inputs.items() if port.type.base == "volume"}
-    return {name: copied_volume(volume, scene.context.device) for name, volume in given.items() if volume}
 
 
 def _new_types(trial: Writing, inputs: Ports, outputs: Ports) -> dict[str, Any]:

@@ -177,13 +177,13 @@ def curlnoise(place: Any, seed: int = 0):
 
 
 @library_function
-def _mixed(state: wp.uint32, seed: int) -> wp.uint32:
-    return wp.rand_init(int(state), seed)
+def _mixed(state: wp.uint32, seed: wp.Int) -> wp.uint32:
+    return wp.rand_init(int(state), int(seed))
 
 
 @library_function
-def _mixed(state: wp.uint32, seed: float) -> wp.uint32:
-    return wp.rand_init(int(state), wp.cast(seed + 0.0, wp.int32))
+def _mixed(state: wp.uint32, seed: wp.Float) -> wp.uint32:
+    return wp.rand_init(int(state), wp.cast(float(seed) + 0.0, wp.int32))
 
 
 @library_function
@@ -199,8 +199,8 @@ def rand(seed: Any, other: Any = 0) -> float:
 
 
 @library_function
-def fit(x: float, low: float, high: float, new_low: Any, new_high: Any):
-    share = wp.clamp((x - low) / (high - low), 0.0, 1.0)
+def fit(x: Any, low: Any, high: Any, new_low: Any, new_high: Any):
+    share = wp.clamp((float(x) - float(low)) / (float(high) - float(low)), 0.0, 1.0)
     if type(new_low) == wp.int32 or type(new_high) == wp.int32:
         return wp.lerp(float(new_low), float(new_high), share)
     return wp.lerp(new_low, new_high, share)
@@ -257,3 +257,9 @@ def check_made(cursor: int, expected: int):
 def store_voxels(volume: wp.uint64, voxels: wp.array[wp.vec3i], values: wp.array[Any]) -> None:
     i = wp.tid()
     wp.volume_store(volume, voxels[i].x, voxels[i].y, voxels[i].z, values[i])
+
+
+@wp.kernel
+def gather(source: wp.array[Any], picks: wp.array[int], target: wp.array[Any]) -> None:
+    i = wp.tid()
+    target[i] = source[picks[i]]

@@ -11,6 +11,7 @@ from treadle_ogn.launching.wrangling.scene import Scene
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, GEOMETRIES, HOLDERS, VALUES
 
 _STRUCT = re.compile(r"\b_(in|out)puts\.|\b(in|out)puts\.(?=(geo\d?|this|out)\.)")
+_HIDDEN_ARGUMENT = re.compile(r"(?<=\()(_inputs: Any|Inputs)\b(, )?")
 _BAD_INDEX = re.compile(r"(index -?\d+ is out of range for (?:inputs\.)?(\S+)), whose shape is \((\d+),\)")
 _UNDEFINED = re.compile(r"(\w+)(\(.*\))? is not defined")
 _WORD_OF = {"points_within": "near", "nearest_points": "nearest", "add_chain": "add_face"}
@@ -25,6 +26,8 @@ def reworded(
     if layout and (found := _BAD_INDEX.fullmatch(error.message)) and found[2] in layout.domains:
         domain = layout.domains[found[2]]
         error.message = f"{found[1]}, which has {found[3]} {'element' if domain == 'whole' else domain}s"
+    if code.is_wrangle and "as in inputs.points[i]" in (error.hint or ""):
+        error.hint = "write P, N, v, Cd or this.NAME, with no @"
     if isinstance(error, wp.CompileError) and scene:
         _explain(error, code, scene)
     error.args = (error.message,)
@@ -33,8 +36,15 @@ def reworded(
     return error
 
 
+def may_depend_on_attributes(error: wp.CompileError, code: Code) -> bool:
+    """Whether geometry could mend an error that was found without any. An attribute that exists keeps its type."""
+    if error.missing_member and error.missing_member[0].startswith(HIT_PREFIX):
+        return True
+    return bool(re.search(r"\b(this|out)\.", code.text) and re.search(r"\b(int32|float32)\b", error.message))
+
+
 def _plain(text: str) -> str:
-    return _LISTS.sub("a list of indices", _STRUCT.sub("", text)).replace("(_inputs: Any, ", "(")
+    return _LISTS.sub("a list of indices", _HIDDEN_ARGUMENT.sub("", _STRUCT.sub("", text)))
 
 
 def _explain(error: wp.CompileError, code: Code, scene: Scene) -> None:
@@ -52,6 +62,8 @@ def _explain(error: wp.CompileError, code: Code, scene: Scene) -> None:
         name = found[1]
         if name == "listed":
             error.message, error.hint = "an element's index must be an int", "convert it with int(...)"
+        elif found[2] and name in ("ramp", "color_ramp"):
+            error.message, error.hint = "a ramp takes one float", HOLDERS[name]
         elif found[2] and (word := _WORD_OF.get(name, name)) in CALLS:
             error.message = f"{word} cannot take arguments of these types"
             error.hint = f"write {word}({CALLS[word][0]}); a place is a vec3, and a count or an index is an int"

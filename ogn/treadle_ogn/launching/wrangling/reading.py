@@ -169,14 +169,13 @@ class Reading(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        if self.is_wrangle or any(
-            isinstance(each, ast.Name | ast.Subscript) for each in (node.left, *node.comparators)
-        ):
-            node.left, node.comparators = self.text(node.left), list(map(self.text, node.comparators))
+        node.left, node.comparators = self.text(node.left), list(map(self.text, node.comparators))
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node.func:
+            case ast.Name("static") | ast.Attribute(attr="static"):
+                return node
             case ast.Attribute(owner) as ramp if (word := self.word(owner)) in OWNERS and word != "param":
                 arguments = [self.input(ramp), *map(self.visit, node.args)]
                 return at(node, call(self.known(getattr(functions, str(word))), *arguments))

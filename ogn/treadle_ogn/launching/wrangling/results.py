@@ -7,12 +7,14 @@ import numpy as np
 
 import treadle as wp
 from treadle_ogn.base.errors import GraphError
+from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.domains import STRUCTURE
 from treadle_ogn.geometry.normals import deformed
 from treadle_ogn.geometry.selecting import deleted
 from treadle_ogn.geometry.strings import Strings, token_id
-from treadle_ogn.launching.wrangling.functions import store_voxels
+from treadle_ogn.geometry.topology import table
+from treadle_ogn.launching.wrangling.functions import gather, store_voxels
 from treadle_ogn.launching.wrangling.layout import REMOVED, Layout
 from treadle_ogn.launching.wrangling.scene import Scene, copied_volume, lengthened
 
@@ -30,20 +32,47 @@ def finished(geometry: Bundle, layout: Layout, scene: Scene, results: Mapping[st
     if lengths:
         for name, values in geometry._arrays.items():
             if name not in arrays and (length := lengths.get(geometry.domain(name))):
-                arrays[name] = geometry.attribute(name, lengthened(name, values, length).numpy())
+                longer = lengthened(name, values, length)
+                if scene.is_recording:
+                    longer = _recorded(scene, values, np.arange(len(values)), longer)
+                arrays[name] = geometry.attribute(name, longer.numpy()) if geometry.is_string(name) else longer
         geometry = geometry.with_attributes(arrays, domains)
     else:
         for name, values in arrays.items():
             geometry = geometry.with_attribute(name, values, domains[name])
-    if "normals" not in layout.written and ("points" in arrays or "face" in lengths):
-        geometry = deformed(geometry, geometry._arrays["points"])
     if volumes:
         geometry = geometry.with_components(volumes={**geometry.volumes, **volumes})
     if REMOVED in results:
         doomed = np.zeros(lengths.get(scene.domain, scene.count), bool)
         doomed[: scene.count] = results[REMOVED].numpy()
-        geometry = deleted(geometry, scene.domain, doomed)
+        geometry = (
+            _deleted_on_record(geometry, scene, doomed)
+            if scene.is_recording
+            else deleted(geometry, scene.domain, doomed)
+        )
+    if "normals" not in layout.written and ("points" in arrays or "face" in lengths):
+        geometry = deformed(geometry, geometry._arrays["points"])
     return geometry
+
+
+def _deleted_on_record(geometry: Bundle, scene: Scene, doomed: Array) -> Bundle:
+    numbers = {f"${domain}": np.arange(count) for domain, count in geometry._counts.items()}
+    left = deleted(geometry.with_attributes(numbers, {name: name[1:] for name in numbers}), scene.domain, doomed)
+    traced = {
+        name: _recorded(scene, source, left[f"${geometry.domain(name)}"].numpy(), left._arrays[name])
+        for name, source in geometry._arrays.items()
+        if left._arrays[name] is not source and not geometry.is_string(name)
+    }
+    return left.without(*numbers).with_attributes(traced)
+
+
+def _recorded(scene: Scene, source: wp.array, picks: Array, result: wp.array) -> wp.array:
+    """`result` again, whose first elements are those `picks` of `source`, made by a launch that a gradient can undo."""
+    if source.ndim != 1 or not wp.types.type_is_float(wp.types.type_scalar_type(source.dtype)):
+        return result
+    target = wp.clone(result, scene.context.device)
+    scene.context.run(gather, len(picks), source, table(picks), target)
+    return target
 
 
 def _texts(layout: Layout, scene: Scene, name: str) -> dict[int, str] | None:
@@ -53,8 +82,8 @@ def _texts(layout: Layout, scene: Scene, name: str) -> dict[int, str] | None:
     texts = dict(layout.texts)
     for port, value in scene.values.items():
         if isinstance(value, Bundle):
-            for table in scene.geometry(port)._extras.texts.values():
-                texts |= table
+            for each in scene.geometry(port)._extras.texts.values():
+                texts |= each
         elif f"param.{port}" in layout.inputs and isinstance(value, str):
             texts[token_id(value)] = value
     return texts

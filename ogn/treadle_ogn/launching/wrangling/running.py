@@ -11,16 +11,16 @@ import numpy as np
 import treadle as wp
 from treadle import hosting
 from treadle_ogn.base.errors import GraphError, suggest
-from treadle_ogn.definitions.launch_settings import OVER, SHAPING, domain_to_follow
+from treadle_ogn.definitions.launch_settings import OVER, SHAPING, domain_to_follow, is_setting
 from treadle_ogn.launching.context import KEPT_KERNELS, Context, Inputs, Outputs
 from treadle_ogn.launching.port_launch import PortLaunch
-from treadle_ogn.launching.wrangling.compiling import Code, compiled, guarded_volumes, kernel_ports, outline
+from treadle_ogn.launching.wrangling.compiling import Code, compiled, kernel_ports, outline
 from treadle_ogn.launching.wrangling.functions import MOST_NEW_ELEMENTS, TOO_MANY
 from treadle_ogn.launching.wrangling.layout import Layout
-from treadle_ogn.launching.wrangling.messages import reworded
+from treadle_ogn.launching.wrangling.messages import may_depend_on_attributes, reworded
 from treadle_ogn.launching.wrangling.reading import MissingData
 from treadle_ogn.launching.wrangling.results import finished
-from treadle_ogn.launching.wrangling.scene import MAIN, Scene
+from treadle_ogn.launching.wrangling.scene import MAIN, Scene, copied_volume
 from treadle_ogn.model.records import Node
 from treadle_ogn.values.wire_values import UNWIRED
 
@@ -77,24 +77,25 @@ class _Run:
         self.layout: Layout | None = None
 
     def check(self) -> None:
-        """With no geometry, the code can be followed only as far as its first attribute."""
+        """With no geometry, the code can be followed only until it depends on an attribute."""
         scene = self._set_scene()
         try:
             layout = self._compiled(scene)
-        except MissingData:
-            return
-        launch = self._port_launch("write", layout)
-        assert layout.kernel
-        launch.check(layout.kernel, self.values, self.context.device, self._dim(layout, scene), False)
+            assert layout.kernel
+            launch = self._port_launch("write", layout)
+            launch.check(layout.kernel, self.values, self.context.device, self._dim(layout, scene), False)
+        except wp.CompileError as error:
+            if not isinstance(error, MissingData) and not may_depend_on_attributes(error, self.code):
+                raise
 
     def fill(self, outputs: dict[str, Any]) -> None:
         scene = self._set_scene()
-        geometry, is_wrangle = scene.geometry(), self.code.is_wrangle
+        geometry, gives_only_geometry = scene.geometry(), all(map(is_setting, self.context.node.outputs.values()))
         try:
             layout = self._compiled(scene)
         except MissingData as error:
             is_empty = not geometry.volumes and not geometry.count("point") and scene.domain != "whole"
-            if not (is_wrangle and is_empty and error.port == MAIN):
+            if not (gives_only_geometry and is_empty and error.port == MAIN):
                 raise
             outputs[MAIN] = geometry  # As before the first particle is born.
             return
@@ -171,7 +172,9 @@ class _Run:
         values = {member: fetch(scene) for member, (_, fetch) in layout.inputs.items()}
         if not self.code.is_wrangle:
             values = {**self.values, MAIN: scene.geometry(), **values}
-            values |= guarded_volumes(scene, self.context.node.inputs) if scene.new_volumes else {}
+        if scene.new_volumes:  # It may store to volumes, so those that it reads are copies.
+            given = {x: each for x, each in values.items() if isinstance(each, wp.Volume) and not x.startswith("new.")}
+            values |= {x: copied_volume(each, self.context.device) for x, each in given.items()}
         launch, recording = self._port_launch(name, layout), self.context._session.queue.recording
         results: dict[str, Any] = {}
         assert layout.kernel

@@ -69,7 +69,7 @@ class Scene:
     def has_faces(self, port: str) -> bool:
         return bool(self.geometry(port).count("corner"))
 
-    def holder(self, port: str, name: str) -> Bundle | None:
+    def holder(self, port: str, name: str, wanted: str | None = None) -> Bundle | None:
         """The geometry, if it has this attribute; or one in which that has been worked out."""
         geometry = self.geometry(port)
         if name in geometry:
@@ -79,14 +79,14 @@ class Scene:
             return geometry.with_attribute(name, _NO_POINTS)
         if name != "normals" or not self.has_faces(port):
             return None
-        domain = "face" if port == MAIN and self.domain == "face" else "point"
+        domain = "face" if wanted == "face" else "point"
         normals, *source = self._kept(f"normals on {domain}", port, "points", partial(_late_normals, geometry, domain))
         self.derived[id(normals)] = source[0], source[1]
         return geometry.with_attribute(name, normals, domain)
 
     def attribute(self, port: str, name: str, domain: str | None = None) -> wp.array:
         """With no domain, as it is stored."""
-        geometry = self.holder(port, name)
+        geometry = self.holder(port, name, domain)
         assert geometry is not None
         stored = geometry._arrays[name]
         if domain is None or domain == geometry._domains[name]:

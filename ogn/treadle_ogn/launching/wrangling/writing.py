@@ -20,7 +20,7 @@ from treadle_ogn.launching.wrangling import functions
 from treadle_ogn.launching.wrangling.layout import REMOVED, Written, array_port
 from treadle_ogn.launching.wrangling.reading import OUTPUTS, Reading
 from treadle_ogn.launching.wrangling.scene import MAIN, Scene, lengthened
-from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, item, load
+from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, item, load, walk
 from treadle_ogn.launching.wrangling.words import ALIASES, FIXED_TYPES, HOLDERS, VALUES
 
 _INDEX = "$index"
@@ -107,10 +107,8 @@ class Writing(Reading):
 
     def visit_If(self, node: ast.If | ast.For | ast.While) -> ast.AST:
         before, exits, self._always_runs = self._always_runs, len(self._exits), False
-        if isinstance(node, ast.For) and self._own_name(node.target):
-            self.fail(
-                node.target, f"{ast.unparse(node.target)} is an attribute", "give the loop's variable another name"
-            )
+        for each in filter(self._own_name, ast.walk(node.target)) if isinstance(node, ast.For) else ():
+            self.fail(each, f"{ast.unparse(each)} is an attribute", "give the loop's variable another name")
         self.generic_visit(node)
         self._always_runs = before and len(self._exits) == exits
         return node
@@ -118,15 +116,19 @@ class Writing(Reading):
     visit_For = visit_While = visit_If
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign) -> Any:
+        if node.value is None:
+            return at(node, ast.Pass())
         target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        is_several = isinstance(node, ast.Assign) and (len(node.targets) > 1 or isinstance(target, ast.Tuple))
+        if isinstance(node, ast.Assign) and is_several and any(map(self._out_name, walk(node.targets))):
+            return self._one_by_one(node)
         match target, node.value:
             case ast.Name(variable), ast.Call(ast.Name(word)) if word in _CHAINS:
                 self._made[variable] = _CHAINS[word][0].domain
         name, anywhere = self._own_name(target), self._out_name(target)
-        if node.value:
-            node.value = self.visit(node.value)
-            if name or anywhere:
-                node.value = self._converted(str(name or anywhere), node.value, isinstance(node, ast.AugAssign))
+        value = self.visit(node.value)
+        is_update = isinstance(node, ast.AugAssign)
+        node.value = self._converted(str(name or anywhere), value, is_update) if name or anywhere else value
         if self._out_name(part := _whole_element(target)):
             assert isinstance(part, ast.Subscript)
             return self._write_anywhere(node, part, is_whole=part is target)
@@ -142,6 +144,27 @@ class Writing(Reading):
         return [node, *(block for block, _ in blocks)]
 
     visit_AnnAssign = visit_AugAssign = visit_Assign
+
+    def _one_by_one(self, node: ast.Assign) -> list[ast.stmt]:
+        """An assignment to several targets, as one for each."""
+        held = f"$value at {node.lineno}:{node.col_offset}"
+        steps = [assign(load(held), node.value)]
+        for target in node.targets:
+            parts = target.elts if isinstance(target, ast.Tuple) else [target]
+            names = [ast.Name(f"{held}:{place}", ast.Store()) for place in range(len(parts))]
+            steps.append(ast.Assign([ast.Tuple([*names], ast.Store()) if parts != [target] else names[0]], load(held)))
+            steps += [ast.Assign([part], load(name.id)) for part, name in zip(parts, names, strict=True)]
+        return [each for step in steps for each in self.visit(at(node, step))]
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """A builtin may change its argument, as `randf(this.state)` does."""
+        name = getattr(node.func, "attr", None) or self.word(node.func) or ""
+        overloads = getattr(getattr(wp, name, None), "overloads", ()) if name in wp.__all__ else ()
+        for place, argument in enumerate(node.args):
+            taking = [each.parameters[place] for each in overloads if len(each.parameters) == len(node.args)]
+            if self._own_name(argument) and any(each.updated for each in taking):
+                node.args[place] = self._target(argument)
+        return super().visit_Call(node)
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         match node.value:
@@ -195,14 +218,13 @@ class Writing(Reading):
             return self._own_variable(name, node)
         if self.is_wrangle and node.id == "this":
             self.fail(node, "this is not a value, and cannot be given one", HOLDERS["this"])
-        is_value = node.id in VALUES and (self.is_wrangle or node.id != "index")
-        if is_value and self.is_main and node.id in self.variables and node.id not in self._assigned:
+        if node.id in VALUES and self.is_main and node.id in self.variables and node.id not in self._assigned:
             self._assigned.add(node.id)
-            if isinstance(node.ctx, ast.Load) and self.is_wrangle:  # As in `time = 2.0 * time`.
+            if isinstance(node.ctx, ast.Load):  # As in `time = 2.0 * time`.
                 self.variables.remove(node.id)
                 self._preset.append(at(node, assign(load(node.id), self.visit(at(node, load(node.id))))))
                 self.variables.add(node.id)
-        if is_value and self.word(node) == "index":
+        if self.word(node) == "index":
             return at(node, call(self.known(wp.tid)))
         return super().visit_Name(node)
 
@@ -284,7 +306,7 @@ class Writing(Reading):
         element.value = at(element.value, dot(load(self.outputs), f"out.{name}"))
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             self.generic_visit(target)
-        return node
+        return [node]
 
     def word_call(self, word: str, node: ast.Call) -> ast.expr:
         if word == "remove":
