@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -21,6 +22,13 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="treadle-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["TREADLE_CACHE_DIR"] = cache.name
+
+
+@pytest.fixture(scope="module", autouse=True)
+def earlier_objects_frozen():
+    """Searching all that earlier files left in memory would be half the time of the tests that collect garbage."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,7 @@ def test_imports_constants_and_definitions_need_no_trust(variant, load):
         "X = wp.zeros(3)",
         "X = wp.array((1, 2))",
         "X = wp.vec3.__name__",
-        "X = wp.compiler",
+        "X = wp.frontend",
         "for n in (1, 2): pass",
         "def plain(): pass",
         "class Plain: pass",
