@@ -9,7 +9,7 @@ class Simulation:
 
     def __init__(self, solver, geometry, **inputs):
         graph = self.graph = Graph()
-        supplies = {name: inputs.pop(name) for name in ("collider", "source", "targets") if name in inputs}
+        supplies = {name: inputs.pop(name) for name in ("collider", "source", "targets", "air") if name in inputs}
         graph.add("treadle.SimulationBegin", "begin")
         graph.add(f"treadle.{solver}", "solver", inputs=inputs)
         graph.add("treadle.SimulationEnd", "out")

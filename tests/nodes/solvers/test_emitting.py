@@ -42,7 +42,7 @@ def test_births_are_spread_along_the_path_of_the_source(moving):
     np.testing.assert_allclose(np.diff(zone_of(graph, "trail")(0.25)["points"][100:, 0]), 0.005, atol=2e-4)
 
 
-@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Flock"])
+@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Flock", "Particles"])
 def test_no_emitter_puts_a_particle_beyond_a_collider(solver):
     graph = Graph()
     for name, x in (("one", 0), ("other", 1)):

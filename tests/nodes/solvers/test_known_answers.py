@@ -71,7 +71,7 @@ def test_sand_comes_to_rest_in_a_heap(simulate, shapes):
     assert np.median(np.linalg.norm(state["velocities"], axis=1)) < 0.01
 
 
-@pytest.mark.parametrize("solver", ["Granular", "Liquid"])
+@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Particles"])
 def test_a_fast_thin_wall_sweeps_particles_before_it(simulate, shapes, solver):
     def wall(frame):
         sheet = shapes.made("Grid", size=[9, 9], dims=[1, 1])

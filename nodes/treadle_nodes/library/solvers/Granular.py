@@ -5,8 +5,8 @@ import math
 import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import Surroundings, arrive, collide, limited
+from treadle_nodes.library.solvers.grains import Births, Grains, is_born, predict, time_alive
 from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.particles import Births, Particles, is_born, predict, time_alive
 from treadle_ogn import Context, Inputs, Outputs
 
 MOST_NEIGHBOURS = 40
@@ -126,7 +126,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         return
     # How firm a heap is depends on the length of a substep, so that must not follow the frame rate.
     least_substeps = min(max(round(24.0 * inputs.deltaSeconds * inputs.substeps), 1), state.MOST_SUBSTEPS)
-    grains = Particles(inputs, context, least_substeps)
+    grains = Grains(inputs, context, least_substeps)
     world, births, seconds = grains.world, grains.births, grains.seconds
     search = NeighbourSearch(grains.points, 2.0 * inputs.radius, 1.2 * inputs.radius, MOST_NEIGHBOURS)
     weight = math.hypot(*inputs.gravity)

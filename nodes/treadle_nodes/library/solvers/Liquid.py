@@ -5,15 +5,13 @@ Each substep's forces act at its middle, and particles move in straight lines be
 
 import math
 
-import numpy as np
-
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.colliders import Collider
-from treadle_nodes.library.solvers.contacts import NOWHERE, limited
+from treadle_nodes.library.solvers.contacts import limited
 from treadle_nodes.library.solvers.fluids.clumps import Clumps, count_in, loosening
 from treadle_nodes.library.solvers.fluids.grid import Cells, SparseGrid
 from treadle_nodes.library.solvers.fluids.material import WET, blur_fills, find_curvatures, find_drags, find_normals
+from treadle_nodes.library.solvers.fluids.moving import MovingParticles, count_substeps
 from treadle_nodes.library.solvers.fluids.multigrid import Multigrid
 from treadle_nodes.library.solvers.fluids.pressure import (
     SURFACE,
@@ -26,18 +24,16 @@ from treadle_nodes.library.solvers.fluids.pressure import (
 )
 from treadle_nodes.library.solvers.fluids.transfers import Stencils, first_three, interpolate, splat
 from treadle_nodes.library.solvers.fluids.walls import (
-    CLEARANCE,
     SLANTED,
     Boundaries,
-    Walls,
     find_boundaries,
     find_views,
     move_particles,
 )
-from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, to_world, world_points
-from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_nodes.library.solvers.spaces import Space, to_world
+from treadle_ogn import Context, Inputs, Outputs
 
-STRIDE = 3.0
+STRIDE = 4.0
 """The most cells that the body of the liquid crosses in a substep."""
 SETTLING = 3.0
 """The least rate, per second, at which particles lose the motion that is too fine for the grid."""
@@ -163,25 +159,11 @@ def _measure_body(velocities: wp.array[wp.vec3], densities: wp.array[float], spe
     speeds[i] = wp.where(densities[i] > 0.8 * SURFACE or densities[i] <= 0.0, wp.length(velocities[i]), 0.0)
 
 
-class _Step:
-    """The particles through one step of the zone."""
-
+class _Step(MovingParticles):
     def __init__(self, inputs: Inputs, context: Context) -> None:
-        self.inputs, self.context, self.cell = inputs, context, inputs.radius / CLEARANCE
-        geometry, device = inputs.geometry, context.device
-        points, velocities, _ = state.moving_points(geometry, device)
-        delays, densities = state.rewind_births(geometry, points), state.numbers(geometry, "densities", device)
-        self.drops = Drops(velocities, delays, wp.zeros_like(points), densities)
-        # Faces lie on the ground. They are a little off round numbers, where walls would pass just through middles.
-        origin = middle_of(points, 256 * self.cell) + self.cell * np.array([0.5013, 0.5007, 0.5019])
-        origin[1] += inputs.groundHeight % self.cell if inputs.ground else 0.0
-        self.space = Space(wp.vec3d(*origin), self.cell)
-        self.places, self.rooms = local_points(self.space, points), wp.zeros(len(points), dtype=float, device=device)
-        self.collider = Collider(inputs, device, self.space)
-        self.walls = Walls()
-        self.walls.ground = (inputs.groundHeight - origin[1]) / self.cell if inputs.ground else NOWHERE
-        self.walls.has_mesh, self.walls.pace = bool(self.collider), self.cell / inputs.deltaSeconds
-        self.walls.motion = self.collider.motion if self.collider else wp.zeros(0, dtype=wp.vec3, device=device)
+        super().__init__(inputs, context)
+        densities = state.numbers(inputs.geometry, "densities", context.device)
+        self.drops = Drops(self.velocities, self.delays, self.moves, densities)
         self.substep_count = self._count_substeps()
         self.seconds = inputs.deltaSeconds / self.substep_count
 
@@ -198,35 +180,7 @@ class _Step:
             "gravity": duration * math.sqrt(weight / self.cell) / 0.5,
             "the cohesion": duration * math.sqrt(inputs.cohesion / WATER_DENSITY / self.cell**3) / 0.4,
         }
-        cause = max(needs, key=needs.__getitem__)
-        if needs[cause] > state.MOST_SUBSTEPS:
-            message = f"{cause} needs more than {state.MOST_SUBSTEPS} substeps in one step"
-            raise GraphError(message, hint="raise the zone's substeps or the radius, or delete points that run away")
-        return max(math.ceil(needs[cause]), int(inputs.substeps))
-
-    def run(self, kernel: wp.Kernel, *arguments: object) -> None:
-        self.context.run(kernel, len(self.places), *arguments)
-
-    def move(self, now: float, until: float) -> None:
-        """Make the planned moves, in parts so short that the collider cannot jump over a particle."""
-        duration, drops = self.inputs.deltaSeconds, self.drops
-        parts = max(math.ceil(self.collider.sweep * (until - now) / duration / (0.6 * CLEARANCE)), 1)
-        step_share = (until - now) / duration / parts
-        for part in range(1, parts + 1):
-            if self.collider:
-                self.walls.mesh = self.collider.at(now / duration + part * step_share).id
-            plan = (drops.delays, until, drops.moves, 1.0 / parts, step_share, self.collider.sweep * step_share)
-            self.run(move_particles, self.walls, self.inputs.friction, *plan, self.rooms, self.places, drops.velocities)
-
-    def geometry(self) -> Bundle:
-        widths = wp.full(len(self.places), 2.0 * self.inputs.radius, dtype=float, device=self.places.device)
-        return state.with_attributes(
-            self.collider.remembered_by(self.inputs.geometry).without("flights"),
-            points=world_points(self.space, self.places),
-            velocities=self.drops.velocities,
-            widths=widths,
-            densities=self.drops.densities,
-        )
+        return max(count_substeps(needs), int(inputs.substeps))
 
 
 class _Substep:
@@ -320,4 +274,5 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         until = min(now + step.seconds, inputs.deltaSeconds)
         _Substep(step).accelerate(now, until)
         step.move(now, until)
-    outputs.geometry = step.geometry()
+    widths = wp.full(len(step.places), 2.0 * inputs.radius, dtype=float, device=context.device)
+    outputs.geometry = step.geometry(widths=widths, densities=step.drops.densities)

@@ -22,6 +22,8 @@ class Walls:
     mesh: wp.uint64
     motion: wp.array[wp.vec3]  # Of the mesh's points, in the whole step.
     pace: float  # The speed of a point that goes one cell in the step.
+    bounce: float
+    least_bounce: float  # A particle that arrives more slowly stays, or none would come to rest.
 
 
 @wp.struct
@@ -181,6 +183,15 @@ def pressed(relative: wp.vec3, normal: wp.vec3, depth: float, friction: float):
     return depth * normal + rubbed(relative, normal, friction * depth)
 
 
+@wp.func
+def rebound(walls: Walls, relative: wp.vec3, normal: wp.vec3, friction: float):
+    """The change of velocity at a wall."""
+    approach = wp.max(-wp.dot(relative, normal), 0.0)
+    return pressed(
+        relative, normal, approach * wp.where(approach > walls.least_bounce, 1.0 + walls.bounce, 1.0), friction
+    )
+
+
 @wp.kernel
 def move_particles(
     walls: Walls,
@@ -207,7 +218,7 @@ def move_particles(
     for _ in range(20):
         if start.y + move.y < walls.ground + CLEARANCE:
             move += pressed(move, up, walls.ground + CLEARANCE - start.y - move.y, friction)
-            velocity += pressed(velocity, up, wp.max(-velocity.y, 0.0), friction)
+            velocity += rebound(walls, velocity, up, friction)
         length = wp.length(move)
         if not walls.has_mesh or room - length > CLEARANCE:
             made = move
@@ -220,7 +231,7 @@ def move_particles(
         gap = (length - distance) * wp.dot(move, normal) / (length + 1.0e-20)
         if distance >= reach:
             made = move
-            hit = wp.mesh_query_point_no_sign(walls.mesh, start + move, 0.96 * CLEARANCE)
+            hit = wp.mesh_query_point_no_sign(walls.mesh, start + move, 0.995 * CLEARANCE)
             if not hit.result:
                 break
             away = start + move - wp.mesh_eval_position(walls.mesh, hit.face, hit.u, hit.v)
@@ -228,6 +239,5 @@ def move_particles(
             normal = wp.where(gap > 1.0e-6, away / gap, wp.mesh_eval_face_normal(walls.mesh, hit.face))
         change = pressed(move - step_share * motion, normal, CLEARANCE - gap, friction)
         move, is_clear = move + change, distance >= reach and wp.length(change) < 0.5 * gap
-        relative = velocity - walls.pace * motion
-        velocity += pressed(relative, normal, wp.max(-wp.dot(relative, normal), 0.0), friction)
+        velocity += rebound(walls, velocity - walls.pace * motion, normal, friction)
     places[i], velocities[i], rooms[i] = start + made, velocity, room - wp.length(made)

@@ -45,7 +45,7 @@ def predict(
     moved[i] = collide(world, i, points[i], points[i] + seconds * (velocities[i] + seconds * gravity))
 
 
-class Particles:
+class Grains:
     """Balls of the solver's `radius`. In each substep, correct `moved`, then write `points` and `velocities`.
 
     Places are in metres from a point near the particles, which is the origin unless they are far from that.

@@ -1,0 +1,109 @@
+"""Points that fly alone, under gravity and the drag of the air, and bounce."""
+
+import math
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.fluids.moving import MovingParticles, count_substeps
+from treadle_nodes.library.solvers.fluids.walls import move_particles
+from treadle_nodes.library.solvers.spaces import Space, to_world
+from treadle_ogn import Context, GraphError, Inputs, Outputs
+
+LONGEST_SUBSTEP = 1.0 / 240.0
+
+
+@wp.struct
+class Air:
+    wind: wp.vec3
+    turbulence: float
+    eddy_size: float
+    time: float
+    has_volume: bool
+    volume: wp.uint64
+
+
+@wp.kernel
+def find_winds(space: Space, air: Air, places: wp.array[wp.vec3], winds: wp.array[wp.vec3]):
+    i = wp.tid()
+    point, wind = to_world(space, places[i]), air.wind
+    if air.turbulence > 0.0:
+        wind += air.turbulence * wp.curlnoise(
+            wp.rand_init(1), (point - air.time * air.wind) / air.eddy_size + wp.vec3(air.time)
+        )
+    if air.has_volume:
+        wind += wp.volume_sample_v(air.volume, wp.volume_world_to_index(air.volume, point), wp.Volume.LINEAR)
+    winds[i] = wind
+
+
+@wp.kernel
+def fly(
+    gravity: wp.vec3,
+    accelerations: wp.array[wp.vec3],
+    drag: float,
+    winds: wp.array[wp.vec3],
+    delays: wp.array[float],
+    until: float,
+    seconds: float,
+    cell: float,
+    velocities: wp.array[wp.vec3],
+    moves: wp.array[wp.vec3],
+):
+    """Plan one substep's move. The velocity is exact for any drag, while the forces stay the same."""
+    i = wp.tid()
+    velocity, alive = velocities[i], wp.clamp(until - delays[i], 0.0, seconds)
+    decay = drag * alive
+    effect = wp.where(decay < 0.01, 1.0 - 0.5 * decay, (1.0 - wp.exp(-decay)) / decay)
+    change = alive * effect * (gravity + accelerations[i] + drag * (winds[i] - velocity))
+    velocities[i], moves[i] = velocity + change, (velocity + 0.5 * change) * (alive / cell)
+
+
+KERNELS = (find_winds, fly, move_particles)
+
+
+@wp.kernel
+def _find_rooms(
+    mesh: wp.uint64,
+    places: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    reach: float,
+    more: float,
+    rooms: wp.array[float],
+):
+    """One search spares most particles a ray in each substep."""
+    i = wp.tid()
+    room = reach * wp.length(velocities[i]) + more
+    hit = wp.mesh_query_point_no_sign(mesh, places[i], room)
+    if hit.result:
+        room = wp.length(places[i] - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
+    rooms[i] = room
+
+
+def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    if state.is_idle(inputs, outputs, context):
+        return
+    particles, duration, weight = MovingParticles(inputs, context), inputs.deltaSeconds, math.hypot(*inputs.gravity)
+    collider, places, velocities, cell = particles.collider, particles.places, particles.velocities, particles.cell
+    count_substeps({"the collider's speed": collider.sweep})
+    count = count_substeps({"this length of time": duration / LONGEST_SUBSTEP})
+    seconds = duration / count
+    accelerations = state.per_point(inputs.geometry, "accelerations", wp.vec3, context.device)
+    particles.walls.bounce = inputs.bounce
+    particles.walls.least_bounce = 4.0 * seconds * (weight + state.longest(accelerations, "accelerations"))
+    if collider:
+        more = weight * duration**2 / cell + collider.sweep + 1.0
+        arguments = [collider.at(0.0).id, places, velocities, duration / cell, more, particles.rooms]
+        wp.launch(_find_rooms, len(places), arguments, device=context.device)
+    volume = inputs.air.volumes.get("velocity")
+    if volume is not None and (volume.dtype is not wp.vec3 or volume.device != context.device):
+        raise GraphError(f"the volume 'velocity' must hold float[3], on {context.device}", key="inputs.air")
+    air = Air(inputs.wind, inputs.turbulence, inputs.eddySize, 0.0, volume is not None, volume.id if volume else 0)
+    winds = wp.zeros_like(places)
+    for substep in range(count):
+        now, until = substep * seconds, (substep + 1) * seconds
+        if inputs.drag > 0.0 and substep % 2 == 0:
+            air.time = context.time - duration + now if inputs.turbulence else 0.0
+            particles.run(find_winds, particles.space, air, places, winds)
+        forces = (inputs.gravity, accelerations, inputs.drag, winds)
+        particles.run(fly, *forces, particles.delays, until, seconds, cell, velocities, particles.moves)
+        particles.move(now, until)
+    outputs.geometry = particles.geometry()

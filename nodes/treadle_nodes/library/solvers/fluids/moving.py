@@ -1,0 +1,64 @@
+"""Particles that move among walls through one step of a zone."""
+
+import math
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.colliders import Collider
+from treadle_nodes.library.solvers.contacts import NOWHERE
+from treadle_nodes.library.solvers.fluids.walls import CLEARANCE, Walls, move_particles
+from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, world_points
+from treadle_ogn import Bundle, Context, GraphError, Inputs
+
+
+def count_substeps(needs: dict[str, float]) -> int:
+    """The most that any of these causes needs."""
+    cause = max(needs, key=needs.__getitem__)
+    if needs[cause] > state.MOST_SUBSTEPS:
+        message = f"{cause} needs more than {state.MOST_SUBSTEPS} substeps in one step"
+        raise GraphError(message, hint="raise the zone's substeps or the radius, or delete points that run away")
+    return max(math.ceil(needs[cause] - 1e-6), 1)
+
+
+class MovingParticles:
+    """Write `moves`, and then call `move`. They and `places` are in cells of four radii.
+
+    `delays` is how far into the step each particle is born, and `rooms` how near the collider may be.
+    """
+
+    def __init__(self, inputs: Inputs, context: Context) -> None:
+        self.inputs, self.context, self.cell = inputs, context, inputs.radius / CLEARANCE
+        device = context.device
+        points, self.velocities, _ = state.moving_points(inputs.geometry, device)
+        self.delays, self.moves = state.rewind_births(inputs.geometry, points), wp.zeros_like(points)
+        # Faces lie on the ground. They are a little off round numbers, where walls would pass just through middles.
+        origin = middle_of(points, 256 * self.cell) + self.cell * np.array([0.5013, 0.5007, 0.5019])
+        origin[1] += inputs.groundHeight % self.cell if inputs.ground else 0.0
+        self.space = Space(wp.vec3d(*origin), self.cell)
+        self.places, self.rooms = local_points(self.space, points), wp.zeros(len(points), dtype=float, device=device)
+        self.collider = Collider(inputs, device, self.space)
+        self.walls = Walls()
+        self.walls.ground = (inputs.groundHeight - origin[1]) / self.cell if inputs.ground else NOWHERE
+        self.walls.has_mesh, self.walls.pace = bool(self.collider), self.cell / inputs.deltaSeconds
+        self.walls.motion = self.collider.motion if self.collider else wp.zeros(0, dtype=wp.vec3, device=device)
+
+    def run(self, kernel: wp.Kernel, *arguments: object) -> None:
+        self.context.run(kernel, len(self.places), *arguments)
+
+    def move(self, now: float, until: float) -> None:
+        """Make the planned moves, in parts so short that the collider cannot jump over a particle."""
+        duration = self.inputs.deltaSeconds
+        parts = max(math.ceil(self.collider.sweep * (until - now) / duration / (0.6 * CLEARANCE)), 1)
+        step_share = (until - now) / duration / parts
+        for part in range(1, parts + 1):
+            if self.collider:
+                self.walls.mesh = self.collider.at(now / duration + part * step_share).id
+            plan = (self.delays, until, self.moves, 1.0 / parts, step_share, self.collider.sweep * step_share)
+            self.run(move_particles, self.walls, self.inputs.friction, *plan, self.rooms, self.places, self.velocities)
+
+    def geometry(self, **attributes: wp.array) -> Bundle:
+        geometry = self.collider.remembered_by(self.inputs.geometry).without("flights")
+        points = world_points(self.space, self.places)
+        return state.with_attributes(geometry, points=points, velocities=self.velocities, **attributes)
