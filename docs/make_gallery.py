@@ -25,11 +25,12 @@ FRAMES = {
     "flock": 50,
     "mandelbrot": 120,
     "pond": 60,
+    "pour": 44,
     "sand": 56,
     "smoke": 84,
     "throw": 45,
 }
-PITCHES = {"coral": 45, "dam": 28, "ocean": 36, "pond": 42, "ripple": 40, "sand": 30}
+PITCHES = {"coral": 45, "dam": 28, "ocean": 36, "pond": 42, "pour": 36, "ripple": 40, "sand": 30}
 """Degrees above the horizon, for what lies flat."""
 
 

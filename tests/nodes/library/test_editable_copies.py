@@ -36,6 +36,7 @@ CHANGES = {
     "granular": ("RELAXATION = 0.3", "RELAXATION = 0.1"),
     "liquid": ("return gravity", "return gravity - point"),
     "normals": ("normals[point] = direction(total)", "normals[point] = -direction(total)"),
+    "particles": ("gravity + accelerations[i]", "accelerations[i]"),
     "random": ("wp.randf(state)", "wp.sqrt(wp.randf(state))"),
     "sample": ("to_world * slope", "slope"),
     "scatter": ("wp.vec3(u, v, 1.0 - u - v)", "wp.vec3(1.0 / 3.0)"),
@@ -55,6 +56,8 @@ def graph():
     """The stored scene, with the library's own kernels."""
     graph = Graph.load(STORED)
     graph.remove_port("cloth", "inputs", "suction")
+    graph.add("treadle.Particles", "particles", inputs={"deltaSeconds": 0.05, "ground": False})
+    graph.connect("grid.geometry", "particles.geometry")
     for name in CHANGES:
         graph.reset(f"{name}.codeStr")
     return graph
