@@ -36,11 +36,11 @@ _TYPES: dict[str, dict[str, Any]] = {
     **{f"array[vec{size}]": {"type": f"float[{size}][]"} for size in (2, 3, 4)},
 }
 _USE = re.compile(
-    rf"{STRINGS_AND_COMMENTS}|(?:(?P<first>^|;[ \t]*)|(?P<sampled>\bsample\(\s*)|(?<![\w.]))"
+    rf"{STRINGS_AND_COMMENTS}|(?:(?P<first>^\ufeff?|(?<=\r)|;[ \t]*)|(?P<sampled>\bsample\(\s*)|(?<![\w.]))"
     rf"(?P<owner>{'|'.join(OWNERS)})\.(?P<name>\w*)(?P<declares>[ \t]*(?::|=(?!=)))?",
     re.MULTILINE,
 )
-_PUNCTUATION = re.compile(rf"{STRINGS_AND_COMMENTS}|[][();\n]")
+_PUNCTUATION = re.compile(rf"{STRINGS_AND_COMMENTS}|[][();\r\n]")
 _LONGEST_DECLARATION = 20_000
 
 
@@ -121,7 +121,7 @@ def _first_statement(text: str) -> str:
     depth = 0
     for mark in _PUNCTUATION.finditer(text):
         depth += (mark[0] in "([") - (mark[0] in ")]")
-        if mark[0] in ";\n" and depth <= 0:
+        if mark[0] in ";\r\n" and depth <= 0:
             return text[: mark.start()]
     return text
 

@@ -44,6 +44,13 @@ Cd = sample(param.picture, uv) * color_ramp.tint(param.x + ("""
     assert "ports" not in graph.to_text()
 
 
+@pytest.mark.parametrize("start, end", [("\ufeff", "\r\n"), ("", "\r"), ("\n\n", " \t\n")])
+def test_text_as_other_editors_save_it(bench, cloud, start, end):
+    lines = ["param.up: vec3 = (0, 2, 0)", "param.n: int = 2", "for k in range(param.n):", "\tP += param.up"]
+    got = bench.run(start + end.join(lines), cloud, selection=" index > 0 ")["points"].numpy() - cloud["points"].numpy()
+    assert got[:, 1] == pytest.approx([0] + [4] * 299)
+
+
 def test_retyping_a_name_letter_by_letter_keeps_what_it_holds(graph):
     before = graph.to_text()
     names = ["heigh", "he", "", "a", "amp"]

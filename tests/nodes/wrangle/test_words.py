@@ -337,6 +337,7 @@ MISTAKES = [
     ("Cd = sample(param.image, (0, 0))", "there is no image to sample", ""),
     ("@P.y = 1;", "cannot assign", "with no @"),
     ("P.y = ramp.a(P)", "a ramp takes one float", ""),
+    ("param.a = 1; param.a = 2", "the input a is read-only", "just once"),
     ("P.y = (", "never closed", ""),
 ]
 

@@ -11,7 +11,7 @@ import treadle as wp
 from treadle import hosting
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.definitions.launch_settings import Ports, is_setting
-from treadle_ogn.definitions.wrangle_ports import declared_name, declared_port
+from treadle_ogn.definitions.wrangle_ports import declared_name, declared_port, ports_in
 from treadle_ogn.launching.kernel_inputs import KernelInputs
 from treadle_ogn.launching.kernel_text import compute_kernel
 from treadle_ogn.launching.wrangling import syntax
@@ -207,9 +207,11 @@ def _wrap(code: Code, rewriter: Writing) -> ast.FunctionDef:
         rewriter.fail(pasted, "a Wrangle's text is a kernel's body", "use a Kernel node for a whole kernel")
     for each in statements:
         try:
-            declared_port(each)
+            port = declared_port(each)
         except GraphError as error:
             rewriter.fail(each, error.message, error.hint)
+        if port and port != ports_in(code.text).ports.get(port.name):
+            rewriter.fail(each, f"the input {port.name} is read-only", "give its type and its default just once")
     left_out = set(outer)
     body = [each for each in statements if each not in left_out and not declared_name(each)]
     body = body or [at(ast.parse("pass").body[0], ast.Pass())]
