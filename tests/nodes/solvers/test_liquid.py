@@ -111,6 +111,14 @@ def test_none_leaks_from_a_box_that_is_thrown_about(simulate, shapes):
     assert np.median(state["densities"]) == pytest.approx(1, abs=0.1)
 
 
+def test_a_block_that_lands_in_a_puddle_squeezes_it_out(simulate, shapes):
+    def block(frame):
+        return shapes.made("Box", size=[0.16, 0.4, 0.16], center=[0, 0.45 - 0.05 * frame, 0])
+
+    state = simulate("Liquid", shapes.block((12, 3, 12), 0.02, [-0.12, 0, -0.12]), collider=block, **FINE).after(6)
+    assert abs(state["points"][:, [0, 2]]).max(axis=1).min() > 0.08
+
+
 @pytest.mark.parametrize(("degrees", "friction"), [(15, 0), (40, 0), (40, 0.4)])
 def test_a_film_runs_down_a_ramp(simulate, shapes, degrees, friction):
     ramp, points = shapes.made("Grid", size=[9, 9], dims=[1, 1]), shapes.block((12, 4, 12), 0.02, 0)["points"]

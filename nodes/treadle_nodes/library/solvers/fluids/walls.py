@@ -192,6 +192,24 @@ def rebound(walls: Walls, relative: wp.vec3, normal: wp.vec3, friction: float):
     )
 
 
+@wp.func
+def way_out(walls: Walls, start: wp.vec3, normal: wp.vec3):
+    """A move along a closing gap to the nearest room for a particle, or zero if there is none within 30 cells."""
+    across = wp.normalize(
+        wp.cross(normal, wp.where(wp.abs(normal.x) < 0.7, wp.vec3(1.0, 0.0, 0.0), wp.vec3(0.0, 1.0, 0.0)))
+    )
+    move = wp.vec3()
+    for attempt in range(100):
+        angle, reach = 2.4 * float(attempt), 0.5 * wp.exp(0.0413 * float(attempt))
+        way = wp.cos(angle) * across + wp.sin(angle) * wp.cross(normal, across)
+        end = start + reach * way
+        is_roomy = end.y > walls.ground and not wp.mesh_query_point_no_sign(walls.mesh, end, 0.99 * CLEARANCE).result
+        if is_roomy and not wp.mesh_query_ray_anyhit(walls.mesh, start, way, reach):
+            move = reach * way
+            break
+    return move
+
+
 @wp.kernel
 def move_particles(
     walls: Walls,
@@ -215,13 +233,14 @@ def move_particles(
         return
     start, velocity, move, up = places[i], velocities[i], share * moves[i], wp.vec3(0.0, 1.0, 0.0)
     made, room, is_clear = wp.vec3(), rooms[i] - sweep, False
+    is_settled, normal = False, up
     for _ in range(20):
         if start.y + move.y < walls.ground + CLEARANCE:
             move += pressed(move, up, walls.ground + CLEARANCE - start.y - move.y, friction)
             velocity += rebound(walls, velocity, up, friction)
         length = wp.length(move)
         if not walls.has_mesh or room - length > CLEARANCE:
-            made = move
+            made, is_settled = move, True
             break
         # The ray goes a little further, so that rounding cannot leave a particle just beyond a face.
         reach = length + 0.02
@@ -233,6 +252,7 @@ def move_particles(
             made = move
             hit = wp.mesh_query_point_no_sign(walls.mesh, start + move, 0.995 * CLEARANCE)
             if not hit.result:
+                is_settled = True
                 break
             away = start + move - wp.mesh_eval_position(walls.mesh, hit.face, hit.u, hit.v)
             gap, motion = wp.length(away), face_motion(walls.mesh, walls.motion, hit.face, hit.u, hit.v)
@@ -240,4 +260,6 @@ def move_particles(
         change = pressed(move - step_share * motion, normal, CLEARANCE - gap, friction)
         move, is_clear = move + change, distance >= reach and wp.length(change) < 0.5 * gap
         velocity += rebound(walls, velocity - walls.pace * motion, normal, friction)
+    if not is_settled and sweep > 0.0:
+        made += way_out(walls, start + made, normal)
     places[i], velocities[i], rooms[i] = start + made, velocity, room - wp.length(made)
