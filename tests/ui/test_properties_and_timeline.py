@@ -169,3 +169,12 @@ def test_typing_dragging_and_menus_never_reach_the_next_node_that_a_row_serves(o
     user.settle()
     user.press("Down", "Return")  # Reset to Default
     assert user.graph.get("second.size") == (6, 5)
+
+
+def test_an_expression_is_typed_into_a_number_shown_and_removed(lift):
+    lift.fill(height_field(lift), "2 * frame + 1")
+    row = lift.window.properties.rows["height"]
+    assert row.editor.field.text() == "2 * frame + 1"
+    assert lift.output("lift.points").numpy()[0, 1] == 3
+    lift.click(row.button)
+    assert not lift.graph.nodes["lift"].expressions and height_field(lift).text() == "0.5"

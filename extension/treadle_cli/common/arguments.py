@@ -67,10 +67,9 @@ def apply_setting(graph: Graph, setting: str, flag: str = "--set") -> None:
         graph.set(address, _parse_value(text, node.inputs[port], graph.folder))
     except GraphError as error:
         raise UsageError(f"{flag} {address}: {error}") from None
-    if port in node.wires or port in node.keyframes:
-        say(
-            "warning", f"--set {address} has no effect: the input has {'a wire' if port in node.wires else 'keyframes'}"
-        )
+    if port in node.wires or port in node.keyframes or port in node.expressions:
+        cause = "a wire" if port in node.wires else "an expression" if port in node.expressions else "keyframes"
+        say("warning", f"--set {address} has no effect: the input has {cause}")
 
 
 def _parse_value(text: str, port: Port, graph_folder: Path) -> object:

@@ -29,6 +29,8 @@ def parse_variations(texts: Sequence[str], graph: Graph) -> dict[str, list[str]]
             raise UsageError(f"--vary {address}: {error}") from None
         if address in axes:
             raise UsageError(f"--vary {address}: the input is varied twice")
+        if port in graph.node(node).expressions:
+            raise UsageError(f"--vary {address}: the input has an expression, which would hide every value")
         if port in graph.node(node).wires or port in graph.node(node).keyframes:
             raise UsageError(f"--vary {address}: the input has a wire or keyframes, which would hide every value")
         is_text = graph.node(node).inputs[port].type.kind == "text"

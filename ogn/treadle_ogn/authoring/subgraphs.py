@@ -14,6 +14,7 @@ from treadle_ogn.model.graph_writer import write_graph
 from treadle_ogn.model.node_edits import free_name, refitted
 from treadle_ogn.model.records import Node, Side, split_address
 from treadle_ogn.model.user_ports import read_user_port, with_ports
+from treadle_ogn.values.expressions import parse_expression
 
 SUBGRAPH_TYPE = "treadle.Subgraph"
 
@@ -63,6 +64,11 @@ def make_subgraph(graph: Graph, nodes: Iterable[str], name: str | None = None) -
     for node in chosen.values():
         if node.role in (*INPUT_ROLES, "output"):
             raise GraphError("a graph's inputs and outputs cannot move into a subgraph", node=node.name)
+    for node in graph.nodes.values():
+        for port, text in node.expressions.items():
+            if any((split_address(x)[0] in chosen) != (node.name in chosen) for x in parse_expression(text).references):
+                message, hint = "an expression cannot read across a subgraph's edge", "choose both nodes, or use a wire"
+                raise GraphError(message, hint=hint, node=node.name, key=f"expressions.{port}")
     inner = Graph.from_text(write_graph(None, graph._detached(chosen).values(), ()), registry=graph.registry)
     xs, ys = zip(*(node.position or (0.0, 0.0) for node in chosen.values()), strict=True)
     incoming: dict[str, str] = {}

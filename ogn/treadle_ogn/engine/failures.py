@@ -5,6 +5,7 @@ import traceback
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, NodeError
 from treadle_ogn.base.tracebacks import drop_tracebacks
+from treadle_ogn.model.expression_nodes import MARK
 
 
 def node_error(name: str, error: BaseException) -> NodeError:
@@ -31,6 +32,8 @@ def node_error(name: str, error: BaseException) -> NodeError:
 def seen_from_outside(name: str, error: NodeError) -> NodeError:
     """The failure of a node in a subgraph, as that of the node which holds it."""
     inner = ": ".join(filter(None, (f"in '{str(error.node).removeprefix(name + '/')}'", error.key)))
+    if str(error.node).startswith(name + MARK):
+        inner = "expressions." + str(error.node).removeprefix(name + MARK)
     failure = NodeError(error.message, hint=error.hint, node=name, key=inner)
     failure.cause, failure.frame = error.cause, error.frame
     return failure

@@ -16,6 +16,7 @@ from treadle_ogn.launching.placement import memory_type
 from treadle_ogn.launching.wrangling.running import run_code
 from treadle_ogn.model.expansion import FAILURE
 from treadle_ogn.model.records import ZONE_ENDS, Node
+from treadle_ogn.values.expressions import CLOCK, parse_expression
 
 
 class Runner(NamedTuple):
@@ -34,6 +35,8 @@ def runner_for(node_type: NodeType) -> Runner:
         return Runner(_refuse_end, None)
     if node_type.role in ("results", "subgraph", *ZONE_ENDS.values()):
         return Runner(_pass_results, lambda inputs, context: _pass_results(inputs, SimpleNamespace(), context))
+    if node_type.role == "expression":
+        return Runner(_work_out, None)
     if "kernelCode" in node_type.metadata:
         return _published_runner(node_type.kernel_code or "", node_type.path.name)
     if node_type.module_name is None and (code := node_type.kernel_code):
@@ -57,6 +60,18 @@ def unpaired_end(node: Node) -> GraphError:
 
 def _refuse_end(inputs: Any, outputs: Any, context: Context) -> None:
     raise unpaired_end(context.node)
+
+
+def _work_out(inputs: Any, outputs: Any, context: Context) -> None:
+    def read(name: str) -> Any:
+        return getattr(context, name) if name in CLOCK else getattr(inputs, name.removeprefix("inputs."))
+
+    try:
+        outputs.value = parse_expression(inputs.text).value(read, context.node.outputs["value"].type)
+    except GraphError as error:
+        for name, (address,) in reversed(list(context.node.wires.items())):
+            error.message = error.message.replace(f"inputs.{name}", address)
+        raise
 
 
 def _pass_results(inputs: Any, outputs: Any, context: Context) -> None:

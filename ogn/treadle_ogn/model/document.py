@@ -248,4 +248,4 @@ class Document:
 
 
 def _wired_alike(before: Node, after: Node) -> bool:
-    return before.name == after.name and before.wires is after.wires
+    return before.name == after.name and before.wires is after.wires and before.expressions is after.expressions

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from treadle_ogn.base.text_files import resolve_path
 from treadle_ogn.definitions.node_types import NodeType, Port, joined_text
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.model.document import Document, Revision
+from treadle_ogn.model.expression_nodes import with_expression_nodes
 from treadle_ogn.model.graph_reader import check_node_count, read_graph
 from treadle_ogn.model.paths import with_paths
 from treadle_ogn.model.records import ZONE_ENDS, Node, exposed_name
@@ -82,15 +84,15 @@ class Expander:
     def expanded(self, node: Node, others: int = 0) -> list[Node]:
         """The node, then those inside it. If it cannot be expanded it is one node, which fails."""
         if node.role != "subgraph" or node.bypass:
-            return [node]
+            return with_expression_nodes(node)
         try:
             return self.expand(node, others)
         except GraphError as error:
             return [_results(node, {}, {FAILURE: (error._place() + error.message, error.hint)})]
 
     def expand(self, node: Node, others: int = 0) -> list[Node]:
-        nodes = []
-        for each in self._walk(node, ()):
+        nodes, (node, *added) = [], with_expression_nodes(node)
+        for each in chain(self._walk(node, ()), added):
             nodes.append(each)
             check_node_count(others + len(nodes))
         return nodes
@@ -111,7 +113,7 @@ class Expander:
                 if port.name not in nodes:
                     raise GraphError(f"its graph has no {what} named '{port.name}'", hint=suggest(port.name, nodes))
         yield _results(node, {name: (f"{prefix}{outputs[name].name}.value",) for name in node.outputs}, {})
-        for each in inner.values():
+        for each in chain.from_iterable(map(with_expression_nodes, inner.values())):
             feeding = node.inputs.get(exposed_name(each)) if each.role in INPUT_ROLES else None
             each = replace(rewired(each, prefix.__add__), name=prefix + each.name)
             if published:

@@ -32,6 +32,7 @@ from treadle_ogn.model.records import (
     split_address,
 )
 from treadle_ogn.model.zone_layout import Zone, begin_of, lay_out, pair_up
+from treadle_ogn.values.expressions import parse_expression, read_expression
 from treadle_ogn.values.port_types import ANY
 
 _ZONE_WIDTH = 640.0
@@ -248,6 +249,19 @@ class Graph(Document):
             rows = keyframes.read_keyframes(list(keys), port)
         tracks = {name: track for name, track in {**node.keyframes, port.name: rows}.items() if track}
         self._update(f"Keyframe {input}", replace(node, keyframes=tracks))
+
+    def set_expression(self, input: str, text: str) -> None:
+        """Make an input follow arithmetic such as `0.01 * sin(frame)`. Empty text removes it."""
+        node, port = self._input(input)
+        texts = {name: each for name, each in node.expressions.items() if name != port.name}
+        if not isinstance(text, str) or text.strip():
+            with located(node=node.name, key=f"expressions.{port.name}"):
+                texts[port.name] = read_expression(text, port.type)
+                for address in parse_expression(texts[port.name]).references:
+                    source, _ = split_address(wiring.check_reference(address, self._nodes))
+                    if self._reaches(node.name, source):
+                        raise GraphError(f"the expression would make a cycle: '{source}' depends on '{node.name}'")
+        self._update(f"Expression {input}", replace(node, expressions=texts))
 
     def set_timeline(self, *, start: int | None = None, end: int | None = None, fps: float | None = None) -> None:
         """Change the frame range or rate."""

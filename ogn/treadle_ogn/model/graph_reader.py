@@ -17,16 +17,18 @@ from treadle_ogn.model.records import Comment, Node, Point, Side, Timeline, chec
 from treadle_ogn.model.stored_copies import migrated
 from treadle_ogn.model.text_comments import Origin, TypedText
 from treadle_ogn.model.user_ports import counted, read_user_port
-from treadle_ogn.model.wiring import check_wire, find_cycle, find_port
+from treadle_ogn.model.wiring import check_reference, check_wire, find_cycle, find_port
+from treadle_ogn.values.expressions import parse_expression, read_expression
 from treadle_ogn.values.literals import as_bool, as_literal, as_text
 from treadle_ogn.values.port_types import PortType
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is format 2 without expressions, so it is read as it is, and written wherever it will do."""
 MAX_NODES = 100_000
 MAX_NESTING = 32
 
 _PLACEHOLDER_KEYS = ("type", "position", "bypass", "wires", "inputs")
-_NODE_KEYS = (*_PLACEHOLDER_KEYS, "ports", "keyframes")
+_NODE_KEYS = (*_PLACEHOLDER_KEYS, "ports", "keyframes", "expressions")
 
 
 class Parts(NamedTuple):
@@ -139,6 +141,8 @@ def read_node(name: str, body: object, registry: Registry, typed: TypedText | No
             _origin=origin,
         )
         node = migrated(_with_values(node, values))
+        if "expressions" in table:
+            node = _with_expressions(node, as_table(table["expressions"], "expressions"))
         return _with_keyframes(node, as_table(table["keyframes"], "keyframes")) if "keyframes" in table else node
 
 
@@ -159,9 +163,9 @@ def _parse(text: str) -> dict[str, Any]:
 
 def _check_format(version: object) -> None:
     if version is None:
-        raise GraphError("this is not a graph: it has no format", hint=f"begin the file with format = {FORMAT}")
+        raise GraphError("this is not a graph: it has no format", hint="begin the file with format = 1")
     if type(version) is not int or version < 1:
-        raise GraphError(f"expected a whole number such as {FORMAT}, not {brief(version)}", key="format")
+        raise GraphError(f"expected a whole number such as 1, not {brief(version)}", key="format")
     if version > FORMAT:
         message = f"this graph has format {brief(version)}, which is newer than format {FORMAT} that this Treadle reads"
         raise GraphError(message, hint="upgrade Treadle to open it")
@@ -222,8 +226,20 @@ def _with_keyframes(node: Node, table: Mapping[str, Any]) -> Node:
     return with_same_ports(node, keyframes=tracks)
 
 
+def _with_expressions(node: Node, table: Mapping[str, Any]) -> Node:
+    texts = {}
+    for name, text in table.items():
+        with located(key=f"expressions.{name}"):
+            texts[name] = read_expression(text, find_port(node, "inputs", name).type)
+    return with_same_ports(node, expressions=texts)
+
+
 def _check_wires(nodes: Mapping[str, Node]) -> None:
     for node in nodes.values():
+        for name, text in node.expressions.items():
+            with located(node=node.name, key=f"expressions.{name}"):
+                for address in parse_expression(text).references:
+                    check_reference(address, nodes)
         for name, group in node.wires.items():
             with located(node=node.name, key=f"wires.{name}"):
                 for source, output in map(split_address, group):

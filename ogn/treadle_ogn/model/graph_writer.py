@@ -31,8 +31,10 @@ def write_graph(
     """
     remarks = dict(typed.remarks_of()) if typed else {}
     ending = remarks.pop(END, Remark()).above
-    blocks = _blocks(None, {"format": FORMAT}, {("timeline",): vars(timeline)} if timeline else {}, remarks)
-    for node in sorted(nodes, key=attrgetter("id")):
+    nodes = sorted(nodes, key=attrgetter("id"))
+    version = FORMAT if any(node.expressions or "expressions" in node.extra for node in nodes) else 1
+    blocks = _blocks(None, {"format": version}, {("timeline",): vars(timeline)} if timeline else {}, remarks)
+    for node in nodes:
         if (text := vars(node).get(FILE_TEXT)) is None:
             text = vars(node)[FILE_TEXT] = "\n\n".join(_node_blocks(node))
         blocks.append(text)
@@ -59,6 +61,7 @@ def _node_blocks(node: Node) -> list[str]:
         specs = {port.name: port_options(port, side) for port in node.user_ports(side)}
         tables["ports", side] = {name: spec if len(spec) > 1 else spec["type"] for name, spec in specs.items()}
     tables[("keyframes",)] = {name: list(map(_row, track)) for name, track in _in_port_order(node, node.keyframes)}
+    tables[("expressions",)] = dict(_in_port_order(node, node.expressions))
     tables[("inputs",)] = dict(sorted(_in_port_order(node, node.values), key=lambda item: _has_lines(item[1])))
     return _blocks(f"nodes.{_key(node.name)}", {**keys, **node.extra}, tables, _remarks("nodes", node._origin))
 

@@ -9,6 +9,7 @@ from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.model.keyframes import read_keyframes
 from treadle_ogn.model.records import FILE_TEXT, Node
 from treadle_ogn.model.text_ports import following_text
+from treadle_ogn.values.expressions import read_expression
 
 
 def with_same_ports(node: Node, **fields: object) -> Node:
@@ -33,14 +34,16 @@ def without_value(node: Node, port: Port) -> Node:
 
 
 def refitted(node: Node) -> Node:
-    """`node` with values and keyframes converted to its ports as they now are, less those that cannot be."""
-    values, tracks = {}, {}
+    """`node` with values, keyframes and expressions converted to its present ports, less those that cannot be."""
+    values, tracks, texts = {}, {}, {}
     for name, port in node.inputs.items():
         with suppress(KeyError, GraphError):
             values[name] = port.check(node.values[name])
         with suppress(KeyError, GraphError):
             tracks[name] = read_keyframes(node.keyframes[name], port)
-    return replace(node, values=values, keyframes=tracks)
+        with suppress(KeyError, GraphError):
+            texts[name] = read_expression(node.expressions[name], port.type)
+    return replace(node, values=values, keyframes=tracks, expressions=texts)
 
 
 def free_name(wanted: str, taken: Container[str]) -> str:

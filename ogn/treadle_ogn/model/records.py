@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from treadle_ogn.base.errors import GraphError, brief
 from treadle_ogn.definitions.node_types import NodeType, Port, retyped
 from treadle_ogn.definitions.wrangle_ports import ports_in
 from treadle_ogn.model.text_comments import Origin
+from treadle_ogn.values.expressions import parse_expression
 from treadle_ogn.values.literals import same_value
 from treadle_ogn.values.port_types import ANY, PortType
 
@@ -60,7 +61,7 @@ class Comment:
 class Node:
     """One node. `definition` is None for a placeholder, whose type is unknown and whose other keys are in `extra`.
 
-    `values` (stored values), `wires` (tuples of "node.output") and `keyframes` are by input name.
+    `values` (stored values), `wires` (tuples of "node.output"), `keyframes` and `expressions` are by input name.
     `id` survives renaming and undo, and orders the nodes in the file.
     """
 
@@ -75,6 +76,7 @@ class Node:
     position: Point | None = None
     bypass: bool = False
     extra: Mapping[str, Any] = field(default_factory=dict)
+    expressions: Mapping[str, str] = field(default_factory=dict)
     id: int = field(default_factory=_ids.__next__, compare=False)
     _origin: Origin | None = field(default=None, compare=False, repr=False)
 
@@ -113,8 +115,11 @@ class Node:
         return self.user_inputs if side == "inputs" else self.user_outputs
 
     def sources(self) -> Iterator[str]:
-        """The name of the node at the far end of each incoming wire."""
-        return (wire.partition(".")[0] for wires in self.wires.values() for wire in wires)
+        """The name of the node at the far end of each incoming wire, and in each reference of an expression."""
+        groups: Iterable[tuple[str, ...]] = self.wires.values()
+        if self.expressions:
+            groups = (*groups, *(parse_expression(text).references for text in self.expressions.values()))
+        return (wire.partition(".")[0] for wires in groups for wire in wires)
 
     def _resolved(self, built_in: Mapping[str, Port], added: tuple[Port, ...]) -> dict[str, Port]:
         assert self.definition
@@ -147,7 +152,7 @@ class Change(NamedTuple):
 def same_settings(old: Node, new: Node) -> bool:
     """Whether two nodes with the same ports would compute the same."""
     return (
-        (old.type, old.bypass, old.wires) == (new.type, new.bypass, new.wires)
+        (old.type, old.bypass, old.wires, old.expressions) == (new.type, new.bypass, new.wires, new.expressions)
         and same_value(old.values, new.values)
         and same_value(old.keyframes, new.keyframes)
     )

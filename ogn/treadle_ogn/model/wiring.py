@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from treadle_ogn.base.errors import GraphError, brief, suggest
+from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.model.records import Node, Side, split_address
+from treadle_ogn.values.expressions import parse_expression
 from treadle_ogn.values.port_types import ANY
 
 
@@ -34,9 +35,39 @@ def check_wire(source: Node, output: str, target: Node, input: str) -> Port:
 
 
 def rewired(node: Node, convert: Callable[[str], str | None]) -> Node:
-    """`node` with the source of each wire converted; None cuts the wire."""
+    """`node` with the source of each wire converted; None cuts the wire. An expression's references go alike."""
+    if node.expressions:
+        node = _with_references(node, convert)
     wires = {name: tuple(filter(None, map(convert, group))) for name, group in node.wires.items()}
     return node if wires == node.wires else replace(node, wires={name: group for name, group in wires.items() if group})
+
+
+def _with_references(node: Node, convert: Callable[[str], str | None]) -> Node:
+    texts = {}
+    for name, text in node.expressions.items():
+        expression = parse_expression(text)
+        moved = {old: new for old in expression.references if (new := convert(old))}
+        if len(moved) == len(expression.references):
+            with located(node=node.name, key=f"expressions.{name}"):
+                texts[name] = parse_expression(expression.following(moved)).text
+    return node if texts == node.expressions else replace(node, expressions=texts)
+
+
+def check_reference(address: str, nodes: Mapping[str, Node]) -> str:
+    """`address`, if an expression may read it."""
+    name, output = split_address(address)
+    if name not in nodes:
+        raise GraphError(f"there is no node {brief(name)}", hint=suggest(name, nodes))
+    source = nodes[name]
+    if source.definition is None:
+        return address
+    if output not in source.outputs:
+        shared = "to share an input's value, give it to a Constant and read that" if output in source.inputs else None
+        raise GraphError(f"node '{name}' has no output {brief(output)}", hint=shared or suggest(output, source.outputs))
+    given = source.outputs[output].type
+    if given.is_array or given.kind not in ("bool", "integer", "real", "any"):
+        raise GraphError(f"{address} gives {given}, but an expression reads single numbers, vectors and matrices")
+    return address
 
 
 def with_sources_renamed(node: Node, names: Mapping[str, str]) -> Node:
@@ -50,7 +81,14 @@ def with_sources_renamed(node: Node, names: Mapping[str, str]) -> Node:
 
 
 def without_misfits(node: Node, nodes: Mapping[str, Node]) -> Node:
-    """`node` less the wires whose ports are gone or no longer match."""
+    """`node` less the wires and expressions whose ports are gone or no longer match."""
+
+    def readable(address: str) -> str | None:
+        with suppress(GraphError):
+            return check_reference(address, nodes)
+        return None
+
+    node = _with_references(node, readable)
     wires: dict[str, tuple[str, ...]] = {}
     for input, group in node.wires.items():
         for wire in group:

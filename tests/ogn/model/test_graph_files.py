@@ -61,7 +61,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, line_end):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("format = 1", "format = 2\nzones = 3", ["format 2", "newer"]),
+        ("format = 1", "format = 3\nzones = 3", ["format 3", "newer"]),
         ("format = 1", "", ["no format"]),
         ("format = 1", "format = true", ["format", "whole number"]),
         ("end = 120", "end = 0", ["timeline", "before its start"]),

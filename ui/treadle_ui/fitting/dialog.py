@@ -35,7 +35,7 @@ def _variables(graph: Graph) -> list[str]:
         for port in node.inputs.values()
         if port.type.kind == "real"
         and not (port.hidden or port.metadata.get("literalOnly"))
-        and not (port.name in node.wires or port.name in node.keyframes)
+        and not (port.name in node.wires or port.name in node.keyframes or port.name in node.expressions)
         and (not port.type.is_array or port.name in node.values)
     ]
 

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ class ValueEditor(QWidget):
 
 
 class NumbersEditor(ValueEditor):
-    """A number, a vector or a matrix."""
+    """A number, a vector or a matrix. `expressed` carries an expression for it all, if one is typed in any field."""
+
+    expressed = Signal(str)
 
     def __init__(self, port: Port) -> None:
         super().__init__()
@@ -50,10 +53,17 @@ class NumbersEditor(ValueEditor):
         for index, (low, high) in enumerate(zip(lows, highs, strict=True)):
             field = NumberField(integer=port.type.kind == "integer", minimum=low, maximum=high)
             field.edited.connect(lambda: self.edited.emit(self.value(), self._drag))
+            field.other_text.connect(partial(self._express, index))
             field.drag_started.connect(lambda: setattr(self, "_drag", object()))
             field.drag_finished.connect(lambda: setattr(self, "_drag", None))
             self.fields.append(field)
             self.grid.addWidget(field, *divmod(index, port.type.size or 1))
+
+    def _express(self, index: int, text: str) -> None:
+        parts = [text if at == index else f"{field.value():.12g}" for at, field in enumerate(self.fields)]
+        for size in reversed(self._shape):
+            parts = [f"({', '.join(parts[at : at + size])})" for at in range(0, len(parts), size)]
+        self.expressed.emit(parts[0])
 
     def value(self) -> Any:
         return np.array([field.value() for field in self.fields], dtype=object).reshape(self._shape).tolist()

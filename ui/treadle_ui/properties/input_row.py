@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 from treadle_ogn import Keyframe, Node, Port
 from treadle_ui import theme
 from treadle_ui.node_facts import choices, own_inputs, stored
-from treadle_ui.properties.editors import LiteralEditor, NumbersEditor, ValueEditor, make_editor
+from treadle_ui.properties.editors import FlagEditor, LiteralEditor, NumbersEditor, TextEditor, ValueEditor, make_editor
 from treadle_ui.session import Session
 from treadle_ui.widgets.basic import ElidedLabel, Label, plain_tip, set_style_state, tool_button
 from treadle_ui.widgets.icons import icon
@@ -21,7 +21,14 @@ INTERPOLATIONS = ("linear", "smooth", "step")
 def row_kind(node: Node, port: Port) -> object:
     """Inputs of an equal kind can have the same row."""
     own = port in node.user_inputs
-    return port, choices(node, port), port.name in node.wires, own, own and "geometry" in node.wires
+    return (
+        port,
+        choices(node, port),
+        port.name in node.wires,
+        port.name in node.expressions,
+        own,
+        own and "geometry" in node.wires,
+    )
 
 
 class InputRow(QObject):
@@ -39,12 +46,20 @@ class InputRow(QObject):
             self.editor = ElidedLabel(tone="muted")
             self.button = tool_button("close", "Disconnect", self._disconnect)
             return
+        if port.name in node.expressions:
+            self.editor = TextEditor()
+            self.editor.edited.connect(lambda text, _: self._express(text))
+            self.editor.setToolTip("An expression, such as 0.01 * sin(frame) or node.output / 2")
+            set_style_state(self.editor.field, "animation", "animated")
+            self.button = tool_button("close", "Remove the expression", lambda: self._express(""))
+            return
         self.editor = make_editor(port, choices(node, port), session)
         self.editor.edited.connect(self._store)
         self.editor.setToolTip(self.label.toolTip())
         if isinstance(self.editor, LiteralEditor) and port in node.user_inputs and "geometry" in node.wires:
             self.editor.field.setPlaceholderText("from the geometry")
-        if port.type.is_number:
+        if isinstance(self.editor, NumbersEditor):
+            self.editor.expressed.connect(self._express)
             self.button = tool_button("key", "Add or remove a keyframe at this frame", self._toggle_key)
 
     @property
@@ -64,11 +79,13 @@ class InputRow(QObject):
     def refresh(self) -> None:
         graph, name = self._session.graph, self._port.name
         node = graph.nodes[self.node]
-        if isinstance(self.editor, ValueEditor):
+        if isinstance(self.editor, TextEditor) and name in node.expressions:
+            self.editor.show_value(node.expressions[name])
+        elif isinstance(self.editor, ValueEditor):
             self.editor.show_value(graph.get(self._address, self._session.frame))
         else:
             self.editor.setText("← " + ", ".join(node.wires[name]))
-        changed = name in node.wires or name in node.keyframes or stored(node, name) != self._port.default
+        changed = name in {*node.wires, *node.keyframes, *node.expressions} or stored(node, name) != self._port.default
         set_style_state(self.label, "tone", "" if changed else "muted")
         if isinstance(self.editor, NumbersEditor) and self.button:
             state = "keyed" if self._key_here() else "animated" if self._keys() else ""
@@ -89,6 +106,11 @@ class InputRow(QObject):
                 graph.set(self._address, value)
         self.refresh()
 
+    def _express(self, text: str) -> None:
+        if self.node in self._session.graph.nodes:
+            with self._session.edit(f"Expression {self._port.name}") as graph:
+                graph.set_expression(self._address, text)
+
     def _toggle_key(self) -> None:
         frame, keys = self._session.frame, self._keys()
         with self._session.edit("Keyframe") as graph:
@@ -108,6 +130,7 @@ class InputRow(QObject):
         with self._session.edit(f"Reset {self._port.name}") as graph:
             if self._keys():
                 graph.set_keyframes(self._address, [])
+            graph.set_expression(self._address, "")
             graph.reset(self._address)
 
     def _set_interpolation(self, interpolation: str | None) -> None:
@@ -120,6 +143,8 @@ class InputRow(QObject):
         menu = QMenu(self.label)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.addAction("Reset to Default", self._reset)
+        if isinstance(self.editor, NumbersEditor | FlagEditor):
+            menu.addAction("Add an Expression", lambda: self._express(repr(self._session.graph.get(self._address))))
         if keys := self._keys():
             menu.addAction("Remove All Keyframes", partial(self._set_interpolation, None))
             menu.addSeparator()

@@ -50,6 +50,7 @@ def parse_number(text: str) -> float:
 
 class NumberField(TextField):
     edited = Signal(object)
+    other_text = Signal(str)
     drag_started = Signal()
     drag_finished = Signal()
 
@@ -96,8 +97,11 @@ class NumberField(TextField):
         if self.isModified():
             try:
                 self._edit(parse_number(self.text()))
-            except ValueError:
+            except ValueError as error:
+                text = self.text().strip()
                 self._show()
+                if text and not isinstance(error.__cause__, ArithmeticError):
+                    self.other_text.emit(text)
 
     def _step_size(self) -> float:
         """The change per pixel: about a hundredth of the value, or of the range if there is one."""

@@ -56,6 +56,8 @@ def find_varied(graph: Graph, nodes: Mapping[str, Node], address: str) -> Varied
         raise GraphError("a wired input cannot be varied", hint=hint, node=name, key=key)
     if port_name in node.keyframes:
         raise GraphError("an input with keyframes cannot be varied", hint="remove them", node=name, key=key)
+    if port_name in node.expressions:
+        raise GraphError("an input with an expression cannot be varied", hint="remove it", node=name, key=key)
     if node.role == "subgraph" and not node.bypass and port.type.kind == "real":
         inner = interface(read_graph(subgraph_text(node), graph.registry).nodes, INPUT_ROLES).get(port_name)
         if inner and f"{name}/{inner.name}" in nodes:
