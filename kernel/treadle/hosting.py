@@ -33,6 +33,7 @@ from treadle.runtime.loading import load_file, load_source, source_file
 from treadle.runtime.plans import LaunchPlan
 from treadle.spatial.kernels.point_lists import nearest_points, points_within
 from treadle.spatial.moved_volume import moved_volume
+from treadle.spatial.volume_files import nanovdb_pieces, openvdb_pieces, read_openvdb
 from treadle.transforms.fusion import Joints
 from treadle.transforms.thread_order.sharing import SharedWrite
 from treadle.types.annotations import canonical
@@ -81,12 +82,15 @@ __all__ = [
     "make_struct",
     "members_of",
     "moved_volume",
+    "nanovdb_pieces",
     "nearest_points",
+    "openvdb_pieces",
     "ordered_lines",
     "paused_recording",
     "points_within",
     "queued_work",
     "read_later",
+    "read_openvdb",
     "remove_drafts",
     "replace_file",
     "replacing",

@@ -8,5 +8,5 @@ from treadle_ogn import Context, Inputs, Outputs
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     geometry = context.supplied()
     if geometry is None and inputs.path:
-        geometry = read_file(source_for(context, inputs.path, is_numbered=False), "geometry")
+        geometry = read_file(source_for(context, inputs.path, is_numbered=False, convert=inputs.convert), "geometry")
     outputs.geometry = inputs.default if geometry is None else geometry

@@ -8,7 +8,7 @@ import numpy as np
 from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.formats.errors import FileError
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import STRUCTURE
+from treadle_ogn.toolkit import STRUCTURE, converted, to_graph_space
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -30,6 +30,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     geometry = _read(bake, earlier, context)
     if inputs.interpolate and frame > earlier:
         geometry = _blended(geometry, _read(bake, earlier + 1, context), frame - earlier)
+    if inputs.convert:
+        geometry = converted(geometry, to_graph_space(manifest.up, manifest.meters_per_unit))
     outputs.geometry, outputs.start, outputs.end = geometry, manifest.start, manifest.end
 
 

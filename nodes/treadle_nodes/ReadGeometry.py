@@ -6,5 +6,7 @@ from treadle_ogn import Context, Inputs, Outputs
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    source = source_for(context, inputs.path, inputs.primPath, is_numbered="####" in inputs.path)
+    source = source_for(
+        context, inputs.path, inputs.primPath, is_numbered="####" in inputs.path, convert=inputs.convert
+    )
     outputs.geometry = read_file(source, "geometry")

@@ -14,6 +14,7 @@ from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
 from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
 from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
+from treadle_ogn.geometry.spaces import at_one_origin, converted, to_graph_space
 from treadle_ogn.geometry.topology import Topology, check_geometry, grouped, running_starts, topology_of
 from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
 from treadle_ogn.launching.frame_paths import numbered_path
@@ -28,6 +29,7 @@ __all__ = [
     "Topology",
     "Triangles",
     "adapt",
+    "at_one_origin",
     "blends",
     "check_finite",
     "check_geometry",
@@ -35,6 +37,7 @@ __all__ = [
     "check_size",
     "chosen",
     "composed",
+    "converted",
     "copied",
     "data_names",
     "deformed",
@@ -53,6 +56,7 @@ __all__ = [
     "run_code",
     "running_starts",
     "selected",
+    "to_graph_space",
     "topology_of",
     "transformed",
     "triangles_of",

@@ -53,7 +53,7 @@ def registry(tmp_path_factory):
 
 @pytest.fixture
 def graph(registry, tmp_path):
-    graph = Graph.from_text("format = 1", path=tmp_path / "test.treadle", registry=registry)
+    graph = Graph.from_text("format = 2", path=tmp_path / "test.treadle", registry=registry)
     graph.add("treadle.Grid", "grid", inputs={"dims": (5, 4)})
     graph.add("treadle.Time", "clock")
     return graph

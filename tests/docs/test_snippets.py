@@ -100,7 +100,7 @@ class Reader:
             self.names.pop(name)()
 
     def toml(self, text):
-        graph = Graph.from_text(text if text.startswith("format") else f"format = 1\n{text}")
+        graph = Graph.from_text(text if text.startswith("format") else f"format = 2\n{text}")
         assert graph.nodes and Engine(graph).run(frame=graph.timeline.start + 1) == []
 
     def wrangle(self, text):

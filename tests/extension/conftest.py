@@ -9,7 +9,7 @@ import pytest
 from treadle_cli import main
 
 RIPPLE = """\
-format = 1
+format = 2
 timeline = { start = 1, end = 120, fps = 24.0 }
 
 [nodes.mesh]
@@ -104,7 +104,7 @@ def executable():
 
 
 FALL = """\
-format = 1
+format = 2
 timeline = { start = 1, end = 7, fps = 24.0 }
 
 [nodes.mesh]

@@ -20,7 +20,7 @@ def compute(inputs: Inputs, outputs: Outputs):
     i = wp.tid()
     outputs.points[i] = inputs.points[i] + wp.vec3(0.0, 1.0, 0.0)
 """
-GRAPH = """format = 1
+GRAPH = """format = 2
 [nodes.mesh]
     type = "treadle.ReadGeometry"
     inputs.path = 'Modèles\\Forme 1.OBJ'

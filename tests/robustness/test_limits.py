@@ -49,7 +49,7 @@ def branches(count):
 
 
 def placeholder(depth):
-    return Graph.from_text(f"format = 1\n[nodes.a]\ntype = 'x.Y'\nvalue = {'[' * depth}{']' * depth}")
+    return Graph.from_text(f"format = 2\n[nodes.a]\ntype = 'x.Y'\nvalue = {'[' * depth}{']' * depth}")
 
 
 def struct(vectors):
@@ -96,7 +96,7 @@ def test_up_to_a_limit_works_and_beyond_it_is_refused(make, allowed, refused, me
 
 def test_a_file_of_too_many_nodes_is_refused_before_any_is_made():
     with pytest.raises(GraphError, match="at most 100,000 nodes"):
-        Graph.from_text("format = 1\n[nodes]\n" + "".join(f"n{at} = {{}}\n" for at in range(100_001)))
+        Graph.from_text("format = 2\n[nodes]\n" + "".join(f"n{at} = {{}}\n" for at in range(100_001)))
 
 
 def test_hopeless_unrolling_is_refused_early_unless_a_branch_may_end_it():

@@ -48,6 +48,9 @@ def test_the_graph_gives_the_same_results(graph):
 def test_the_graph_loses_nothing_when_it_is_saved_again(graph):
     stored, saved = tomllib.loads(GRAPH.read_text("utf-8")), tomllib.loads(graph.to_text())
     assert stored.pop("format") == 1
+    for node in stored["nodes"].values():
+        if node["type"] in ("treadle.ReadGeometry", "treadle.HostInput"):
+            node.setdefault("inputs", {})["convert"] = False
     assert {key: saved[key] for key in stored} == stored
     assert [name for name, node in graph.nodes.items() if node.definition is None] == ["foreign"]
     assert [zone.kind for zone in graph.zones()] == ["simulation", "repeat"]

@@ -56,7 +56,7 @@ def test_the_checkpoint_restores():
 def test_a_new_bake_goes_on_and_is_mended_in_every_component(tmp_path, capfd):
     graph, bake = shutil.copy(FOLDER / "components.treadle", tmp_path), tmp_path / "components.bake"
     assert main(["bake", graph]) == 0
-    assert "cannot hold volumes, so these are left out: density" in capfd.readouterr().err
+    assert capfd.readouterr().err == ""
     assert json.loads((bake / "bake.json").read_text())["format"] == 2
     record = json.loads((bake / "frames" / "0002.json").read_text())
     (bake / "arrays" / f"{record['volumes']['density']}.npy").write_bytes(b"damaged")

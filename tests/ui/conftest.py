@@ -91,7 +91,7 @@ def lift(open_editor):
 
 
 LIFT = """
-format = 1
+format = 2
 timeline = { start = 1, end = 10, fps = 240.0 }
 
 [nodes.grid]

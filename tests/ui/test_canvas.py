@@ -118,7 +118,7 @@ def test_hovering_over_a_port_shows_type_shape_and_range(lift):
 def test_unplaced_and_unknown_nodes_open_unedited_and_save_whole(open_editor):
     user = open_editor(
         """
-        format = 1
+        format = 2
         [nodes.clock]
         type = "treadle.Time"
         [nodes.odd]
@@ -142,7 +142,7 @@ def test_unplaced_and_unknown_nodes_open_unedited_and_save_whole(open_editor):
 
 
 def test_a_thousand_nodes_in_diamonds_open_whole(user):
-    lines = ['format = 1\n[nodes.n0]\ntype = "treadle.Grid"\ninputs = { dims = [1, 1] }']
+    lines = ['format = 2\n[nodes.n0]\ntype = "treadle.Grid"\ninputs = { dims = [1, 1] }']
     for i in range(1, 1000):
         wires = f'geometry = "n{max(i - 8, 0)}.geometry"'
         if i > 9 and i % 4 == 0:

@@ -44,7 +44,7 @@ def test_recovered_work_notices_a_file_that_changed_since(lift, open_editor):
     lift.graph.set("lift.height", 2)
     lift.window.files.autosave()
     lift.window.files._slot.release()
-    lift.graph.path.write_text("format = 1\n")
+    lift.graph.path.write_text("format = 2\n")
     again = open_editor()
     with again.answering("Recover"):
         again.window.files.offer_recovery()
@@ -53,7 +53,7 @@ def test_recovered_work_notices_a_file_that_changed_since(lift, open_editor):
 
 
 def test_a_broken_file_is_explained_and_loses_nothing(lift):
-    (lift.folder / "bad.treadle").write_text("format = 1\n[nodes")
+    (lift.folder / "bad.treadle").write_text("format = 2\n[nodes")
     with lift.answering(lift.folder / "bad.treadle", "OK") as questions:
         lift.press("Ctrl+O")
     assert "bad.treadle" in questions[1]
@@ -107,7 +107,7 @@ def test_names_and_messages_are_never_rich_text(lift):
     from PySide6.QtWidgets import QLabel
 
     markup = "<h1>big</h1>"
-    lift.open_text(f'format = 1\n[nodes.odd]\ntype = "{markup}"\ninputs = {{ note = "{markup}" }}')
+    lift.open_text(f'format = 2\n[nodes.odd]\ntype = "{markup}"\ninputs = {{ note = "{markup}" }}')
     labels = lift.window.findChildren(QLabel)
     assert {label.textFormat() for label in labels if markup in label.text()} == {Qt.TextFormat.PlainText}
     assert any(markup in QTextDocumentFragment.fromHtml(label.toolTip()).toPlainText() for label in labels)

@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import Qt
 
 BOWL = """
-format = 1
+format = 2
 [nodes.bowl]
 type = "treadle.Kernel"
 ports.inputs = { x = "float", y = "float" }

@@ -121,7 +121,7 @@ def test_without_opengl_the_panel_explains_and_the_rest_works(open_editor, monke
         raise Exception("libEGL.so.1 not loaded")
 
     monkeypatch.setattr("moderngl.create_context", no_driver)
-    user = open_editor('format = 1\n[nodes.grid]\ntype = "treadle.Grid"')
+    user = open_editor('format = 2\n[nodes.grid]\ntype = "treadle.Grid"')
     user.menu("Viewport")
     user.wait(lambda: "libegl1" in user.window.viewport.view.message)
     assert user.window.inspector.table.model.total > 0
@@ -177,7 +177,7 @@ def test_a_volume_is_drawn(opengl, lift):
 
 
 def test_z_up_shows_a_z_up_model_as_y_up_shows_its_twin_and_is_remembered(opengl, open_editor):
-    box = 'format = 1\n[nodes.box]\ntype = "treadle.Box"\ninputs = {{ size = {}, center = {} }}'
+    box = 'format = 2\n[nodes.box]\ntype = "treadle.Box"\ninputs = {{ size = {}, center = {} }}'
     first = open_editor(box.format([1, 3, 2], [1, 2, 3]))
     upright = picture(first)
     first.open_text(box.format([1, 2, 3], [1, -3, 2]))

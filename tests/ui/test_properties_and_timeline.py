@@ -136,7 +136,7 @@ def test_half_typed_text_goes_to_the_node_that_it_was_typed_for(lift):
 
 
 TWINS = """
-format = 1
+format = 2
 nodes.first = { type = "treadle.Grid", position = [0, 0] }
 nodes.second = { type = "treadle.Grid", position = [300, 0], inputs = { size = [5.0, 5.0] } }
 """

@@ -1,5 +1,5 @@
 GRAPH = """
-format = 1
+format = 2
 nodes.grid = { type = "treadle.Grid", position = [0, 0], inputs = { dims = [4, 4] } }
 nodes.out = { type = "treadle.Wrangle", position = [300, 0], wires = { geometry = "grid.geometry" } }
 """

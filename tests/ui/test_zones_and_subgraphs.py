@@ -96,7 +96,7 @@ def test_the_search_is_browsed_by_category(user):
 
 def test_only_nodes_that_can_be_read_have_faces_and_the_wheel_zooms_about_the_pointer(open_editor):
     nodes = (f'[nodes.n{i}]\ntype = "treadle.Time"\nposition = [{i * 400}, 0]\n' for i in range(60))
-    user = open_editor("format = 1\n" + "".join(nodes))
+    user = open_editor("format = 2\n" + "".join(nodes))
     shown = user.canvas.scene.by_name
     assert not any(node.face for node in shown.values())
     at = user.at(12_000, 20)

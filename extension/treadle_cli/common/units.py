@@ -17,9 +17,7 @@ from treadle_nodes.formats.bakes import MANIFEST, STAGE, Bake
 from treadle_nodes.omnigraph import SCENE_SUFFIXES
 from treadle_ogn import Bundle, Graph, Node, open_subgraph
 from treadle_ogn.hosting import numbered
-from treadle_ogn.toolkit import transformed
-
-_Z_TO_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+from treadle_ogn.toolkit import to_graph_space, transformed
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,8 @@ class Space:
         from treadle_ui import render_geometry
 
         if self.up == "Z":
-            geometry = transformed(geometry, _Z_TO_Y)
-            bounds = bounds and np.sort(np.array(bounds) @ _Z_TO_Y[:3, :3].T, axis=0).tolist()
+            geometry = transformed(geometry, turn := to_graph_space("Z", 1.0))
+            bounds = bounds and np.sort(np.array(bounds) @ turn[:3, :3].T, axis=0).tolist()
         return render_geometry(geometry, bounds=bounds)
 
 
@@ -57,32 +55,27 @@ def _agreed(found: set[Any], usual: Any, flag: str) -> Any:
 
 
 def _declarations(graph: Graph) -> Iterator[tuple[str | None, float | None]]:
-    """The up axis and the unit of each stage or bake that the graph reads. Evaluating it reports what is wrong."""
+    """The up axis and the unit of each stage or bake that the graph reads as it is. Evaluating reports faults."""
     for name, node in graph.nodes.items():
         with suppress(TreadleError):
             if node.type == "treadle.Subgraph":
                 yield from _declarations(open_subgraph(graph, name))
-            elif _reads_a_scene(node) and "path" not in node.wires and (stored := node.values.get("path")):
+            elif _reads_unconverted(node) and "path" not in node.wires and (stored := node.values.get("path")):
                 path = graph.folder / numbered(stored.replace("\\", "/"), graph.timeline.start)
                 if node.type == "treadle.ReadBake":
                     manifest = Bake(path.parent if path.name in (MANIFEST, STAGE) else path).read_manifest()
                     yield manifest.up, manifest.meters_per_unit
                 elif path.suffix.lower() in SCENE_SUFFIXES:
+                    from treadle_nodes.formats.usd_read import declared_space
                     from treadle_nodes.omnigraph.stages import with_stage  # USD is slow to import.
 
                     # A stage that is watched stays open, for the node that reads it next.
-                    yield with_stage(path.absolute(), _declared_by, watch=lambda file: None)
+                    yield with_stage(path.absolute(), lambda stage, _: declared_space(stage), watch=lambda file: None)
 
 
-def _reads_a_scene(node: Node) -> bool:
+def _reads_unconverted(node: Node) -> bool:
     keys = node.inputs["path"].metadata if "path" in node.inputs else {}
-    return node.type == "treadle.ReadBake" or (
+    is_scene = node.type == "treadle.ReadBake" or (
         keys.get("fileKind") in ("geometry", "stage") and not keys.get("written")
     )
-
-
-def _declared_by(stage: Any, problems: list[str]) -> tuple[str | None, float | None]:
-    up, unit = (
-        stage.GetMetadata(key) if stage.HasAuthoredMetadata(key) else None for key in ("upAxis", "metersPerUnit")
-    )
-    return up if up in ("Y", "Z") else None, unit if isinstance(unit, float) and 0 < unit < math.inf else None
+    return is_scene and not node.values.get("convert", True)

@@ -1,11 +1,14 @@
 """How reading and writing fail."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from treadle import TreadleError
 from treadle_ogn import GraphError
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class FileError(TreadleError):
@@ -43,3 +46,16 @@ def geometry_errors(where: str = "") -> Iterator[None]:
         yield
     except GraphError as error:
         raise Unfit(error.message, where) from None
+
+
+def check_has_content(path: Path) -> None:
+    if "\0" in str(path):
+        raise Unfit("its name holds a null character")
+    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device might never end
+        raise Unfit("it is a folder" if path.is_dir() else "it is not a regular file")
+    with path.open("rb") as file:
+        start = file.read(len(_LFS_POINTER))
+    if not start:
+        raise Unfit("the file is empty")
+    if start == _LFS_POINTER:
+        raise Unfit("it is a Git LFS pointer; fetch the real file with 'git lfs pull'")

@@ -25,6 +25,8 @@ class Source:
     _: KW_ONLY
     prim_path: str = ""
     frame: Callable[[], float | None] = lambda: None
+    fps: Callable[[], float] = lambda: 24.0
+    convert: bool = True
     watch: Callable[[Path], object] = lambda file: None
     warn: Callable[[str], None] = warnings.warn
 
@@ -35,6 +37,8 @@ class Target:
 
     path: Path
     _: KW_ONLY
+    destination: Path | None = None
+    """For an animation, the real one."""
     fps: float = 24.0
     up: str = "Y"
     meters_per_unit: float = 1.0

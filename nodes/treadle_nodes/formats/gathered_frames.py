@@ -108,7 +108,7 @@ class GatheredFrames:
         if self._animation is None or wanted[: len(self._added)] != self._added:
             self._forget_animation()
             work.unlink(missing_ok=True)
-            self._animation = self._format.animate(replace(self._target, path=work))
+            self._animation = self._format.animate(replace(self._target, path=work, destination=self._path))
             self._closer.callback(self._animation.close)
         animation: Any = self._animation
         added, self._animation = self._added, None  # After a failure, begin again.

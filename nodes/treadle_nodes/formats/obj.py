@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,13 +14,17 @@ from treadle_nodes.formats.columns import as_float32, expand_runs, first_true, r
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
 from treadle_nodes.formats.marks import begins_with_mark, head_of
+from treadle_nodes.formats.origins import origin_near, world_points
+from treadle_nodes.formats.parts import labels
 from treadle_nodes.formats.values import Attribute, mesh_of
 from treadle_nodes.formats.words import JOINED_BREAK, Words, plain_text, quoted
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.domains import CURVES
+from treadle_ogn.geometry.origins import with_origin
 from treadle_ogn.toolkit import adapt, topology_of
 
-# `1.#INF` is no comment: it must fail as a number, not be read as 1.
+# `1.#INF` is a number, and has no comment in it.
 _COMMENT = re.compile(rb"#(?<!\d\.#)[^\n]*")
 _CONTINUATION = re.compile(rb"\\[ \t]*\n")
 _DECLARED_COUNT = re.compile(rb"^#\s*(vertices|faces): *(\d{1,18})\s*$", re.IGNORECASE | re.MULTILINE)
@@ -26,11 +32,12 @@ _KEYWORD = re.compile(rb"[A-Za-z_]{2,}|[golpsGOLPS]")
 _COMMON_KEYWORDS = (b"v", b"vt", b"vn", b"f", b"l", b"p", b"s", b"g", b"o", b"usemtl")
 # Release 0.1 left no mark, but no other tool begins a file so.
 _PLAIN_OBJ = re.compile(rb"# Vertices: \d+\r?\n# Faces: \d+\r?\n(v |$)")
+_LABELS = {"name": b"o", "group": b"g", "material": b"usemtl"}
 _ROWS_PER_WRITE = 1 << 14
 
 
 def read_obj(source: Source) -> Bundle:
-    """All the objects and groups of an OBJ file as one mesh."""
+    """All the objects and groups of an OBJ file as one geometry."""
     text = plain_text(source.path.read_bytes())
     words = Words(_CONTINUATION.sub(JOINED_BREAK, _COMMENT.sub(b"", text)))
     lines = {keyword: words.lines_starting(keyword) for keyword in _COMMON_KEYWORDS}
@@ -53,19 +60,36 @@ def read_obj(source: Source) -> Bundle:
         ("st", coordinates, corners.indices(1, lines[b"vt"], "texture coordinate")),
     ):
         if len(table) == len(points) > 0 and np.array_equal(picks, indices):
-            attributes[name] = Attribute(table, "point")
+            attributes[name] = Attribute(as_float32(table), "point")
         elif (picks >= 0).any():
-            attributes[name] = Attribute(np.concatenate([table, np.zeros_like(table[:1])])[picks], "corner")
+            attributes[name] = Attribute(as_float32(np.concatenate([table, np.zeros_like(table[:1])]))[picks], "corner")
 
     if (colored := words.widths[lines[b"v"]] >= 7).any():
         colors = np.ones((len(points), 3), np.float32)
         colors[colored] = as_float32(words.floats(words.heads[lines[b"v"][colored], None] + np.arange(4, 7)))
         attributes["displayColor"] = Attribute(colors, "point")
-    return mesh_of(points, counts, indices, attributes)
+    origin = origin_near(points) if source.convert else None
+    geometry = mesh_of(points if origin is None else points - origin, counts, indices, attributes)
+    if len(polylines := lines[b"l"][words.widths[lines[b"l"]] > 2]):
+        counts = (words.widths[polylines] - 1).astype(np.int32)
+        indices = _Corners(words, words.heads[polylines], counts).indices(0, lines[b"v"], "vertex")
+        geometry = geometry.with_attributes({CURVES.counts: counts, CURVES.indices: indices})
+    domain, owners = ("face", lines[b"f"]) if len(lines[b"f"]) else ("curve", polylines)
+    for name, keyword in _LABELS.items():
+        texts = ["", *(_rest_of_line(words, line) for line in lines[keyword])]
+        picks = np.searchsorted(lines[keyword], owners)
+        if len({texts[pick] for pick in np.flatnonzero(np.bincount(picks))}) > 1:
+            geometry = geometry.with_attribute(name, labels(texts, picks), domain)
+    return with_origin(geometry, origin)
+
+
+def _rest_of_line(words: Words, line: int) -> str:
+    head = words.heads[line]
+    return b" ".join(map(words.word, range(head + 1, head + words.widths[line]))).decode(errors="replace")
 
 
 def _check_other_statements(words: Words, lines: dict[bytes, Array]) -> None:
-    """Materials, curves and vendors' statements are skipped; a damaged vertex line would shift every later index."""
+    """Smooth curves and vendors' statements are skipped; a damaged vertex line would shift every later index."""
     for head in np.delete(words.heads, np.concatenate(list(lines.values()))):
         if not _KEYWORD.fullmatch(words.word(head)):
             raise words.error_at_word(head, f"{quoted(words.word(head))} is not an OBJ statement")
@@ -87,8 +111,8 @@ def _columns(words: Words, lines: Array, what: str, *, needed: int, wanted: int)
     """The first `wanted` numbers of these lines; those beyond `needed` may be left out, and are then zero."""
     heads, given = words.heads[lines], words.widths[lines] - 1
     present = np.arange(wanted) < given[:, None]
-    table = np.zeros(present.shape, np.float32)
-    table[present] = as_float32(words.floats((heads[:, None] + np.arange(1, wanted + 1))[present]))
+    table = np.zeros(present.shape)
+    table[present] = words.floats((heads[:, None] + np.arange(1, wanted + 1))[present])
     if (line := first_true(given < needed)) is not None:
         raise words.error_at_word(heads[line], f"{what} has {given[line]} numbers, but needs {needed}")
     return table
@@ -140,8 +164,8 @@ def is_our_obj(path: Path) -> bool:
 
 
 def write_obj(target: Target, geometry: Bundle) -> None:
-    """Points, polygons, curves as lines, normals, `st` and the points' `displayColor`: all that OBJ can hold."""
-    points, (faces, curves) = geometry["points"].numpy(), topology_of(geometry).chains
+    """Points, polygons, curves as lines, normals, `st`, the points' `displayColor`, and names: all that OBJ holds."""
+    points, (faces, curves) = world_points(geometry), topology_of(geometry).chains
     counts = faces.counts.numpy()
     if (face := first_true(counts < 3)) is not None:
         raise Unfit(f"face {face} has {counts[face]} corners, and OBJ needs at least 3")
@@ -158,9 +182,25 @@ def write_obj(target: Target, geometry: Bundle) -> None:
                 rows = geometry.with_attribute(name, np.arange(1, len(geometry[name]) + 1), geometry.domain(name))
                 fields.append(adapt(rows, name, "corner").numpy())
                 corner_format += b"/" * (slashes - corner_format.count(b"/")) + b"%d"
-        _write_chains(file, b"f", corner_format, counts, np.stack(fields, axis=1))
+        corners, starts = np.stack(fields, axis=1), faces.starts.numpy()
+        for heading, first, end in _runs(geometry, len(counts)):
+            file.write(heading)
+            _write_chains(file, b"f", corner_format, counts[first:end], corners[starts[first] : starts[end]])
         counts = curves.counts.numpy()
         _write_chains(file, b"l", b" %d", counts[counts > 1], curves.indices.numpy()[np.repeat(counts > 1, counts)] + 1)
+
+
+def _runs(geometry: Bundle, count: int) -> Iterator[tuple[bytes, int, int]]:
+    """Each run of faces with one name, group and material, after the statements that change these."""
+    names = [name for name in _LABELS if count and geometry.is_string(name) and geometry.domain(name) == "face"]
+    texts = {name: geometry.strings(name) for name in names}
+    changes = {name: np.append(True, np.diff(geometry[name].numpy()) != 0) for name in names}
+    firsts = np.flatnonzero(np.any(list(changes.values()), axis=0)).tolist() if names else [0]
+    for first, end in pairwise([*firsts, count]):
+        words = {
+            _LABELS[name]: re.sub(r"[\s#\\\0]+", " ", texts[name][first]) for name in names if changes[name][first]
+        }
+        yield b"".join(b"%s %s\n" % (key, text.encode(errors="replace")) for key, text in words.items()), first, end
 
 
 def _fits(geometry: Bundle, name: str, width: int, domains: tuple[str, ...]) -> bool:
@@ -180,7 +220,8 @@ def _write_chains(file: BinaryIO, keyword: bytes, vertex_format: bytes, counts: 
 
 
 def _write_rows(file: BinaryIO, keyword: bytes, rows: Array) -> None:
-    line_format = keyword + b" %.9g" * rows.shape[1] + b"\n"  # nine digits bring back any float32 exactly
+    number = b" %.9g" if rows.dtype == np.float32 else b" %.14g"  # Nine digits bring back any float32 exactly.
+    line_format = keyword + number * rows.shape[1] + b"\n"
     for start in range(0, len(rows), _ROWS_PER_WRITE):
         block = rows[start : start + _ROWS_PER_WRITE]
         file.write(line_format * len(block) % tuple(block.ravel().tolist()))

@@ -10,11 +10,13 @@ import numpy as np
 from treadle_nodes.formats.columns import as_bytes, as_float32, first_true, port_name, run_holding, run_starts
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
+from treadle_nodes.formats.origins import origin_near, world_points
 from treadle_nodes.formats.ply_tables import Column, Table, read_tables, write_tables
 from treadle_nodes.formats.values import Attribute, mesh_of
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.domains import FACES
+from treadle_ogn.geometry.origins import with_origin
 from treadle_ogn.toolkit import STRUCTURE, adapt, data_names
 
 # The columns that make each standard attribute. The first spelling is the one written.
@@ -53,7 +55,8 @@ def read_ply(source: Source) -> Bundle:
     named: dict[str, Attribute] = {}
     for name, attribute in [*attributes.items(), *others]:
         named[port_name(name, {"points", *STRUCTURE, *named})] = attribute
-    return mesh_of(points, counts, indices, named)
+    origin = origin_near(points) if source.convert and points.dtype == np.float64 else None
+    return with_origin(mesh_of(points if origin is None else points - origin, counts, indices, named), origin)
 
 
 def _attributes(table: Table, domain: str) -> dict[str, Attribute]:
@@ -63,7 +66,7 @@ def _attributes(table: Table, domain: str) -> dict[str, Attribute]:
     for name, spellings in _SPELLINGS.items():
         if parts := next((parts for parts in map(str.split, spellings) if set(parts) <= set(columns)), None):
             stored = np.stack([columns.pop(part) for part in parts], axis=1)
-            values = as_float32(stored if len(parts) > 1 else stored[:, 0])
+            values = stored if name == "points" else as_float32(stored if len(parts) > 1 else stored[:, 0])
             if name in _COLORS and stored.dtype.kind != "f":
                 values /= 65535 if stored.dtype == np.uint16 else 255
             attributes[name] = Attribute(values, domain)
@@ -123,7 +126,7 @@ def write_ply(target: Target, geometry: Bundle) -> None:
     vertices = Table(len(geometry["points"]), {})
     faces = Table(len(counts), {_INDEX_LISTS[0]: Column(indices, counts)})
     for name in ["points", *data_names(geometry)]:
-        values, domain = geometry[name].numpy(), geometry.domain(name)
+        values, domain = world_points(geometry) if name == "points" else geometry[name].numpy(), geometry.domain(name)
         if geometry.is_string(name):
             target.warn(f"PLY cannot hold strings, so '{name}' is left out")
             continue

@@ -12,11 +12,11 @@ from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import FileFormat
 from treadle_nodes.formats.images import read_image, write_png
 from treadle_nodes.formats.marks import head_of
-from treadle_nodes.formats.nanovdb import read_nvdb, write_nvdb
 from treadle_nodes.formats.obj import is_our_obj, read_obj, write_obj
 from treadle_nodes.formats.ply import read_ply, write_ply
 from treadle_nodes.formats.staging import was_written_here
 from treadle_nodes.formats.stl import read_stl
+from treadle_nodes.formats.volumes import read_as_geometry, read_volumes, write_nvdb, write_vdb
 from treadle_ogn import Registry
 from treadle_ogn.model.source_files import FRAME_MARK
 
@@ -39,7 +39,7 @@ _BUILT_IN = (
         read=usd.read,
         animate=usd.animate,
         kinds=("geometry", "stage"),
-        holds=("faces", "curves", "instances"),
+        holds=("faces", "curves", "instances", "volumes"),
         is_ours=usd.is_ours,
         note_of=usd.note_of,
         side_files=usd.side_files,
@@ -57,14 +57,17 @@ _BUILT_IN = (
         read=read_image,
         kinds=("image",),
     ),
+    FileFormat("OpenVDB", (".vdb",), read=read_volumes, write=write_vdb, kinds=("volume",)),
     FileFormat(
         "NanoVDB",
         (".nvdb",),
-        read=read_nvdb,
+        read=read_volumes,
         write=write_nvdb,
         kinds=("volume",),
         is_ours=lambda path: head_of(path).startswith(b"NanoVDB"),
     ),
+    FileFormat("OpenVDB", (".vdb",), read=read_as_geometry, write=write_vdb, holds=("volumes",)),
+    FileFormat("NanoVDB", (".nvdb",), read=read_as_geometry, write=write_nvdb, holds=("volumes",)),
 )
 
 

@@ -1,26 +1,29 @@
-"""A bundle as USD's prims and attributes: a mesh or points, curves, and a point instancer for each model."""
+"""A bundle as USD's prims and attributes: a mesh, points, curves, volumes, and a point instancer for each model."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from pxr import Sdf
+from pxr import Gf, Sdf
 
+import treadle as wp
 from treadle_nodes.formats.columns import as_float32, port_name
+from treadle_nodes.formats.components import curves_of, surface_and_cloud
 from treadle_nodes.formats.errors import geometry_errors
 from treadle_nodes.formats.usd_common import INTERPOLATIONS, SCHEMA_ATTRIBUTES
 from treadle_nodes.formats.values import spelled_out, without_domains
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.affine import Affine
-from treadle_ogn.geometry.arrays import Array
+from treadle_ogn.geometry.arrays import Array, is_quaternion
 from treadle_ogn.geometry.bounds import bounds_of
-from treadle_ogn.geometry.domains import CURVES, FACES
-from treadle_ogn.toolkit import STRUCTURE, Instances, composed, data_names, deleted, realized, topology_of
+from treadle_ogn.geometry.domains import CURVES
+from treadle_ogn.geometry.origins import ORIGIN, origin_of
+from treadle_ogn.toolkit import STRUCTURE, Instances, composed, deleted, realized, topology_of
 
-SURFACE, MODEL = "Surface", "Models/Model"
+SURFACE, POINTS, MODEL, SHIFT = "Surface", "Points", "Models/Model", "xformOp:translate"
 SCALARS = {
     "bool": "bool",
     "uint8": "uchar",
@@ -62,24 +65,47 @@ class Prim(NamedTuple):
     attributes: Attributes
 
 
-def prims_of(geometry: Bundle, parent: str = "") -> Iterator[Prim]:
-    """The geometry has no volumes, and is spelled out."""
+VolumeFile = Callable[[str, wp.Volume], str]
+"""Stores a volume under a name, and gives its file's path from the stage."""
+
+
+def prims_of(geometry: Bundle, store: VolumeFile) -> Iterator[Prim]:
+    """The geometry is spelled out."""
+    origin = origin_of(geometry)
+    for prim in _prims(geometry if origin is None else geometry.without(ORIGIN), store, ""):
+        if origin is not None and "/" not in prim.path:
+            prim.attributes[SHIFT] = Declaration("double3"), origin
+        yield prim
+
+
+def _prims(geometry: Bundle, store: VolumeFile, parent: str) -> Iterator[Prim]:
     groups = {at: (group, _placements(group)) for at, group in enumerate(geometry.instances, 1)}
     if sheared := [group for group, placements in groups.values() if placements is None]:
         with geometry_errors():  # An instancer can only move, turn and scale.
             geometry = spelled_out(realized(geometry.with_components(sheared)))
-    geometry = geometry.with_components(())
-    if curve_count := len(topology_of(geometry).curves):
-        yield Prim(f"{parent}Curves", "BasisCurves", attributes_of(_curves_of(geometry)))
-        geometry = deleted(geometry, "curve", np.ones(curve_count, bool))
-    if len(geometry["points"]) or not (curve_count or groups):
-        surface = without_domains(geometry, CURVES.domain, CURVES.vertex_domain)
-        yield Prim(parent + SURFACE, "Mesh" if surface.count("face") else "Points", attributes_of(surface))
+    volumes, geometry = geometry.volumes, geometry.with_components((), {})
+    curve_count = len(topology_of(geometry).curves)
+    rest = deleted(geometry, "curve", np.ones(curve_count, bool))
+    surface, cloud = surface_and_cloud(without_domains(rest, CURVES.domain, CURVES.vertex_domain))
+    if surface:
+        yield Prim(parent + SURFACE, "Mesh", attributes_of(surface))
+    if cloud and (len(cloud["points"]) or not (curve_count or groups or volumes)):
+        yield Prim(parent + POINTS, "Points", attributes_of(cloud))
+    if curve_count:
+        yield Prim(f"{parent}Curves", "BasisCurves", attributes_of(curves_of(geometry)))
     for at, (group, placements) in groups.items():
         if placements:
             own = {name: each for name, each in _primvars(group.attributes).items() if name not in placements}
             yield Prim(f"{parent}Instances{at}", "PointInstancer", placements | own)
-            yield from prims_of(group.model, f"{parent}Instances{at}/{MODEL}/")
+            yield from _prims(group.model, store, f"{parent}Instances{at}/{MODEL}/")
+    if volumes:
+        yield Prim(f"{parent}Volume", "Volume", {"extent": _extent(Bundle(volumes=volumes))})
+    fields: set[str] = set()
+    for name, volume in volumes.items():
+        fields.add(name := port_name(name, fields))
+        texts = {"filePath": ("asset", store(name, volume)), "fieldName": ("token", name)}
+        attributes = {key: (Declaration(kind), np.array([text], object)) for key, (kind, text) in texts.items()}
+        yield Prim(f"{parent}Volume/{name}", "OpenVDBAsset", attributes)
 
 
 def attributes_of(geometry: Bundle) -> Attributes:
@@ -90,20 +116,6 @@ def attributes_of(geometry: Bundle) -> Attributes:
 def _extent(geometry: Bundle) -> tuple[Declaration, Array]:
     bounds = bounds_of(geometry)
     return Declaration("float3[]"), as_float32(np.zeros((2, 3)) if bounds is None else bounds)
-
-
-def _curves_of(geometry: Bundle) -> Bundle:
-    """USD's curves share no points, so each vertex becomes one."""
-    curves = topology_of(geometry).curves
-    geometry = without_domains(geometry, FACES.domain, FACES.vertex_domain)
-    arrays, domains = {CURVES.counts: geometry.attribute(CURVES.counts)}, {}
-    for name in ("points", *data_names(geometry)):
-        domain, values = geometry.domain(name), geometry[name].numpy()
-        values = values[curves.indices.numpy()] if domain == "point" else values
-        if name != "normals" or values.any():  # Normals make ribbons, and these would have no width.
-            arrays[name] = geometry.attribute(name, values)
-            domains[name] = "point" if domain == CURVES.vertex_domain else domain
-    return Bundle(arrays, domains)
 
 
 def _placements(group: Instances) -> Attributes | None:
@@ -159,6 +171,8 @@ def to_usd_attribute(geometry: Bundle, name: str) -> tuple[str, Declaration, Arr
             return name, Declaration(f"{type_name}[]"), values
         return primvar, Declaration(f"{type_name}[]", interpolation), values
 
+    if is_quaternion(geometry[name].dtype):
+        return primvar, Declaration("quatf[]", interpolation), as_float32(values)
     values = np.ascontiguousarray(values, values.dtype if values.dtype.name in SCALARS else np.int32)
     scalar, shape = SCALARS[values.dtype.name], values.shape[1:]
     if len(shape) == 1 and Sdf.ValueTypeNames.Find(f"{scalar}{shape[0]}[]"):
@@ -169,5 +183,9 @@ def to_usd_attribute(geometry: Bundle, name: str) -> tuple[str, Declaration, Arr
 
 
 def usd_array(declaration: Declaration, values: Array) -> Any:
+    if declaration.type_name in ("asset", "token"):
+        return Sdf.AssetPath(values[0]) if declaration.type_name == "asset" else values[0]
+    if declaration.type_name == "double3":
+        return Gf.Vec3d(*values.tolist())
     kind = Sdf.ValueTypeNames.Find(declaration.type_name).type.pythonClass
     return kind(values.tolist()) if values.dtype.hasobject else kind.FromNumpy(values)

@@ -1,48 +1,66 @@
-"""The meshes and point clouds of a USD stage at one frame, in world space, as one geometry."""
+"""What a render of a USD stage would show at one frame, as one geometry."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pxr import Sdf, Usd, UsdGeom
+from pxr import Sdf, Usd, UsdGeom, UsdShade, UsdVol
 
-from treadle_nodes.formats.columns import port_name
-from treadle_nodes.formats.errors import Unfit, geometry_errors
+import treadle as wp
+from treadle_nodes.formats.errors import Unfit, check_has_content, file_errors, geometry_errors
 from treadle_nodes.formats.file_format import Source
-from treadle_nodes.formats.usd_common import SCHEMA_ATTRIBUTES
+from treadle_nodes.formats.marks import MARK
+from treadle_nodes.formats.origins import origin_near
+from treadle_nodes.formats.parts import joined_parts, labels, with_label
+from treadle_nodes.formats.usd_gprims import PrimReader, is_left_handed
+from treadle_nodes.formats.usd_shapes import SHAPES
+from treadle_nodes.formats.usd_skinning import Skinning
 from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
-from treadle_nodes.formats.values import as_rows, mesh_of, spelled_out
+from treadle_nodes.formats.usd_times import Times, time_code
+from treadle_nodes.formats.volumes import read_volumes
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.arrays import Array
-from treadle_ogn.geometry.domains import FACES
-from treadle_ogn.toolkit import STRUCTURE, adapt, data_names, merged, selected, topology_of, transformed
+from treadle_ogn.geometry.bundle import MOST_NESTING
+from treadle_ogn.geometry.origins import shift_by, with_origin
+from treadle_ogn.geometry.spaces import converted, to_graph_space
+from treadle_ogn.geometry.strings import Strings
+from treadle_ogn.toolkit import Instances, deformed, deleted, merged
 
-_DOMAINS = {"vertex": "point", "varying": "point", "uniform": "face", "faceVarying": "corner"}
-# What a prim that lacks an attribute contributes to a merge, where zero would be a surprise.
-_ABSENT = {"displayColor": 0.5, "displayOpacity": 1.0}
+_READ = (UsdGeom.Mesh, UsdGeom.Points, UsdGeom.Curves, UsdGeom.PointInstancer, UsdVol.Volume)
+_IN_STAGE = Usd.TraverseInstanceProxies()
+_IN_PROTOTYPE = Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimIsLoaded)  # It may lie under an over or a class.
+_LOOKS = re.compile(r"\.(mtlx|mdl)@|/(Looks|Materials|mtl)[/>]", re.IGNORECASE)
 
 
 def read_usd(source: Source) -> Bundle:
     def read(opened: OpenStage) -> Bundle:
-        for problem in opened.problems:
+        stage = opened.stage
+        for problem in (each for each in opened.problems if not _is_about_looks(each, stage)):
             raise Unfit(f"the stage is incomplete: {problem}")
-        reader = PrimReader(lambda: time_code(opened.stage, source.frame()))
-        parts = [reader.read(prim) for prim in reader.shown_prims(prim_at(opened.stage, source.prim_path), source.warn)]
-        opened.is_worth_keeping = reader.animated
-        return joined_prims(parts)
+        times = Times(lambda: time_code(stage, source.frame(), source.fps()))
+        with geometry_errors():
+            geometry = _Scene(stage, source, times).read(prim_at(stage, source.prim_path))
+        opened.is_worth_keeping = times.animated
+        return geometry
 
     return with_open_stage(source.path.absolute(), read, source.watch)
 
 
-def time_code(stage: Any, frame: float | None) -> Any:
-    if frame is None:
-        has_start = stage.HasAuthoredTimeCodeRange()
-        return Usd.TimeCode(stage.GetStartTimeCode()) if has_start else Usd.TimeCode.EarliestTime()
-    if stage.HasAuthoredMetadata("framesPerSecond") and stage.GetFramesPerSecond() > 0:
-        frame *= stage.GetTimeCodesPerSecond() / stage.GetFramesPerSecond()
-    return Usd.TimeCode(frame)
+def declared_space(stage: Any) -> tuple[str | None, float | None]:
+    """The up axis and the unit, where the stage gives them."""
+    up, unit = (
+        stage.GetMetadata(key) if stage.HasAuthoredMetadata(key) else None for key in ("upAxis", "metersPerUnit")
+    )
+    return up if up in ("Y", "Z") else None, unit if isinstance(unit, float) and 0 < unit < math.inf else None
+
+
+def stage_to_graph(stage: Any, convert: bool) -> Array:
+    up, unit = declared_space(stage) if convert else (None, None)
+    return to_graph_space(up or "Y", unit or 1.0)
 
 
 def prim_at(stage: Any, prim_path: str) -> Any:
@@ -54,131 +72,162 @@ def prim_at(stage: Any, prim_path: str) -> Any:
     raise Unfit(f"the stage has no prim '{prim_path}'; at its top it has {tops or 'nothing'}")
 
 
-class PrimReader:
-    """Reads prims at one time, which it asks for only on meeting a value that could differ at another."""
+def _is_about_looks(problem: str, stage: Any) -> bool:
+    place = re.search(r"<(/[\w/]+)>\W*$", problem)
+    prim = place and Sdf.Path.IsValidPathString(place[1]) and stage.GetPrimAtPath(place[1])
+    return bool(_LOOKS.search(problem) or (prim and (prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdShade.Shader))))
 
-    def __init__(self, ask_time: Callable[[], Any]) -> None:
-        self.animated = False
-        self._ask_time = ask_time
-        self._time = Usd.TimeCode.EarliestTime()
 
-    def _time_for(self, might_vary: bool) -> Any:
-        if might_vary and not self.animated:
-            self.animated, self._time = True, self._ask_time()
-        return self._time
+class _Scene:
+    def __init__(self, stage: Any, source: Source, times: Times) -> None:
+        self._stage, self._source, self._times = stage, source, times
+        self._reader, self._skinning = PrimReader(times), Skinning(times)
+        self._is_ours = stage.GetRootLayer().customLayerData.get("creator") == MARK
+        self._models: dict[Any, Bundle] = {}
+        self._unfinished: list[Any] = []
+        self._grids: dict[Path, list[wp.Volume]] = {}
 
-    def shown_prims(self, root: Any, warn: Callable[[str], None]) -> Iterator[Any]:
-        """The meshes and point clouds that a render would show. The root itself counts even if it is hidden."""
-        prims = list(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
-        candidates = [prim for prim in prims if prim.IsA(UsdGeom.Mesh) or prim.IsA(UsdGeom.Points)]
-        if not candidates:
-            raise Unfit(f"there is no Mesh or Points prim under '{root.GetPath()}'")
-        others = (prim for prim in prims if prim.IsA(UsdGeom.Curves) or prim.GetTypeName() == "Volume")
-        if skipped := next((prim for prim in others if self._is_shown(prim, root)), None):
-            warn(f"curves and volumes are not read, such as {skipped.GetPath()}")
-        return (prim for prim in candidates if self._is_shown(prim, root))
+    def read(self, root: Any) -> Bundle:
+        prims, shown = self._prims_under(root, _IN_STAGE)
+        if not prims:
+            raise Unfit(f"there is no prim with geometry under '{root.GetPath()}'")
+        change = stage_to_graph(self._stage, self._source.convert)
+        origin = self._origin(prims, float(np.linalg.norm(change[0]))) if self._source.convert else None
+        geometry = self._joined(prims, shown, None, np.eye(4) if origin is None else shift_by(-origin).T)
+        return converted(with_origin(geometry, origin), change, self._reader.roles)
 
-    def _is_shown(self, prim: Any, root: Any) -> bool:
-        while prim != root:
-            if prim.GetParent().IsA(UsdGeom.PointInstancer):
-                raise Unfit(
-                    "point instancers are not read; name the prims to read in 'primPath'", f"prim {prim.GetPath()}"
+    def _prims_under(self, root: Any, predicate: Any) -> tuple[list[Any], list[bool]]:
+        """Those with geometry, and whether each is visible. The root counts whatever its own settings."""
+        prims, shown, waiting = [], [], [(root, True, "default")]
+        while waiting:
+            prim, is_visible, purpose = waiting.pop()
+            if prim != root and (imageable := UsdGeom.Imageable(prim)):
+                is_visible = is_visible and self._times.get(imageable.GetVisibilityAttr()) != "invisible"
+                if imageable.GetPurposeAttr().HasAuthoredValue():
+                    purpose = imageable.GetPurposeAttr().Get()
+            is_shown = is_visible and purpose not in ("guide", "proxy")
+            if prim.GetTypeName() in SHAPES or any(map(prim.IsA, _READ)):
+                prims.append(prim)
+                shown.append(is_shown)
+            elif is_shown and prim.IsA(UsdGeom.Gprim):
+                self._source.warn(f"{prim.GetPath()} is a {prim.GetTypeName()}, which is not read")
+            if not prim.IsA(UsdGeom.PointInstancer):
+                waiting += [(each, is_visible, purpose) for each in reversed(prim.GetFilteredChildren(predicate))]
+        return prims, shown
+
+    def _origin(self, prims: list[Any], unit: float) -> Array | None:
+        """From the stage's earliest time, so that it is the same at every frame."""
+        at_first = Times(Usd.TimeCode.EarliestTime)
+        if origin_near(at_first.matrix(prims[0])[3:, :3] * unit) is None:
+            return None
+        origin = origin_near(np.array([at_first.matrix(prim)[3, :3] for prim in prims]) * unit)
+        return None if origin is None else origin / unit
+
+    def _joined(self, prims: list[Any], shown: list[bool], top: Any, shift: Array) -> Bundle:
+        parts = [
+            self._part(prim, top, shift) if is_shown else Bundle() for prim, is_shown in zip(prims, shown, strict=True)
+        ]
+        if not self._is_ours:
+            parts = with_label(parts, "name", [prim.GetName() for prim in prims])
+            parts = with_label(parts, "path", [str(prim.GetPath()) for prim in prims])
+            parts = with_label(parts, "material", list(map(self._materials, prims, parts)))
+        return joined_parts(parts)
+
+    def _part(self, prim: Any, top: Any, shift: Array) -> Bundle:
+        reader, space = self._reader, prim
+        if prim.IsA(UsdVol.Volume):
+            return self._volumes(prim, top, shift)
+        if prim.IsA(UsdGeom.PointInstancer):
+            return self._instances(prim, self._times.matrix(prim, top) @ shift)
+        if prim.IsA(UsdGeom.Curves):
+            pose = self._skinning.pose(prim, points := reader.points(prim))
+            geometry = reader.read_curves(prim, pose.points if pose else points)
+        else:
+            geometry = reader.read(prim)
+            if pose := self._skinning.pose(prim, geometry["points"].numpy()):
+                geometry = geometry.with_attribute("restPoints", pose.rest)
+        if is_left_handed(prim):
+            geometry = reader.placed(geometry, np.eye(4), turned_over=True)
+        if pose:
+            space, geometry = pose.space, geometry.without(*(name for name in geometry if name.startswith("skel_")))
+            geometry = geometry if prim.IsA(UsdGeom.Curves) else deformed(geometry, pose.points)
+        if (holes := self._holes(prim, geometry.count("face") or 0)) is not None:
+            geometry = deleted(geometry, "face", holes, keep_points=True)
+        return reader.placed(geometry, self._times.matrix(space, top) @ shift)
+
+    def _holes(self, prim: Any, face_count: int) -> Array | None:
+        holes = self._times.get(prim.GetAttribute("holeIndices"))
+        return np.isin(np.arange(face_count), np.array(holes)) if holes else None
+
+    def _materials(self, prim: Any, part: Bundle) -> str | Strings:
+        binding = UsdShade.MaterialBindingAPI(prim)
+        own, subsets = _material_name(prim), binding.GetMaterialBindSubsets() if part.count("face") else []
+        if not subsets:
+            return own
+        picks = np.zeros(len(self._times.get(prim.GetAttribute("faceVertexCounts")) or part["faceVertexCounts"]), int)
+        for number, subset in enumerate(subsets, 1):
+            faces = np.array(self._times.get(subset.GetIndicesAttr()) or (), int)
+            picks[faces[(faces >= 0) & (faces < len(picks))]] = number
+        if (holes := self._holes(prim, len(picks))) is not None:
+            picks = picks[~holes]
+        names = [own, *(_material_name(each.GetPrim()) or each.GetPrim().GetName() for each in subsets)]
+        return labels(names, picks) if len(picks) == part.count("face") else own
+
+    def _instances(self, prim: Any, matrix: Array) -> Bundle:
+        picks, matrices, attributes = self._reader.read_copies(prim)
+        targets = UsdGeom.PointInstancer(prim).GetPrototypesRel().GetForwardedTargets()
+        if picks.max(initial=-1) >= len(targets):
+            raise Unfit(f"it uses prototype {picks.max()}, but has {len(targets)}", f"prim {prim.GetPath()}")
+        attributes, groups, order = self._reader.placed(attributes, matrix), [], np.argsort(picks, kind="stable")
+        bounds = np.searchsorted(picks[order], np.arange(len(targets) + 1))
+        for target, rows in zip(targets, np.split(order, bounds)[1:], strict=False):
+            if len(rows):
+                own = Bundle({name: attributes.attribute(name, attributes[name].numpy()[rows]) for name in attributes})
+                groups.append(Instances(self._model(target, prim), matrix.T @ matrices[rows], own))
+        return Bundle(instances=groups)
+
+    def _model(self, path: Any, instancer: Any) -> Bundle:
+        if path not in self._models:
+            prototype, where = self._stage.GetPrimAtPath(path), f"prim {instancer.GetPath()}"
+            if not prototype:
+                raise Unfit(f"its prototype {path} is not in the stage", where)
+            if path in self._unfinished or len(self._unfinished) >= MOST_NESTING:
+                raise Unfit(f"its prototype {path} holds itself, or is nested more than {MOST_NESTING} deep", where)
+            self._unfinished.append(path)
+            prims, shown = self._prims_under(prototype, _IN_PROTOTYPE) if prototype.IsActive() else ([], [])
+            self._models[path] = self._joined(prims, shown, prototype.GetParent(), np.eye(4))
+            self._unfinished.pop()
+        return self._models[path]
+
+    def _volumes(self, prim: Any, top: Any, shift: Array) -> Bundle:
+        parts = []
+        for name, path in UsdVol.Volume(prim).GetFieldPaths().items():
+            field = self._stage.GetPrimAtPath(path)
+            if not field or not field.IsA(UsdVol.OpenVDBAsset):
+                self._source.warn(f"the field '{name}' of {prim.GetPath()} is not in OpenVDB, and is not read")
+            elif (asset := self._times.get(field.GetAttribute("filePath"))) and asset.path:
+                wanted = self._times.get(field.GetAttribute("fieldName")) or name
+                file = Path(asset.resolvedPath or self._source.path.absolute().parent / asset.path)
+                grids = [each for each in self._grids_in(file) if each.get_grid_info().name == wanted]
+                if not 0 <= (index := self._times.get(field.GetAttribute("fieldIndex")) or 0) < len(grids):
+                    raise Unfit(f"{file} has no grid '{wanted}'", f"prim {path}")
+                parts.append(
+                    self._reader.placed(Bundle(volumes={name: grids[index]}), self._times.matrix(field, top) @ shift)
                 )
-            if (imageable := UsdGeom.Imageable(prim)) and (
-                self._get(imageable.GetVisibilityAttr()) == "invisible"
-                or imageable.GetPurposeAttr().Get() in ("guide", "proxy")
-            ):
-                return False
-            prim = prim.GetParent()
-        return True
+        return merged(parts)
 
-    def _get(self, attribute: Any) -> Any:
-        return attribute.Get(self._time_for(attribute.ValueMightBeTimeVarying())) if attribute else None
-
-    def read(self, prim: Any) -> Bundle:
-        given = {name: self._get(prim.GetAttribute(name)) for name in ("points", FACES.counts, FACES.indices)}
-        with geometry_errors(f"prim {prim.GetPath()}"):
-            geometry = spelled_out(Bundle({name: np.array(each) for name, each in given.items() if each is not None}))
-        sizes = topology_of(geometry).sizes | {"whole": 1}
-        for name, value, interpolation, element_size in self._attributes(prim):
-            values, domain = _numbers(value), _DOMAINS.get(interpolation, "whole")
-            if values is None or name in ("points", *STRUCTURE):
-                continue
-            if element_size > 1 and len(values) % element_size == 0:
-                values = values.reshape(len(values) // element_size, element_size, *values.shape[1:])
-            if domain != "whole" and len(values) != sizes[domain]:
-                # Exporters often leave the interpolation at its default; the length then tells.
-                fitting = [other for other in ("point", "face", "corner", "whole") if sizes[other] == len(values)]
-                if not fitting:
-                    continue
-                domain = fitting[0]
-            geometry = geometry.with_attribute(name, as_rows(values), domain)
-        return placed(geometry, self._world_transform(prim), is_left_handed(prim))
-
-    def _attributes(self, prim: Any) -> Iterator[tuple[str, Any, str, int]]:
-        """Name, value, interpolation and element size. Primvars come last, since `primvars:normals` beats `normals`."""
-        for name in SCHEMA_ATTRIBUTES:
-            if (value := self._get(attribute := prim.GetAttribute(name))) is not None:
-                yield name, value, attribute.GetMetadata("interpolation") or "vertex", 1
-        names: set[str] = set()
-        for primvar in UsdGeom.PrimvarsAPI(prim).FindPrimvarsWithInheritance():
-            value = primvar.ComputeFlattened(self._time_for(primvar.ValueMightBeTimeVarying()))
-            names.add(name := port_name(primvar.GetPrimvarName(), names))
-            yield name, value, primvar.GetInterpolation(), primvar.GetElementSize()
-
-    def _world_transform(self, prim: Any) -> Array:
-        ancestor = prim
-        while ancestor and not self.animated:
-            if xformable := UsdGeom.Xformable(ancestor):
-                self._time_for(xformable.TransformMightBeTimeVarying())
-            ancestor = ancestor.GetParent()
-        return np.array(UsdGeom.Imageable(prim).ComputeLocalToWorldTransform(self._time))
+    def _grids_in(self, file: Path) -> list[wp.Volume]:
+        if file not in self._grids:
+            self._source.watch(file)
+            with file_errors("read", file):
+                check_has_content(file)
+                self._grids[file] = read_volumes(Source(file, warn=lambda message: None))
+        return self._grids[file]
 
 
-def _numbers(value: Any) -> Array | None:
-    """A USD value as an array with a row for each element, or None if it is not numeric."""
-    if value is None or isinstance(value, str):
-        return None
-    values = np.array(value)
-    if values.dtype.kind not in "biuf":
-        return None
-    return values if type(value).__name__.endswith("Array") else values[None]
-
-
-def is_left_handed(prim: Any) -> bool:
-    return bool(prim) and prim.IsA(UsdGeom.Gprim) and prim.GetAttribute("orientation").Get() == "leftHanded"
-
-
-def placed(geometry: Bundle, transform: Array, turned_over: bool = False) -> Bundle:
-    """The geometry under one of USD's matrices, which are for row vectors."""
-    if not np.array_equal(transform, np.eye(4)):
-        with np.errstate(all="ignore"):
-            geometry = transformed(geometry, transform.T)
-    return selected(geometry, {"corner": topology_of(geometry).faces.reversal.numpy()}) if turned_over else geometry
-
-
-def joined_prims(parts: list[Bundle]) -> Bundle:
-    """Unlike Merge, it never refuses an attribute, and keeps each prim's own value of a constant one."""
-    for name in dict.fromkeys(name for part in parts for name in data_names(part)) if len(parts) > 1 else ():
-        first = next(part for part in parts if name in part)
-        values = first[name].numpy()
-        if all(name in part and part.domain(name) == "whole" for part in parts) and all(
-            np.array_equal(values, part[name].numpy()) for part in parts
-        ):
-            continue
-        domains = [part.domain(name) for part in parts if name in part and part.domain(name) != "whole"]
-        parts = [_with_values_like(values, part, name, next(iter(domains), "point")) for part in parts]
-    with geometry_errors():
-        return merged(parts) if parts else mesh_of(np.zeros((0, 3)))
-
-
-def _with_values_like(values: Array, part: Bundle, name: str, domain: str) -> Bundle:
-    if name in part and part[name].numpy().shape[1:] == values.shape[1:]:
-        if part.domain(name) != "whole":
-            return part
-        if len(part[name]) == 1:
-            return part.with_attribute(name, adapt(part, name, domain), domain)
-    if name in ("normals", "ids"):  # Merging makes these up.
-        return part.without(name)
-    filling = np.full((topology_of(part).sizes[domain], *values.shape[1:]), _ABSENT.get(name, 0), values.dtype)
-    return part.with_attribute(name, as_rows(filling), domain)
+def _material_name(prim: Any) -> str:
+    """A material that could not be opened still has its name."""
+    binding = UsdShade.MaterialBindingAPI(prim)
+    if material := binding.ComputeBoundMaterial()[0]:
+        return str(material.GetPrim().GetName())
+    return str(binding.GetDirectBinding().GetMaterialPath().name)

@@ -19,14 +19,19 @@ from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Target
 from treadle_nodes.formats.marks import MARK, NOTE
 from treadle_nodes.formats.usd_common import usd_errors
-from treadle_nodes.formats.usd_prims import MODEL, SURFACE, Declaration, Prim, prims_of, usd_array
+from treadle_nodes.formats.usd_prims import MODEL, POINTS, SHIFT, Declaration, Prim, prims_of, usd_array
+from treadle_nodes.formats.usd_volume_files import VolumeFiles
 from treadle_nodes.formats.usd_written import WrittenStage
 from treadle_ogn import Bundle
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.toolkit import STRUCTURE
 
-# Most stages have only a surface, so that is the root prim until the end shows that there is more.
-_ROOT, _GROUP = "/Geometry", "/Group"
+# Only the end shows which prims there are, and so which is the root.
+_ROOT, _WORK = "/Geometry", "/Parts"
+_ORDER = ("Mesh", "Points", "BasisCurves", "PointInstancer", "Volume")
+# USD uses velocities only where they are sampled along with the places, and applies them until the next sample.
+_MOTION = ("points", "positions", "velocities", "accelerations")
+_EMPTY_IF_ABSENT = ("points", "positions", "protoIndices", *STRUCTURE)
 _UNSAVED_BYTES = 16 << 20
 _MOST_PRIMS = 100_000
 # What each type of prim lacks in its schema, and its settings. By default USD would round off meshes and curves.
@@ -64,6 +69,8 @@ class UsdWriter:
         self._types: dict[str, str] = {}
         self._unsaved = 0
         self._earlier: dict[Path, WrittenStage] = {}
+        self._filled: set[str] = set()
+        self._volumes = VolumeFiles(target.destination or path)
         self.note = ""
         # USD holds all of a text layer in memory, so its samples wait in a file and are spliced in at the end.
         self._spool: IO[bytes] | None = None
@@ -72,7 +79,7 @@ class UsdWriter:
             self._layer = Sdf.Layer.CreateAnonymous(".usda") if self._is_text else Sdf.Layer.CreateNew(str(path))
 
     def add(self, geometry: Bundle, frame: float) -> None:
-        self._add(prims_of(geometry), frame)
+        self._add(prims_of(geometry, self._volumes.store), frame)
 
     def add_from(self, path: Path, frame: float) -> None:
         """Add a frame of a stage that was written in the same way."""
@@ -92,26 +99,31 @@ class UsdWriter:
             if key in self._tracks and self._tracks[key].declaration != declaration:
                 name = key[1].removeprefix("primvars:")
                 raise Unfit(f"'{name}' changes its type or domain at frame {frame:g}, which USD cannot store")
-        self._types |= {prim.path: prim.type_name for prim in prims if self._types.get(prim.path) != "Mesh"}
+        self._types |= {prim.path: prim.type_name for prim in prims}
+        self._filled |= {
+            prim.path for prim in prims if prim.type_name != "Points" or len(stored[prim.path, "points"][1])
+        }
+        self._volumes.note_used(values[0] for (_, name), (_, values) in stored.items() if name == "filePath")
         with usd_errors():
             for key, (declaration, values) in stored.items():
-                self._advance(self._track(key, declaration, values, frame), values, frame)
+                moves = key[1] in _MOTION and (key[0], "velocities") in stored
+                self._advance(self._track(key, declaration, values, frame), values, frame, moves)
             for key in self._tracks.keys() - stored.keys():
-                self._advance(self._tracks[key], None, frame)
+                self._advance(self._tracks[key], _absent(key[1]), frame)
             self._frames = (self._frames[0] if self._frames else frame, frame)
             if self._unsaved > _UNSAVED_BYTES:
                 self._save()
 
     def _track(self, key: tuple[str, str], declaration: Declaration, values: Array, frame: float) -> _Track:
         if key not in self._tracks:
-            prim = Sdf.CreatePrimInLayer(self._layer, _working_path(key[0]))
+            prim = Sdf.CreatePrimInLayer(self._layer, f"{_WORK}/{key[0]}")
             spec = Sdf.AttributeSpec(prim, key[1], Sdf.ValueTypeNames.Find(declaration.type_name))
             if declaration.interpolation:
                 spec.SetInfo("interpolation", declaration.interpolation)
             if declaration.element_size > 1:
                 spec.SetInfo("elementSize", declaration.element_size)
             start = self._frames[0] if self._frames else frame
-            track = self._tracks[key] = _Track(spec.path, declaration, None, start)
+            track = self._tracks[key] = _Track(spec.path, declaration, _absent(key[1]), start)
             if key[1] == "orientationsf" and (self._frames or not len(values)):
                 # USD falls back on the coarse `orientations` unless the earliest sample of these holds something.
                 track.values, track.first_frame = np.array([[0, 0, 0, 1]], np.float32), start - 1
@@ -119,8 +131,8 @@ class UsdWriter:
                 track.values, track.first_frame = None, start
         return self._tracks[key]
 
-    def _advance(self, track: _Track, values: Array | None, frame: float) -> None:
-        if _same(track.values, values):
+    def _advance(self, track: _Track, values: Array | None, frame: float, is_forced: bool = False) -> None:
+        if not is_forced and _same(track.values, values):
             return
         if self._frames:
             self._end_value(track, self._frames[1])
@@ -169,6 +181,7 @@ class UsdWriter:
                 self._splice(layer.ExportToString(), copy or self._path, last)
             elif not layer.Save():
                 raise Unfit("USD could not save it")
+        self._volumes.remove_unused()
 
     def _copy_of_layer(self, path: Path) -> Any:
         if self._is_text:
@@ -180,22 +193,27 @@ class UsdWriter:
         return Sdf.Layer.FindOrOpen(str(path))
 
     def _declare_prims(self, layer: Any) -> None:
-        types = self._types or {SURFACE: "Points"}
+        types = self._types or {POINTS: "Points"}
         for path, type_name in types.items():
-            _declare(Sdf.CreatePrimInLayer(layer, _working_path(path)), type_name)
-        if types.keys() == {SURFACE}:
-            return
-        edits = Sdf.BatchNamespaceEdit()
-        if SURFACE in types:
-            edits.Add(_ROOT, f"{_GROUP}/{SURFACE}")
-        edits.Add(_GROUP, _ROOT)
+            _declare(Sdf.CreatePrimInLayer(layer, f"{_WORK}/{path}"), type_name)
+        tops = [path for path in types if "/" not in path and path in self._filled] or [POINTS]
+        tops.sort(key=lambda path: (_ORDER.index(types[path]), len(path), path))
+        is_group, edits = len(tops) > 1 or types[tops[0]] not in ("Mesh", "Points"), Sdf.BatchNamespaceEdit()
+        if is_group:
+            Sdf.CreatePrimInLayer(layer, _ROOT)
+        for path in tops:
+            edits.Add(f"{_WORK}/{path}", f"{_ROOT}/{path}" if is_group else _ROOT)
+        edits.Add(_WORK, Sdf.Path.emptyPath)
         if not layer.Apply(edits):
             raise Unfit("USD could not arrange its prims")
-        for path, type_name in types.items():
+        for path, type_name in types.items() if is_group else ():
             prim = layer.GetPrimAtPath(f"{_ROOT}/{path}")
             if type_name == "PointInstancer":
                 Sdf.RelationshipSpec(prim, "prototypes", False).targetPathList.explicitItems = [f"{prim.path}/{MODEL}"]
-            while (prim := prim.nameParent) and not prim.typeName:
+            elif type_name == "OpenVDBAsset":
+                field = Sdf.RelationshipSpec(prim.nameParent, f"field:{prim.name}", False)
+                field.targetPathList.explicitItems = [prim.path]
+            while prim and (prim := prim.nameParent) and not prim.typeName:
                 _declare(prim, "Xform")
 
     def _splice(self, outline: str, path: Path, last_frame: float) -> None:
@@ -219,8 +237,11 @@ class UsdWriter:
             spool.raw.close()  # type: ignore[attr-defined]
 
 
-def _working_path(path: str) -> str:
-    return _ROOT if path == SURFACE else f"{_GROUP}/{path}"
+def _absent(name: str) -> Array | None:
+    """What an attribute holds at a frame that lacks it. None blocks its value."""
+    if name not in _EMPTY_IF_ABSENT:
+        return None
+    return np.zeros((0, 3), np.float32) if name in _MOTION else np.zeros(0, np.int32)
 
 
 def _declare(prim: Any, type_name: str) -> None:
@@ -230,8 +251,10 @@ def _declare(prim: Any, type_name: str) -> None:
     for attribute in list(prim.attributes):
         if attribute.name in _CUSTOM.get(type_name, ()):
             attribute.custom = True
-        elif type_name == "Points" and attribute.name in STRUCTURE:
-            prim.RemoveProperty(attribute)
+        elif attribute.name == SHIFT:
+            Sdf.AttributeSpec(prim, "xformOpOrder", Sdf.ValueTypeNames.TokenArray, Sdf.VariabilityUniform).default = [
+                SHIFT
+            ]
 
 
 def _set_samples(layer: Any, track: _Track, last_frame: float) -> int:

@@ -12,7 +12,7 @@ from pxr import Sdf
 
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.usd_common import usd_errors
-from treadle_nodes.formats.usd_prims import SURFACE, Attributes, Declaration, Prim
+from treadle_nodes.formats.usd_prims import POINTS, SURFACE, Attributes, Declaration, Prim
 from treadle_nodes.formats.usd_trial import try_stage
 
 
@@ -38,7 +38,8 @@ class WrittenStage:
             prim = waiting.pop()
             waiting += reversed(list(prim.nameChildren))
             if prim.typeName != "Xform":
-                path = SURFACE if prim == self._root else str(prim.path.MakeRelativePath(self._root.path))
+                alone = SURFACE if prim.typeName == "Mesh" else POINTS
+                path = alone if prim == self._root else str(prim.path.MakeRelativePath(self._root.path))
                 yield Prim(path, prim.typeName, self._attributes(prim, frame))
 
     def _attributes(self, prim: Any, frame: float) -> Attributes:
@@ -49,7 +50,9 @@ class WrittenStage:
             if value is not None and not isinstance(value, Sdf.ValueBlock):
                 interpolation = spec.GetInfo("interpolation") if spec.HasInfo("interpolation") else None
                 size = spec.GetInfo("elementSize") if spec.HasInfo("elementSize") else 1
-                is_text = spec.typeName == Sdf.ValueTypeNames.StringArray
+                if isinstance(value, str | Sdf.AssetPath):
+                    value = [getattr(value, "path", value)]
+                is_text = str(spec.typeName) in ("string[]", "token", "asset")
                 values = np.array(list(value), object) if is_text else np.array(value)
                 attributes[spec.name] = Declaration(str(spec.typeName), interpolation, size), values
         return attributes

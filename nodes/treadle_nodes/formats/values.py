@@ -24,7 +24,7 @@ class Attribute(NamedTuple):
 
 
 def mesh_of(
-    points: Array,
+    points: Array | None = None,
     counts: Array | None = None,
     indices: Array | None = None,
     attributes: Mapping[str, Attribute] | None = None,
@@ -32,7 +32,7 @@ def mesh_of(
     """A point cloud has empty faces, so that every file gives the same three attributes."""
     empty = np.zeros(0, np.int32)
     arrays = {
-        "points": as_rows(as_float32(points)),
+        "points": as_rows(as_float32(np.zeros((0, 3)) if points is None else points)),
         FACES.counts: typed(empty if counts is None else counts, wp.int32),
         FACES.indices: typed(empty if indices is None else indices, wp.int32),
     }

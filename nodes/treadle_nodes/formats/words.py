@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from treadle_nodes.formats.columns import expand_runs, first_true
@@ -15,6 +17,7 @@ JOINED_BREAK = b"\v"
 _BLOCK = 1 << 15
 _LONGEST_INTEGER = 18
 _LOWER_CASE = 0x20
+_OLD_WINDOWS_NUMBER = re.compile(rb"([-+]?)1\.#(INF|IND|QNAN|SNAN|IO|QO|J|R)0*(e[-+]0+)?", re.IGNORECASE)
 
 
 def plain_text(data: bytes) -> bytes:
@@ -103,6 +106,8 @@ class Words:
 
     def _float(self, index: int) -> float:
         word = self.word(index)
+        if special := _OLD_WINDOWS_NUMBER.fullmatch(word):
+            return float(special[1] + (b"inf" if special[2].upper() in (b"INF", b"J") else b"nan"))
         try:
             return float(word.replace(b"_", b"?"))
         except ValueError:

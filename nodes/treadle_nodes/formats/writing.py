@@ -141,7 +141,9 @@ def _animating(file_format: FileFormat, target: Target) -> Iterator[Animation]:
     with ExitStack() as stack:
         with file_errors("write", target.path):
             draft = stack.enter_context(staged(target.path))
-            animation = stack.enter_context(closing(file_format.animate(replace(target, path=draft))))
+            animation = stack.enter_context(
+                closing(file_format.animate(replace(target, path=draft, destination=target.path)))
+            )
         yield animation  # outside file_errors: what the caller's block raises is not about this file
         with file_errors("write", target.path):
             animation.finish()

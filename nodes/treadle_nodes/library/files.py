@@ -9,10 +9,20 @@ from treadle_ogn import Context, GraphError
 from treadle_ogn.toolkit import numbered_path
 
 
-def source_for(context: Context, path: str, prim_path: str = "", *, is_numbered: bool = True) -> Source:
+def source_for(
+    context: Context, path: str, prim_path: str = "", *, is_numbered: bool = True, convert: bool = True
+) -> Source:
     """The file for this frame. Asking for the frame makes the node rerun at each, so only an animated file does."""
-    file = context.read_path(numbered_path(context, path) if is_numbered else path)
-    return Source(file, prim_path=prim_path, frame=lambda: context.frame, watch=context.read_path, warn=context.warn)
+    file = context.read_path(numbered_path(context, path, is_read=True) if is_numbered else path)
+    return Source(
+        file,
+        prim_path=prim_path,
+        frame=lambda: context.frame,
+        fps=lambda: context.fps,
+        convert=convert,
+        watch=context.read_path,
+        warn=context.warn,
+    )
 
 
 def target_for(context: Context, path: str, kind: str, **settings: Any) -> Target:

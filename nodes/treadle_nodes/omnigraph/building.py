@@ -44,7 +44,7 @@ class Builder:
 
     def __init__(self, scene: Scene, path: Path) -> None:
         self.scene, self.path = scene, path
-        self.graph = Graph.from_text("format = 1", path=path)
+        self.graph = Graph.from_text("format = 2", path=path)
         self.notes = list(scene.notes)
         self.placeholders: dict[str, str] = {}
         self._feeds: list[tuple[str, Feed]] = []
@@ -78,6 +78,8 @@ class Builder:
             count = self._helpers[node.path] = self._helpers.get(node.path, 0) + 1
             position = position and (position[0] + count * _HELPER_STEP[0], position[1] + count * _HELPER_STEP[1])
         self.graph.add(type, name, position=position)
+        if "convert" in self.graph.node(name).inputs:  # Its kernels and settings are in the stage's own units.
+            self.graph.set(f"{name}.convert", False)
         self.feed(name, inputs)
         return name
 

@@ -10,8 +10,10 @@ import numpy as np
 from pxr import Sdf, Usd, UsdGeom
 
 from treadle_nodes.formats.errors import Unfit
+from treadle_nodes.formats.parts import joined_parts
+from treadle_nodes.formats.usd_gprims import PrimReader, is_left_handed
 from treadle_nodes.formats.usd_prims import attributes_of, usd_array
-from treadle_nodes.formats.usd_read import PrimReader, is_left_handed, joined_prims, placed
+from treadle_nodes.formats.usd_times import Times
 from treadle_nodes.formats.values import mesh_of, without_domains
 from treadle_nodes.omnigraph.layers import Opinion
 from treadle_nodes.omnigraph.stages import Clock, find_prim, prim_path
@@ -20,7 +22,6 @@ from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.toolkit import DOMAINS, STRUCTURE, selected
 
 _SHAPES = (UsdGeom.Mesh, UsdGeom.Points, UsdGeom.Sphere, UsdGeom.Cube)
-_SPHERE_CELLS = 12
 
 
 def world_matrix(prim: Any, clock: Clock) -> Array:
@@ -31,12 +32,12 @@ def world_matrix(prim: Any, clock: Clock) -> Array:
 
 def read_prims(stage: Any, paths: Sequence[str], clock: Clock) -> Bundle:
     """The shapes at and below these prims."""
-    return joined_prims([_read(prim, clock) for prim in _shapes(stage, paths)])
+    return joined_parts([_read(prim, clock) for prim in _shapes(stage, paths)])
 
 
 def with_points(prim: Any, points: Any, clock: Clock) -> Bundle:
     """A prim with new points in its own space. If their number differs, its faces and attributes no longer apply."""
-    moved = placed(mesh_of(np.array(points).reshape(-1, 3)), world_matrix(prim, clock))
+    moved = PrimReader(Times(clock.time)).placed(mesh_of(np.array(points).reshape(-1, 3)), world_matrix(prim, clock))
     if not prim.IsA(UsdGeom.PointBased) or not prim.GetAttribute("points").HasValue():
         return moved
     old = _read(prim, clock)
@@ -78,24 +79,9 @@ def _shapes(stage: Any, paths: Sequence[str]) -> list[Any]:
 
 
 def _read(prim: Any, clock: Clock) -> Bundle:
-    if prim.IsA(UsdGeom.PointBased):
-        return PrimReader(clock.time).read(prim)
-    is_sphere = prim.IsA(UsdGeom.Sphere)
-    size = prim.GetAttribute("radius" if is_sphere else "size")
-    points, quads = _cube(_SPHERE_CELLS if is_sphere else 1)
-    points = points / (np.linalg.norm(points, axis=1, keepdims=True) if is_sphere else 2.0)
-    points = points * (size.Get(clock.time(size.ValueMightBeTimeVarying())) or 0.0)
-    return placed(mesh_of(points, np.full(len(quads), 4), quads.ravel()), world_matrix(prim, clock))
-
-
-def _cube(cells: int) -> tuple[Array, Array]:
-    """The shared points and outward quads of the cube from -1 to 1."""
-    cell = np.stack(np.meshgrid(range(cells), range(cells)), axis=-1).reshape(-1, 1, 2)
-    square = 2 * (cell + np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) - cells
-    top = np.concatenate([square, np.full((len(square), 4, 1), cells)], axis=-1)
-    sides = np.concatenate([np.roll(side, turn, axis=-1) for side in (top, -top[:, ::-1]) for turn in range(3)])
-    points, corners = np.unique(sides.reshape(-1, 3), axis=0, return_inverse=True)
-    return points / cells, corners.reshape(-1, 4)
+    """As it is stored, with no skinning and with its holes, so that it can be written back."""
+    reader = PrimReader(times := Times(clock.time))
+    return reader.placed(reader.read(prim), times.matrix(prim), is_left_handed(prim))
 
 
 def _shared_out(prims: list[Any], geometry: Bundle, clock: Clock) -> dict[Any, Bundle]:
@@ -115,7 +101,7 @@ def _opinions(stage: Any, path: Any, geometry: Bundle, clock: Clock) -> Iterator
     if not np.isfinite(determinant := np.linalg.det(matrix)) or determinant == 0:
         raise Unfit("its transform flattens it, so world-space points have no place in it", f"prim {path}")
     has_faces = bool(geometry.count("face"))
-    geometry = placed(geometry, np.linalg.inv(matrix), has_faces and is_left_handed(prim))
+    geometry = PrimReader(Times(clock.time)).placed(geometry, np.linalg.inv(matrix), has_faces and is_left_handed(prim))
     prim_type = "" if prim and prim.IsA(UsdGeom.PointBased) else "Mesh" if has_faces else "Points"
     if prim_type and prim and prim.IsA(UsdGeom.Gprim):
         raise Unfit(f"a {prim.GetTypeName()} cannot hold points", f"prim {path}")

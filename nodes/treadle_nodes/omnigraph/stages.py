@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from pxr import Sdf, Usd
 
 from treadle_nodes.formats import usd, usd_read
-from treadle_nodes.formats.errors import Unfit, file_errors
-from treadle_nodes.formats.reading import check_has_content
+from treadle_nodes.formats.errors import Unfit, check_has_content, file_errors
 from treadle_nodes.formats.usd_stages import OpenStage, with_open_stage
+from treadle_nodes.formats.usd_times import time_code
 from treadle_ogn import Context, Inputs
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def with_node_stage(inputs: Inputs, context: Context, work: Callable[[Any, Clock
 
     def time(stage: Any) -> Any:
         if not getattr(inputs, "useTimecode", False) or math.isnan(inputs.timecode):
-            return usd_read.time_code(stage, context.frame)
+            return time_code(stage, context.frame, context.fps)
         return Usd.TimeCode(inputs.timecode)
 
     def run(stage: Any, problems: list[str]) -> T:

@@ -23,7 +23,6 @@ from treadle_ogn.values.literals import as_bool, as_literal, as_text
 from treadle_ogn.values.port_types import PortType
 
 FORMAT = 2
-"""Format 1 is format 2 without expressions, so it is read as it is, and written wherever it will do."""
 MAX_NODES = 100_000
 MAX_NESTING = 32
 
@@ -49,6 +48,8 @@ def read_graph(text: str, registry: Registry) -> Parts:
     tables = as_table(document.get("nodes", {}), "nodes")
     check_node_count(len(tables))
     nodes = {name: read_node(name, body, registry, typed) for name, body in tables.items()}
+    if document["format"] == 1:
+        nodes = {name: _as_in_format_1(node) for name, node in nodes.items()}
     _check_wires(nodes)
     boxes = as_table(document.get("comments", {}), "comments")
     comments = {name: read_comment(name, body, typed) for name, body in boxes.items()}
@@ -163,9 +164,9 @@ def _parse(text: str) -> dict[str, Any]:
 
 def _check_format(version: object) -> None:
     if version is None:
-        raise GraphError("this is not a graph: it has no format", hint="begin the file with format = 1")
+        raise GraphError("this is not a graph: it has no format", hint=f"begin the file with format = {FORMAT}")
     if type(version) is not int or version < 1:
-        raise GraphError(f"expected a whole number such as 1, not {brief(version)}", key="format")
+        raise GraphError(f"expected a whole number such as {FORMAT}, not {brief(version)}", key="format")
     if version > FORMAT:
         message = f"this graph has format {brief(version)}, which is newer than format {FORMAT} that this Treadle reads"
         raise GraphError(message, hint="upgrade Treadle to open it")
@@ -215,6 +216,13 @@ def _with_values(node: Node, table: Mapping[str, Any]) -> Node:
         with located(key=f"inputs.{name}"):
             values[name] = find_port(node, "inputs", name).check(value)
     return with_same_ports(node, values=values)
+
+
+def _as_in_format_1(node: Node) -> Node:
+    """Inputs that were added since get the values under which the node does what it did."""
+    ports = node.definition.inputs.values() if node.definition else ()
+    added = {port.name: port.check(port.metadata["inFormat1"]) for port in ports if "inFormat1" in port.metadata}
+    return with_same_ports(node, values=added | dict(node.values)) if added else node
 
 
 def _with_keyframes(node: Node, table: Mapping[str, Any]) -> Node:

@@ -32,8 +32,7 @@ def write_graph(
     remarks = dict(typed.remarks_of()) if typed else {}
     ending = remarks.pop(END, Remark()).above
     nodes = sorted(nodes, key=attrgetter("id"))
-    version = FORMAT if any(node.expressions or "expressions" in node.extra for node in nodes) else 1
-    blocks = _blocks(None, {"format": version}, {("timeline",): vars(timeline)} if timeline else {}, remarks)
+    blocks = _blocks(None, {"format": FORMAT}, {("timeline",): vars(timeline)} if timeline else {}, remarks)
     for node in nodes:
         if (text := vars(node).get(FILE_TEXT)) is None:
             text = vars(node)[FILE_TEXT] = "\n\n".join(_node_blocks(node))

@@ -5,7 +5,7 @@ import numpy as np
 from support import add, go, pixels, render, shown
 
 CLOTH = """
-format = 1
+format = 2
 nodes.sheet = { type = "treadle.HostInput" }
 nodes.collider = { type = "treadle.HostInput" }
 nodes.begin = { type = "treadle.SimulationBegin", wires = { geometry = "sheet.geometry" } }

@@ -25,7 +25,7 @@ from support import (
 
 # A grid whose size follows the frame.
 GROWING = """
-format = 1
+format = 2
 
 [nodes.out]
 type = "treadle.Grid"
@@ -33,7 +33,7 @@ keyframes = { dims = [[1, [1, 1]], [9, [9, 17]]] }
 """
 
 SPARKS = """
-format = 1
+format = 2
 
 [nodes.clock]
 type = "treadle.Time"
@@ -276,7 +276,7 @@ def check_curves_and_deforming_inputs(folder):
 
 def check_curves_and_instances_arrive_and_the_rest_is_named(folder):
     bake = Path(__file__).parents[2] / "fixtures" / "format2" / "components.bake"
-    result = add(folder, f"format = 1\nnodes.out = {{ type = 'treadle.ReadBake', inputs = {{ path = '{bake}' }} }}")
+    result = add(folder, f"format = 2\nnodes.out = {{ type = 'treadle.ReadBake', inputs = {{ path = '{bake}' }} }}")
     for frame in (1, 2):
         go(frame)
         close(shown(result)[8::3], [[10, -1, 0], [10, -2, 0], [20, -1, 0], [20, -2, 0]])

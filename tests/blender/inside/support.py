@@ -10,7 +10,7 @@ ADDON = "bl_ext.user_default.treadle"
 
 # Raises its input by height * frame, and records that as `rise`.
 LIFT = """
-format = 1
+format = 2
 
 [nodes.sheet]
 type = "treadle.HostInput"
@@ -53,7 +53,7 @@ FACING = FACING.replace("rise[i] = lift", "rise[i] = inputs.normals[i][1] if len
 
 # Each step adds pull * seconds * (the first point of `driver`) to every point, so a frame depends on all before it.
 DRIFT = """
-format = 1
+format = 2
 
 [nodes.sheet]
 type = "treadle.HostInput"

@@ -163,7 +163,7 @@ def check_mistakes_are_reported_and_mended(folder):
         "lfit": LIFT.replace("= lift", "= lfit"),
         "out of": LIFT.replace("points[i] +", "points[i + 1] +"),
         "graph.treadle": "format = [",
-        "no geometry": "format = 1",
+        "no geometry": "format = 2",
         "uses point 99": faces.replace("rise[i] = lift", "faceVertexIndices[i] = 99"),
     }
     for frame, (expected, text) in enumerate(mistakes.items(), 2):

@@ -20,7 +20,7 @@ from support import (
 )
 
 VALUES = """
-format = 1
+format = 2
 nodes.count = { type = "treadle.Input", inputs = { type = "int[2]", value = [2, 3], range = [1, 50] } }
 nodes.wind = { type = "treadle.Input", inputs = { type = "vectorf[3]", value = [0, 1, 0] } }
 nodes.tint = { type = "treadle.Input", inputs = { type = "colorf[3]", value = [1, 0.5, 0] } }

@@ -5,7 +5,7 @@ import pytest
 
 from treadle_ogn import Graph
 
-GRAPH = '''format = 1
+GRAPH = '''format = 2
 
 [nodes.out]
 type = "treadle.Kernel"
@@ -48,7 +48,7 @@ def test_run_prints_a_profile(treadle):
 
 
 def test_a_profile_names_the_line_whose_threads_take_turns(treadle, tmp_path):
-    (tmp_path / "sum.treadle").write_text("""format = 1
+    (tmp_path / "sum.treadle").write_text("""format = 2
 [nodes.out]
 type = "treadle.Kernel"
 ports.outputs = { total = "int" }

@@ -11,7 +11,7 @@ from treadle_cli.common.jobs import stays_here
 from treadle_nodes.formats import load, save
 from treadle_ogn import Bundle, Engine, Graph, NodeError
 
-RISING = """format = 1
+RISING = """format = 2
 [nodes]
 grid = { type = "treadle.Grid", inputs = { dims = [1, 1] }, keyframes = { center = [[1, [0, 1, 0]], [5, [0, 5, 0]]] } }
 write = { type = "treadle.WriteGeometry", wires = { geometry = "grid.geometry" } }

@@ -22,7 +22,7 @@ FOUND_BY_CHECK = {
     "bad value": ([("height = 0.01", 'height = "tall"')], ["'ripple'", "height", "tall"]),
     "bad toml": ([("height = 0.01", "height = ")], ["ripple.treadle", "line 20"]),
     "cut graph": ([("0, wp.abs(lift))\n'''\n", "")], ["ripple.treadle"]),
-    "newer format": ([("format = 1", "format = 99")], ["ripple.treadle", "format 99"]),
+    "newer format": ([("format = 2", "format = 99")], ["ripple.treadle", "format 99"]),
 }
 FOUND_BY_RUNNING = {
     "bad index": ([("inputs.points[i]", "inputs.points[i + 1]")], ["'ripple'", "line 4", "points", "101"]),

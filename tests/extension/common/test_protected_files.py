@@ -34,7 +34,7 @@ def link(target, name):
 
 def writing(path, reads=None, kind="ReadGeometry"):
     """A graph whose writer comes first, and owes nothing to its reader."""
-    graph = Graph.from_text("format = 1", path="g.treadle")
+    graph = Graph.from_text("format = 2", path="g.treadle")
     graph.add("treadle.Box", "out")
     graph.add("treadle.WriteGeometry", "write", inputs={"path": path})
     graph.connect("out.geometry", "write.geometry")

@@ -11,7 +11,7 @@ from treadle_blender.child import Child
 from treadle_blender.protocol import Attribute, Sample, Stream
 
 LIFT = """
-format = 1
+format = 2
 nodes.cloud = { type = "treadle.HostInput" }
 nodes.height = { type = "treadle.Input", inputs = { type = "float", value = 1.0 } }
 

@@ -42,10 +42,10 @@ def mesh_points(prim, time):
 @pytest.mark.parametrize("suffix", [".usda", ".usdc"])
 def test_usd_holds_curves_nested_instances_and_strings(everything, tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    assert saved(path, everything) == ["USD cannot hold volumes, so these are left out: density"]
+    assert saved(path, everything) == []
     stage = Usd.Stage.Open(str(path))
     root = stage.GetDefaultPrim()
-    assert {each.GetTypeName() for each in root.GetChildren()} == {"Mesh", "BasisCurves", "PointInstancer"}
+    assert {each.GetTypeName() for each in root.GetChildren()} == {"Mesh", "BasisCurves", "PointInstancer", "Volume"}
     curves = UsdGeom.BasisCurves(root.GetChild("Curves"))
     assert (curves.GetTypeAttr().Get(), list(curves.GetCurveVertexCountsAttr().Get())) == ("linear", [3, 2])
     np.testing.assert_array_equal(curves.GetPointsAttr().Get(), everything["points"].numpy()[3:])
@@ -76,15 +76,15 @@ def test_usd_instances_turn_mirror_shear_come_and_go(tmp_path, suffix):
         np.testing.assert_allclose(found, realized(geometry)["points"].numpy(), atol=1e-5)
 
 
-def test_a_write_node_gathers_components_and_shows_the_warning(tmp_path, monkeypatch):
+def test_a_write_node_gathers_components_over_several_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("TREADLE_NODE_PATH", str(PARTS))
     monkeypatch.chdir(tmp_path)
     graph = Graph()
     graph.add("treadle.WriteGeometry", "write", inputs={"path": "a.usdc"})
     graph.connect(graph.add("parts.Parts") + ".geometry", "write.geometry")
-    engine = Engine(graph)
-    assert [engine.run(frame=frame) for frame in (1, 2)] == [[], []]
-    assert "density" in engine.status("write").warnings[0]
+    assert [Engine(graph).run(frame=frame) for frame in (1, 2)] == [[], []]
+    assert repr(load("a.usdc", frame=1)) == repr(load("a.usdc", frame=2))
+    assert list(load("a.usdc", frame=1).volumes) == ["density"]
     stage = Usd.Stage.Open("a.usdc")
     assert len(mesh_points(stage.GetDefaultPrim(), 2)) == 15
 
@@ -115,7 +115,15 @@ def test_npz_holds_everything(everything, tmp_path):
         assert archive["material"].tolist() == ['=café "oak"']
 
 
-def test_reading_says_that_it_skips_curves(everything, tmp_path):
-    saved(path := tmp_path / "a.usda", everything.with_components((), {}))
-    with pytest.warns(UserWarning, match="/Geometry/Curves"):
-        assert load(path).count("point") == 3
+def test_obj_lines_groups_and_materials_read_back(tmp_path):
+    text = "v 0 0 0\nv 1 0 0\nv 0 1 0\no left arm\nusemtl oak\nf 1 2 3\nl 1 -1 2\ng a\nf 1 2 3\no leg\nf 1 2 3\n"
+    (path := tmp_path / "a.obj").write_text(text)
+    for _ in range(2):
+        geometry = load(path)
+        assert geometry["curveVertexIndices"].numpy().tolist() == [0, 2, 1]
+        assert geometry.strings("name").tolist() == ["left arm", "left arm", "leg"]
+        assert geometry.strings("group").tolist() == ["", "a", "a"]
+        assert "material" not in geometry
+        save(path, geometry)
+    save(path, geometry.with_attribute("name", ["a\nv 1 1 1", "b\\", "#"], "face"))
+    assert (load(path).count("point"), load(path).count("face")) == (3, 3)

@@ -70,7 +70,7 @@ def test_references_to_tables_that_were_never_written_are_ignored(read):
         ("v 1 2", "line 4: a vertex has 2 numbers, but needs 3"),
         ("v 1 2 3e", "line 4: '3e' is not a number"),
         ("v 1 2 3-4\n", "line 4: '3-4' is not a number"),
-        ("v 1 2 1.#INF\n", "line 4: '1.#INF' is not a number"),
+        ("v 1 2 1.#ONE\n", "line 4: '1.#ONE' is not a number"),
         ("v 1,5 2,5 3,5\n", "line 4: '1,5' is not a number; write decimals with a point"),
         ("v1 2 3\n", "line 4: 'v1' is not an OBJ statement"),
         ("\0\0\0\0", "line 4: binary data"),
@@ -88,3 +88,8 @@ def test_a_cut_between_numbers_is_noticed_where_the_file_gives_its_counts(refusa
 
 def test_prose_is_not_an_empty_mesh(refusal):
     assert "not an OBJ file" in refusal("a.obj", "Not Found\n")
+
+
+def test_numbers_as_old_windows_printed_them(read):
+    points = read("a.obj", "v -1.#IND00 1.#QNAN0 -1.#INF00\nv 1.#J 1.#INF00e+000 2\n")["points"].values
+    np.testing.assert_array_equal(points, [[np.nan, np.nan, -np.inf], [np.inf, np.inf, 2]])

@@ -39,7 +39,7 @@ def write(path, height):
 
 
 def reader(folder, path, kind="ReadGeometry"):
-    graph = Graph.from_text("format = 1", path=folder / "g.treadle")
+    graph = Graph.from_text("format = 2", path=folder / "g.treadle")
     graph.add(f"treadle.{kind}", "read", inputs={"path": path} | ({"prims": ["/World"]} if kind == "ReadPrims" else {}))
     return Engine(graph)
 

@@ -28,7 +28,7 @@ def test_primvars_keep_their_domains_and_are_flattened(read):
         int[] primvars:st:indices = [1, 0, 1]
         color3f[] primvars:displayColor = [(1, 0, 0)]
         float primvars:sim:mass = 2
-        string primvars:label = "not a number"
+        asset primvars:label = @no.number@
         float[] primvars:broken = [1, 2] (interpolation = "vertex")
         normal3f[] normals = [(0, 0, 1)] (interpolation = "uniform")
     """
@@ -132,7 +132,7 @@ def test_an_old_code_page_is_named(read):
         (stage(mesh().replace("1, 2]", "1, 3]")), "prim /m: face 0 uses point 3, but there are 3 points"),
         (stage(mesh().replace("[3]", "[4]")), "prim /m: the faces have 4 corners"),
         (stage(mesh().replace("[3]", "[3")), "line 5: USD reports: syntax error at"),
-        (stage('def Xform "x" {\n}\n'), "no Mesh or Points prim"),
+        (stage('def Xform "x" {\n}\n'), "no prim with geometry"),
         (stage(mesh(), 'def "a" (references = @gone.usda@) {\n}\n'), "gone.usda"),
         ("hello", "USD reports"),
     ],

@@ -44,11 +44,11 @@ def test_usd_plays_the_frames_and_what_never_changes_is_stored_once(path):
 def test_counts_may_change_and_attributes_come_and_go(path):
     frames = [{"points": POINTS[:0]}, {"points": POINTS[:2], "age": np.int32([5, 6])}, TRIANGLE]
     stage = write(path, frames)
-    prim = stage.GetDefaultPrim()
-    assert prim.GetTypeName() == "Mesh"
-    assert [len(prim.GetAttribute("points").Get(frame)) for frame in (1, 2, 3)] == [0, 2, 3]
-    assert [len(prim.GetAttribute("faceVertexCounts").Get(frame)) for frame in (1, 2, 3)] == [0, 0, 1]
-    assert [prim.GetAttribute("primvars:age").Get(frame) for frame in (1, 2, 3)] == [None, [5, 6], None]
+    mesh, cloud = stage.GetDefaultPrim().GetChildren()
+    assert (mesh.GetTypeName(), cloud.GetTypeName()) == ("Mesh", "Points")
+    assert [len(cloud.GetAttribute("points").Get(frame)) for frame in (1, 2, 3)] == [0, 2, 0]
+    assert [len(mesh.GetAttribute("faceVertexCounts").Get(frame)) for frame in (1, 2, 3)] == [0, 0, 1]
+    assert [cloud.GetAttribute("primvars:age").Get(frame) for frame in (1, 2, 3)] == [None, [5, 6], None]
 
 
 def test_a_cloud_is_a_points_prim_whose_extent_includes_its_widths(path):

@@ -12,7 +12,7 @@ def run(tmp_path):
     """Evaluates one node, in a graph whose folder is `tmp_path`, and gives its outputs. Arrays come by wire."""
 
     def run(kind, /, frame=1, trust=False, **inputs):
-        graph = Graph.from_text("format = 1", path=tmp_path / "graph.treadle")
+        graph = Graph.from_text("format = 2", path=tmp_path / "graph.treadle")
         graph.add(f"treadle.{kind}", "node")
         engine = Engine(graph, trust=trust)
         for name, value in inputs.items():

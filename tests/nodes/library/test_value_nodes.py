@@ -201,7 +201,7 @@ def test_writing_elsewhere_needs_trust(run, tmp_path_factory, kind):
 
 
 def test_an_execution_wire_gates_a_writer(tmp_path):
-    graph = Graph.from_text("format = 1", path=tmp_path / "graph.treadle")
+    graph = Graph.from_text("format = 2", path=tmp_path / "graph.treadle")
     graph.add("treadle.Compare", "late", inputs={"operation": "greater", "b": 2})
     graph.add("treadle.WriteGeometry", "write", inputs={"path": "##.obj"})
     graph.connect(graph.add("treadle.Time") + ".frame", "late.a")

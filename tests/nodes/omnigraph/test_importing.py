@@ -249,7 +249,7 @@ def test_the_scenes_python_never_runs(stage, tmp_path):
     [
         (lambda text: "", "empty"),
         (lambda text: text[: len(text) // 2], "USD reports"),
-        (lambda text: "format = 1\n", "USD"),
+        (lambda text: "format = 2\n", "USD"),
         (lambda text: text.replace("OmniGraphNode", "Scope"), "no OmniGraph nodes"),
         (lambda text: "#usda 1.0\n(\nsubLayers = [@gone.usda@]\n)\n", "gone.usda"),
         (lambda text: text.replace("endTimeCode = 48", "endTimeCode = 1e30"), "out of range"),

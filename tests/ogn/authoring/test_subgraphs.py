@@ -103,7 +103,7 @@ def test_a_subgraph_type_is_checked_and_runs_its_tests(tmp_path, make_registry):
 
 def test_types_that_include_each_other_are_refused(graph, tmp_path):
     for name, other in ("AB", "BA"):
-        text = ["format = 1", "[nodes.inner]", f'type = "loop.{other}"']
+        text = ["format = 2", "[nodes.inner]", f'type = "loop.{other}"']
         (tmp_path / f"{name}.ogn").write_text(json.dumps({name: {"metadata": {"subgraph": text}}}))
         graph.registry.add(load_definition(tmp_path / f"{name}.ogn", prefix="loop"))
     graph.add("loop.A")

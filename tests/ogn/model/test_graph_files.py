@@ -9,7 +9,7 @@ import pytest
 from treadle_ogn import Engine, Graph, GraphError
 
 TEXT = """\
-format = 1
+format = 2
 timeline = { start = 1, end = 120, fps = 24.0 }
 
 [nodes.grid]
@@ -61,9 +61,9 @@ def test_encodings_and_line_ends(tmp_path, encoding, line_end):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("format = 1", "format = 3\nzones = 3", ["format 3", "newer"]),
-        ("format = 1", "", ["no format"]),
-        ("format = 1", "format = true", ["format", "whole number"]),
+        ("format = 2", "format = 3\nzones = 3", ["format 3", "newer"]),
+        ("format = 2", "", ["no format"]),
+        ("format = 2", "format = true", ["format", "whole number"]),
         ("end = 120", "end = 0", ["timeline", "before its start"]),
         ("fps = 24.0", "fps = 0", ["timeline.fps"]),
         ("[nodes.clock]", "[nodes.clock", ["line 8"]),

@@ -11,7 +11,7 @@ from treadle_cli import main
 from treadle_cli.commands import fit as fitting
 from treadle_ogn import Engine, FileChangedError, Graph, make_subgraph, open_subgraph, store_subgraph
 
-SQUARE = """format = 1
+SQUARE = """format = 2
 [nodes]
 c = { type = "treadle.Constant", inputs = { type = "float", value = 3.0 } }  # the guess
 m = { type = "treadle.Math", inputs = { operation = "multiply" }, wires = { a = "c.value", b = "c.value" } }
@@ -91,7 +91,7 @@ def test_commands_keep_the_work_in_their_output(file, capfd, command):
 COMMENTED = """\
 # Shot 12, "the wave's" end
 
-format = 1  # leave this
+format = 2  # leave this
 
 [timeline]
 start = 1
@@ -160,7 +160,7 @@ def test_comments_follow_edits():
 
 def test_comments_anywhere_in_any_spelling_are_kept_once():
     pieces = [
-        *("format = 1", "timeline.end = 9", "[nodes]"),
+        *("format = 2", "timeline.end = 9", "[nodes]"),
         *('a = { type = "treadle.Grid", inputs = { dims = [', "2,", "3] } }"),
         *('b.type = "treadle.Constant"', 'c.type = "treadle.Time"', 'b.inputs.type = "string"'),
         *('b.inputs.value = """\\"""#a\n[nodes.x]""""', '["nodes".d.inputs]', "e = [", "[1]", "]", "f = 'g#\"'"),
@@ -183,7 +183,7 @@ def test_tomlkit_reads_only_commented_tables_and_only_for_writing(monkeypatch):
     read, parse = [], tomlkit.parse
     monkeypatch.setattr(tomlkit, "parse", lambda text: read.append(text) or parse(text))
     tables = [f'[nodes.n{at}]\ntype = "treadle.Time"{"  # this" * (at == 50)}\n' for at in range(100)]
-    graph = Graph.from_text("\n".join(["format = 1", *tables]))
+    graph = Graph.from_text("\n".join(["format = 2", *tables]))
     assert read == []
     assert "# this" in graph.to_text()
     assert read == [tables[50] + "\n"]

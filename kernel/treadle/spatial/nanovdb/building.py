@@ -30,7 +30,7 @@ def check_size(size: int) -> None:
         raise GeometryError(f"a volume can take up to 2 GiB, and this one needs {size / 2**30:,.1f}")
 
 
-def _slot(voxels: HostArray, shift: int, bits: int) -> HostArray:
+def slot_of(voxels: HostArray, shift: int, bits: int) -> HostArray:
     x, y, z = (voxels.T.astype(np.int64) >> shift) & (1 << bits) - 1
     slot: HostArray = (x << bits | y) << bits | z
     return slot
@@ -51,7 +51,7 @@ def _set(masks: HostArray, owners: HostArray, slots: HostArray) -> None:
     np.bitwise_or.at(masks, (owners, slots >> 3), (1 << (slots & 7)).astype(np.uint8))
 
 
-def _active_boxes(masks: HostArray) -> HostArray:
+def active_boxes(masks: HostArray) -> HostArray:
     """The first and last active voxel within each leaf, on each axis. A mask has a byte for each x and y."""
     by_y = np.bitwise_or.reduce(masks.reshape(-1, 8, 8), 1)
     used = np.stack([masks.view(np.uint64) != 0, by_y != 0, set_bits(np.bitwise_or.reduce(by_y, 1)[:, None])], 1)
@@ -64,20 +64,14 @@ def build_grid(
     """The bytes of a grid with leaves at these corners, which are in its order, and with these voxels active."""
     lower_starts, lower_of = _groups(corners, 7)
     upper_starts, upper_of = _groups(corners[lower_starts], 12)
-    counts = [len(corners), len(lower_starts), len(upper_starts)]
-    parts = [(HEADER, 1), (kind.root, 1), (kind.tile, counts[2])]
-    parts += [(kind.upper, counts[2]), (kind.lower, counts[1]), (kind.leaf, counts[0])]
-    places = np.cumsum([0, *(record.itemsize * count for record, count in parts)]).tolist()
-    check_size(places[-1])
-    data = allocate((places[-1],), np.dtype(np.uint8), zeroed=True)
-    header, root, tiles, uppers, lowers, leaves = (
-        data[start:end].view(record) for (record, _), start, end in zip(parts, places, places[1:], strict=False)
-    )
+    uppers_count = len(upper_starts)
+    data, records, places = blank_grid(kind, uppers_count, uppers_count, len(lower_starts), len(corners))
+    header, root, tiles, uppers, lowers, leaves = records
     _, root_at, _, uppers_at, lowers_at, leaves_at, _ = places
 
     leaves["active"] = masks
-    boxes = corners[:, None] + (_active_boxes(masks) if kind.only_active else [[0], [7]])
-    leaves["corner"], leaves["span"], leaves["flags"] = boxes[:, 0], boxes[:, 1] - boxes[:, 0], _HAS_BOXES
+    boxes = corners[:, None] + (active_boxes(masks) if kind.only_active else [[0], [7]])
+    leaves["corner"], leaves["span"] = boxes[:, 0], boxes[:, 1] - boxes[:, 0]
     if kind.dtype is None:
         header["active_voxels"] = active = _number_voxels(kind, leaves)
         header["grid_class"], header["index_count"] = _INDEX_CLASS, active + 1
@@ -90,22 +84,47 @@ def build_grid(
         offsets = to + np.arange(len(children)) * children.itemsize - (at + parent_of * parents.itemsize)
         parents["slots"]["child"][parent_of, slots] = offsets
 
-    link(lowers, lowers_at, lower_of, _slot(corners, 3, 4), leaves, leaves_at)
-    link(uppers, uppers_at, upper_of, _slot(corners[lower_starts], 7, 5), lowers, lowers_at)
+    link(lowers, lowers_at, lower_of, slot_of(corners, 3, 4), leaves, leaves_at)
+    link(uppers, uppers_at, upper_of, slot_of(corners[lower_starts], 7, 5), lowers, lowers_at)
     lowers["box"] = _boxes(boxes, lower_starts)
     uppers["box"] = _boxes(lowers["box"], upper_starts)
-    tiles["key"] = _slot(uppers["box"][:, 0].astype(np.uint32), 12, KEY_BITS)
+    tiles["key"] = slot_of(uppers["box"][:, 0].astype(np.uint32), 12, KEY_BITS)
     tiles["child"] = uppers_at - root_at + np.arange(len(uppers)) * uppers.itemsize
-    root["tile_count"] = len(tiles)
-    root["box"] = (boxes[:, 0].min(0), boxes[:, 1].max(0)) if len(boxes) else ([2**31 - 1] * 3, [-(2**31)] * 3)
+    finish_header(data, kind, places, boxes, matrix, translation)
+    return data
 
+
+def blank_grid(
+    kind: GridType, tiles: int, uppers: int, lowers: int, leaves: int
+) -> tuple[HostArray, list[HostArray], list[int]]:
+    """A grid's bytes; views of its header, its root and those four lists; and where each of these starts."""
+    parts = [(HEADER, 1), (kind.root, 1), (kind.tile, tiles)]
+    parts += [(kind.upper, uppers), (kind.lower, lowers), (kind.leaf, leaves)]
+    places = np.cumsum([0, *(record.itemsize * count for record, count in parts)]).tolist()
+    check_size(places[-1])
+    data = allocate((places[-1],), np.dtype(np.uint8), zeroed=True)
+    views = [data[start:end].view(record) for (record, _), start, end in zip(parts, places, places[1:], strict=False)]
+    views[0]["node_counts"], views[1]["tile_count"], views[5]["flags"] = [leaves, lowers, uppers], tiles, _HAS_BOXES
+    return data, views, places
+
+
+def finish_header(
+    data: HostArray, kind: GridType, places: list[int], boxes: HostArray, matrix: HostArray, translation: HostArray
+) -> None:
+    """`boxes` hold all its active voxels."""
+    _, root_at, tiles_at, uppers_at, lowers_at, leaves_at, _ = places
+    header, root = data[:root_at].view(HEADER), data[root_at:tiles_at].view(kind.root)
+    root["box"] = (boxes[:, 0].min(0), boxes[:, 1].max(0)) if len(boxes) else ([2**31 - 1] * 3, [-(2**31)] * 3)
     header["magic"], header["checksum"], header["version"] = GRID_MAGICS[0], NO_CHECKSUM, VERSION
     header["flags"], header["grid_count"], header["grid_type"] = _HAS_BOXES | _IS_BREADTH_FIRST, 1, kind.number
     header["size"] = header["features_at"] = len(data)
     header["nodes_at"] = [at - TREE_AT for at in (leaves_at, lowers_at, uppers_at, root_at)]
-    header["node_counts"] = counts
     set_transform(header, root["box"][0], matrix, translation)
-    return data
+
+
+def label(data: HostArray, name: str, grid_class: int) -> None:
+    header = data[: HEADER.itemsize].view(HEADER)
+    header["name"], header["grid_class"], header["checksum"] = name.encode()[:255], grid_class, NO_CHECKSUM
 
 
 def _number_voxels(kind: GridType, leaves: HostArray) -> int:

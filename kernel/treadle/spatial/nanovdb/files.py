@@ -91,7 +91,7 @@ def _unpacked(reader: _Reader, codec: str, size: int) -> Iterator[bytes | memory
         yield reader.take(size)
         return
     while size:
-        piece = (_unzipped if codec == "zip" else _unblosced)(reader.take_counted(), size)
+        piece = (_unzipped if codec == "zip" else unblosced)(reader.take_counted(), size)
         size -= len(piece)
         yield piece
 
@@ -107,7 +107,7 @@ def _unzipped(packed: memoryview, size: int) -> bytes:
     return piece
 
 
-def _unblosced(packed: memoryview, most: int) -> bytes:
+def unblosced(packed: memoryview, most: int) -> bytes:
     import blosc  # It starts threads, and few programs need it.
 
     size, stored = _BLOSC_HEADER.unpack_from(packed) if len(packed) >= _BLOSC_HEADER.size else (0, 0)

@@ -3,13 +3,13 @@
 from typing import Any
 
 from treadle_ogn import Context, Inputs, Outputs
-from treadle_ogn.toolkit import merged, no_gradient, topology_of
+from treadle_ogn.toolkit import at_one_origin, merged, no_gradient, topology_of
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     parts = {f"inputs.{port}": getattr(inputs, port) for port in context.node.inputs}
     topologies = [topology_of(part, key) for key, part in parts.items()]
-    outputs.geometry = result = merged(list(parts.values()), context.cached)
+    outputs.geometry = result = merged(at_one_origin(list(parts.values())), context.cached)
     for part, topology in zip(parts.values(), topologies, strict=True):
         has_loose_normals = "normals" in part and topology.point_count and not len(topology.faces)
         if has_loose_normals and result.domain("normals") == "corner":

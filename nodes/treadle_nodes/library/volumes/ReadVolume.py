@@ -9,6 +9,8 @@ from treadle_ogn import Context, GraphError, Inputs, Outputs
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     source = source_for(context, inputs.path)
     file, grids = source.path, read_file(source, "volume")
+    if not grids:
+        raise GraphError(f"{file.name} has no grid of numbers", key="inputs.path")
     outputs.names = names = [grid.get_grid_info().name for grid in grids]
     choices = {str(number): grid for number, grid in enumerate(grids)} | dict(
         zip(names[::-1], grids[::-1], strict=True)

@@ -1,0 +1,1 @@
+"""OpenVDB files. Their trees have the shape of NanoVDB's, so every voxel, tile and mask carries over."""
