@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Mapping, Sequence
 
-from treadle_ogn.model.records import Keyframe, Node, exposed_name, split_address
+from treadle_ogn.model.records import TIME_SHIFT, Keyframe, Node, exposed_name, split_address
 from treadle_ogn.values.literals import same_value
 
 Nodes = Mapping[str, Node]
@@ -27,6 +27,8 @@ def same_until(old: Nodes, old_end: str, new: Nodes, new_end: str, start: int, s
             return -math.inf
         for port in (before.keyframes.keys() | after.keyframes.keys()) - after.wires.keys():
             until = _curves_agree_until(_curve(before, port), _curve(after, port))
+            if until < math.inf and shifts_time(new):
+                return -math.inf
             if until < start or not (initial or (new_name == own_begin and port != "substeps")):
                 limit = min(limit, until)
         for port, group in after.wires.items():
@@ -40,6 +42,11 @@ def same_until(old: Nodes, old_end: str, new: Nodes, new_end: str, start: int, s
                     seen.add(visit)
                     waiting.append(visit)
     return limit
+
+
+def shifts_time(nodes: Nodes) -> bool:
+    """Whether a frame of theirs may depend on later ones."""
+    return any(node.role == TIME_SHIFT for node in nodes.values())
 
 
 def settings(node: Node) -> dict[str, object]:

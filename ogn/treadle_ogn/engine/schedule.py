@@ -19,7 +19,7 @@ from treadle_ogn.launching.context import Session
 from treadle_ogn.launching.gpu_work import LateFault
 from treadle_ogn.model.document import Document
 from treadle_ogn.model.expansion import INPUT_ROLES, NodeTable
-from treadle_ogn.model.records import ZONE_ROLES, Node, exposed_name
+from treadle_ogn.model.records import DRIVING_ROLES, Node, exposed_name
 from treadle_ogn.model.wiring import with_sources_renamed
 
 
@@ -57,6 +57,7 @@ class Schedule(ZoneTable):
         if timeline.fps != session.fps or timeline.start != session.start:
             session.fps, session.start = timeline.fps, timeline.start
             self.outdate(self.timed)
+            self._shifts.clear()
             self.drop(self.simulations())
             self.writers.follow_change(self.steps)
 
@@ -165,7 +166,7 @@ class Schedule(ZoneTable):
         while waiting:
             step = waiting.pop()
             assert step.error
-            if step.state == "failed" or step.node.role in ZONE_ROLES:
+            if step.state == "failed" or step.node.role in DRIVING_ROLES:
                 errors[step.error.node or ""] = step.error
             else:
                 sources = {source for _, source, _ in step.links or () if source.error} - found
@@ -187,7 +188,7 @@ class Schedule(ZoneTable):
                     stack += reversed(waiting)
             elif not step.outdated:
                 stack.pop()
-            elif step.bounds_zone and (zone := self.zone(step.node)):
+            elif step.bounds_zone and (zone := self.driver(step)):
                 if zone.driving:
                     step.outdated = False
                 else:

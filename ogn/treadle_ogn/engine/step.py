@@ -29,7 +29,7 @@ from treadle_ogn.launching.queue import NeedsNewTree
 from treadle_ogn.launching.readback import LateOutputs, Readback
 from treadle_ogn.launching.runners import Runner, runner_for
 from treadle_ogn.model.keyframes import value_at
-from treadle_ogn.model.records import ZONE_ROLES, Node, same_settings
+from treadle_ogn.model.records import DRIVING_ROLES, Node, same_settings
 from treadle_ogn.values.literals import same_value
 from treadle_ogn.values.wire_values import UNWIRED, conform, element_value, from_node, from_stored
 
@@ -84,7 +84,7 @@ class Step(Account):
 
     def __init__(self, node: Node, session: Session) -> None:
         super().__init__(node)
-        self.bounds_zone = node.role in ZONE_ROLES
+        self.bounds_zone = node.role in DRIVING_ROLES
         self.context = Context(session, node)
         self.links: Sequence[Link] | None = None
         self.sources: Sequence[Step] = ()
@@ -128,7 +128,7 @@ class Step(Account):
 
     def adopt(self, node: Node) -> bool:
         """Follow an edit of the node. Returns whether it could change the results."""
-        old, self.node, self.bounds_zone = self.node, node, node.role in ZONE_ROLES
+        old, self.node, self.bounds_zone = self.node, node, node.role in DRIVING_ROLES
         same_ports = old.definition is node.definition and old.inputs == node.inputs and old.outputs == node.outputs
         self.context._node = node
         if same_ports and same_settings(old, node):

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from treadle_ogn.engine.invalidation import shifts_time
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.step_table import StepTable
+from treadle_ogn.engine.time_shift import TimeShiftRun
 from treadle_ogn.engine.zones import RepeatRun, SimulationRun, ZoneRun
 from treadle_ogn.launching.context import Session
 from treadle_ogn.model.expansion import NodeTable
-from treadle_ogn.model.records import ZONE_ENDS, ZONE_ROLES, Node
+from treadle_ogn.model.records import TIME_SHIFT, ZONE_ENDS, ZONE_ROLES, Node, same_settings
 from treadle_ogn.model.zone_layout import begin_of, lay_out, pair_up
+
+
+def _only_moved(old: Node | None, new: Node | None) -> bool:
+    if old is None or new is None or old.id != new.id or old.definition is not new.definition:
+        return False
+    return (old.inputs, old.outputs) == (new.inputs, new.outputs) and same_settings(old, new)
 
 
 class ZoneTable(StepTable):
@@ -19,6 +27,25 @@ class ZoneTable(StepTable):
         super().__init__(session, table)
         self._pairs: dict[str, list[str]] = {}
         self._zones: dict[Step, ZoneRun] = {}
+        self._shifts: dict[Step, TimeShiftRun] = {}
+
+    def driver(self, step: Step) -> ZoneRun | TimeShiftRun | None:
+        """What brings a step of one of `DRIVING_ROLES` up to date."""
+        if step.node.role != TIME_SHIFT:
+            return self.zone(step.node)
+        if step not in self._shifts:
+            self._shifts[step] = TimeShiftRun(self, step.node.name, self._zones)
+        return self._shifts[step]
+
+    def force(self, names: Iterable[str]) -> None:
+        super().force(names := list(names))
+        if self._shifts:
+            self._forget_shifts(names)
+
+    def _forget_shifts(self, names: list[str]) -> None:
+        for step in [step for step, shift in self._shifts.items() if not shift.needed.keys().isdisjoint(names)]:
+            del self._shifts[step]
+            self.outdate([step.node.name])
 
     def zone(self, node: Node) -> ZoneRun | None:
         """The zone that a node begins or ends; None for an end that is not wired to a beginning."""
@@ -39,7 +66,7 @@ class ZoneTable(StepTable):
         begins = {each.layout.begin for each in simulations}
         for each in self.simulations() if begins else ():
             if each in simulations or not begins.isdisjoint(each.needed):
-                each.drop(first)
+                each.drop(-math.inf if shifts_time(each.needed) else first)
 
     def _looks_outwards(self, zone: ZoneRun) -> bool:
         """Whether wires that a zone does not depend on can decide if it may run, as when it lies in another."""
@@ -48,6 +75,8 @@ class ZoneTable(StepTable):
 
     def _follow_zones(self, before: Mapping[str, Node | None]) -> None:
         nodes, old_pairs = self.table.nodes, self._pairs
+        if self._shifts:
+            self._forget_shifts([name for name, old in before.items() if not _only_moved(old, nodes.get(name))])
         if any(node and node.role in ZONE_ROLES for name in before for node in (before[name], nodes.get(name))):
             self._pairs = pair_up(self.table.zone_ends, nodes)
         for begin, zone in list(self._zones.items()):

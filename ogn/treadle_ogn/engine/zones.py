@@ -29,7 +29,7 @@ Work = Generator[list[Step], None, T]
 Values = dict[str, Any]
 
 
-class _Stopped(Exception):
+class Stopped(Exception):
     def __init__(self, error: NodeError) -> None:
         self.error = error
 
@@ -40,7 +40,7 @@ def _need(steps: list[Step]) -> Work[None]:
         yield waiting
 
 
-class _Reader:
+class Reader:
     """Reads some inputs of a zone's beginning or end."""
 
     def __init__(self, schedule: StepTable, name: str, ports: Iterable[str]) -> None:
@@ -66,7 +66,7 @@ class _Reader:
                 if output in source.values:
                     values[name] = conform(self._in_memory(source, output), node.inputs[name].type)
                 elif source.error:
-                    raise _Stopped(source.error)
+                    raise Stopped(source.error)
                 elif earlier is None:
                     raise GraphError(f"'{source.node.name}' did not run, because an execution wire did not fire")
             for name in self._unwired:
@@ -77,14 +77,14 @@ class _Reader:
                     values[name] = from_node(from_stored(node.values.get(name, port.default), port), port)
         except GraphError as error:
             error.key = f"inputs.{name}"
-            raise _Stopped(node_error(node.name, error)) from None
+            raise Stopped(node_error(node.name, error)) from None
         return self._schedule.next_state(node, values, earlier or {})
 
     def _in_memory(self, source: Step, output: str) -> Any:
         try:
             return in_memory(source.values[output])
         except MemoryError as error:
-            raise _Stopped(self._schedule.fail_until_next_pull(source, error)) from None
+            raise Stopped(self._schedule.fail_until_next_pull(source, error)) from None
 
 
 class ZoneRun:
@@ -121,9 +121,9 @@ class ZoneRun:
         self.steps = [self.begin, self.end] if self.end else [self.begin]
         self.idle = self.end is None or any(step.node.bypass for step in self.steps)
         state = ["geometry", *(port.name for port in self.begin.node.user_inputs)]
-        self._initial = _Reader(schedule, layout.begin, state)
-        self._count = _Reader(schedule, layout.begin, [self.count_port])
-        self._result = _Reader(schedule, layout.end or layout.begin, state if layout.end and not layout.error else ())
+        self._initial = Reader(schedule, layout.begin, state)
+        self._count = Reader(schedule, layout.begin, [self.count_port])
+        self._result = Reader(schedule, layout.end or layout.begin, state if layout.end and not layout.error else ())
 
     def _read_count(self) -> Work[int]:
         count: int = (yield from self._count.read())[self.count_port]
@@ -131,7 +131,7 @@ class ZoneRun:
             self.begin.node.inputs[self.count_port].check(count)
         except GraphError as error:
             error.key = f"inputs.{self.count_port}"
-            raise _Stopped(node_error(self.begin.node.name, error)) from None
+            raise Stopped(node_error(self.begin.node.name, error)) from None
         return count
 
     def _drive(self, state: Values, **counters: Any) -> None:
@@ -186,7 +186,7 @@ class RepeatRun(ZoneRun):
                     self._drive(state, iteration=index)
                 yield []  # Lets even an empty zone be cancelled.
                 state = yield from self._result.read(state)
-        except _Stopped as stop:
+        except Stopped as stop:
             for each in self.steps[driven:]:
                 each.stop(stop.error)
         else:
@@ -267,7 +267,7 @@ class SimulationRun(ZoneRun):
                     yield from self._simulate(state)
                 else:
                     yield from self._show_start(state)
-        except _Stopped as stop:
+        except Stopped as stop:
             error = stop.error
         finally:
             self.driving = False
@@ -285,7 +285,7 @@ class SimulationRun(ZoneRun):
     def _reach(self, frame: int) -> Work[FrameState]:
         state = self.state_at(frame)
         if self.failure and self.failure[0] <= frame and (state is None or state.frame < self.failure[0]):
-            raise _Stopped(self.failure[1])
+            raise Stopped(self.failure[1])
         state = self.keep(state) if state else (yield from self._simulate(None))
         while state.frame < frame:
             state = yield from self._simulate(state)
@@ -313,7 +313,7 @@ class SimulationRun(ZoneRun):
                     driven = True
                     yield []  # Lets even an empty zone be cancelled.
                     values = yield from self._result.read(values)
-        except _Stopped as stop:
+        except Stopped as stop:
             self.failure, self._frame_on_show = (frame, stop.error), frame if driven else None
             if stop.error.node in self.layout.nodes:
                 stop.error.frame = frame
