@@ -92,7 +92,7 @@ def test_a_gradient_is_refused(graph):
 
 
 def test_the_loop_over_pieces_treats_each_once():
-    manual = (Path(__file__).parents[3] / "docs" / "simulation.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "flow.md").read_text(encoding="utf-8")
     graph = Graph.from_text(re.search(r"loop over pieces.*?```toml\n(.*?)```", manual, re.S)[1])
     result = Engine(graph).evaluate("out.geometry")
     assert result.count("face") == 16 * (9 + 12)
