@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats.columns import as_bytes
+from treadle_nodes.formats.deep_images import read_deep, write_deep
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import Source, Target
 from treadle_nodes.formats.values import as_geometry, as_numpy, describe, is_geometry
@@ -18,13 +20,15 @@ _READ_BY_PILLOW = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "TGA")
 
 
 def read_image(source: Source) -> Array:
+    if (deep := read_deep(source.path)) is not None:
+        return deep
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(source.path, formats=_READ_BY_PILLOW) as stored:
             image = ImageOps.exif_transpose(stored)
     except UnidentifiedImageError:
-        raise Unfit(f"it is not a picture in one of these formats: {', '.join(_READ_BY_PILLOW)}") from None
+        raise Unfit(f"it is not a picture in one of these formats: {', '.join(_READ_BY_PILLOW)}, EXR, HDR") from None
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # Pillow's decoders raise errors of many kinds.
@@ -39,12 +43,31 @@ def read_image(source: Source) -> Array:
 def write_png(target: Target, pixels: Array) -> None:
     from PIL import Image, PngImagePlugin
 
-    if not (pixels.ndim == 2 or (pixels.ndim == 3 and 2 <= pixels.shape[2] <= 4)) or not pixels.size:
-        raise Unfit(f"a .png needs a 2-D array of numbers or of 2- to 4-vectors, not an array of shape {pixels.shape}")
-    is_deep_grey = pixels.dtype == np.uint16 and pixels.ndim == 2
+    _check_shape(target, pixels)
+    if pixels.dtype == np.uint16:
+        return write_deep(target, pixels)
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Comment", target.mark)
-    Image.fromarray(pixels if is_deep_grey else as_bytes(pixels)).save(target.path, format="PNG", pnginfo=notes)
+    Image.fromarray(as_bytes(pixels)).save(target.path, format="PNG", pnginfo=notes)
+
+
+def write_exr(target: Target, pixels: Array) -> None:
+    _check_shape(target, pixels)
+    write_deep(target, (pixels / white_of(pixels)).astype(np.float32))
+
+
+def white_of(pixels: Array) -> np.float32:
+    return np.float32(1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype == np.uint16 else 255)
+
+
+def holds_linear_light(path: Path) -> bool:
+    return path.suffix.lower() in (".exr", ".hdr")
+
+
+def _check_shape(target: Target, pixels: Array) -> None:
+    if not (pixels.ndim == 2 or (pixels.ndim == 3 and 2 <= pixels.shape[2] <= 4)) or not pixels.size:
+        wanted = "a 2-D array of numbers or of 2- to 4-vectors"
+        raise Unfit(f"a {target.path.suffix.lower()} needs {wanted}, not an array of shape {pixels.shape}")
 
 
 def as_pixels(value: object, target: Target) -> Array:

@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from treadle_nodes.formats import usd
+from treadle_nodes.formats import alembic, usd
 from treadle_nodes.formats.arrays import is_our_npz, read_npy, write_npy, write_npz
 from treadle_nodes.formats.errors import Unfit
 from treadle_nodes.formats.file_format import FileFormat
-from treadle_nodes.formats.images import read_image, write_png
+from treadle_nodes.formats.gltf import buffer_files, read_gltf
+from treadle_nodes.formats.images import read_image, write_exr, write_png
 from treadle_nodes.formats.marks import head_of
 from treadle_nodes.formats.obj import is_our_obj, read_obj, write_obj
 from treadle_nodes.formats.ply import read_ply, write_ply
@@ -47,13 +48,24 @@ _BUILT_IN = (
     FileFormat(
         "USD package", (usd.PACKAGE_SUFFIX,), read=usd.read, kinds=("geometry", "stage"), side_files=usd.side_files
     ),
+    FileFormat(
+        "Alembic",
+        (".abc",),
+        read=alembic.read,
+        animate=alembic.animate,
+        holds=("faces", "curves"),
+        is_ours=alembic.is_ours,
+        note_of=alembic.note_of,
+    ),
+    FileFormat("glTF", (".gltf", ".glb"), read=read_gltf, side_files=buffer_files),
     FileFormat("PLY", (".ply",), read=read_ply, write=write_ply),
     FileFormat("OBJ", (".obj",), read=read_obj, write=write_obj, holds=("faces", "curves"), is_ours=is_our_obj),
     FileFormat("STL", (".stl",), read=read_stl),
     FileFormat("PNG", (".png",), read=read_image, write=write_png, kinds=("image",)),
+    FileFormat("OpenEXR", (".exr",), read=read_image, write=write_exr, kinds=("image",)),
     FileFormat(
         "Picture",
-        (".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".tga", ".webp", ".ppm", ".pgm"),
+        (".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".tga", ".webp", ".ppm", ".pgm", ".hdr"),
         read=read_image,
         kinds=("image",),
     ),

@@ -80,7 +80,7 @@ def test_random_damage_gives_sound_geometry_or_a_file_error(name, read):
 
 def test_what_is_not_a_mesh_file_is_refused_by_name(tmp_path, refusal, read_geometry):
     assert "the file is empty" in refusal("a.obj", "")
-    assert "must be one of .usdc, .usda, .usd, .usdz, .ply, .obj, .stl" in refusal("a.fbx", "x")
+    assert "must be one of .usdc, .usda, .usd, .usdz, .abc, .gltf, .glb, .ply, .obj, .stl" in refusal("a.fbx", "x")
     assert "git lfs pull" in refusal("a.ply", "version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "folder.obj").mkdir()
     for name, message in [

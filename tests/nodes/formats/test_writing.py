@@ -129,7 +129,7 @@ def test_a_second_frame_never_replaces_the_first(tmp_path):
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("a.abc", 1.0, "must be one of .npy"),
+        ("a.fbx", 1.0, "must be one of .npy"),
         ("a.npy", Bundle({"points": POINTS}), "save it as .npz"),
         ("a.npy", None, "no value"),
         ("a.obj", 1.0, "not a single value"),

@@ -4,14 +4,16 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.formats import read_file
+from treadle_nodes.formats.images import holds_linear_light
 from treadle_nodes.library.files import source_for
 from treadle_ogn import Context, Inputs, Outputs
 from treadle_ogn.toolkit import typed
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    pixels = np.require(read_file(source_for(context, inputs.path), "image"), np.float32, ["C", "W"])
-    if inputs.linear:
+    source = source_for(context, inputs.path)
+    pixels = np.require(read_file(source, "image"), np.float32, ["C", "W"])
+    if inputs.linear and not holds_linear_light(source.path):
         colors = pixels[..., :3]
         colors[...] = np.where(colors <= 0.04045, colors / 12.92, ((abs(colors) + 0.055) / 1.055) ** 2.4)
     outputs.pixels = typed(pixels, wp.vec4)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from treadle_nodes.formats import write_file
+from treadle_nodes.formats.images import holds_linear_light, white_of
 from treadle_nodes.library.files import target_for
 from treadle_nodes.library.operands import operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
@@ -13,10 +14,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     pixels = given.values
     if given.rank < 2:
         raise GraphError(f"a picture is a 2-D array, not {given.rank}-D", key="inputs.pixels")
-    if inputs.linear:
-        white = 1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype == np.uint16 and pixels.ndim == 2 else 255
-        pixels = np.clip(pixels / np.float32(white), 0, 1)
+    is_light = holds_linear_light(target.path)
+    if inputs.linear and not is_light:
+        pixels = np.clip(pixels / white_of(pixels), 0, 1)
         colors = pixels if pixels.ndim == 2 else pixels[..., : 3 if pixels.shape[2] > 2 else 1]
         colors[...] = np.where(colors <= 0.0031308, colors * 12.92, 1.055 * colors ** (1 / 2.4) - 0.055)
+    if inputs.deep and not is_light:
+        pixels = np.round(np.clip(np.nan_to_num(pixels / white_of(pixels)), 0, 1) * np.float32(65535)).astype(np.uint16)
     write_file(target, pixels)
     outputs.file = str(target.path)
