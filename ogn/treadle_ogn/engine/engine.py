@@ -246,6 +246,7 @@ class Engine:
         supplies = self._session.supplies
         if callable(value) or not same_value(value, supplies.get(name)):
             supplies[name] = value
+            self._session.recent_points.pop(name, None)
             if value is None:
                 del supplies[name]
             self._schedule.follow_supply(name, first)

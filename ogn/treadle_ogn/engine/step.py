@@ -17,6 +17,7 @@ from treadle_ogn.definitions.launch_settings import is_setting
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.engine.failures import node_error, seen_from_outside
 from treadle_ogn.geometry.adapting import adapt
+from treadle_ogn.geometry.arrays import typed
 from treadle_ogn.geometry.binding import seen_through
 from treadle_ogn.geometry.bundle import NO_EXTRAS, Bundle
 from treadle_ogn.launching.context import Context, Session
@@ -492,5 +493,7 @@ def _single_attribute(port: Port, geometry: Bundle) -> Any:
             return None
         with located(key=f"inputs.{port.name}"):
             return conform(element_value(array.numpy()[0]), port.type)
+    if port.metadata.get("anyNumber") and array.numpy().ndim == 1 and not geometry.is_string(port.name):
+        return typed(array.numpy(), port.type.dtype)
     message = f"the port takes {port.type}, but the geometry's '{port.name}' holds {array.dtype.__name__}"
     raise GraphError(message, key=f"inputs.{port.name}")

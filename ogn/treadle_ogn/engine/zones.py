@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from treadle_ogn.engine.frame_cache import FrameState
 from treadle_ogn.engine.invalidation import same_until
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.step_table import StepTable
+from treadle_ogn.geometry.placing import realized
 from treadle_ogn.launching.readback import in_memory
 from treadle_ogn.model.keyframes import value_at
 from treadle_ogn.model.records import Node, split_address
@@ -303,6 +305,7 @@ class SimulationRun(ZoneRun):
             schedule.set_time(float(frame))
             if before is None:
                 values, steps = (yield from self._initial.read()), 0
+                values = values if self.idle else (yield from self._with_first_points(values))
             else:
                 count = yield from self._read_count()
                 values, steps = before.values, before.steps + count
@@ -324,6 +327,21 @@ class SimulationRun(ZoneRun):
         if work.steps:
             work.frames[self] = frame
         return self.keep(FrameState(frame, values, steps))
+
+    def _with_first_points(self, values: Values) -> Work[Values]:
+        """The first state, with the points of what a solver asks to have followed from before its first step."""
+        for node in (self.needed[name] for name in sorted(self.layout.nodes) if not self.needed[name].bypass):
+            for port, wires in node.wires.items():
+                source, output = split_address(wires[0])
+                attribute = port in node.inputs and node.inputs[port].metadata.get("firstPoints")
+                if attribute and source not in self.layout.nodes and source != self.layout.begin:
+                    yield from _need([step := self._schedule.step(source)])
+                    self._schedule.session.queue.flush()
+                    with suppress(GraphError):  # The solver reports it, at its first step.
+                        mesh = realized(given, volumes=False) if (given := step.values.get(output)) else {}
+                        if "points" in mesh and "points" in values["geometry"]:
+                            values["geometry"] = values["geometry"].with_attribute(attribute, mesh["points"], "whole")
+        return values
 
     def _show_start(self, state: FrameState) -> Work[None]:
         self._schedule.set_time(float(state.frame))

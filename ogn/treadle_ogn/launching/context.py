@@ -34,6 +34,7 @@ from treadle_ogn.launching.port_launch import PortLaunch
 from treadle_ogn.launching.provenance import Provenance
 from treadle_ogn.launching.queue import LaunchQueue
 from treadle_ogn.launching.readback import LateOutputs
+from treadle_ogn.launching.supplies import RecentPoints, supplied_at
 from treadle_ogn.model.file_rules import FileRules, IsOurs
 from treadle_ogn.model.records import Node, exposed_name
 from treadle_ogn.model.source_files import SideFiles
@@ -67,6 +68,7 @@ class Session:
     fps: float = 24.0
     start: int = 1
     supplies: dict[str, Any] = field(default_factory=dict)
+    recent_points: dict[str, RecentPoints] = field(default_factory=dict)
     files_read: set[Path] = field(default_factory=set)
     files_written: set[Path] = field(default_factory=set)
     gpu_work: GpuWork = field(default_factory=GpuWork)
@@ -169,8 +171,12 @@ class Context:
 
     def supplied(self) -> Any:
         """What the host supplies to this Input or Host Input at this frame; None if nothing."""
-        supply = self._session.supplies.get(exposed_name(self._node))
-        return supply(math.ceil(self.frame)) if callable(supply) else supply
+        name = exposed_name(self._node)
+        if not callable(supply := self._session.supplies.get(name)):
+            return supply
+        if self._node.role != "hostInput":
+            return supply(math.ceil(self.frame))
+        return supplied_at(supply, self.frame, self._session.recent_points.setdefault(name, {}))
 
     def warn(self, message: str) -> None:
         """Add a warning to the node's status."""
