@@ -124,3 +124,10 @@ def test_a_value_that_is_no_attribute_is_refused(graph, value):
         graph.set("set.value", value)
     with pytest.raises(NodeError, match=r"inputs\.value"):
         Engine(graph).evaluate("set.geometry")
+
+
+@pytest.mark.parametrize(("typed", "label"), [("fuse", "Weld"), ("merge by d", "Weld"), ("curve to mesh", "Sweep")])
+def test_a_node_is_found_by_its_name_in_other_programs(typed, label):
+    from treadle_ui.canvas.fuzzy import search_score
+
+    assert max(BUILT_IN, key=lambda each: search_score(typed, each.label, "", each.tags) or -1e9).label == label

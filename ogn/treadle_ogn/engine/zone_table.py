@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
+from treadle_ogn.engine.file_cache import FileCacheRun
 from treadle_ogn.engine.invalidation import shifts_time
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.step_table import StepTable
@@ -12,7 +13,7 @@ from treadle_ogn.engine.time_shift import TimeShiftRun
 from treadle_ogn.engine.zones import RepeatRun, SimulationRun, ZoneRun
 from treadle_ogn.launching.context import Session
 from treadle_ogn.model.expansion import NodeTable
-from treadle_ogn.model.records import TIME_SHIFT, ZONE_ENDS, ZONE_ROLES, Node, same_settings
+from treadle_ogn.model.records import TIME_SHIFT, VISITING_ROLES, ZONE_ENDS, ZONE_ROLES, Node, same_settings
 from treadle_ogn.model.zone_layout import begin_of, lay_out, pair_up
 
 
@@ -31,10 +32,11 @@ class ZoneTable(StepTable):
 
     def driver(self, step: Step) -> ZoneRun | TimeShiftRun | None:
         """What brings a step of one of `DRIVING_ROLES` up to date."""
-        if step.node.role != TIME_SHIFT:
+        if step.node.role not in VISITING_ROLES:
             return self.zone(step.node)
         if step not in self._shifts:
-            self._shifts[step] = TimeShiftRun(self, step.node.name, self._zones)
+            kind = TimeShiftRun if step.node.role == TIME_SHIFT else FileCacheRun
+            self._shifts[step] = kind(self, step.node.name, self._zones)
         return self._shifts[step]
 
     def force(self, names: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ from treadle_ogn.launching.kernel_copies import CopyRun, copied_kernels
 from treadle_ogn.launching.placement import memory_type
 from treadle_ogn.launching.wrangling.running import run_code
 from treadle_ogn.model.expansion import FAILURE
-from treadle_ogn.model.records import TIME_SHIFT, ZONE_ENDS, Node
+from treadle_ogn.model.records import VISITING_ROLES, ZONE_ENDS, Node
 from treadle_ogn.values.expressions import CLOCK, parse_expression
 
 
@@ -33,7 +33,7 @@ def runner_for(node_type: NodeType) -> Runner:
     """Load a type's code. A published Kernel node's is only parsed, as is a kernel module that no registry scanned."""
     if node_type.role in ZONE_ENDS:
         return Runner(_refuse_end, None)
-    if node_type.role in ("results", "subgraph", TIME_SHIFT, *ZONE_ENDS.values()):
+    if node_type.role in ("results", "subgraph", *VISITING_ROLES, *ZONE_ENDS.values()):
         return Runner(_pass_results, lambda inputs, context: _pass_results(inputs, SimpleNamespace(), context))
     if node_type.role == "expression":
         return Runner(_work_out, None)

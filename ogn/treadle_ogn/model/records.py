@@ -24,7 +24,8 @@ FILE_TEXT = "_file_text"
 """Where a node keeps its text once it is written, since the editor saves a large graph after every edit."""
 ZONE_ROLES = frozenset((*ZONE_ENDS, *ZONE_ENDS.values()))
 TIME_SHIFT = "timeShift"
-DRIVING_ROLES = ZONE_ROLES | {TIME_SHIFT}
+VISITING_ROLES = (TIME_SHIFT, "fileCache")
+DRIVING_ROLES = ZONE_ROLES.union(VISITING_ROLES)
 """Such a node decides for itself when its sources run."""
 
 _ids = itertools.count(1)

@@ -14,7 +14,7 @@ from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.zones import SimulationRun
 from treadle_ogn.launching.context import Session
-from treadle_ogn.model.records import TIME_SHIFT, Node, split_address
+from treadle_ogn.model.records import VISITING_ROLES, Node, split_address
 from treadle_ogn.model.zone_layout import upstream
 
 States = dict[SimulationRun, FrameState]
@@ -91,8 +91,8 @@ class TracedSchedule(Schedule):
 
     def _new_step(self, node: Node) -> Step:
         if node.name in self._reached:
-            if node.role == TIME_SHIFT:
-                raise NodeError("no gradient passes through a Time Shift", node=node.name)
+            if node.role in VISITING_ROLES:
+                raise NodeError("no gradient passes through a Time Shift or a File Cache", node=node.name)
             return TracedStep(node, self.session, self._varied.get(node.name, {}))
         self.timed.add(node.name)
         return _BorrowedStep(node, self.session, lambda name: self._main.pull([name], self._cancellation)[0])

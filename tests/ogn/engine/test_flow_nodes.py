@@ -1,4 +1,4 @@
-"""A Time Shift gives what a new engine gives at the other frame. And the manual's loop over pieces."""
+"""Time Shift and File Cache give what a new engine would; and the manual's loop over pieces."""
 
 import re
 from pathlib import Path
@@ -98,3 +98,50 @@ def test_the_loop_over_pieces_treats_each_once():
     assert result.count("face") == 16 * (9 + 12)
     tops = [result["points"].numpy()[result["copyIndex"].numpy() == each, 1].max() for each in range(16)]
     assert len(np.unique(tops)) == 16 and 0 < min(tops) < max(tops) < 1
+
+
+def test_a_file_cache_spares_a_simulation_until_its_sources_change(graph, tmp_path):
+    (tmp_path / "p.obj").write_text("v 0 50 0\nv 0 0 0\n")
+    add(graph, "ReadGeometry", "read", path="p.obj")
+    begin, end = add_sum(graph, "line")
+    graph.connect("read.geometry", f"{begin}.geometry")
+    add(graph, "FileCache", "kept", end)
+
+    def fresh(frame):
+        engine = Engine(graph)
+        return heights(engine, "kept", frame), engine.status("gather").runs
+
+    assert [fresh(3), fresh(3), fresh(3.5)] == [([50, 2, 3], 2), ([50, 2, 3], 0), ([50, 2, 3], 0)]
+    engine = Engine(graph)
+    assert heights(engine, "kept", 3) == [50, 2, 3]
+    (tmp_path / "p.obj").write_text("v 0 600 0\nv 0 0 0\n")
+    assert heights(engine, "kept", 3) == [600, 2, 3]
+    graph.set_keyframe("line.start", 3, [0, 5, 0])
+    assert heights(engine, "kept", 3)[2] == 5 and fresh(3)[1] == 0
+    file = tmp_path / "cache" / "kept.0003.npz"
+    file.write_bytes(file.read_bytes()[:-100])
+    assert [fresh(3)[1], fresh(3)[1]] == [2, 0]
+
+
+def test_a_file_cache_keeps_to_the_rules_of_writing(graph, tmp_path):
+    add(graph, "FileCache", "kept", "line", folder=".")
+    (tmp_path / "kept.0001.npz").write_text("mine")
+    engine = Engine(graph)
+    with pytest.raises(NodeError, match="needs trust"):
+        heights(engine, "kept", 1)
+    assert (tmp_path / "kept.0001.npz").read_text() == "mine"
+    (tmp_path / "kept.0001.npz").unlink()
+    assert heights(engine, "kept", 1) == [1]
+    graph.set("kept.folder", "../elsewhere")
+    with pytest.raises(NodeError, match="outside the graph's folder"):
+        heights(engine, "kept", 1)
+
+
+def test_a_file_cache_keeps_nothing_that_a_host_supplied(graph, tmp_path):
+    add(graph, "HostInput", "host")
+    add(graph, "FileCache", "kept", "host")
+    engine = Engine(graph)
+    for frame in (4, 9):
+        engine.supply("host", Engine(graph).evaluate("line.geometry", frame))
+        assert heights(engine, "kept", 1) == [frame] and engine.status("kept").warnings
+    assert not (tmp_path / "cache").exists()
