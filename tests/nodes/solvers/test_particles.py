@@ -30,3 +30,12 @@ def test_a_particle_slides_as_far_as_coulomb_says(simulate):
         16
     )
     assert state["points"][0, 0] == pytest.approx(2**2 / (2 * 0.5 * 9.81), abs=0.01)
+
+
+@pytest.mark.parametrize("solver", ["Particles", "Granular", "Liquid"])
+def test_a_box_that_moves_from_the_first_frame_loses_nothing(simulate, shapes, solver):
+    def box(frame):
+        return shapes.made("Box", size=[0.16, 0.6, 0.16], center=[0.03 + 0.05 * frame, 0.3, 0.08])
+
+    points = simulate(solver, shapes.block((8, 4, 8), 0.02, 0), collider=box, radius=0.01).after(3)["points"]
+    assert abs(points[:, 0] - 0.23).max() < 0.08
