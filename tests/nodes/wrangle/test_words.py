@@ -362,3 +362,39 @@ def test_mistakes_of_domain_and_selection(bench, sheet):
 def test_many_elements_that_each_make_many_are_refused_before_all_have_run(bench):
     with pytest.raises(NodeError, match="more than 200,000,000"):
         bench.run("for k in range(1000000): add_point(P)", Bundle({"points": np.zeros((200_000, 3), np.float32)}))
+
+
+def test_a_selection_is_inverted_as_on_other_nodes(bench, sheet):
+    top = sheet["mask"].numpy() > 0.5
+    got = bench.run("this.a = 1", sheet.with_attribute("top", top), selection="!top")
+    assert (got["a"].numpy() == ~top).all()
+
+
+def test_code_that_reads_nothing_of_instances_still_runs_over_them(bench, cloud):
+    pair = Bundle(instances=[Instances(cloud, np.tile(np.eye(4), (2, 1, 1)))])
+    assert bench.run("Cd = (1, 0, 0)", pair)["displayColor"].numpy().tolist() == [[1, 0, 0]] * 600
+    assert bench.run("if index > 6: remove()", pair).count("point") == 7
+
+
+def test_an_attribute_that_out_makes_is_on_the_domain_of_its_index(bench, sheet):
+    code = "for f in point_faces(geo, index): out.sides[f] += 1\nif index == 0: out.new[add_face(0, 1, 5)] = 2"
+    got = bench.run(code, sheet)
+    assert got.domain("sides") == got.domain("new") == "face"
+    assert got["sides"].numpy().tolist() == [4] * 20 + [0] and got["new"].numpy().tolist() == [0] * 20 + [2]
+    assert bench.run("out.a[index] = 1", sheet, over="face").domain("a") == "face"
+
+
+def test_changing_this_element_keeps_what_others_wrote_to_it(bench, cloud):
+    code = "out.P[(index + 1) % count] += vec3(1.0, 0.0, 0.0)\nP += (0, 2, 0)\nP.x -= 3\nP.z = 5"
+    expected = cloud["points"].numpy() * [1, 1, 0] + [-2, 2, 5]
+    assert bench.run(code, cloud)["points"].numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_word_that_is_assigned_on_one_path_keeps_its_meaning_on_the_other(bench, cloud):
+    code = "if index == 0: time = 5.0\nif index > 0: count = 0.5\nelse: count = 1.5\nthis.a = time + count"
+    assert bench.run(code, cloud, frame=24)["a"].numpy().tolist() == [6.5] + [1.5] * 299
+
+
+def test_tuples_are_vectors_in_sums_and_builtins(bench, cloud):
+    got = bench.run("this.a = dot(P + (1, 2, 3), (0, 1, 0))", cloud)
+    assert got["a"].numpy() == pytest.approx(cloud["points"].numpy()[:, 1] + 2)

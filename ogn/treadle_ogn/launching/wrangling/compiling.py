@@ -43,8 +43,10 @@ class Code(NamedTuple):
 
 
 def condition_of(selection: str) -> str:
-    """A selection as an expression. A bare name is an attribute's."""
+    """A selection as an expression. A bare name is an attribute's, and a ! before it picks the others."""
     selection = " ".join(selection.split())
+    if selection.startswith("!") and selection[1:].strip().isidentifier():
+        return f"not {condition_of(selection[1:])}"
     is_name = selection.isidentifier() and selection not in (*ALIASES, *VALUES, "True", "False")
     return f"this.{selection}" if is_name else selection
 

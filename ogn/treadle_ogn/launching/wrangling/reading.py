@@ -28,6 +28,11 @@ _LISTS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "face_points": ("face", attrgetter("faces.starts", "faces.indices")),
     "curve_points": ("curve", attrgetter("curves.starts", "curves.indices")),
 }
+_OF_VECTORS = {
+    *("dot", "cross", "length", "length_sq", "normalize", "lerp", "cw_mul", "cw_div"),
+    *("quat_from_axis_angle", "quat_rotate", "quat_rotate_inv", "transform_point", "transform_vector"),
+}
+"""The builtins to which a tuple can only be a vector."""
 _HIT_MEMBERS = {"found": wp.bool, "distance": wp.float32, "face": wp.int32}
 HIT_PREFIX = "a hit on "
 
@@ -172,8 +177,17 @@ class Reading(ast.NodeTransformer):
         node.left, node.comparators = self.text(node.left), list(map(self.text, node.comparators))
         return node
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        node.left, node.right = self.vector(node.left), self.vector(node.right)
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node.func:
+            case ast.Name(name) | ast.Attribute(ast.Name("wp"), name) if name in _OF_VECTORS - self.defined:
+                self.generic_visit(node)
+                node.args = list(map(self.vector, node.args))
+                return node
             case ast.Name("static") | ast.Attribute(attr="static"):
                 return node
             case ast.Attribute(owner) as ramp if (word := self.word(owner)) in OWNERS and word != "param":

@@ -115,7 +115,10 @@ class _Run:
         if (self._over or "point") not in OVER:
             raise GraphError(f"it cannot run over {self._over!r}", hint=suggest(self._over, OVER), key="inputs.over")
         context._choose_device(values)
-        self.scene = Scene(context, values, outline(code).names, OVER[self._over or "point"])
+        domain, (names, uses_words, _) = OVER[self._over or "point"], outline(code)
+        if self._over and (names or uses_words) and domain not in ("whole", "voxel"):
+            names |= {"points"}  # Instances have elements too, even if the code reads nothing of them.
+        self.scene = Scene(context, values, names, domain)
         return self.scene
 
     def _compiled(self, scene: Scene) -> Layout:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ from treadle_ogn.launching.wrangling.words import ALIASES, FIXED_TYPES, HOLDERS,
 
 _INDEX = "$index"
 _CHAINS = {"add_face": (FACES, 3), "add_curve": (CURVES, 2)}
+_INDEX_DOMAINS = {"point_faces": "face", **{word: kind.domain for word, (kind, _) in _CHAINS.items()}}
 _VOLUME_TYPES = (wp.float32, wp.float64, wp.int32, wp.uint32, wp.int64, wp.vec3, wp.vec3d, wp.vec4, wp.vec4d)
 
 
@@ -59,9 +61,12 @@ class Writing(Reading):
         """The attributes that `out` writes, each with the domain that it has if it is new."""
         self._always_runs = True
         self._assigned: set[str] = set()
-        self._made: dict[str, str] = {}
-        """The variables that hold the index of a new face or curve, with its domain."""
-        self._preset: list[ast.stmt] = []
+        """The words that have been given a value of the user's on every path to here."""
+        self._indices: dict[str, str] = {}
+        """The variables that hold indices, each with their domain."""
+        self._preset: dict[str, ast.stmt] = {}
+        self._shared: set[str | None] = set()
+        """All that `out` writes anywhere in the text."""
         self._exits: list[tuple[list[ast.stmt], ast.AST]] = []
         self._stores_at_once: list[tuple[list[ast.stmt], str, ast.AST]] = []
         self._stored_now: list[str] = []
@@ -69,7 +74,7 @@ class Writing(Reading):
 
     def main_body(self, statements: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
         """The kernel's whole body."""
-        self.is_main = True
+        self.is_main, self._shared = True, set(map(self._out_name, walk(statements))) - {None}
         body = [*map(self.visit, statements), self._exit(place)]
         body = [each for part in body for each in (part if isinstance(part, list) else [part])]
         self.is_main = False
@@ -109,7 +114,17 @@ class Writing(Reading):
         before, exits, self._always_runs = self._always_runs, len(self._exits), False
         for each in filter(self._own_name, ast.walk(node.target)) if isinstance(node, ast.For) else ():
             self.fail(each, f"{ast.unparse(each)} is an attribute", "give the loop's variable another name")
-        self.generic_visit(node)
+        assigned, branches = set(self._assigned), []
+        if isinstance(node, ast.For):
+            self._indices[ast.unparse(node.target)] = self._domain_of(node.iter)
+            node.iter, node.target = self.visit(node.iter), self.visit(node.target)
+        else:
+            node.test = self.visit(node.test)
+        for block in (node.body, node.orelse):
+            block[:] = self.generic_visit(ast.Module(block[:], [])).body  # type: ignore[attr-defined]
+            branches.append(self._assigned)
+            self._assigned = set(assigned)
+        self._assigned = branches[0] & branches[1]
         self._always_runs = before and len(self._exits) == exits
         return node
 
@@ -122,9 +137,8 @@ class Writing(Reading):
         is_several = isinstance(node, ast.Assign) and (len(node.targets) > 1 or isinstance(target, ast.Tuple))
         if isinstance(node, ast.Assign) and is_several and any(map(self._out_name, walk(node.targets))):
             return self._one_by_one(node)
-        match target, node.value:
-            case ast.Name(variable), ast.Call(ast.Name(word)) if word in _CHAINS:
-                self._made[variable] = _CHAINS[word][0].domain
+        if isinstance(target, ast.Name) and not isinstance(node, ast.AugAssign):
+            self._indices[target.id] = self._domain_of(node.value)
         name, anywhere = self._own_name(target), self._out_name(target)
         value = self.visit(node.value)
         is_update = isinstance(node, ast.AugAssign)
@@ -139,11 +153,53 @@ class Writing(Reading):
         else:
             node.target = self._target(target)
         stored, self._stored_now = self._stored_now, []
+        if not is_several and self._writes and len(stored) == 1 and stored[0] in self._shared:
+            return self._on_both(node, stored[0])
+        self.layout.needs_order |= bool(self._shared.intersection(stored))
         blocks = [(self._later(node), name) for name in stored]
         self._stores_at_once += [(block.body, name, node) for block, name in blocks]
         return [node, *(block for block, _ in blocks)]
 
     visit_AnnAssign = visit_AugAssign = visit_Assign
+
+    def _on_both(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign, name: str) -> list[ast.stmt]:
+        """Change the output as the variable is changed, which keeps what other elements wrote there."""
+        assert node.value
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        own, holder = deepcopy(target), ast.Starred(deepcopy(target))
+        part: Any = holder
+        while not isinstance(part.value, ast.Name):
+            part = part.value
+        if part.value.id != f"this.{name}":  # A builtin in the value changed it.
+            self.layout.needs_order = True
+            return [node, at(node, self._store(name))]
+        part.value = item(dot(load(self.outputs), f"out.{name}"), load(_INDEX))
+        stored: Any = holder.value
+        stored.ctx, own.ctx = ast.Store(), ast.Load()  # type: ignore[attr-defined]
+        self.layout.needs_order |= not _adds(node)
+        if not isinstance(node, ast.AugAssign):
+            return [node, at(node, assign(stored, own))]
+        steps: list[ast.stmt] = []
+        if any(isinstance(each, ast.Call) for each in ast.walk(node.value)):  # It must be worked out only once.
+            held = f"$value at {node.lineno}:{node.col_offset}"
+            steps.append(at(node, assign(load(held), node.value)))
+            node.value = at(node, load(held))
+        return [*steps, at(node, ast.AugAssign(stored, node.op, node.value)), node]
+
+    def _domain_of(self, index: ast.expr) -> str:
+        """That of an index, or of a list of them. Where the text does not show it, the points."""
+        match index:
+            case ast.Call(ast.Name(word)):
+                return _INDEX_DOMAINS.get(word, "point")
+            case ast.Name("index") if self.word(index) and self.scene.domain != "whole":
+                return self.scene.domain
+            case ast.Name(variable):
+                return self._indices.get(variable, "point")
+            case ast.Subscript(items):
+                return self._domain_of(items)
+            case ast.Attribute(ast.Name() | ast.Call(), "face") if not self._own_name(index):
+                return "face"
+        return "point"
 
     def _one_by_one(self, node: ast.Assign) -> list[ast.stmt]:
         """An assignment to several targets, as one for each."""
@@ -222,7 +278,7 @@ class Writing(Reading):
             self._assigned.add(node.id)
             if isinstance(node.ctx, ast.Load):  # As in `time = 2.0 * time`.
                 self.variables.remove(node.id)
-                self._preset.append(at(node, assign(load(node.id), self.visit(at(node, load(node.id))))))
+                self._preset[node.id] = at(node, assign(load(node.id), self.visit(at(node, load(node.id)))))
                 self.variables.add(node.id)
         if self.word(node) == "index":
             return at(node, call(self.known(wp.tid)))
@@ -295,8 +351,8 @@ class Writing(Reading):
             self.fail(element, "out cannot write voxels", "run over them, and assign this.NAME")
         if not is_whole and self._stored_type(name) is None:
             self.missing(element, MAIN, name, "assign a whole element first")
-        self._anywhere.setdefault(name, (element, self._made.get(ast.unparse(element.slice), "point")))
-        self.layout.needs_order |= not isinstance(node, ast.AugAssign) or not isinstance(node.op, ast.Add | ast.Sub)
+        self._anywhere.setdefault(name, (element, self._domain_of(element.slice)))
+        self.layout.needs_order |= not _adds(node)
         if not self._writes:  # Both sides are still evaluated, since they may make elements.
             if self._stored_type(name) is None:
                 self.untyped.setdefault(f"out.{name}", element)
@@ -353,7 +409,7 @@ class Writing(Reading):
         for domain in layout.grown:
             first = item(self._starts(domain), index) if self._writes else self._old_length(domain)
             start.append(assign(load(f"$next {domain}"), first))
-        start = [at(place, each) for each in start] + self._preset
+        start = [at(place, each) for each in start] + list(self._preset.values())
         for name, own in self._own.items():
             if (dtype := self._stored_type(name)) is None:
                 self.untyped.setdefault(f"this.{name}", own.store or own.first_use)
@@ -431,6 +487,11 @@ class Writing(Reading):
 
     def _old_length(self, domain: str) -> ast.expr:
         return self.single(f"this.${domain} count", "int", lambda scene: scene.length(domain))
+
+
+def _adds(node: ast.stmt) -> bool:
+    """Whether the order of the threads makes no difference to it."""
+    return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
 
 
 def _whole_element(target: ast.expr) -> ast.expr:
