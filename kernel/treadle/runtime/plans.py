@@ -20,6 +20,7 @@ from treadle.runtime.values_in_arrays import with_values_in_arrays
 from treadle.types.patterns import ArrayType
 from treadle.types.structs import filled_struct, is_struct_type
 
+Runner = Callable[[list[Any], list[array]], None]
 _flattener = lru_cache(maxsize=256)(flattener_for)
 
 
@@ -48,7 +49,7 @@ class LaunchPlan:
         by_member: bool = False,
         writes_apart: bool = False,
     ) -> None:
-        self._repeat: Callable[[list[Any], list[array]], None] | None = None
+        self._repeat: Runner | None = None
         self._last: Sequence[tuple[int, Flattener, object]] = ()
         """Each slot's number and flattener, with the layout of its array at the last ordinary launch."""
         self.kernel, self.shape, self.device, self.block_dim = kernel, shape, device, block_dim
@@ -105,8 +106,19 @@ class LaunchPlan:
 
     def run(self, values: Sequence[Any]) -> None:
         """Where the arrays are laid out as last time, this skips the choices that the ordinary launch then made."""
+        if flat := self._flattened(values):
+            cast(Runner, self._repeat)(*flat)
+        else:
+            self._launch(values)
+
+    def bound(self, values: Sequence[Any]) -> Callable[[], None] | None:
+        """`run` for values that it has just run on, with nothing left to do but call. None until that is possible."""
+        flat = self._flattened(values)
+        return flat and self._code.bound(self.shape, *flat)
+
+    def _flattened(self, values: Sequence[Any]) -> tuple[list[Any], list[array]] | None:
         if self._repeat is None or recording.state.tape is not None:
-            return self._launch(values)
+            return None
         fields: list[Any] = []
         arrays: list[array] = []
         try:
@@ -120,8 +132,8 @@ class LaunchPlan:
                 else:
                     raise ValueError
         except (AttributeError, TypeError, ValueError):
-            return self._launch(values)
-        self._repeat(fields, arrays)
+            return None
+        return fields, arrays
 
     def with_values_in_arrays(self, slots: Sequence[int]) -> LaunchPlan:
         """The same launch, in which these slots take arrays of one element, since only arrays have gradients."""
@@ -153,7 +165,7 @@ class LaunchPlan:
         return code is not None and not code.ambient and max(code.rank, 1) == len(self.shape)
 
     def _prepare(self, values: Sequence[Any], arguments: list[Any]) -> None:
-        code = cast(CpuKernel, code_for(bind(self.kernel, self.shape, arguments, self.device)))
+        code = self._code = cast(CpuKernel, code_for(bind(self.kernel, self.shape, arguments, self.device)))
         layouts = {at: values[at]._layout for at in self._array_slots}
         self._last = tuple((at, _flattener(kind), layouts.get(at)) for at, kind in enumerate(self.slot_types))
         self._repeat = code.repeater(self.shape) if self._writes_apart else partial(code.launch, self.shape, 1)

@@ -108,6 +108,7 @@ def cloth(it: Translation) -> None:
         selfCollision=False,
         # The solver's own cloth, in the stage's unit of length.
         density=max(ports["density"].default * unit**2, 1e-6),
+        bendStiffness=ports["bendStiffness"].default / unit**2,
         drag=ports["drag"].default * unit**3,
         **_falling(it),
     )

@@ -245,6 +245,11 @@ class Context:
         kernel, given = self._copy.substitute(kernel, arguments) if self._copy else (kernel, arguments)
         self._plain_launcher().run(kernel, dim, *given, device=self._device)
 
+    def prepare(self, kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> Callable[[], None]:
+        """A function that does this `run` with less delay, for a solver to call many times before `compute` returns."""
+        kernel, given = self._copy.substitute(kernel, arguments) if self._copy else (kernel, arguments)
+        return self._plain_launcher().prepare(kernel, dim, *given, device=self._device)
+
     def calculate(self, kernel: wp.Kernel, *arguments: Any) -> tuple[Any, ...]:
         """Run one thread on the CPU. The parameters that are left over are arrays of one, whose elements it gives."""
         return self._plain_launcher().calculate(kernel, *arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import treadle as wp
@@ -73,6 +73,23 @@ class Launcher:
         elif Blank in map(type, values) and self._hold(launch, values):
             return
         self._queue.run_now(launch, values)
+
+    def prepare(
+        self, kernel: wp.Kernel, dim: int | Sequence[int], *arguments: Any, device: wp.Device
+    ) -> Callable[[], None]:
+        """A function that does `run`. After its first calls it goes straight to the machine code, where it can."""
+        completed = LaunchPlan.complete(kernel, arguments)
+        direct: Callable[[], None] | None = None
+
+        def launch() -> None:
+            nonlocal direct
+            if direct:
+                return direct()
+            self.run(kernel, dim, *arguments, device=device)
+            if completed and self._queue.recording is None:
+                direct = self._launch_plan(kernel, completed[1], _sizes(dim), device).bound(completed[0])
+
+        return launch
 
     def calculate(self, kernel: wp.Kernel, *arguments: Any) -> tuple[Any, ...]:
         """Run one thread on the CPU. The parameters that are left over are arrays of one, whose elements it gives."""

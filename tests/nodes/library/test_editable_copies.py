@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"
 CHANGES = {
     "box": ("+ center", "- center"),
-    "cloth": ("seconds * air.gravity", "-seconds * air.gravity"),
+    "cloth": ("(gravity + light", "(-gravity + light"),
     "copy": ("+ shifts[copy]", "- shifts[copy]"),
     "delete": ("!= invert", "!= invert or i == 9"),
     "distance": ("hit.sign *", "0.5 * hit.sign *"),
@@ -107,6 +107,11 @@ def test_a_format_1_copy_that_was_never_edited_has_todays_kernels_and_an_edited_
         assert each.get("cloth.codeStr") == tables["cloth"]["inputs"]["codeStr"]
 
 
+def test_a_format_1_copy_of_the_old_cloth_lists_the_users_changes():
+    with pytest.raises(NodeError, match=r"(?s)no longer has.*\+ .*inputs.suction"):
+        result(Graph.load(STORED), "cloth")
+
+
 def test_a_copy_records_its_origin_and_lists_the_users_changes_once_its_kernels_are_gone(graph):
     original = result(graph, "smooth")
     make_editable(graph, "smooth")
@@ -183,32 +188,38 @@ def test_what_a_copy_leaves_unwritten_is_zero_in_reused_memory(graph):
 @pytest.mark.parametrize(
     ("old", "new", "message", "marked"),
     [
-        ("def stretch(", "def strech(", "launches no kernel named strech.*did you mean 'stretch'", "strech"),
-        ("@wp.kernel\ndef stretch(", "@wp.func\ndef stretch(", "stretch must be a kernel", "stretch"),
-        ("compliance: float", "compliance: float, extra: int", "passes no extra to stretch", "extra: int"),
-        ("compliance: float", "compliance: int", "passes compliance as float32, not as int32", "compliance: int"),
-        ("    drag: float", "    drag: float\n    lift: float", "sets no lift in air", "lift: float"),
-        ("    drag: float", "    drag: wp.vec2", "passes air.drag as float32", "drag: wp.vec2"),
-        ("    pair =", "    lengths[spring] = 0.0\n    pair =", "may only read lengths", "lengths: wp.array[float]"),
-        ("    one, impulse =", "    braces.counts[i] = 0\n    one, impulse =", "read braces.counts", "braces: Braces"),
-        ("ends[spring]", "ends[sprung]", "sprung", "sprung"),
+        ("def move_points(", "def move_point(", "no kernel named move_point.*did you mean 'move_points'", "move_point"),
+        ("@wp.kernel\ndef move_points(", "@wp.func\ndef move_points(", "move_points must be a kernel", "move_points"),
+        ("fading: float", "fading: float, extra: int", "passes no extra to relax_springs", "extra: int"),
+        ("fading: float", "fading: int", "passes fading as float32, not as int32", "fading: int"),
+        (
+            "    forces[i] = wp",
+            "    drags[i] = 0.0\n    forces[i] = wp",
+            "may only read drags",
+            "drags: wp.array[float]",
+        ),
+        ("rates[i]", "rates[sprung]", "sprung", "sprung"),
+        ("    lifetime: float", "    lifetime: float\n    lift: float", "sets no lift in nozzle", "lift: float"),
+        ("    lifetime: float", "    lifetime: wp.vec2", "passes nozzle.lifetime as float32", "lifetime: wp.vec2"),
         ("import treadle as wp", "import os", "a copy never runs", "import os"),
     ],
 )
 def test_a_mistake_is_marked_in_the_copy_by_a_run_and_by_a_check(graph, old, new, message, marked):
-    edit(graph, "cloth", (old, new))
+    name = "emit" if "lifetime" in old else "cloth"
+    graph.set("cloth.attachment", 1.0)
+    edit(graph, name, (old, new))
     with pytest.raises(NodeError, match=f"(?s){message}") as raised:
-        result(graph, "cloth", trust=True)
+        result(graph, name, trust=True)
     span = raised.value.cause.span
-    assert graph.get("cloth.codeStr").split("\n")[span.line - 1][span.column - 1 : span.end_column - 1] == marked
-    graph.remove(*(graph.nodes.keys() - {"cloth"}))
+    assert graph.get(f"{name}.codeStr").split("\n")[span.line - 1][span.column - 1 : span.end_column - 1] == marked
+    graph.remove(*(graph.nodes.keys() - {name}))
     assert [error.cause.span for error in Engine(graph).check()] == [span]
 
 
 def test_an_edit_compiles_only_the_kernels_that_it_reaches(graph):
     make_editable(graph, "cloth")
     result(graph, "cloth")
-    for change, kernels in ((("0.7 *", "0.69 *"), 1), (("body.z)", "body.z + 1.0e-9)"), 4)):
+    for change, kernels in ((("0.05 * depth", "0.04 * depth"), 1), (("velocity.y, 0.0)", "velocity.y, 1.0e-9)"), 3)):
         before = compile_count()
         edit(graph, "cloth", change)
         result(graph, "cloth")
@@ -292,5 +303,5 @@ def test_a_copy_has_the_gradient_of_its_own_kernels_unless_that_was_worked_out_f
 def test_the_manuals_example_runs():
     page, names = (ROOT / "docs" / "editing-library-nodes.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    # A spring of rate 3 draws the edge in by x k t^2 / 2, less what the cloth's own stiffness resists.
-    assert 0.85 * (1 - 3 / 12**2 / 2) < abs(names["cloth"]["points"].numpy()[:, 0]).max() < 0.849
+    # It falls by g t^2 / 2, and a spring of rate 3 draws it down by y k t^2 / 2 more.
+    assert names["cloth"]["points"].numpy()[:, 1].max() == pytest.approx(1.05 - (9.81 + 3.15) / 12**2 / 2, abs=0.002)

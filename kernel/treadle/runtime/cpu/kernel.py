@@ -111,6 +111,14 @@ class CpuKernel(GuardedKernel):
             return partial(self.launch, shape, 1)
         return self._code.runner(shape)
 
+    def bound(self, shape: Sequence[int], fields: list[Any], arrays: Sequence[array]) -> Callable[[], None]:
+        """`launch`, for these very arguments, which it has already checked."""
+        if self._aliasing.may_matter(arrays):
+            return partial(self.launch, shape, 1, fields, arrays)
+        if self._is_plain:
+            return partial(self._code.run, shape, fields)
+        return partial(self.repeater(shape), fields, arrays)
+
     def passes_between_threads(
         self, among: Container[int], launch: LaunchArguments, originals: Sequence[array]
     ) -> bool:

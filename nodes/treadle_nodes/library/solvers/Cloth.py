@@ -1,197 +1,190 @@
-"""Cloth, by extended position-based dynamics in small steps (Macklin et al., 2019)."""
+"""Cloth: springs, hinges and contact, in explicit steps that are short enough for its material."""
 
 import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.colliders import Collider
-from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive
-from treadle_nodes.library.solvers.neighbours import Neighbours, NeighbourSearch
-from treadle_nodes.library.solvers.springs import Braces, Springs
-from treadle_nodes.library.solvers.surfaces import derived
-from treadle_ogn import Context, GraphError, Inputs, Outputs
+from treadle_nodes.library.solvers.colliders import mesh_arrays
+from treadle_nodes.library.solvers.deformables.material import Fabric, Material, upload
+from treadle_nodes.library.solvers.deformables.scene import Scene
+from treadle_nodes.library.solvers.deformables.sheet import Reals, Sheet
+from treadle_nodes.library.solvers.deformables.stepping import STEP_KERNELS, Surroundings, advance
+from treadle_nodes.library.solvers.surfaces import Shading, Surface, derived, faces_of, remembered
+from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
+from treadle_ogn.toolkit import adapt, chosen, realized, topology_of
 
-MOST_NEIGHBOURS = 64
-
-
-@wp.struct
-class Air:
-    gravity: wp.vec3
-    wind: wp.vec3
-    drag: float
-    damping: float
-
-
-@wp.kernel
-def predict(
-    points: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-    normals: wp.array[wp.vec3],
-    areas: wp.array[float],
-    pins: wp.array[float],
-    targets: wp.array[wp.vec3],
-    substeps_left: float,
-    density: float,
-    air: Air,
-    seconds: float,
-    moved: wp.array[wp.vec4],
-):
-    """Begin a substep: apply the forces. Each result is a place and an inverse mass, which springs read in one go."""
-    i = wp.tid()
-    point, normal = points[i], normals[i]
-    velocity = (velocities[i] + seconds * air.gravity) / (1.0 + seconds * air.damping)
-    facing = wp.dot(air.wind - velocity, normal)
-    push = seconds * air.drag * wp.abs(facing) / density
-    step, lightness = seconds * (velocity + normal * facing * push / (1.0 + push)), 1.0 / (density * areas[i])
-    if len(pins) > 0 and pins[i] >= 0.5:
-        step, lightness = (targets[i] - point) / substeps_left, 0.0
-    point += step
-    moved[i] = wp.vec4(point.x, point.y, point.z, lightness)
+KERNELS = STEP_KERNELS
+FABRICS = {
+    "silk": (0.25, 0.3, 0.15, 0.05),
+    "cotton": (1.0, 1.0, 1.0, 1.0),
+    "wool": (1.6, 0.4, 1.5, 3.0),
+    "denim": (2.2, 3.0, 8.0, 15.0),
+    "leather": (4.5, 5.0, 150.0, 150.0),
+}
+"""What each multiplies the density by, and the stiffnesses against stretch, shear and bending."""
+RECOVERY = 20.0
+"""The speed at which overlap is undone, in thicknesses a second."""
+NO_FLOOR = -1.0e18
 
 
-@wp.func
-def place_of(body: wp.vec4):
-    return wp.vec3(body.x, body.y, body.z)
+def _painted(inputs: Inputs, port: str, least: float = 0.0) -> Reals:
+    """A setting at each point: its port, times an attribute such as `densityScale` if there is one."""
+    geometry, value, name = inputs.geometry, float(getattr(inputs, port)), f"{port}Scale"
+    if name not in geometry:
+        return np.full(len(geometry["points"]), value)
+    paint = adapt(geometry, name, "point").numpy()
+    if paint.ndim != 1 or geometry.is_string(name) or not ((paint >= 0) & (paint < state.LARGEST)).all():
+        raise GraphError(f"'{name}' must hold finite numbers, none negative", key="inputs.geometry")
+    return np.maximum(paint.astype(np.float64), least) * value
 
 
-@wp.kernel
-def stretch(ends: wp.array[wp.vec2i], lengths: wp.array[float], compliance: float, moved: wp.array[wp.vec4]):
-    """Restore the lengths of one batch of edges, no two of which share a point."""
-    spring = wp.tid()
-    pair = ends[spring]
-    one, other = moved[pair.x], moved[pair.y]
-    span = place_of(other) - place_of(one)
-    length = wp.length(span)
-    pull = (length - lengths[spring]) / ((one.w + other.w + compliance) * length + 1.0e-20)
-    impulse = pull * wp.vec4(span.x, span.y, span.z, 0.0)
-    moved[pair.x], moved[pair.y] = one + one.w * impulse, other - other.w * impulse
+def _sheet(geometry: Bundle, rest: wp.array) -> Sheet:
+    def make() -> Sheet:
+        curves = topology_of(geometry, "inputs.geometry").curves
+        points = curves.indices.numpy().astype(np.int64)
+        return Sheet(Surface(geometry, rest), np.stack([points, points[curves.following.numpy()]], axis=1))
+
+    return remembered(Sheet, (*faces_of(geometry), rest), make)
 
 
-@wp.kernel
-def brace(braces: Braces, shear: float, bend: float, predicted: wp.array[wp.vec4], moved: wp.array[wp.vec4]):
-    """Resist shear and bending, whose compliances are `shear` and `bend`."""
-    i = wp.tid()
-    one, impulse = predicted[i], wp.vec3()
-    for k in range(braces.counts[i]):
-        other = predicted[braces.others[k, i]]
-        span = place_of(other) - place_of(one)
-        length = wp.length(span)
-        resistance = (one.w + other.w) * braces.crowding[k, i] + wp.where(braces.bends[k, i], bend, shear)
-        impulse += span * ((length - braces.lengths[k, i]) / (resistance * length + 1.0e-20))
-    moved[i] = one + one.w * wp.vec4(impulse.x, impulse.y, impulse.z, 0.0)
+def _material(inputs: Inputs, sheet: Sheet, thickness: Reals, context: Context) -> Material:
+    density, stretch, shear, bend = chosen(inputs, "fabric", FABRICS)
+    fabric = Fabric(
+        _painted(inputs, "density", 1e-3) * density,
+        _painted(inputs, "stretchStiffness") * stretch,
+        _painted(inputs, "shearStiffness") * shear,
+        _painted(inputs, "bendStiffness") * bend * 1e-6,
+        thickness,
+    )
+    # Hanging, a length L whose waves run at c stretches by g L / 2 c^2.
+    fastest_wave = math.sqrt(max(math.hypot(*inputs.gravity), 9.81) * sheet.extent / (2 * inputs.stretchError))
+    settings = (fastest_wave, inputs.deltaSeconds, inputs.substeps)
+    key = (*settings, *(each.tobytes() for each in fabric))
+    material = context.cached("material", [sheet], lambda: Material(sheet, fabric, *settings, context.device), key)
+    if material.is_softened:
+        context.warn("the cloth is too stiff for the size of its faces, so it is softened; use larger faces")
+    return material
 
 
-@wp.kernel
-def separate(
-    near: Neighbours,
-    rest: wp.array[wp.vec3],
-    points: wp.array[wp.vec3],
-    moved: wp.array[wp.vec4],
-    gap: float,
-    friction: float,
-    pushes: wp.array[wp.vec3],
-):
-    """Push apart the layers that touch, with friction."""
-    slot = wp.tid()
-    i = near.order[slot]
-    point, home = place_of(moved[i]), rest[i]
-    step, push, touches = point - points[i], wp.vec3(), float(0.0)
-    for k in range(near.counts[slot]):
-        j = near.others[k, slot]
-        other = place_of(moved[j])
-        if wp.length_sq(point - other) < gap * gap:
-            distance = wp.length(point - other)
-            depth = wp.min(gap, 0.7 * wp.length(home - rest[j])) - distance
-            if depth > 0.0:
-                normal, slip = (point - other) / (distance + 1.0e-20), step - (other - points[j])
-                slip -= wp.dot(slip, normal) * normal
-                push += depth * normal - wp.min(friction * depth / (wp.length(slip) + 1.0e-20), 1.0) * slip
-                touches += 1.0
-    pushes[i] = push / wp.max(touches, 2.0)
+def _targets(inputs: Inputs, count: int) -> NDArray[np.float32] | None:
+    if not state.has_points(inputs.targets):
+        return None
+    targets = inputs.targets["points"]
+    if targets.shape != (count,) or targets.dtype is not wp.vec3:
+        raise GraphError(f"the targets need one float[3] point for each of {count}", key="inputs.targets")
+    state.longest(targets, "points", "targets")
+    return np.asarray(targets.numpy())
 
 
-@wp.kernel
-def finish(
-    world: Surroundings,
-    moved: wp.array[wp.vec4],
-    pushes: wp.array[wp.vec3],
-    seconds: float,
-    points: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-):
-    """Meet the collider and the ground, and take each velocity from how far its point went."""
-    i = wp.tid()
-    start, point = points[i], place_of(moved[i])
-    if moved[i].w > 0.0:
-        point = arrive(world, i, start, point + pushes[i])
-    points[i], velocities[i] = point, (point - start) / seconds
+def _pin(inputs: Inputs, sheet: Sheet, points: Reals, velocities: Reals) -> NDArray[np.bool_]:
+    """Which points do not move of themselves. Sets the velocities of those, to reach their targets."""
+    is_held, pins = np.asarray(sheet.leaders != np.arange(sheet.count)), inputs.pins.numpy()
+    if pins.size and pins.shape != (sheet.count,):
+        raise GraphError(f"there are {pins.size} pins for {sheet.count} points", key="inputs.pins")
+    if len(pinned := np.flatnonzero(pins >= 0.5)):
+        leaders, targets = sheet.leaders[pinned], _targets(inputs, sheet.count)
+        is_held[leaders] = True
+        velocities[leaders] = 0.0 if targets is None else (targets[pinned] - points[pinned]) / inputs.deltaSeconds
+    return is_held
 
 
-@wp.kernel
-def _measure_pins(
-    pins: wp.array[float], points: wp.array[wp.vec3], targets: wp.array[wp.vec3], moves: wp.array[wp.vec3]
-):
-    i = wp.tid()
-    moves[i] = wp.where(pins[i] >= 0.5, targets[i] - points[i], wp.vec3())
+def _earlier(geometry: Bundle, name: str, count: int) -> NDArray[np.float32] | None:
+    """Vectors that the state has kept, if there are still as many."""
+    points = geometry.get(name)
+    if points is None or points.dtype is not wp.vec3 or points.shape != (count,):
+        return None
+    state.longest(points, name)
+    return np.asarray(points.numpy())
 
 
-def _pins(inputs: Inputs, points: wp.array) -> tuple[wp.array, wp.array, float]:
-    """Which points are pinned, where they must be after the step, and the furthest that one has to go."""
-    device = points.device
-    pins = inputs.pins.to(device)
-    if pins.size and pins.shape != points.shape:
-        raise GraphError(f"there are {pins.size} pins for {len(points)} points", key="inputs.pins")
-    if not pins.size or not state.has_points(inputs.targets):
-        return pins, points, 0.0
-    targets, moves = inputs.targets["points"].to(device), wp.empty_like(points)
-    if targets.shape != points.shape or targets.dtype is not wp.vec3:
-        raise GraphError(f"the targets need one float[3] point for each of {len(points)}", key="inputs.targets")
-    wp.launch(_measure_pins, len(points), [pins, points, targets, moves], device=device)
-    return pins, targets, state.longest(moves, "points", "targets")
+def _goals(
+    inputs: Inputs, sheet: Sheet, points: Reals, is_held: NDArray[np.bool_]
+) -> tuple[Reals, Reals, Reals] | None:
+    if not (rates := _painted(inputs, "attachment") * ~is_held).any():
+        return None
+    if (targets := _targets(inputs, sheet.count)) is None:
+        return rates, sheet.rest - points, np.zeros_like(points)
+    before = targets if (known := _earlier(inputs.geometry, "targetPoints", sheet.count)) is None else known
+    return rates, before - points, (targets - before.astype(np.float64)) / inputs.deltaSeconds
 
 
-KERNELS = (predict, brace, stretch, separate, finish)
+def _scene(
+    inputs: Inputs, collider: Bundle, sheet: Sheet, points: Reals, velocities: Reals, thickness: Reals, context: Context
+) -> Scene:
+    if not state.has_points(collider):
+        scene = Scene(sheet, points, velocities, context)
+    else:
+        after, triangles = mesh_arrays(collider, "collider", context.device)
+        if (before := _earlier(inputs.geometry, "colliderPoints", len(after))) is None:
+            given = state.per_point(collider, "velocities", wp.vec3, context.device, "collider")
+            state.longest(given, "velocities", "collider")
+            before = after.numpy() - np.float32(inputs.deltaSeconds) * given.numpy()
+        motion = (after.numpy() - before.astype(np.float64)) / inputs.deltaSeconds
+        scene = Scene(sheet, np.concatenate([points, before]), np.concatenate([velocities, motion]), context)
+        if len(triangles):
+            scene.add_collider(triangles, before, thickness)
+    if inputs.selfCollision:
+        scene.add_self_contact(thickness)
+    return scene
+
+
+def _creeps(inputs: Inputs, material: Material) -> wp.array | None:
+    """A copy of how far each spring has crept, if the state has that."""
+    known = inputs.geometry.get("springCreep")
+    if known is None or known.dtype is not wp.float32 or known.size != material.others.size:
+        return None
+    state.check_finite(known.contiguous(), "springCreep", "spring")
+    return wp.clone(known.to(material.others.device)).reshape(material.others.shape)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if state.is_idle(inputs, outputs, context):
         return
-    geometry, device, duration = inputs.geometry, context.device, inputs.deltaSeconds
-    points, velocities, speed = state.moving_points(geometry, device)
-    rest, count = state.rest_points(geometry, device), len(points)
-    springs, collider = derived(Springs, geometry, rest), Collider(inputs, device)
-    pins, targets, pin_travel = _pins(inputs, points)
-    travel = max((speed + math.hypot(*inputs.gravity) * duration) * duration, pin_travel) + collider.sweep
-    substeps = state.substep_count(inputs.substeps, 1.25 * travel / (STRIDE * inputs.thickness), context)
-    seconds = duration / substeps
+    geometry, device, collider = inputs.geometry, context.device, realized(inputs.collider, volumes=False)
+    points, given_velocities, _ = state.moving_points(geometry, device)
+    rest, thickness = state.rest_points(geometry, device), _painted(inputs, "thickness", 1e-2)
+    shifts = wp.clone(state.per_point(geometry, "pointRemainders", wp.vec3, device))
+    state.longest(shifts, "pointRemainders")
+    sheet = _sheet(geometry, rest)
+    material = _material(inputs, sheet, thickness, context)
 
-    air = Air()
-    air.gravity, air.wind, air.drag, air.damping = inputs.gravity, inputs.wind, inputs.drag, inputs.damping
-    stiffnesses = (inputs.stretchStiffness, inputs.shearStiffness, inputs.bendStiffness)
-    give, shear, bend = (1.0 / max(stiffness * seconds**2, 1e-25) for stiffness in stiffnesses)
-    contacts = Contacts(inputs, collider, points, inputs.thickness, inputs.friction)
-    # Points any smaller than the mesh's spacing would slip between each other.
-    gap = 0.95 * springs.spacing
-    search = NeighbourSearch(points, gap, 1.05 * gap, MOST_NEIGHBOURS) if inputs.selfCollision else None
-    predicted, moved = (wp.zeros(count, dtype=wp.vec4, device=device) for _ in range(2))
-    pushes = wp.zeros_like(points)
-    for substep in range(substeps):
-        if substep % 4 == 0 and (inputs.drag or not substep):
-            normals = springs.shading.normals(points)
-        contacts.prepare(substep, substeps)
-        body = [points, velocities, normals, springs.areas, pins, targets, float(substeps - substep), inputs.density]
-        context.run(predict, count, *body, air, seconds, predicted)
-        context.run(brace, count, springs.braces, shear, bend, predicted, moved)
-        for ends, lengths in springs.batches:
-            context.run(stretch, len(ends), ends, lengths, give, moved)
-        if search:
-            search.update(points, travel / substeps)
-            context.run(separate, count, search.near, rest, points, moved, gap, inputs.friction, pushes)
-        context.run(finish, count, contacts.world, moved, pushes, seconds, points, velocities)
+    starts, velocities = (each.numpy().astype(np.float64) for each in (points, given_velocities))
+    is_held = _pin(inputs, sheet, starts + shifts.numpy(), velocities)
+    scene = _scene(inputs, collider, sheet, starts, velocities, thickness, context)
+    scene.ways_back = _earlier(geometry, "waysBack", len(points))
+    world = Surroundings(
+        lightness=np.where(is_held, 0.0, 1 / material.masses),
+        frictions=_painted(inputs, "friction"),
+        drags=_painted(inputs, "drag"),
+        dampings=_painted(inputs, "damping"),
+        pressures=_painted(inputs, "pressure"),
+        floors=np.where(is_held | (not inputs.ground), NO_FLOOR, inputs.groundHeight + thickness - starts[:, 1]),
+        gravity=wp.vec3(*inputs.gravity),
+        wind=wp.vec3(*inputs.wind),
+        recovery=RECOVERY * inputs.thickness,
+        sewing=inputs.sewSpeed,
+        goals=_goals(inputs, sheet, starts, is_held),
+    )
+    creeps = advance(points, shifts, _creeps(inputs, material), material, scene, world, context)
+
+    exact = (starts + shifts.numpy())[sheet.leaders]
+    points = upload(exact, wp.vec3, device)
+    kept: dict[str, Any] = {
+        "colliderPoints": collider.get("points"),
+        "waysBack": None if scene.ways_back is None else upload(scene.ways_back, wp.vec3, device),
+        "targetPoints": world.goals and inputs.targets.get("points"),
+    }
+    for name, values in (kept | {"springCreep": creeps.flatten()}).items():
+        geometry = geometry.without(name) if values is None else geometry.with_attribute(name, values, "whole")
     outputs.geometry = state.with_attributes(
-        collider.remembered_by(geometry),
+        geometry,
         points=points,
-        velocities=velocities,
-        normals=springs.shading.normals(points),
+        pointRemainders=upload(exact - points.numpy(), wp.vec3, device),
+        velocities=upload(scene.velocities.numpy()[sheet.leaders], wp.vec3, device),
+        normals=derived(Shading, geometry, rest).normals(points),
         restPoints=rest,
     )
