@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from .protocol import QUATERNION
+
 
 class Layout(NamedTuple):
     field: str  # What `foreach_get` calls the data.
@@ -28,7 +30,7 @@ LAYOUTS = {
     "INT32_2D": Layout("value", "int32", (2,)),
     "FLOAT4X4": Layout("value", "float32", (4, 4)),
     "BYTE_COLOR": Layout("color", "float32", (4,)),
-    "QUATERNION": Layout("value", "float32", (4,)),
+    "QUATERNION": Layout("value", "float32", QUATERNION),
     "INT8": Layout("value", "int32", ()),
 }
 DOMAINS = {"POINT": "point", "FACE": "face", "CORNER": "corner"}

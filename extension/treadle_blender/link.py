@@ -276,6 +276,7 @@ class Link:
             "device": preferences().device,
             "output": settings.output,
             "up": settings.up,
+            "unit": 1.0 if scene.unit_settings.system == "NONE" else scene.unit_settings.scale_length,
             "timeline": [scene.frame_start, scene.frame_end, scene.render.fps / scene.render.fps_base],
             "frame": frame,
             "values": {name: values.plain(result[values.property_name(name)]) for name in fixed},

@@ -30,10 +30,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 3
+VERSION = 4
 TOPOLOGY = ("faceVertexCounts", "faceVertexIndices")
 EDGES = ".curve_edges"
 """In a result that has curves: the two points of each of their segments. It comes with the faces."""
+QUATERNION = (1, 4)
+"""The shape that tells a quaternion from a colour. Its real part comes first."""
 
 Message = dict[str, Any]
 Array = NDArray[Any]

@@ -11,7 +11,7 @@ from treadle_ogn.base.tracebacks import drop_tracebacks
 from treadle_ogn.definitions.launch_settings import OVER
 from treadle_ogn.engine.engine import Engine
 from treadle_ogn.engine.fingerprints import module_digest, type_digest
-from treadle_ogn.geometry.affine import Affine
+from treadle_ogn.geometry.affine import Affine, quaternion_product
 from treadle_ogn.geometry.arrays import Array, frozen_array
 from treadle_ogn.geometry.bounds import bounds_of, volume_corners, voxel_positions
 from treadle_ogn.geometry.bundle import nested_bundles
@@ -51,6 +51,7 @@ __all__ = [
     "numbered",
     "original_normals",
     "plain_lines",
+    "quaternion_product",
     "real",
     "type_digest",
     "unused_name",

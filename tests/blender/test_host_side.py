@@ -12,6 +12,7 @@ import pytest
 import treadle_blender
 from treadle_blender.protocol import Pipe, SharedMemory, same_array
 from treadle_cli import main
+from treadle_cli.hosts.axes import HostSpace
 from treadle_cli.hosts.results import ResultPacker
 from treadle_ogn import Bundle, Engine, Graph, GraphError
 
@@ -35,7 +36,7 @@ def unpack(memory, packed):
 
 
 def send(packer, bundle):
-    packed = packer.pack(bundle, "Y", Engine(Graph()).launcher(), everything=False)
+    packed = packer.pack(bundle, HostSpace("Y"), Engine(Graph()).launcher(), everything=False)
     packer.note_sent()
     return packed
 

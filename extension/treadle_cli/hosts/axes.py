@@ -1,21 +1,40 @@
 """Between a host's Z-up space and the graph's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import treadle as wp
-from treadle_blender.protocol import Array
-from treadle_ogn.hosting import ROLES, Affine
+from treadle_blender.protocol import Array, Message
+from treadle_ogn import Bundle
+from treadle_ogn.hosting import ROLES, Affine, quaternion_product
+from treadle_ogn.toolkit import converted, role_of, to_graph_space, typed
 
 SPATIAL = {name: role for role in ("point", "vector", "normal") for name in ROLES[role].names}
 """The role of each attribute that turns with the axes."""
+RESTATED = ("length", "scale", "orientation")
 
-_Z_TO_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
+class HostSpace(NamedTuple):
+    up: str
+    """The graph's axis that the host's Z becomes."""
+    unit: float = 1.0
+    """The host's, in metres."""
+
+    @classmethod
+    def of(cls, request: Message) -> "HostSpace":
+        return cls(request["up"], request["unit"])
+
+    def into_graph(self, is_length: bool = True) -> Array:
+        return to_graph_space("Z" if self.up == "Y" else "Y", self.unit if is_length else 1.0)
 
 
-def into_graph(up: str) -> Array:
-    return _Z_TO_Y if up == "Y" else np.eye(4)
+def restated(geometry: Bundle, name: str, change: Array) -> Array | None:
+    """Lengths, scales and orientations in another space. None for attributes of other roles."""
+    if role_of(geometry, name) not in RESTATED or geometry[name].numpy().dtype.kind != "f":
+        return None
+    values: Array = converted(Bundle({name: geometry[name]}), change)[name].numpy()
+    return values
 
 
 def is_spatial(name: str, values: Array) -> bool:
@@ -25,9 +44,9 @@ def is_spatial(name: str, values: Array) -> bool:
 class Placement:
     """A host's matrix, as it takes vectors into the graph."""
 
-    def __init__(self, matrix: list[list[float]], up: str) -> None:
-        self.given = (matrix, up)
-        self._affine = Affine(into_graph(up) @ matrix)
+    def __init__(self, matrix: list[list[float]], space: HostSpace) -> None:
+        self.given, self.change = (matrix, space), space.into_graph()
+        self._affine = Affine(self.change @ matrix)
         self.linear, self.offset = self._affine.linear.ravel().tolist(), self._affine.shifts[0].tolist()
         self.mirrors = bool(self._affine.mirrors[0])
 
@@ -36,3 +55,8 @@ class Placement:
         role = SPATIAL[name]
         linear = self._affine.across.ravel().tolist() if role == "normal" else self.linear
         return wp.mat33(*linear), wp.vec3(*self.offset) if role == "point" else wp.vec3(), role == "normal"
+
+    def orientations(self, values: Array) -> wp.array:
+        """The host's quaternions, turned with their object but still in its axes."""
+        turned = quaternion_product(Affine(self.given[0]).turns, np.roll(values[:, 0], -1, axis=1))
+        return typed(turned, wp.quat)

@@ -10,6 +10,7 @@ from typing import Any
 
 import treadle as wp
 from treadle_blender.protocol import Message, Pipe, SharedMemory
+from treadle_cli.hosts.axes import HostSpace
 from treadle_cli.hosts.interface import value_for_graph
 from treadle_cli.hosts.objects import HostObject
 from treadle_ogn import Engine, Port
@@ -35,13 +36,13 @@ class Feeds:
         self._objects: dict[str, HostObject] = {}
         self._values: dict[str, Any] = {}
         self._frame: int | None = None
-        self._up = "Y"
+        self._space = HostSpace("Y")
 
     def apply(self, engine: Engine, ports: Mapping[str, Port], request: Message) -> None:
         """Supply the exposed `ports` that a request names. Only a new value or revision outdates anything."""
         if engine is not self._engine:
             self._engine, self._supplied = engine, {}
-        self._up = request["up"]
+        self._space = HostSpace.of(request)
         given = {name: ("fixed", value) for name, value in request["values"].items()}
         given |= {name: ("sampled", revision) for name, revision in request["sampled"].items()}
         for name in self._supplied.keys() - (given.keys() & ports.keys()):
@@ -49,9 +50,9 @@ class Feeds:
             del self._supplied[name]
         for name in given.keys() & ports.keys():
             (how, value), port = given[name], ports[name]
-            if self._supplied.get(name) != (signature := (how, value, self._up, str(port.type))):
+            if self._supplied.get(name) != (signature := (how, value, self._space, str(port.type))):
                 fixed = how == "fixed"
-                engine.supply(name, value_for_graph(port, value, self._up) if fixed else partial(self._at, port))
+                engine.supply(name, value_for_graph(port, value, self._space) if fixed else partial(self._at, port))
                 self._supplied[name], self._frame = signature, None
 
     def expect(self, frame: int | None) -> None:
@@ -80,9 +81,9 @@ class Feeds:
         if frame != self._frame:
             self._fetch(frame)
         if port.name in self._objects:
-            return self._objects[port.name].bundle(self._up, self._engine)
+            return self._objects[port.name].bundle(self._space, self._engine)
         value = self._values.get(port.name)
-        return None if value is None else value_for_graph(port, value, self._up)
+        return None if value is None else value_for_graph(port, value, self._space)
 
     def _fetch(self, frame: int) -> None:
         if (coming := self._coming) is not None:

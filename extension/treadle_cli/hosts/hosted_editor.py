@@ -10,6 +10,7 @@ from pathlib import Path
 from treadle import TreadleError
 from treadle_blender.protocol import Message, Pipe
 from treadle_cli.common.arguments import find_graph
+from treadle_cli.hosts.axes import HostSpace
 from treadle_cli.hosts.feeds import Feeds
 from treadle_ogn import Engine, Graph, Timeline, exposed
 from treadle_ui.hosted import HostState, run_hosted
@@ -42,7 +43,7 @@ class PipedHost:
     def state(self) -> HostState | None:
         if self._gone or (request := self._request) is None:
             return None
-        inputs = (request["values"], request["sampled"], request["up"])
+        inputs = (request["values"], request["sampled"], HostSpace.of(request))
         return HostState(request["frame"], Timeline(*request["timeline"]), inputs, request["trust"])
 
     def feed(self, engine: Engine) -> None:

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from treadle_blender.protocol import Message
-from treadle_cli.hosts.axes import into_graph
+from treadle_cli.hosts.axes import HostSpace
 from treadle_ogn import Graph, GraphError, Node, Port, exposed
 
 _DIRECTED = ("point", "vector", "normal")
 
 
-def describe(graph: Graph, up: str) -> Message:
+def describe(graph: Graph, space: HostSpace) -> Message:
     """The host inputs, the values that a host has fields for, and the geometry outputs."""
     ports = exposed(graph).values()
     return {
         "inputs": [port.name for port in ports if _is_geometry(port)],
-        "values": [_describe_value(port, up) for port in ports if _has_field(port)],
+        "values": [_describe_value(port, space) for port in ports if _has_field(port)],
         "outputs": geometry_outputs(graph),
     }
 
@@ -35,10 +35,10 @@ def _geometry_ports(node: Node) -> list[str]:
     return [port.name for port in node.outputs.values() if _is_geometry(port) and port.name != empty]
 
 
-def value_for_graph(port: Port, value: Any, up: str) -> Any:
+def value_for_graph(port: Port, value: Any, space: HostSpace) -> Any:
     try:
         if _is_directed(port) and np.shape(value) == (3,):
-            value = (into_graph(up)[:3, :3] @ value).tolist()
+            value = (_change_of(port, space) @ value).tolist()
         return port.check(value)
     except GraphError as error:
         raise GraphError(f"the value '{port.name}': {error.message}", hint=error.hint) from None
@@ -56,11 +56,15 @@ def _is_directed(port: Port) -> bool:
     return str(port.type).startswith(_DIRECTED) and port.type.shape == (3,)
 
 
-def _describe_value(port: Port, up: str) -> Message:
+def _change_of(port: Port, space: HostSpace) -> Any:
+    return space.into_graph(is_length=not str(port.type).startswith("normal"))[:3, :3]
+
+
+def _describe_value(port: Port, space: HostSpace) -> Message:
     default, spelling = port.default, str(port.type)
     subtype = "FILE_PATH" if spelling == "path" else "COLOR" if spelling.startswith("color") else "NONE"
     if _is_directed(port):
-        default, subtype = (into_graph(up)[:3, :3].T @ default + 0.0).tolist(), "XYZ"
+        default, subtype = (np.linalg.inv(_change_of(port, space)) @ default + 0.0).tolist(), "XYZ"
     elif port.type.kind != "text":
         numbers = np.asarray(default)
         if numbers.dtype.kind in "iuO":

@@ -15,7 +15,7 @@ def transform_vectors(
 
 
 @wp.kernel
-def turn_z_up(values: wp.array[wp.vec3], y_up: bool, turned: wp.array[wp.vec3]):
+def turn_z_up(values: wp.array[wp.vec3], y_up: bool, scale: float, turned: wp.array[wp.vec3]):
     i = wp.tid()
-    v = values[i]
+    v = values[i] * scale
     turned[i] = wp.vec3(v[0], -v[2], v[1]) if y_up else v

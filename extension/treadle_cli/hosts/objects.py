@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import treadle as wp
-from treadle_blender.protocol import TOPOLOGY, Array, Message, SharedMemory, glimpse, same_array
-from treadle_cli.hosts.axes import SPATIAL, Placement
+from treadle_blender.protocol import QUATERNION, TOPOLOGY, Array, Message, SharedMemory, glimpse, same_array
+from treadle_cli.hosts.axes import RESTATED, SPATIAL, HostSpace, Placement, restated
 from treadle_cli.hosts.kernels import transform_vectors
 from treadle_ogn import Bundle, Engine
 from treadle_ogn.hosting import Launcher, LazyArray, frozen_array
-from treadle_ogn.toolkit import topology_of
+from treadle_ogn.toolkit import role_of, topology_of
 
 
 class WithheldNormals(LazyArray):
@@ -96,11 +96,11 @@ class HostObject:
                 return before
         return _Arriving(values, self._await_streams)
 
-    def bundle(self, up: str, engine: Engine) -> Bundle:
+    def bundle(self, space: HostSpace, engine: Engine) -> Bundle:
         if engine is not self._engine:
             self._engine, self._launchers = engine, {}
         before, matrix = self._placement, self._described["matrix"]
-        placement = before if before and before.given == (matrix, up) else Placement(matrix, up)
+        placement = before if before and before.given == (matrix, space) else Placement(matrix, space)
         changed, domains = self._changed | self._moved(before, placement), self._domains
         names = list(domains)
         if withheld := self._described["normals"] == "withheld" and self._want_normals:
@@ -125,7 +125,7 @@ class HostObject:
         """The attributes that come out differently, though the host has not changed them."""
         moved = set()
         if before is None or before.linear != placement.linear:
-            moved |= {name for name in SPATIAL if self._is_spatial(name)}
+            moved |= {name for name in SPATIAL if self._is_spatial(name)} | set(filter(self._is_restated, self._local))
         elif before.offset != placement.offset:
             moved |= {name for name, role in SPATIAL.items() if role == "point" and self._is_spatial(name)}
         mirrored = before is not None and before.mirrors
@@ -136,11 +136,22 @@ class HostObject:
     def _is_spatial(self, name: str) -> bool:
         return name in SPATIAL and name in self._local and self._local[name].dtype is wp.vec3
 
+    def _is_restated(self, name: str) -> bool:
+        if name in SPATIAL:  # It may still be arriving.
+            return False
+        values = self._local[name]
+        return values.numpy().shape[1:] == QUATERNION or role_of(Bundle({name: values}), name) in RESTATED
+
     def _placed(self, name: str, placement: Placement, engine: Engine) -> wp.array:
         values = self._local[name]
         if self._domains[name] == "corner" and placement.mirrors:  # Or the surface would be inside out.
             mesh = Bundle({name: self._local[name] for name in ("points", *TOPOLOGY)})
             values = frozen_array(values.numpy()[topology_of(mesh).faces.reversal.numpy()])
+        if self._is_restated(name):
+            is_quaternion = values.numpy().shape[1:] == QUATERNION
+            values = placement.orientations(values.numpy()) if is_quaternion else values
+            rows = restated(Bundle({name: values}), name, placement.change)
+            return values if rows is None else frozen_array(rows, values.dtype)
         if not self._is_spatial(name):
             return values
         if name not in self._launchers:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_blender.protocol import EDGES, TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
-from treadle_cli.hosts.axes import SPATIAL, is_spatial
+from treadle_blender.protocol import EDGES, QUATERNION, TOPOLOGY, Array, Message, SharedMemory, same_array, vectors_like
+from treadle_cli.hosts.axes import SPATIAL, HostSpace, is_spatial, restated
 from treadle_cli.hosts.kernels import turn_z_up
 from treadle_cli.hosts.one_mesh import as_one_mesh
 from treadle_ogn import Bundle, GraphError
 from treadle_ogn.hosting import Launcher, frozen_array
-from treadle_ogn.toolkit import topology_of
+from treadle_ogn.toolkit import role_of, topology_of
 
 _HOST_TYPES = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
 _STRUCTURE = (*TOPOLOGY, EDGES)
@@ -24,11 +24,11 @@ class ResultPacker:
     def __init__(self, memory: SharedMemory) -> None:
         self._memory = memory
         self._sent: dict[str, tuple[str, Any]] = {}
-        self._up = ""
-        self._packed = (self._sent, self._up)
+        self._space = HostSpace("")
+        self._packed = (self._sent, self._space)
         self._rooms: dict[str, tuple[tuple[int, ...], wp.array]] = {}
 
-    def pack(self, bundle: Bundle, up: str, launcher: Launcher, *, everything: bool) -> Message:
+    def pack(self, bundle: Bundle, space: HostSpace, launcher: Launcher, *, everything: bool) -> Message:
         """The fields of a `result`, once its launches have run. New topology brings every attribute with it."""
         warnings: list[str] = []
         bundle = as_one_mesh(bundle, warnings)
@@ -42,9 +42,15 @@ class ResultPacker:
             or (EDGES in now) != (EDGES in sent)
             or not all(_same_content(now[name][1], sent[name][1]) for name in _STRUCTURE if name in now)
         )
-        everything = everything or reshaped or up != self._up
+        everything = everything or reshaped or space != self._space
         kept = [] if everything else [name for name in now.keys() & sent.keys() if _same(name, now[name], sent[name])]
         fresh = {name: _for_host(name, array) for name, (_, array) in now.items() if name not in kept}
+        for name in fresh.keys() - {*SPATIAL, *_STRUCTURE}:
+            if (rows := restated(bundle, name, np.linalg.inv(space.into_graph()))) is not None:
+                is_turn = role_of(bundle, name) == "orientation"
+                fresh[name] = (np.roll(rows, 1, axis=1).reshape(-1, *QUATERNION) if is_turn else rows).astype(
+                    np.float32
+                )
         fresh = {name: values for name, values in fresh.items() if values.dtype.kind in _HOST_TYPES}
         if "points" not in kept and (
             now["points"][0] != "point" or not is_spatial("points", fresh.get("points", _NOTHING))
@@ -58,10 +64,11 @@ class ResultPacker:
             if is_spatial(name, values):
                 source = now[name][1] if _is_vectors(name, now[name][1]) else frozen_array(values)
                 turned = launcher.into(self._room(name, entries[name], room))
-                launcher.run(turn_z_up, len(room), source, up == "Y", turned)
+                scale = 1.0 if SPATIAL[name] == "normal" else 1 / space.unit
+                launcher.run(turn_z_up, len(room), source, space.up == "Y", scale, turned)
             else:
                 np.copyto(room, values)
-        self._packed = {name: now[name] for name in entries}, up
+        self._packed = {name: now[name] for name in entries}, space
         return {"attributes": entries, "size": self._memory.size, "everything": everything, "warnings": warnings}
 
     def _room(self, name: str, entry: Message, room: Array) -> wp.array:
@@ -72,7 +79,7 @@ class ResultPacker:
 
     def note_sent(self) -> None:
         """The host gets what was packed last."""
-        self._sent, self._up = self._packed
+        self._sent, self._space = self._packed
 
 
 _NOTHING = np.zeros(0)

@@ -14,6 +14,7 @@ from treadle import Cancelled, TreadleError, TrustError
 from treadle.hosting import Cancellation
 from treadle_blender.protocol import Message, Pipe, SharedMemory
 from treadle_cli.common.arguments import find_graph
+from treadle_cli.hosts.axes import HostSpace
 from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker
@@ -93,7 +94,9 @@ class Server:
                 raise GraphError(f"{output} is not geometry")
             if "normals" in geometry and self._feeds.owns_normals(geometry["normals"]):
                 geometry = geometry.without("normals")  # Blender works them out for itself.
-            packed.update(self._packer.pack(geometry, request["up"], self._launcher, everything=request["everything"]))
+            packed.update(
+                self._packer.pack(geometry, HostSpace.of(request), self._launcher, everything=request["everything"])
+            )
 
         engine.deliver(output, pack, frame, cancellation=cancellation)
         seconds = time.perf_counter() - started
@@ -108,7 +111,7 @@ class Server:
             stamp = None if text else ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino)
         except OSError:
             stamp = None  # Loading says what is wrong.
-        wanted = (path, text, stamp, request["up"], request["device"])
+        wanted = (path, text, stamp, HostSpace.of(request), request["device"])
         if self._engine is None or wanted != self._loaded:
             graph = Graph.from_text(text, path=path) if text else Graph.load(path)
             follow_timeline(graph, request)
@@ -116,7 +119,7 @@ class Server:
                 self._engine, self._device = Engine(graph, request["device"]), request["device"]
                 self._launcher = self._engine.launcher()
             self._engine.graph = graph
-            self._interface, self._loaded = describe(graph, request["up"]), wanted
+            self._interface, self._loaded = describe(graph, HostSpace.of(request)), wanted
             self._ports, self._ends = exposed(graph), cache(partial(_simulation_ends, graph))
             self._sources += 1
         self._engine.trust = request["trust"]

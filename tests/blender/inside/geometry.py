@@ -285,3 +285,40 @@ def check_curves_and_instances_arrive_and_the_rest_is_named(folder):
         assert sorted(tuple(edge.vertices) for edge in mesh.edges if edge.is_loose) == [(3, 4), (4, 5), (6, 7)]
         close(shown(result, "age")[3:8], [1.5, 1.5, 1.5, 2.5, 2.5])
         assert all(word in " ".join(state(result).warnings) for word in ("density", "material", "as edges"))
+
+
+SIZED = """
+format = 2
+nodes.sheet = { type = "treadle.HostInput" }
+
+[nodes.out]
+type = "treadle.Kernel"
+wires = { geometry = "sheet.geometry" }
+ports.inputs = { points = "pointf[3][]", widths = "float[]", turn = "quatf[4][]" }
+ports.outputs = { points = "pointf[3][]", widths = "float[]", orientations = "quatf[4][]" }
+inputs.dimSource = "points"
+inputs.codeStr = '''
+@wp.kernel
+def compute(inputs: Inputs, outputs: Outputs):
+    i = wp.tid()
+    outputs.points[i] = inputs.points[i] + wp.quat_rotate(inputs.turn[i], wp.vec3(0.0, 0.0, 1.0))
+    outputs.widths[i] = inputs.widths[i] + 1.0
+    outputs.orientations[i] = wp.quat_from_axis_angle(wp.vec3(0.0, 1.0, 0.0), wp.pi / 3.0)
+'''
+"""
+
+
+def check_the_graph_works_in_metres_and_quaternions_keep_their_meaning(folder):
+    source = plane(rotation=(0, 0, np.pi / 2))
+    count, half = len(source.data.vertices), np.sqrt(0.5)
+    source.data.attributes.new("radius", "FLOAT", "POINT").data.foreach_set("value", [3] * count)
+    source.data.attributes.new("turn", "QUATERNION", "POINT").data.foreach_set("value", [half, 0, 0, half] * count)
+    result = add(folder, SIZED)
+    for frame, metre in ((2, 1), (3, 100)):
+        bpy.context.scene.unit_settings.scale_length = 1 / metre
+        go(frame)
+        # The graph's +Z is Blender's -Y, which two quarter turns about Z take to +Y.
+        np.testing.assert_allclose(shown(result), in_world(source) + np.float32([0, metre, 0]), atol=1e-3)
+        np.testing.assert_allclose(shown(result, "radius"), 3 + metre / 2, atol=1e-3)
+        assert result.data.attributes["orientations"].data_type == "QUATERNION"
+        close(shown(result, "orientations"), np.tile([np.sqrt(0.75), 0, 0, 0.5], (count, 1)))

@@ -48,6 +48,7 @@ class Host:
 
     def ask(self, frame, height):
         fields = {"graph": str(self.graph), "text": None, "trust": False, "device": "cpu", "output": "", "up": "Z"}
+        fields["unit"] = 1.0
         fields |= {"timeline": [1, 9, 24.0], "values": {"height": height}, "sampled": {"cloud": [0]}}
         self.child.send("evaluate", **fields, frame=frame, everything=True, sample_follows=False)
 

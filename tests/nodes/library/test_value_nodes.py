@@ -175,7 +175,9 @@ def test_written_geometry_reads_back(run, enclosed, suffix):
     assert written.file.endswith(f"box.3.{suffix}") and load(written.file).count("face") == 6
 
 
-@pytest.mark.parametrize(("given", "declared"), [({}, ("Y", 1.0)), ({"up": "Z", "metersPerUnit": 0.01}, ("Z", 0.01))])
+@pytest.mark.parametrize(
+    ("given", "declared"), [({}, ("Y", 1.0)), ({"up": "Z", "metersPerUnit": 0.01, "convert": False}, ("Z", 0.01))]
+)
 def test_written_usd_declares_its_up_axis_and_unit(run, given, declared):
     from pxr import Usd, UsdGeom
 
