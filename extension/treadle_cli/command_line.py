@@ -56,6 +56,16 @@ def run(**given: Any) -> None:
     run_graph(**_with_farm(given))
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+@argument("script", type=click.Path(exists=True, dir_okay=False))
+@argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def warp(script: str, arguments: tuple[str, ...]) -> None:
+    """Run a Python script in which 'warp' means Treadle."""
+    from treadle_cli.commands.warp import run_script
+
+    run_script(script, arguments)
+
+
 @app.command(epilog=options.GRAPH_HELP)
 @options.graph
 @options.results

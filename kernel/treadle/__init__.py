@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from treadle import by_name as _by_name
 from treadle import config, types, utils, wiring  # noqa: F401
 from treadle.algorithms.matmul import adj_batched_matmul, adj_matmul, batched_matmul, matmul
 from treadle.algorithms.tape.tape import Tape
@@ -25,6 +26,7 @@ from treadle.frontend.definitions import exported_builtins as _exported_builtins
 from treadle.memory import api as _arrays
 from treadle.memory.api import *
 from treadle.memory.devices import Device, get_device, get_devices, synchronize
+from treadle.runtime.capture import ScopedCapture, capture_begin, capture_end, capture_if, capture_launch, capture_while
 from treadle.runtime.cpu.pool import set_thread_count
 from treadle.runtime.cuda import api as _cuda
 from treadle.runtime.cuda.api import *
@@ -32,6 +34,14 @@ from treadle.runtime.dlpack import from_dlpack, to_dlpack
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
 from treadle.runtime.overloading import overload
+from treadle.runtime.pytorch import (
+    device_from_torch,
+    device_to_torch,
+    dtype_from_torch,
+    dtype_to_torch,
+    from_torch,
+    to_torch,
+)
 from treadle.runtime.tiled_launch import launch_tiled, scratch_limit
 from treadle.runtime.warp_calls import (
     ScopedTimer,
@@ -60,6 +70,7 @@ __all__ = [
     "KernelError",
     "Launch",
     "LaunchError",
+    "ScopedCapture",
     "ScopedTimer",
     "Span",
     "Tape",
@@ -69,11 +80,21 @@ __all__ = [
     "adj_matmul",
     "adjoint",
     "batched_matmul",
+    "capture_begin",
+    "capture_end",
+    "capture_if",
+    "capture_launch",
+    "capture_while",
     "clear_kernel_cache",
     "config",
     "constant",
+    "device_from_torch",
+    "device_to_torch",
+    "dtype_from_torch",
+    "dtype_to_torch",
     "force_load",
     "from_dlpack",
+    "from_torch",
     "func",
     "func_grad",
     "func_replay",
@@ -92,6 +113,7 @@ __all__ = [
     "set_thread_count",
     "synchronize",
     "to_dlpack",
+    "to_torch",
     "tx",
     "types",
     "utils",
@@ -103,6 +125,7 @@ __all__ += _cuda.__all__
 
 # A builtin is exported by being defined.
 if TYPE_CHECKING:
+    from treadle import autograd, optim, sparse  # noqa: F401
     from treadle.builtins.library import *
     from treadle.spatial.library import *
 else:
@@ -110,3 +133,4 @@ else:
     _defined |= _exported_builtins()
     globals().update(_defined)
     __all__ += _defined
+    __getattr__ = _by_name.find

@@ -13,6 +13,7 @@ from treadle.base import recording
 from treadle.frontend.tiles.products import sum_type
 from treadle.memory.api import clone, empty
 from treadle.memory.array import array
+from treadle.memory.held_arrays import steady_view
 from treadle.memory.overlap import may_overlap
 from treadle.runtime.launch import launch
 from treadle.types.scalars import is_scalar_type
@@ -65,7 +66,8 @@ def _multiply(a: array, b: array, c: array, d: array, alpha: Any, beta: Any) -> 
             raise ValueError("a product of integers takes whole numbers for alpha and beta")
         alpha, beta = int(alpha), int(beta)
     if d.device.is_cpu:
-        _on_cpu(a, b, c, d, alpha, beta)
+        a, b, c, d = map(steady_view, (a, b, c, d))
+        recording.on_host(partial(_on_cpu, a, b, c, d, alpha, beta), d)
         return
     a, b, c = (
         clone(x, requires_grad=False) if may_overlap(x, d) and (at < 2 or x is not d) else x
@@ -83,7 +85,7 @@ def _swapped(values: array) -> array:
 
 
 def _add_scaled(target: array, source: array, factor: Any) -> None:
-    if target.device.is_cpu:
+    if target.device.is_cpu and recording.state.capture is None:
         with np.errstate(all="ignore"):
             target._host[...] += sum_type(target.dtype)._numpy_.type(factor) * source._host
     else:

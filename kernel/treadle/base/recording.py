@@ -1,4 +1,4 @@
-"""The tape, if any, that is recording on this thread. Launches and array operations report to it."""
+"""The tape and the CPU capture, if any, that record on this thread. Launches and array operations report to them."""
 
 from __future__ import annotations
 
@@ -31,8 +31,24 @@ class Recorder(Protocol):
         """A kernel runs."""
 
 
+class KeptWork:
+    """What a capture on the CPU has kept for its replays, instead of running it."""
+
+    def __init__(self) -> None:
+        self.steps: list[Callable[[], object]] = []
+        self._written: dict[int, object] = {}
+
+    def keep(self, step: Callable[[], object], *writes: Any) -> None:
+        self.steps.append(step)
+        self._written |= {id(each._owner): each._owner for each in writes if each._owner is not None}
+
+    def will_write(self, values: Any) -> bool:
+        return id(values._owner) in self._written
+
+
 class _State(threading.local):
     tape: Recorder | None = None
+    capture: KeptWork | None = None
 
 
 state = _State()
@@ -45,6 +61,14 @@ def paused() -> Iterator[None]:
         yield
     finally:
         state.tape = tape
+
+
+def on_host(work: Callable[[], object], *writes: Any) -> None:
+    """Do work on the memory of CPU arrays: now, or at each replay if this thread is capturing."""
+    if state.capture is None:
+        work()
+    else:
+        state.capture.keep(work, *writes)
 
 
 def is_recording() -> bool:

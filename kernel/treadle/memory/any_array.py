@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,12 @@ class AnyArray(ArrayClass):
         self._check_writable()
         if self._held is not None:
             self._held.add_described(elements, self.dtype)
-        (self._upload if recording.state.tape is None else self._record_overwrite)(elements)
+        if recording.state.tape is not None:
+            self._record_overwrite(elements)
+        elif recording.state.capture and self.device.is_cpu and self._array_type_.form != "array":
+            recording.state.capture.keep(partial(self._upload, elements.copy()))
+        else:
+            self._upload(elements)
 
     def _record_overwrite(self, elements: HostArray) -> None:
         """`_upload`, as a step of the tape."""

@@ -231,7 +231,10 @@ class array(AnyArray):
         on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
         if on_gpus and strides is None and self._take_on_gpu(data, dtype, shape, copy, order):
             return
+        is_captured = self.device.is_cpu and recording.state.capture is not None
         if source is not None:
+            if is_captured and copy:
+                raise ArrayError("in a capture, copy an array with clone or astype, which each replay repeats")
             data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
             data = np.from_dlpack(data)
@@ -252,6 +255,8 @@ class array(AnyArray):
         elif self._held is not None:
             self._held.add_described(host, kind)
         self.device._backend.upload(self, host)
+        if is_captured:  # Tables that launches share are made here, and must be whole before any replay.
+            self._host[...] = host
 
     def _take_on_gpu(self, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
         """Make this from another GPU array with no trip through the host, and say whether that was possible."""

@@ -74,7 +74,7 @@ def _copy_whole(dest: AnyArray, src: AnyArray) -> None:
     elif tape is not None or (dest.device is src.device and not dest.device.is_cpu):
         supplied.copy_by_kernel(dest, src)
     else:
-        dest._upload(src._download())
+        recording.on_host(lambda: dest._upload(src._download()), *([dest] if isinstance(dest, array) else []))
 
 
 def assign(dest: AnyArray, src: Any) -> None:

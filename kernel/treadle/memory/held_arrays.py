@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle.base import recording
 from treadle.base.errors import ArrayError, LaunchError
 from treadle.memory.backend import PlainArray
 from treadle.memory.host_memory import HostArray
@@ -26,6 +27,8 @@ def steady_view(source: PlainArray) -> PlainArray:
 
 def revise(*private: PlainArray | None) -> None:
     """Note a change to held arrays that only the library can reach, which saves a tape from comparing them."""
+    if capture := recording.state.capture:
+        capture.keep(lambda: revise(*private))
     for each in private:
         if each is not None and each.device.is_cpu:  # A CUDA graph may repeat the change unseen.
             steady_view(each)._revision = object()

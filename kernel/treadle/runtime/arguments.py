@@ -91,7 +91,7 @@ def _borrow(value: Any, kind: ArrayType) -> array:
         raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
     host = np.asarray(value)
     borrowed = array(host, kind.dtype, () if kind.ndim == 0 else None, copy=False, device="cpu")
-    if host.size and not np.may_share_memory(host, borrowed.numpy()):
+    if host.size and not np.may_share_memory(host, borrowed._host):
         raise TypeError(f"a NumPy array of {host.dtype} with this layout cannot be used as {kind} in place")
     return borrowed
 

@@ -13,7 +13,9 @@ from treadle.frontend.definitions import REQUIRED
 from treadle.memory.array import array
 from treadle.memory.backend import DeviceKernel
 from treadle.memory.devices import Device, get_device
+from treadle.memory.held_arrays import steady_view
 from treadle.memory.shapes import as_shape
+from treadle.runtime.cpu.kernel import CpuKernel
 from treadle.runtime.cuda.context import Stream
 from treadle.runtime.cuda.streams import ScopedStream
 from treadle.runtime.kernel import Instance, Kernel
@@ -209,10 +211,25 @@ def run(bound: BoundLaunch, processor: Processor | None = None, tables: Mapping[
     native, shape = code_for(bound, processor), bound.shape
     if 0 in shape:
         return
-    if native.ambient or len(shape) != native.rank:
+    if recording.state.capture is not None:
+        _keep(recording.state.capture, native, bound, tables)
+    elif native.ambient or len(shape) != native.rank:
         native.launch(*launch_arguments(native, bound, tables))
     else:
         native.launch(shape, 1, bound.fields, bound.arrays)
+
+
+def _keep(
+    capture: recording.KeptWork, native: DeviceKernel, bound: BoundLaunch, tables: Mapping[Any, array] | None
+) -> None:
+    if not isinstance(native, CpuKernel):
+        raise LaunchError(f"a capture on the CPU cannot keep a launch on {bound.device}; give the capture that device")
+    bound = bound._replace(arrays=list(map(steady_view, bound.arrays)), arguments=())
+    written = native.written_among(bound.arrays)
+    if native.ambient and not tables:  # Geometry may be built again between replays.
+        capture.keep(lambda: native.launch(*launch_arguments(native, bound, None)), *written)
+    else:
+        capture.keep(native.prepared(*launch_arguments(native, bound, tables)), *written)
 
 
 def launch_arguments(

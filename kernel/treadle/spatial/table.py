@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle.base import recording
 from treadle.memory.array import array
 from treadle.memory.devices import Device
 from treadle.memory.held_arrays import Held, steady_view
@@ -135,6 +137,10 @@ class Registered:
         return self._id
 
     def _publish(self, **members: Any) -> None:
+        if self.device.is_cpu and (capture := recording.state.capture):
+            capture.keep(partial(self._publish, **members))
+            if self._id:
+                return
         self._id = self._id or self._table.new_id()
         self._table.store(self._id, self.device, members)
 

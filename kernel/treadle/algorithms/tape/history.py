@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from treadle.algorithms.kernels.tape_copies import find_difference
+from treadle.base import recording
 from treadle.memory.array import array
 from treadle.memory.held_arrays import steady_view
 from treadle.memory.host_memory import HostArray, host_view
@@ -42,7 +44,7 @@ def snapshot(values: array) -> array:
 
 def put(target: array, source: array) -> None:
     if target.device.is_cpu:
-        _words(target)[...] = _words(source)
+        recording.on_host(partial(np.copyto, _words(target), _words(source)), target)
     else:
         target.device._backend.transfer(target, source)
 
@@ -63,13 +65,13 @@ def _is_capturing(values: array) -> bool:
 
 
 def still_holds(values: array, kept: array) -> bool:
-    """Whether an array is known to equal a snapshot. In a CUDA capture, nothing is."""
+    """Whether an array is known to equal a snapshot. In a capture, nothing is."""
     if values._revision is not None and values._revision is kept._revision:
         return True
-    if values.device.is_cpu:
-        return bool((_words(values) == _words(kept)).all())
     if _is_capturing(values):
         return False
+    if values.device.is_cpu:
+        return bool((_words(values) == _words(kept)).all())
     packed, device = values if values.is_contiguous else snapshot(values), values.device
     kind, word = (uint8, 1) if (packed._address | packed.capacity) % 4 else (uint32, 4)
     found, words = array._new(int32, (1,), device, zeroed=True), packed.capacity // word

@@ -37,6 +37,7 @@ class Tape:
 
     def _forget(self) -> None:
         self.launches: list[Step] = []
+        self._kernel_launches: list[BoundLaunch] = []
         self._scopes: list[str] = []
         self._history = History()
         self._voxels = StoredVoxels()
@@ -199,6 +200,7 @@ class Tape:
         record.keep_after(after.copy_of)
         backward = partial(record.backward, partial(self._is_read_after, len(self.launches)))
         self._record(bound.instance.kernel.key, backward, record.reads, record.writes, changes)
+        self._kernel_launches.append(bound)
         self.gradients.update(
             {each: self.get_adjoint(each) for each in bound.arguments if isinstance(each, StructBase)}
         )

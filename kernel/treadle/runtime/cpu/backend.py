@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+from functools import partial
 from typing import Any
 
-from treadle.base.errors import ArrayError
+from treadle.base import recording
+from treadle.base.errors import ArrayError, DeviceError
 from treadle.codegen.cpu_blocks import MOST_SCRATCH_BYTES
 from treadle.codegen.toolchain import Processor, host_processor
 from treadle.frontend.lowering import LoweredKernel
@@ -31,25 +34,37 @@ class CpuBackend(Backend):
     def compile(self, lowered: LoweredKernel, variant: Variant) -> CpuKernel:
         return CpuKernel(lowered, self.processor, **variant._asdict())
 
+    @property
+    def is_capturing(self) -> bool:
+        return recording.state.capture is not None
+
     def reserve(self, size: int, *, zeroed: bool) -> tuple[int, Any]:
-        return allocate_block(size, zeroed=zeroed)
+        block = allocate_block(size, zeroed=zeroed)
+        if zeroed and (capture := recording.state.capture):
+            capture.keep(lambda: ctypes.memset(block[0], 0, size))
+        return block
 
     def download(self, source: array) -> HostArray:
+        if (capture := recording.state.capture) and capture.will_write(source):
+            raise DeviceError("results cannot be read while launches are being captured, since nothing has run yet")
         return source._host
 
     def upload(self, target: array, elements: HostArray) -> None:
-        target._host[...] = elements
+        if capture := recording.state.capture:
+            capture.keep(partial(target._host.__setitem__, ..., elements.copy()), target)
+        else:
+            target._host[...] = elements
 
     def fill(self, target: array, element: HostArray) -> None:
         host = target._host
         if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
-            host.fill(element.flat[0])  # NumPy is far slower at repeating a short row.
+            recording.on_host(partial(host.fill, element.flat[0]), target)  # NumPy is far slower at repeating a row.
         else:
-            host[...] = element
+            self.upload(target, element)
 
     def transfer(self, target: array, source: array) -> None:
         if target.device is source.device:
-            target._host[...] = source._host
+            recording.on_host(partial(target._host.__setitem__, ..., source._host), target)
         else:
             (source if target.device.is_cpu else target).device._backend.transfer(target, source)
 

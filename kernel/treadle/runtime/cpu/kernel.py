@@ -119,6 +119,18 @@ class CpuKernel(GuardedKernel):
             return partial(self._code.run, shape, fields)
         return partial(self.repeater(shape), fields, arrays)
 
+    def prepared(
+        self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]
+    ) -> Callable[[], None]:
+        """One `launch`, checked now, to be run any number of times."""
+        self._check(arrays)
+        if repeats > 1:
+            return partial(self.launch, shape, repeats, fields, arrays)
+        return self.bound(shape, fields, arrays)
+
+    def written_among(self, arrays: Sequence[array]) -> list[array]:
+        return [arrays[at] for at in self._sharing.written if 0 <= at < len(arrays)]
+
     def passes_between_threads(
         self, among: Container[int], launch: LaunchArguments, originals: Sequence[array]
     ) -> bool:

@@ -12,7 +12,6 @@ from treadle.memory.devices import (
     set_device,
     synchronize_device,
 )
-from treadle.runtime.cuda.capture import ScopedCapture, capture_begin, capture_end, capture_launch
 from treadle.runtime.cuda.context import Event, Stream
 from treadle.runtime.cuda.streams import (
     ScopedStream,
@@ -28,13 +27,9 @@ from treadle.runtime.cuda.streams import (
 
 __all__ = [
     "Event",
-    "ScopedCapture",
     "ScopedDevice",
     "ScopedStream",
     "Stream",
-    "capture_begin",
-    "capture_end",
-    "capture_launch",
     "get_cuda_device",
     "get_cuda_device_count",
     "get_cuda_devices",

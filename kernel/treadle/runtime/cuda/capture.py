@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Self
+from typing import Any
 
 from treadle.base.errors import DeviceError
 from treadle.memory.devices import Device
@@ -78,22 +78,3 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
         driver.cuGraphLaunch(graph._executable, stream._handle)
     gpu.watch(graph._control)
     stream._queued()
-
-
-class ScopedCapture:
-    """Captures the work inside `with ScopedCapture() as capture:`, which is then `capture.graph`."""
-
-    def __init__(self, device: Device | str | None = None, stream: Stream | None = None) -> None:
-        self._device, self._stream = stream.device if stream else gpu_of(device).device, stream
-        self.graph: Graph | None = None
-
-    def __enter__(self) -> Self:
-        capture_begin(self._device, self._stream)
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        if kind is None:
-            self.graph = capture_end(self._device, self._stream)
-        else:
-            with contextlib.suppress(DeviceError):
-                capture_end(self._device, self._stream)

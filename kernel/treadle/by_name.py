@@ -1,0 +1,31 @@
+"""Names that `treadle` looks up only when asked: modules that would slow its start, and parts of Warp that it lacks."""
+
+import importlib
+from typing import Any
+
+LATE_MODULES = ("autograd", "optim", "sparse")
+_LEFT_OUT = {
+    "finite elements": "fem",
+    "geometry module": "geometry",
+    "renderers": "render",
+    "jets": "JetSpace JetSpace2",
+    "textures": "Texture Texture1D Texture2D Texture3D TextureAddressMode TextureFilterMode TextureResourceFlags "
+    "GLTextureResource",
+    "allocators": "Allocator CudaManagedAllocator ScopedAllocator get_device_allocator set_cuda_allocator "
+    "set_device_allocator",
+    "C++ snippets": "func_native",
+}
+
+
+def why_missing(name: str) -> str | None:
+    """For a name of Warp's that is known to be missing."""
+    for part, names in _LEFT_OUT.items():
+        if name in names.split():
+            return f"Treadle does not have Warp's {part}, so there is no warp.{name}; see docs/coming-from-warp.md"
+    return None
+
+
+def find(name: str) -> Any:
+    if name in LATE_MODULES:
+        return importlib.import_module(f"treadle.{name}")
+    raise AttributeError(why_missing(name) or f"module 'treadle' has no attribute {name!r}")

@@ -1,0 +1,80 @@
+"""Sharing arrays and their gradients with PyTorch, through DLPack. Only these functions import it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from treadle.base.errors import ArrayError
+from treadle.memory.array import array
+from treadle.memory.devices import Device, get_device
+from treadle.memory.elements import element_type, numpy_type
+from treadle.runtime.dlpack import from_dlpack
+
+
+def _shared(tensor: Any, dtype: Any) -> array:
+    plain = tensor.detach()
+    # NumPy would take the memory of an older PyTorch for read-only, which a bare capsule avoids.
+    return from_dlpack(plain if plain.is_cuda else plain.__dlpack__(), dtype)
+
+
+def from_torch(
+    t: Any,
+    dtype: Any = None,
+    requires_grad: bool | None = None,
+    grad: Any = None,
+    return_ctype: bool = False,
+    retain_grad: bool = False,
+) -> array:
+    """An array over a tensor's memory. Its gradient is `grad`, or else the tensor's own, which is made if need be."""
+    shared = _shared(t, dtype)
+    if grad is not None:
+        shared.grad = grad if isinstance(grad, array) else _shared(grad, shared.dtype)
+    elif t.requires_grad if requires_grad is None else requires_grad:
+        theirs = None if t.grad is None else _shared(t.grad, shared.dtype)
+        if theirs is not None and theirs._footprint() == shared._footprint():
+            shared.grad = theirs
+        else:  # Kernels need a gradient that has the strides of its array.
+            shared.grad = ours = array(None, shared.dtype, shared.shape, shared.strides, device=shared.device)
+            if theirs is not None:
+                ours.assign(theirs)
+            t.grad = to_torch(ours)
+    shared.retain_grad = retain_grad
+    return shared
+
+
+def to_torch(a: array, requires_grad: bool | None = None) -> Any:
+    """A tensor over an array's memory and that of its gradient, with a vector's or matrix's own axes last."""
+    import torch
+
+    if not isinstance(a, array) or not hasattr(a.dtype, "_scalar_"):
+        raise ArrayError(f"a tensor can share only a plain array of numbers, vectors or matrices, not {a!r}")
+    tensor = torch.from_dlpack(a)
+    if a.requires_grad if requires_grad is None else requires_grad:
+        tensor.requires_grad = True
+        if a.grad is not None:
+            tensor.grad = torch.from_dlpack(a.grad)
+    return tensor
+
+
+def dtype_from_torch(torch_dtype: Any) -> Any:
+    """The scalar type of the same name."""
+    return element_type(np.dtype(str(torch_dtype).removeprefix("torch.")))
+
+
+def dtype_to_torch(warp_dtype: Any) -> Any:
+    """PyTorch's type of the same name."""
+    import torch
+
+    return getattr(torch, numpy_type(element_type(warp_dtype)).name)
+
+
+def device_from_torch(torch_device: Any) -> Device:
+    """The device that PyTorch means."""
+    return get_device("cpu" if str(torch_device).startswith("cpu") else str(torch_device))
+
+
+def device_to_torch(warp_device: Device | str | None) -> str:
+    """A device's name, which PyTorch takes too."""
+    return get_device(warp_device).alias

@@ -1,0 +1,43 @@
+"""Sparse matrices of blocks, stored by rows. Patterns are worked out on the host, and values by kernels."""
+
+from treadle.sparse.matrix import (
+    BsrMatrix,
+    bsr_assign,
+    bsr_axpy,
+    bsr_copy,
+    bsr_diag,
+    bsr_from_triplets,
+    bsr_get_diag,
+    bsr_identity,
+    bsr_mm,
+    bsr_mv,
+    bsr_scale,
+    bsr_set_diag,
+    bsr_set_from_triplets,
+    bsr_set_identity,
+    bsr_set_transpose,
+    bsr_set_zero,
+    bsr_transposed,
+    bsr_zeros,
+)
+
+__all__ = [
+    "BsrMatrix",
+    "bsr_assign",
+    "bsr_axpy",
+    "bsr_copy",
+    "bsr_diag",
+    "bsr_from_triplets",
+    "bsr_get_diag",
+    "bsr_identity",
+    "bsr_mm",
+    "bsr_mv",
+    "bsr_scale",
+    "bsr_set_diag",
+    "bsr_set_from_triplets",
+    "bsr_set_identity",
+    "bsr_set_transpose",
+    "bsr_set_zero",
+    "bsr_transposed",
+    "bsr_zeros",
+]
