@@ -289,7 +289,7 @@ def test_outputs_go_on_their_domains_and_bypass_passes_geometry(ripple):
         (lambda graph: graph.add_port("out", "inputs", "normals", "float[]"), "inputs.normals: the port takes float[]"),
         (lambda graph: graph.change_port("out", "outputs", "heat", domain="face"), "1089 elements, but the geometry"),
         (lambda graph: graph.change_port("out", "outputs", "heat", size="height"), "not an array or integer input"),
-        (lambda graph: graph.set("out.dimSource", "point"), "inputs.dimSource: 'point' is not an array input"),
+        (lambda graph: graph.set("out.dimSource", "pints"), "inputs.dimSource: 'pints' is not an array input"),
         (lambda graph: graph.set("out.device", "gpu"), "inputs.device: unknown device"),
         (lambda graph: graph.set("out.codeProvider", "file"), "inputs.codeFile: no file is given"),
         (lambda graph: graph.set("out.codeStr", ""), "no kernel named compute"),
@@ -442,3 +442,19 @@ def test_the_manuals_library_kernel_runs_and_opens_as_a_copy(tmp_path):
     (folder / "Inflate.py").write_text(snippet("writing-nodes.md", "python").replace("normals", "normal"))
     with pytest.raises(NodeError, match=r"Inflate\.py, line 8"):
         check_definition(folder / "Inflate.ogn")
+
+
+@pytest.mark.parametrize(("version", "threads"), [(1, 1), (2, 4)])
+def test_a_launch_with_no_size_follows_the_points_unless_it_was_stored_to_run_once(version, threads):
+    code = "@wp.kernel\\ndef compute(inputs: Inputs, outputs: Outputs):\\n    outputs.ran[0] += int(wp.tid() >= 0)"
+    graph = Graph.from_text(f"""format = {version}
+[nodes]
+grid = {{ type = "treadle.Grid", inputs = {{ dims = [1, 1] }} }}
+[nodes.out]
+type = "treadle.Kernel"
+wires = {{ geometry = "grid.geometry" }}
+ports.outputs = {{ ran = "int" }}
+inputs.codeStr = "{code}"
+""")
+    for each in (graph, Graph.from_text(graph.to_text())):
+        assert Engine(each).evaluate("out.ran") == threads

@@ -9,11 +9,21 @@ from typing import Any, NamedTuple
 
 from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.base.text_files import plain_lines, syntax_hint
+from treadle_ogn.definitions.launch_settings import DIMENSIONS
 from treadle_ogn.definitions.node_types import NodeType, Port, as_table
 from treadle_ogn.definitions.registry import Registry
 from treadle_ogn.model.keyframes import read_keyframes
 from treadle_ogn.model.node_edits import with_same_ports
-from treadle_ogn.model.records import Comment, Node, Point, Side, Timeline, check_name, split_address
+from treadle_ogn.model.records import (
+    Comment,
+    Node,
+    Point,
+    Side,
+    Timeline,
+    check_name,
+    runs_as_geometry_says,
+    split_address,
+)
 from treadle_ogn.model.stored_copies import migrated
 from treadle_ogn.model.text_comments import Origin, TypedText
 from treadle_ogn.model.user_ports import counted, read_user_port
@@ -219,9 +229,11 @@ def _with_values(node: Node, table: Mapping[str, Any]) -> Node:
 
 
 def _as_in_format_1(node: Node) -> Node:
-    """Inputs that were added since get the values under which the node does what it did."""
+    """Inputs that were added, or whose absence has come to mean more, get the values that keep the node's results."""
     ports = node.definition.inputs.values() if node.definition else ()
     added = {port.name: port.check(port.metadata["inFormat1"]) for port in ports if "inFormat1" in port.metadata}
+    if runs_as_geometry_says(node):
+        added[DIMENSIONS[0]] = 1
     return with_same_ports(node, values=added | dict(node.values)) if added else node
 
 

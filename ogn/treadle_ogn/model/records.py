@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from treadle_ogn.base.errors import GraphError, brief
+from treadle_ogn.definitions.launch_settings import DIMENSIONS, SHAPING
 from treadle_ogn.definitions.node_types import NodeType, Port, retyped
 from treadle_ogn.definitions.wrangle_ports import ports_in
 from treadle_ogn.model.text_comments import Origin
@@ -181,3 +182,11 @@ def check_name(name: object, what: str) -> str:
         hint = "use letters, digits and underscores, and do not start with a digit"
         raise GraphError(f"{brief(name)} cannot name a {what}", hint=hint)
     return name
+
+
+def runs_as_geometry_says(node: Node) -> bool:
+    """Whether a node with code of its own has geometry wired, and could be given a launch size but has none."""
+    if node.definition is None or node.definition.kernel_code or "geometry" not in node.wires:
+        return False
+    is_sized = any(name in each for name in SHAPING for each in (node.values, node.wires, node.keyframes))
+    return DIMENSIONS[0] in node.definition.inputs and not is_sized

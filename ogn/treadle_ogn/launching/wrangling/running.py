@@ -11,7 +11,7 @@ import numpy as np
 import treadle as wp
 from treadle import hosting
 from treadle_ogn.base.errors import GraphError, suggest
-from treadle_ogn.definitions.launch_settings import OVER, SHAPING, domain_to_follow, is_setting
+from treadle_ogn.definitions.launch_settings import OVER, domain_to_follow, is_setting
 from treadle_ogn.launching.context import KEPT_KERNELS, Context, Inputs, Outputs
 from treadle_ogn.launching.port_launch import PortLaunch
 from treadle_ogn.launching.wrangling.compiling import Code, compiled, kernel_ports, outline
@@ -21,7 +21,7 @@ from treadle_ogn.launching.wrangling.messages import may_depend_on_attributes, r
 from treadle_ogn.launching.wrangling.reading import MissingData
 from treadle_ogn.launching.wrangling.results import finished
 from treadle_ogn.launching.wrangling.scene import MAIN, Scene, copied_volume
-from treadle_ogn.model.records import Node
+from treadle_ogn.model.records import Node, runs_as_geometry_says
 from treadle_ogn.values.wire_values import UNWIRED
 
 TRIAL_SHARES = (65536, 256)
@@ -60,9 +60,7 @@ def _needs_rewriting(code: Code, context: Context, values: Mapping[str, Any]) ->
 
 def follows_points(node: Node, text: str, filename: str) -> bool:
     """Whether a Kernel node runs over its geometry's points, because its code wants an index and no size is set."""
-    is_sized = any(name in each for name in SHAPING for each in (node.values, node.wires, node.keyframes))
-    is_free = MAIN in node.wires and not is_sized and not (node.definition and node.definition.kernel_code)
-    return is_free and outline(Code(text, filename, is_wrangle=False)).wants_index
+    return runs_as_geometry_says(node) and outline(Code(text, filename, is_wrangle=False)).wants_index
 
 
 def _kernel_domain(code: Code, context: Context, values: Mapping[str, Any]) -> str | None:
