@@ -77,7 +77,7 @@ def _route(topology: Topology, source: str, domain: str) -> list[Hop]:
         if (source, domain) == (chain, "point"):
             return [chains.point_chains]
         if (source, domain) == ("point", chain):
-            return [Runs(chains.starts, chains.indices)]
+            return [chains.points]
         if (source, domain) == (vertex, chain):
             return [Runs(chains.starts, table(np.arange(len(chains.indices))))]
     return _route(topology, source, "point") + _route(topology, "point", domain)

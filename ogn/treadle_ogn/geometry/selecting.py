@@ -7,7 +7,7 @@ import numpy as np
 
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.bundle import Bundle
-from treadle_ogn.geometry.topology import running_starts, topology_of
+from treadle_ogn.geometry.topology import Chains, running_starts, topology_of
 
 
 def selected(geometry: Bundle, picks: Mapping[str, Array], **given: Any) -> Bundle:
@@ -47,8 +47,9 @@ def deleted(geometry: Bundle, domain: str, doomed: Array, keep_points: bool = Fa
     for chains in filter(len, topology.chains):
         kind, indices, owners = chains.kind, chains.indices.numpy(), chains.owners.numpy()
         if domain == "point" and not kind.is_closed:
-            vertices, counts, picks[kind.domain] = _pieces(~doomed[indices], owners)
-            picks[kind.vertex_domain], given[kind.counts] = vertices, counts
+            order = _from_a_cut(chains, doomed[indices])
+            vertices, counts, picks[kind.domain] = _pieces(~doomed[indices[order]], owners)
+            picks[kind.vertex_domain], given[kind.counts] = order[vertices], counts
             continue
         gone = doomed if domain == kind.domain else np.zeros(len(chains), bool)
         if domain == "point":
@@ -63,6 +64,18 @@ def deleted(geometry: Bundle, domain: str, doomed: Array, keep_points: bool = Fa
     if lost.any():
         picks["point"] = np.flatnonzero(~lost)
     return selected(geometry, picks, **given)
+
+
+def _from_a_cut(curves: Chains, is_lost: Array) -> Array:
+    """The vertices, with each closed curve turned to start on one that it loses, so that it stays whole at its seam."""
+    order, starts, owners = np.arange(len(is_lost)), curves.starts.numpy(), curves.owners.numpy()
+    lost, turns = np.flatnonzero(is_lost & curves.is_ring[owners]), np.zeros(len(curves), int)
+    cut, firsts = np.unique(owners[lost], return_index=True)
+    turns[cut] = lost[firsts] - starts[cut]
+    moved = np.flatnonzero(turns[owners])
+    first, periods = starts[owners[moved]], curves.counts.numpy()[owners[moved]] - 1
+    order[moved] = first + (moved - first + turns[owners[moved]]) % periods
+    return order
 
 
 def _pieces(is_kept: Array, owners: Array) -> tuple[Array, Array, Array]:

@@ -74,6 +74,22 @@ class Chains:
         return self._links[1]
 
     @cached_property
+    def is_ring(self) -> Array:
+        """Whether each is a curve that ends on its first point."""
+        starts, indices = self.starts.numpy(), self.indices.numpy()
+        is_ring: Array = (self.counts.numpy() > 2) & (not self.kind.is_closed)
+        is_ring[is_ring] = indices[starts[:-1][is_ring]] == indices[starts[1:][is_ring] - 1]
+        return is_ring
+
+    @cached_property
+    def points(self) -> Runs:
+        """The points of each, in order. A closed curve's first comes only once."""
+        if not self.is_ring.any():
+            return Runs(self.starts, self.indices)
+        members = np.delete(self.indices.numpy(), self.starts.numpy()[1:][self.is_ring] - 1)
+        return Runs(table(running_starts(self.counts.numpy() - self.is_ring)), table(members))
+
+    @cached_property
     def point_vertices(self) -> Runs:
         """The vertices that use each point, in order."""
         return Runs(*map(table, grouped(self.indices.numpy(), self.point_count)))

@@ -238,7 +238,7 @@ P.x += closest(geo, P + vec3(0.01, 0.3, 0.02)).distance + geo.points[nearest(geo
     pushed = bench.add(code, lifted, push=0.3)
     varied.append(f"{bench.name}.push")
     grown = bench.add("add_point(P * 0.5 + N)\nif index < 4: remove()", pushed, over="face")
-    grown = bench.add("P *= 1.0 + this.extra", grown)
+    grown = bench.add("P *= 1.0 + this.extra\nout.P[(index + 1) % count] += 0.1 * P", grown)
     code = HEADING + "    outputs.loss[0] += wp.length(inputs.points[wp.tid()])"
     ports = {"inputs": {"points": "pointf[3][]"}, "outputs": {"loss": "float"}}
     bench.add(code, grown, type="treadle.Kernel", ports=ports)
@@ -388,6 +388,35 @@ def test_changing_this_element_keeps_what_others_wrote_to_it(bench, cloud):
     code = "out.P[(index + 1) % count] += vec3(1.0, 0.0, 0.0)\nP += (0, 2, 0)\nP.x -= 3\nP.z = 5"
     expected = cloud["points"].numpy() * [1, 1, 0] + [-2, 2, 5]
     assert bench.run(code, cloud)["points"].numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_out_and_new_elements_build_on_what_this_assigns(bench, cloud):
+    code = "this.sum, this.ids, this.widths = 10, index + 300, 0.5\nout.sum[(index + 1) % count] += 1\nadd_point(P)"
+    got = bench.run(code, cloud)
+    assert got["sum"].numpy().tolist() == [11] * 300 + [0] * 300
+    assert got["ids"].numpy().tolist() == list(range(300, 900)) and (got["widths"].numpy() == 0.5).all()
+
+
+def test_a_closed_curves_first_point_counts_once(bench):
+    ring = bench.graph.add("treadle.Circle", inputs={"segments": 4, "center": [1, 2, 3]})
+    output = bench.add("this.middle = P", f"{ring}.geometry", over="curve")
+    assert bench.engine.evaluate(output)["middle"].numpy()[0] == pytest.approx([1, 2, 3])
+    marked = bench.add("this.one = 1", f"{ring}.geometry")
+    total = bench.graph.add("treadle.PromoteAttribute", inputs={"name": "one", "domain": "curve", "method": "sum"})
+    bench.graph.connect(marked, f"{total}.geometry")
+    assert bench.engine.evaluate(f"{total}.geometry")["one"].numpy().tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    "gone, curves",
+    [((2,), [[3, 4, 5, 6, 0, 1]]), ((0,), [[1, 2, 3, 4, 5, 6]]), ((1, 4), [[2, 3], [5, 6, 0]]), ((6,), [[*range(6)]])],
+)
+def test_a_closed_curve_is_cut_only_where_it_loses_a_point(bench, gone, curves):
+    ring = bench.graph.add("treadle.Circle", inputs={"segments": 7})
+    code = "this.old = index\nif index == int(param.a) or index == int(param.b): remove()"
+    got = bench.run(code, f"{ring}.geometry", a=gone[0], b=gone[-1])
+    assert got["curveVertexCounts"].numpy().tolist() == list(map(len, curves))
+    assert got["old"].numpy()[got["curveVertexIndices"].numpy()].tolist() == np.concatenate(curves).tolist()
 
 
 def test_a_word_that_is_assigned_on_one_path_keeps_its_meaning_on_the_other(bench, cloud):

@@ -87,7 +87,7 @@ def test_adapt_takes_means_firsts_and_masks():
     assert_allclose(kit.adapt(geometry, "heat", "curve").numpy(), [4 / 3, 0], rtol=1e-6)
     assert kit.adapt(geometry, "heat", "whole").numpy().tolist() == [3]
     for kind, lists in LISTS.items():
-        means = [geometry["points"].numpy()[each].mean(axis=0) for each in lists]
+        means = [geometry["points"].numpy()[np.unique(each)].mean(axis=0) for each in lists]
         assert_allclose(kit.adapt(geometry, "points", kind).numpy(), means, rtol=1e-5)
 
 

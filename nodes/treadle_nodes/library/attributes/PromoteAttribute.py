@@ -54,6 +54,10 @@ def _meetings(topology: Topology, source: str, domain: str) -> tuple[Array, Arra
     if domain == "whole":
         return np.arange(topology.sizes[source]), np.zeros(topology.sizes[source], np.int32)
     for chains in topology.chains:
+        if {source, domain} == {"point", chains.kind.domain}:
+            starts, members = (each.numpy() for each in chains.points)
+            owners = np.repeat(np.arange(len(chains)), np.diff(starts))
+            return (members, owners) if source == "point" else (owners, members)
         ends = {"point": chains.indices.numpy(), chains.kind.domain: chains.owners.numpy()}
         ends[chains.kind.vertex_domain] = np.arange(len(chains.indices))
         if source in ends and domain in ends:

@@ -20,7 +20,7 @@ from treadle_ogn.launching.wrangling.reading import INPUTS, OUTPUTS
 from treadle_ogn.launching.wrangling.scene import Scene
 from treadle_ogn.launching.wrangling.syntax import at, load, names_bound, names_read
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, HOLDERS, VALUES
-from treadle_ogn.launching.wrangling.writing import Writing
+from treadle_ogn.launching.wrangling.writing import Stage, Writing
 
 _KERNEL_WORDS = {*HOLDERS, *CALLS, "frame", "time", "dt"} - {"noise", "curlnoise"}
 _ELEMENT_WORDS = {"this", "remove", "add_point", "add_face", "add_curve"}
@@ -99,8 +99,8 @@ def kernel_ports(code: Code, layout: Layout, inputs: Ports, outputs: Ports) -> t
 
 
 def compiled(code: Code, scene: Scene, inputs: Ports, outputs: Ports, trust: bool) -> Layout:
-    def rewritten(types: Mapping[str, Any] | None, only_counts: bool = False) -> Writing:
-        rewriter = Writing(code.file(), scene, inputs, code.is_wrangle, types, only_counts)
+    def rewritten(types: Mapping[str, Any] | None, stage: Stage = "write") -> Writing:
+        rewriter = Writing(code.file(), scene, inputs, code.is_wrangle, types, stage)
         _add_volume_outputs(rewriter, outputs)
         try:
             names = _rewrite(code, rewriter)
@@ -112,8 +112,10 @@ def compiled(code: Code, scene: Scene, inputs: Ports, outputs: Ports, trust: boo
 
     trial = rewritten(None)
     types = _new_types(trial, *kernel_ports(code, trial.layout, inputs, outputs)) if trial.untyped else {}
-    layout = rewritten(types).layout
-    layout.counting = rewritten(types, only_counts=True).layout if layout.grown else None
+    final = rewritten(types)
+    layout = final.layout
+    layout.own = rewritten(types, "own").layout if final.stored_first else None
+    layout.counting = rewritten(types, "count").layout if layout.grown else None
     return layout
 
 

@@ -61,3 +61,5 @@ class Layout:
     kernel: wp.Kernel | None = None
     counting: Layout | None = None
     """That of the pass which counts new elements."""
+    own: Layout | None = None
+    """That of the pass which stores this element's values, before `out` changes them."""

@@ -102,6 +102,8 @@ class _Run:
         scene.count = len(scene.voxels(layout.lead_volume)) if layout.lead_volume else scene.length(scene.domain)
         if layout.counting:
             self._count(layout.counting, scene)
+        if layout.own:
+            scene.own = self._launch("own", layout.own, scene)
         results = self._launch("write", layout, scene)
         outputs |= {name: value for name, value in results.items() if "." not in name} | scene.new_volumes
         if geometry is not UNWIRED or layout.written:

@@ -43,6 +43,8 @@ class Scene:
         """While new elements are being counted, how many of the old to run."""
         self.starts: dict[str, Array] = {}
         """For each domain that grows, the first index that each element makes, and then the new length."""
+        self.own: Mapping[str, Any] = {}
+        """What an earlier pass stored, by member."""
         self.derived: dict[int, tuple[wp.array | None, Callable[[Any], Any]]] = {}
         """For an array that was made here, its source and the way back for a gradient. A constant has no source."""
         self.mesh_points: dict[int, wp.array] = {}
@@ -102,6 +104,8 @@ class Scene:
         if name in STRUCTURE:
             chains = next(each for each in self.topology().chains if name in (each.kind.counts, each.kind.indices))
             old = chains.counts if name == chains.kind.counts else chains.indices
+        elif f"out.{name}" in self.own:
+            old = self.own[f"out.{name}"]
         elif self.holder(MAIN, name) is not None:
             old = self.attribute(MAIN, name, domain)
         else:

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import treadle as wp
 from treadle import hosting
@@ -24,6 +23,8 @@ from treadle_ogn.launching.wrangling.scene import MAIN, Scene, lengthened
 from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, item, load, walk
 from treadle_ogn.launching.wrangling.words import ALIASES, FIXED_TYPES, HOLDERS, VALUES
 
+Stage = Literal["count", "own", "write"]
+"""The passes in their order: to count new elements, to store what `this` gives `out` to start from, and the rest."""
 _INDEX = "$index"
 _CHAINS = {"add_face": (FACES, 3), "add_curve": (CURVES, 2)}
 _INDEX_DOMAINS = {"point_faces": "face", **{word: kind.domain for word, (kind, _) in _CHAINS.items()}}
@@ -49,10 +50,10 @@ class Writing(Reading):
         ports: Mapping[str, Port],
         is_wrangle: bool,
         types: Mapping[str, Any] | None,
-        only_counts: bool,
+        stage: Stage,
     ) -> None:
         super().__init__(file, scene, ports, is_wrangle)
-        self.types, self.only_counts, self.outputs = types, only_counts, OUTPUTS
+        self.types, self.stage, self.outputs = types, stage, OUTPUTS
         self.is_main = False
         self.untyped: dict[str, ast.AST] = {}
         """The variables whose types must be found."""
@@ -65,29 +66,29 @@ class Writing(Reading):
         self._indices: dict[str, str] = {}
         """The variables that hold indices, each with their domain."""
         self._preset: dict[str, ast.stmt] = {}
-        self._shared: set[str | None] = set()
-        """All that `out` writes anywhere in the text."""
         self._exits: list[tuple[list[ast.stmt], ast.AST]] = []
-        self._stores_at_once: list[tuple[list[ast.stmt], str, ast.AST]] = []
-        self._stored_now: list[str] = []
         self._removes = False
 
     def main_body(self, statements: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
         """The kernel's whole body."""
-        self.is_main, self._shared = True, set(map(self._out_name, walk(statements))) - {None}
+        self.is_main = True
         body = [*map(self.visit, statements), self._exit(place)]
         body = [each for part in body for each in (part if isinstance(part, list) else [part])]
         self.is_main = False
         start = self._beginning(place)
-        for block, name, node in self._stores_at_once:
-            block += [at(node, self._store(name))] if name in self._anywhere and self._writes else []
         for block, node in self._exits:
             block += self._ending(node)
         return [*start, *body]
 
     @property
     def _writes(self) -> bool:
-        return self.types is not None and not self.only_counts
+        return self.types is not None and self.stage == "write"
+
+    @property
+    def stored_first(self) -> list[str]:
+        """What `this` assigns, and `out` or new elements then build on."""
+        followed = {*self._anywhere, *(("ids", "widths") if self.scene.domain in self.layout.grown else ())}
+        return [name for name, own in self._own.items() if own.store and name in followed]
 
     def _in_main(self, node: ast.AST, what: str) -> None:
         if not self.is_main:
@@ -152,39 +153,9 @@ class Writing(Reading):
             node.targets = list(map(self._target, node.targets))
         else:
             node.target = self._target(target)
-        stored, self._stored_now = self._stored_now, []
-        if not is_several and self._writes and len(stored) == 1 and stored[0] in self._shared:
-            return self._on_both(node, stored[0])
-        self.layout.needs_order |= bool(self._shared.intersection(stored))
-        blocks = [(self._later(node), name) for name in stored]
-        self._stores_at_once += [(block.body, name, node) for block, name in blocks]
-        return [node, *(block for block, _ in blocks)]
+        return [node]
 
     visit_AnnAssign = visit_AugAssign = visit_Assign
-
-    def _on_both(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign, name: str) -> list[ast.stmt]:
-        """Change the output as the variable is changed, which keeps what other elements wrote there."""
-        assert node.value
-        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-        own, holder = deepcopy(target), ast.Starred(deepcopy(target))
-        part: Any = holder
-        while not isinstance(part.value, ast.Name):
-            part = part.value
-        if part.value.id != f"this.{name}":  # A builtin in the value changed it.
-            self.layout.needs_order = True
-            return [node, at(node, self._store(name))]
-        part.value = item(dot(load(self.outputs), f"out.{name}"), load(_INDEX))
-        stored: Any = holder.value
-        stored.ctx, own.ctx = ast.Store(), ast.Load()  # type: ignore[attr-defined]
-        self.layout.needs_order |= not _adds(node)
-        if not isinstance(node, ast.AugAssign):
-            return [node, at(node, assign(stored, own))]
-        steps: list[ast.stmt] = []
-        if any(isinstance(each, ast.Call) for each in ast.walk(node.value)):  # It must be worked out only once.
-            held = f"$value at {node.lineno}:{node.col_offset}"
-            steps.append(at(node, assign(load(held), node.value)))
-            node.value = at(node, load(held))
-        return [*steps, at(node, ast.AugAssign(stored, node.op, node.value)), node]
 
     def _domain_of(self, index: ast.expr) -> str:
         """That of an index, or of a list of them. Where the text does not show it, the points."""
@@ -249,7 +220,6 @@ class Writing(Reading):
         if name:
             self._check_writable(name, owner, self.scene.domain)
             self._own[name].store = self._own[name].store or owner
-            self._stored_now.append(name)
         return result
 
     def _check_writable(self, name: str, node: ast.AST, domain: str) -> None:
@@ -352,7 +322,7 @@ class Writing(Reading):
         if not is_whole and self._stored_type(name) is None:
             self.missing(element, MAIN, name, "assign a whole element first")
         self._anywhere.setdefault(name, (element, self._domain_of(element.slice)))
-        self.layout.needs_order |= not _adds(node)
+        self.layout.needs_order |= not isinstance(node, ast.AugAssign) or not isinstance(node.op, ast.Add | ast.Sub)
         if not self._writes:  # Both sides are still evaluated, since they may make elements.
             if self._stored_type(name) is None:
                 self.untyped.setdefault(f"out.{name}", element)
@@ -402,12 +372,13 @@ class Writing(Reading):
         if scene.domain == "voxel":
             self._choose_lead_volume(place)
         start: list[ast.stmt] = [assign(load(_INDEX), call(self.known(wp.tid)))] if layout.has_elements else []
-        if self.only_counts:
+        if self.stage == "count":
             limit = self.single("this.$counted", "int", lambda scene: scene.counted)
             start.append(ast.If(ast.Compare(index, [ast.GtE()], [limit]), [ast.Return(None)], []))
         start += [assign(load(REMOVED), ast.Constant(False))] if self._removes else []
         for domain in layout.grown:
-            first = item(self._starts(domain), index) if self._writes else self._old_length(domain)
+            is_counted = self._writes or self.stage == "own"
+            first = item(self._starts(domain), index) if is_counted else self._old_length(domain)
             start.append(assign(load(f"$next {domain}"), first))
         start = [at(place, each) for each in start] + list(self._preset.values())
         for name, own in self._own.items():
@@ -417,6 +388,8 @@ class Writing(Reading):
                 start.append(at(own.first_use, assign(load(f"this.{name}"), self._first_value(name, dtype))))
         if self._writes:
             self._declare_outputs()
+        for name in self.stored_first if self.stage == "own" else ():
+            layout.outputs[f"out.{name}"] = array_port(f"out.{name}", self._stored_type(name), size="launch")
         return start
 
     def _choose_lead_volume(self, place: ast.AST) -> None:
@@ -468,18 +441,19 @@ class Writing(Reading):
         ending: list[ast.stmt] = []
         for domain, node in self.layout.grown.items():
             cursor, member = load(f"$next {domain}"), f"new.${domain}s"
-            if self.only_counts:
+            if self.stage == "count":
                 self.layout.outputs[member] = array_port(member, wp.int32, size="launch")
                 made = ast.BinOp(cursor, ast.Sub(), self._old_length(domain))
                 ending.append(at(node, assign(item(dot(load(self.outputs), member), load(_INDEX)), made)))
             elif self._writes:
                 expected = item(self._starts(domain), ast.BinOp(load(_INDEX), ast.Add(), ast.Constant(1)))
                 ending.append(at(node, ast.Expr(call(self.known(functions.check_made), cursor, expected))))
-        if self._writes:
-            stores = {name: own.store for name, own in self._own.items() if own.store and name not in self._anywhere}
-            ending += [at(node, self._store(name)) for name, node in stores.items()]
-            if self._removes:
-                ending.append(at(place, assign(item(dot(load(self.outputs), REMOVED), load(_INDEX)), load(REMOVED))))
+        first = self.stored_first
+        for name, own in self._own.items():
+            if own.store and (self.stage == "own" if name in first else self._writes):
+                ending.append(at(own.store, self._store(name)))
+        if self._writes and self._removes:
+            ending.append(at(place, assign(item(dot(load(self.outputs), REMOVED), load(_INDEX)), load(REMOVED))))
         return ending
 
     def _starts(self, domain: str) -> ast.expr:
@@ -487,11 +461,6 @@ class Writing(Reading):
 
     def _old_length(self, domain: str) -> ast.expr:
         return self.single(f"this.${domain} count", "int", lambda scene: scene.length(domain))
-
-
-def _adds(node: ast.stmt) -> bool:
-    """Whether the order of the threads makes no difference to it."""
-    return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
 
 
 def _whole_element(target: ast.expr) -> ast.expr:
