@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.node_types import Port, read_port
 
-STRINGS_AND_COMMENTS = r'''#[^\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
+STRINGS_AND_COMMENTS = r'''#[^\r\n]*|"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
 MOST_PORTS = 1024
 OWNERS: dict[str, dict[str, Any]] = {
     "param": {"type": "float"},

@@ -46,7 +46,7 @@ Cd = sample(param.picture, uv) * color_ramp.tint(param.x + ("""
 
 @pytest.mark.parametrize("start, end", [("\ufeff", "\r\n"), ("", "\r"), ("\n\n", " \t\n")])
 def test_text_as_other_editors_save_it(bench, cloud, start, end):
-    lines = ["param.up: vec3 = (0, 2, 0)", "param.n: int = 2", "for k in range(param.n):", "\tP += param.up"]
+    lines = ["param.up: vec3 = (0, 2, 0)  # m", "param.n: int = 2", "for k in range(param.n):", "\tP += param.up"]
     got = bench.run(start + end.join(lines), cloud, selection=" index > 0 ")["points"].numpy() - cloud["points"].numpy()
     assert got[:, 1] == pytest.approx([0] + [4] * 299)
 
