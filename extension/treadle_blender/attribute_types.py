@@ -33,7 +33,7 @@ LAYOUTS = {
     "QUATERNION": Layout("value", "float32", QUATERNION),
     "INT8": Layout("value", "int32", ()),
 }
-DOMAINS = {"POINT": "point", "FACE": "face", "CORNER": "corner"}
+DOMAINS = {"POINT": "point", "FACE": "face", "CORNER": "corner", "CURVE": "curve"}
 BUNDLE_NAMES = {"position": "points", "velocity": "velocities", "radius": "widths"}
 
 

@@ -70,6 +70,9 @@ class ObjectReader:
                 evaluated.to_mesh_clear()
         elif evaluated.type in _CLOUDS:
             fresh = _cloud(np.zeros((0, 3), np.float32)) | self._attributes(evaluated.data, None)
+            if evaluated.type == "CURVES" and len(evaluated.data.curves):
+                starts = _get(evaluated.data.curve_offset_data, "value", "int32")
+                fresh["curveVertexCounts"] = Attribute("curve", np.diff(starts))
         else:
             fresh = _cloud(np.zeros((1, 3), np.float32))
         self.geometry = {name: self._kept(name, attribute) for name, attribute in fresh.items()}

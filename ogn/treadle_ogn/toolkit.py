@@ -11,6 +11,7 @@ from treadle_ogn.geometry.flattening import flatten, unflatten
 from treadle_ogn.geometry.kernels import direction
 from treadle_ogn.geometry.merging import merged
 from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
+from treadle_ogn.geometry.origins import origin_of, with_origin
 from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
 from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
@@ -51,6 +52,7 @@ __all__ = [
     "no_gradient",
     "normals_of",
     "numbered_path",
+    "origin_of",
     "realized",
     "role_of",
     "run_code",
@@ -64,4 +66,5 @@ __all__ = [
     "unflatten",
     "vectors",
     "with_models_changed",
+    "with_origin",
 ]

@@ -322,3 +322,17 @@ def check_the_graph_works_in_metres_and_quaternions_keep_their_meaning(folder):
         np.testing.assert_allclose(shown(result, "radius"), 3 + metre / 2, atol=1e-3)
         assert result.data.attributes["orientations"].data_type == "QUATERNION"
         close(shown(result, "orientations"), np.tile([np.sqrt(0.75), 0, 0, 0.5], (count, 1)))
+
+
+def check_hair_reaches_the_graph_as_curves(folder):
+    hair = bpy.data.hair_curves.new("hair")
+    hair.add_curves([3, 2])
+    hair.attributes["position"].data.foreach_set("vector", np.arange(15, dtype=np.float32))
+    hair.attributes.new("age", "FLOAT", "CURVE").data.foreach_set("value", [7, 8])
+    bpy.context.collection.objects.link(groom := bpy.data.objects.new("hair", hair))
+    bpy.context.view_layer.objects.active = groom
+    groom.select_set(True)
+    result = add(folder, 'format = 2\nnodes.out = { type = "treadle.HostInput" }')
+    go(2)
+    assert shown(result, "age").ravel().tolist() == [7, 7, 7, 8, 8]
+    assert [tuple(edge.vertices) for edge in result.data.edges] == [(0, 1), (1, 2), (3, 4)]

@@ -85,3 +85,14 @@ def test_a_volume_is_written_at_its_origin():
     origin = wp.array([[512000.0, 0, 0]], dtype=wp.vec3d)
     save("a.vdb", Bundle({"origin": origin}, {"origin": "whole"}, volumes={"heat": volume}))
     assert tuple(load("a.vdb").volumes["heat"].get_grid_info().translation) == (512001, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["CopyToPoints", "Instance"])
+def test_copies_on_a_survey_are_written_where_it_is(kind):
+    np.savetxt("a.obj", SURVEY, "v %.3f %.3f %.3f")
+    graph = Graph()
+    graph.add(f"treadle.{kind}", "copies")
+    graph.connect(graph.add("treadle.ReadGeometry", inputs={"path": "a.obj"}) + ".geometry", "copies.target")
+    graph.connect(graph.add("treadle.Box") + ".geometry", "copies.geometry")
+    save("b.ply", Engine(graph).evaluate("copies.geometry"))
+    np.testing.assert_allclose(world(load("b.ply")).reshape(3, -1, 3).mean(axis=1), SURVEY, atol=2e-4, rtol=0)

@@ -13,9 +13,11 @@ from treadle_ogn.toolkit import (
     copied,
     data_names,
     direction,
+    origin_of,
     topology_of,
     typed,
     vectors,
+    with_origin,
 )
 
 
@@ -67,7 +69,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if topology.point_count and not len(topology.faces):
         model = _with_placing(model, inputs, context, target)
     matrices = composed(places.numpy(), turns.numpy(), scales)
-    outputs.geometry = copied(model, matrices, Bundle(taken_over), given)
+    outputs.geometry = with_origin(copied(model, matrices, Bundle(taken_over), given), origin_of(target))
 
 
 def _with_placing(model: Bundle, inputs: Inputs, context: Context, target: Bundle) -> Bundle:

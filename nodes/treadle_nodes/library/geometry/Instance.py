@@ -10,7 +10,18 @@ from treadle_nodes.library.selections import named, numbers, picked
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import ints, launch
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import Instances, adapt, check_finite, check_geometry, composed, data_names, grouped, vectors
+from treadle_ogn.toolkit import (
+    Instances,
+    adapt,
+    check_finite,
+    check_geometry,
+    composed,
+    data_names,
+    grouped,
+    origin_of,
+    vectors,
+    with_origin,
+)
 
 _MODELS = ("geometry", "geometry2", "geometry3", "geometry4")
 _PICK = "inputs.pick"
@@ -40,7 +51,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     for model, rows in zip(models, np.split(wanted[order], starts[1:-1]), strict=True):
         arrays = {name: target.attribute(name, target[name].numpy()[rows]) for name in carried}
         groups += [Instances(model, matrices[rows], Bundle(arrays | {"copyIndex": ints(rows)}))] if len(rows) else []
-    outputs.geometry = Bundle(instances=groups)
+    outputs.geometry = with_origin(Bundle(instances=groups), origin_of(target))
 
 
 def _models(inputs: Inputs, context: Context) -> tuple[list[Bundle], list[object]]:
