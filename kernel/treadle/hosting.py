@@ -12,7 +12,7 @@ from treadle.algorithms.tape.tape import OneLaunchTape
 from treadle.base.cancellation import Cancellation
 from treadle.base.compile_clock import compile_clock
 from treadle.base.files import locked, remove_drafts, replace_file, replacing
-from treadle.base.recording import is_recording
+from treadle.base.recording import is_capturing, is_recording
 from treadle.base.recording import paused as paused_recording
 from treadle.builtins.language import _require as require
 from treadle.frontend.definitions import BUILTINS, Definition, Updated, library_function
@@ -72,6 +72,7 @@ __all__ = [
     "find_gathers",
     "find_indirect_store",
     "has_found_gpus",
+    "is_capturing",
     "is_frozen",
     "is_generic",
     "is_recording",

@@ -73,3 +73,7 @@ def on_host(work: Callable[[], object], *writes: Any) -> None:
 
 def is_recording() -> bool:
     return state.tape is not None
+
+
+def is_capturing() -> bool:
+    return state.capture is not None

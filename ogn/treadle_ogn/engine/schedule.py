@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import cast
 
 import treadle as wp
-from treadle.hosting import Cancellation, abandon_work, compile_clock, has_found_gpus, ordered_lines
+from treadle.hosting import Cancellation, abandon_work, compile_clock, has_found_gpus, is_capturing, ordered_lines
 from treadle_ogn.base.errors import NodeError
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.writers import Writers
@@ -94,6 +94,8 @@ class Schedule(ZoneTable):
 
         `then` may queue launches of its own, as the last of the nodes. After a fault it is called again.
         """
+        if is_capturing():
+            raise wp.LaunchError("a graph cannot be evaluated inside a capture, where no kernel runs")
         work = self.session.gpu_work
         self.session.queue.compile_seconds = compile_clock.seconds
         ordered_lines.lines.clear()

@@ -334,3 +334,12 @@ def test_a_large_first_evaluation_leaves_the_collector_as_it_was(graph):
     before = gc.get_threshold()
     assert Engine(graph).evaluate("n2499.sum") == 2500
     assert gc.get_threshold() == before
+
+
+def test_a_graph_is_not_evaluated_inside_a_capture():
+    graph = Graph()
+    engine = Engine(graph)
+    graph.add("treadle.Box", "box")
+    with pytest.raises(wp.LaunchError, match="inside a capture"), wp.ScopedCapture("cpu"):
+        engine.evaluate("box.geometry")
+    assert len(engine.evaluate("box.geometry")["points"])
