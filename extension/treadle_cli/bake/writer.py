@@ -28,7 +28,7 @@ from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Engine, Graph
 from treadle_ogn.hosting import check_replaceable, files_needed, real
 
-_LAYOUT = Layout(MANIFEST, "fingerprint", r"frames|arrays|checkpoints|geometry\.usdc|play\.treadle")
+_LAYOUT = Layout(MANIFEST, "fingerprint", r"frames|arrays|checkpoints|geometry\.usdc(\.volumes)?|play\.treadle")
 _SPACE = ("up", "meters_per_unit")
 _PLAYER = "play.treadle"
 
