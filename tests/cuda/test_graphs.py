@@ -274,6 +274,7 @@ def test_a_mesh_port_follows_moving_points(device, graph):
     assert [max(heights(engine, "out", frame)) for frame in (1, 2, 3)] == pytest.approx([9, 8, 7])
 
 
+@pytest.mark.slow
 def test_the_nodes_that_use_the_gpu_pass_their_own_tests_there(gpu):
     chosen = [each for each in Registry.default().values() if memory_type(each) == "cuda" or each.kernel_code]
     assert sum(map(run_definition_tests, chosen)) >= 2

@@ -89,7 +89,7 @@ def test_the_search_is_browsed_by_category(user):
     user.on_canvas(user.empty_spot())
     user.press("Tab", "Left")
     search = user.canvas.findChild(NodeSearch)
-    assert [choice.title for choice in search.shown] == ["Repeat Zone", "Simulation Zone"]
+    assert [choice.title for choice in search.shown] == ["Repeat Zone", "Simulation Zone", "Time Shift"]
     user.type("grid")
     assert search.shown[0].title == "Grid"
 

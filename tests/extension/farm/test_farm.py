@@ -110,11 +110,11 @@ def test_the_frames_of_a_stateless_graph_on_a_scheduler_equal_the_serial_run(lau
     cluster = launch("-c", CLUSTER)
     address = next(line for line in cluster.stdout if line.startswith("at ")).split()[1]
     graph = "example:ripple --frames 1-9 --set grid.dims=4,4"
-    run = f"run {graph} --save out.geometry=OUT/all.usda --save out.points=OUT/#.npy"
+    run = f"run {graph} --save out.geometry=OUT/all.usda --save out.geometry=OUT/#.ply"
     for line in (run, f"bake {graph} -o OUT/bake"):
         command(line.replace("OUT", "serial"))
         ending(start(f"{line.replace('OUT', 'farm')} --scheduler {address}"))
-    files = ("*.usda", "*.npy", "*.json", ".treadle-*")
+    files = ("*.usda", "*.ply", "*.npy", "*.json", ".treadle-*")
     assert len(contents("serial", *files)) > 30
     assert contents("farm", *files) == contents("serial", *files)
 
@@ -145,9 +145,9 @@ def test_workers_of_another_version_are_refused(launch, start):
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs between processes")
 def test_results_on_a_disk_that_is_not_shared_are_an_error(launch, start):
     address = cluster_after(launch, "import os; os.mkdir('theirs'); os.chdir('theirs')")
-    Path("1.npy").touch()  # An older file of the name proves nothing.
+    Path("1.ply").touch()  # An older file of the name proves nothing.
     graph, here = f"example:ripple --frames 1 --set grid.dims=2,2 --scheduler {address}", "/proc/self/cwd"
-    lines = (f"run {graph} --save out.points={here}/#.npy", f"bake {graph} -o {here}/b")
+    lines = (f"run {graph} --save out.geometry={here}/#.ply", f"bake {graph} -o {here}/b")
     for process in [start(line) for line in (*lines, f"wedge {graph} --vary out.height=1 -o {here}/w")]:
         assert "this machine does not see it" in ending(process, status=1)
     assert not Path("b/frames/0001.json").exists()
