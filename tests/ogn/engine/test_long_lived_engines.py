@@ -13,6 +13,7 @@ import pytest
 import treadle as wp
 from treadle_data import example_path
 from treadle_ogn import Engine, Graph, NodeError
+from treadle_ogn.launching.wrangling.compiling import outline
 
 HEAD = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    i = wp.tid()\n    "
 
@@ -60,16 +61,17 @@ def test_code_edits_leak_no_kernels_or_memory(graph, monkeypatch):
             engine.graph = graph.snapshot()  # The undo history keeps text, by design.
             engine.graph.set("out.codeStr", f"{HEAD}outputs.y[0] = {number}.0")
             assert engine.evaluate("out.y") == number
+        outline.cache_clear()  # It is bounded, but not yet full.
         gc.collect()
         return sum(type(each) is wp.Kernel for each in gc.get_objects()), tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        (kernels, size), (later_kernels, later_size) = after_edits(range(10)), after_edits(range(10, 40))
+        kernels, sizes = zip(*map(after_edits, (range(10), range(10, 40), range(40, 70))), strict=True)
     finally:
         tracemalloc.stop()
-    assert later_kernels <= kernels
-    assert later_size - size < 30 * 2000
+    assert max(kernels) == kernels[0]
+    assert min(np.diff(sizes)) < 30 * 2000  # A leak grows in both runs, and a table that doubles in only one.
 
 
 def test_a_kernel_samples_a_volume_port(graph):
