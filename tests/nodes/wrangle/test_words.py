@@ -427,3 +427,11 @@ def test_a_word_that_is_assigned_on_one_path_keeps_its_meaning_on_the_other(benc
 def test_tuples_are_vectors_in_sums_and_builtins(bench, cloud):
     got = bench.run("this.a = dot(P + (1, 2, 3), (0, 1, 0))", cloud)
     assert got["a"].numpy() == pytest.approx(cloud["points"].numpy()[:, 1] + 2)
+
+
+def test_a_string_attribute_selects_only_in_a_condition(bench, sheet):
+    named = sheet.with_attribute("part", ["a", *["b"] * (len(sheet["points"]) - 1)])
+    hit = bench.run("this.hit = 1", named, selection='this.part == "a"')["hit"].numpy()
+    assert hit[0] == hit.sum() == 1
+    with pytest.raises(NodeError, match="'part' holds strings"):
+        bench.run("this.hit = 1", named, selection="part")

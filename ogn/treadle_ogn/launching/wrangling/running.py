@@ -33,6 +33,9 @@ def run_code(context: Context, text: str, filename: str, inputs: Inputs, outputs
     node, values = context.node, vars(inputs)
     is_wrangle = bool(node.definition and node.definition.language == "wrangle")
     code = Code(text, filename, is_wrangle, values.get("selection", "").strip() if is_wrangle else "")
+    if (name := code.selection.removeprefix("!").strip()) and values.get(MAIN, UNWIRED).is_string(name):
+        message = f"'{name}' holds strings, which pick nothing by themselves"
+        raise GraphError(message, hint=f'write a condition, such as this.{name} == "a"', key="inputs.selection")
     if is_wrangle or _needs_rewriting(code, context, values):
         context._port_launch = None
         run = _Run(code, context, values)
