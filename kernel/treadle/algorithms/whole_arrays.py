@@ -14,7 +14,7 @@ from treadle.memory.copying import copy
 from treadle.memory.creation import clone, empty, empty_like, zeros
 from treadle.memory.elements import is_complex
 from treadle.memory.number_types import scalars_of
-from treadle.memory.overlap import may_overlap, share_memory
+from treadle.memory.overlap import are_same_elements, may_overlap, share_memory
 from treadle.types.layout import layout_of
 from treadle.types.patterns import type_name
 from treadle.types.scalars import int32
@@ -63,17 +63,13 @@ def _apart(source: array, target: array) -> array:
     return clone(source) if may_overlap(source, target) else source
 
 
-def _coincide(one: array, other: array) -> bool:
-    return one._fields == other._fields and layout_of(one.dtype).size == layout_of(other.dtype).size
-
-
 def _check_places(name: str, one: array, other: array, *, may_coincide: bool = False) -> None:
     """Each element of two 1-D arrays, which are both written, has memory of its own."""
     (size, step), (other_size, other_step) = ((layout_of(a.dtype).size, abs(a.strides[0])) for a in (one, other))
     if len(one) > 1 and (step < size or other_step < other_size):
         raise ArrayError(f"{name} cannot write to an array whose elements overlap")
     take_turns = step == other_step > 0 and size <= (other._address - one._address) % step <= step - other_size
-    if not take_turns and not (may_coincide and _coincide(one, other)) and share_memory(one, other):
+    if not take_turns and not (may_coincide and are_same_elements(one, other)) and share_memory(one, other):
         raise ArrayError(f"{name} writes to two arrays, which must not overlap")
 
 
@@ -135,7 +131,7 @@ def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> Non
     source = _line(in_array)
     direct = out_array.ndim == 1 or out_array.is_contiguous
     target = out_array.flatten() if direct else empty_like(source)
-    scan(source if _coincide(source, target) else _apart(source, target), target, bool(inclusive))
+    scan(source if are_same_elements(source, target) else _apart(source, target), target, bool(inclusive))
     if not direct:
         copy(out_array, target)
 

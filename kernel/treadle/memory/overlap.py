@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from treadle.memory.array import array
+from treadle.types.layout import layout_of
 
 _MOST_WORK: Any = 10_000
 
@@ -14,6 +15,11 @@ _MOST_WORK: Any = 10_000
 def address_range(values: array) -> tuple[int, int]:
     """The lowest address that an array touches, and the one past its highest."""
     return values._span
+
+
+def are_same_elements(one: array, other: array) -> bool:
+    """Whether each index leads to the same bytes in both."""
+    return one._fields == other._fields and layout_of(one.dtype).size == layout_of(other.dtype).size
 
 
 def may_overlap(one: array, other: array) -> bool:

@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 
 import treadle as wp
 from treadle.hosting import FusedKernel, Joints, LaunchPlan, compile_clock, is_frozen, is_recording
-from treadle_ogn.geometry.normals import LateNormals
 from treadle_ogn.launching.buffers import BufferPool
 from treadle_ogn.launching.costs import Account
 from treadle_ogn.launching.fusion import Group, find_groups, joints_of, launch_fused
@@ -74,9 +73,6 @@ class LaunchQueue:
             if isinstance(each, wp.array) and not getattr(type(each), "fetches_alone", False):
                 _ = each.ptr  # It may be worked out from what is waiting, which cannot be done while that runs.
         assert self.running
-        for each in values:
-            if type(each) is LateNormals:  # They may need what is waiting, which cannot run inside its own flush.
-                each.load()
         launch, pool.is_awaited = WaitingLaunch(plan, values, pool, self.flush), True
         self._waiting[launch] = self.running
         return launch

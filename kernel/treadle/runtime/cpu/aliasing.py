@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from treadle.memory.array import array
-from treadle.memory.overlap import share_memory
+from treadle.memory.overlap import are_same_elements, share_memory
 from treadle.transforms.thread_order.sharing import Groups, Sharing
-from treadle.types.layout import layout_of
 
 
 class Aliasing:
@@ -44,7 +43,7 @@ class Aliasing:
         groups: list[list[int]] = []
         for at, others in self._others:
             same = [other for other in others if share_memory(arrays[at], arrays[other])]
-            if not all(_are_one(arrays[at], arrays[other]) for other in same):
+            if not all(are_same_elements(arrays[at], arrays[other]) for other in same):
                 return None
             if same and not any(at in group for group in groups):
                 groups.append([at, *same])
@@ -53,7 +52,7 @@ class Aliasing:
     def held_spans(self, arrays: Sequence[array], fields: Sequence[Any]) -> tuple[tuple[int, int], ...] | None:
         """Where the arrays that a launch reaches through memory lie, in order. None if any partly overlap."""
         held = sorted((each for each in self._held(arrays, fields) if each.size), key=lambda each: each._span)
-        if any(one._span[1] > other._span[0] and not _are_one(one, other) for one, other in pairwise(held)):
+        if any(one._span[1] > other._span[0] and not are_same_elements(one, other) for one, other in pairwise(held)):
             return None
         return tuple(dict.fromkeys(each._span for each in held))
 
@@ -69,7 +68,3 @@ class Aliasing:
         ids = self._sharing.geometry_ids(fields)
         for table in arrays[self._given_count :]:
             yield from table._held.reachable_from(ids) if table._held else ()
-
-
-def _are_one(one: array, other: array) -> bool:
-    return one._fields == other._fields and layout_of(one.dtype).size == layout_of(other.dtype).size
