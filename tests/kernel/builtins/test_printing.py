@@ -67,12 +67,3 @@ def test_a_format_that_does_not_fit_is_a_compile_error(arguments, printed):
 def test_plain_python_prints_the_same(capsys):
     wp.printf("%lld %.1f %%ll\n", 2**40, 0.25)
     assert capsys.readouterr().out == "1099511627776 0.2 %ll\n"
-
-
-def test_printing_and_sampling_assemble_for_a_gpu(kernel_of, assemble):
-    body = """
-    state = wp.rand_init(n)
-    print(wp.spatial_matrix(wp.erf(wp.randn(state))), wp.poisson(state, 20.0) > 3, "é")
-    wp.expect_near(wp.svd2(wp.mat22(float(n)))[1], wp.curlnoise(state, wp.vec2(0.5)))
-    """
-    assert assemble(kernel_of("n: int", body).ptx(), 90)

@@ -19,3 +19,12 @@ def test_each_benchmark_kernel_assembles(name, assemble):
 def test_products_and_sums_are_not_fused(kernel_of):
     ptx = kernel_of("a: wp.array[float]", "a[0] = a[1] * a[2] + a[3]").ptx()
     assert "mul.rn.f32" in ptx and "add.rn.f32" in ptx and "fma" not in ptx
+
+
+def test_printing_and_sampling_assemble_for_a_gpu(kernel_of, assemble):
+    body = """
+    state = wp.rand_init(n)
+    print(wp.spatial_matrix(wp.erf(wp.randn(state))), wp.poisson(state, 20.0) > 3, "é")
+    wp.expect_near(wp.svd2(wp.mat22(float(n)))[1], wp.curlnoise(state, wp.vec2(0.5)))
+    """
+    assert assemble(kernel_of("n: int", body).ptx(), 90)
