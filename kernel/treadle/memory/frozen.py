@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
+from sys import getrefcount
 from typing import Any
 
 from treadle.memory.array import array
@@ -83,11 +83,11 @@ class ReusableArray:
         self._owner = self.writable._owner  # Every view of the memory refers to this.
         if self.writable.device.is_cpu:  # An array keeps its first NumPy view, which must not pass for a holder.
             self.writable.numpy(), self.frozen.numpy()
-        self._idle = sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner)
+        self._idle = getrefcount(self.writable) + getrefcount(self.frozen) + getrefcount(self._owner)
 
     def release(self) -> bool:
         """Unless something holds it, give up its elements, so that it may be written again."""
-        if sys.getrefcount(self.writable) + sys.getrefcount(self.frozen) + sys.getrefcount(self._owner) != self._idle:
+        if getrefcount(self.writable) + getrefcount(self.frozen) + getrefcount(self._owner) != self._idle:
             return False
         if self.frozen._copies:
             self.frozen._copies = {}

@@ -31,9 +31,10 @@ def flattener_for(kind: Any) -> Flattener:
         return lambda value, fields, arrays: fields.extend((value if type(value) is kind else kind(value))._items_)
 
     plain, (low, high) = (float, (-3e38, 3e38)) if kind._kind_ == "f" else (int, integer_range(kind))
+    as_it_is = plain if kind._bits_ > 16 else None  # Packing converts these as it should.
 
     def flatten_scalar(value: Any, fields: list[Any], arrays: list[array]) -> None:
-        if type(value) is plain and low <= value <= high and kind._bits_ > 16:  # Packing converts these as it should.
+        if type(value) is as_it_is and low <= value <= high:
             fields.append(value)
             return
         if kind._kind_ != "f" and isinstance(value, float | np.floating) and not float(value).is_integer():

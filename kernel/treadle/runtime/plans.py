@@ -49,7 +49,7 @@ class LaunchPlan:
         by_member: bool = False,
         writes_apart: bool = False,
     ) -> None:
-        self._repeat: Runner | None = None
+        self._repeat: Runner
         self._last: Sequence[tuple[int, Flattener, object]] = ()
         """Each slot's number and flattener, with the layout of its array at the last ordinary launch."""
         self.kernel, self.shape, self.device, self.block_dim = kernel, shape, device, block_dim
@@ -106,21 +106,22 @@ class LaunchPlan:
 
     def run(self, values: Sequence[Any]) -> None:
         """Where the arrays are laid out as last time, this skips the choices that the ordinary launch then made."""
-        if flat := self._flattened(values):
-            cast(Runner, self._repeat)(*flat)
+        fields: list[Any] = []
+        arrays: list[array] = []
+        if self._flatten(values, fields, arrays):
+            self._repeat(fields, arrays)
         else:
             self._launch(values)
 
     def bound(self, values: Sequence[Any]) -> Callable[[], None] | None:
         """`run` for values that it has just run on, with nothing left to do but call. None until that is possible."""
-        flat = self._flattened(values)
-        return flat and self._code.bound(self.shape, *flat)
-
-    def _flattened(self, values: Sequence[Any]) -> tuple[list[Any], list[array]] | None:
-        if self._repeat is None or recording.state.tape is not None:
-            return None
         fields: list[Any] = []
         arrays: list[array] = []
+        return self._code.bound(self.shape, fields, arrays) if self._flatten(values, fields, arrays) else None
+
+    def _flatten(self, values: Sequence[Any], fields: list[Any], arrays: list[array]) -> bool:
+        if not self._last or recording.state.tape is not None:
+            return False
         try:
             for at, flatten, layout in self._last:
                 value = values[at]
@@ -130,10 +131,10 @@ class LaunchPlan:
                     fields += value._fields
                     arrays.append(value)
                 else:
-                    raise ValueError
+                    return False
         except (AttributeError, TypeError, ValueError):
-            return None
-        return fields, arrays
+            return False
+        return True
 
     def with_values_in_arrays(self, slots: Sequence[int]) -> LaunchPlan:
         """The same launch, in which these slots take arrays of one element, since only arrays have gradients."""
@@ -141,7 +142,7 @@ class LaunchPlan:
         return LaunchPlan(kernel, types, self.shape, self.device, block_dim=self.block_dim, by_member=self._by_member)
 
     def _launch(self, values: Sequence[Any]) -> None:
-        arguments, self._repeat = self.arguments(values), None
+        arguments, self._last = self.arguments(values), ()
         if self.block_dim:
             launch_tiled(self.kernel, self.shape, arguments, device=self.device, block_dim=self.block_dim)
             return

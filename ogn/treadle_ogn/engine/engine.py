@@ -95,6 +95,10 @@ class Engine:
         self._schedule = Schedule(self._session)
         self.cache_budget = cache_budget
 
+    def __del__(self) -> None:
+        if schedule := getattr(self, "_schedule", None):
+            schedule.close()
+
     @property
     def device(self) -> wp.Device:
         """The device of nodes that do not choose their own."""

@@ -30,6 +30,12 @@ class Schedule(ZoneTable):
         session.file_rules.nodes = self.table.nodes
         self._place: object = None
 
+    def close(self) -> None:
+        """Free the results now. Steps and zones refer to each other, and Python may not look for that for long."""
+        for step in self.steps.values():
+            step.consumers.clear()
+        vars(self).clear()
+
     # Following changes
 
     def follow(self, graph: Document, trust: bool) -> None:
@@ -154,7 +160,10 @@ class Schedule(ZoneTable):
             # A simulation visits other frames, which can outdate steps that were done before it.
             while outdated := [step for step in wanted if step.outdated]:
                 stack += reversed(outdated)
-                self._work_off(stack, cancellation)
+                # Playing runs the same steps at every frame, so their last order saves most of the walk.
+                stack += reversed(self.orders.pop(key := tuple(outdated), ()))
+                if order := self._work_off(stack, cancellation):
+                    self.orders = {key: order}
         finally:
             for entry in reversed(stack):
                 if not isinstance(entry, Step):
@@ -177,8 +186,9 @@ class Schedule(ZoneTable):
         nodes = self.table.nodes
         return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
 
-    def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> None:
-        queue = self.session.queue
+    def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> list[Step] | None:
+        """Gives the steps in the order that they were updated, unless a zone had a say in it."""
+        queue, done, is_plain = self.session.queue, [], True
         while stack:
             step = stack[-1]
             if cancellation is not None and cancellation.cancelled:
@@ -191,6 +201,7 @@ class Schedule(ZoneTable):
             elif not step.outdated:
                 stack.pop()
             elif step.bounds_zone and (zone := self.driver(step)):
+                is_plain = False
                 if zone.driving:
                     step.outdated = False
                 else:
@@ -210,6 +221,8 @@ class Schedule(ZoneTable):
                         if step.has_news:
                             self._note(step, step.runs != runs)
                     stack.pop()
+                    done.append(step)
+        return done if is_plain else None
 
     def _note(self, step: Step, has_run: bool) -> None:
         name, context, step.has_news = step.node.name, step.context, False
@@ -239,7 +252,6 @@ class Schedule(ZoneTable):
             self.writers.remove(step)
             del self.steps[name]
             step.is_removed = True
-            self._consumers.pop(name, None)
             for names in (self.timed, self.watching, self._retrying):
                 names.discard(name)
         return is_changed
@@ -258,9 +270,6 @@ class Schedule(ZoneTable):
             step = self.steps.pop(name)
             step.node = replace(with_sources_renamed(step.node, names), name=names.get(name, name))
             self.steps[step.node.name] = step
-        self._consumers = {
-            names.get(name, name): {names.get(user, user) for user in users} for name, users in self._consumers.items()
-        }
         for group in (self.timed, self.watching, self._retrying):
             moved = group & names.keys()
             group -= moved

@@ -50,24 +50,25 @@ Link: TypeAlias = "tuple[str, Step, str]"
 
 
 class Step(Account):
-    """A node's results. Each output has a stamp that changes with its value, so a rerun stops where nothing differs."""
+    """A node's results. Each output has a stamp that rises when its value changes, so a rerun stops where none has."""
 
     __slots__ = (
         "_animated",
         "_as_they_are",
         "_compared",
+        "_kept_inputs",
         "_launch",
         "_open_ports",
         "_other_values",
         "_pool",
         "_query_ports",
         "_queue",
-        "_seen",
         "_session",
         "_stored",
         "_stored_is_current",
         "_time",
         "bounds_zone",
+        "consumers",
         "context",
         "error",
         "has_news",
@@ -79,7 +80,8 @@ class Step(Account):
         "queries",
         "runs",
         "sources",
-        "stamps",
+        "stamp",
+        "unchanged",
         "values",
     )  # fmt: skip
 
@@ -90,6 +92,7 @@ class Step(Account):
         self.links: Sequence[Link] | None = None
         self.sources: Sequence[Step] = ()
         """Those of the links, last first, as they go on a stack."""
+        self.consumers: set[Step] = set()
         self.outdated = True
         """Something here or upstream has changed. Every step downstream of an outdated one is outdated too."""
         self.must_run = True
@@ -98,7 +101,9 @@ class Step(Account):
         self.state: State = "outdated"
         self.error: NodeError | None = None
         self.values: dict[str, Any] = {}
-        self.stamps: dict[str, int] = {}
+        self.stamp = 0
+        self.unchanged: dict[str, int] = _NOTHING
+        """The outputs that have an older stamp than `stamp`."""
         self.runs = 0
         self.in_order: tuple[SharedWrite, ...] = ()
         self.is_timed = False
@@ -108,15 +113,16 @@ class Step(Account):
         """The outputs that hold no buffer, and whose next values may turn out to be no news."""
         self._as_they_are: dict[str, type | None] = {}
         """For each wired input, a class whose instances need no conversion."""
-        self._seen: list[int | None] = []
         self._animated: dict[str, Any] = {}
         self._stored: dict[str, Any] = {}
         self._stored_is_current = False
-        self._open_ports: Sequence[Port] = ()
+        self._open_ports: Sequence[tuple[str, Any, str | None]] = ()
+        """The name of each input that the geometry may fill, its elements' type if it is an array, and its domain."""
         self._query_ports: Sequence[Port] = ()
         self._time = (0.0, 0.0)
         self._launch: PortLaunch | None = None
         """All that the node's `compute` would do, until something other than a value on a wire changes."""
+        self._kept_inputs: dict[str, Any] = {}
         self._other_values: dict[str, Any] = {}
         """The outputs that `_launch` does not give."""
         self.queries: dict[str, Queries] = {}
@@ -126,6 +132,10 @@ class Step(Account):
         """Whether it might give other results from the same wires."""
         time_differs = self._time != (self._session.frame, self._session.fps)
         return self.must_run or (time_differs and bool(self.context._reads_time or self.node.keyframes))
+
+    @property
+    def stamps(self) -> dict[str, int]:
+        return {name: self.unchanged.get(name, self.stamp) for name in self.values}
 
     def adopt(self, node: Node) -> bool:
         """Follow an edit of the node. Returns whether it could change the results."""
@@ -143,13 +153,14 @@ class Step(Account):
 
     def update(self) -> None:
         """Bring the results up to date, given that the sources' are."""
-        seen = []
+        has_new_input = False
         for _, source, output in self.links or ():
-            if (stamp := source.stamps.get(output)) is None and source.error:
+            if source.error:
                 return self.stop(source.error)
-            seen.append(stamp)
-        if ((self.must_run or self.is_timed) and self._is_due()) or seen != self._seen:
-            self.must_run, self._seen = True, seen  # It must still run if this run is cancelled.
+            if source.unchanged.get(output, source.stamp) > self.stamp:
+                has_new_input = True
+        if ((self.must_run or self.is_timed) and self._is_due()) or has_new_input:
+            self.must_run = True  # It must still run if this run is cancelled.
             self._run()
         self.outdated = self.must_run = False
 
@@ -171,14 +182,13 @@ class Step(Account):
 
     def _run(self) -> None:
         """Only cancellation and interrupts are raised."""
-        queue, stamps, earlier = self._queue, self.stamps, self.values
+        queue, earlier = self._queue, self.values
         if self._pool.buffers:  # Arrays from the node's own buffers are let go first, so that this run can reuse them.
             earlier = _picked(earlier, self._compared) if self._compared else _NOTHING
-        self.values = self.stamps = _NOTHING
-        self.seconds, self.fused_into = 0.0, None
+        self.values, self.seconds, self.fused_into = _NOTHING, 0.0, None
         started = perf_counter() - queue.seconds
         try:
-            if (launch := self._launch) and (inputs := self._gather()) is not None:
+            if (launch := self._launch) and (inputs := self._gather(self._kept_inputs)) is not None:
                 self.runs += 1
                 launch.run(inputs, values := self._other_values.copy())
             else:
@@ -199,7 +209,7 @@ class Step(Account):
         self.seconds += seconds
         self.total_seconds += seconds
         self._pool.end_run()
-        self._stamp(values, earlier, stamps)
+        self._stamp(values, earlier)
 
     def _take_compile_time(self) -> float:
         queue = self._queue
@@ -219,7 +229,7 @@ class Step(Account):
         self._launch, self.error, self.has_news = None, None, True
         self._time = (self._session.frame, self._session.fps)
         runner = None if node.bypass and node.definition else self._runner()
-        if (inputs := self._gather()) is None:
+        if (inputs := self._gather(self._stored_inputs())) is None:
             self.state = "skipped"
             values = {name: False for name, port in node.outputs.items() if port.type.kind == "execution"}
         elif runner is None:
@@ -258,6 +268,7 @@ class Step(Account):
         if launch.takes_only_values({*node.wires, *node.keyframes}):
             made = {*launch.ports[1]} - {name for name, port in launch.ports[1].items() if is_setting(port)}
             made |= node.wires.keys() & {"geometry"}
+            self._kept_inputs = _picked(self._stored, [*launch.reads, *node.wires])
             self._launch, self._other_values = launch, {name: None if name in made else x for name, x in values.items()}
 
     def _is_execution(self, output: str) -> bool:
@@ -304,7 +315,7 @@ class Step(Account):
         self.state, self.error = "bypassed" if self.node.bypass else "ok", None
         self.outdated = self.must_run = False
         self._time = (self._session.frame, self._session.fps)
-        self._stamp(values, self.values, self.stamps)
+        self._stamp(values, self.values)
 
     def stop(self, error: NodeError) -> None:
         """Give no results, because of this node's error or another's."""
@@ -314,15 +325,19 @@ class Step(Account):
         if error.node and error.node.startswith(name + "/"):
             error = seen_from_outside(name, error)
         self.state = "failed" if error.node == name else "blocked"
-        self.error, self.values, self.stamps, self.seconds = error, {}, {}, 0.0
+        self.error, self.values, self.seconds = error, {}, 0.0
         self.outdated, self.must_run, self.has_news = False, True, True
 
-    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
-        self.values, self.stamps = values, dict.fromkeys(values, next(_stamps))
-        for name in earlier:
-            old = earlier[name]
-            if name in values and same_value(old, values[name]) and not (old is True and self._is_execution(name)):
-                self.stamps[name] = stamps[name]
+    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any]) -> None:
+        self.unchanged = self._find_unchanged(values, earlier) if earlier else _NOTHING
+        self.values, self.stamp = values, next(_stamps)
+
+    def _find_unchanged(self, values: dict[str, Any], earlier: dict[str, Any]) -> dict[str, int]:
+        return {
+            name: self.unchanged.get(name, self.stamp)
+            for name, old in earlier.items()
+            if name in values and same_value(old, values[name]) and not (old is True and self._is_execution(name))
+        }
 
     def check(self) -> NodeError | None:
         """Load and compile the node without running it; wired inputs read as their stored values."""
@@ -352,16 +367,20 @@ class Step(Account):
                     self._stored[sys.intern(name)] = from_stored(node.values.get(name, port.default), port)
             decided = {*node.wires, *node.keyframes, *node.values}
             numeric = [port for port in node.inputs.values() if port.type.kind in ("bool", "integer", "real")]
-            self._open_ports = [port for port in numeric if port.name not in decided and not is_setting(port)]
+            self._open_ports = tuple(
+                (sys.intern(port.name), port.type.dtype if port.type.is_array else None, port.domain)
+                for port in numeric
+                if port.name not in decided and not is_setting(port)
+            )
             used = [] if node.role else [port for port in node.inputs.values() if "typeFrom" not in port.metadata]
             self._as_they_are = {sys.intern(name): node.inputs[name].type._python_type for name in node.wires}
             self._query_ports = [port for port in used if port.type._has_id]  # The others only pass a value on.
             self._stored_is_current = True
         return self._stored
 
-    def _gather(self) -> dict[str, Any] | None:
+    def _gather(self, stored: dict[str, Any]) -> dict[str, Any] | None:
         """Every input's value; None if the node is not to run."""
-        inputs = (self._stored if self._stored_is_current else self._stored_inputs()).copy()
+        inputs = stored.copy()
         if self._animated:
             inputs |= self._animated
         gated = fired = False
@@ -392,15 +411,13 @@ class Step(Account):
         if type(geometry) is Bundle:
             if geometry._extras is not NO_EXTRAS:
                 geometry = self._read_components(inputs, geometry)
-            for port in self._open_ports:
-                if (array := geometry._arrays.get(port.name)) is None:
+            for name, dtype, domain in self._open_ports:
+                if (array := geometry._arrays.get(name)) is None:
                     continue
-                if port.type.is_array and array.dtype is port.type.dtype:
-                    inputs[port.name] = (
-                        adapt(geometry, port.name, port.domain, f"inputs.{port.name}") if port.domain else array
-                    )
-                elif (value := _single_attribute(port, geometry)) is not None:
-                    inputs[port.name] = value
+                if array.dtype is dtype:
+                    inputs[name] = adapt(geometry, name, domain, f"inputs.{name}") if domain else array
+                elif (value := _single_attribute(self.node.inputs[name], geometry)) is not None:
+                    inputs[name] = value
         return inputs
 
     def _read_components(self, inputs: dict[str, Any], geometry: Bundle) -> Bundle:

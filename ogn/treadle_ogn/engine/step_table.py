@@ -29,8 +29,9 @@ class StepTable:
         """The files that each writer left at its last run."""
         self.unfinished: dict[Step, None] = {}
         """The writers that hold frames which are not yet in their files."""
+        self.orders: dict[tuple[Step, ...], list[Step]] = {}
+        """For the steps that were last asked for, those that then ran, in order."""
         self._retrying: set[str] = set()
-        self._consumers: dict[str, set[str]] = {}
 
     def fail_until_next_pull(self, step: Step, error: Exception) -> NodeError:
         """Fail a step that has run: there is no room for an array that fusion left out, or its file is unwritable."""
@@ -55,12 +56,11 @@ class StepTable:
             self.outdate([name])
 
     def outdate(self, names: Iterable[str]) -> None:
-        waiting, steps, consumers = list(names), self.steps, self._consumers
-        for name in waiting:  # The list grows as it is read.
-            if (step := steps.get(name)) and not step.outdated:
+        waiting = list(filter(None, map(self.steps.get, names)))
+        for step in waiting:  # The list grows as it is read.
+            if not step.outdated:
                 step.outdated = True
-                if name in consumers:
-                    waiting += consumers[name]
+                waiting += step.consumers
 
     def link_zone(self, begin: Step, end: Step | None) -> None:
         """Link a repeat zone. Its beginning shows the last iteration, so it is outdated whenever its end is."""
@@ -70,7 +70,7 @@ class StepTable:
                     self._link(step)
                 (self.timed.add if step.node.keyframes else self.timed.discard)(step.node.name)
         if end:
-            self._consumers.setdefault(end.node.name, set()).add(begin.node.name)
+            end.consumers.add(begin)
 
     def next_state(self, node: Node, read: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
         """A zone's state, from what its beginning or end has just read."""
@@ -84,11 +84,12 @@ class StepTable:
         for input, group in step.node.wires.items():
             for source, output in map(split_address, group):
                 links.append((sys.intern(input), self.step(source), sys.intern(output)))
-                self._consumers.setdefault(source, set()).add(step.node.name)
+                self.step(source).consumers.add(step)
         step.links, step.sources = tuple(links), tuple(source for _, source, _ in reversed(links))
         return step.links
 
     def _unlink(self, step: Step) -> None:
-        for source in step.node.sources() if step.links else ():
-            self._consumers.get(source, set()).discard(step.node.name)
+        for source in step.sources:
+            source.consumers.discard(step)
         step.links, step.sources = None, ()
+        self.orders.clear()

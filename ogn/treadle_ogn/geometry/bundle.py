@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, brief, suggest
@@ -24,6 +24,9 @@ class _Extras(NamedTuple):
 
 
 NO_EXTRAS = _Extras()
+Form: TypeAlias = tuple[dict[str, str], dict[str, int], Mapping[str, Mapping[int, str]]]
+"""A bundle's domains, counts and texts."""
+_new = object.__new__
 
 
 class Bundle(Mapping[str, wp.array]):
@@ -109,19 +112,7 @@ class Bundle(Mapping[str, wp.array]):
         """A bundle with one attribute added or replaced, which shares all the others."""
         bundle = Bundle.__new__(Bundle)
         bundle._device, bundle._extras = self._device, self._extras
-        bundle._arrays = arrays = self._arrays.copy()
-        if (
-            type(values) is wp.array
-            and type(name) is str
-            and name in arrays
-            and values._read_only
-            and values.shape == arrays[name].shape
-            and self._domains[name] == (domain or STRUCTURE.get(name, "point"))
-            and (self._extras is NO_EXTRAS or name not in self._extras.texts)
-        ):
-            arrays[name], bundle._domains, bundle._counts = values, self._domains, self._counts
-            return bundle
-        bundle._domains, bundle._counts = self._domains.copy(), self._counts.copy()
+        bundle._arrays, bundle._domains, bundle._counts = self._arrays.copy(), self._domains.copy(), self._counts.copy()
         bundle._put(name, values, domain)
         return bundle
 
@@ -154,6 +145,15 @@ class Bundle(Mapping[str, wp.array]):
         bundle = Bundle.__new__(Bundle)
         bundle._arrays, bundle._domains, bundle._counts = arrays, self._domains, self._counts
         bundle._device, bundle._extras = device, extras
+        return bundle
+
+    def _like(self, form: Form) -> Bundle:
+        """A copy to put arrays in unchecked, since such arrays have already turned this bundle's form into `form`."""
+        bundle = _new(Bundle)
+        bundle._arrays, bundle._device, bundle._extras = self._arrays.copy(), self._device, self._extras
+        bundle._domains, bundle._counts, texts = form
+        if texts is not self._extras.texts:
+            bundle._extras = self._extras._replace(texts=texts)
         return bundle
 
     def _put(self, name: str, values: Any, domain: str | None) -> None:

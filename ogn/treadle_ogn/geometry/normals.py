@@ -51,7 +51,7 @@ def renew_normals(fresh: Bundle) -> None:
     elif old.dtype is not wp.vec3 or old.ndim != 1 or not indices.size or fresh._domains["normals"] not in _DOMAINS:
         return
     arrays["normals"] = late = _new(LateNormals)
-    late.__dict__["recipe"] = old, arrays["points"], arrays.get("faceVertexCounts"), indices, fresh._domains
+    late.recipe = old, arrays["points"], arrays.get("faceVertexCounts"), indices, fresh._domains
 
 
 def original_normals(normals: wp.array) -> wp.array:
@@ -62,6 +62,7 @@ def original_normals(normals: wp.array) -> wp.array:
 class LateNormals(LazyArray):
     """The normals of a mesh that has moved, worked out if and when they are read."""
 
+    __setattr__ = object.__setattr__
     _read_only, _copies = True, {}
     recipe: tuple[wp.array, wp.array, wp.array | None, wp.array, dict[str, str]]
     """The old normals, whose form these have; the points; the counts and indices of the faces; and the domains."""

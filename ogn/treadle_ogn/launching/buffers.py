@@ -45,10 +45,12 @@ class BufferPool:
         if self.is_awaited:
             return
         if len(self.buffers) > self._taken:
-            run = self._run
-            self.buffers = [x for x in self.buffers if x.run == run or (x.run == run - 1 and not x.release())]
+            self._drop_unused(self._run)
         self._run += 1
         self._taken = 0
+
+    def _drop_unused(self, run: int) -> None:
+        self.buffers = [x for x in self.buffers if x.run == run or (x.run == run - 1 and not x.release())]
 
     def stop_waiting(self) -> None:
         self.is_awaited = False

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle import hosting
+from treadle import array, hosting
 from treadle.hosting import LaunchPlan, LazyArray
-from treadle_ogn.base.errors import GraphError, brief, suggest
+from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.definitions.launch_settings import SHAPING, Dim, LaunchShape, Ports, is_setting, read_shape
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.geometry.adapting import adapt_gradient
 from treadle_ogn.geometry.binding import Adaptations, domain_length, is_elsewhere, launch_domain
+from treadle_ogn.geometry.bundle import Bundle, Form
 from treadle_ogn.geometry.normals import renew_normals
 from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.launching.buffers import BufferPool
@@ -36,9 +37,30 @@ class PortLaunch:
     """For one set of ports. `aim` takes what only an edit usually changes, and `run` the values on the wires."""
 
     __slots__ = (
-        "_adaptations", "_adapted", "_aimed_at", "_all_inputs", "_blanks", "_compiled", "_has_geometry", "_inputs",
-        "_kernel", "_moves_points", "_needed_early", "_outputs", "_plan", "_pool", "_queue", "_ranks", "_shape",
-        "_shapes", "_steering", "_unpacked", "_writes", "device", "ports",
+        "_adaptations",
+        "_adapted",
+        "_aimed_at",
+        "_all_inputs",
+        "_blanks",
+        "_compiled",
+        "_form",
+        "_has_geometry",
+        "_inputs",
+        "_kernel",
+        "_moves_points",
+        "_needed_early",
+        "_outputs",
+        "_plan",
+        "_pool",
+        "_queue",
+        "_ranks",
+        "_shape",
+        "_shapes",
+        "_steering",
+        "_unpacked",
+        "_writes",
+        "device",
+        "ports",
     )  # fmt: skip
 
     def __init__(self, inputs: Ports, outputs: Ports, queue: LaunchQueue, pool: BufferPool) -> None:
@@ -50,7 +72,9 @@ class PortLaunch:
                 raise GraphError(f"a kernel cannot take {port.type}", key=port.name)
         self._inputs = KernelInputs(reads)
         self._ranks, self._has_geometry = self._inputs.ranks, "geometry" in outputs
-        self._writes = tuple((at, sys.intern(x.name), _is_attribute(x), x.domain) for at, x in enumerate(self._outputs))
+        self._writes = tuple((at, sys.intern(x.name), _is_attribute(x)) for at, x in enumerate(self._outputs))
+        self._form: Form | None = None
+        """That of the geometry that the plan gives."""
         written = {port.name for port in self._outputs if port.type.is_array}
         self._moves_points = self._has_geometry and "points" in written and "normals" not in written
         self._adapted: Sequence[tuple[int, str, str]] = ()
@@ -64,6 +88,10 @@ class PortLaunch:
         self._shapes: list[Any] | None = None
         self._compiled: tuple[tuple[Any, ...], Any, Any] | None = None
         self._plan: Plan | None = None
+
+    @property
+    def reads(self) -> Mapping[str, Port]:
+        return self._inputs.ports
 
     def takes_only_values(self, driven: set[str]) -> bool:
         """Whether the inputs with wires or keyframes leave the last `aim` as it is."""
@@ -100,11 +128,11 @@ class PortLaunch:
     def run(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool = False) -> None:
         """Put the outputs in `results`. With `may_be_late`, a GPU's single values may be readbacks."""
         slots, device, geometry = [], self.device, values.get("geometry", UNWIRED)
-        shapes = [geometry._domains, geometry._counts]
+        shapes = [geometry._domains, geometry._counts, geometry._extras.texts]
         for name, rank in self._ranks:
             value = values[name]
             if rank:
-                if type(value) is not wp.array or value.ndim != rank or value.device is not device or not value.size:
+                if type(value) is not array or value.ndim != rank or value.device is not device or not value.size:
                     value = self._inputs.array(name, value, geometry, device)
                 shapes.append(value.shape)
             elif type(value) is not float:
@@ -117,18 +145,29 @@ class PortLaunch:
             if self._adapted:
                 self._adapt(slots, geometry)
             slots += self._blanks
-            geometry = self._give(self._queue.submit(plan, slots, self._pool), results, geometry)
-            if self._moves_points and geometry is not UNWIRED:
+            arrays = self._queue.submit(plan, slots, self._pool)
+            if form := self._form:
+                geometry = geometry._like(form)
+            for at, name, is_attribute in self._writes:
+                results[name] = arrays[at]
+                if form and is_attribute:
+                    geometry._arrays[name] = arrays[at]
+            if form and self._moves_points:
                 renew_normals(geometry)
             if self._unpacked:
                 geometry = self._unpack(values, results, geometry, may_be_late)
             if self._queue.recording is not None:
-                origins = {slot: values[name] for slot, (name, _) in enumerate(self._ranks)}
-                got = {slot: results[port.name] for slot, port in enumerate(self._outputs, len(origins))}
-                back = {slot: partial(adapt_gradient, values["geometry"], x, on) for slot, x, on in self._adapted}
-                self._queue.recording.append(RecordedLaunch(plan.launch, plan.outputs, slots, origins, got, True, back))
+                self._queue.recording.append(self._recorded(plan, slots, values, results))
         if self._has_geometry and geometry is not UNWIRED:
             results["geometry"] = geometry
+
+    def _recorded(
+        self, plan: Plan, slots: list[Any], values: Mapping[str, Any], results: Mapping[str, Any]
+    ) -> RecordedLaunch:
+        origins = {slot: values[name] for slot, (name, _) in enumerate(self._ranks)}
+        got = {slot: results[port.name] for slot, port in enumerate(self._outputs, len(origins))}
+        back = {slot: partial(adapt_gradient, values["geometry"], x, on) for slot, x, on in self._adapted}
+        return RecordedLaunch(plan.launch, plan.outputs, slots, origins, got, True, back)
 
     def _bound(self, values: Mapping[str, Any]) -> list[str]:
         """The array inputs that are attributes of the geometry, and whose ports name no domain."""
@@ -151,17 +190,14 @@ class PortLaunch:
                 if is_elsewhere(geometry, name, domain, is_certain=bool(stated) or over in bound)
             ]
 
-    def _give(self, arrays: Sequence[wp.array], results: dict[str, Any], geometry: Any) -> Any:
-        """Name the arrays, and set them on the geometry."""
-        for at, name, is_array, domain in self._writes:
-            results[name] = array = arrays[at]
-            if is_array and geometry is not UNWIRED and self._has_geometry:
-                try:
-                    geometry = geometry.with_attribute(name, array, domain)
-                except GraphError as error:
-                    error.key = f"outputs.{name}"
-                    raise
-        return geometry
+    def _checked_form(self, outputs: Sequence[Output], geometry: Bundle) -> Form | None:
+        if geometry is UNWIRED or not self._has_geometry:
+            return None
+        for port, output in zip(self._outputs, outputs, strict=True):
+            if _is_attribute(port):
+                with located(key=f"outputs.{port.name}"):
+                    geometry = geometry.with_attribute(port.name, LazyArray(*output.layout), port.domain)
+        return geometry._domains, geometry._counts, geometry._extras.texts
 
     def _unpack(self, values: Mapping[str, Any], results: dict[str, Any], geometry: Any, may_be_late: bool) -> Any:
         """Make plain values of single numbers and tokens. Gives the geometry, with tokens as strings."""
@@ -192,7 +228,7 @@ class PortLaunch:
             self._adapt(slots := list(slots), values["geometry"])
             arrays = {name: (slot, slots[slot]) for name, (slot, _) in arrays.items()}
             found = [self._output_shape(port, values, arrays, shape) for port in self._outputs]
-        sizes_met = (*(array.shape for _, array in arrays.values()), *(size for size, _ in found))
+        sizes_met = (*(each.shape for _, each in arrays.values()), *(size for size, _ in found))
         key = self._kernel, types, shape, self.device, block_dim, sizes_met
         if (launch := self._queue.port_plans.get(key)) is None:
             launch = self._queue.port_plans[key] = LaunchPlan(
@@ -204,7 +240,7 @@ class PortLaunch:
             layout = size, port.type.dtype, self.device
             outputs.append(Output(slot, layout, UNSET if is_covered and not block_dim else start))
         # Lengths are checked first, so that a wrong one is not reported as the bad index that it causes.
-        self._give([LazyArray(*each.layout) for each in outputs], {}, values.get("geometry", UNWIRED))
+        self._form = self._checked_form(outputs, values.get("geometry", UNWIRED))
         return Plan(launch, outputs, may_wait=not self._unpacked) if outputs else None
 
     def _output_shape(

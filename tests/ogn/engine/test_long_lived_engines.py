@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -123,3 +124,15 @@ outputs.value = context.frame
     assert engine.evaluate("script.value", 2) == 2
     (profile,) = engine.profile()
     assert profile.compile_seconds == compiling > 0
+
+
+@pytest.mark.parametrize("example", ["ripple", "flag"])
+def test_a_dropped_engine_frees_its_results_without_a_collection(example):
+    engine = Engine(Graph.load(example_path(example)))
+    points = weakref.ref(engine.evaluate("out.geometry", 3)["points"]._owner)
+    gc.disable()
+    try:
+        del engine
+        assert points() is None
+    finally:
+        gc.enable()

@@ -26,6 +26,7 @@ class _BorrowedStep(Step):
         super().__init__(node, session)
         self.bounds_zone, self.links, self._pull = False, (), pull
         self.has_news = False
+        self._borrowed: dict[str, int] = {}
 
     @property
     def is_stale(self) -> bool:
@@ -33,9 +34,11 @@ class _BorrowedStep(Step):
 
     def update(self) -> None:
         step = self._pull(self.node.name)
-        if step.stamps != self.stamps:
+        if step.stamps != self._borrowed:
+            self._borrowed = step.stamps
+            self._stamp(step.values, {})
             self.queries = {}  # A recorded launch still needs its mesh as it was.
-        self.values, self.stamps, self.error, self.state = step.values, step.stamps, step.error, step.state
+        self.values, self.error, self.state = step.values, step.error, step.state
         self.outdated = self.must_run = False
 
 

@@ -64,14 +64,14 @@ class TracedStep(Step):
         self._carried, self._inputs, self._assigned = {}, {}, {}
         return {**values, CELLS: cells}
 
-    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any], stamps: dict[str, int]) -> None:
+    def _stamp(self, values: dict[str, Any], earlier: dict[str, Any]) -> None:
         """An equal value is still news, since its cell is."""
-        super()._stamp(values, {}, stamps)
+        super()._stamp(values, {})
         self.queries = {}  # A recorded launch still needs its mesh as it was.
 
-    def _gather(self) -> dict[str, Any] | None:
-        if (inputs := super()._gather()) is not None:
-            self._attributes = {x.name for x in self._open_ports if inputs[x.name] is not self._stored[x.name]}
+    def _gather(self, stored: dict[str, Any]) -> dict[str, Any] | None:
+        if (inputs := super()._gather(stored)) is not None:
+            self._attributes = {name for name, _, _ in self._open_ports if inputs[name] is not stored[name]}
             inputs = {name: _distinct(value) for name, value in inputs.items()}
             self._carried, self._inputs = dict(inputs), inputs
         return inputs
@@ -160,7 +160,7 @@ class TracedStep(Step):
     def _from_geometry(self, arriving: Mapping[Key, Cell]) -> dict[Key, Cell]:
         """The cells of inputs that read the geometry's attribute of their name."""
         cells: dict[Key, Cell] = {}
-        for port in self._open_ports:
+        for port in self.node.inputs.values():
             if port.name in self._attributes:
                 if (port.name, None) in self._varied:
                     hint = "store a value on it first, or vary what sets the attribute"
