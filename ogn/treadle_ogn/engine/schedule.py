@@ -161,7 +161,8 @@ class Schedule(ZoneTable):
             while outdated := [step for step in wanted if step.outdated]:
                 stack += reversed(outdated)
                 # Playing runs the same steps at every frame, so their last order saves most of the walk.
-                stack += reversed(self.orders.pop(key := tuple(outdated), ()))
+                if (last := self.orders.get(key := tuple(outdated))) and last[0].outdated:
+                    stack += reversed(last)
                 if order := self._work_off(stack, cancellation):
                     self.orders = {key: order}
         finally:

@@ -62,7 +62,7 @@ def original_normals(normals: wp.array) -> wp.array:
 class LateNormals(LazyArray):
     """The normals of a mesh that has moved, worked out if and when they are read."""
 
-    __setattr__ = object.__setattr__
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
     _read_only, _copies = True, {}
     recipe: tuple[wp.array, wp.array, wp.array | None, wp.array, dict[str, str]]
     """The old normals, whose form these have; the points; the counts and indices of the faces; and the domains."""
