@@ -38,6 +38,8 @@ class LaunchPlan:
     kernel writes is never read-only, and shares memory with no other argument.
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_last", "_repeat")  # Cached properties make a dictionary's entries slow.
+
     def __init__(
         self,
         kernel: Kernel,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -155,16 +155,14 @@ class Schedule(ZoneTable):
                     self.drop([simulation], simulation.failure[0])
             self.force(self._retrying)
         wanted = [self.step(name) for name in names]
+        # Playing runs the same steps at every frame, so their last order usually saves the walk.
+        self._update_while_ready(self.orders.get(key := tuple(wanted), ()), cancellation)
         stack: list[Step | Work[None]] = []
         try:
             # A simulation visits other frames, which can outdate steps that were done before it.
             while outdated := [step for step in wanted if step.outdated]:
                 stack += reversed(outdated)
-                # Playing runs the same steps at every frame, so their last order saves most of the walk.
-                if (last := self.orders.get(key := tuple(outdated))) and last[0].outdated:
-                    stack += reversed(last)
-                if order := self._work_off(stack, cancellation):
-                    self.orders = {key: order}
+                self.orders = {key: self._work_off(stack, cancellation)}
         finally:
             for entry in reversed(stack):
                 if not isinstance(entry, Step):
@@ -187,9 +185,9 @@ class Schedule(ZoneTable):
         nodes = self.table.nodes
         return [errors[name] for name in sorted(errors, key=lambda name: nodes[name].id if name in nodes else 0)]
 
-    def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> list[Step] | None:
-        """Gives the steps in the order that they were updated, unless a zone had a say in it."""
-        queue, done, is_plain = self.session.queue, [], True
+    def _work_off(self, stack: list[Step | Work[None]], cancellation: Cancellation | None) -> list[Step]:
+        """Gives the steps in the order that they were updated; or none, if a zone had a say in that."""
+        done, is_plain = [], True
         while stack:
             step = stack[-1]
             if cancellation is not None and cancellation.cancelled:
@@ -214,16 +212,28 @@ class Schedule(ZoneTable):
                     if source.outdated:
                         stack.append(source)
                 if stack[-1] is step:
-                    queue.running, runs = step, step.runs
-                    try:
-                        step.update()
-                    finally:
-                        queue.running = None
-                        if step.has_news:
-                            self._note(step, step.runs != runs)
+                    self._update_while_ready((step,), None)
                     stack.pop()
-                    done.append(step)
-        return done if is_plain else None
+                    if is_plain:
+                        done.append(step)
+        return done if is_plain else []
+
+    def _update_while_ready(self, steps: Iterable[Step], cancellation: Cancellation | None) -> None:
+        """Update these in turn, as far as each is outdated and its sources are not."""
+        queue = self.session.queue
+        for step in steps:
+            for source in step.sources:
+                if source.outdated:
+                    return
+            if not step.outdated or (cancellation is not None and cancellation.cancelled):
+                return
+            queue.running, runs = step, step.runs
+            try:
+                step.update()
+            finally:
+                queue.running = None
+                if step.has_news:
+                    self._note(step, step.runs != runs)
 
     def _note(self, step: Step, has_run: bool) -> None:
         name, context, step.has_news = step.node.name, step.context, False

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, brief, suggest
@@ -15,15 +16,16 @@ from treadle_ogn.geometry.strings import Strings
 MOST_NESTING = 64
 
 
-class _Extras(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Extras:
     """All that most bundles lack, in one object that they share."""
 
-    instances: tuple[Instances, ...] = ()
-    volumes: Mapping[str, wp.Volume] = MappingProxyType({})
-    texts: Mapping[str, Mapping[int, str]] = MappingProxyType({})
+    instances: tuple[Instances, ...]
+    volumes: Mapping[str, wp.Volume]
+    texts: Mapping[str, Mapping[int, str]]
 
 
-NO_EXTRAS = _Extras()
+NO_EXTRAS = _Extras((), MappingProxyType({}), MappingProxyType({}))
 Form: TypeAlias = tuple[dict[str, str], dict[str, int], Mapping[str, Mapping[int, str]]]
 """A bundle's domains, counts and texts."""
 _new = object.__new__
@@ -153,7 +155,7 @@ class Bundle(Mapping[str, wp.array]):
         bundle._arrays, bundle._device, bundle._extras = self._arrays.copy(), self._device, self._extras
         bundle._domains, bundle._counts, texts = form
         if texts is not self._extras.texts:
-            bundle._extras = self._extras._replace(texts=texts)
+            bundle._extras = replace(self._extras, texts=texts)
         return bundle
 
     def _put(self, name: str, values: Any, domain: str | None) -> None:
@@ -179,7 +181,7 @@ class Bundle(Mapping[str, wp.array]):
         strings = values if isinstance(values, Strings) else Strings.of(values)
         if strings or name in self._extras.texts:
             texts = {other: table for other, table in self._extras.texts.items() if other != name}
-            self._extras = self._extras._replace(texts=texts | ({name: strings.texts} if strings else {}))
+            self._extras = replace(self._extras, texts=texts | ({name: strings.texts} if strings else {}))
         return strings.ids if strings else values
 
 
