@@ -8,7 +8,7 @@ from __future__ import annotations
 from treadle.algorithms import casting, matmul
 from treadle.algorithms.tape.adjoint_launch import launch_adjoint
 from treadle.frontend import definitions, python_calls
-from treadle.memory import any_array, array, copying, creation, devices, indexed, python_values
+from treadle.memory import any_array, array, copying, creation, devices, from_data, indexed, python_values
 from treadle.memory.backend import Backend
 from treadle.runtime import launch
 from treadle.runtime.cpu.backend import CpuBackend
@@ -43,6 +43,7 @@ devices.supplied.backend_for = _backend_for
 any_array.supplied.python_values = python_values.python_values
 any_array.supplied.assign = copying.assign
 any_array.supplied.clone = array.supplied.clone = creation.clone
+array.supplied.take, array.supplied.borrow = from_data.take, from_data.borrow
 array.supplied.astype = casting.astype
 array.supplied.product_of = matmul.product_of
 array.supplied.indexedarray = indexed.indexedarray

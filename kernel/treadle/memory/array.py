@@ -6,7 +6,6 @@ import ctypes
 import math
 import operator
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import cache, cached_property, lru_cache
@@ -19,14 +18,11 @@ from treadle.base.errors import ArrayError
 from treadle.memory.any_array import AnyArray, holder_for
 from treadle.memory.devices import CPU, Device, get_device
 from treadle.memory.elements import (
-    as_elements,
     ctypes_type,
     element_type,
-    has_packed_elements,
-    infer_element_type,
 )
 from treadle.memory.held_arrays import describe
-from treadle.memory.host_memory import HostArray, address_of, check_axes, host_view
+from treadle.memory.host_memory import HostArray, check_axes, host_view
 from treadle.memory.shapes import (
     Sizes,
     as_shape,
@@ -50,6 +46,8 @@ _FIXED = frozenset({"dtype", "ndim", "shape", "strides", "size"})
 class _Supplied:
     """What only a higher module can do. `treadle/wiring.py` fills this in."""
 
+    take: Callable[..., None]
+    borrow: Callable[..., None]
     clone: Callable[..., array]
     astype: Callable[[array, Any], array]
     product_of: Callable[[array, array], array]
@@ -64,13 +62,6 @@ class _Address(int):
     """Whoever keeps an array's fields for a later launch keeps its memory too, even past a resize."""
 
     owner: Any
-
-
-class _Lent:
-    """Memory that someone else owns, to be given back when its last view dies."""
-
-    def __init__(self, deleter: Callable[[int, int], None], address: int, capacity: int) -> None:
-        weakref.finalize(self, deleter, address, capacity)
 
 
 @cache
@@ -145,9 +136,9 @@ class array(AnyArray):
         if data is not None:
             if ptr is not None:
                 raise ArrayError("an array is made from data or from a pointer, not both")
-            self._take(data, dtype, () if ndim == 0 else shape, strides, copy, order)
+            supplied.take(self, data, dtype, () if ndim == 0 else shape, strides, copy, order)
         elif ptr is not None:
-            self._borrow(operator.index(ptr), dtype, shape, strides, capacity, deleter, order)
+            supplied.borrow(self, operator.index(ptr), dtype, shape, strides, capacity, deleter, order)
         else:
             kind = float32 if dtype is Any else element_type(dtype)
             self._allocate(kind, as_shape(shape), None if strides is None else as_sizes(strides), order, zeroed=True)
@@ -211,72 +202,12 @@ class array(AnyArray):
         if strides is None:
             strides, low, high = packed_strides(shape, element_size, order), 0, math.prod(shape) * element_size
         else:
-            _check_strides(dtype, shape, strides)
+            check_strides(dtype, shape, strides)
             low, high = byte_range(shape, strides, element_size)
         if holds_arrays:
             self._held, zeroed = holder_for(dtype), True  # The addresses in such elements must never be garbage.
         address, owner = self.device._backend.reserve(high - low, zeroed=zeroed)
         self._place(address - low, dtype, shape, strides, owner)
-
-    def _adopt(self, host: HostArray, dtype: Any) -> None:
-        rank = host.ndim - len(dtype._shape_)
-        owner = host.base if isinstance(host.base, np.ndarray) else host
-        self._place(address_of(host), dtype, host.shape[:rank], host.strides[:rank], owner)
-        vars(self).update(_read_only=not host.flags.writeable, _host=host.view())  # The caller may reshape theirs.
-
-    def _take(self, data: Any, dtype: Any, shape: Any, strides: Any, copy: bool, order: str) -> None:
-        if not isinstance(data, AnyArray) and hasattr(data, "__cuda_array_interface__"):
-            data = supplied.from_cuda_interface(data)
-        source = data if isinstance(data, AnyArray) else None
-        on_gpus = isinstance(data, array) and data.device.is_cuda and self.device.is_cuda
-        if on_gpus and strides is None and self._take_on_gpu(data, dtype, shape, copy, order):
-            return
-        is_captured = self.device.is_cpu and recording.state.capture is not None
-        if source is not None:
-            if is_captured and copy:
-                raise ArrayError("in a capture, copy an array with clone or astype, which each replay repeats")
-            data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
-        elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
-            data = np.from_dlpack(data)
-        kind = infer_element_type(data) if dtype is Any else element_type(dtype)
-        host = as_elements(data, kind)
-        if shape is None and source is not None and source.ndim == 0:
-            shape = ()
-        if strides is not None:
-            host = _restrided(host, kind, shape, as_sizes(strides))
-        elif shape is not None:
-            host = host.reshape(resolve_shape(shape, math.prod(_outer_shape(host, kind))) + kind._shape_)
-        if not copy and self.device.is_cpu and not held_arrays(kind) and has_packed_elements(host, kind):
-            self._adopt(host, kind)
-            return
-        self._allocate(kind, _outer_shape(host, kind), None, order, zeroed=False)
-        if self._held is not None and source is not None and source._held is not None and source.dtype is kind:
-            self._held.arrays |= source._held.arrays
-        elif self._held is not None:
-            self._held.add_described(host, kind)
-        self.device._backend.upload(self, host)
-        if is_captured:  # Tables that launches share are made here, and must be whole before any replay.
-            self._host[...] = host
-
-    def _take_on_gpu(self, source: array, dtype: Any, shape: Any, copy: bool, order: str) -> bool:
-        """Make this from another GPU array with no trip through the host, and say whether that was possible."""
-        kind = source.dtype if dtype is Any else element_type(dtype)
-        if kind is not source.dtype and getattr(kind, "_scalar_", None) is not source.dtype:
-            return False
-        try:
-            source = source.view(kind)
-            source = source if shape is None else source.reshape(shape)
-        except ArrayError:
-            return False
-        if copy or source.device is not self.device:
-            self._allocate(kind, source.shape, None, order, zeroed=False)
-            if self._held is not None and source._held is not None:
-                self._held.arrays |= source._held.arrays
-            self.device._backend.transfer(self, source)
-        else:
-            self._place(source._address, kind, source.shape, source.strides, source._owner)
-            self._read_only, self._held = source._read_only, source._held
-        return True
 
     def _record_taking(self, source: Any, copied: bool) -> None:
         """Let the tape pass this new array's gradient on to the array that it was made from."""
@@ -285,25 +216,6 @@ class array(AnyArray):
         if not copied or source.dtype is not self.dtype:
             raise ArrayError("no gradient can pass back from this new array; make it with astype, view or clone")
         self.assign(source)
-
-    def _borrow(
-        self, address: int, dtype: Any, shape: Any, strides: Any, capacity: int | None, deleter: Any, order: str
-    ) -> None:
-        if dtype is Any or shape is None:
-            raise ArrayError("an array over a pointer needs a dtype and a shape")
-        kind, shape = element_type(dtype), as_shape(shape)
-        layout = layout_of(kind)
-        strides = packed_strides(shape, layout.size, order) if strides is None else as_sizes(strides)
-        _check_strides(kind, shape, strides)
-        needed = byte_range(shape, strides, layout.size)[1]
-        if not 0 <= address < 2**64 or (needed and (address == 0 or address % layout.numpy.alignment)):
-            raise ArrayError(f"{address:#x} cannot be the address of {type_name(kind)} elements")
-        if capacity is not None and capacity < needed:
-            raise ArrayError(f"an array of shape {shape} needs {needed} bytes, but the capacity is {capacity}")
-        self._place(address, kind, shape, strides, None)
-        if deleter is not None:
-            self._place(address, kind, shape, strides, _Lent(deleter, address, capacity or needed))
-        self._held = holder_for(kind)
 
     def _annotate(self, kind: ArrayType) -> None:
         stored, shape = float32 if is_generic(kind.dtype) else kind.dtype, (0,) * (kind.ndim or 0)
@@ -585,24 +497,11 @@ class array(AnyArray):
             raise ArrayError("an array cannot change its shape or type while a tape is recording")
 
 
-def _outer_shape(host: HostArray, dtype: Any) -> Sizes:
-    return tuple(host.shape[: host.ndim - len(dtype._shape_)])
-
-
-def _check_strides(dtype: Any, shape: Sizes, strides: Sizes) -> None:
+def check_strides(dtype: Any, shape: Sizes, strides: Sizes) -> None:
     layout = layout_of(dtype)
     unit = layout.size if held_arrays(dtype) else layout.numpy.alignment  # Overlapping structs would mix addresses.
     if len(strides) != len(shape) or any(stride % unit or abs(stride) >= 2**63 for stride in strides):
         raise ArrayError(f"an array of shape {shape} needs {len(shape)} strides, each a multiple of {unit}: {strides}")
-
-
-def _restrided(host: HostArray, dtype: Any, shape: Any, strides: Sizes) -> HostArray:
-    """Strides that come with data say where in that data each element lies."""
-    shape = _outer_shape(host, dtype) if shape is None else as_shape(shape)
-    _check_strides(dtype, shape, strides)
-    if shape == _outer_shape(host, dtype) and strides == host.strides[: len(shape)]:
-        return host
-    return np.ndarray(shape, layout_of(dtype).numpy, np.ascontiguousarray(host), 0, strides)
 
 
 def _restore(data: Any, dtype: Any, shape: Sizes, device: str, grad: HostArray | None) -> array:
