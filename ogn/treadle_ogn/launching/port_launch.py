@@ -90,8 +90,9 @@ class PortLaunch:
         self._plan: Plan | None = None
 
     @property
-    def reads(self) -> Mapping[str, Port]:
-        return self._inputs.ports
+    def reads(self) -> list[str]:
+        """The inputs that `run` looks at, besides the geometry: the kernel's, and those that size an output."""
+        return [*self._inputs.ports, *(port.size for port in self._outputs if port.size)]
 
     def takes_only_values(self, driven: set[str]) -> bool:
         """Whether the inputs with wires or keyframes leave the last `aim` as it is."""
@@ -128,7 +129,7 @@ class PortLaunch:
     def run(self, values: Mapping[str, Any], results: dict[str, Any], may_be_late: bool = False) -> None:
         """Put the outputs in `results`. With `may_be_late`, a GPU's single values may be readbacks."""
         slots, device, geometry = [], self.device, values.get("geometry", UNWIRED)
-        shapes = [geometry._domains, geometry._counts, geometry._extras.texts]
+        shapes = [geometry is UNWIRED, geometry._domains, geometry._counts, geometry._extras.texts]
         for name, rank in self._ranks:
             value = values[name]
             if rank:
