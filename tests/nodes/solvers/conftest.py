@@ -9,7 +9,9 @@ class Simulation:
 
     def __init__(self, solver, geometry, **inputs):
         graph = self.graph = Graph()
-        supplies = {name: inputs.pop(name) for name in ("collider", "source", "targets", "air") if name in inputs}
+        supplies = {
+            name: inputs.pop(name) for name in ("collider", "source", "targets", "air", "forces") if name in inputs
+        }
         graph.add("treadle.SimulationBegin", "begin")
         graph.add(f"treadle.{solver}", "solver", inputs=inputs)
         graph.add("treadle.SimulationEnd", "out")
@@ -44,6 +46,15 @@ class Shapes:
         graph.add(f"treadle.{kind}", "shape", inputs=inputs)
         mesh = Engine(graph).evaluate("shape.geometry")
         return {name: mesh[name].numpy().copy() for name in ("points", "faceVertexCounts", "faceVertexIndices")}
+
+    @staticmethod
+    def forces(*fields):
+        graph = Graph()
+        for k, inputs in enumerate(fields):
+            graph.add("treadle.Force", f"force{k}", inputs=inputs)
+            if k:
+                graph.connect(f"force{k - 1}.forces", f"force{k}.forces")
+        return Engine(graph).evaluate(f"force{len(fields) - 1}.forces")
 
     @staticmethod
     def block(counts, spacing, corner, jitter=0.02):

@@ -4,7 +4,9 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive, limited
+from treadle_nodes.library.solvers.forces import Forces
 from treadle_nodes.library.solvers.neighbours import grid_for
+from treadle_nodes.library.solvers.spaces import add_scaled
 from treadle_ogn import Context, Inputs, Outputs
 
 
@@ -106,6 +108,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     context.run(steer, count, habits, grid.id, points, velocities, steering)
     if collider:
         context.run(avoid, count, habits, collider.at(0.0).id, points, steering)
+    if forces := Forces(inputs, context):
+        add_scaled(steering, 1.0, forces.accelerations(points, velocities, 0.0, duration), steering)
 
     radius = inputs.spacing / 2.0
     substeps = state.substep_count(1, 1.01 * (inputs.maxSpeed * duration + collider.sweep) / (STRIDE * radius), context)

@@ -66,7 +66,8 @@ def hold_still(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     supports: wp.array[int],
-    up: wp.vec3,
+    gravity: wp.vec3,
+    pushes: wp.array[wp.vec3],
     seconds: float,
     least_move: float,
     was_sliding: wp.array[bool],
@@ -79,7 +80,7 @@ def hold_still(
     `least_move` from gravity. For a force of your own, lower it here.
     """
     i = wp.tid()
-    point, support = moved[i], supports[i]
+    point, support, up = moved[i], supports[i], -wp.normalize(gravity + pushes[i])
     slides = support < 0 or was_sliding[wp.max(support, 0)]
     carried = seconds * velocities[wp.max(support, 0)]
     if point.y - world.ground < TOUCH * world.radius and holds(world, wp.vec3(0.0, 1.0, 0.0), up):
@@ -139,7 +140,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         for _ in range(inputs.iterations):
             grains.launch(push_apart, world, births, search.near, points, grains.moved, up, grains.spare, supports)
             grains.swap()
-        holding = (supports, up, seconds, least_move, was_sliding)
+        holding = (supports, inputs.gravity, grains.pushes, seconds, least_move, was_sliding)
         grains.launch(hold_still, world, points, velocities, *holding, grains.moved, is_sliding)
         was_sliding, is_sliding = is_sliding, was_sliding
         # No grain gets faster than the fastest, so that those born overlapping do not explode.

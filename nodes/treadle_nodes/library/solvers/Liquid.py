@@ -30,7 +30,7 @@ from treadle_nodes.library.solvers.fluids.walls import (
     find_views,
     move_particles,
 )
-from treadle_nodes.library.solvers.spaces import Space, to_world
+from treadle_nodes.library.solvers.spaces import Space, add_scaled, to_world
 from treadle_ogn import Context, Inputs, Outputs
 
 STRIDE = 4.0
@@ -169,7 +169,7 @@ class _Step(MovingParticles):
 
     def _count_substeps(self) -> int:
         inputs, drops, duration = self.inputs, self.drops, self.inputs.deltaSeconds
-        speeds, weight = wp.empty_like(drops.densities), math.hypot(*inputs.gravity)
+        speeds, weight = wp.empty_like(drops.densities), self.weight
         wp.launch(_measure_body, len(speeds), [drops.velocities, drops.densities, speeds], device=speeds.device)
         speed = float(speeds.numpy().max())
         travel = (speed + 0.5 * weight * duration) * duration / self.cell
@@ -204,6 +204,9 @@ class _Substep:
         clumps = Clumps(grid.zeros(wp.vec4), grid.zeros(wp.vec3))
         step.run(to_grid, cells, stencils, step.drops, now, sums, clumps)
         self.run(apply_forces, step.space, cells, bounds, sums, inputs.gravity, seconds, body.fills, unforced, forced)
+        if step.forces:
+            pushes = step.forces.accelerations(grid.middles(), unforced, now - 0.5 * seconds, seconds)
+            add_scaled(forced, seconds, pushes, forced)
         if inputs.cohesion > 0.0:
             self._measure_surface()
         self.run(find_conductances, cells, bounds, body)
@@ -253,14 +256,8 @@ class _Substep:
         weights, leaks, sources = grid.zeros(float, 6), grid.zeros(float), grid.zeros(wp.vec3)
         self.run(find_drags, grid.cells, self.bounds, fills, velocities, inner, on_walls, weights, leaks, sources)
         changes = Multigrid(grid, fills.numpy() > WET, weights, leaks, 1.0).solve(sources, (self.tolerance,) * 3)
-        grid.launch(_add, grid.count, velocities, changes)
+        add_scaled(changes, 1.0, velocities, changes)
         return changes
-
-
-@wp.kernel
-def _add(velocities: wp.array[wp.vec3], changes: wp.array[wp.vec3]):
-    i = wp.tid()
-    changes[i] = changes[i] + velocities[i]
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -1,11 +1,10 @@
 """Points that fly alone, under gravity and the drag of the air, and bounce."""
 
-import math
-
 import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.fluids.moving import MovingParticles, count_substeps
 from treadle_nodes.library.solvers.fluids.walls import move_particles
+from treadle_nodes.library.solvers.forces import mean_acceleration
 from treadle_nodes.library.solvers.spaces import Space, to_world
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
@@ -39,6 +38,7 @@ def find_winds(space: Space, air: Air, places: wp.array[wp.vec3], winds: wp.arra
 def fly(
     gravity: wp.vec3,
     accelerations: wp.array[wp.vec3],
+    pulls: wp.array[wp.vec4],
     drag: float,
     winds: wp.array[wp.vec3],
     delays: wp.array[float],
@@ -51,9 +51,8 @@ def fly(
     """Plan one substep's move. The velocity is exact for any drag, while the forces stay the same."""
     i = wp.tid()
     velocity, alive = velocities[i], wp.clamp(until - delays[i], 0.0, seconds)
-    decay = drag * alive
-    effect = wp.where(decay < 0.01, 1.0 - 0.5 * decay, (1.0 - wp.exp(-decay)) / decay)
-    change = alive * effect * (gravity + accelerations[i] + drag * (winds[i] - velocity))
+    pull = pulls[i] + wp.vec4(gravity + accelerations[i] + drag * winds[i], drag)
+    change = alive * mean_acceleration(pull, velocity, alive)
     velocities[i], moves[i] = velocity + change, (velocity + 0.5 * change) * (alive / cell)
 
 
@@ -81,16 +80,16 @@ def _find_rooms(
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if state.is_idle(inputs, outputs, context):
         return
-    particles, duration, weight = MovingParticles(inputs, context), inputs.deltaSeconds, math.hypot(*inputs.gravity)
+    particles, duration = MovingParticles(inputs, context), inputs.deltaSeconds
     collider, places, velocities, cell = particles.collider, particles.places, particles.velocities, particles.cell
     count_substeps({"the collider's speed": collider.sweep})
     count = count_substeps({"this length of time": duration / LONGEST_SUBSTEP})
     seconds = duration / count
     accelerations = state.per_point(inputs.geometry, "accelerations", wp.vec3, context.device)
     particles.walls.bounce = inputs.bounce
-    particles.walls.least_bounce = 4.0 * seconds * (weight + state.longest(accelerations, "accelerations"))
+    particles.walls.least_bounce = 4.0 * seconds * (particles.weight + state.longest(accelerations, "accelerations"))
     if collider:
-        more = weight * duration**2 / cell + collider.sweep + 1.0
+        more = particles.weight * duration**2 / cell + collider.sweep + 1.0
         arguments = [collider.at(0.0).id, places, velocities, duration / cell, more, particles.rooms]
         wp.launch(_find_rooms, len(places), arguments, device=context.device)
     volume = inputs.air.volumes.get("velocity")
@@ -103,7 +102,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         if inputs.drag > 0.0 and substep % 2 == 0:
             air.time = context.time - duration + now if inputs.turbulence else 0.0
             particles.run(find_winds, particles.space, air, places, winds)
-        forces = (inputs.gravity, accelerations, inputs.drag, winds)
+        if particles.forces or substep == 0:
+            pulls = particles.forces.pulls(places, now + 0.5 * seconds)
+        forces = (inputs.gravity, accelerations, pulls, inputs.drag, winds)
         particles.run(fly, *forces, particles.delays, until, seconds, cell, velocities, particles.moves)
         particles.move(now, until)
     outputs.geometry = particles.geometry()

@@ -13,11 +13,13 @@ from treadle_nodes.library.solvers.fluids.air import (
     centre_velocity,
     find_curls,
     find_forces,
+    push,
     stir,
 )
 from treadle_nodes.library.solvers.fluids.box_pressure import project
 from treadle_nodes.library.solvers.fluids.boxes import Box, extent_of
 from treadle_nodes.library.solvers.fluids.carrying import apply_fluxes, carry, find_fluxes
+from treadle_nodes.library.solvers.forces import Forces
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import realized
 
@@ -55,7 +57,7 @@ def burn(share: float, soot: float, heat: float, swelling: float, contents: Cont
     growths[x, y, z] = swelling * burnt
 
 
-KERNELS = (feed, burn, find_curls, find_forces, stir, carry_velocity, find_fluxes, apply_fluxes, carry_points)
+KERNELS = (feed, burn, find_curls, find_forces, stir, push, carry_velocity, find_fluxes, apply_fluxes, carry_points)
 
 
 @wp.kernel
@@ -118,6 +120,7 @@ class _Step:
         if self.collider.sweep:
             busy.append(whole.corners_of(self.collider.at(1.0).points))
         box = self.box = self._busy_part(np.concatenate(busy), windy, travel)
+        self.forces = Forces(inputs, context, box.space)
         self.fields = {name: wp.clone(values[box.slices]) for name, values in fields.items()}
         self.velocity, self.sources = wp.clone(flow[box.slices]), source.marks(box)
         self.contents = Contents(*(self.fields[name] if name in fields else box.zeros(float) for name in _CONTENTS))
@@ -173,6 +176,10 @@ class _Step:
         if inputs.turbulence > 0.0:
             eddies = (inputs.turbulence, inputs.eddySize, self.context.time - time_left)
             run(stir, box.shape, box.space, *light, *eddies, forces)
+        if self.forces:
+            now = inputs.deltaSeconds - time_left - seconds
+            pushes = self.forces.accelerations(box.middles(), centred.flatten(), now, seconds)
+            run(push, box.shape, *light, pushes.reshape(box.shape), forces)
         run(carry_velocity, box.shape, parts, centred, forces, inputs.wind, seconds, box.cell, self.velocity)
         project(self.velocity, walls, growths, inputs.tolerance)
 

@@ -8,6 +8,7 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import NOWHERE
+from treadle_nodes.library.solvers.forces import Forces, mean_acceleration
 from treadle_nodes.library.solvers.surfaces import Shading, Surface, derived
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
@@ -83,6 +84,13 @@ def advance(
 
 
 @wp.kernel
+def push(pulls: wp.array[wp.vec4], normals: wp.array[wp.vec3], seconds: float, rates: wp.array[float]):
+    """Apply the force fields."""
+    i = wp.tid()
+    rates[i] = rates[i] + seconds * wp.dot(mean_acceleration(pulls[i], rates[i] * normals[i], seconds), normals[i])
+
+
+@wp.kernel
 def place(
     rest: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
@@ -96,7 +104,7 @@ def place(
     points[i] = wp.vec3(point.x, wp.max(point.y, ground), point.z)
 
 
-KERNELS = (displace, advance, place)
+KERNELS = (displace, advance, push, place)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -119,7 +127,10 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     seconds, spare = duration / max(substeps, needed), wp.zeros_like(heights)
     physics = [inputs.speed**2 * seconds, math.exp(-inputs.damping * seconds), seconds]
     pushing = [before, displaced, inputs.splash / substeps]
-    for _ in range(substeps):
+    forces = Forces(inputs, context)
+    for substep in range(substeps):
+        if forces:
+            context.run(push, count, forces.pulls(rest, substep * seconds), mesh.normals, seconds, rates)
         context.run(advance, count, mesh.counts, mesh.others, mesh.weights, *physics, *pushing, heights, rates, spare)
         heights, spare = spare, heights
 

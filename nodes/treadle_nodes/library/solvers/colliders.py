@@ -4,7 +4,7 @@ import threading
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.spaces import Space, local_points
+from treadle_nodes.library.solvers.spaces import Space, add_scaled, local_points
 from treadle_nodes.library.solvers.surfaces import faces_of, remembered
 from treadle_ogn import Bundle, Inputs
 from treadle_ogn.toolkit import realized, triangles_of
@@ -15,12 +15,6 @@ def face_motion(mesh: wp.uint64, motion: wp.array[wp.vec3], face: int, u: float,
     corners = wp.mesh_get(mesh).indices
     a, b, c = motion[corners[3 * face]], motion[corners[3 * face + 1]], motion[corners[3 * face + 2]]
     return u * a + v * b + (1.0 - u - v) * c
-
-
-@wp.kernel
-def _add_scaled(base: wp.array[wp.vec3], scale: float, offsets: wp.array[wp.vec3], result: wp.array[wp.vec3]):
-    i = wp.tid()
-    result[i] = base[i] + scale * offsets[i]
 
 
 def mesh_arrays(geometry: Bundle, port: str, device: wp.Device) -> tuple[wp.array, wp.array]:
@@ -53,11 +47,11 @@ class Collider:
         self._points = points = local_points(space, points) if space else points
         before = inputs.geometry.get("colliderPoints")
         if before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
-            terms = [points, -1.0, local_points(space, before.to(device)) if space else before.to(device)]
+            terms = points, -1.0, local_points(space, before.to(device)) if space else before.to(device)
         else:
             velocities = state.per_point(collider, "velocities", wp.vec3, device, "collider")
-            terms = [self.motion, inputs.deltaSeconds / (space.unit if space else 1.0), velocities]
-        wp.launch(_add_scaled, len(points), [*terms, self.motion], device=device)
+            terms = self.motion, inputs.deltaSeconds / (space.unit if space else 1.0), velocities
+        add_scaled(*terms, self.motion)
         self.sweep = state.longest(self.motion, "velocities", "collider")
 
     def __bool__(self) -> bool:
@@ -74,8 +68,7 @@ class Collider:
             # A refit replaces all that a search for the closest point or the first hit can tell of earlier steps.
             key = ("moving mesh", self._points.device, len(self._points), threading.get_ident())
             self._mesh = remembered(key, (self._indices,), lambda: wp.Mesh(wp.clone(start), self._indices))
-        points = self._mesh.points
-        wp.launch(_add_scaled, len(points), [self._points, fraction - 1.0, self.motion, points], device=points.device)
+        add_scaled(self._points, fraction - 1.0, self.motion, self._mesh.points)
         self._mesh.refit()
         return self._mesh
 

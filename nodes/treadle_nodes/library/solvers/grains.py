@@ -7,6 +7,7 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, collide
+from treadle_nodes.library.solvers.forces import Forces
 from treadle_nodes.library.solvers.neighbours import NeighbourSearch
 from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, world_points
 from treadle_ogn import Bundle, Context, Inputs
@@ -36,13 +37,14 @@ def predict(
     points: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     gravity: wp.vec3,
+    pushes: wp.array[wp.vec3],
     seconds: float,
     moved: wp.array[wp.vec3],
 ):
     """Begin a substep: apply the forces, and move each particle as if it were alone."""
     i = wp.tid()
     seconds = time_alive(births, i, seconds)
-    moved[i] = collide(world, i, points[i], points[i] + seconds * (velocities[i] + seconds * gravity))
+    moved[i] = collide(world, i, points[i], points[i] + seconds * (velocities[i] + seconds * (gravity + pushes[i])))
 
 
 class Grains:
@@ -59,7 +61,9 @@ class Grains:
         self._space = Space(wp.vec3d(*origin), 1.0)
         self.points = local_points(self._space, self.points)
         self._collider = Collider(inputs, context.device, self._space)
-        self.speed = max(speed + math.hypot(*inputs.gravity) * duration, self._collider.sweep / duration)
+        self._forces, self.pushes = Forces(inputs, context, self._space), wp.zeros_like(self.points)
+        weight = math.hypot(*inputs.gravity) + self._forces.strongest(self.points)
+        self.speed = max(speed + weight * duration, self._collider.sweep / duration)
         needed = (self.speed * duration + self._collider.sweep) / (STRIDE * inputs.radius)
         self.substep_count = state.substep_count(least_substeps, needed, context)
         self.seconds = duration / self.substep_count
@@ -71,7 +75,10 @@ class Grains:
         for substep in range(self.substep_count):
             self._contacts.prepare(substep, self.substep_count)
             self.births.elapsed = substep * self.seconds
-            motion = (self.points, self.velocities, self._inputs.gravity, self.seconds)
+            if self._forces:
+                state_now = (self.points, self.velocities, self.births.elapsed)
+                self.pushes = self._forces.accelerations(*state_now, self.seconds)
+            motion = (self.points, self.velocities, self._inputs.gravity, self.pushes, self.seconds)
             self.launch(predict, self.world, self.births, *motion, self.moved)
             search.update(self.moved, self.speed * self.seconds)
             yield substep

@@ -34,6 +34,16 @@ def _all_to_world(space: Space, places: wp.array[wp.vec3], points: wp.array[wp.v
     points[i] = to_world(space, places[i])
 
 
+@wp.kernel
+def _add_scaled(base: wp.array[wp.vec3], scale: float, offsets: wp.array[wp.vec3], result: wp.array[wp.vec3]):
+    i = wp.tid()
+    result[i] = base[i] + scale * offsets[i]
+
+
+def add_scaled(base: wp.array, scale: float, offsets: wp.array, result: wp.array) -> None:
+    wp.launch(_add_scaled, len(result), [base, scale, offsets, result], device=result.device)
+
+
 def local_points(space: Space, points: wp.array) -> wp.array:
     places = wp.empty_like(points)
     wp.launch(_all_to_local, len(points), [space, points, places], device=points.device)

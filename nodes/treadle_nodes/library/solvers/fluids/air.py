@@ -89,6 +89,21 @@ def carry_velocity(
     velocity[x, y, z] = result
 
 
+@wp.func
+def smokiness(density: float, temperature: float):
+    """How far turbulence and force fields act on a cell. Clear air is left alone, so that work follows the plume."""
+    return wp.min(4.0 * (density + temperature), 1.0)
+
+
+@wp.kernel
+def push(
+    density: wp.array3d[float], temperature: wp.array3d[float], pushes: wp.array3d[wp.vec3], forces: wp.array3d[wp.vec3]
+):
+    """Add the force fields."""
+    x, y, z = wp.tid()
+    forces[x, y, z] = forces[x, y, z] + smokiness(density[x, y, z], temperature[x, y, z]) * pushes[x, y, z]
+
+
 @wp.kernel
 def stir(
     space: Space,
@@ -99,9 +114,9 @@ def stir(
     time: float,
     forces: wp.array3d[wp.vec3],
 ):
-    """Turbulence, which acts only where there is smoke or heat."""
+    """Add turbulence."""
     x, y, z = wp.tid()
-    share = wp.min(4.0 * (density[x, y, z] + temperature[x, y, z]), 1.0)
+    share = smokiness(density[x, y, z], temperature[x, y, z])
     if share > 0.01:
         place = place_of(space, x, y, z) / size - time * wp.vec3(0.9, 3.0, 1.3)
         forces[x, y, z] = forces[x, y, z] + strength * share * wp.curlnoise(wp.rand_init(1), place)

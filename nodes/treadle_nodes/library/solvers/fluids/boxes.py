@@ -26,6 +26,12 @@ def place_of(space: Space, x: int, y: int, z: int):
 
 
 @wp.kernel
+def _find_middles(places: wp.array3d[wp.vec3]):
+    x, y, z = wp.tid()
+    places[x, y, z] = wp.vec3(float(x), float(y), float(z))
+
+
+@wp.kernel
 def _mark_inside(space: Space, mesh: wp.uint64, motion: wp.array[wp.vec3], rate: float, marks: wp.array3d[wp.vec4]):
     """A cell is inside if rays both ways meet the backs of faces, and also if a face passes through it."""
     x, y, z = wp.tid()
@@ -122,6 +128,12 @@ class Box:
 
     def zeros(self, dtype: Any) -> wp.array:
         return wp.zeros(self.shape, dtype=dtype, device=self.device)
+
+    def middles(self) -> wp.array:
+        """Each cell's place in `space`, as a list."""
+        places = self.zeros(wp.vec3)
+        wp.launch(_find_middles, self.shape, [places], device=self.device)
+        return places.flatten()
 
     def field(self, geometry: Bundle, name: str, dtype: Any, initial: Any) -> wp.array:
         if name not in geometry:

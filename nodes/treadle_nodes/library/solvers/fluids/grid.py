@@ -230,12 +230,16 @@ class SparseGrid:
         _check_count(len(blocks), MOST_BLOCKS, "blocks of cells")
         return blocks
 
+    def middles(self) -> wp.array:
+        """Each cell's place."""
+        return self.upload(self.cells.coordinates.numpy().astype(np.float32), wp.vec3)
+
     def zeros(self, dtype: Any, rows: int | None = None) -> wp.array:
         """A value for each cell, or several rows of them."""
         return wp.zeros((rows, self.count + 1) if rows else self.count + 1, dtype=dtype, device=self.device)
 
     def upload(self, values: NDArray[Any], dtype: Any) -> wp.array:
-        return wp.array(values.astype(wp.dtype_to_numpy(dtype), copy=False), dtype=dtype, device=self.device)
+        return wp.array(values.astype(wp.dtype_to_numpy(dtype._scalar_), copy=False), dtype=dtype, device=self.device)
 
     def launch(self, kernel: wp.Kernel, count: int, *arguments: object) -> None:
         wp.launch(kernel, count, arguments, device=self.device)

@@ -9,6 +9,7 @@ from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.contacts import NOWHERE
 from treadle_nodes.library.solvers.fluids.walls import CLEARANCE, Walls, move_particles
+from treadle_nodes.library.solvers.forces import Forces
 from treadle_nodes.library.solvers.spaces import Space, local_points, middle_of, world_points
 from treadle_ogn import Bundle, Context, GraphError, Inputs
 
@@ -25,7 +26,8 @@ def count_substeps(needs: dict[str, float]) -> int:
 class MovingParticles:
     """Write `moves`, and then call `move`. They and `places` are in cells of four radii.
 
-    `delays` is how far into the step each particle is born, and `rooms` how near the collider may be.
+    `delays` is how far into the step each particle is born, and `rooms` how near the collider may be. `weight` is the
+    greatest acceleration, of gravity and the forces.
     """
 
     def __init__(self, inputs: Inputs, context: Context) -> None:
@@ -39,6 +41,8 @@ class MovingParticles:
         self.space = Space(wp.vec3d(*origin), self.cell)
         self.places, self.rooms = local_points(self.space, points), wp.zeros(len(points), dtype=float, device=device)
         self.collider = Collider(inputs, device, self.space)
+        self.forces = Forces(inputs, context, self.space)
+        self.weight = math.hypot(*inputs.gravity) + self.forces.strongest(self.places)
         self.walls = Walls()
         self.walls.ground = (inputs.groundHeight - origin[1]) / self.cell if inputs.ground else NOWHERE
         self.walls.has_mesh, self.walls.pace = bool(self.collider), self.cell / inputs.deltaSeconds
