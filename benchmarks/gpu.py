@@ -1,4 +1,4 @@
-"""Run the device tests on a real GPU, then time each workload there, beside a device-to-device copy and CuPy.
+"""Time each workload on a real GPU, beside a device-to-device copy and CuPy, and then run the device tests there.
 
     python benchmarks/gpu.py [--no-tests] [WORKLOAD ...]
 
@@ -12,20 +12,23 @@ import importlib.metadata
 import importlib.util
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
+import bounded_tests
 import numpy as np
 import scenes
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 5
 STEPS_PER_ROUND = 20
 COPIED_BYTES = 256 * 2**20
 DEVICE_TESTS = ("tests/cuda", "tests/kernel/transforms/tiles")
+SECONDS_FOR_A_TEST = 90
 QUERIES = ("neighbours", "closest", "raycast")
 
 
@@ -162,8 +165,18 @@ def benchmark(workloads, device):
 def device_tests_pass(scratch):
     # The project's own options need pytest-xdist, and the checkout may be read-only.
     options = ["-q", "-o", "addopts=--import-mode=importlib", "-o", f"cache_dir={scratch}", "-k", "hardware"]
-    command = [sys.executable, "-m", "pytest", *options, *(ROOT / each for each in DEVICE_TESTS)]
-    return not subprocess.run(command, cwd=scratch, env=os.environ | {"TREADLE_REQUIRE_GPU": "1"}).returncode
+    arguments = [*options, *(ROOT / each for each in DEVICE_TESTS)]
+    return bounded_tests.all_pass(arguments, scratch, SECONDS_FOR_A_TEST, {"TREADLE_REQUIRE_GPU": "1"})
+
+
+def wrong_llvmlite():
+    """A bare checkout has had no installer to hold it to the version that the compiler needs."""
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    wanted, found = (
+        next(x for x in map(Requirement, listed) if x.name == "llvmlite"),
+        importlib.metadata.version("llvmlite"),
+    )
+    return None if found in wanted.specifier else f"this is llvmlite {found}; run pip install '{wanted}'"
 
 
 def describe(device):
@@ -180,6 +193,8 @@ def main(scratch):
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("workloads", nargs="*")
     options = parser.parse_args()
+    if complaint := wrong_llvmlite():
+        return complaint
     use_this_checkout(scratch)
     import treadle as wp
 
@@ -191,8 +206,8 @@ def main(scratch):
     except wp.DeviceError as error:
         return str(error)
     print(describe(device), flush=True)
-    passed = options.no_tests or device_tests_pass(scratch)
-    passed &= benchmark({name: workloads[name] for name in options.workloads or workloads}, device)
+    passed = benchmark({name: workloads[name] for name in options.workloads or workloads}, device)
+    passed &= options.no_tests or device_tests_pass(scratch)
     print(f"\n{'Passed' if passed else 'FAILED'} in {time.perf_counter() - started:.0f} s")
     return int(not passed)
 

@@ -9,6 +9,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import bounded_tests
 import gpu as script
 import pytest
 import workloads
@@ -61,3 +62,15 @@ def test_a_broken_cupy_costs_only_its_own_cell(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     assert "libnvrtc" in script.cupy_time("wave", None, None)
+
+
+def test_a_test_that_hangs_fails_alone(tmp_path, capfd):
+    (tmp_path / "test_it.py").write_text("def test_hang():\n    while True: pass\ndef test_after():\n    pass")
+    assert not bounded_tests.all_pass(["-q"], tmp_path, 2, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert re.search("test_hang crashed, or took over 2 s.*1 passed", capfd.readouterr().out, re.DOTALL)
+
+
+def test_an_old_llvmlite_is_named(monkeypatch):
+    assert script.wrong_llvmlite() is None
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.47.0")
+    assert re.match("this is llvmlite 0.47.0; run pip install 'llvmlite.*0.50", script.wrong_llvmlite())

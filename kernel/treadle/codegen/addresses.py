@@ -48,7 +48,7 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
     wide_base, checked = lanes.is_wide(base), not op.access.in_range
     small = (op.access.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
     offset_type = int32 if small else int64
-    pointer = "null" if wide_base else text.let(f"inttoptr i64 {lanes.scalar(base)} to ptr")
+    pointer = "null" if wide_base else lanes.pointer_to(base)
     offsets = lanes.vector(base) if wide_base else None
     shared_inside = each_inside = None
     for axis in axes:
@@ -86,7 +86,7 @@ def may_be_consecutive(lanes: Lanes, op: Op) -> bool:
 def consecutive_address(lanes: Lanes, op: Op) -> tuple[str, str]:
     """The first lane's pointer, and whether all the lanes that hold a thread follow on from it within the array."""
     text, axes = lanes.text, ir.axes_of(op)
-    pointer, holds = text.let(f"inttoptr i64 {lanes.scalar(op.args[0])} to ptr"), None
+    pointer, holds = lanes.pointer_to(op.args[0]), None
     for at, axis in enumerate(axes):
         index, is_last = axis.position, at == len(axes) - 1
         if lanes.spreads[index] <= Spread.LINEAR:

@@ -112,6 +112,10 @@ class Lanes(ABC):
     def define(self, value: Value, name: str) -> None:
         (self.vectors if self.is_wide(value) else self.scalars)[value] = name
 
+    def pointer_to(self, base: Value) -> str:
+        """An address that all lanes share."""
+        return self.text.let(f"inttoptr i64 {self.scalar(base)} to ptr")
+
     def lane_numbers(self, element: str = "i32") -> str:
         return sequence_text(element, range(self.width))
 

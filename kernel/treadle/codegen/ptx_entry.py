@@ -5,32 +5,44 @@ Where those are too many for a launch to carry, the parameter is the address of 
 
 The header leads to a stop word in device memory and a report in pinned host memory. The first thread to fault claims
 the stop word and writes the report; the host asks for a stop in the report's first word.
+After the stop word comes the time at which the launch began, on a GPU where launches have a time limit.
 """
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from treadle.codegen.addresses import checked_address
 from treadle.codegen.cpu_entry import argument_format
 from treadle.codegen.emitter import Emitter
+from treadle.codegen.ptx_unrolling import counting_of, unroll
 from treadle.codegen.scalar_memory import load_scalar, store_scalar
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
-from treadle.ir.program import Block, Op, Program
+from treadle.ir.effects import origins_of
+from treadle.ir.program import Block, Op, Program, Value
+from treadle.ir.source import Site
 
 ENTRY = "treadle_kernel"
 HEADER = ("stop_word", "report", "kernel_number", "first_thread", "end_thread")
 CANCEL_WORD, KERNEL_WORD, FAULT_WORDS = range(3)
+STOP_BYTES, START_TIME_BYTE = 16, 8
+WIDEST_LOAD = 16
 MOST_PARAMETER_BYTES = 4096
 THREADS_TO_A_LOOKOUT = 1 << 16
 """One thread in this many asks the host whether to stop, since a launch may be long without any long loop."""
 _COMBINES = (Code.ADD, Code.MIN, Code.MAX, Code.AND, Code.OR, Code.XOR)
 _SWAPS = (Code.SWAP_IF, Code.EXCHANGE)
 _FENCE = 'fence syncscope("device") acq_rel'
+_TOO_LONG = (
+    "this loop was stopped after %g s, since the system resets a display's GPU that is busy for much longer; "
+    "give each thread less to do, or run it on the CPU or on a GPU with no display"
+)
 
 
 def parameter_packer(program: Program) -> struct.Struct:
@@ -70,6 +82,9 @@ class PtxEmitter(Emitter):
     scratch_bytes = 0
     threads_may_collide = False
     """The compiler makes an atomic on a thread's own element plain. Where that element may be shared, undo that."""
+    most_seconds = 0.0
+    """If this is set, a launch whose loops go on for longer ends with a fault."""
+    _loop_site: Site | None = None
 
     def block(self, block: Block) -> None:
         super().block(_with_atomics(block) if self.threads_may_collide else block)
@@ -82,8 +97,39 @@ class PtxEmitter(Emitter):
     def _may_lock(self) -> bool:
         return any(op.code is Code.ATOMIC and op.access.combine in _SWAPS for op in self._looped)
 
+    @property
+    def has_loops(self) -> bool:
+        return bool(self._looped or self.program.block_dim)
+
+    @cached_property
+    def _in_global_memory(self) -> set[Value]:
+        """Where addresses of arguments and of geometry come from. The latter are added as they are met."""
+        return set(self.program.body.params)
+
+    def pointer_to(self, base: Value) -> str:
+        """A load or a store is quicker if it is known not to be in shared memory."""
+        if not origins_of(base) <= self._in_global_memory:
+            return super().pointer_to(base)
+        pointer = self.text.let(f"inttoptr i64 {self.scalar(base)} to ptr addrspace(1)")
+        return self.text.let(f"addrspacecast ptr addrspace(1) {pointer} to ptr")
+
+    def _load_structure(self, op: Op) -> None:
+        """No query writes it, and its elements lie at whole strides from an allocation, so LLVM can join its loads."""
+        self._in_global_memory.update(origins_of(op.args[0]))
+        pointer = checked_address(self, op).pointer
+        alignment = math.gcd(WIDEST_LOAD, *(int(axis.stride.constant or 1) for axis in ir.axes_of(op)))
+        for result, offset in zip(op.results, op.access.offsets, strict=True):
+            place, aligned = self.text.offset(pointer, offset), math.gcd(alignment, offset)
+            self.scalars[result] = load_scalar(self, result.type, place, aligned, ", !invariant.load !{}")
+
     def operation(self, op: Op) -> None:
-        if op.code is Code.ATOMIC and op.access.combine in _SWAPS and self._may_lock:
+        if op.code is Code.LOAD and op.access.region == "structure":
+            self._load_structure(op)
+        elif op.code is Code.LOOP:
+            outer, self._loop_site = self._loop_site, op.site
+            super().operation(unroll(self, op, counting) if (counting := counting_of(op)) else op)
+            self._loop_site = outer
+        elif op.code is Code.ATOMIC and op.access.combine in _SWAPS and self._may_lock:
             # An atomic orders nothing else, so a lock's next holder could read its own stale cache.
             self.text.do(_FENCE)
             super().operation(op)
@@ -111,7 +157,31 @@ class PtxEmitter(Emitter):
             text.do(f"store i64 {number}, ptr addrspace(1) {self._report_word(report, word)}, align 8")
         text.jump("stop")
 
+    def _start_time(self) -> str:
+        return self.text.let(f"getelementptr i8, ptr addrspace(1) {self._pointer('stop_word')}, i64 {START_TIME_BYTE}")
+
+    def _nanoseconds(self) -> str:
+        return self.text.call("i64", "llvm.nvvm.read.ptx.sreg.globaltimer")
+
+    def _note_start(self, thread: str) -> None:
+        text = self.text
+        text.fork(text.let(f"icmp eq i64 {thread}, {self._header('first_thread')}"), "earliest", "started")
+        text.begin("earliest")
+        text.do(f"store volatile i64 {self._nanoseconds()}, ptr addrspace(1) {self._start_time()}, align 8")
+        text.jump("started")
+        text.begin("started")
+
     def may_continue(self) -> str:
+        if self.most_seconds:
+            let = self.text.let
+            began = let(f"load volatile i64, ptr addrspace(1) {self._start_time()}, align 8")
+            in_time = let(
+                f"icmp slt i64 {let(f'sub i64 {self._nanoseconds()}, {began}')}, {int(self.most_seconds * 1e9)}"
+            )
+            self.fault_unless(Op(Code.CHECK, (), self._loop_site, _TOO_LONG % self.most_seconds), in_time, False, ())
+        return self._is_wanted()
+
+    def _is_wanted(self) -> str:
         text, let, stop_word = self.text, self.text.let, self._pointer("stop_word")
         cancel_word = self._report_word(self._pointer("report"), CANCEL_WORD)
         cancelled, wanted = text.label("cancelled"), text.label("wanted")
@@ -165,15 +235,17 @@ class PtxEmitter(Emitter):
         text, let = self.text, self.text.let
         thread = let(f"add i64 {self.number_in_grid()}, {self._header('first_thread')}")
         # A multiprocessor's own cache may never show a stop. That is worth the speed only where threads are short.
-        fresh = "volatile " if self._looped or self.program.block_dim else ""
+        fresh = "volatile " if self.has_loops else ""
         stop = let(f"load {fresh}i32, ptr addrspace(1) {self._pointer('stop_word')}, align 4")
         inside = let(f"icmp ult i64 {thread}, {self._header('end_thread')}")
         text.fork(let(f"and i1 {inside}, {let(f'icmp eq i32 {stop}, 0')}"), "admitted", "stop", likely=True)
         text.begin("admitted")
+        if self.most_seconds and self.has_loops:
+            self._note_start(thread)
         last = THREADS_TO_A_LOOKOUT - 1
         text.fork(let(f"icmp ne i64 {let(f'and i64 {thread}, {last}')}, {last}"), "body", "lookout", likely=True)
         text.begin("lookout")
-        text.fork(self.may_continue(), "body", "stop")
+        text.fork(self._is_wanted(), "body", "stop")
         text.begin("body")
         return thread
 

@@ -12,9 +12,11 @@ def stored_type(scalar: ScalarType) -> ScalarType:
     return uint8 if scalar is scalars.bool else scalar
 
 
-def load_scalar(lanes: Lanes, scalar: ScalarType, pointer: str) -> str:
+def load_scalar(lanes: Lanes, scalar: ScalarType, pointer: str, alignment: int = 1, marks: str = "") -> str:
     stored = stored_type(scalar)
-    loaded = lanes.text.let(f"load {type_text(stored)}, ptr {pointer}, align {stored._bits_ // 8}")
+    loaded = lanes.text.let(
+        f"load {type_text(stored)}, ptr {pointer}, align {max(alignment, stored._bits_ // 8)}{marks}"
+    )
     return lanes.narrow.cast(loaded, stored, scalar)
 
 

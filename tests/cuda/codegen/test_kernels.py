@@ -273,3 +273,26 @@ def test_derivative_rules_run_on_each_device(device, kernel_of):
     tape.backward(loss)
     np.testing.assert_allclose(a.grad.numpy()[0], [[0, 1, 0], [0, 0, 0], [0, 0, 0]], atol=1e-6)
     np.testing.assert_allclose(points.grad.numpy(), [[-0.25, 0, 1], [-0.25, 0, 0], [-0.5, 0, -1]], atol=1e-6)
+
+
+def test_a_counted_loop_takes_every_pass_and_faults_at_the_same_one(device, kernel_of):
+    body = """
+    i, total = wp.tid(), float(0.0)
+    for j in range(firsts[i], ends[i]):
+        total = 0.5 * total + values[j]
+    totals[i] = total
+    """
+    kernel = kernel_of(
+        "values: wp.array[float], firsts: wp.array[int], ends: wp.array[int], totals: wp.array[float]", body
+    )
+    values = np.arange(1, 14, dtype=np.float32)
+    spans = [(first, end) for first in (-9, -1, 0, 2) for end in range(-3, 14)]
+    totals = wp.zeros(len(spans), float)
+    wp.launch(
+        kernel, len(spans), [wp.array(values), *(wp.array(each, int) for each in zip(*spans, strict=True)), totals]
+    )
+    expected = [sum(values[j] * 0.5 ** (end - 1 - j) for j in range(first, end)) for first, end in spans]
+    assert np.allclose(totals.numpy(), expected, rtol=1e-6)
+    with pytest.raises(wp.KernelError, match="index 13 is out of range"):
+        wp.launch(kernel, 1, [wp.array(values), wp.array([0], int), wp.array([40], int), totals])
+        wp.synchronize()

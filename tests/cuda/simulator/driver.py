@@ -38,6 +38,8 @@ class Card:
     arch: int = 75
     memory: int = 64 * 2**20
     shared_bytes: int = 99 * 1024
+    has_watchdog: bool = False
+    multiprocessors: int = 2
 
 
 @dataclass
@@ -208,6 +210,9 @@ class FakeDriver:
         major, minor = divmod(self.cards[int(device)].arch, 10)
         known = {"COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor, "UNIFIED_ADDRESSING": 1}
         known["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = self.cards[int(device)].shared_bytes
+        known["KERNEL_EXEC_TIMEOUT"] = int(self.cards[int(device)].has_watchdog)
+        known["MULTIPROCESSOR_COUNT"] = self.cards[int(device)].multiprocessors
+        known["MAX_THREADS_PER_MULTIPROCESSOR"] = 1024
         return known[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def _cuDevicePrimaryCtxRetain(self, device):

@@ -1,6 +1,7 @@
 """Running a PTX kernel. All the threads that stand at the earliest instruction take a step together."""
 
 import itertools
+import time
 
 import numpy as np
 
@@ -53,6 +54,8 @@ class _Registers(dict):
         self._program, self._count = program, count
 
     def __missing__(self, name):
+        if name == "%globaltimer":
+            return np.full(self._count, time.time_ns(), np.uint64)
         declared = self._program.entry.registers
         if name in self._program.symbols:
             self[name] = np.full(self._count, self._program.symbols[name], np.uint64)

@@ -28,3 +28,10 @@ def test_printing_and_sampling_assemble_for_a_gpu(kernel_of, assemble):
     wp.expect_near(wp.svd2(wp.mat22(float(n)))[1], wp.curlnoise(state, wp.vec2(0.5)))
     """
     assert assemble(kernel_of("n: int", body).ptx(), 90)
+
+
+def test_a_tree_is_read_by_wide_read_only_loads(kernel_of, assemble):
+    body = "out[0] = wp.mesh_query_ray(mesh, wp.vec3(0.0), wp.vec3(1.0), 9.0).t"
+    ptx = kernel_of("mesh: wp.uint64, out: wp.array[float]", body).ptx()
+    assert "ld.global.nc.v4" in ptx and "st.global" in ptx
+    assert assemble(ptx, 90)

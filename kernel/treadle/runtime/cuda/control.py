@@ -8,7 +8,7 @@ import numpy as np
 
 from treadle.base.errors import Cancelled, TreadleError
 from treadle.codegen.lanes import MOST_FAULT_NUMBERS
-from treadle.codegen.ptx_entry import CANCEL_WORD, FAULT_WORDS, KERNEL_WORD
+from treadle.codegen.ptx_entry import CANCEL_WORD, FAULT_WORDS, KERNEL_WORD, STOP_BYTES
 from treadle.runtime.cuda.pools import DevicePool, PinnedPool, pinned_bytes
 from treadle.runtime.faults import FaultSite
 
@@ -18,7 +18,7 @@ class Control:
 
     def __init__(self, memory: DevicePool, pinned: PinnedPool, fault_sites: Mapping[int, Sequence[FaultSite]]) -> None:
         self._gpu, self._fault_sites = memory.gpu, fault_sites
-        self._stop_word = memory.take(4, None)
+        self._stop_word = memory.take(STOP_BYTES, None)
         self._report = pinned.take(8 * (FAULT_WORDS + MOST_FAULT_NUMBERS))
         self._words = pinned_bytes(self._report).view(np.int64)
         self.addresses = self._stop_word.ptr, self._report.ptr

@@ -23,7 +23,7 @@ _PLAIN_WORDS = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": "something used a bad address on the GPU, which this process can now no longer use",
     "CUDA_ERROR_DEVICE_UNAVAILABLE": "the GPU is reserved by another program",
     "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the NVIDIA driver is too old for this GPU's code; update it",
-    "CUDA_ERROR_LAUNCH_TIMEOUT": "the system stopped a kernel that kept the display's GPU busy for too long",
+    "CUDA_ERROR_LAUNCH_TIMEOUT": "the system reset the display's GPU, which was too busy; restart Treadle to use it",
     "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED": "this cannot be done while launches are being captured",
     "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": "the capture was spoilt by something that cannot be captured",
 }

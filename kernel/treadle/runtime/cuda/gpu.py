@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ from treadle.runtime.cuda.pools import DevicePool, PinnedPool
 from treadle.runtime.faults import FaultSite
 
 MOST_IDLE_PINNED_BYTES = 512 * 2**20
+_RESIDENT = ("MULTIPROCESSOR_COUNT", "MAX_THREADS_PER_MULTIPROCESSOR")
 
 
 class _OwnControl(threading.local):
@@ -23,6 +25,9 @@ class Gpu(Context):
     def __init__(self, device: Device, card: Card) -> None:
         super().__init__(device, card)
         self.scratch_limit = attribute(self.driver, card.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.has_watchdog = bool(attribute(self.driver, card.ordinal, "KERNEL_EXEC_TIMEOUT"))
+        """It drives a display. A long launch would make the system reset it, which ends CUDA for this process."""
+        self.resident_threads = math.prod(attribute(self.driver, card.ordinal, name) for name in _RESIDENT)
         self.fault_sites: dict[int, Sequence[FaultSite]] = {}
         self.memory = DevicePool(self, card.total_memory // 4)
         self.pinned = PinnedPool(self, MOST_IDLE_PINNED_BYTES)

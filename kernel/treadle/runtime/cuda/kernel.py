@@ -29,6 +29,9 @@ from treadle.transforms.tiles.buffers import too_much_scratch
 BLOCK_THREADS = 256
 """The most that fit in a multiprocessor however many registers each takes."""
 MOST_GRID_THREADS = 2**30
+MOST_WATCHED_THREADS = 2**24
+MOST_WATCHED_SECONDS = 1.5
+"""Windows allows a display's GPU two."""
 SHARED_BYTES_UNASKED = 48 * 1024
 NEWEST_ARCHITECTURE = 90
 """The driver compiles this for newer GPUs too, and every driver that we accept reads its PTX."""
@@ -55,6 +58,8 @@ class CudaKernel(GuardedKernel):
         if self._shared_bytes > gpu.scratch_limit:
             raise too_much_scratch(program, self._shared_bytes, str(gpu.device), gpu.scratch_limit)
         emitter.threads_may_collide = threads_may_collide
+        emitter.most_seconds = MOST_WATCHED_SECONDS if gpu.has_watchdog else 0.0
+        self._has_loops = emitter.has_loops
         code = _ptx(emitter.emit(), gpu.device.arch)
         self._gpu, self._number, self._packer = gpu, next(_kernel_numbers), parameter_packer(program)
         self._lowered, self._is_atomic = lowered, threads_may_collide or not self._updated_in_place
@@ -79,14 +84,14 @@ class CudaKernel(GuardedKernel):
             return
         gpu, stream = self._gpu, self._gpu.stream
         control = stream._graph._control if isinstance(stream._graph, Graph) else gpu.own_control()
-        threads = repeats * math.prod(shape)
-        for first in range(0, threads, MOST_GRID_THREADS):
-            if first and not stream.is_capturing:
+        threads, part = repeats * math.prod(shape), self._threads_at_once()
+        for first in range(0, threads, part):
+            if first % MOST_GRID_THREADS < part <= first and not stream.is_capturing:
                 gpu.wait([stream])
             if is_cancelled():
                 gpu.abandon()
                 raise Cancelled("the launch was cancelled")
-            end = min(first + MOST_GRID_THREADS, threads)
+            end = min(first + part, threads)
             packed, spilled = self._packer.pack(*control.addresses, self._number, first, end, *shape, *fields), None
             if len(packed) > MOST_PARAMETER_BYTES:
                 spilled = gpu.memory.take(len(packed), stream)
@@ -109,4 +114,13 @@ class CudaKernel(GuardedKernel):
                 )
             if not stream.is_capturing:
                 gpu.watch(control)
+                if gpu.has_watchdog and self._has_loops:
+                    _ = stream.is_complete  # Asking sends it off. Windows would time a batch of launches as one.
             stream._queued(self, arrays)
+
+    def _threads_at_once(self) -> int:
+        """Under a watchdog, a part of a launch that has loops takes little longer than its slowest thread."""
+        if not self._gpu.has_watchdog:
+            return MOST_GRID_THREADS
+        resident = max(self._gpu.resident_threads // (self._block_dim or 1), 1)
+        return min(resident if self._has_loops else MOST_WATCHED_THREADS, MOST_GRID_THREADS)
