@@ -3,8 +3,9 @@
 from treadle_ogn.base.checks import check_finite, check_least, check_size, chosen, no_gradient
 from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.affine import composed
-from treadle_ogn.geometry.arrays import element_type, typed
+from treadle_ogn.geometry.arrays import Array, element_type, typed
 from treadle_ogn.geometry.attributes import data_names, vectors
+from treadle_ogn.geometry.binding import seen_through
 from treadle_ogn.geometry.bundle import Instances
 from treadle_ogn.geometry.domains import DOMAINS, STRUCTURE
 from treadle_ogn.geometry.flattening import flatten, unflatten
@@ -13,8 +14,10 @@ from treadle_ogn.geometry.merging import merged
 from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
 from treadle_ogn.geometry.origins import origin_of, with_origin
 from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
+from treadle_ogn.geometry.rebuilding import Mix, for_each_part, rebuilt, with_changed, with_normals
 from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
+from treadle_ogn.geometry.selections import numbers, picked, shares
 from treadle_ogn.geometry.spaces import at_one_origin, converted, to_graph_space
 from treadle_ogn.geometry.topology import Topology, check_geometry, grouped, running_starts, topology_of
 from treadle_ogn.geometry.triangulation import TRIANGLE_KERNELS, Triangles, triangles_of
@@ -26,7 +29,9 @@ __all__ = [
     "NORMAL_KERNELS",
     "STRUCTURE",
     "TRIANGLE_KERNELS",
+    "Array",
     "Instances",
+    "Mix",
     "Topology",
     "Triangles",
     "adapt",
@@ -46,18 +51,24 @@ __all__ = [
     "direction",
     "element_type",
     "flatten",
+    "for_each_part",
     "grouped",
     "merged",
     "neutral",
     "no_gradient",
     "normals_of",
     "numbered_path",
+    "numbers",
     "origin_of",
+    "picked",
     "realized",
+    "rebuilt",
     "role_of",
     "run_code",
     "running_starts",
+    "seen_through",
     "selected",
+    "shares",
     "to_graph_space",
     "topology_of",
     "transformed",
@@ -65,6 +76,8 @@ __all__ = [
     "typed",
     "unflatten",
     "vectors",
+    "with_changed",
     "with_models_changed",
+    "with_normals",
     "with_origin",
 ]

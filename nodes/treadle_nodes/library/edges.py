@@ -4,10 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import dots, first_members, ints
 from treadle_ogn import Bundle
-from treadle_ogn.toolkit import normals_of, topology_of
+from treadle_ogn.toolkit import Array, normals_of, topology_of
 
 
 def edge_keys(here: Array, there: Array) -> Array:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.streams import PLACES, random_state
 from treadle_ogn import Bundle, Context, GraphError
 from treadle_ogn.toolkit import (
+    Array,
     blends,
     check_geometry,
     data_names,

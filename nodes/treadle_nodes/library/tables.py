@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
 from treadle_ogn import Bundle
-from treadle_ogn.toolkit import running_starts, vectors
+from treadle_ogn.toolkit import Array, running_starts, vectors
 
 
 def launch(kernel: wp.Kernel, dim: int | tuple[int, ...], *arguments: Any) -> None:

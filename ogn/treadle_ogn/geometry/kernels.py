@@ -18,12 +18,103 @@ def link_vertices(starts: wp.array[int], is_closed: bool, owners: wp.array[int],
 
 
 @wp.kernel
+def count_keys(keys: wp.array[int], counts: wp.array[int]) -> None:
+    """On one thread."""
+    for item in range(len(keys)):
+        counts[keys[item]] += 1
+
+
+@wp.kernel
 def file_by_key(keys: wp.array[int], cursors: wp.array[int], order: wp.array[int]) -> None:
     """A counting sort, on one thread: each item goes where those before it have left its key's cursor."""
     for item in range(len(keys)):
         key = keys[item]
         order[cursors[key]] = item
         cursors[key] += 1
+
+
+@wp.kernel
+def file_terms(
+    keys: wp.array[int],
+    members: wp.array[int],
+    weights: wp.array[float],
+    cursors: wp.array[int],
+    filed_members: wp.array[int],
+    filed_weights: wp.array[float],
+) -> None:
+    """As `file_by_key`."""
+    for item in range(len(keys)):
+        at = cursors[keys[item]]
+        filed_members[at], filed_weights[at], cursors[keys[item]] = members[item], weights[item], at + 1
+
+
+@wp.kernel
+def file_links(
+    starts: wp.array[int], indices: wp.array[int], is_face: bool, cursors: wp.array[int], links: wp.array[int]
+) -> None:
+    """On one thread, list each edge under both its points; with no `links`, only count.
+
+    A link is twice the other point, and 1 more if the edge is a face's.
+    """
+    for chain in range(len(starts) - 1):
+        first, end = starts[chain], starts[chain + 1]
+        for vertex in range(first + int(not is_face), end):
+            here, there = indices[vertex], indices[wp.where(vertex > first, vertex, end) - 1]
+            if here != there:
+                if len(links) > 0:
+                    links[cursors[here]], links[cursors[there]] = 2 * there + int(is_face), 2 * here + int(is_face)
+                cursors[here] += 1
+                cursors[there] += 1
+
+
+@wp.kernel(repeatable=False)
+def sort_links(starts: wp.array[int], links: wp.array[int], valences: wp.array[int], is_open: wp.array[bool]) -> None:
+    """Leave each point's neighbours, in order and once each, at the start of its links. Shell's sort suits poles."""
+    point = wp.tid()
+    first, end, gap = starts[point], starts[point + 1], 1
+    while gap < (end - first) / 9:
+        gap = 3 * gap + 1
+    while gap > 0:
+        for item in range(first + gap, end):
+            link, place = links[item], item
+            while place - gap >= first and links[place - gap] > link:
+                links[place] = links[place - gap]
+                place -= gap
+            links[place] = link
+        gap /= 3
+    count, faces, has_rim = 0, 0, False
+    for at in range(first, end):
+        other = links[at] >> 1
+        faces += links[at] & 1
+        if at + 1 == end or links[wp.min(at + 1, end - 1)] >> 1 != other:
+            links[first + count] = other
+            count, faces, has_rim = count + 1, 0, has_rim or faces == 1
+    valences[point], is_open[point] = count, has_rim or count == 1
+
+
+@wp.kernel(repeatable=False)
+def pack_runs(old_starts: wp.array[int], old: wp.array[int], starts: wp.array[int], members: wp.array[int]) -> None:
+    i = wp.tid()
+    for k in range(starts[i + 1] - starts[i]):
+        members[starts[i] + k] = old[old_starts[i] + k]
+
+
+@wp.kernel
+def mix_runs(
+    starts: wp.array[int],
+    members: wp.array[int],
+    weights: wp.array[float],
+    values: wp.array2d[Any],
+    result: wp.array2d[Any],
+) -> None:
+    i = wp.tid()
+    for k in range(values.shape[1]):
+        base = values[members[starts[i]], k]  # In this form a value that all members share comes out exactly.
+        change = values.dtype(0.0)
+        for at in range(starts[i] + 1, starts[i + 1]):
+            if weights[at] != 0.0:
+                change += values.dtype(weights[at]) * (values[members[at], k] - base)
+        result[i, k] = base + change
 
 
 @wp.kernel

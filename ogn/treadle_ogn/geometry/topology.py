@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import treadle as wp
+from treadle_ogn.base.checks import check_size
 from treadle_ogn.base.errors import GraphError, located
 from treadle_ogn.geometry import kernels
 from treadle_ogn.geometry.arrays import Array, frozen_array
@@ -17,6 +18,7 @@ from treadle_ogn.geometry.bundle import Bundle, nested_bundles
 from treadle_ogn.geometry.domains import CURVES, FACES, STRUCTURE, ChainKind
 
 _VARIANTS_KEPT = 4
+_MOST_LINKED = 2**30 - 1
 _known: dict[int, dict[tuple[int, ...], tuple[object, Topology]]] = {}
 """Under the id of an array of indices, for as long as that lives."""
 _of_clouds: weakref.WeakValueDictionary[int, Topology] = weakref.WeakValueDictionary()
@@ -39,11 +41,17 @@ def running_starts(lengths: Array) -> Array:
     return starts
 
 
+def launch(kernel: wp.Kernel, dim: int, *arguments: Any) -> None:
+    """Tables are built on the CPU, and no gradient passes through them."""
+    wp.launch(kernel, dim, arguments, device="cpu", record_tape=False)
+
+
 def grouped(keys: Array, count: int) -> tuple[Array, Array]:
     """Where the run of each key below `count` starts, and the items in a stable order of their keys."""
-    starts, order = running_starts(np.bincount(keys, minlength=count)), np.empty(len(keys), np.int32)
-    if len(keys):
-        wp.launch(kernels.file_by_key, 1, [table(keys), starts.copy(), order], device="cpu")
+    given, lengths, order = table(keys), np.zeros(count, np.int32), np.empty(len(keys), np.int32)
+    launch(kernels.count_keys, 1, given, lengths)
+    starts = running_starts(lengths)
+    launch(kernels.file_by_key, 1, given, starts.copy(), order)
     return starts, order
 
 
@@ -111,8 +119,7 @@ class Chains:
     def _links(self) -> tuple[wp.array, wp.array]:
         owners, following = (np.empty(len(self.indices), np.int32) for _ in range(2))
         if len(owners):
-            arguments = [self.starts, self.kind.is_closed, owners, following]
-            wp.launch(kernels.link_vertices, len(self), arguments, device="cpu")
+            launch(kernels.link_vertices, len(self), self.starts, self.kind.is_closed, owners, following)
         return table(owners), table(following)
 
 
@@ -145,20 +152,22 @@ class Topology:
 
     @cached_property
     def _adjacency(self) -> tuple[Runs, wp.array]:
-        here = np.concatenate([each.indices.numpy() for each in self.chains])
-        there = np.concatenate([each.indices.numpy()[each.following.numpy()] for each in self.chains])
-        items = np.flatnonzero(np.tile(here != there, 2))
-        owners, others = np.concatenate([here, there]), np.concatenate([there, here])
-        for keys in (others, owners):
-            items = items[grouped(keys[items], self.point_count)[1]]
-        owners, others, of_face = owners[items], others[items], items % max(len(here), 1) < len(self.faces.indices)
-        is_first = (np.diff(owners, prepend=-1) != 0) | (np.diff(others, prepend=-1) != 0)
-        face_counts = np.bincount(np.cumsum(is_first) - 1, of_face, is_first.sum())
-        owners, others = owners[is_first], others[is_first]
-        valences = np.bincount(owners, minlength=self.point_count)
-        on_boundary = valences == 1
-        on_boundary[owners[face_counts == 1]] = True
-        return Runs(table(running_starts(valences)), table(others)), table(np.flatnonzero(on_boundary))
+        count, chains = self.point_count, list(filter(len, self.chains))
+        check_size(sum(len(each.indices) for each in chains), "corners with neighbours", "use fewer", _MOST_LINKED)
+        check_size(count, "points with neighbours", "use fewer", _MOST_LINKED)
+
+        def file_links(cursors: Array, links: Array) -> None:
+            for each in chains:
+                launch(kernels.file_links, 1, each.starts, each.indices, each.kind.is_closed, cursors, links)
+
+        lengths, is_open = np.zeros(count, np.int32), np.empty(count, bool)
+        file_links(lengths, np.empty(0, np.int32))
+        firsts = running_starts(lengths)
+        file_links(firsts.copy(), links := np.empty(firsts[-1], np.int32))
+        launch(kernels.sort_links, count, firsts, links, lengths, is_open)
+        starts = running_starts(lengths)
+        launch(kernels.pack_runs, count, firsts, links, starts, members := np.empty(starts[-1], np.int32))
+        return Runs(table(starts), table(members)), table(np.flatnonzero(is_open))
 
 
 def topology_of(geometry: Bundle, key: str | None = None) -> Topology:

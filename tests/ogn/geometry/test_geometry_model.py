@@ -10,7 +10,7 @@ import treadle as wp
 from treadle_ogn import Bundle, GraphError
 from treadle_ogn import toolkit as kit
 from treadle_ogn.geometry.adapting import adapt_gradient
-from treadle_ogn.toolkit import Instances
+from treadle_ogn.toolkit import Instances, topology_of
 
 FACES, CURVES = [[0, 1, 2, 3], [3, 2, 4]], [[4, 5, 6], [7, 8, 9, 7]]
 LISTS = {"face": FACES, "curve": CURVES}
@@ -205,3 +205,23 @@ def test_a_corner_with_no_angle_has_its_faces_normal():
     points = np.float32([[0, 0, 0], [0, 0, 1], [1, 0, 0], [1, 0, 0]])
     quad = Bundle({"points": points, "faceVertexCounts": [4], "faceVertexIndices": [0, 1, 2, 3]})
     assert kit.normals_of(quad).numpy().tolist() == [[0, 1, 0]] * 4
+
+
+def test_neighbours_and_boundaries_of_a_tangle_are_those_of_plain_loops():
+    rng = np.random.default_rng(3)
+    faces = [rng.integers(0, 90, size) for size in rng.integers(0, 6, 60)] + [[0, k, k + 1] for k in range(100, 400)]
+    curves = [rng.integers(60, 130, size) for size in rng.integers(0, 5, 30)]
+    arrays = {"points": np.zeros((410, 3), np.float32)}
+    for kind, chains in (("face", faces), ("curve", curves)):
+        arrays[f"{kind}VertexCounts"] = np.int32([len(each) for each in chains])
+        arrays[f"{kind}VertexIndices"] = np.int32(np.concatenate(chains))
+    sides = [{a, b} for face in faces for a, b in zip(face, np.roll(face, 1), strict=True) if a != b]
+    edges = sides + [{a, b} for curve in curves for a, b in zip(curve[:-1], curve[1:].tolist(), strict=True) if a != b]
+    around = [sorted({x for edge in edges if point in edge for x in edge} - {point}) for point in range(410)]
+    topology = topology_of(Bundle(arrays))
+    starts, members = (each.numpy() for each in topology.neighbours)
+    assert [each.tolist() for each in np.split(members, starts[1:-1])] == around
+    rim = {x for edge in sides if sides.count(edge) == 1 for x in edge} | {
+        i for i, x in enumerate(around) if len(x) == 1
+    }
+    assert topology.boundary.numpy().tolist() == sorted(rim)

@@ -3,10 +3,10 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.selections import named, shares
+from treadle_nodes.library.attribute_names import named
 from treadle_nodes.library.tables import floats, launch, units
 from treadle_ogn import Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import adapt, check_finite, check_least, deformed, realized, role_of, typed
+from treadle_ogn.toolkit import adapt, check_finite, check_least, deformed, realized, role_of, shares, typed
 
 
 @wp.kernel

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from treadle_nodes.library.attribute_names import new_name
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.geometry.pieces import connected_points
-from treadle_nodes.library.selections import new_name
 from treadle_nodes.library.tables import ints, pieces_of
 from treadle_ogn import Context, Inputs, Outputs
 from treadle_ogn.toolkit import adapt, chosen, realized, topology_of

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.attribute_names import named, new_name
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.selections import named, new_name, picked
 from treadle_nodes.library.surfaces import real_geometry, signed_distance, surface_of
 from treadle_nodes.library.tables import dots, floats, ints, launch, lengths, units
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import adapt, chosen, normals_of, realized, topology_of, vectors
+from treadle_ogn.toolkit import Array, adapt, chosen, normals_of, picked, realized, topology_of, vectors
 
 _COMPARISONS = {
     ">": operator.gt,

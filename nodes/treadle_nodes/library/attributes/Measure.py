@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from treadle_nodes.library.attribute_names import new_name
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.selections import new_name
 from treadle_nodes.library.tables import dots, floats, lengths, places_of, ratios, sums, units
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import chosen, realized, topology_of, triangles_of
+from treadle_ogn.toolkit import Array, chosen, realized, topology_of, triangles_of
 
 Measured = tuple[Array, str, float]
 """The values, their domain and their total."""

@@ -2,10 +2,19 @@
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.selections import named, new_name
+from treadle_nodes.library.attribute_names import named, new_name
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import Topology, adapt, chosen, grouped, neutral, realized, topology_of, with_models_changed
+from treadle_ogn.toolkit import (
+    Array,
+    Topology,
+    adapt,
+    chosen,
+    grouped,
+    neutral,
+    realized,
+    topology_of,
+    with_models_changed,
+)
 
 _METHODS = {"mean": None, "minimum": np.minimum, "maximum": np.maximum, "sum": np.add}
 

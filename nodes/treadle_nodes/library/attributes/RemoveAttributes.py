@@ -1,6 +1,6 @@
 """Drop attributes and volumes by name."""
 
-from treadle_nodes.library.selections import matching
+from treadle_nodes.library.attribute_names import matching
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import Instances, data_names, with_models_changed
 

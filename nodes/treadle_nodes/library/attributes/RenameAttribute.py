@@ -1,6 +1,6 @@
 """Another name for an attribute or a volume."""
 
-from treadle_nodes.library.selections import named, new_name
+from treadle_nodes.library.attribute_names import named, new_name
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import STRUCTURE, Instances, with_models_changed
 

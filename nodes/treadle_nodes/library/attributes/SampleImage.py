@@ -3,11 +3,10 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.rebuilding import for_each_part
-from treadle_nodes.library.selections import named, new_name
+from treadle_nodes.library.attribute_names import named, new_name
 from treadle_nodes.library.tables import floats, launch
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import adapt, chosen
+from treadle_ogn.toolkit import adapt, chosen, for_each_part
 
 REPEAT, CLAMP, MIRROR = 0, 1, 2
 _CHANNELS = {
@@ -60,4 +59,4 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         part = part.without(name).with_attribute(name, colors @ channel, domain)
         return part.with_attribute(name, adapt(part, name, inputs.domain), inputs.domain)
 
-    outputs.geometry = for_each_part(inputs.geometry, sampled)
+    outputs.geometry = for_each_part(inputs.geometry, sampled, inputs.uv)

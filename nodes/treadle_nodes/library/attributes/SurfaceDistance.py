@@ -3,10 +3,10 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.selections import new_name, picked
+from treadle_nodes.library.attribute_names import new_name
 from treadle_nodes.library.tables import floats, ints, launch, places_of
 from treadle_ogn import Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import grouped, realized, topology_of, triangles_of
+from treadle_ogn.toolkit import grouped, picked, realized, topology_of, triangles_of
 
 SETTLED = -2
 

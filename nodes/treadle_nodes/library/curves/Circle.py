@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import floats, ints
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, check_least, check_size
+from treadle_ogn.toolkit import Array, check_finite, check_least, check_size
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

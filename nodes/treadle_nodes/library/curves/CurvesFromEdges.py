@@ -4,12 +4,9 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import for_each_part, rebuilt, with_changed
-from treadle_nodes.library.selections import picked
 from treadle_nodes.library.tables import ints, launch
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import chosen, grouped
+from treadle_ogn.toolkit import Array, chosen, for_each_part, grouped, picked, rebuilt, with_changed
 
 
 @wp.kernel
@@ -43,7 +40,7 @@ def _walk(
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.geometry = for_each_part(
-        inputs.geometry, lambda part: with_changed(part, "face", lambda mesh: _curves(mesh, inputs))
+        inputs.geometry, lambda part: with_changed(part, "face", lambda mesh: _curves(mesh, inputs)), inputs.selection
     )
 
 

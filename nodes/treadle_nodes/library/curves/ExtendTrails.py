@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import rebuilt
-from treadle_nodes.library.selections import numbers
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import floats, ints, ratios, spread
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import check_least, check_size, merged, topology_of, vectors
+from treadle_ogn.toolkit import Array, check_least, check_size, merged, numbers, rebuilt, topology_of, vectors
 
 _SOURCE = "inputs.source"
 

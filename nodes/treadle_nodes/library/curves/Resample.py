@@ -3,10 +3,19 @@
 import numpy as np
 
 from treadle_nodes.library.curves.polylines import Polylines
-from treadle_nodes.library.rebuilding import Mix, for_each_part, rebuilt, with_changed
 from treadle_nodes.library.tables import floats, ints, ratios, spread
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_least, check_size, deleted, running_starts, topology_of
+from treadle_ogn.toolkit import (
+    Mix,
+    check_least,
+    check_size,
+    deleted,
+    for_each_part,
+    rebuilt,
+    running_starts,
+    topology_of,
+    with_changed,
+)
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -14,7 +23,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if not (inputs.segments or inputs.length > 0):
         raise GraphError(f"the length must be above zero, not {inputs.length}", key="inputs.length")
     outputs.geometry = for_each_part(
-        inputs.geometry, lambda part: with_changed(part, "curve", lambda curves: _resampled(curves, inputs))
+        inputs.geometry,
+        lambda part: with_changed(part, "curve", lambda curves: _resampled(curves, inputs), inputs.selection),
+        inputs.selection,
     )
 
 

@@ -5,22 +5,25 @@ import numpy as np
 import treadle as wp
 from treadle_nodes.library.curves.Circle import ring
 from treadle_nodes.library.curves.polylines import Polylines
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import for_each_part, rebuilt, with_changed, with_normals
-from treadle_nodes.library.selections import numbers
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import dots, floats, ints, launch, spread, units
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import (
+    Array,
     adapt,
     check_finite,
     check_least,
     check_size,
     data_names,
     deleted,
+    for_each_part,
     merged,
+    numbers,
+    rebuilt,
     running_starts,
     topology_of,
+    with_changed,
+    with_normals,
 )
 
 MOST_MITRE = 2.0
@@ -68,7 +71,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         surfaces = merged([_surface(curves, *outline, inputs) for outline in outlines])
         return surfaces.with_components(curves.instances, curves.volumes)
 
-    outputs.geometry = for_each_part(inputs.geometry, lambda part: with_changed(part, "curve", swept))
+    outputs.geometry = for_each_part(
+        inputs.geometry, lambda part: with_changed(part, "curve", swept, inputs.selection), inputs.selection
+    )
 
 
 def _outlines(profile: Bundle) -> list[tuple[Array, bool]]:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import lengths, places_of, ratios, sums, units
 from treadle_ogn import Bundle, GraphError
-from treadle_ogn.toolkit import topology_of
+from treadle_ogn.toolkit import Array, topology_of
 
 
 class Polylines:

@@ -3,14 +3,14 @@
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.attribute_names import named
 from treadle_nodes.library.geometry.pieces import Pieces
 from treadle_nodes.library.geometry.placing import PLACING, TARGET, on_points, scales_of, turns_of
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.selections import named, numbers, picked
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import ints, launch
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import (
+    Array,
     Instances,
     adapt,
     check_finite,
@@ -18,7 +18,9 @@ from treadle_ogn.toolkit import (
     composed,
     data_names,
     grouped,
+    numbers,
     origin_of,
+    picked,
     vectors,
     with_origin,
 )

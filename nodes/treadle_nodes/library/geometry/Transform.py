@@ -3,9 +3,19 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.selections import shares
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import blends, check_finite, deformed, direction, role_of, transformed, typed, vectors
+from treadle_ogn.toolkit import (
+    blends,
+    check_finite,
+    deformed,
+    direction,
+    role_of,
+    seen_through,
+    shares,
+    transformed,
+    typed,
+    vectors,
+)
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -113,7 +123,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         raise GraphError("this matrix is not an affine transform", hint=hint, key="inputs.matrix")
     settings = inputs.translate, inputs.rotate, inputs.scale, inputs.pivot, inputs.matrix
     outputs.matrix, linear, shift, across, growth = context.calculate(_compose, *settings)
-    outputs.geometry = geometry = inputs.geometry
+    selection = inputs.selection.strip("! ")
+    outputs.geometry = geometry = seen_through(inputs.geometry, [selection]) if selection else inputs.geometry
     matrix, given = np.transpose(outputs.matrix), {}
     if np.array_equal(matrix, np.eye(4)) and not context.must_launch:
         return
@@ -125,7 +136,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if context.must_launch:  # An array that is passed on as it came would hide that the transform could change it.
         kept = [name for name in result if role_of(result, name) != "plain" and result[name] is geometry[name]]
         result = result.with_attributes({name: result[name][:] for name in kept})
-    outputs.geometry = _partly(geometry, result, inputs.selection) if inputs.selection and len(points) else result
+    is_partial = selection and (len(points) or geometry.instances)
+    outputs.geometry = _partly(geometry, result, inputs.selection) if is_partial else result
 
 
 def _partly(before: Bundle, after: Bundle, selection: str) -> Bundle:

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import rebuilt
-from treadle_nodes.library.selections import named
+from treadle_nodes.library.attribute_names import named
 from treadle_nodes.library.tables import ints, pieces_of, spread
 from treadle_ogn import Bundle, GraphError
-from treadle_ogn.toolkit import Topology, adapt, grouped, topology_of
+from treadle_ogn.toolkit import Array, Topology, adapt, grouped, rebuilt, topology_of
 
 
 def connected_points(topology: Topology) -> Array:

@@ -6,12 +6,10 @@ import manifold3d
 import numpy as np
 
 from treadle_nodes.library.meshes.onto_triangles import laid_on
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import with_normals
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import dots, first_members, floats, pieces_of, places_of, sums
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import adapt, chosen, grouped, merged, topology_of, triangles_of
+from treadle_ogn.toolkit import Array, adapt, chosen, grouped, merged, topology_of, triangles_of, with_normals
 
 _OPERATIONS = {
     "subtract": manifold3d.OpType.Subtract,

@@ -4,11 +4,9 @@ import numpy as np
 
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.meshes.cleaning import without_repeats
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import for_each_part, with_normals
 from treadle_nodes.library.tables import dots, lengths, pieces_of, places_of, sums
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import deleted, selected, topology_of, triangles_of
+from treadle_ogn.toolkit import Array, deleted, for_each_part, selected, topology_of, triangles_of, with_normals
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -3,12 +3,22 @@
 import numpy as np
 
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import for_each_part, rebuilt, with_changed, with_normals
-from treadle_nodes.library.selections import numbers, picked
 from treadle_nodes.library.tables import dots, first_members, floats, ints, pieces_of, places_of, sums, units
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, deleted, normals_of, selected, topology_of
+from treadle_ogn.toolkit import (
+    Array,
+    check_finite,
+    deleted,
+    for_each_part,
+    normals_of,
+    numbers,
+    picked,
+    rebuilt,
+    selected,
+    topology_of,
+    with_changed,
+    with_normals,
+)
 
 FIRMNESS = 1e-4
 """Keeps a point from sliding where its faces leave it free to."""
@@ -18,7 +28,10 @@ MOST_STRETCH = 4.0
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "distance", "inset")
     outputs.geometry = for_each_part(
-        inputs.geometry, lambda part: with_changed(part, "face", lambda mesh: _extruded(mesh, inputs))
+        inputs.geometry,
+        lambda part: with_changed(part, "face", lambda mesh: _extruded(mesh, inputs)),
+        inputs.selection,
+        inputs.distanceAttribute,
     )
 
 

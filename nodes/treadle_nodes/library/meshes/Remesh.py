@@ -5,12 +5,23 @@ import numpy as np
 import treadle as wp
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.meshes.onto_triangles import laid_on
+from treadle_nodes.library.meshes.patches import with_patch_changed
 from treadle_nodes.library.meshes.remeshing import FIXED, FREE, MOST_TRIANGLES, ON_LINE, Remesher
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import for_each_part, with_changed, with_normals
 from treadle_nodes.library.tables import floats, launch, lengths, places_of, sums, units
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, check_least, check_size, topology_of, triangles_of, typed
+from treadle_ogn.toolkit import (
+    Array,
+    check_finite,
+    check_least,
+    check_size,
+    for_each_part,
+    picked,
+    topology_of,
+    triangles_of,
+    typed,
+    with_changed,
+    with_normals,
+)
 
 MOST_COLLAPSE_ROUNDS = 12
 
@@ -33,9 +44,15 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, iterations=1)
     if not inputs.length > 0:
         raise GraphError(f"the length must be above zero, not {inputs.length}", key="inputs.length")
-    outputs.geometry = for_each_part(
-        inputs.geometry, lambda part: with_changed(part, "face", lambda mesh: _remeshed(mesh, inputs))
-    )
+
+    def faces(mesh: Bundle) -> Bundle:
+        is_picked, bare = picked(mesh, inputs.selection, "face"), mesh.without("normals")
+        result = with_patch_changed(bare, is_picked, lambda patch, held: _remeshed(patch, held, inputs))
+        if result is bare:
+            return mesh
+        return with_normals(result, "corner", inputs.creaseAngle) if "normals" in mesh else result
+
+    outputs.geometry = for_each_part(inputs.geometry, lambda part: with_changed(part, "face", faces), inputs.selection)
 
 
 def _lines(mesh: Bundle, inputs: Inputs) -> Array:
@@ -54,7 +71,7 @@ def _lines(mesh: Bundle, inputs: Inputs) -> Array:
     return edges.ends.compress(is_line & (edges.ends[:, 0] != edges.ends[:, 1]), axis=0)
 
 
-def _remeshed(mesh: Bundle, inputs: Inputs) -> Bundle:
+def _remeshed(mesh: Bundle, held: Array, inputs: Inputs) -> tuple[Bundle, Array]:
     places, triangles, lines = places_of(mesh), triangles_of(mesh).points.numpy(), _lines(mesh, inputs)
     if not np.isfinite(places).all():
         raise GraphError("a face has a point that is not finite", hint="a Clean node removes those")
@@ -64,7 +81,7 @@ def _remeshed(mesh: Bundle, inputs: Inputs) -> Bundle:
     check_size(lengths(np.cross(b - a, c - a)).sum() * 2, "triangles", "use a greater length", MOST_TRIANGLES)
     sound = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
     if not len(sound):
-        return mesh
+        return mesh, held
     ends, others = lines.ravel(), lines[:, ::-1].ravel()
     meeting, bends = (
         np.bincount(ends, minlength=count),
@@ -72,6 +89,7 @@ def _remeshed(mesh: Bundle, inputs: Inputs) -> Bundle:
     )
     is_straight = bends <= 2 * np.sin(np.radians(min(inputs.creaseAngle, 60.0)) / 2)
     kinds = np.where(meeting == 0, FREE, np.where((meeting == 2) & is_straight, ON_LINE, FIXED))
+    kinds[held] = FIXED
     surface = wp.Mesh(typed(places, wp.vec3), typed(triangles.ravel(), wp.int32))
     wires = wp.Mesh(typed(places, wp.vec3), typed(lines[:, (0, 1, 1)].ravel(), wp.int32))
 
@@ -88,7 +106,8 @@ def _remeshed(mesh: Bundle, inputs: Inputs) -> Bundle:
         for kind, target in ((FREE, surface), (ON_LINE, wires)):
             work.places[work.kinds == kind] = _closest(target, work.places[work.kinds == kind])[0]
 
-    used, indices = np.unique(work.triangles.ravel(), return_inverse=True)
+    held = np.flatnonzero(work.kinds == FIXED)[np.cumsum(kinds == FIXED)[held] - 1]  # Fixed points keep their order.
+    used, numbers = np.unique(np.append(held, work.triangles), return_inverse=True)
     corners = work.places[work.triangles]
     middles = corners.mean(axis=1, keepdims=True)
     # A corner looks a little way into its triangle, so that it reads its own side of a seam.
@@ -97,5 +116,4 @@ def _remeshed(mesh: Bundle, inputs: Inputs) -> Bundle:
         work.places[used].astype(np.float64) * inputs.length + origin,
         [_closest(surface, x)[1] for x in probes],
     )
-    result = laid_on(mesh.without("normals"), places, indices.reshape(-1, 3), *under)
-    return with_normals(result, "corner", inputs.creaseAngle) if "normals" in mesh else result
+    return laid_on(mesh, places, numbers[len(held) :].reshape(-1, 3), *under), numbers[: len(held)]

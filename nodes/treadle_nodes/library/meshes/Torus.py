@@ -2,9 +2,8 @@
 
 from treadle_nodes.library.curves.Circle import ring
 from treadle_nodes.library.meshes.lathe import turned
-from treadle_nodes.library.rebuilding import with_normals
 from treadle_ogn import Context, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, check_least, check_size
+from treadle_ogn.toolkit import check_finite, check_least, check_size, with_normals
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -4,12 +4,21 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.meshes.cleaning import without_repeats
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import Mix, for_each_part, rebuilt
-from treadle_nodes.library.selections import picked
 from treadle_nodes.library.tables import ints, launch
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import adapt, check_finite, check_least, topology_of, typed, vectors
+from treadle_ogn.toolkit import (
+    Array,
+    Mix,
+    adapt,
+    check_finite,
+    check_least,
+    for_each_part,
+    picked,
+    rebuilt,
+    topology_of,
+    typed,
+    vectors,
+)
 
 
 @wp.kernel
@@ -27,7 +36,7 @@ def _claim(tree: wp.uint64, places: wp.array[wp.vec3], distance: float, leaders:
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "distance")
     check_least(inputs, distance=0)
-    outputs.geometry = for_each_part(inputs.geometry, lambda part: _welded(part, inputs))
+    outputs.geometry = for_each_part(inputs.geometry, lambda part: _welded(part, inputs), inputs.selection)
 
 
 def _welded(part: Bundle, inputs: Inputs) -> Bundle:

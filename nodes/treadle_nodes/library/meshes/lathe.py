@@ -3,9 +3,9 @@
 import numpy as np
 
 from treadle_nodes.library.curves.Circle import ring
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import floats, ints
 from treadle_ogn import Bundle
+from treadle_ogn.toolkit import Array
 
 
 def turned(

@@ -1,19 +1,19 @@
 """Attributes for new triangles that lie on old ones."""
 
+from typing import Any
+
 import numpy as np
 
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import Mix, Source, rebuilt
 from treadle_nodes.library.tables import dots, floats, ints, places_of, ratios
 from treadle_ogn import Bundle
-from treadle_ogn.toolkit import triangles_of
+from treadle_ogn.toolkit import Array, Mix, rebuilt, triangles_of
 
 
 def laid_on(old: Bundle, places: Array, triangles: Array, *under: Array) -> Bundle:
     """A new mesh. `under` has the triangle of `old` that each point reads from, then each corner, then each face."""
     split, indices, (of_points, of_corners, of_faces) = triangles_of(old), ints(triangles.ravel()), under
     points, corners = split.points.numpy(), places_of(old)[split.points.numpy()]
-    sources: dict[str, Source] = {
+    sources: dict[str, Any] = {
         "point": Mix.of_rows(points[of_points], _weights(corners[of_points], places)),
         "corner": Mix.of_rows(split.corners.numpy()[of_corners], _weights(corners[of_corners], places[indices])),
         "face": split.faces.numpy()[of_faces],

@@ -4,9 +4,8 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.edges import Edges, edge_keys
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import dots, ints, launch, lengths, ratios, sums, units
-from treadle_ogn.toolkit import check_size, direction, grouped
+from treadle_ogn.toolkit import Array, check_size, direction, grouped
 
 FREE, ON_LINE, FIXED = 0, 1, 2
 MOST_TRIANGLES = 2**25

@@ -2,7 +2,7 @@
 
 import math
 
-from treadle_nodes.library.operands import as_value, operand
+from treadle_nodes.library.values.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import common_type, outline
 from treadle_nodes.library.values.elementwise import Calculation, Formula, kept, prepare
+from treadle_nodes.library.values.operands import common_type, outline
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import check_least, chosen
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array, as_value, operand
+from treadle_nodes.library.values.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import chosen
+from treadle_ogn.toolkit import Array, chosen
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import as_value, operand
+from treadle_nodes.library.values.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import element_type
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treadle_nodes.library.operands import common_type, operand, outline
 from treadle_nodes.library.values.elementwise import Calculation, Formula, kept, prepare
+from treadle_nodes.library.values.operands import common_type, operand, outline
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import chosen
 

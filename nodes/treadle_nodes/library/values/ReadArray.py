@@ -7,9 +7,9 @@ import numpy as np
 from treadle_nodes.formats import read_file
 from treadle_nodes.formats.errors import Unfit, file_errors
 from treadle_nodes.library.files import source_for
-from treadle_nodes.library.operands import Array, as_value
+from treadle_nodes.library.values.operands import as_value
 from treadle_ogn import Context, Inputs, Outputs
-from treadle_ogn.toolkit import chosen
+from treadle_ogn.toolkit import Array, chosen
 
 TYPES: dict[str, Any] = {"file": None, "float": np.float32, "double": np.float64, "int": np.int32}
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array, as_value, operand
+from treadle_nodes.library.values.operands import as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import chosen
+from treadle_ogn.toolkit import Array, chosen
 
 REDUCTIONS: dict[str, Callable[..., Any]] = {
     "sum": np.sum,

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array, Operand, as_value, operand
+from treadle_nodes.library.values.operands import Operand, as_value, operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import realized, selected, topology_of, typed, vectors
+from treadle_ogn.toolkit import Array, realized, selected, topology_of, typed, vectors
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from treadle_nodes.library.operands import common_type, operand, outline
 from treadle_nodes.library.values.elementwise import Formula, prepare
+from treadle_nodes.library.values.operands import common_type, operand, outline
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 CHOICES = 4

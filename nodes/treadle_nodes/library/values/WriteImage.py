@@ -5,7 +5,7 @@ import numpy as np
 from treadle_nodes.formats import write_file
 from treadle_nodes.formats.images import holds_linear_light, white_of
 from treadle_nodes.library.files import target_for
-from treadle_nodes.library.operands import operand
+from treadle_nodes.library.values.operands import operand
 from treadle_ogn import Context, GraphError, Inputs, Outputs
 
 

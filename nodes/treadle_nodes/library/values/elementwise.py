@@ -10,7 +10,7 @@ import numpy as np
 
 import treadle as wp
 from treadle.hosting import load_source
-from treadle_nodes.library.operands import Operand, leading
+from treadle_nodes.library.values.operands import Operand, leading
 from treadle_ogn import Context, Inputs
 from treadle_ogn.toolkit import element_type
 

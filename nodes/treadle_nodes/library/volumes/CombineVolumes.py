@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import floats
 from treadle_nodes.library.volumes.tiles import TILE
 from treadle_nodes.library.volumes.voxels import Voxels, covering, distinct
 from treadle_ogn import Context, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, chosen
+from treadle_ogn.toolkit import Array, check_finite, chosen
 
 _OPERATIONS: dict[str, Callable[[Array, Array], Array]] = {
     "add": np.add,

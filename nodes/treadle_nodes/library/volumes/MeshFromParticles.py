@@ -7,15 +7,23 @@ a flat surface, but shrinks what is curved, so each piece is then moved along it
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.rebuilding import with_normals
-from treadle_nodes.library.selections import matching
+from treadle_nodes.library.attribute_names import matching
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import first_members, floats, ints, launch, pieces_of, ratios, sums
 from treadle_nodes.library.volumes.sparse_surface import surface_above
 from treadle_nodes.library.volumes.splatting import BUMP_VOLUME, Splats, sized_points
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import blends, check_finite, check_least, data_names, direction, grouped, typed
+from treadle_ogn.toolkit import (
+    Array,
+    blends,
+    check_finite,
+    check_least,
+    data_names,
+    direction,
+    grouped,
+    typed,
+    with_normals,
+)
 
 DROP_RADIUS = (3 / (4 * np.pi)) ** (1 / 3)
 """That of a ball with the volume of a cube of width 1."""

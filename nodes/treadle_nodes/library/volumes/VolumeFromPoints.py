@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treadle_nodes.library.selections import named
+from treadle_nodes.library.attribute_names import named
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import floats
 from treadle_nodes.library.volumes.splatting import BUMP_VOLUME, Splats, sized_points

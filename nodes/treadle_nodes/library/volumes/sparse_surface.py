@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import ints, launch
 from treadle_nodes.library.volumes.tiles import TILE, VOXELS
-from treadle_ogn.toolkit import typed
+from treadle_ogn.toolkit import Array, typed
 
 SIDE = TILE + 1
 """A tile's cubes reach the first voxels of the next tiles."""

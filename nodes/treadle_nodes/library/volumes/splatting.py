@@ -3,12 +3,10 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.selections import numbers
 from treadle_nodes.library.tables import floats, ints, launch
 from treadle_nodes.library.volumes.tiles import FURTHEST_VOXEL, MOST_VOXELS, TILE, VOXELS, voxel_in_tile
 from treadle_ogn import Bundle, Context, GraphError
-from treadle_ogn.toolkit import check_size, grouped, running_starts, vectors
+from treadle_ogn.toolkit import Array, check_size, grouped, numbers, running_starts, vectors
 
 BUMP_VOLUME = 64 * np.pi / 315
 """The integral of a bump of radius 1."""

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import ints, launch
-from treadle_ogn.toolkit import typed
+from treadle_ogn.toolkit import Array, typed
 
 TILE = 8  # Fixed by NanoVDB.
 VOXELS = TILE**3

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
 from treadle_nodes.library.tables import ints, launch
 from treadle_nodes.library.volumes.tiles import MOST_VOXELS, TILE, VOXELS, volume_of, voxel_in_tile
 from treadle_ogn import GraphError
-from treadle_ogn.toolkit import check_size, typed
+from treadle_ogn.toolkit import Array, check_size, typed
 
 FAR_AWAY = 2**31 - 1
 MOST_TILES_TO_TRY = 2**24

@@ -9,39 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.operands import Array
-from treadle_nodes.library.tables import floats, ints, launch
-from treadle_ogn import Bundle
-from treadle_ogn.toolkit import (
-    STRUCTURE,
-    blends,
-    check_geometry,
-    deleted,
-    grouped,
-    merged,
-    normals_of,
-    role_of,
-    topology_of,
-    with_models_changed,
-)
-
-
-@wp.kernel
-def _mix(
-    starts: wp.array[int],
-    members: wp.array[int],
-    weights: wp.array[float],
-    values: wp.array2d[Any],
-    result: wp.array2d[Any],
-) -> None:
-    i = wp.tid()
-    for k in range(values.shape[1]):
-        base = values[members[starts[i]], k]  # In this form a value that all members share comes out exactly.
-        change = values.dtype(0.0)
-        for at in range(starts[i] + 1, starts[i + 1]):
-            if weights[at] != 0.0:
-                change += values.dtype(weights[at]) * (values[members[at], k] - base)
-        result[i, k] = base + change
+from treadle_ogn.geometry import kernels
+from treadle_ogn.geometry.arrays import Array, typed
+from treadle_ogn.geometry.bundle import Bundle, nested_bundles
+from treadle_ogn.geometry.domains import STRUCTURE
+from treadle_ogn.geometry.merging import merged
+from treadle_ogn.geometry.normals import normals_of
+from treadle_ogn.geometry.placing import realized, with_models_changed
+from treadle_ogn.geometry.roles import blends, role_of
+from treadle_ogn.geometry.selecting import deleted
+from treadle_ogn.geometry.selections import picked, read_selection
+from treadle_ogn.geometry.topology import check_geometry, launch, running_starts, table, topology_of
 
 
 class Mix(NamedTuple):
@@ -54,29 +32,30 @@ class Mix(NamedTuple):
     @staticmethod
     def of_terms(count: int, *terms: tuple[Array, Array, Array | float]) -> Mix:
         """Each term lists new elements, an old one for each, and its weight."""
-        columns = zip(*(np.broadcast_arrays(*term) for term in terms), strict=True)
-        rows, members, weights = map(np.concatenate, columns)
-        starts, order = grouped(rows, count)
-        return Mix(starts, ints(members[order]), floats(weights[order]))
+        columns = [(table(term[0]), *np.broadcast_arrays(*term)[1:]) for term in terms]
+        lengths = np.zeros(count, np.int32)
+        for rows, _, _ in columns:
+            launch(kernels.count_keys, 1, rows, lengths)
+        starts = running_starts(lengths)
+        mix, cursors = Mix(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)), starts.copy()
+        for rows, members, weights in columns:
+            launch(kernels.file_terms, 1, rows, table(members), typed(weights, wp.float32), cursors, *mix[1:])
+        return mix
 
     @staticmethod
     def of_rows(members: Array, weights: Array) -> Mix:
         """The same number of members for each. The heaviest comes first."""
         order = np.argsort(-weights, axis=1, kind="stable")
         members, weights = (np.take_along_axis(each, order, axis=1).ravel() for each in (members, weights))
-        return Mix(ints(np.arange(len(order) + 1) * order.shape[1]), ints(members), floats(weights))
+        starts = np.arange(len(order) + 1, dtype=np.int32) * order.shape[1]
+        return Mix(starts, members.astype(np.int32), weights.astype(np.float32))
 
     def blend(self, values: Array) -> Array:
-        real = np.float64 if values.dtype == np.float64 else np.float32
-        rows = np.ascontiguousarray(values.reshape(len(values), math.prod(values.shape[1:])), real)
-        result = np.empty((len(self.starts) - 1, rows.shape[1]), real)
-        launch(
-            _mix,
-            len(result),
-            *self,
-            *(wp.array(each, getattr(wp, real.__name__), device="cpu", copy=False) for each in (rows, result)),
-        )
-        return result.reshape(len(result), *values.shape[1:])
+        real = wp.float64 if values.dtype == np.float64 else wp.float32
+        rows = typed(values.reshape(len(values), math.prod(values.shape[1:])), real)
+        result = wp.empty((len(self.starts) - 1, rows.shape[1]), real, device="cpu")
+        launch(kernels.mix_runs, len(result), *self, rows, result)
+        return result.numpy().reshape(len(result), *values.shape[1:])
 
 
 Source = Array | Mix | list[Mix]
@@ -115,25 +94,38 @@ def _values(geometry: Bundle, name: str, source: Source) -> Array:
 
 
 def with_normals(mesh: Bundle, domain: str = "point", cusp_angle: float = 60.0) -> Bundle:
+    """The mesh with what `normals_of` gives."""
     return mesh.with_attribute("normals", normals_of(mesh, domain, cusp_angle), domain)
 
 
-def for_each_part(geometry: Bundle, change: Callable[[Bundle], Bundle]) -> Bundle:
-    """Change the geometry and each of its models, if they have points."""
+def for_each_part(geometry: Bundle, change: Callable[[Bundle], Bundle], *selections: str) -> Bundle:
+    """Change the geometry and each of its models, if they have points.
+
+    Instances are realized first if one of `selections`, or of other attributes that it reads, could tell them apart.
+    """
     check_geometry(geometry, "inputs.geometry")
+    if geometry.instances and any(_parts_differ(geometry, read_selection(each)[0]) for each in selections):
+        geometry = realized(geometry)
     return with_models_changed(geometry, lambda part: change(part) if part.count("point") else part)
 
 
-def with_changed(geometry: Bundle, domain: str, change: Callable[[Bundle], Bundle]) -> Bundle:
-    """Change the faces alone, or the curves alone, and put the rest back beside them."""
+def _parts_differ(geometry: Bundle, name: str) -> bool:
+    parts = nested_bundles(geometry)
+    is_on_copies = any(name in group.attributes for part in parts for group in part.instances)
+    return is_on_copies or len({name in part for part in parts if part.count("point")}) > 1
+
+
+def with_changed(geometry: Bundle, domain: str, change: Callable[[Bundle], Bundle], selection: str = "") -> Bundle:
+    """Change the selected faces alone, or the selected curves alone, and put the rest back beside them."""
     topology = topology_of(geometry)
     chains, others = topology.chains if domain == "face" else topology.chains[::-1]
-    if not len(chains):
+    if not len(chains) or not (is_picked := picked(geometry, selection, domain)).any():
         return geometry
-    is_loose = np.diff(chains.point_vertices.starts.numpy()) == 0
-    if not (len(others) or is_loose.any()):
+    is_loose = np.ones(topology.point_count, bool)
+    is_loose[chains.indices.numpy()[is_picked.repeat(chains.counts.numpy())]] = False
+    if is_picked.all() and not (len(others) or is_loose.any()):
         return change(geometry)
     bare = geometry.with_components((), {})
     own = deleted(bare, others.kind.domain, np.ones(len(others), bool), keep_points=True)
-    parts = change(deleted(own, "point", is_loose)), deleted(bare, domain, np.ones(len(chains), bool))
-    return merged(parts).with_components(geometry.instances, geometry.volumes)
+    own = deleted(deleted(own, domain, ~is_picked, keep_points=True), "point", is_loose)
+    return merged([change(own), deleted(bare, domain, is_picked)]).with_components(geometry.instances, geometry.volumes)

@@ -5,13 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_ogn import GraphError, Inputs
-from treadle_ogn.toolkit import element_type, typed
-
-Array = NDArray[Any]
+from treadle_ogn.toolkit import Array, element_type, typed
 
 
 class Operand(NamedTuple):

@@ -1,0 +1,77 @@
+"""One meaning of a selection, in every node that takes one."""
+
+import numpy as np
+import pytest
+
+from treadle_ogn import Bundle, NodeError
+from treadle_ogn.toolkit import merged, realized, topology_of
+
+
+def faces_of(geometry):
+    ends = np.cumsum(geometry["faceVertexCounts"].numpy())[:-1]
+    return np.split(geometry["points"].numpy()[geometry["faceVertexIndices"].numpy()], ends)
+
+
+@pytest.mark.parametrize("mask", [np.float32([0, 0.2, -1, 1]), np.int32([0, 1, -1, 7]), np.bool_([0, 1, 1, 1])])
+@pytest.mark.parametrize(("selection", "expected"), [("mask", [0, 1, 1, 1]), (" ! mask", [1, 0, 0, 0])])
+def test_a_selection_picks_what_is_not_zero(run, mask, selection, expected):
+    grid = run("Grid", dims=[2, 2]).geometry.with_attribute("mask", mask, "face")
+    marked = run("Wrangle", geometry=grid, over="face", selection=selection, codeStr="this.ran = 1").geometry
+    raised = run("Extrude", geometry=grid, selection=selection).geometry
+    assert marked["ran"].numpy().tolist() == raised["extrudeFront"].numpy()[:4].tolist() == expected
+
+
+def test_a_condition_is_told_where_it_belongs(run):
+    with pytest.raises(NodeError, match="name of an attribute"):
+        run("Extrude", geometry=run("Box").geometry, selection="P.y > 0")
+
+
+@pytest.mark.parametrize("kind", ["Extrude", "Subdivide", "Triangulate", "Transform"])
+def test_a_group_on_the_points_of_instances_picks_whole_copies(run, kind):
+    target = Bundle({"points": np.float32([[0, 0, 0], [10, 0, 0]]), "chosen": np.bool_([0, 1])})
+    copies = run("Instance", geometry=run("Box").geometry, target=target).geometry
+    settings = {"translate": [0, 1, 0]} if kind == "Transform" else {}
+    before, after = (
+        faces_of(realized(x)) for x in (copies, run(kind, geometry=copies, selection="chosen", **settings).geometry)
+    )
+    for side, is_same in ((lambda x: x < 5, True), (lambda x: x > 5, False)):
+        old, new = ([face.tolist() for face in faces if side(face[0, 0])] for faces in (before, after))
+        assert new and (old == new) == is_same
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("Subdivide", {"levels": 2}), ("Subdivide", {"smooth": False}), ("Remesh", {"length": 0.1}), ("Triangulate", {})],
+)
+def test_changing_some_faces_leaves_no_cracks(run, enclosed, kind, settings):
+    ball = run("Subdivide", geometry=run("Box").geometry, levels=2).geometry
+    old = faces_of(ball)
+    is_top = np.array([face[:, 1].mean() > 0.1 for face in old])
+    ball = ball.with_attribute("top", is_top, "face").with_attribute("place", np.concatenate(old), "corner")
+    result = run(kind, geometry=ball, selection="top", **settings).geometry
+    new, is_changed = faces_of(result), result["top"].numpy()
+    assert enclosed(result) == pytest.approx(enclosed(ball), rel=0.03) and is_changed.sum() > is_top.sum()
+    kept = [face for face, changed in zip(new, is_changed, strict=True) if not changed]
+    for before, after in zip([face for face, top in zip(old, is_top, strict=True) if not top], kept, strict=True):
+        assert all((after == point).all(axis=1).any() for point in before)
+        outlines = [np.linalg.norm(face - np.roll(face, 1, 0), axis=1).sum() for face in (before, after)]
+        assert outlines[0] == pytest.approx(outlines[1], rel=1e-4)
+    corners = np.repeat(~is_changed, result["faceVertexCounts"].numpy())
+    np.testing.assert_allclose(result["place"].numpy()[corners], np.concatenate(kept), atol=1e-5)
+    assert len(np.unique(result["faceVertexIndices"].numpy())) == result.count("point")
+
+
+def test_the_end_of_a_strip_is_joined_along_the_right_edge(run):
+    strip = run("Grid", dims=[2, 1]).geometry.with_attribute("end", np.bool_([1, 0]), "face")
+    result = run("Subdivide", geometry=strip, selection="end", levels=2, smooth=False).geometry
+    assert result["faceVertexCounts"].numpy().tolist() == [7] + [4] * 16
+    assert run("Measure", geometry=result).total == pytest.approx(run("Measure", geometry=strip).total)
+
+
+@pytest.mark.parametrize(("kind", "counts"), [("Resample", [21, 2]), ("Subdivide", [3, 2]), ("Sweep", [2])])
+def test_only_the_selected_curves_change(run, kind, counts):
+    line = Bundle({"points": np.float32([[0, 0, 0], [1, 0, 0]]), "curveVertexCounts": np.int32([2])})
+    lines = merged([line, line]).with_attribute("second", np.bool_([0, 1]), "curve")
+    result = run(kind, geometry=lines, selection="second").geometry
+    assert topology_of(result).curves.counts.numpy().tolist() == counts
+    assert result["second"].numpy().any()
