@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from treadle import by_name as _by_name
 from treadle import config, types, utils, wiring  # noqa: F401
+from treadle.algorithms.mapping import map
 from treadle.algorithms.matmul import adj_batched_matmul, adj_matmul, batched_matmul, matmul
 from treadle.algorithms.tape.tape import Tape
 from treadle.base.errors import (
@@ -21,7 +22,7 @@ from treadle.builtins import constants as _constants
 from treadle.builtins import library as _library  # noqa: F401
 from treadle.builtins.tiles.regions import tx
 from treadle.frontend.constants import constant
-from treadle.frontend.definitions import Function, func
+from treadle.frontend.definitions import Function, func, ref
 from treadle.frontend.definitions import exported_builtins as _exported_builtins
 from treadle.memory import api as _arrays
 from treadle.memory.api import *
@@ -33,6 +34,7 @@ from treadle.runtime.cuda.api import *
 from treadle.runtime.dlpack import from_dlpack, to_dlpack
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
+from treadle.runtime.options import get_module_options, set_module_options
 from treadle.runtime.overloading import overload
 from treadle.runtime.pytorch import (
     device_from_torch,
@@ -47,17 +49,18 @@ from treadle.runtime.warp_calls import (
     ScopedTimer,
     clear_kernel_cache,
     force_load,
-    get_module_options,
     init,
+    is_cubql_available,
     load_module,
-    set_module_options,
 )
 from treadle.spatial import api as _geometry
 from treadle.spatial import library as _queries  # noqa: F401
 from treadle.spatial.api import *
 from treadle.transforms.gradients.custom_rules import adjoint, func_grad, func_replay
+from treadle.transforms.gradients.function_gradient import grad  # noqa: F401
 from treadle.types import api as _types
 from treadle.types.api import *
+from treadle.utils import transform_expand
 
 __all__ = [
     "AllocationError",
@@ -102,18 +105,22 @@ __all__ = [
     "get_devices",
     "get_module_options",
     "init",
+    "is_cubql_available",
     "kernel",
     "launch",
     "launch_tiled",
     "load_module",
+    "map",
     "matmul",
     "overload",
+    "ref",
     "scratch_limit",
     "set_module_options",
     "set_thread_count",
     "synchronize",
     "to_dlpack",
     "to_torch",
+    "transform_expand",
     "tx",
     "types",
     "utils",

@@ -13,7 +13,7 @@ _LEFT_OUT = {
     "GLTextureResource",
     "allocators": "Allocator CudaManagedAllocator ScopedAllocator get_device_allocator set_cuda_allocator "
     "set_device_allocator",
-    "C++ snippets": "func_native",
+    "C++ snippets": "func_native address_of",
 }
 
 

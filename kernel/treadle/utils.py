@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from treadle.algorithms.mapping import create_warp_function
 from treadle.algorithms.whole_arrays import (
     array_cast,
     array_inner,
@@ -18,6 +19,7 @@ __all__ = [
     "array_inner",
     "array_scan",
     "array_sum",
+    "create_warp_function",
     "radix_sort_pairs",
     "runlength_encode",
     "transform_expand",

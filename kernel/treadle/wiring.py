@@ -5,7 +5,7 @@ A module that needs such a function declares it in its `supplied`. Importing `tr
 
 from __future__ import annotations
 
-from treadle.algorithms import casting, matmul
+from treadle.algorithms import casting, mapping, matmul
 from treadle.algorithms.tape.adjoint_launch import launch_adjoint
 from treadle.frontend import definitions, python_calls
 from treadle.memory import any_array, array, copying, creation, devices, from_data, indexed, python_values
@@ -41,6 +41,7 @@ devices.supplied.survey_gpus = discovery.survey
 devices.supplied.backend_for = _backend_for
 
 any_array.supplied.python_values = python_values.python_values
+any_array.supplied.apply_operator = mapping.apply_operator
 any_array.supplied.assign = copying.assign
 any_array.supplied.clone = array.supplied.clone = creation.clone
 array.supplied.take, array.supplied.borrow = from_data.take, from_data.borrow

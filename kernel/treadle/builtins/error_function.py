@@ -74,7 +74,7 @@ def erfinv(x: Float) -> Float:
     """The inverse of `erf`, within 5 ulps."""
     if type(x) == float16:
         return float16(erfinv(float32(x)))
-    return _invert_erf(x, 1.0 - abs(x))
+    return where(x == 0.0, x, _invert_erf(x, 1.0 - abs(x)))
 
 
 @builtin

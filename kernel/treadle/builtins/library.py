@@ -3,6 +3,7 @@
 Editors and type checkers find `wp.sin` through these imports.
 """
 
+from treadle.builtins import local_arrays  # noqa: F401
 from treadle.builtins.atomics import *
 from treadle.builtins.complex_numbers import *
 from treadle.builtins.constants import *

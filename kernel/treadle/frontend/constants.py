@@ -13,11 +13,11 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from treadle.base.errors import CompileError, KernelError, TreadleError, TrustError
-from treadle.frontend.definitions import BUILTINS, Function
+from treadle.frontend.definitions import BUILTINS, Function, ref
 from treadle.ir.budget import Budget, shared_budget
 from treadle.ir.source import Site, SourceFile
 from treadle.types import composites
-from treadle.types.array_annotations import spells_array_type
+from treadle.types.array_annotations import fixedarray, spells_array_type
 from treadle.types.composites import CompositeBase
 from treadle.types.patterns import Pattern
 from treadle.types.structs import StructBase
@@ -126,7 +126,14 @@ def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bo
         return True
     if any(
         function is maker
-        for maker in (constant, composites.vector, composites.matrix, composites.quaternion, composites.transformation)
+        for maker in (
+            constant,
+            fixedarray,
+            composites.vector,
+            composites.matrix,
+            composites.quaternion,
+            composites.transformation,
+        )
     ):
         return True
     name = getattr(function, "__name__", "")
@@ -191,7 +198,9 @@ class ConstantEvaluator:
 
     def _value(self, node: ast.expr) -> Any:
         match node:
-            case ast.Constant(value=value) if value is None or isinstance(value, int | float | complex | str):
+            case ast.Constant(value=value) if (
+                value is None or value is ... or isinstance(value, int | float | complex | str)
+            ):
                 return value
             case ast.Name():
                 return self._name(node)
@@ -223,7 +232,7 @@ class ConstantEvaluator:
             case ast.Subscript():
                 owner = self._value(node.value)
                 is_annotation = spells_array_type(owner) or any(
-                    owner is each for each in (*_SUBSCRIPTED_TYPES, BUILTINS["tile"])
+                    owner is each for each in (*_SUBSCRIPTED_TYPES, ref, BUILTINS["tile"])
                 )
                 if is_annotation or isinstance(owner, tuple | list | CompositeBase | Pattern):
                     return self._apply(node, lambda key: owner[key], [self._value(node.slice)])

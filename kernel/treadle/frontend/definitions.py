@@ -9,7 +9,7 @@ import sys
 import typing
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -34,6 +34,19 @@ class _Updated:
 Updated: Any = _Updated
 
 
+@dataclass(frozen=True, repr=False)
+class ref:
+    """`ref[T]` marks a function's parameter that stands for its argument, so that assigning to it changes that."""
+
+    dtype: Any
+
+    def __class_getitem__(cls, dtype: Any) -> ref:
+        return cls(canonical(dtype))
+
+    def __repr__(self) -> str:
+        return f"ref[{type_name(self.dtype)}]"
+
+
 @dataclass(frozen=True)
 class Parameter:
     """An `annotation` of `object`, which only an intrinsic has, takes any operand as it is."""
@@ -43,9 +56,19 @@ class Parameter:
     default: Any = REQUIRED
     variadic: bool = False
     updated: bool = False
+    by_reference: bool = False
+
+    @property
+    def may_change(self) -> bool:
+        """Whether a call can change what the caller passed."""
+        return self.updated or self.by_reference
 
     def __str__(self) -> str:
-        annotation = "" if self.annotation is object else f": {type_name(self.annotation)}"
+        annotation = (
+            ""
+            if self.annotation is object
+            else f": {type_name(ref(self.annotation) if self.by_reference else self.annotation)}"
+        )
         default = "" if self.default is REQUIRED else f" = {type_name(self.default)}"
         return f"{'*' if self.variadic else ''}{self.name}{annotation}{default}"
 
@@ -126,15 +149,26 @@ def parameter_type(annotation: Any, name: str, find_site: Callable[[], Site]) ->
     raise CompileError(problem, Site(site.file, nodes[0] if nodes else site.node.returns).span, hint)
 
 
-def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = False) -> Definition:
-    """Describe a Python function. Its body is only parsed when it is first compiled."""
+def parameter_of(name: str, annotation: Any, default: Any, find_site: Callable[[], Site]) -> Parameter:
+    updated, by_reference = isinstance(annotation, _Updated), isinstance(annotation, ref)
+    inner = annotation.annotation if updated else annotation.dtype if by_reference else annotation
+    return Parameter(name, parameter_type(inner, name, find_site), default, False, updated, by_reference)
+
+
+def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = False, untyped: bool = False) -> Definition:
+    """Describe a Python function. Its body is only parsed when it is first compiled.
+
+    If it is `untyped` or a lambda, a parameter with no annotation takes any type.
+    """
     if not inspect.isfunction(function):
         raise TypeError(f"expected a function defined with def, not {type(function).__name__}")
     code = function.__code__
     file = library_file_of(function) if in_library else file_of(function)
 
+    is_lambda = code.co_name == "<lambda>"
+
     def find_site() -> Site:
-        return Site(file, file.definition_at(code.co_firstlineno, code.co_name))
+        return Site(file, file.lambda_of(code) if is_lambda else file.definition_at(code.co_firstlineno, code.co_name))
 
     names: Mapping[str, Any] = function.__globals__
     if function.__closure__:
@@ -149,16 +183,17 @@ def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = Fals
         check_plain_parameters(find_site())
     parameters = []
     for each in list(inspect.signature(function).parameters.values())[is_intrinsic:]:
-        annotation = annotations.get(each.name, object if is_intrinsic else REQUIRED)
-        updated = isinstance(annotation, _Updated)
-        if annotation is not object or not is_intrinsic:
-            annotation = parameter_type(annotation.annotation if updated else annotation, each.name, find_site)
-        parameters.append(Parameter(each.name, annotation, each.default, each.kind == each.VAR_POSITIONAL, updated))
+        annotation = annotations.get(each.name, object if is_intrinsic else Any if untyped or is_lambda else REQUIRED)
+        if is_intrinsic and annotation is object:
+            parameters.append(Parameter(each.name, object, each.default, each.kind == each.VAR_POSITIONAL))
+        else:
+            parameter = parameter_of(each.name, annotation, each.default, find_site)
+            parameters.append(replace(parameter, variadic=True) if each.kind == each.VAR_POSITIONAL else parameter)
     returns = annotations.get("return")
     definition = Definition(
-        function.__name__,
+        "lambda" if is_lambda else function.__name__,
         parameters,
-        None if returns is None else parameter_type(returns, "return", find_site),
+        None if returns in (None, type(None)) else parameter_type(returns, "return", find_site),
         names,
         find_site,
         function.__doc__,
@@ -222,11 +257,20 @@ def overloaded(definition: Definition, earlier: object) -> Function:
 @typing.overload
 def func(function: Callable[..., Any], /) -> Function: ...
 @typing.overload
-def func(*, name: str | None = ..., module: Any = ...) -> Callable[[Callable[..., Any]], Function]: ...
-def func(function: Callable[..., Any] | None = None, /, *, name: str | None = None, module: Any = None) -> Any:
+def func(
+    *, name: str | None = ..., module: Any = ..., inline: bool | None = ...
+) -> Callable[[Callable[..., Any]], Function]: ...
+def func(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    module: Any = None,
+    inline: bool | None = None,
+) -> Any:
     """Make a function that kernels can call. Defining a name again with other parameter types adds an overload.
 
-    `name` and `module` are accepted for Warp's sake and change nothing.
+    `name`, `module` and `inline` are accepted for Warp's sake and change nothing.
     """
     caller = sys._getframe(1).f_locals
 

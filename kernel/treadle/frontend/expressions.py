@@ -32,6 +32,7 @@ from treadle.frontend.places import (
     known_slice,
     member_of,
 )
+from treadle.frontend.references import reference_to, referent
 from treadle.frontend.scope import Conflict, Scope
 from treadle.frontend.values import (
     NOTHING,
@@ -40,6 +41,7 @@ from treadle.frontend.values import (
     Literal,
     Operand,
     Record,
+    Shape,
     Static,
     describe,
     flatten,
@@ -80,6 +82,9 @@ _UNSUPPORTED |= {ast.ListComp: "a comprehension", ast.GeneratorExp: "a generator
 _COMPONENTS = {"vector": COMPONENT_NAMES, "quaternion": COMPONENT_NAMES, "complex": {"real": 0, "imag": 1}}
 _LOADED_WHOLE = 4
 _UNPACKED = "*"
+_MODULES_WITH_TWINS = ("builtins", "math", "treadle.types.composites", "treadle.memory.creation")
+"""In a kernel, a function of one of these means the builtin of its name."""
+_AXES_OF_A_SHAPE = 4
 
 
 def _size(operand: Operand) -> int:
@@ -88,6 +93,12 @@ def _size(operand: Operand) -> int:
     if isinstance(operand, Record):
         return 1 + len(layout_of(type_of(operand)).scalars)
     return len(operand.items) if isinstance(operand, Composite) else 1
+
+
+def _is_len(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or len(node.args) != 1:
+        return False
+    return getattr(node.func, "attr", getattr(node.func, "id", None)) == "len"
 
 
 class Expressions(Scope):
@@ -205,7 +216,9 @@ class Expressions(Scope):
     def place(self, node: ast.expr, reading: bool = False) -> Place:
         if isinstance(node, ast.Name):
             self.at(node)
-            return Variable(self, node.id) if node.id in self.variables else Temporary(self, self._outer_name(node.id))
+            if node.id not in self.variables:
+                return Temporary(self, self._outer_name(node.id))
+            return referent(self.variables[node.id]) or Variable(self, node.id)
         if not isinstance(node, ast.Attribute | ast.Subscript):
             return Temporary(self, self.value(node))
         owner = self.place(node.value, reading)
@@ -257,15 +270,17 @@ class Expressions(Scope):
             index = self.expect(keys[0], int32, "an index")
             return Temporary(self, self.call(type_of(operand)._at_, [operand, index], {}))
         if len(keys) == 1 and (isinstance(operand, tuple) or isinstance(getattr(operand, "thing", None), list)):
-            return Temporary(self, self._pick(tuple(self.parts_of(operand)), keys[0]))
+            return Temporary(self, self._pick(self.parts_of(operand), keys[0]))
         self.fail(f"{describe(operand)} cannot be indexed", hints.for_indexing(operand))
 
-    def _pick(self, parts: tuple[Operand, ...], key: Key) -> Operand:
+    def _pick(self, parts: Sequence[Operand], key: Key) -> Operand:
         if isinstance(key, slice):
-            return parts[known_slice(self, key)]
+            return tuple(parts[known_slice(self, key)])
         if isinstance(key, Value) and key.constant is None and parts:
             return index_composite(self, Temporary(self, self.call_builtin("vector", *parts)), [key]).read()
         index = self.known_integer(key, "the index of a tuple")
+        if isinstance(parts, Shape) and len(parts) <= index < _AXES_OF_A_SHAPE:
+            return self.builder.constant(0, int32)
         if not -len(parts) <= index < len(parts):
             self.fail(f"index {index} is out of range for {len(parts)} values", "indices start at 0")
         return parts[index]
@@ -327,9 +342,7 @@ class Expressions(Scope):
     def call_expression(self, node: ast.Call, unpack_count: int = 1) -> Operand:
         callee = self.value(node.func)
         thing = callee.thing if isinstance(callee, Static) else None
-        if getattr(thing, "__module__", None) in ("builtins", "math", "treadle.types.composites") and not isinstance(
-            thing, type
-        ):
+        if getattr(thing, "__module__", None) in _MODULES_WITH_TWINS and not isinstance(thing, type):
             thing = BUILTINS.get(getattr(thing, "__name__", ""), thing)
         if thing is spatial_vector and getattr(node.func, "attr", getattr(node.func, "id", "")) == "spatial_vector":
             thing = BUILTINS["spatial_vector"]  # This one name is both a type and a maker for any precision.
@@ -368,6 +381,10 @@ class Expressions(Scope):
         if definition.emit is not None:
             result: Operand | None = definition.build(self, operands)
             return NOTHING if result is None else result
+        for at, parameter in enumerate(definition.parameters):
+            if parameter.by_reference:
+                place = places and (places.get(at) or places.get(parameter.name))
+                operands[at] = reference_to(self, place or None, operands[at], parameter.name)
         result, variables = self.inline(definition, operands)
         for at, parameter in enumerate(definition.parameters):
             if parameter.updated and places is not None:
@@ -383,7 +400,7 @@ class Expressions(Scope):
     ) -> tuple[list[Operand], dict[str, Operand], dict[int | str, Place]]:
         """Each is evaluated once, so the places of those that the callee may update are kept, by position or name."""
         parameters = (each for overload in overloads for each in enumerate(overload.parameters))
-        updated = {key for at, parameter in parameters if parameter.updated for key in (at, parameter.name)}
+        updated = {key for at, parameter in parameters if parameter.may_change for key in (at, parameter.name)}
         places: dict[int | str, Place] = {}
 
         def evaluate(key: int | str, argument: ast.expr) -> Operand:
@@ -405,9 +422,15 @@ class Expressions(Scope):
         if len(node.args) != 1 or node.keywords:
             self.fail("static takes one expression", "write, for example, wp.static(2 * SIZE)")
         names = {**self.definition.names, **self.definition.early_names}
+        measured = {each.args[0] for each in ast.walk(node) if _is_len(each) and isinstance(each, ast.Call)}
+        lengths, values = {}, {}
         for used in ast.walk(node.args[0]):
             if isinstance(used, ast.Name) and used.id in self.variables:
                 operand = self.variables[used.id]
+                has_length = used in measured and not isinstance(operand, Conflict | Value | Literal)
+                if has_length and (length := self.call_scalar_builtin("len", self.value(used)).constant) is not None:
+                    lengths[used.id] = range(int(length))
+                    continue
                 numbers = (
                     [None]
                     if isinstance(operand, Conflict | Array)
@@ -419,7 +442,8 @@ class Expressions(Scope):
                         f"{used.id} is not known until the kernel runs, so static cannot use it",
                         "move it outside wp.static(...)",
                     )
-                names[used.id] = to_python_value(operand, iter(numbers))
+                values[used.id] = to_python_value(operand, iter(numbers))
+        names |= lengths | values
         evaluator = ConstantEvaluator(self.definition.site.file, names, self.definition.trusted, self.budget)
         try:
             return self._lift_outer(evaluator.evaluate(node.args[0]), "this")

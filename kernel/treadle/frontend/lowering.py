@@ -13,6 +13,7 @@ from treadle.frontend.scope import AmbientArray
 from treadle.frontend.values import Array, Gathered, Operand, Record, assemble
 from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.effects import Effects, settle_effects
+from treadle.ir.local_arrays import promote_local_arrays
 from treadle.ir.passes import optimise
 from treadle.ir.program import Program, Value
 from treadle.ir.verifier import verify
@@ -103,5 +104,6 @@ def translate(
     scope.is_kernel = True
     with bounded_nesting(builder):
         scope.run(operands)
+        promote_local_arrays(builder.block)
     program = Program(definition.name, builder.block, scope.launch_rank, sees_tree_shape=builder.sees_tree_shape)
     return program, [*arrays, *scope.ambient_arrays.values()], list(scope.ambient_arrays)

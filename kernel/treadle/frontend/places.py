@@ -21,6 +21,7 @@ from treadle.frontend.values import (
     Literal,
     Operand,
     Record,
+    Shape,
     assemble,
     describe,
     flatten,
@@ -93,9 +94,11 @@ class Variable(Place):
         scope, old = self.scope, self.scope.variables.get(self.name)
         typed = old is not None and not isinstance(old, Conflict) and not is_static(old)
         new = scope.settle(operand, type_of(old) if typed else None)  # type: ignore[arg-type]
-        if typed and type_of(new) != self.type and not scope.in_library:
-            hint = f"use another name, or give {self.name} a first value of the type that it needs"
-            scope.fail(f"{self.name} is {describe(self.read())}, so it cannot be given {describe(new)}", hint)
+        is_view = isinstance(old, Array) and isinstance(new, Array) and old.type.dtype is new.type.dtype
+        if typed and type_of(new) != self.type and not scope.in_library and not is_view:
+            name = self.name.rpartition(":")[2]  # A variable that a `ref` borrows has a prefix.
+            hint = f"use another name, or give {name} a first value of the type that it needs"
+            scope.fail(f"{name} is {describe(self.read())}, so it cannot be given {describe(new)}", hint)
         scope.variables[self.name] = new
 
 
@@ -306,7 +309,7 @@ def array_attribute(scope: Scope, array: Array, name: str) -> Operand:
     builder = scope.builder
     match name:
         case "shape":
-            return tuple(array.shape)
+            return Shape(array.shape)
         case "ndim":
             return Literal(len(array.shape))
         case "size" if array.type.form.endswith("fabricarray"):

@@ -20,6 +20,7 @@ from treadle.frontend.values import NOTHING, Operand, flatten, is_static, lift, 
 from treadle.ir.budget import shared_budget
 from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.evaluator import Evaluator
+from treadle.ir.local_arrays import promote_local_arrays
 from treadle.ir.passes import remove_dead_code
 from treadle.ir.program import Block, Value
 from treadle.types.annotations import canonical
@@ -102,6 +103,8 @@ def _call(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]
 def _compile(scope: Statements, definition: Definition, operands: Sequence[Operand]) -> tuple[Block, Operand]:
     """A block that yields the result, then each parameter that the call updates."""
     result: Operand
+    if any(each.by_reference for each in definition.parameters):
+        scope.fail(f"{definition.name} takes a wp.ref, so only kernel code can call it", "call it from a kernel")
     if definition.emit is not None:
         result = (definition.build(scope, operands) or NOTHING,)
     else:
@@ -114,6 +117,7 @@ def _compile(scope: Statements, definition: Definition, operands: Sequence[Opera
         )
     block = scope.builder.block
     block.yields = list(flatten(scope.builder, result))
+    promote_local_arrays(block)
     remove_dead_code(block)
     return block, result
 

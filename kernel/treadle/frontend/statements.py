@@ -13,6 +13,7 @@ from treadle.frontend.constants import ConstantEvaluator
 from treadle.frontend.definitions import Definition
 from treadle.frontend.expressions import BINARY_OPERATORS, Expressions
 from treadle.frontend.places import Element, Place, Variable
+from treadle.frontend.references import BORROWED, borrow, referent
 from treadle.frontend.scope import EXIT_FLAGS, LEFT_LOOP, LEFT_PASS, RESULT, Conflict, Scope
 from treadle.frontend.values import (
     NOTHING,
@@ -88,7 +89,10 @@ class Statements(Expressions):
         """Compile this scope's function for these arguments."""
         definition = self.definition
         self.variables.update(zip((parameter.name for parameter in definition.parameters), operands, strict=True))
+        borrowed = borrow(self, (parameter.name for parameter in definition.parameters if parameter.by_reference))
         self.block(definition.site.node.body)
+        for name, variable in borrowed.items():
+            variable.write(Variable(self, name).read())
         if definition.returns is not None and RESULT not in self.variables:
             self.at(definition.site.node.returns)
             self.fail(
@@ -183,7 +187,7 @@ class Statements(Expressions):
         elif isinstance(target, ast.Name):
             if target.id == "_":
                 self.variables.pop("_", None)
-            Variable(self, target.id).write(operand)
+            (referent(self.variables.get(target.id)) or Variable(self, target.id)).write(operand)
         else:
             place = self.place(target)
             self.at(target)
@@ -285,7 +289,7 @@ class Statements(Expressions):
 
     def _changed_by(self, statements: Sequence[ast.AST]) -> list[str]:
         """The variables that a loop's body may change, whole or in part, or through a builtin that updates them."""
-        names = self._assigned(statements)
+        names = self._assigned(statements) | {name for name in self.variables if name.startswith(BORROWED)}
         for node in _nodes(statements):
             parts = [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
             if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
@@ -309,7 +313,7 @@ class Statements(Expressions):
         if callee is None:
             return True
         overloads = getattr(getattr(callee, "thing", None), "overloads", ())
-        return any(parameter.updated for each in overloads for parameter in each.parameters)
+        return any(parameter.may_change for each in overloads for parameter in each.parameters)
 
     def _is_array(self, node: ast.expr) -> bool:
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):

@@ -83,6 +83,10 @@ class Static:
         return kind if isinstance(kind, TileType) else Static
 
 
+class Shape(tuple["Operand", ...]):
+    """An array's sizes. As in Warp, an axis that it lacks has the size 0."""
+
+
 Operand: TypeAlias = "Value | Literal | Composite | Record | Array | Range | Static | tuple[Operand, ...]"
 NOTHING = Static(None)
 

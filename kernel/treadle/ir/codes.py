@@ -49,6 +49,9 @@ class Code(StrEnum):
     EXCHANGE = auto()
     SWAP_IF = auto()
 
+    LOCAL = auto()
+    """The address of a new `local` array of zeros. Only the front end and local_arrays.py see one."""
+
     IF = auto()
     LOOP = auto()
     """If it is known that it `ends`, it is dropped when nothing needs it."""

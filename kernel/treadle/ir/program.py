@@ -85,6 +85,11 @@ class Op:
         return self.detail
 
     @property
+    def local(self) -> Local:
+        assert isinstance(self.detail, Local)
+        return self.detail
+
+    @property
     def product(self) -> Product | None:
         return self.detail if isinstance(self.detail, Product) else None
 
@@ -133,6 +138,14 @@ class Access:
     """A store in Warp 1.5's spelling of tiles, whose programs expect to find the array's gradient still there."""
 
 
+class Local(NamedTuple):
+    """The scalars of a thread's own array, with the byte at which each lies."""
+
+    scalars: tuple[ScalarType, ...]
+    offsets: tuple[int, ...]
+    size: int
+
+
 class Matrix(NamedTuple):
     dtype: Any
     shape: tuple[int, ...]
@@ -178,7 +191,7 @@ class Program:
     """Its results may depend on the shape of a mesh's tree, and not only on the faces."""
 
 
-Detail: TypeAlias = Access | Program | Product | int | str | None
+Detail: TypeAlias = Access | Local | Program | Product | int | str | None
 
 
 def walk(block: Block) -> Iterator[Op]:

@@ -7,7 +7,8 @@ import linecache
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import Any, NamedTuple, cast
 
 from treadle.base.errors import CompileError, Span
 from treadle.ir.syntax_hints import syntax_hint
@@ -63,6 +64,25 @@ class SourceFile:
                 hint="define it with def, in a file or a notebook cell",
             )
         return self._functions[line, name]
+
+    def lambda_of(self, code: CodeType) -> ast.FunctionDef:
+        """A lambda, as a function. Of those on its line, it is the innermost whose body holds all its code."""
+        spans = [((a or 0, c or 0), (b or 0, d or 0)) for a, b, c, d in code.co_positions() if (a, c) != (b, d)]
+        found = [
+            node
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
+            if all((node.lineno, node.col_offset) <= start for start, _ in spans)
+            if all(end <= (node.end_lineno or 0, node.end_col_offset or 0) for _, end in spans)
+        ]
+        if not found or (not spans and len(found) > 1):
+            raise CompileError(
+                f"the source of this lambda cannot be found in {self.name}", hint="define it with def, in a file"
+            )
+        function: Any = ast.parse("def f(): return").body[0]
+        function.args, function.body[0].value = found[-1].args, found[-1].body
+        ast.copy_location(function.body[0], found[-1].body)
+        return cast(ast.FunctionDef, ast.copy_location(function, found[-1]))
 
 
 _files: dict[str, SourceFile] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,11 +26,21 @@ class _Supplied:
     """What only a higher module can do. `treadle/wiring.py` fills this in."""
 
     python_values: Callable[[AnyArray], list[Any]]
+    apply_operator: Callable[[str, Sequence[Any], AnyArray | None], Any]
     assign: Callable[[AnyArray, Any], None]
     clone: Callable[[AnyArray], PlainArray]
 
 
 supplied = _Supplied()
+
+
+def _operator(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
+    """Its plain, reflected and in-place methods."""
+    return (
+        lambda self, other: supplied.apply_operator(name, (self, other), None),
+        lambda self, other: supplied.apply_operator(name, (other, self), None),
+        lambda self, other: supplied.apply_operator(name, (self, other), self),
+    )
 
 
 class AnyArray(ArrayClass):
@@ -43,6 +53,20 @@ class AnyArray(ArrayClass):
     _read_only = False
     _held: Held | None = None
     """The arrays that the elements point to, if they are structs with arrays in them."""
+
+    __add__, __radd__, __iadd__ = _operator("add")
+    __sub__, __rsub__, __isub__ = _operator("sub")
+    __mul__, __rmul__, __imul__ = _operator("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _operator("div")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator("floordiv")
+    __mod__, __rmod__, __imod__ = _operator("mod")
+    __pow__, __rpow__, __ipow__ = _operator("pow")
+
+    def __neg__(self) -> Any:
+        return supplied.apply_operator("neg", (self,), None)
+
+    def __pos__(self) -> Any:
+        return supplied.apply_operator("pos", (self,), None)
 
     def __len__(self) -> int:
         if not self.shape:

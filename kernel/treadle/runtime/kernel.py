@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from treadle.base.compile_clock import compile_clock
-from treadle.base.errors import LaunchError
+from treadle.base.errors import CompileError, LaunchError
 from treadle.codegen import toolchain
 from treadle.codegen.ptx_blocks import ptx_emitter
 from treadle.frontend.definitions import Definition, Function, define
@@ -21,6 +22,7 @@ from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu.backend import CpuBackend
 from treadle.runtime.cpu.kernel import CpuKernel
+from treadle.runtime.options import CUDA_HINTS, options_of
 from treadle.transforms.fusion import point_wise_arrays
 from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.annotations import canonical
@@ -180,15 +182,28 @@ class Kernel:
     """A function that `launch` runs once for each index. Make one with `@kernel`."""
 
     def __init__(
-        self, func: Any, key: str | None = None, *, repeatable: bool = True, enable_backward: bool | None = None
+        self,
+        func: Any,
+        key: str | None = None,
+        module: Any = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        repeatable: bool = True,
+        enable_backward: bool | None = None,
     ) -> None:
         definition = (
             func if isinstance(func, Definition) else func.overloads[-1] if isinstance(func, Function) else define(func)
         )
+        if borrowed := [each.name for each in definition.parameters if each.by_reference]:
+            problem = f"{borrowed[0]} is a wp.ref, which only a @wp.func can take"
+            raise CompileError(problem, definition.site.span, "pass an array")
         self.key = self.__name__ = key or definition.name
-        self._enable_backward = enable_backward is not False
         self._only_instance: Instance | None = None
         self._sealed_name = kernel_cache.sealed_name(func)
+        own = {**(options or {}), **({} if enable_backward is None else {"enable_backward": enable_backward})}
+        # A program's settings are for its own kernels, and not for a library's or a graph's.
+        module = module or (None if self._sealed_name else definition.names.get("__name__"))
+        self._options: Mapping[str, Any] = ChainMap(own, options_of(module) if module else {})
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)
@@ -197,6 +212,10 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kernel {self._definition.signature}>"
+
+    @property
+    def _enable_backward(self) -> bool:
+        return self._options.get("enable_backward") is not False
 
     def _instance(self, types: tuple[Any, ...]) -> Instance:
         found = self._instances.get(types)
@@ -232,25 +251,29 @@ def _likely_shape(block_dim: int | None) -> tuple[int, ...]:
 @overload
 def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(
-    *, repeatable: bool = ..., enable_backward: bool | None = ..., module: str | None = ...
-) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(
     function: Callable[..., Any] | None = None,
     /,
     *,
     repeatable: bool = True,
     enable_backward: bool | None = None,
-    module: str | None = None,
+    module: Any = None,
+    name: str | None = None,
+    module_options: Mapping[str, Any] | None = None,
+    **cuda_hints: Any,
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Make a kernel from a function whose parameters are annotated.
 
     Without `repeatable`, threads always use every core, and where they meet the result varies from run to run.
-    A tape skips a kernel whose `enable_backward` is false. `module` is accepted for Warp's sake, and changes nothing.
+    A tape skips a kernel whose `enable_backward` is false. It has the options of `module`, by default the Python
+    module that defines it, and then `module_options`. `name` is its `key`.
     """
+    if unknown := cuda_hints.keys() - CUDA_HINTS:
+        raise TypeError(f"a kernel has no option {min(unknown)}")
 
     def make(function: Callable[..., Any]) -> Kernel:
-        return Kernel(function, repeatable=repeatable, enable_backward=enable_backward)
+        return Kernel(function, name, module, module_options, repeatable=repeatable, enable_backward=enable_backward)
 
     return make if function is None else make(function)
 

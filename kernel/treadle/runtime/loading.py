@@ -17,20 +17,23 @@ from treadle.frontend.constants import TRUST_HINT, ConstantEvaluator, attribute_
 from treadle.frontend.definitions import (
     REQUIRED,
     Definition,
-    Parameter,
     check_plain_parameters,
     func,
     overloaded,
+    parameter_of,
     parameter_type,
 )
 from treadle.ir.budget import WORK_FOR_CONSTANTS, Budget
 from treadle.ir.source import Site, SourceFile
 from treadle.runtime import kernel_cache
 from treadle.runtime.kernel import Kernel, kernel
+from treadle.runtime.options import CUDA_HINTS, set_module_options
 from treadle.runtime.overloading import overload
-from treadle.runtime.warp_calls import init, set_module_options
+from treadle.runtime.warp_calls import init
 from treadle.types.layout import layout_of
 from treadle.types.structs import new_struct, struct
+
+_KERNEL_OPTIONS = {"repeatable", "enable_backward", "module", "name", *CUDA_HINTS}
 
 MOST_CHARACTERS = 1_000_000
 _UNDERSTOOD_MODULES = frozenset({"treadle", "treadle.types", "math", "typing"})
@@ -192,7 +195,7 @@ class _Reader:
             error = self._needs_python(node, f"{node.name}, which is marked neither @wp.func nor @wp.kernel,")
             error.hint = f"mark it; or {TRUST_HINT}"
             raise error
-        if unknown := options.keys() - ({"repeatable", "enable_backward", "module"} if decorator is kernel else set()):
+        if unknown := options.keys() - (_KERNEL_OPTIONS if decorator is kernel else {"inline", "name", "module"}):
             raise self._error(
                 node.decorator_list[0],
                 f"there is no option {min(unknown)}",
@@ -203,10 +206,11 @@ class _Reader:
         positional = [*arguments.posonlyargs, *arguments.args]
         defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
         parameters = [
-            Parameter(
+            parameter_of(
                 each.arg,
-                parameter_type(self._annotation(each.annotation), each.arg, lambda: site),
+                self._annotation(each.annotation),
                 REQUIRED if default is None else self.evaluate(default),
+                lambda: site,
             )
             for each, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
         ]

@@ -41,4 +41,6 @@ def overload(kernel: Any, arg_types: Sequence[Any] | Mapping[str, Any] | None = 
         if is_generic(new.annotation) or not matches(old.annotation, new.annotation):
             wanted = f"one definite type that fits {type_name(old.annotation)}"
             raise TypeError(f"{kernel.key}, parameter {old.name}: expected {wanted}, not {type_name(new.annotation)}")
-    return Kernel(replace(kernel._definition, parameters=fixed), repeatable=kernel._repeatable)
+    made = Kernel(replace(kernel._definition, parameters=fixed), kernel.key, repeatable=kernel._repeatable)
+    made._options = kernel._options
+    return made

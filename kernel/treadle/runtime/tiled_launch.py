@@ -14,7 +14,7 @@ from treadle.runtime.launch import Launch, launch
 
 
 def launch_tiled(
-    kernel: Kernel, dim: int | Sequence[int], *arguments: Any, block_dim: int = DEFAULT_BLOCK_DIM, **options: Any
+    kernel: Kernel, dim: int | Sequence[int], *arguments: Any, block_dim: int | None = None, **options: Any
 ) -> Launch | None:
     """Run a block of `block_dim` threads for each index in `dim`. Otherwise it is `launch`.
 
@@ -24,7 +24,8 @@ def launch_tiled(
         shape = as_shape(dim) or (1,)
     except (TypeError, ValueError):
         raise LaunchError(f"a launch's size is a whole number from 0, or a tuple of them, not {dim!r}") from None
-    return launch(kernel, (*shape, check_block_dim(block_dim)), *arguments, block_dim=block_dim, **options)
+    block_dim = DEFAULT_BLOCK_DIM if block_dim is None else check_block_dim(block_dim)
+    return launch(kernel, (*shape, block_dim), *arguments, block_dim=block_dim, **options)
 
 
 def scratch_limit(device: Device | str | None = None) -> int:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from treadle import config
 from treadle.memory import devices
-
-_module_options: dict[str, dict[str, Any]] = {}
 
 
 def init() -> None:
@@ -32,20 +28,9 @@ def clear_kernel_cache() -> None:
     """The cache is keyed by the code itself and never goes stale, so this does nothing."""
 
 
-def _options_of(module: Any) -> dict[str, Any]:
-    name = getattr(module, "__name__", module) or inspect.stack(0)[2].frame.f_globals.get("__name__", "")
-    defaults = {"max_unroll": config.max_unroll, "enable_backward": config.enable_backward, "mode": config.mode}
-    return _module_options.setdefault(name, defaults | {"fast_math": False})
-
-
-def set_module_options(options: Mapping[str, Any], module: Any = None) -> None:
-    """Keep options for `get_module_options`. None of them changes how a kernel is compiled."""
-    _options_of(module).update(options)
-
-
-def get_module_options(module: Any = None) -> dict[str, Any]:
-    """The options last set for a module, by default the caller's."""
-    return _options_of(module)
+def is_cubql_available() -> bool:
+    """Always false: trees have one builder of their own."""
+    return False
 
 
 class ScopedTimer:

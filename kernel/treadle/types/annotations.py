@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle.types.composites import composite_type
-from treadle.types.patterns import ArrayType, Pattern, TileType, is_placeholder
+from treadle.types.patterns import ArrayType, Pattern, Repeated, TileType, is_placeholder
 from treadle.types.scalars import SCALAR_OF_NUMPY, SCALAR_OF_PYTHON
 
 
@@ -23,12 +23,13 @@ def canonical(annotation: Any) -> Any:
             return next(base for base in annotation.__mro__ if vars(base).keys() & {"_scalar_", "_members_"})
         if annotation in SCALAR_OF_PYTHON:
             return SCALAR_OF_PYTHON[annotation]
-    if isinstance(annotation, ArrayType | Pattern | TileType) or is_placeholder(annotation):
+    if isinstance(annotation, ArrayType | Pattern | Repeated | TileType) or is_placeholder(annotation):
         return annotation
     if isinstance(getattr(annotation, "_array_type_", None), ArrayType):
         return annotation._array_type_
     if typing.get_origin(annotation) is tuple:
-        return tuple(map(canonical, typing.get_args(annotation)))
+        parts = typing.get_args(annotation)
+        return Repeated(canonical(parts[0])) if parts[1:] == (...,) else tuple(map(canonical, parts))
     is_numpy = isinstance(annotation, np.dtype) or (isinstance(annotation, type) and issubclass(annotation, np.generic))
     if is_numpy and np.dtype(annotation) in SCALAR_OF_NUMPY:
         return SCALAR_OF_NUMPY[np.dtype(annotation)]

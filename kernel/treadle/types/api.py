@@ -70,6 +70,7 @@ from treadle.types.aliases import (
     vec4ul,
     vec4us,
 )
+from treadle.types.array_annotations import fixedarray
 from treadle.types.patterns import Float, Int, Scalar
 from treadle.types.queries import dtype_from_numpy, dtype_to_numpy
 from treadle.types.scalars import (
@@ -77,6 +78,7 @@ from treadle.types.scalars import (
     float16,
     float32,
     float64,
+    handle,
     int8,
     int16,
     int32,
@@ -97,9 +99,11 @@ __all__ = [
     "complex128",
     "dtype_from_numpy",
     "dtype_to_numpy",
+    "fixedarray",
     "float16",
     "float32",
     "float64",
+    "handle",
     "int8",
     "int16",
     "int32",

@@ -38,6 +38,11 @@ def array_type(dtype: Any, ndim: Any, form: str, traits: Any = ()) -> ArrayType:
     return ArrayType(kind, None if ndim is Any else ndim, form, frozenset(listed))
 
 
+def fixedarray(shape: Any = None, dtype: Any = Any) -> ArrayType:
+    """The annotation of an array that a kernel makes with `zeros`. Any array of that rank and type fits it."""
+    return array_type(dtype, len(shape) if isinstance(shape, tuple | list) else 1 if shape else Any, "array")
+
+
 def subscripted(key: Any, ndim: Any, form: str) -> ArrayType:
     """`[dtype]`, which a rank and then traits may follow."""
     dtype, *rest = key if isinstance(key, tuple) else (key,)

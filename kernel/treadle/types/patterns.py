@@ -32,6 +32,16 @@ class Pattern:
         return f"{self.family.title()}{size if shown else ''}[{type_name(self.scalar)}]"
 
 
+@dataclass(frozen=True)
+class Repeated:
+    """Tuples of any length, written `tuple[item, ...]`."""
+
+    item: Any
+
+    def __repr__(self) -> str:
+        return f"({type_name(self.item)}, ...)"
+
+
 class Trait(enum.Enum):
     """How a kernel touches an array, said in its annotation."""
 
@@ -72,7 +82,7 @@ def is_placeholder(annotation: object) -> bool:
 def is_generic(annotation: object) -> bool:
     if isinstance(annotation, ArrayType):
         return annotation.ndim is None or is_generic(annotation.dtype)
-    return is_placeholder(annotation) or isinstance(annotation, Pattern | TileType)
+    return is_placeholder(annotation) or isinstance(annotation, Pattern | Repeated | TileType)
 
 
 def type_name(annotation: Any) -> str:
@@ -102,6 +112,8 @@ def matches(annotation: Any, actual: Any, bound: dict[Any, Any] | None = None) -
             and all(wanted in (None, size) for wanted, size in zip(annotation.shape, actual._shape_, strict=True))
             and matches(annotation.scalar, actual._scalar_, bound)
         )
+    if isinstance(annotation, Repeated):
+        return isinstance(actual, tuple) and all(matches(annotation.item, each, bound) for each in actual)
     if isinstance(annotation, tuple) and isinstance(actual, tuple) and len(annotation) == len(actual):
         return all(matches(wanted, given, bound) for wanted, given in zip(annotation, actual, strict=True))
     return False

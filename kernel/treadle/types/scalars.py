@@ -96,6 +96,9 @@ class float32(FloatBase, code="f4"): ...
 class float64(FloatBase, code="f8"): ...
 
 
+handle = uint64
+"""The type of the `id` of a mesh, a tree, a grid or a volume."""
+
 INTEGER_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, int64, uint64)
 FLOAT_TYPES: tuple[ScalarType, ...] = (float16, float32, float64)
 SCALAR_TYPES: tuple[ScalarType, ...] = (bool, *INTEGER_TYPES, *FLOAT_TYPES)

@@ -33,7 +33,7 @@ PARAMETERS = "a: wp.array[float], n: int"
         ("del n", "del n", "'del' cannot be used"),
         ("wp.atomic_add(a, 1.0)", "wp.atomic_add(a, 1.0)", "1 index and a value"),
         ("x = wp.static(n + 1)", "n", "not known until the kernel runs"),
-        ("x = wp.zeros(3)", "wp.zeros(3)", "cannot be called in a kernel"),
+        ("x = wp.ones(3)", "wp.ones(3)", "cannot be called in a kernel"),
     ],
 )
 def test_a_compile_error_marks_its_cause(body, marked, message, kernel_of):

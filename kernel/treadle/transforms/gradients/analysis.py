@@ -45,9 +45,12 @@ def is_held(base: Value) -> bool:
     return base.op is not None and base.op.code is Code.LOAD
 
 
-def active_values(program: Program, has_gradient: Callable[[Value], bool]) -> set[Value]:
-    """The values that depend on an array which has a gradient. Integers count only as the bits of such a float."""
-    seeds: list[Value] = []
+def active_values(program: Program, has_gradient: Callable[[Value], bool], given: Iterable[Value] = ()) -> set[Value]:
+    """The values that depend on an array which has a gradient, or on the floats among those `given`.
+
+    Integers count only as the bits of such a float.
+    """
+    seeds = list(filter(is_float, given))
     for op in ir.walk(program.body):
         reads_gradient = op.code in (Code.LOAD, Code.ATOMIC) and has_gradient(op.args[0])
         if reads_gradient or (

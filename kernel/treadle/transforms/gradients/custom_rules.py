@@ -52,6 +52,8 @@ def _attach(table: WeakKeyDictionary[Definition, Definition], forward: Function)
         for definition in forward.overloads:
             wanted = [each.annotation for each in definition.parameters]
             if given[: len(wanted)] == wanted and not definition.in_library:
+                if any(each.by_reference for each in definition.parameters):
+                    raise TypeError(f"{definition.name} takes a wp.ref, so its gradient comes from its own code")
                 table[definition] = rule
                 return function
         raise TypeError(f"{rule.name} must start with the parameters of {forward.overloads[-1].signature}")
