@@ -4,7 +4,7 @@ import ast
 import textwrap
 
 from treadle import hosting
-from treadle_ogn.definitions.wrangle_ports import declared_name
+from treadle_ogn.definitions.wrangle_ports import declared_name, tidied
 from treadle_ogn.launching.wrangling.compiling import condition_of
 from treadle_ogn.launching.wrangling.syntax import names_bound, names_read, outside_the_body, walk
 from treadle_ogn.launching.wrangling.words import ALIASES
@@ -13,6 +13,7 @@ _HEADING = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n"
 
 
 def as_kernel_text(text: str, selection: str) -> str:
+    text = tidied(text)[0]
     if selection.strip():
         text = f"if not ({condition_of(selection)}):\n    return\n{text}"
     file = hosting.source_file(text + "\n", "codeStr")

@@ -41,6 +41,8 @@ _USE = re.compile(
     re.MULTILINE,
 )
 _PUNCTUATION = re.compile(rf"{STRINGS_AND_COMMENTS}|[][();\r\n]")
+_ODD_SPACE = re.compile(rf"{STRINGS_AND_COMMENTS}|(?P<space>[\xa0\u2000-\u200b\u202f\u205f\u3000])")
+_FIRST_CODE = re.compile(r"(?:^|\r)(?P<margin>[ \t]*)[^\s#]", re.MULTILINE)
 _LONGEST_DECLARATION = 20_000
 
 
@@ -51,11 +53,20 @@ class TextPorts(NamedTuple):
 
 
 @lru_cache(maxsize=256)
+def tidied(text: str) -> tuple[str, int]:
+    """Pasted text with plain spaces, and without the indentation of its first statement; and how wide that was."""
+    text = text if text.isascii() else _ODD_SPACE.sub(lambda found: " " if found["space"] else found[0], text)
+    margin = first["margin"] if (first := _FIRST_CODE.search(text.removeprefix("\ufeff"))) else ""
+    return re.sub(rf"(^\ufeff?|\r){margin}", r"\1", text, flags=re.MULTILINE) if margin else text, len(margin)
+
+
+@lru_cache(maxsize=256)
 def ports_in(text: str) -> TextPorts:
     """In the order of their first use."""
     ports: dict[str, Port] = {}
     declared: set[str] = set()
     tried: set[str] = set()
+    text = tidied(text)[0]
     for use in _USE.finditer(text):
         name = unicodedata.normalize("NFKC", use["name"] or "")
         if not name.isidentifier() or keyword.iskeyword(name) or (name not in ports and len(ports) == MOST_PORTS):

@@ -20,11 +20,10 @@ from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.arrays import typed
 from treadle_ogn.geometry.binding import seen_through
 from treadle_ogn.geometry.bundle import NO_EXTRAS, Bundle
-from treadle_ogn.launching.context import Context, Session
+from treadle_ogn.launching.context import Context, KeptRun, Session
 from treadle_ogn.launching.costs import Account, Stopwatch
 from treadle_ogn.launching.gpu_work import LateFault
 from treadle_ogn.launching.placement import InputsOn
-from treadle_ogn.launching.port_launch import PortLaunch
 from treadle_ogn.launching.queries import Queries
 from treadle_ogn.launching.queue import NeedsNewTree
 from treadle_ogn.launching.readback import LateOutputs, Readback
@@ -120,7 +119,7 @@ class Step(Account):
         """The name of each input that the geometry may fill, its elements' type if it is an array, and its domain."""
         self._query_ports: Sequence[Port] = ()
         self._time = (0.0, 0.0)
-        self._launch: PortLaunch | None = None
+        self._launch: KeptRun | None = None
         """All that the node's `compute` would do, until something other than a value on a wire changes."""
         self._kept_inputs: dict[str, Any] = {}
         self._other_values: dict[str, Any] = {}
@@ -262,10 +261,13 @@ class Step(Account):
         return self._call(runner, inputs)
 
     def _keep_launch(self, values: dict[str, Any]) -> None:
-        launch, node = self.context._port_launch, self.node
-        if not launch or self._query_ports or self.context._reads_time or not self.context.device.is_cpu:
+        context, node = self.context, self.node
+        launch, wrangle, context._kept_run = context._port_launch, context._kept_run, None
+        if self._query_ports or not self._session.device.is_cpu or not context.device.is_cpu:
             return
-        if launch.takes_only_values({*node.wires, *node.keyframes}):
+        if wrangle and "geometry" in node.wires:
+            self._launch, self._kept_inputs, self._other_values = wrangle, self._stored, values | {"geometry": None}
+        elif launch and not context._reads_time and launch.takes_only_values({*node.wires, *node.keyframes}):
             made = {*launch.ports[1]} - {name for name, port in launch.ports[1].items() if is_setting(port)}
             made |= node.wires.keys() & {"geometry"}
             self._kept_inputs = _picked(self._stored, [*launch.reads, *node.wires])

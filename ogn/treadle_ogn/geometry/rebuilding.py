@@ -32,7 +32,7 @@ class Mix(NamedTuple):
     @staticmethod
     def of_terms(count: int, *terms: tuple[Array, Array, Array | float]) -> Mix:
         """Each term lists new elements, an old one for each, and its weight."""
-        columns = [(table(term[0]), *np.broadcast_arrays(*term)[1:]) for term in terms]
+        columns = [(table(rows), *np.broadcast_arrays(members, weights)) for rows, members, weights in terms]
         lengths = np.zeros(count, np.int32)
         for rows, _, _ in columns:
             launch(kernels.count_keys, 1, rows, lengths)

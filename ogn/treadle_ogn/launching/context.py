@@ -51,6 +51,11 @@ class Gathering(Protocol):
         """Write the frames that it holds."""
 
 
+class KeptRun(Protocol):
+    def run(self, values: Mapping[str, Any], results: dict[str, Any], /) -> None:
+        """Do what the node's `compute` would, with these inputs."""
+
+
 G = TypeVar("G", bound=Gathering)
 T = TypeVar("T")
 
@@ -95,6 +100,7 @@ class Context:
     _launcher: Launcher | None = None
     _cache: dict[str, tuple[object, Sequence[object], Any]] | None = None
     _needs_new_tree = False
+    _kept_run: KeptRun | None = None
 
     def __init__(self, session: Session, node: Node) -> None:
         self._session = session

@@ -69,8 +69,8 @@ def _work_out(inputs: Any, outputs: Any, context: Context) -> None:
     try:
         outputs.value = parse_expression(inputs.text).value(read, context.node.outputs["value"].type)
     except GraphError as error:
-        for name, (address,) in reversed(list(context.node.wires.items())):
-            error.message = error.message.replace(f"inputs.{name}", address)
+        for port in reversed(context.node.user_inputs):
+            error.message = error.message.replace(f"inputs.{port.name}", port.label)
         raise
 
 

@@ -37,6 +37,8 @@ class NodeTable:
         self.exposed: set[str] = set()
         self._written: dict[str, Node] = {}
         self._inner: dict[str, list[str]] = {}
+        self._readers: dict[str, set[str]] = {}
+        """The nodes whose expressions name each. They may hold copies of its inputs."""
         self._revision = Revision()
         self._expander: Expander | None = None
 
@@ -48,10 +50,11 @@ class NodeTable:
         if self._expander is None or self._expander.registry is not graph.registry:
             self._expander = Expander(graph.registry)
         edited, self._revision = self._revision.names_until(graph._revision), graph._revision
-        for name in {*self._written, *graph._nodes} if edited is None else edited:
+        names = {*self._written, *graph._nodes} if edited is None else edited
+        changed = [name for name in names if graph._nodes.get(name) is not self._written.get(name)]
+        readers = [each for name in changed for each in self._readers.pop(name, ())]
+        for name in dict.fromkeys(changed + readers):
             node = graph._nodes.get(name)
-            if node is self._written.get(name):
-                continue
             if self._written.pop(name, None):
                 for old in (name, *self._inner.pop(name, ())):
                     before[old] = self.nodes.pop(old)
@@ -59,7 +62,9 @@ class NodeTable:
                     self.exposed.discard(old)
             if node:
                 self._written[name] = node
-                first, *inner = self._expander.expanded(node, len(self.nodes))
+                first, *inner = self._expander.expanded(node, graph._nodes, len(self.nodes))
+                for source in node.sources() if node.expressions else ():
+                    self._readers.setdefault(source, set()).add(name)
                 if inner:
                     self._inner[name] = [each.name for each in inner]
                 for each in (first, *inner):
@@ -81,18 +86,19 @@ class Expander:
         self.registry = registry
         self._read = lru_cache(64)(lambda text: read_graph(text, registry).nodes)
 
-    def expanded(self, node: Node, others: int = 0) -> list[Node]:
-        """The node, then those inside it. If it cannot be expanded it is one node, which fails."""
+    def expanded(self, node: Node, graph: Mapping[str, Node], others: int) -> list[Node]:
+        """The node, then those inside it and those of its expressions. A subgraph that cannot be expanded fails."""
+        node, *added = with_expression_nodes(node, graph)
         if node.role != "subgraph" or node.bypass:
-            return with_expression_nodes(node)
+            return [node, *added]
         try:
-            return self.expand(node, others)
+            return self.expand(node, others + len(added)) + added
         except GraphError as error:
-            return [_results(node, {}, {FAILURE: (error._place() + error.message, error.hint)})]
+            return [_results(node, {}, {FAILURE: (error._place() + error.message, error.hint)}), *added]
 
     def expand(self, node: Node, others: int = 0) -> list[Node]:
-        nodes, (node, *added) = [], with_expression_nodes(node)
-        for each in chain(self._walk(node, ()), added):
+        nodes = []
+        for each in self._walk(node, ()):
             nodes.append(each)
             check_node_count(others + len(nodes))
         return nodes
@@ -113,7 +119,7 @@ class Expander:
                 if port.name not in nodes:
                     raise GraphError(f"its graph has no {what} named '{port.name}'", hint=suggest(port.name, nodes))
         yield _results(node, {name: (f"{prefix}{outputs[name].name}.value",) for name in node.outputs}, {})
-        for each in chain.from_iterable(map(with_expression_nodes, inner.values())):
+        for each in chain.from_iterable(with_expression_nodes(x, inner) for x in inner.values()):
             feeding = node.inputs.get(exposed_name(each)) if each.role in INPUT_ROLES else None
             each = replace(rewired(each, prefix.__add__), name=prefix + each.name)
             if published:

@@ -31,6 +31,7 @@ from treadle_ogn.model.records import (
     same_settings,
     split_address,
 )
+from treadle_ogn.model.text_ports import retyped_inputs
 from treadle_ogn.model.zone_layout import Zone, begin_of, lay_out, pair_up
 from treadle_ogn.values.expressions import parse_expression, read_expression
 from treadle_ogn.values.port_types import ANY
@@ -168,7 +169,8 @@ class Graph(Document):
             self._check_free(new_name)
             users = [self._nodes[user] for user in self.consumers(name)]
             followers = [wiring.with_sources_renamed(user, {name: new_name}) for user in users]
-            self._commit(f"Rename {name}", [Change(node, replace(node, name=new_name)), *self._changes(followers)])
+            renamed = replace(wiring.with_sources_renamed(node, {name: new_name}), name=new_name)
+            self._commit(f"Rename {name}", [Change(node, renamed), *self._changes(followers)])
 
     def move(self, name: str, position: Sequence[float]) -> None:
         """Place a node on the canvas."""
@@ -258,10 +260,11 @@ class Graph(Document):
             with located(node=node.name, key=f"expressions.{port.name}"):
                 texts[port.name] = read_expression(text, port.type)
                 for address in parse_expression(texts[port.name]).references:
-                    source, _ = split_address(wiring.check_reference(address, self._nodes))
-                    if self._reaches(node.name, source):
+                    source, _ = split_address(wiring.check_reference(address, node.name, self._nodes))
+                    if source != node.name and self._reaches(node.name, source):
                         raise GraphError(f"the expression would make a cycle: '{source}' depends on '{node.name}'")
-        self._update(f"Expression {input}", replace(node, expressions=texts))
+        wiring.check_own_references(node := replace(node, expressions=texts))
+        self._update(f"Expression {input}", node)
 
     def set_timeline(self, *, start: int | None = None, end: int | None = None, fps: float | None = None) -> None:
         """Change the frame range or rate."""
@@ -315,11 +318,15 @@ class Graph(Document):
     def rename_port(self, node: str, side: Side, name: str, new_name: str) -> None:
         """Rename a port. Its wires, value and keyframes follow, and so do `dimSource`, sizes and embedded code."""
         edited = self._with_port_edit(node, side, user_ports.renamed, name, new_name)
-        if side == "outputs" or edited[node].role in ZONE_ROLES:
-            ends = {f"{owner}.{name}": f"{owner}.{new_name}" for owner in edited}
-            for user in dict.fromkeys(user for owner in edited for user in self.consumers(owner)):
-                edited[user] = wiring.rewired(edited.get(user, self._nodes[user]), lambda wire: ends.get(wire, wire))
+        if side == "outputs" or edited[node].role in ZONE_ROLES or wiring.names_input(self._nodes[node], name):
+            self._follow_ports(edited, {f"{owner}.{name}": f"{owner}.{new_name}" for owner in edited})
         self._commit(f"Rename port {name}", self._changes(edited.values()))
+
+    def _follow_ports(self, edited: dict[str, Node], moved: Mapping[str, str]) -> None:
+        """Add the nodes that read a port which has `moved`, as they must become."""
+        owners = [split_address(address)[0] for address in moved]
+        for user in dict.fromkeys(user for owner in owners for user in (owner, *self.consumers(owner))):
+            edited[user] = wiring.rewired(edited.get(user, self._nodes[user]), lambda wire: moved.get(wire, wire))
 
     def _edit_port(self, label: str, node: str, side: Side, edit: Callable[..., Node], *arguments: Any) -> None:
         self._update_ports(label, *self._with_port_edit(node, side, edit, *arguments).values())
@@ -390,6 +397,8 @@ class Graph(Document):
         edited = {node.name: node for node in nodes}
         ports = attrgetter("inputs", "outputs")
         if any(ports(node) != ports(self._nodes[node.name]) for node in nodes):
+            for node in nodes:
+                self._follow_ports(edited, retyped_inputs(self._nodes[node.name], node))
             after = ChainMap(edited, self._nodes)
             names = [*edited, *(user for name in edited for user in self.consumers(name))]
             edited = {name: wiring.without_misfits(after[name], after) for name in names}

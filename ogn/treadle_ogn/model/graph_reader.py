@@ -27,7 +27,7 @@ from treadle_ogn.model.records import (
 from treadle_ogn.model.stored_copies import migrated
 from treadle_ogn.model.text_comments import Origin, TypedText
 from treadle_ogn.model.user_ports import counted, read_user_port
-from treadle_ogn.model.wiring import check_reference, check_wire, find_cycle, find_port
+from treadle_ogn.model.wiring import check_own_references, check_reference, check_wire, find_cycle, find_port
 from treadle_ogn.values.expressions import parse_expression, read_expression
 from treadle_ogn.values.literals import as_bool, as_literal, as_text
 from treadle_ogn.values.port_types import PortType
@@ -259,7 +259,9 @@ def _check_wires(nodes: Mapping[str, Node]) -> None:
         for name, text in node.expressions.items():
             with located(node=node.name, key=f"expressions.{name}"):
                 for address in parse_expression(text).references:
-                    check_reference(address, nodes)
+                    check_reference(address, node.name, nodes)
+        if node.expressions:
+            check_own_references(node)
         for name, group in node.wires.items():
             with located(node=node.name, key=f"wires.{name}"):
                 for source, output in map(split_address, group):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -120,11 +120,12 @@ class Node:
         return self.user_inputs if side == "inputs" else self.user_outputs
 
     def sources(self) -> Iterator[str]:
-        """The name of the node at the far end of each incoming wire, and in each reference of an expression."""
-        groups: Iterable[tuple[str, ...]] = self.wires.values()
-        if self.expressions:
-            groups = (*groups, *(parse_expression(text).references for text in self.expressions.values()))
-        return (wire.partition(".")[0] for wires in groups for wire in wires)
+        """The name of the node at the far end of each incoming wire, and of each other that an expression reads."""
+        sources = (wire.partition(".")[0] for wires in self.wires.values() for wire in wires)
+        if not self.expressions:
+            return sources
+        read = (x.partition(".")[0] for text in self.expressions.values() for x in parse_expression(text).references)
+        return itertools.chain(sources, (name for name in read if name != self.name))
 
     def _resolved(self, built_in: Mapping[str, Port], added: tuple[Port, ...]) -> dict[str, Port]:
         assert self.definition

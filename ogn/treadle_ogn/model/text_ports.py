@@ -46,6 +46,13 @@ def following_text(old: Node, new: Node) -> Node:
     return replace(new, user_inputs=tuple(own.values()))
 
 
+def retyped_inputs(old: Node, new: Node) -> dict[str, str]:
+    """The old and the new address of an input, if an edit of the text has put one in the place of another."""
+    gone, come = old.inputs.keys() - new.inputs.keys(), new.inputs.keys() - old.inputs.keys()
+    is_retyped = len(gone) == len(come) == 1 and _renamings(old._port_text, new._port_text)
+    return {f"{old.name}.{gone.pop()}": f"{new.name}.{come.pop()}"} if is_retyped else {}
+
+
 def _renamings(before: str, after: str) -> list[tuple[str, str]]:
     if with_names(before, lambda _: "") != with_names(after, lambda _: ""):
         return []

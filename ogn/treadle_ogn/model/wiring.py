@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 
 from treadle_ogn.base.errors import GraphError, brief, located, suggest
 from treadle_ogn.definitions.node_types import Port
@@ -53,21 +54,37 @@ def _with_references(node: Node, convert: Callable[[str], str | None]) -> Node:
     return node if texts == node.expressions else replace(node, expressions=texts)
 
 
-def check_reference(address: str, nodes: Mapping[str, Node]) -> str:
-    """`address`, if an expression may read it."""
-    name, output = split_address(address)
+def names_input(node: Node, port: str) -> bool:
+    """Whether an expression means an input by this name. An output comes first."""
+    return bool(node.definition) and port not in node.outputs and port in node.inputs
+
+
+def check_reference(address: str, reader: str, nodes: Mapping[str, Node]) -> str:
+    """`address`, if an expression of the node `reader` may read it."""
+    name, port = split_address(address)
     if name not in nodes:
         raise GraphError(f"there is no node {brief(name)}", hint=suggest(name, nodes))
     source = nodes[name]
     if source.definition is None:
         return address
-    if output not in source.outputs:
-        shared = "to share an input's value, give it to a Constant and read that" if output in source.inputs else None
-        raise GraphError(f"node '{name}' has no output {brief(output)}", hint=shared or suggest(output, source.outputs))
-    given = source.outputs[output].type
+    ports = {**source.inputs, **source.outputs}
+    if port not in ports:
+        raise GraphError(f"node '{name}' has no output or input {brief(port)}", hint=suggest(port, ports))
+    given = ports[port].type
     if given.is_array or given.kind not in ("bool", "integer", "real", "any"):
         raise GraphError(f"{address} gives {given}, but an expression reads single numbers, vectors and matrices")
+    if name == reader and port in source.outputs:
+        raise GraphError(f"the expression would make a cycle: {address} is its own node's output")
     return address
+
+
+def check_own_references(node: Node) -> None:
+    """A node's expressions may read its other inputs, but not in a circle."""
+    reads = {f"{node.name}.{name}": parse_expression(text).references for name, text in node.expressions.items()}
+    try:
+        TopologicalSorter(reads).prepare()
+    except CycleError as error:
+        raise GraphError(f"the expressions make a cycle: {' -> '.join(error.args[1])}", node=node.name) from None
 
 
 def with_sources_renamed(node: Node, names: Mapping[str, str]) -> Node:
@@ -85,7 +102,7 @@ def without_misfits(node: Node, nodes: Mapping[str, Node]) -> Node:
 
     def readable(address: str) -> str | None:
         with suppress(GraphError):
-            return check_reference(address, nodes)
+            return check_reference(address, node.name, nodes)
         return None
 
     node = _with_references(node, readable)

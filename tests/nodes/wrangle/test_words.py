@@ -435,3 +435,82 @@ def test_a_string_attribute_selects_only_in_a_condition(bench, sheet):
     assert hit[0] == hit.sum() == 1
     with pytest.raises(NodeError, match="'part' holds strings"):
         bench.run("this.hit = 1", named, selection="part")
+
+
+def test_the_domain_of_an_index_is_followed_through_arithmetic_and_variables(bench, sheet):
+    code = """
+out.next[(index + 1) % count] = index
+last, ends = count - 1, face_points(geo, index)
+out.back[max(last - index, 0)] += 1.0
+out.first[ends[0] + 1] = 1
+for f in range(len(geo.faceVertexCounts)): out.every[f] += 1
+"""
+    result = bench.run(code, sheet, over="face")
+    assert [result.domain(x) for x in ("next", "back", "first", "every")] == ["face", "face", "point", "face"]
+    assert result["next"].numpy().tolist() == np.roll(range(20), 1).tolist()
+    for code in ("out.mask[index] = 1.0", "this.x = 0\nfor j in face_points(geo, index): out.x[j] += 1"):
+        with pytest.raises(NodeError, match=r"index of a \w+, but '\w+' is on the"):
+            bench.run(code, sheet, over="face")
+
+
+@pytest.mark.parametrize("margin", ["", "    ", "\t", "\xa0\xa0"])
+def test_pasted_text_runs_and_its_mistakes_are_marked_where_they_are(bench, cloud, margin):
+    lines = ["param.up: int = 2", "if index\xa0>\u202f0:", "\xa0 this.name = 'a\xa0b'", "\xa0 P.y = float(param.up)"]
+    result = bench.run("# Pasted.\n" + "".join(f"{margin}{line}\r\n" for line in lines), cloud, selection="index < 3")
+    assert result.strings("name")[:4].tolist() == ["", "a\xa0b", "a\xa0b", ""] and result["points"].numpy()[1, 1] == 2
+    with pytest.raises(NodeError) as raised:
+        bench.run(f"{margin}x = 1\n{margin}P = nope", cloud)
+    assert (raised.value.cause.span.line, raised.value.cause.span.column) == (2, len(margin) + 5)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("Cd = (1, 0, 0)", [1, 0, 0, 0.5]),
+        ("Cd = 1", [1, 1, 1, 0.5]),
+        ("Cd += vec3(0.25)\nCd.w *= 2.0", [0.75, 0.75, 0.75, 1]),
+        ("Cd = (0, 1, 0, 0.25)", [0, 1, 0, 0.25]),
+        ("out.Cd[index] = vec3(0, 0, 1)", [0, 0, 1, 1]),
+    ],
+)
+def test_a_colour_keeps_its_alpha(bench, cloud, code, expected):
+    result = bench.run(code, cloud.with_attribute("displayColor", np.full((300, 4), 0.5, np.float32)))
+    assert result["displayColor"].numpy()[7].tolist() == expected
+
+
+def test_variables_and_functions_hold_strings(bench, cloud):
+    code = """
+def named(k, first):
+    return first if k == 0 else "later"
+kind, note = "bark", 1
+if index == 1:
+    kind = "leaf"
+elif index == 2:
+    kind = where(P.x > 2.0, "far", "near")
+this.kind, this.order = kind, named(index, "first")
+this.is_leaf = kind == "leaf"
+message = "never"
+assert index >= 0, message
+"""
+    result = bench.run(code, cloud)
+    assert result.strings("kind")[:3].tolist() == ["bark", "leaf", "near"]
+    assert result.strings("order")[:2].tolist() == ["first", "later"] and result["is_leaf"].numpy().sum() == 1
+
+
+def test_a_repeated_run_follows_time_and_geometry_of_another_form(bench, sheet, cloud):
+    output = bench.add("this.value = P.x * this.mask + frame", bench.source(sheet))
+    source = bench.graph.node(bench.name).wires["geometry"][0].partition(".")[0]
+    masks = (
+        cloud.with_attribute("mask", np.float32([2]), "whole"),
+        sheet.with_attribute("mask", np.ones(20, "f"), "face"),
+    )
+    for frame, geometry in enumerate([sheet, sheet, Bundle(), *masks, sheet, cloud, sheet]):
+        bench.engine.supply(source, geometry)
+        if geometry is cloud:
+            with pytest.raises(NodeError, match="no attribute 'mask'"):
+                bench.engine.evaluate(output, frame)
+        elif result := bench.engine.evaluate(output, frame):
+            expected = geometry["points"].numpy()[:, 0] * adapt(geometry, "mask", "point").numpy() + frame
+            np.testing.assert_allclose(result["value"].numpy(), expected, rtol=1e-6)
+        else:
+            assert not geometry

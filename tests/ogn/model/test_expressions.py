@@ -63,7 +63,8 @@ def test_chance_is_even_and_noise_is_smooth():
         ("-" * 500 + "1", "nested"),
         ("1+" * 2000, "at most"),
         ("sise.value", "no node"),
-        ("size.type", "no output"),
+        ("size.type", "gives token"),
+        ("size.nothing", "no output or input"),
         ("ball.geometry", "gives bundle"),
     ],
 )
@@ -128,3 +129,52 @@ def test_a_simulation_follows_an_expression_at_each_step_and_after_an_edit(graph
     for text, lift in ((f"(0, {begin}.step, 0)", 0 + 1 + 2 + 3), ("(0, frame, 0)", 1.5 + 2 + 2.5 + 3)):
         graph.set_expression("move.translate", text)
         assert top(engine, 3, end) == pytest.approx(top(engine, 1) + lift)
+
+
+@pytest.fixture
+def rig():
+    """The reader's value is twice a Wrangle's input."""
+    graph = Graph()
+    graph.add("treadle.Wrangle", "source", inputs={"codeStr": "P.y = param.up + param.other", "up": 3})
+    graph.add("treadle.Constant", "reader", inputs={"type": "float"})
+    graph.set_expression("reader.value", "2 * source.up")
+    return graph
+
+
+def test_an_expression_reads_whatever_an_input_is_given(rig):
+    engine = Engine(rig)
+    rig.add("treadle.Constant", "far", inputs={"type": "float", "value": 9})
+    edits = [
+        (lambda: rig.set("source.up", 4), 8),
+        (lambda: [rig.set_keyframe("source.up", frame, frame) for frame in (0, 10)], 10),
+        (lambda: rig.set_expression("source.up", "source.other + 6"), 12),
+        (lambda: rig.set("source.other", 1), 14),
+        (lambda: rig.rename("source", "moved"), 14),
+        (lambda: rig.set("moved.codeStr", "P.y = param.up + param.more"), 14),
+        (lambda: rig.set("moved.codeStr", "P.y = param.high + param.more"), 14),
+        (lambda: rig.connect("far.value", "moved.high"), 18),
+        (rig.undo, 14),
+    ]
+    assert engine.evaluate("reader.value", 5) == 6
+    for edit, expected in edits:
+        edit()
+        assert engine.evaluate("reader.value", 5) == expected
+        assert Engine(Graph.from_text(rig.to_text())).evaluate("reader.value", 5) == expected
+    assert rig.node("reader").expressions == {"value": "2 * moved.high"}
+    rig.connect("reader.value", rig.add("treadle.Constant", "out", inputs={"type": "float"}) + ".value")
+    make_subgraph(rig, ["moved", "reader"])
+    assert engine.evaluate("out.value", 5) == 14
+
+
+def test_inputs_cannot_read_each_other_in_a_circle(rig):
+    rig.set_expression("source.up", "source.other")
+    for text in ("source.up", "source.other", "reader.value"):
+        with pytest.raises(GraphError, match="cycle"):
+            rig.set_expression("source.other", text)
+    with pytest.raises(GraphError, match="cycle"):
+        Graph.from_text(rig.to_text().replace('"source.other"', '"source.up"'))
+
+
+def test_a_fit_does_not_miss_the_way_through_an_expression(rig):
+    with pytest.raises(GraphError, match="an expression reads"):
+        Engine(rig).gradient("reader.value", ["source.up"])

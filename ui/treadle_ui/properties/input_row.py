@@ -49,7 +49,7 @@ class InputRow(QObject):
         if port.name in node.expressions:
             self.editor = TextEditor()
             self.editor.edited.connect(lambda text, _: self._express(text))
-            self.editor.setToolTip("An expression, such as 0.01 * sin(frame) or node.output / 2")
+            self.editor.setToolTip("An expression, such as 0.01 * sin(frame) or node.port / 2")
             set_style_state(self.editor.field, "animation", "animated")
             self.button = tool_button("close", "Remove the expression", lambda: self._express(""))
             return

@@ -19,6 +19,7 @@ from treadle_ogn.engine.schedule import Schedule
 from treadle_ogn.engine.zones import SimulationRun
 from treadle_ogn.geometry.arrays import describe
 from treadle_ogn.model.expansion import INPUT_ROLES, interface, subgraph_text
+from treadle_ogn.model.expression_nodes import inputs_read
 from treadle_ogn.model.graph import Graph
 from treadle_ogn.model.graph_reader import read_graph
 from treadle_ogn.model.records import Node, split_address
@@ -58,6 +59,8 @@ def find_varied(graph: Graph, nodes: Mapping[str, Node], address: str) -> Varied
         raise GraphError("an input with keyframes cannot be varied", hint="remove them", node=name, key=key)
     if port_name in node.expressions:
         raise GraphError("an input with an expression cannot be varied", hint="remove it", node=name, key=key)
+    if any(address in inputs_read(each) for each in nodes.values()):
+        raise GraphError("an input that an expression reads cannot be varied", hint="use a wire", node=name, key=key)
     if node.role == "subgraph" and not node.bypass and port.type.kind == "real":
         inner = interface(read_graph(subgraph_text(node), graph.registry).nodes, INPUT_ROLES).get(port_name)
         if inner and f"{name}/{inner.name}" in nodes:

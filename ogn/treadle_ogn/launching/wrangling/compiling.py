@@ -12,6 +12,7 @@ from treadle import hosting
 from treadle_ogn.base.errors import GraphError
 from treadle_ogn.definitions.launch_settings import Ports, is_setting
 from treadle_ogn.definitions.wrangle_ports import declared_name, declared_port, ports_in
+from treadle_ogn.geometry.selections import read_selection
 from treadle_ogn.launching.kernel_inputs import KernelInputs
 from treadle_ogn.launching.kernel_text import compute_kernel
 from treadle_ogn.launching.wrangling import syntax
@@ -32,6 +33,8 @@ class Code(NamedTuple):
     filename: str
     is_wrangle: bool
     selection: str = ""
+    margin: int = 0
+    """How much indentation was taken from the lines that the user sees."""
 
     def file(self) -> hosting.SourceFile:
         """A selection is one more line."""
@@ -45,8 +48,9 @@ class Code(NamedTuple):
 def condition_of(selection: str) -> str:
     """A selection as an expression. A bare name is an attribute's, and a ! before it picks the others."""
     selection = " ".join(selection.split())
-    if selection.startswith("!") and selection[1:].strip().isidentifier():
-        return f"not {condition_of(selection[1:])}"
+    name, is_turned = read_selection(selection)
+    if is_turned and name.isidentifier():
+        return f"not {condition_of(name)}"
     is_name = selection.isidentifier() and selection not in (*ALIASES, *VALUES, "True", "False")
     return f"this.{selection}" if is_name else selection
 

@@ -157,13 +157,20 @@ def color_ramp(stops: wp.array[wp.vec4], x: float) -> wp.vec3:
 
 
 @library_function
-def as_color(value: Any):
-    """A number is a grey, and a pixel loses its alpha."""
-    if type(value) == wp.vec4:
-        return value[:3]
+def as_color(value: Any, like: Any):
+    """A number is a grey. A pixel loses its alpha, and what has none takes that of `like`."""
     if type(value) == wp.float32 or type(value) == wp.int32:
-        return wp.vec3(float(value))
-    return value
+        return _with_alpha_of(wp.vec3(float(value)), like)
+    if type(value) == wp.vec4 and type(like) == wp.vec3:
+        return value[:3]
+    return _with_alpha_of(value, like)
+
+
+@library_function
+def _with_alpha_of(color: Any, like: Any):
+    if type(color) == wp.vec3 and type(like) == wp.vec4:
+        return wp.vec4(color, like.w)
+    return color
 
 
 @library_function

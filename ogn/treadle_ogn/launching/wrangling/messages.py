@@ -1,6 +1,7 @@
 """Errors in the user's own words, where the compiler's speak of the rewritten code."""
 
 import re
+from dataclasses import replace
 
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, suggest
@@ -33,6 +34,9 @@ def reworded(
     error.args = (error.message,)
     if error.span and code.selection and error.span.line > code.line_count:
         return GraphError(error.message, hint=error.hint, key="inputs.selection")
+    if (span := error.span) and code.margin and span.file == code.filename:
+        column, end_column = span.column + code.margin, span.end_column + code.margin
+        error.span = replace(span, column=column, end_column=end_column, text=" " * code.margin + span.text)
     return error
 
 

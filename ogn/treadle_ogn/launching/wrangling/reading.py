@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.launching.wrangling import functions
 from treadle_ogn.launching.wrangling.layout import Fetch, Layout, array_port, single_port
 from treadle_ogn.launching.wrangling.scene import MAIN, Scene
-from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, function, item, load
+from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, function, item, load, names_bound, walk
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, GEOMETRIES, HOLDERS, SETTINGS
 from treadle_ogn.values.wire_values import UNWIRED
 
@@ -113,10 +114,31 @@ class Reading(ast.NodeTransformer):
         """A string becomes the number that stands for it in a string attribute."""
         if isinstance(node, ast.IfExp):
             node.body, node.orelse = self.text(node.body), self.text(node.orelse)
+        elif isinstance(node, ast.Tuple | ast.List):
+            node.elts = list(map(self.text, node.elts))
+        elif isinstance(node, ast.Subscript):
+            node.value = self.text(node.value)
         if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
             return node
         self.layout.texts[token_id(node.value)] = node.value
         return at(node, call(self.known(wp.uint64), token_id(node.value)))
+
+    def assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
+        """What a variable is given. A string stays one only for printing."""
+        is_printed = not self._printed.isdisjoint(names_bound([target]))
+        return value if is_printed else self.text(value)
+
+    @cached_property
+    def _printed(self) -> set[str]:
+        """The variables that stand where only a constant string can."""
+        wanted: list[ast.expr | None] = []
+        for node in walk(self.file.tree.body):
+            match node:
+                case ast.Call(ast.Name("print" | "printf") | ast.Attribute(attr="print" | "printf"), arguments):
+                    wanted += arguments
+                case ast.Assert(msg=message):
+                    wanted.append(message)
+        return {each.id for each in wanted if isinstance(each, ast.Name)}
 
     def geometry_port(self, node: ast.AST) -> str | None:
         name = GEOMETRIES.get(self.word(node) or "") or self._input_name(node)
@@ -197,6 +219,10 @@ class Reading(ast.NodeTransformer):
                 if word in ("noise", "curlnoise") and len(node.args) > 1:  # The builtin, with its state.
                     return self.generic_visit(node)
                 return at(node, self.word_call(word, node))
+            case ast.Name(name) | ast.Attribute(ast.Name("wp"), "where" as name) if name in {"where", *self.defined}:
+                self.generic_visit(node)
+                node.args = list(map(self.text, node.args))
+                return node
         return self.generic_visit(node)
 
     def arguments(self, word: str, node: ast.Call) -> list[ast.expr]:

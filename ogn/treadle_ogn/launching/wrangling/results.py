@@ -10,7 +10,7 @@ from treadle_ogn.base.errors import GraphError
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.domains import STRUCTURE
-from treadle_ogn.geometry.normals import deformed
+from treadle_ogn.geometry.normals import renew_normals
 from treadle_ogn.geometry.selecting import deleted
 from treadle_ogn.geometry.strings import Strings, token_id
 from treadle_ogn.geometry.topology import table
@@ -51,7 +51,7 @@ def finished(geometry: Bundle, layout: Layout, scene: Scene, results: Mapping[st
             else deleted(geometry, scene.domain, doomed)
         )
     if "normals" not in layout.written and ("points" in arrays or "face" in lengths):
-        geometry = deformed(geometry, geometry._arrays["points"])
+        renew_normals(geometry)
     return geometry
 
 

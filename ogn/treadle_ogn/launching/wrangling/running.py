@@ -12,6 +12,8 @@ import treadle as wp
 from treadle import hosting
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.definitions.launch_settings import OVER, domain_to_follow, is_setting
+from treadle_ogn.definitions.wrangle_ports import tidied
+from treadle_ogn.geometry.selections import read_selection
 from treadle_ogn.launching.context import KEPT_KERNELS, Context, Inputs, Outputs
 from treadle_ogn.launching.port_launch import PortLaunch
 from treadle_ogn.launching.wrangling.compiling import Code, compiled, kernel_ports, outline
@@ -26,23 +28,20 @@ from treadle_ogn.values.wire_values import UNWIRED
 
 TRIAL_SHARES = (65536, 256)
 """New elements are counted for these shares of the old first, so that far too many are refused at once."""
+_TEXTS = frozenset({"codeStr", "selection", "over", "device"})
 
 
 def run_code(context: Context, text: str, filename: str, inputs: Inputs, outputs: Outputs | None = None) -> None:
     """Run text in the language of the node's type, and fill `outputs`. With none, only check it."""
     node, values = context.node, vars(inputs)
     is_wrangle = bool(node.definition and node.definition.language == "wrangle")
-    code = Code(text, filename, is_wrangle, values.get("selection", "").strip() if is_wrangle else "")
-    if (name := code.selection.removeprefix("!").strip()) and values.get(MAIN, UNWIRED).is_string(name):
-        message = f"'{name}' holds strings, which pick nothing by themselves"
-        raise GraphError(message, hint=f'write a condition, such as this.{name} == "a"', key="inputs.selection")
-    if is_wrangle or _needs_rewriting(code, context, values):
-        context._port_launch = None
-        run = _Run(code, context, values)
-        try:
-            run.check() if outputs is None else run.fill(outputs.__dict__)
-        except (wp.CompileError, wp.KernelError) as error:
-            raise reworded(error, code, run.scene, run.layout) from None
+    text, margin = tidied(text)
+    code = Code(text, filename, is_wrangle, values.get("selection", "").strip() if is_wrangle else "", margin)
+    if is_wrangle or margin or _needs_rewriting(code, context, values):
+        context._port_launch, run = None, _Run(code, context)
+        run.run(values, None if outputs is None else outputs.__dict__)
+        if is_wrangle and outputs is not None and _TEXTS.isdisjoint({*node.wires, *node.keyframes}):
+            context._kept_run = run
         return
     kernel, domain = context.load_kernel(text, filename), _kernel_domain(code, context, values)
     if outputs is None:
@@ -63,7 +62,7 @@ def _needs_rewriting(code: Code, context: Context, values: Mapping[str, Any]) ->
 
 def follows_points(node: Node, text: str, filename: str) -> bool:
     """Whether a Kernel node runs over its geometry's points, because its code wants an index and no size is set."""
-    return runs_as_geometry_says(node) and outline(Code(text, filename, is_wrangle=False)).wants_index
+    return runs_as_geometry_says(node) and outline(Code(tidied(text)[0], filename, is_wrangle=False)).wants_index
 
 
 def _kernel_domain(code: Code, context: Context, values: Mapping[str, Any]) -> str | None:
@@ -72,10 +71,25 @@ def _kernel_domain(code: Code, context: Context, values: Mapping[str, Any]) -> s
 
 
 class _Run:
-    def __init__(self, code: Code, context: Context, values: Mapping[str, Any]) -> None:
-        self.code, self.context, self.values = code, context, values
+    """It can be run again, for as long as its node is not edited."""
+
+    def __init__(self, code: Code, context: Context) -> None:
+        self.code, self.context = code, context
+        self.values: Mapping[str, Any] = {}
         self.scene: Scene | None = None
         self.layout: Layout | None = None
+        self._forms: list[Any] = []
+        self._launches: dict[str, PortLaunch] = {}
+
+    def run(self, values: Mapping[str, Any], results: dict[str, Any] | None) -> None:
+        """With no `results`, only check the code."""
+        self.values = values
+        try:
+            self.check() if results is None else self.fill(results)
+        except (wp.CompileError, wp.KernelError) as error:
+            raise reworded(error, self.code, self.scene, self.layout) from None
+        finally:  # They hold the inputs, whose buffers could otherwise not be reused.
+            self.values, self.scene = {}, None
 
     def check(self) -> None:
         """With no geometry, the code can be followed only until it depends on an attribute."""
@@ -91,10 +105,11 @@ class _Run:
 
     def fill(self, outputs: dict[str, Any]) -> None:
         scene = self._set_scene()
-        geometry, gives_only_geometry = scene.geometry(), all(map(is_setting, self.context.node.outputs.values()))
+        geometry = scene.geometry()
         try:
             layout = self._compiled(scene)
         except MissingData as error:
+            gives_only_geometry = all(map(is_setting, self.context.node.outputs.values()))
             is_empty = not geometry.volumes and not geometry.count("point") and scene.domain != "whole"
             if not (gives_only_geometry and is_empty and error.port == MAIN):
                 raise
@@ -108,41 +123,50 @@ class _Run:
         if layout.own:
             scene.own = self._launch("own", layout.own, scene)
         results = self._launch("write", layout, scene)
-        outputs |= {name: value for name, value in results.items() if "." not in name} | scene.new_volumes
+        if not self.code.is_wrangle:
+            outputs |= {name: value for name, value in results.items() if "." not in name} | scene.new_volumes
         if geometry is not UNWIRED or layout.written:
             outputs[MAIN] = finished(results.get(MAIN, geometry), layout, scene, results)
 
     def _set_scene(self) -> Scene:
+        if self.layout is None:
+            self._read_settings()
+        self.scene = Scene(self.context, self.values, self._names, self._domain)
+        return self.scene
+
+    def _read_settings(self) -> None:
         code, context, values = self.code, self.context, self.values
         self._over = values.get("over", "point") if code.is_wrangle else _kernel_domain(code, context, values)
         if (self._over or "point") not in OVER:
             raise GraphError(f"it cannot run over {self._over!r}", hint=suggest(self._over, OVER), key="inputs.over")
         context._choose_device(values)
-        domain, (names, uses_words, _) = OVER[self._over or "point"], outline(code)
-        if self._over and (names or uses_words) and domain not in ("whole", "voxel"):
-            names |= {"points"}  # Instances have elements too, even if the code reads nothing of them.
-        self.scene = Scene(context, values, names, domain)
-        return self.scene
+        self._domain, (self._names, uses_words, _) = OVER[self._over or "point"], outline(code)
+        if self._over and (self._names or uses_words) and self._domain not in ("whole", "voxel"):
+            self._names |= {"points"}  # Instances have elements too, even if the code reads nothing of them.
+        self._geometries = [name for name, port in context.node.inputs.items() if port.type.base == "bundle"]
 
     def _compiled(self, scene: Scene) -> Layout:
+        forms = [scene.form(name) for name in self._geometries]
+        if self.layout is None or forms != self._forms:
+            self.layout, self._launches = None, {}
+            self.layout, self._forms = self._find_layout(scene, forms), forms
+        return self.layout
+
+    def _find_layout(self, scene: Scene, forms: list[Any]) -> Layout:
         node, session = self.context.node, self.context._session
-        forms = [
-            (
-                name,
-                scene.form(name)
-                if port.type.base == "bundle"
-                else (port.type, port.ndim, _held_type(self.values[name])),
-            )
-            for name, port in node.inputs.items()
-        ]
-        key = (self.code, scene.domain, session.trust, *forms, *((x, port.type) for x, port in node.outputs.items()))
+        if scene.geometry().is_string(name := read_selection(self.code.selection)[0]):
+            message = f"'{name}' holds strings, which pick nothing by themselves"
+            raise GraphError(message, hint=f'write a condition, such as this.{name} == "a"', key="inputs.selection")
+        inputs = [(name, port.type, port.ndim, _held_type(self.values[name])) for name, port in node.inputs.items()]
+        outputs = [(name, port.type) for name, port in node.outputs.items()]
+        key = (self.code, scene.domain, session.trust, *forms, *inputs, *outputs)
         layout: Layout | None = session.layouts.pop(key, None)
         if layout is None:
             with hosting.compile_clock.running():
                 layout = compiled(self.code, scene, node.inputs, node.outputs, session.trust)
             if len(session.layouts) >= KEPT_KERNELS:
                 del session.layouts[next(iter(session.layouts))]
-        self.layout = session.layouts[key] = layout  # The latest comes last.
+        session.layouts[key] = layout  # The latest comes last.
         return layout
 
     def _dim(self, layout: Layout, scene: Scene) -> int | None:
@@ -181,7 +205,9 @@ class _Run:
         if scene.new_volumes:  # It may store to volumes, so those that it reads are copies.
             given = {x: each for x, each in values.items() if isinstance(each, wp.Volume) and not x.startswith("new.")}
             values |= {x: copied_volume(each, self.context.device) for x, each in given.items()}
-        launch, recording = self._port_launch(name, layout), self.context._session.queue.recording
+        if (launch := self._launches.get(name)) is None:
+            launch = self._launches[name] = self._port_launch(name, layout)
+        recording = self.context._session.queue.recording
         results: dict[str, Any] = {}
         assert layout.kernel
         launch.aim(layout.kernel, values, self.context.device, self._dim(layout, scene))

@@ -63,10 +63,12 @@ class Scene:
     def form(self, port: str) -> tuple[Any, ...]:
         """All that the rewritten code depends on."""
         geometry = self.geometry(port)
+        if geometry is UNWIRED:
+            return ()
         arrays, domains = geometry._arrays, geometry._domains
         attributes = [(x, arrays[x].dtype, arrays[x].ndim, domains[x]) for x in self._names if x in arrays]
         volumes = [(name, volume.dtype) for name, volume in geometry.volumes.items()]
-        return geometry is UNWIRED, self.has_faces(port), not geometry.count("point"), *attributes, *volumes
+        return self.has_faces(port), not geometry.count("point"), *geometry._extras.texts, *attributes, *volumes
 
     def has_faces(self, port: str) -> bool:
         return bool(self.geometry(port).count("corner"))

@@ -17,6 +17,7 @@ from treadle_ogn.geometry.arrays import frozen_array
 from treadle_ogn.geometry.domains import CURVES, FACES, STRUCTURE
 from treadle_ogn.geometry.topology import table
 from treadle_ogn.launching.wrangling import functions
+from treadle_ogn.launching.wrangling.indices import Clue, IndexDomains
 from treadle_ogn.launching.wrangling.layout import REMOVED, Written, array_port
 from treadle_ogn.launching.wrangling.reading import OUTPUTS, Reading
 from treadle_ogn.launching.wrangling.scene import MAIN, Scene, lengthened
@@ -27,7 +28,6 @@ Stage = Literal["count", "own", "write"]
 """The passes in their order: to count new elements, to store what `this` gives `out` to start from, and the rest."""
 _INDEX = "$index"
 _CHAINS = {"add_face": (FACES, 3), "add_curve": (CURVES, 2)}
-_INDEX_DOMAINS = {"point_faces": "face", **{word: kind.domain for word, (kind, _) in _CHAINS.items()}}
 _VOLUME_TYPES = (wp.float32, wp.float64, wp.int32, wp.uint32, wp.int64, wp.vec3, wp.vec3d, wp.vec4, wp.vec4d)
 
 
@@ -58,13 +58,12 @@ class Writing(Reading):
         self.untyped: dict[str, ast.AST] = {}
         """The variables whose types must be found."""
         self._own: dict[str, Own] = {}
-        self._anywhere: dict[str, tuple[ast.AST, str]] = {}
-        """The attributes that `out` writes, each with the domain that it has if it is new."""
+        self._anywhere: dict[str, list[tuple[ast.AST, Clue | None]]] = {}
+        """The attributes that `out` writes, each with the places that do and what their indices show."""
         self._always_runs = True
         self._assigned: set[str] = set()
         """The words that have been given a value of the user's on every path to here."""
-        self._indices: dict[str, str] = {}
-        """The variables that hold indices, each with their domain."""
+        self._indices = IndexDomains(self)
         self._preset: dict[str, ast.stmt] = {}
         self._exits: list[tuple[list[ast.stmt], ast.AST]] = []
         self._removes = False
@@ -108,6 +107,7 @@ class Writing(Reading):
 
     def visit_Return(self, node: ast.Return) -> Any:
         self.generic_visit(node)
+        node.value = node.value and self.text(node.value)
         self._always_runs = False
         return [self._exit(node), node] if self.is_main else node
 
@@ -117,7 +117,7 @@ class Writing(Reading):
             self.fail(each, f"{ast.unparse(each)} is an attribute", "give the loop's variable another name")
         assigned, branches = set(self._assigned), []
         if isinstance(node, ast.For):
-            self._indices[ast.unparse(node.target)] = self._domain_of(node.iter)
+            self._indices.note(node.target, node.iter)
             node.iter, node.target = self.visit(node.iter), self.visit(node.target)
         else:
             node.test = self.visit(node.test)
@@ -138,12 +138,11 @@ class Writing(Reading):
         is_several = isinstance(node, ast.Assign) and (len(node.targets) > 1 or isinstance(target, ast.Tuple))
         if isinstance(node, ast.Assign) and is_several and any(map(self._out_name, walk(node.targets))):
             return self._one_by_one(node)
-        if isinstance(target, ast.Name) and not isinstance(node, ast.AugAssign):
-            self._indices[target.id] = self._domain_of(node.value)
+        is_update = isinstance(node, ast.AugAssign)
+        self._indices.note(target, node.value, is_update)
         name, anywhere = self._own_name(target), self._out_name(target)
         value = self.visit(node.value)
-        is_update = isinstance(node, ast.AugAssign)
-        node.value = self._converted(str(name or anywhere), value, is_update) if name or anywhere else value
+        node.value = self._converted(target, node, value) if name or anywhere else self.assigned(target, value)
         if self._out_name(part := _whole_element(target)):
             assert isinstance(part, ast.Subscript)
             return self._write_anywhere(node, part, is_whole=part is target)
@@ -156,21 +155,6 @@ class Writing(Reading):
         return [node]
 
     visit_AnnAssign = visit_AugAssign = visit_Assign
-
-    def _domain_of(self, index: ast.expr) -> str:
-        """That of an index, or of a list of them. Where the text does not show it, the points."""
-        match index:
-            case ast.Call(ast.Name(word)):
-                return _INDEX_DOMAINS.get(word, "point")
-            case ast.Name("index") if self.word(index) and self.scene.domain != "whole":
-                return self.scene.domain
-            case ast.Name(variable):
-                return self._indices.get(variable, "point")
-            case ast.Subscript(items):
-                return self._domain_of(items)
-            case ast.Attribute(ast.Name() | ast.Call(), "face") if not self._own_name(index):
-                return "face"
-        return "point"
 
     def _one_by_one(self, node: ast.Assign) -> list[ast.stmt]:
         """An assignment to several targets, as one for each."""
@@ -204,10 +188,21 @@ class Writing(Reading):
                 return at(node, assign(load(REMOVED), ast.Constant(True)))
         return self.generic_visit(node)
 
-    def _converted(self, name: str, value: ast.expr, is_update: bool) -> ast.expr:
-        value = self.vector(self.text(value))
-        is_color = name == "displayColor" and self._stored_type(name) is wp.vec3 and not is_update
-        return at(value, call(self.known(functions.as_color), value)) if is_color else value
+    def _converted(self, target: ast.expr, statement: ast.stmt, value: ast.expr) -> ast.expr:
+        """What an attribute is given. A colour with an alpha keeps it, unless the value has one."""
+        own, value = self._own_name(target), self.vector(self.text(value))
+        kind = self._stored_type("displayColor") if (own or self._out_name(target)) == "displayColor" else None
+        if kind is not wp.vec3 and kind is not wp.vec4:
+            return value
+        if isinstance(statement, ast.AugAssign):
+            if not isinstance(statement.op, ast.Add | ast.Sub):
+                return value
+            like: ast.expr = call(self.known(kind))
+        elif own and kind is wp.vec4:
+            like = self._own_variable(own, at(target, load("Cd")))
+        else:
+            like = call(self.known(kind), 1.0)
+        return at(value, call(self.known(functions.as_color), value, like))
 
     def _target(self, target: ast.expr) -> Any:
         if isinstance(target, ast.Tuple | ast.List):
@@ -321,7 +316,7 @@ class Writing(Reading):
             self.fail(element, "out cannot write voxels", "run over them, and assign this.NAME")
         if not is_whole and self._stored_type(name) is None:
             self.missing(element, MAIN, name, "assign a whole element first")
-        self._anywhere.setdefault(name, (element, self._domain_of(element.slice)))
+        self._anywhere.setdefault(name, []).append((element, self._indices.of(element.slice)))
         self.layout.needs_order |= not isinstance(node, ast.AugAssign) or not isinstance(node.op, ast.Add | ast.Sub)
         if not self._writes:  # Both sides are still evaluated, since they may make elements.
             if self._stored_type(name) is None:
@@ -419,8 +414,13 @@ class Writing(Reading):
     def _declare_outputs(self) -> None:
         layout, geometry = self.layout, self.scene.geometry()
         domains = {name: self.scene.domain for name, own in self._own.items() if own.store}
-        for name, (_, domain) in self._anywhere.items():
-            domains.setdefault(name, geometry.domain(name) if name in geometry else domain)
+        for name, writes in self._anywhere.items():
+            shown = max((clue for _, clue in writes if clue), key=lambda clue: clue.is_sure, default=Clue("point"))
+            domain = domains.setdefault(name, geometry.domain(name) if name in geometry else shown.domain)
+            for node, clue in writes:
+                if clue and clue.is_sure and domain not in (clue.domain, "whole"):
+                    message = f"this is the index of a {clue.domain}, but '{name}' is on the {domain} domain"
+                    self.fail(node, message, "write another attribute, or move this one with Promote Attribute")
         made = {"points": "point", **STRUCTURE}
         for name, domain in (domains | {x: on for x, on in made.items() if on in layout.grown}).items():
             dtype = wp.int32 if name in STRUCTURE else self._stored_type(name)
