@@ -3,25 +3,39 @@
 from collections.abc import Sequence
 from typing import Any
 
+from treadle.algorithms.colouring import (
+    GraphColoringAlgorithm,
+    graph_coloring_assign,
+    graph_coloring_balance,
+    graph_coloring_get_groups,
+)
 from treadle.algorithms.mapping import create_warp_function
 from treadle.algorithms.whole_arrays import (
     array_cast,
     array_inner,
     array_scan,
+    array_scan_temp_storage_size,
     array_sum,
     radix_sort_pairs,
     runlength_encode,
+    segmented_sort_pairs,
 )
 from treadle.types.aliases import transformf
 
 __all__ = [
+    "GraphColoringAlgorithm",
     "array_cast",
     "array_inner",
     "array_scan",
+    "array_scan_temp_storage_size",
     "array_sum",
     "create_warp_function",
+    "graph_coloring_assign",
+    "graph_coloring_balance",
+    "graph_coloring_get_groups",
     "radix_sort_pairs",
     "runlength_encode",
+    "segmented_sort_pairs",
     "transform_expand",
 ]
 

@@ -16,7 +16,7 @@ from treadle.memory.array import array
 from treadle.memory.held_arrays import steady_view
 from treadle.memory.overlap import may_overlap
 from treadle.runtime.launch import launch
-from treadle.types.scalars import is_scalar_type
+from treadle.types.scalars import bfloat16, is_scalar_type
 
 
 def _check(rank: int, a: array, b: array, *results: array) -> None:
@@ -65,7 +65,7 @@ def _multiply(a: array, b: array, c: array, d: array, alpha: Any, beta: Any) -> 
         if alpha != int(alpha) or beta != int(beta):
             raise ValueError("a product of integers takes whole numbers for alpha and beta")
         alpha, beta = int(alpha), int(beta)
-    if d.device.is_cpu:
+    if d.device.is_cpu and d.dtype is not bfloat16:  # NumPy has no such type.
         a, b, c, d = map(steady_view, (a, b, c, d))
         recording.on_host(partial(_on_cpu, a, b, c, d, alpha, beta), d)
         return
@@ -85,7 +85,7 @@ def _swapped(values: array) -> array:
 
 
 def _add_scaled(target: array, source: array, factor: Any) -> None:
-    if target.device.is_cpu and recording.state.capture is None:
+    if target.device.is_cpu and target.dtype is not bfloat16 and recording.state.capture is None:
         with np.errstate(all="ignore"):
             target._host[...] += sum_type(target.dtype)._numpy_.type(factor) * source._host
     else:

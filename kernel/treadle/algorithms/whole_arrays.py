@@ -12,12 +12,15 @@ from treadle.base.errors import ArrayError
 from treadle.memory.array import array
 from treadle.memory.copying import copy
 from treadle.memory.creation import clone, empty, empty_like, zeros
+from treadle.memory.devices import Device
 from treadle.memory.elements import is_complex
 from treadle.memory.number_types import scalars_of
 from treadle.memory.overlap import are_same_elements, may_overlap, share_memory
-from treadle.types.layout import layout_of
+from treadle.runtime.launch import launch
+from treadle.types.aliases import vec2ui
+from treadle.types.layout import LONGEST_AXIS, layout_of
 from treadle.types.patterns import type_name
-from treadle.types.scalars import int32
+from treadle.types.scalars import float32, from_stored, int32, uint32, uint64
 
 
 def _check(name: str, kinds: str, *arrays: array, composites: bool = False) -> None:
@@ -99,7 +102,7 @@ def _reduce(name: str, factors: list[array], out: array | None, count: int | Non
         copy(out, sums.reshape(out.size, *dtype._shape_).view(dtype))
     else:
         out.zero_()
-    return out.numpy()[0] if to_host else out
+    return from_stored(out.numpy(), dtype._scalar_)[0] if to_host else out
 
 
 def array_sum(values: array, out: array | None = None, value_count: int | None = None, axis: int | None = None) -> Any:
@@ -121,11 +124,13 @@ def array_inner(a: array, b: array, out: array | None = None, count: int | None 
     return _reduce("array_inner", [a, b], out, count, axis)
 
 
-def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> None:
+def array_scan(in_array: array, out_array: array, inclusive: bool = True, temp_storage: array | None = None) -> None:
     """Running sums in row-major order, up to each element or, unless `inclusive`, short of it. It works in place."""
     from treadle.algorithms.kernels.sums import scan
 
     _check("array_scan", "iuf", in_array, out_array, composites=True)
+    if temp_storage is not None:
+        _check_together("array_scan", in_array, temp_storage)
     if in_array.size != out_array.size:
         raise ArrayError(f"array_scan needs arrays of one size, not {in_array.size} and {out_array.size}")
     source = _line(in_array)
@@ -134,6 +139,13 @@ def array_scan(in_array: array, out_array: array, inclusive: bool = True) -> Non
     scan(source if are_same_elements(source, target) else _apart(source, target), target, bool(inclusive))
     if not direct:
         copy(out_array, target)
+
+
+def array_scan_temp_storage_size(count: int, dtype: Any, device: Device | str | None = None) -> int:
+    """Always 0: a scan finds its own memory, and does not use its `temp_storage`."""
+    _check("array_scan", "iuf", empty(0, dtype, device), composites=True)
+    _count("array_scan", count, LONGEST_AXIS)
+    return 0
 
 
 def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0, end_bit: int | None = None) -> None:
@@ -161,6 +173,38 @@ def radix_sort_pairs(keys: array, values: array, count: int, begin_bit: int = 0,
             return
         with recording.paused():
             sort_rows(_one_row(keys), _one_row(values), count, bits)
+
+
+def segmented_sort_pairs(
+    keys: array, values: array, count: int, segment_start_indices: array, segment_end_indices: array | None = None
+) -> None:
+    """`radix_sort_pairs` of int32 or float32 keys within each of some segments, which must not overlap.
+
+    With no ends, each segment ends where the next starts, and the last start only ends one.
+    """
+    from treadle.algorithms.kernels.segments import mark_segments, narrow_keys, widen_keys
+
+    starts, ends = segment_start_indices, segment_start_indices if segment_end_indices is None else segment_end_indices
+    _check_together("segmented_sort_pairs", keys, values, starts, ends)
+    if keys.dtype not in (int32, float32) or values.dtype is not int32:
+        raise ArrayError("segmented_sort_pairs takes int32 or float32 keys, and int32 values")
+    if any(each.dtype is not int32 or each.shape != (starts.size,) for each in (starts, ends)):
+        raise ArrayError("the starts and ends of segments are int32 arrays of one dimension, and of one size")
+    if isinstance(count, bool) or not 0 <= 2 * operator.index(count) <= min(keys.size, values.size):
+        raise ArrayError(f"sorting {count} pairs needs room for twice as many, not {min(keys.size, values.size)}")
+    if segment_end_indices is None:
+        starts, ends = starts[:-1], starts[1:]
+    if not count or not starts.size:
+        return
+    count, device = operator.index(count), keys.device
+    bits, wide = _first(count, keys).view(uint32), empty(2 * count, uint64, device)
+    flips = vec2ui(0x80000000, 0xFFFFFFFF if keys.dtype is float32 else 0x80000000)
+    lanes = 1 if device.is_cpu else 32
+    with recording.paused():
+        launch(widen_keys, count, [bits, flips, wide], device=device)
+        launch(mark_segments, (starts.size, lanes), [starts, ends, count, lanes, wide], device=device)
+        radix_sort_pairs(wide, values, count, end_bit=32 + count.bit_length())
+        launch(narrow_keys, count, [wide, flips, bits], device=device)
 
 
 def runlength_encode(

@@ -1,15 +1,15 @@
-"""Factorings of small matrices by plane rotations. A float16 is computed as a float32 and rounded."""
+"""Factorings of small matrices by plane rotations. A 16-bit float is done as a float32 and rounded."""
 # A parameter marked Updated is written back to the caller, so assigning it is a use.
 # ruff: noqa: RUF059
 
 from treadle.builtins.language import where
 from treadle.builtins.making_values import Matrix, Matrix22, Matrix33, Vector2, Vector3, _flat, identity, matrix
 from treadle.builtins.matrices import get_diag, transpose
-from treadle.builtins.primitives import _by_width, abs, max, sqrt
+from treadle.builtins.primitives import _by_width, _is_half, abs, max, sqrt
 from treadle.builtins.vectors import dot
 from treadle.frontend.definitions import Updated, builtin
 from treadle.types.patterns import Float
-from treadle.types.scalars import float16, float32
+from treadle.types.scalars import float32
 
 _MANUAL_SECTION = "Vectors and matrices"
 
@@ -21,7 +21,7 @@ _MOST_SWEEPS = 10
 @builtin
 def _scaled(a: Matrix[Float]):
     """`a` with its largest component near 1, so that no square overflows or vanishes, and the factor taken out."""
-    if a.dtype == float16:
+    if _is_half(a):
         a = matrix(a, dtype=float32)
     size = max(abs(_flat(a)))
     size = where(size > 0.0, size, 1.0)

@@ -1,4 +1,4 @@
-"""The error function, its complement and their inverses. A float16 is computed as a float32 and rounded."""
+"""The error function, its complement and their inverses. A 16-bit float is done as a float32 and rounded."""
 
 import math
 
@@ -6,10 +6,10 @@ from treadle.builtins.coefficients import ERROR, ERROR_TAIL
 from treadle.builtins.constants import INF, NAN
 from treadle.builtins.exponential import exp, log
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _by_width, _polynomial, abs, fma, sqrt
+from treadle.builtins.primitives import _by_width, _is_half, _polynomial, abs, fma, sqrt
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float
-from treadle.types.scalars import float16, float32
+from treadle.types.scalars import float32
 
 _MANUAL_SECTION = "Numbers"
 
@@ -39,8 +39,8 @@ def _erfc_of_size(size: Float) -> Float:
 @builtin
 def erf(x: Float) -> Float:
     """The error function, within 2 ulps."""
-    if type(x) == float16:
-        return float16(erf(float32(x)))
+    if _is_half(x):
+        return type(x)(erf(float32(x)))
     far = 1.0 - _erfc_of_size(abs(x))
     return where(abs(x) < 1.0, _erf_near_zero(x), where(x < 0.0, -far, far))
 
@@ -48,8 +48,8 @@ def erf(x: Float) -> Float:
 @builtin
 def erfc(x: Float) -> Float:
     """`1 - erf(x)`, within 5 ulps."""
-    if type(x) == float16:
-        return float16(erfc(float32(x)))
+    if _is_half(x):
+        return type(x)(erfc(float32(x)))
     far = _erfc_of_size(abs(x))
     return where(abs(x) < 0.5, 1.0 - _erf_near_zero(x), where(x < 0.0, 2.0 - far, far))
 
@@ -72,14 +72,14 @@ def _invert_erf(value: Float, gap: Float) -> Float:
 @builtin
 def erfinv(x: Float) -> Float:
     """The inverse of `erf`, within 5 ulps."""
-    if type(x) == float16:
-        return float16(erfinv(float32(x)))
+    if _is_half(x):
+        return type(x)(erfinv(float32(x)))
     return where(x == 0.0, x, _invert_erf(x, 1.0 - abs(x)))
 
 
 @builtin
 def erfcinv(x: Float) -> Float:
     """The inverse of `erfc`, within 5 ulps."""
-    if type(x) == float16:
-        return float16(erfcinv(float32(x)))
+    if _is_half(x):
+        return type(x)(erfcinv(float32(x)))
     return _invert_erf(1.0 - x, where(x > 1.0, 2.0 - x, x))

@@ -1,15 +1,15 @@
-"""Exponentials, logarithms, powers and hyperbolic functions. A float16 is computed as a float32 and rounded."""
+"""Exponentials, logarithms, powers and hyperbolic functions. A 16-bit float is done as a float32 and rounded."""
 
 import math
 
 from treadle.builtins.coefficients import EXPONENTIAL, LOGARITHM, LOGARITHM_TAIL
 from treadle.builtins.constants import INF, LOG2E, LOG10E, NAN
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _bits, _by_width, _from_bits, _polynomial, abs, fma, rint
+from treadle.builtins.primitives import _bits, _by_width, _from_bits, _is_half, _polynomial, abs, fma, rint
 from treadle.builtins.scalar import copysign
 from treadle.frontend.definitions import builtin
 from treadle.types.patterns import Float, Int
-from treadle.types.scalars import float16, float32, float64
+from treadle.types.scalars import float32, float64
 
 _MANUAL_SECTION = "Numbers"
 
@@ -68,8 +68,8 @@ def _split_near_exp(x: Float, rest: Float):
 @builtin
 def exp(x: Float) -> Float:
     """e to the power `x`, within 1.5 ulps."""
-    if type(x) == float16:
-        return float16(exp(float32(x)))
+    if _is_half(x):
+        return type(x)(exp(float32(x)))
     n, q = _split_near_exp(x, -0.0)
     result = _from_bits(_bits(1.0 + q) + (n << _by_width(x, _FRACTION_BITS)))
     if not abs(x) < _by_width(x, _EXP_IS_NORMAL):
@@ -99,8 +99,8 @@ def _half_exp(x: Float) -> Float:
 @builtin
 def sinh(x: Float) -> Float:
     """The hyperbolic sine, within 3 ulps."""
-    if type(x) == float16:
-        return float16(sinh(float32(x)))
+    if _is_half(x):
+        return type(x)(sinh(float32(x)))
     size = abs(x)
     t = _exp_less_one(size)
     return copysign(where(size < _TANH_IS_ONE, 0.5 * (t + t / (t + 1.0)), _half_exp(size)), x)
@@ -109,8 +109,8 @@ def sinh(x: Float) -> Float:
 @builtin
 def cosh(x: Float) -> Float:
     """The hyperbolic cosine, within 2 ulps."""
-    if type(x) == float16:
-        return float16(cosh(float32(x)))
+    if _is_half(x):
+        return type(x)(cosh(float32(x)))
     half = _half_exp(abs(x))
     return half + 0.25 / half
 
@@ -118,8 +118,8 @@ def cosh(x: Float) -> Float:
 @builtin
 def tanh(x: Float) -> Float:
     """The hyperbolic tangent, within 3 ulps."""
-    if type(x) == float16:
-        return float16(tanh(float32(x)))
+    if _is_half(x):
+        return type(x)(tanh(float32(x)))
     size = abs(x)
     t = _exp_less_one(2.0 * where(size > _TANH_IS_ONE, _TANH_IS_ONE, size))
     return copysign(t / (t + 2.0), x)
@@ -157,8 +157,8 @@ def _log_at_edges(x: Float, usual: Float) -> Float:
 @builtin
 def log(x: Float) -> Float:
     """The natural logarithm, within 1.5 ulps."""
-    if type(x) == float16:
-        return float16(log(float32(x)))
+    if _is_half(x):
+        return type(x)(log(float32(x)))
     high, low = _log_as_two(x)
     return _log_at_edges(x, high + low)
 
@@ -172,16 +172,16 @@ def _scaled_log(x: Float, factor: Float, factor_rest: Float) -> Float:
 @builtin
 def log2(x: Float) -> Float:
     """The logarithm to base 2, within 2 ulps, and exact for powers of 2."""
-    if type(x) == float16:
-        return float16(log2(float32(x)))
+    if _is_half(x):
+        return type(x)(log2(float32(x)))
     return _scaled_log(x, LOG2E, _by_width(x, _LOG2E_REST))
 
 
 @builtin
 def log10(x: Float) -> Float:
     """The logarithm to base 10, within 2 ulps."""
-    if type(x) == float16:
-        return float16(log10(float32(x)))
+    if _is_half(x):
+        return type(x)(log10(float32(x)))
     return _scaled_log(x, LOG10E, _by_width(x, _LOG10E_REST))
 
 
@@ -230,8 +230,8 @@ def pow(x: Float, y: Float) -> Float:
 @builtin
 def cbrt(x: Float) -> Float:
     """The cube root, within 1.5 ulps."""
-    if type(x) == float16:
-        return float16(cbrt(float32(x)))
+    if _is_half(x):
+        return type(x)(cbrt(float32(x)))
     size = abs(x)
     root = exp(log(size) / 3.0)
     root -= (root - size / (root * root)) / 3.0

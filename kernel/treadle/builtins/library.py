@@ -25,6 +25,7 @@ from treadle.builtins.tiles.combining import *
 from treadle.builtins.tiles.fourier import *
 from treadle.builtins.tiles.making import *
 from treadle.builtins.tiles.moving import *
+from treadle.builtins.tiles.stacks import *
 from treadle.builtins.tiles.viewing import *
 from treadle.builtins.transforms import *
 from treadle.builtins.trigonometry import *

@@ -99,8 +99,14 @@ def max(scope: Scope, a: _Vector, b: _Vector) -> _Vector:
     return _by_component(scope, Code.MAX, a, b)
 
 
-_SIGNED_OF_WIDTH = {16: scalars.int16, 32: scalars.int32, 64: scalars.int64}
+_SIGNED_OF_WIDTH = {32: scalars.int32, 64: scalars.int64}
 _FLOAT_OF_WIDTH = {kind._bits_: kind for kind in scalars.FLOAT_TYPES}
+
+
+@intrinsic
+def _is_half(scope: Scope, x: Value | Composite) -> Operand:
+    """Whether its numbers are 16-bit floats."""
+    return scope.builder.constant(x.type._scalar_ in scalars.HALF_TYPES, scalars.bool)
 
 
 @intrinsic

@@ -4,17 +4,17 @@ import math
 
 from treadle.builtins.constants import INF
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _bits, _by_width, _from_bits, abs, fma, max, min, trunc
+from treadle.builtins.primitives import _bits, _by_width, _from_bits, _is_half, abs, fma, max, min, trunc
 from treadle.frontend.definitions import builtin
 from treadle.types import scalars
 from treadle.types.patterns import Float, Int, Scalar
-from treadle.types.scalars import float16, float32, uint64
+from treadle.types.scalars import float32, uint64
 
 _MANUAL_SECTION = "Numbers"
 
 _ALL_BITS = {bits: (1 << bits) - 1 for bits in (8, 16, 32, 64)}
-_SIGN_BIT = {bits: -(1 << bits - 1) for bits in (16, 32, 64)}
-_JUST_UNDER_HALF = {16: 0.5 - 2.0**-12, 32: 0.5 - 2.0**-25, 64: 0.5 - 2.0**-54}
+_SIGN_BIT = {bits: -(1 << bits - 1) for bits in (32, 64)}
+_JUST_UNDER_HALF = {32: 0.5 - 2.0**-25, 64: 0.5 - 2.0**-54}
 _EXACT_QUOTIENT = 2.0**20
 _DEGREES_PER_RADIAN, _RADIANS_PER_DEGREE = 180 / math.pi, math.pi / 180
 
@@ -22,6 +22,8 @@ _DEGREES_PER_RADIAN, _RADIANS_PER_DEGREE = 180 / math.pi, math.pi / 180
 @builtin
 def copysign(x: Float, y: Float) -> Float:
     """The size of `x` with the sign of `y`."""
+    if _is_half(x):
+        return type(x)(copysign(float32(x), float32(y)))
     return _from_bits(_bits(abs(x)) | (_bits(y) & _by_width(x, _SIGN_BIT)))
 
 
@@ -52,6 +54,8 @@ def nonzero(x: Scalar) -> Scalar:
 @builtin
 def round(x: Float) -> Float:
     """The nearest whole number, with halves going away from zero."""
+    if _is_half(x):
+        return type(x)(round(float32(x)))
     return trunc(x + copysign(type(x)(_by_width(x, _JUST_UNDER_HALF)), x))
 
 
@@ -136,8 +140,8 @@ def _subtract_multiple(size: Float, divisor: Float) -> Float:
 
 @builtin
 def _float_remainder(a: Float, b: Float) -> Float:
-    if type(a) == float16:
-        return float16(_float_remainder(float32(a), float32(b)))
+    if _is_half(a):
+        return type(a)(_float_remainder(float32(a), float32(b)))
     size, divisor = abs(a), abs(b)
     while size > divisor * _EXACT_QUOTIENT and size < INF and divisor > 0.0:
         multiple = divisor

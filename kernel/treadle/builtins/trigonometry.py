@@ -1,4 +1,4 @@
-"""Circular functions and their inverses. A float16 is computed as a float32 and rounded."""
+"""Circular functions and their inverses. A 16-bit float is done as a float32 and rounded."""
 
 import math
 from typing import Any
@@ -7,12 +7,12 @@ from treadle.builtins.coefficients import ARCSINE, ARCTANGENT, COSINE, SINE
 from treadle.builtins.constants import HALF_PI
 from treadle.builtins.exponential import _ROUNDER, _two_sum
 from treadle.builtins.language import where
-from treadle.builtins.primitives import _bits, _by_width, _from_bits, _polynomial, abs, fma, rint, sqrt
+from treadle.builtins.primitives import _bits, _by_width, _from_bits, _is_half, _polynomial, abs, fma, rint, sqrt
 from treadle.builtins.scalar import copysign
 from treadle.frontend.definitions import builtin
 from treadle.types.composites import vector
 from treadle.types.patterns import Float
-from treadle.types.scalars import float16, float32, float64, int64
+from treadle.types.scalars import float32, float64, int64
 
 _MANUAL_SECTION = "Numbers"
 
@@ -98,24 +98,24 @@ def _sine_after_quarter_turns(x: Float, turns: int) -> Float:
 @builtin
 def sin(x: Float) -> Float:
     """The sine of `x` radians, within 2 ulps for any `x`."""
-    if type(x) == float16:
-        return float16(sin(float32(x)))
+    if _is_half(x):
+        return type(x)(sin(float32(x)))
     return where(x == 0.0, x, _sine_after_quarter_turns(x, 0))
 
 
 @builtin
 def cos(x: Float) -> Float:
     """The cosine of `x` radians, within 2 ulps for any `x`."""
-    if type(x) == float16:
-        return float16(cos(float32(x)))
+    if _is_half(x):
+        return type(x)(cos(float32(x)))
     return _sine_after_quarter_turns(x, 1)
 
 
 @builtin
 def tan(x: Float) -> Float:
     """The tangent of `x` radians, within 4 ulps for any `x`."""
-    if type(x) == float16:
-        return float16(tan(float32(x)))
+    if _is_half(x):
+        return type(x)(tan(float32(x)))
     quadrant, sine, cosine = _quadrant_sine_cosine(x)
     return where(x == 0.0, x, where(quadrant & 1, -cosine, sine) / where(quadrant & 1, sine, cosine))
 
@@ -137,8 +137,8 @@ def _quarter_turns_less(turns: Float, angle: Float) -> Float:
 @builtin
 def asin(x: Float) -> Float:
     """The arcsine, within 3 ulps. `x` is first held between -1 and 1."""
-    if type(x) == float16:
-        return float16(asin(float32(x)))
+    if _is_half(x):
+        return type(x)(asin(float32(x)))
     large, angle = _small_arcsine(abs(x))
     return copysign(where(large, _quarter_turns_less(1.0, 2.0 * angle), angle), x)
 
@@ -146,8 +146,8 @@ def asin(x: Float) -> Float:
 @builtin
 def acos(x: Float) -> Float:
     """The arccosine, within 2 ulps. `x` is first held between -1 and 1."""
-    if type(x) == float16:
-        return float16(acos(float32(x)))
+    if _is_half(x):
+        return type(x)(acos(float32(x)))
     large, angle = _small_arcsine(abs(x))
     near_end = where(x < 0.0, _quarter_turns_less(2.0, 2.0 * angle), 2.0 * angle)
     return where(large, near_end, _quarter_turns_less(1.0, copysign(angle, x)))
@@ -156,8 +156,8 @@ def acos(x: Float) -> Float:
 @builtin
 def atan2(y: Float, x: Float) -> Float:
     """The angle of the point (`x`, `y`), from -pi to pi, within 3 ulps."""
-    if type(x) == float16:
-        return float16(atan2(float32(y), float32(x)))
+    if _is_half(x):
+        return type(x)(atan2(float32(y), float32(x)))
     across, up = abs(x), abs(y)
     steep = up > across
     ratio = where(steep, across, up) / where(steep, up, across)

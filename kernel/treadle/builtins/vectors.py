@@ -14,12 +14,12 @@ from treadle.builtins.making_values import (
     matrix,
     vector,
 )
-from treadle.builtins.primitives import abs, max, min, sqrt
+from treadle.builtins.primitives import _is_half, abs, max, min, sqrt
 from treadle.builtins.scalar import isfinite, isinf, isnan, sign
 from treadle.frontend.definitions import builtin
 from treadle.types import scalars
 from treadle.types.patterns import Float, Scalar
-from treadle.types.scalars import float16, float32, uint32
+from treadle.types.scalars import float32, uint32
 
 _MANUAL_SECTION = "Vectors and matrices"
 
@@ -58,15 +58,17 @@ def length_sq(a: Vector[Scalar]) -> Scalar:
 @builtin
 def length(a: Vector[Float]) -> Float:
     """The Euclidean length."""
-    if a.dtype == float16:  # Its squares overflow beyond 255 and vanish below 0.0002.
+    if _is_half(a):  # The squares of a float16 overflow beyond 255 and vanish below 0.0002.
         wide = vector(a, dtype=float32)
-        return float16(sqrt(dot(wide, wide)))
+        return a.dtype(sqrt(dot(wide, wide)))
     return sqrt(dot(a, a))
 
 
 @builtin
 def normalize(a: Vector[Float]) -> Vector[Float]:
     """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes the identity."""
+    if _is_half(a):
+        return vector(normalize(vector(a, dtype=float32)), dtype=a.dtype)
     size = length(a)
     return where(size > 0.0, a / size, type(a)())
 

@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from treadle.codegen.llvm_text import FunctionText, constant_text, element_name, mangle, type_text, widen
 from treadle.ir.codes import COMPARISONS, Code
 from treadle.types import scalars
-from treadle.types.scalars import Number, ScalarType, float16, float32, float64, integer_range
+from treadle.types.scalars import (
+    HALF_TYPES,
+    Number,
+    ScalarType,
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    integer_range,
+    uint16,
+    uint32,
+)
 
 _FLOAT_PREDICATES = {Code.LT: "olt", Code.LE: "ole", Code.EQ: "oeq", Code.NE: "une"}
 _FLOAT_INTRINSICS = {Code.ABS: "fabs", Code.RINT: "roundeven"}
@@ -31,9 +42,9 @@ class Arithmetic:
 
     def apply(self, code: Code, scalar: ScalarType, args: Sequence[str]) -> str:
         """An arithmetic operation or a comparison, on operands of type `scalar`."""
-        if scalar is float16:
-            result = self.apply(code, float32, [self.cast(arg, float16, float32) for arg in args])
-            return result if code in COMPARISONS else self.cast(result, float32, float16)
+        if scalar in HALF_TYPES:
+            result = self.apply(code, float32, [self.cast(arg, scalar, float32) for arg in args])
+            return result if code in COMPARISONS else self.cast(result, float32, scalar)
         return self._float(code, scalar, args) if scalar._kind_ == "f" else self._integer(code, scalar, args)
 
     def _intrinsic(self, name: str, scalar: ScalarType, args: Sequence[str], *more: tuple[str, str]) -> str:
@@ -106,10 +117,15 @@ class Arithmetic:
         half, single = widen("half", self.width), self._type(float32)
         if source is target:
             return value
+        if source is bfloat16:
+            bits = self._integer(Code.SHL, uint32, [self.cast(value, uint16, uint32), self._number(16, uint32)])
+            return self.cast(self.bitcast(bits, uint32, float32), float32, target)
         if source is float16:
             return self.cast(
                 let(f"fpext {half} {let(f'bitcast {before} {value} to {half}')} to {single}"), float32, target
             )
+        if target is bfloat16:
+            return self._upper_half(self.cast(value, source, float32))
         if target is float16:
             narrowed = let(f"fptrunc {single} {self.cast(value, source, float32)} to {half}")
             return let(f"bitcast {half} {narrowed} to {after}")
@@ -126,6 +142,19 @@ class Arithmetic:
         else:
             instruction = "trunc" if target._bits_ < source._bits_ else "sext" if source._kind_ == "i" else "zext"
         return let(f"{instruction} {before} {value} to {after}")
+
+    def _upper_half(self, single: str) -> str:
+        """Rounded to the nearest, and to the even one from halfway. By hand, because LLVM would call a library."""
+
+        def step(code: Code, value: str, number: int) -> str:
+            return self._integer(code, uint32, [value, self._number(number, uint32)])
+
+        bits = self.bitcast(single, float32, uint32)
+        odd = step(Code.AND, step(Code.SHR, bits, 16), 1)
+        rounded = self._integer(Code.ADD, uint32, [step(Code.ADD, bits, 0x7FFF), odd])
+        is_nan = self._float(Code.NE, float32, [single, single])
+        kept = self.select(uint32, is_nan, step(Code.OR, bits, 0x400000), rounded)
+        return self.cast(step(Code.SHR, kept, 16), uint32, uint16)
 
     def _saturate(self, value: str, source: ScalarType, target: ScalarType) -> str:
         """By hand, because LLVM does its own saturating cast one lane at a time."""

@@ -18,7 +18,7 @@ from treadle.ir import program as ir
 from treadle.ir.codes import Code
 from treadle.ir.effects import MERGEABLE
 from treadle.ir.program import Block, Op, Value
-from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, float16, int64, integer_range
+from treadle.types.scalars import SCALAR_OF_NUMPY, Number, ScalarType, bfloat16, float16, int64, integer_range
 
 
 def identity_of(combine: Code, scalar: ScalarType) -> Number:
@@ -48,12 +48,28 @@ def _update_alone(lanes: Lanes, combine: Code, scalar: ScalarType, pointer: str,
     return old
 
 
+def _swap_until_done(lanes: Lanes, combine: Code, pointer: str, operand: str) -> str:
+    text = lanes.text
+    again, done = text.label("swap"), text.label("swapped")
+    first = text.let(f"load atomic i16, ptr {pointer} monotonic, align 2"), text.jump(again)
+    text.begin(again)
+    phi = text.open_phi()
+    new = lanes.narrow.apply(combine, bfloat16, [phi[0], operand])
+    pair = text.let(f"cmpxchg ptr {pointer}, i16 {phi[0]}, i16 {new} monotonic monotonic")
+    seen, swapped = (text.let(f"extractvalue {{i16, i1}} {pair}, {at}") for at in (0, 1))
+    text.close_phi(phi, "i16", first, (seen, text.fork(swapped, done, again)))
+    text.begin(done)
+    return seen
+
+
 def _update_shared(lanes: Lanes, combine: Code, scalar: ScalarType, pointer: str, operands: Sequence[str]) -> str:
     let, maths, bits = lanes.text.let, lanes.narrow, _bits_type(scalar)
     kind, raw = type_text(bits), [_as_bits(lanes, scalar, operand) for operand in operands]
     if combine is Code.SWAP_IF:
         pair = let(f"cmpxchg ptr {pointer}, {kind} {raw[0]}, {kind} {raw[1]} monotonic monotonic")
         old = let(f"extractvalue {{{kind}, i1}} {pair}, 0")
+    elif scalar is bfloat16 and combine is not Code.EXCHANGE:
+        old = _swap_until_done(lanes, combine, pointer, raw[0])
     elif scalar._kind_ == "f" and combine is not Code.EXCHANGE:
         real = "half" if scalar is float16 else type_text(scalar)
         old = let(f"atomicrmw f{combine} ptr {pointer}, {real} {let(f'bitcast {kind} {raw[0]} to {real}')} monotonic")

@@ -30,7 +30,7 @@ def argument_format(program: ir.Program) -> str:
     """The `struct` format of the launch's shape followed by the program's parameters."""
     codes = {"f": {16: "e", 32: "f", 64: "d"}, "b": {8: "?"}, "i": {8: "b", 16: "h", 32: "i", 64: "q"}}
     codes["u"] = {bits: code.upper() for bits, code in codes["i"].items()}
-    return "q" * max(program.rank, 1) + "".join(codes[p.type._kind_][p.type._bits_] for p in program.body.params)
+    return "q" * max(program.rank, 1) + "".join(codes[p.type._numpy_.kind][p.type._bits_] for p in program.body.params)
 
 
 class CpuEmitter(Emitter):

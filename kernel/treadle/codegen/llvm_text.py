@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from treadle.types.scalars import Number, ScalarType
+from treadle.types.scalars import Number, ScalarType, to_stored
 
 # Without the widths, LLVM would split 512-bit vectors; without the last, it takes an offset from null as unreachable.
 CPU_ATTRIBUTES = '"min-legal-vector-width"="512" "prefer-vector-width"="512" null_pointer_is_valid'
@@ -17,7 +17,7 @@ if sys.platform != "win32":  # There LLVM always probes a large frame, and would
 
 
 def element_name(scalar: ScalarType) -> str:
-    """A float16 is kept as its bits, since few processors can compute with one."""
+    """A 16-bit float is kept as its bits, since few processors can compute with one."""
     if scalar._kind_ == "b":
         return "i1"
     return (
@@ -47,7 +47,7 @@ def constant_text(number: Number, scalar: ScalarType, width: int = 1) -> str:
     elif scalar._kind_ != "f":
         text = str(int(number) - (1 << scalar._bits_) if number >= 1 << scalar._bits_ - 1 else int(number))
     elif scalar._bits_ == 16:
-        text = str(np.float16(number).view(np.int16))
+        text = str(to_stored(number, scalar).view(np.int16))
     else:
         text = "0x" + struct.pack(">d", number).hex()
     return text if width == 1 else f"splat ({element_name(scalar)} {text})"

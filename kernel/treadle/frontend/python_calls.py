@@ -26,7 +26,7 @@ from treadle.ir.program import Block, Value
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase, composite_type
 from treadle.types.nesting import as_numpy
-from treadle.types.scalars import IntegerBase, ScalarBase, float16, float32, float64, is_scalar_type
+from treadle.types.scalars import IntegerBase, ScalarBase, bfloat16, float16, float32, float64, is_scalar_type
 
 MOST_READINGS = 64
 _FLOAT_OPERATORS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "mod")} | {"div": operator.truediv}
@@ -139,7 +139,7 @@ def apply_operator(name: str, operands: Sequence[Any]) -> Any:
         return NotImplemented
     plain = [each.item() if isinstance(each, np.number) else each for each in operands]
     is_mixed = name in _FLOAT_OPERATORS and any(type(each) is float for each in plain)
-    if is_mixed and any(isinstance(each, IntegerBase | float16) for each in plain):
+    if is_mixed and any(isinstance(each, IntegerBase | float16 | bfloat16) for each in plain):
         # Python's own float takes the narrower number, as it would any other.
         return _FLOAT_OPERATORS[name](*map(float, plain))
     return call_from_python(BUILTINS[name], plain, {})

@@ -7,10 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from treadle.ir.codes import Code
-from treadle.types.scalars import Number, ScalarType, convert
+from treadle.types.scalars import Number, ScalarType, convert, from_stored, to_stored
 
 
 def _divide_integers(a: int, b: int) -> int:
@@ -86,7 +84,7 @@ def fold(code: Code, result: ScalarType, operand: ScalarType, numbers: Sequence[
         case Code.FMA:
             exact = _fused_multiply_add(numbers[0], numbers[1], numbers[2], result._bits_)
         case Code.BITCAST:
-            exact = np.array(numbers[0], operand._numpy_).view(result._numpy_).item()
+            exact = from_stored(to_stored(numbers[0], operand).view(result._numpy_), result).item()
         case _:
             exact = _RULES[code](*numbers)
     return convert(exact, result)

@@ -20,6 +20,7 @@ from treadle.memory.shapes import Sizes
 from treadle.types.array_annotations import ArrayClass
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import ArrayType, type_name
+from treadle.types.scalars import from_stored
 
 
 class _Supplied:
@@ -77,7 +78,7 @@ class AnyArray(ArrayClass):
         return f"{type(self).__name__}(shape={self.shape}, dtype={type_name(self.dtype)}, device={self.device!r})"
 
     def __str__(self) -> str:
-        return str(self.numpy())
+        return str(from_stored(self.numpy(), getattr(self.dtype, "_scalar_", None)))
 
     @property
     def requires_grad(self) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 from treadle.base import recording
 from treadle.base.errors import ArrayError
 from treadle.memory.any_array import AnyArray, holder_for
+from treadle.memory.capsules import BFLOAT_CODE, capsule_code
 from treadle.memory.devices import CPU, Device, get_device
 from treadle.memory.elements import (
     ctypes_type,
@@ -38,7 +39,7 @@ from treadle.memory.shapes import (
 from treadle.types.array_annotations import ArrayOfRank, array_type, check_rank
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
-from treadle.types.scalars import float32
+from treadle.types.scalars import bfloat16, float32
 
 _FIXED = frozenset({"dtype", "ndim", "shape", "strides", "size"})
 
@@ -378,7 +379,10 @@ class array(AnyArray):
         return (2, self.device.ordinal) if self.device.is_cuda else (1, 0)
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
-        return self.device._backend.dlpack_capsule(self, stream, options)
+        capsule = self.device._backend.dlpack_capsule(self, stream, options)
+        if getattr(self.dtype, "_scalar_", None) is bfloat16:
+            capsule_code(capsule).value = BFLOAT_CODE
+        return capsule
 
     def cptr(self) -> Any:
         """A ctypes pointer to the elements of a contiguous CPU array."""

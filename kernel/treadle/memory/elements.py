@@ -16,7 +16,7 @@ from treadle.types.composites import CompositeBase
 from treadle.types.layout import layout_of
 from treadle.types.nesting import as_numpy, first_item, map_items
 from treadle.types.patterns import is_generic, type_name
-from treadle.types.scalars import ScalarBase
+from treadle.types.scalars import ScalarBase, bfloat16, to_stored
 from treadle.types.structs import StructBase, coerce, is_struct_type
 
 
@@ -49,7 +49,7 @@ def infer_element_type(data: Any) -> Any:
         return canonical(type(first))
     numpy = np.asarray(data).dtype.newbyteorder("=")
     try:
-        return canonical(numpy)
+        return bfloat16 if numpy.name == "bfloat16" else canonical(numpy)
     except TypeError:
         raise ArrayError(f"an array cannot hold NumPy's {numpy}; give a dtype") from None
 
@@ -65,7 +65,9 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
     if isinstance(data, np.ndarray) and data.dtype.kind == "c":
         raise ArrayError(f"complex numbers do not fit in elements of type {type_name(dtype)}")
     try:
-        host = np.atleast_1d(as_numpy(data, dtype._scalar_._numpy_))
+        host = np.atleast_1d(
+            _as_bfloats(data) if dtype._scalar_ is bfloat16 else as_numpy(data, dtype._scalar_._numpy_)
+        )
     except OverflowError as error:
         raise ArrayError(f"this data does not fit in elements of type {type_name(dtype)}: {error}") from None
     inner = dtype._shape_
@@ -78,6 +80,13 @@ def as_elements(data: Any, dtype: Any) -> HostArray:
     if host.shape[-1] % dtype._length_ == 0:
         return host.reshape(*host.shape[:-1], -1, *inner)
     raise ArrayError(f"data of shape {host.shape} does not divide into elements of type {type_name(dtype)}")
+
+
+def _as_bfloats(data: Any) -> HostArray:
+    """A NumPy array of uint16, as `numpy()` gives, holds their bits. So does one of ml_dtypes' bfloat16."""
+    if isinstance(data, np.ndarray) and data.dtype.name in ("uint16", "bfloat16"):
+        return data.view(np.uint16)
+    return to_stored(as_numpy(data, np.float64), bfloat16)
 
 
 def _as_records(data: Any, dtype: Any) -> HostArray:

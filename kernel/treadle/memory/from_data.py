@@ -30,6 +30,7 @@ from treadle.memory.shapes import (
 )
 from treadle.types.layout import held_arrays, layout_of
 from treadle.types.patterns import type_name
+from treadle.types.scalars import bfloat16, from_stored
 
 
 class _Lent:
@@ -58,6 +59,9 @@ def take(made: array, data: Any, dtype: Any, shape: Any, strides: Any, copy: boo
         if is_captured and copy:
             raise ArrayError("in a capture, copy an array with clone or astype, which each replay repeats")
         data, dtype = source.numpy(), source.dtype if dtype is Any else dtype
+        scalars = [getattr(each, "_scalar_", None) for each in (source.dtype, element_type(dtype))]
+        if bfloat16 in scalars and scalars[0] is not scalars[1]:
+            data = from_stored(data, scalars[0]).astype(np.float64)
     elif hasattr(data, "__dlpack__") and not hasattr(data, "__array_interface__"):
         data = np.from_dlpack(data)
     kind = infer_element_type(data) if dtype is Any else element_type(dtype)

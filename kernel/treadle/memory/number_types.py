@@ -12,7 +12,7 @@ from treadle.memory.array import array
 from treadle.memory.elements import element_type, is_complex, numpy_type
 from treadle.types.composites import composite_type
 from treadle.types.patterns import type_name
-from treadle.types.scalars import is_scalar_type
+from treadle.types.scalars import bfloat16, float32, is_scalar_type
 
 
 def scalars_of(source: AnyArray) -> array:
@@ -35,7 +35,10 @@ def result_type(*arrays_and_types: Any) -> Any:
     ]
     shapes = {(kind._family_, kind._shape_) for kind in kinds if kind._shape_ and not is_complex(kind)}
     if kinds and len(shapes) < 2 and all(hasattr(kind, "_scalar_") for kind in kinds):
-        common = element_type(np.result_type(*map(numpy_type, kinds), *numbers))
+        numpys = [np.dtype(np.float32) if kind._scalar_ is bfloat16 else numpy_type(kind) for kind in kinds]
+        common = element_type(np.result_type(*numpys, *numbers))
+        if common is float32 and all(kind._scalar_ is bfloat16 for kind in kinds):
+            common = bfloat16
         if not shapes:
             return common
         if not is_complex(common):

@@ -8,14 +8,14 @@ from treadle.base.errors import ArrayError
 from treadle.memory.any_array import AnyArray, holder_for
 from treadle.memory.array import array
 from treadle.types.patterns import ArrayType
-from treadle.types.scalars import is_scalar_type
+from treadle.types.scalars import from_stored, is_scalar_type
 from treadle.types.structs import is_struct_type
 
 
 def python_values(source: AnyArray) -> list[Any]:
     elements = source._download().reshape(source.size, *source.dtype._shape_)
     if is_scalar_type(source.dtype):
-        return list(elements.tolist())
+        return list(from_stored(elements, source.dtype).tolist())
     return [_value(element, source.dtype, source) for element in elements]
 
 
@@ -24,7 +24,8 @@ def _value(element: Any, kind: Any, source: AnyArray) -> Any:
         return _held_array(element, kind, source)
     if is_struct_type(kind):
         return kind(*(_value(element[name], member, source) for name, member in kind._members_.items()))
-    return kind(*element.ravel().tolist()) if kind._shape_ else element.item()
+    numbers = from_stored(element, kind._scalar_)
+    return kind(*numbers.ravel().tolist()) if kind._shape_ else numbers.item()
 
 
 def _held_array(descriptor: Any, kind: ArrayType, source: AnyArray) -> array | None:

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treadle.memory.array import array, facts_of
+from treadle.memory.elements import one_element
 from treadle.memory.gathered import GatheredArray
 from treadle.memory.indexed import indexedarray
 from treadle.runtime.cuda.exchange import from_cuda_interface
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name
-from treadle.types.scalars import convert, integer_range
+from treadle.types.scalars import bfloat16, convert, integer_range
 from treadle.types.structs import coerce, is_struct_type
 
 Flattener: TypeAlias = Callable[[Any, list[Any], list[array]], None]
@@ -27,6 +28,8 @@ def flattener_for(kind: Any) -> Flattener:
         return _array_flattener(kind) if kind.form == "array" else _gathered_flattener(kind)
     if is_struct_type(kind):
         return _struct_flattener(kind)
+    if kind._scalar_ is bfloat16:  # It is passed as its bits.
+        return lambda value, fields, arrays: fields.extend(one_element(value, kind).ravel().tolist())
     if is_composite_type(kind):
         return lambda value, fields, arrays: fields.extend((value if type(value) is kind else kind(value))._items_)
 

@@ -11,6 +11,7 @@ from treadle.memory.array import array
 from treadle.memory.devices import Device, get_device
 from treadle.memory.elements import element_type, numpy_type
 from treadle.runtime.dlpack import from_dlpack
+from treadle.types.scalars import bfloat16
 
 
 def _shared(tensor: Any, dtype: Any) -> array:
@@ -60,14 +61,16 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
 
 def dtype_from_torch(torch_dtype: Any) -> Any:
     """The scalar type of the same name."""
-    return element_type(np.dtype(str(torch_dtype).removeprefix("torch.")))
+    name = str(torch_dtype).removeprefix("torch.")
+    return bfloat16 if name == "bfloat16" else element_type(np.dtype(name))
 
 
 def dtype_to_torch(warp_dtype: Any) -> Any:
     """PyTorch's type of the same name."""
     import torch
 
-    return getattr(torch, numpy_type(element_type(warp_dtype)).name)
+    kind = element_type(warp_dtype)
+    return torch.bfloat16 if getattr(kind, "_scalar_", None) is bfloat16 else getattr(torch, numpy_type(kind).name)
 
 
 def device_from_torch(torch_device: Any) -> Device:

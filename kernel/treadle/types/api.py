@@ -74,6 +74,7 @@ from treadle.types.array_annotations import fixedarray
 from treadle.types.patterns import Float, Int, Scalar
 from treadle.types.queries import dtype_from_numpy, dtype_to_numpy
 from treadle.types.scalars import (
+    bfloat16,
     bool,
     float16,
     float32,
@@ -94,6 +95,7 @@ __all__ = [
     "Float",
     "Int",
     "Scalar",
+    "bfloat16",
     "bool",
     "complex64",
     "complex128",

@@ -18,7 +18,9 @@ from treadle.types.scalars import (
     SCALAR_OF_PYTHON,
     Number,
     ScalarType,
+    bfloat16,
     convert,
+    from_stored,
     is_scalar_type,
     to_python,
 )
@@ -66,7 +68,9 @@ class CompositeBase(KernelArithmetic):
         if not ptr:
             raise RuntimeError(f"a {cls.__name__} cannot be read from a null pointer")
         numpy = cls._scalar_._numpy_
-        return cls(np.frombuffer(ctypes.string_at(ptr, cls._length_ * numpy.itemsize), numpy))
+        return cls(
+            from_stored(np.frombuffer(ctypes.string_at(ptr, cls._length_ * numpy.itemsize), numpy), cls._scalar_)
+        )
 
     def __len__(self) -> int:
         return self._shape_[0]
@@ -110,7 +114,9 @@ class CompositeBase(KernelArithmetic):
         return _restore, (self._family_, self._shape_, self._scalar_, self._items_)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self._items_, dtype or self._scalar_._numpy_).reshape(self._shape_)
+        return np.array(
+            self._items_, dtype or (np.float32 if self._scalar_ is bfloat16 else self._scalar_._numpy_)
+        ).reshape(self._shape_)
 
     def __str__(self) -> str:
         return str(np.asarray(self).tolist())
@@ -230,8 +236,8 @@ def composite_type(family: str, shape: tuple[int, ...], scalar: ScalarType) -> C
     base, stem = _BASES[family]
     size = ("" if max(shape) < 10 else "x").join(map(str, shape)) if family in ("vector", "matrix") else ""
     suffix = str(2 * scalar._bits_) if family == "complex" else SUFFIXES.get(scalar._numpy_.str[1:], "bool")
-    name = stem + size + suffix
-    if family not in ("vector", "matrix") and (scalar._kind_ != "f" or name == "complex32"):
+    name = stem + size + ("bf" if scalar is bfloat16 else suffix)
+    if family not in ("vector", "matrix") and (scalar._kind_ != "f" or stem + suffix == "complex32"):
         raise ValueError(f"a {family}{' number' * (family == 'complex')} cannot be made of {scalar.__name__}")
     members = {"_shape_": shape, "_length_": length, "_scalar_": scalar, "dtype": scalar, "_type_": scalar._type_}
     numpy = np.dtype(name if family == "complex" else (scalar._numpy_, (length,)))

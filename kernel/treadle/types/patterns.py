@@ -75,6 +75,13 @@ class TileType:
         return f"tile[{', '.join([type_name(self.dtype), *(str(size or 'Any') for size in self.shape or ())])}]"
 
 
+class StackType(TileType):
+    """Stacks that a block shares, with the capacity as their shape."""
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("tile", "tile_stack", 1)
+
+
 def is_placeholder(annotation: object) -> bool:
     return annotation is Any or isinstance(annotation, TypeVar)
 
@@ -102,7 +109,7 @@ def matches(annotation: Any, actual: Any, bound: dict[Any, Any] | None = None) -
     if isinstance(annotation, ArrayType):
         same_rank = isinstance(actual, ArrayType) and annotation.ndim in (None, actual.ndim)
         return same_rank and annotation.form == actual.form and matches(annotation.dtype, actual.dtype, bound)
-    if isinstance(annotation, TileType) and isinstance(actual, TileType):
+    if isinstance(annotation, TileType) and type(actual) is type(annotation):
         sizes, wanted = actual.shape or (), annotation.shape or actual.shape or ()
         same_shape = len(wanted) == len(sizes) and all(x in (None, y) for x, y in zip(wanted, sizes, strict=True))
         return same_shape and matches(annotation.dtype, actual.dtype, bound)

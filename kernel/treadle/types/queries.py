@@ -25,7 +25,9 @@ vector_types = tuple(
 np_dtype_to_warp_type: dict[Any, Any] = {
     key: scalar for numpy, scalar in scalars.SCALAR_OF_NUMPY.items() for key in (numpy, numpy.type)
 }
-warp_type_to_np_dtype: dict[Any, Any] = {scalar: scalar._numpy_.type for scalar in scalars.SCALAR_TYPES}
+warp_type_to_np_dtype: dict[Any, Any] = {
+    scalar: scalar._numpy_.type for scalar in scalars.SCALAR_TYPES + scalars.HALF_TYPES
+}
 _COMPLEX_OF_NUMPY: dict[Any, Any] = {np.complex64: aliases.complex64, np.complex128: aliases.complex128}
 
 
@@ -87,11 +89,11 @@ def type_is_int(dtype: Any) -> bool:
 
 
 def type_is_float(dtype: Any) -> bool:
-    return _known(dtype) in float_types
+    return _known(dtype) in (*float_types, scalars.bfloat16)
 
 
 def type_is_scalar(dtype: Any) -> bool:
-    return _known(dtype) in scalar_types
+    return type_is_int(dtype) or type_is_float(dtype)
 
 
 def type_is_vector(dtype: Any) -> bool:
@@ -124,7 +126,7 @@ def type_is_composite(dtype: Any) -> bool:
 
 
 def type_is_value(dtype: Any) -> bool:
-    return _known(dtype) in scalars.SCALAR_TYPES or is_composite_type(dtype)
+    return scalars.is_scalar_type(_known(dtype)) or is_composite_type(dtype)
 
 
 def is_array(x: Any) -> bool:

@@ -27,11 +27,11 @@ class ScalarBase(KernelArithmetic):
     """NumPy's letter: b, i, u or f."""
     _bits_: ClassVar[int]
 
-    def __init_subclass__(cls, code: str = "") -> None:
+    def __init_subclass__(cls, code: str = "", kind: str = "") -> None:
         if code:
             cls._scalar_ = cls
             cls._numpy_ = cls.__numpy_dtype__ = np.dtype(code)
-            cls._kind_ = cls._numpy_.kind
+            cls._kind_ = kind or cls._numpy_.kind
             cls._bits_ = 8 * cls._numpy_.itemsize
             cls._type_ = ctypes.c_uint16 if code == "f2" else np.ctypeslib.as_ctypes_type(cls._numpy_)
 
@@ -90,6 +90,10 @@ class uint64(IntegerBase, code="u8"): ...
 class float16(FloatBase, code="f2"): ...
 
 
+class bfloat16(FloatBase, code="u2", kind="f"):
+    """The upper half of a float32. NumPy has no such type, and so sees its bits."""
+
+
 class float32(FloatBase, code="f4"): ...
 
 
@@ -101,6 +105,8 @@ handle = uint64
 
 INTEGER_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, int64, uint64)
 FLOAT_TYPES: tuple[ScalarType, ...] = (float16, float32, float64)
+HALF_TYPES: tuple[ScalarType, ...] = (float16, bfloat16)
+"""They are stored in 16 bits, and each operation on them is done in a float32 and rounded."""
 SCALAR_TYPES: tuple[ScalarType, ...] = (bool, *INTEGER_TYPES, *FLOAT_TYPES)
 SCALAR_OF_NUMPY: dict[np.dtype[Any], ScalarType] = {scalar._numpy_: scalar for scalar in SCALAR_TYPES}
 SCALAR_OF_PYTHON: dict[Any, ScalarType] = {builtins.bool: bool, int: int32, float: float32}
@@ -142,12 +148,30 @@ def _float_from_integer(value: int, bits: int) -> float:
         return math.inf if value > 0 else -math.inf
 
 
+def to_stored(numbers: Any, scalar: ScalarType) -> np.ndarray[Any, Any]:
+    """Numbers as NumPy holds them for this type."""
+    if scalar is not bfloat16:
+        return np.asarray(numbers, scalar._numpy_)
+    with np.errstate(over="ignore"):
+        wide = np.asarray(numbers, np.float32)
+        bits = wide.view(np.uint32)
+        rounded = np.where(np.isnan(wide), bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1))
+    return np.asarray(rounded >> 16, np.uint16)
+
+
+def from_stored(stored: Any, scalar: Any) -> Any:
+    """The numbers that NumPy holds for this type."""
+    return np.asarray(np.asarray(stored, np.uint32) << 16, np.uint32).view(np.float32) if scalar is bfloat16 else stored
+
+
 def convert(value: Any, scalar: ScalarType) -> Number:
     """Cast as kernels do: integers wrap, and floats saturate into integers with NaN giving 0."""
     if type(value) is not float and type(value) is not int:
         if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
             raise TypeError(f"{scalar.__name__} needs a number, not {type(value).__name__}")
         value = int(value) if isinstance(value, int | np.integer) else float(value)
+    if scalar is bfloat16:
+        return float(from_stored(to_stored(convert(value, float32), scalar), scalar))
     if scalar._kind_ == "f":
         return round_float(value, scalar._bits_) if type(value) is float else _float_from_integer(value, scalar._bits_)
     if scalar is bool:

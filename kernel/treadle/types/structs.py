@@ -13,7 +13,7 @@ from treadle.types.annotations import canonical, resolve_postponed
 from treadle.types.composites import CompositeBase, is_composite_type
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType, is_generic, type_name
-from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarBase, convert, to_python
+from treadle.types.scalars import SCALAR_OF_PYTHON, ScalarBase, convert, to_python, to_stored
 
 MOST_STRUCT_SCALARS = 65536
 
@@ -69,7 +69,7 @@ def _numpy_value(value: Any, kind: Any) -> Any:
 
 
 def _components(value: Any, kind: Any) -> Any:
-    return np.array(getattr(value, "_items_", value), kind._scalar_._numpy_).reshape(kind._shape_)
+    return to_stored(getattr(value, "_items_", value), kind._scalar_).reshape(kind._shape_)
 
 
 def filled_struct(kind: Any, members: Mapping[str, Any]) -> Any:

@@ -13,14 +13,15 @@ from treadle.base import recording
 from treadle.base.errors import LaunchError
 from treadle.frontend.lowering import LoweredKernel
 from treadle.ir.program import Op
-from treadle.memory.api import copy
+from treadle.memory.api import copy, zeros
 from treadle.memory.array import array
 from treadle.memory.overlap import address_range, share_memory
 from treadle.runtime.cpu.kernel import CpuKernel, LaunchArguments
 from treadle.runtime.kernel import Instance
-from treadle.runtime.launch import BoundLaunch, code_for, launch_arguments, run
+from treadle.runtime.launch import BoundLaunch, code_for, launch, launch_arguments, run
 from treadle.transforms.gradients.adjoint_kernel import ShadowEntry, Wanted, lower_adjoint
 from treadle.transforms.thread_order.sharing import HELD
+from treadle.types.scalars import HALF_TYPES, float32
 
 
 class _AdjointInstance(Instance):
@@ -103,6 +104,7 @@ def run_adjoint(
         return
     retained = tuple(at for at in present if at in retained or bound.arrays[at].retain_grad)
     key = Wanted(tuple(present), retained, bool(held), past.also_held if past and past.outdated else None)
+    key = key._replace(widened=_summed_in_halves(bound, present))
     instance = _adjoint_of(forward, key)
     with recording.paused():
         fields, arrays = list(bound.fields), list(past.arrays if past else bound.arrays)
@@ -131,12 +133,47 @@ def run_adjoint(
         pairs = [(arrays[at], gradient) for at, gradient in present.items()] + [(each, each.grad) for each in held]
         outdated = [*past.outdated, *(arrays[at] for at in past.also_held)] if past else []
         table = _shadow_table(pairs, outdated, bound)
-        fields += [*(gradient._address for gradient in present.values()), *table._fields]
+        lines = [_memory_of(present[at]) for at in key.widened]
+        sums = [zeros(len(line), float32, line.device) for line in lines]
+        fields += [gradient._address for gradient in present.values()]
+        fields += [
+            wide._address + 2 * (present[at]._address - line._address)
+            for at, line, wide in zip(key.widened, lines, sums, strict=True)
+        ]
+        fields += table._fields
         run(
-            bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), table]),
+            bound._replace(instance=instance, fields=fields, arrays=[*arrays, *present.values(), *sums, table]),
             None,
             past.tables if past else None,
         )
+        for line, wide in zip(lines, sums, strict=True):
+            from treadle.algorithms.kernels.half_sums import add_sums
+
+            launch(add_sums, len(line), [wide, line], device=line.device)
+
+
+def _summed_in_halves(bound: BoundLaunch, gradients: Mapping[int, array]) -> tuple[int, ...]:
+    """The arrays of 16-bit floats that threads only read, where a sum of many small terms would stall."""
+    halves = [at for at, each in gradients.items() if each.size and getattr(each.dtype, "_scalar_", None) in HALF_TYPES]
+    if not halves:
+        return ()
+    written = [bound.arrays[at] for at in footprint_of(bound.instance).written]
+    lowered, threads = bound.instance.lowered(), math.prod(bound.shape)
+
+    def takes_one_term(at: int) -> bool:
+        is_own = lowered.arrays[at].data in lowered.effects.read_at_own_index
+        return is_own and threads <= gradients[at].size and not gradients[at]._overlaps_itself
+
+    return tuple(
+        at for at in halves if not takes_one_term(at) and not any(share_memory(bound.arrays[at], x) for x in written)
+    )
+
+
+def _memory_of(values: array) -> array:
+    """All the numbers from an array's first in memory to its last."""
+    low, high = address_range(values)
+    scalar = values.dtype._scalar_
+    return array._over(low, scalar, ((high - low) // 2,), (2,), values._owner, values.device)
 
 
 def _may_be_read_later(bound: BoundLaunch, at: int, past: Past | None) -> bool:
@@ -160,14 +197,14 @@ def _where_threads_meet(
     if not needed or not bound.device.is_cpu or 0 in bound.shape:
         return {}
     code = cast(CpuKernel, code_for(earlier))
-    launch = LaunchArguments(*launch_arguments(code, earlier, past.tables if past else None))
+    replayed = LaunchArguments(*launch_arguments(code, earlier, past.tables if past else None))
     originals = launch_arguments(code, bound, None)[3]
     # The geometry may be gone by now, and with it the sign that an argument was one of its arrays.
     crossing = {HELD} if past and past.also_held and math.prod(bound.shape) > 1 else set()
-    if crossing.isdisjoint(needed) and not code.passes_between_threads(needed, launch, originals):
+    if crossing.isdisjoint(needed) and not code.passes_between_threads(needed, replayed, originals):
         return {}
     return {
-        at: op for at, op in needed.items() if at in crossing or code.passes_between_threads({at}, launch, originals)
+        at: op for at, op in needed.items() if at in crossing or code.passes_between_threads({at}, replayed, originals)
     }
 
 

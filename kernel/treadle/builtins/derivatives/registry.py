@@ -26,7 +26,7 @@ def _add_to(table: dict[str, Function], name: str, function: Callable[..., Any])
 def rule(function: Callable[..., Any]) -> Function:
     """`of_f` takes the arguments of `f`, its result and that result's adjoint.
 
-    It gives an adjoint for each float among the arguments. It is never given a `float16`.
+    It gives an adjoint for each float among the arguments. It is never given a 16-bit float.
     """
     return _add_to(RULES, function.__name__.removeprefix("of_"), function)
 

@@ -9,15 +9,16 @@ from treadle.frontend.definitions import BUILTINS, Function, intrinsic, intrinsi
 from treadle.frontend.scope import Scope
 from treadle.frontend.tiles import operands, storage
 from treadle.frontend.tiles.operands import is_absent, known_number, make, need_blocks
-from treadle.frontend.tiles.storage import Tile, aligned, compute, each
+from treadle.frontend.tiles.storage import Scalars, Tile, aligned, compute, count_up, each
 from treadle.frontend.tiles.views import checked_index
 from treadle.frontend.values import Composite, Literal, Operand, Static, as_value, describe, flatten, type_of
 from treadle.ir.codes import Code
+from treadle.ir.program import Value
 from treadle.types.annotations import canonical
 from treadle.types.composites import shaped
 from treadle.types.layout import layout_of
 from treadle.types.patterns import TileType
-from treadle.types.scalars import float32, float64, int32
+from treadle.types.scalars import float32, float64, int32, uint32
 
 
 def sizes_and_rest(
@@ -96,6 +97,39 @@ def tile_arange(scope: Scope, *args: Operand, dtype: Operand = None, storage: Op
         moved = builder.apply(Code.MUL, builder.cast(at, wide), builder.constant(step, wide))
         tile.store(builder, [at], [builder.cast(builder.apply(Code.ADD, builder.constant(start, wide), moved), kind)])
     return Static(tile)
+
+
+def _random_tile(name: str, draw: str, what: str) -> Function:
+    @intrinsic_named(name, f"A tile of random {what}, as from `{draw}`. The state `rng` is not advanced.")
+    def emit(
+        scope: Scope,
+        shape: Operand,
+        rng: Operand,
+        min: Operand = None,
+        max: Operand = None,
+        storage: Operand = "register",
+    ) -> Operand:
+        builder, sizes = scope.builder, operands.shape_of(scope, shape)
+        operands.check_storage(scope, storage if is_absent(min) or not isinstance(min, Static) else min)
+        bounds = [bound for bound in (min, max) if not isinstance(bound, Static)]
+        states = operands.tile_of(scope, scope.call_builtin("tile", scope.expect(rng, uint32, "rng")))
+        tile = make(scope, int32 if draw == "randi" else float32, [math.prod(sizes)])
+
+        def one_draw(at: Value, state: Scalars) -> Scalars:
+            tile.store(builder, [at], [scope.call_scalar_builtin(draw, state[0], *bounds)])
+            return [scope.call_scalar_builtin("randu", state[0])]
+
+        # Each thread draws every so many elements from a sequence of its own, which gives Warp's numbers.
+        with each(builder, [states.size]) as (lane,):
+            seed = compute(builder, Code.ADD, builder.cast(states.load(builder, [lane])[0], int32), lane)
+            count_up(builder, lane, tile.size, [scope.call_scalar_builtin("rand_init", seed)], one_draw, states.size)
+        return Static(tile.reshaped(sizes))
+
+    return emit
+
+
+tile_randi = _random_tile("tile_randi", "randi", "integers")
+tile_randf = _random_tile("tile_randf", "randf", "floats")
 
 
 class _TileMaker(Function):

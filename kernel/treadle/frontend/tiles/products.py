@@ -11,7 +11,7 @@ from treadle.frontend.tiles.storage import Scalars, Tile, compute, count_up, dup
 from treadle.ir.builder import Builder
 from treadle.ir.codes import Code
 from treadle.ir.program import Block, Matrix, Op, Product, Value
-from treadle.types.scalars import float16, float32
+from treadle.types.scalars import HALF_TYPES, float32
 
 
 def tiles_of(product: Product, args: Sequence[Value]) -> list[Tile]:
@@ -41,7 +41,7 @@ def multiply(builder: Builder, a: Tile, b: Tile, c: Tile, alpha: float, beta: fl
 
 
 def sum_type(dtype: Any) -> Any:
-    return float32 if dtype is float16 else dtype
+    return float32 if dtype in HALF_TYPES else dtype
 
 
 def multiply_add(builder: Builder, x: Value, y: Value, total: Value) -> Value:

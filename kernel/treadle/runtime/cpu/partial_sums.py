@@ -12,6 +12,7 @@ from treadle.ir.codes import Code
 from treadle.memory.array import array
 from treadle.memory.host_memory import CACHE_LINE, HostArray, address_of, allocate
 from treadle.runtime.cpu.machine_code import CpuCode
+from treadle.types.scalars import bfloat16, from_stored, to_stored
 
 MOST_PARTITIONS = 64
 MOST_PARTITION_BYTES = 256 * 2**20
@@ -66,12 +67,16 @@ def _private_buffers(target: Target, count: int) -> HostArray:
     flat = _as_scalars(target)
     padded = flat.size + 2 * CACHE_LINE // flat.itemsize
     buffers = allocate((count, padded), flat.dtype, zeroed=False)
-    buffers.fill(identity_of(target.combine, target.values.dtype._scalar_))
+    scalar = target.values.dtype._scalar_
+    buffers.fill(to_stored(identity_of(target.combine, scalar), scalar))
     return buffers
 
 
 def _merge(target: Target, buffers: HostArray) -> None:
-    flat = _as_scalars(target)
+    flat, scalar, merge = _as_scalars(target), target.values.dtype._scalar_, _MERGES[target.combine]
     with np.errstate(all="ignore"):
         for buffer in buffers:
-            _MERGES[target.combine](flat, buffer[: flat.size], out=flat)
+            if scalar is bfloat16:
+                flat[:] = to_stored(merge(from_stored(flat, scalar), from_stored(buffer[: flat.size], scalar)), scalar)
+            else:
+                merge(flat, buffer[: flat.size], out=flat)

@@ -6,7 +6,6 @@ must never be read or printed, so none leaves this module.
 
 from __future__ import annotations
 
-import ctypes
 import math
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from treadle.base.errors import ArrayError
 from treadle.memory.array import array
+from treadle.memory.capsules import capsule_device, is_versioned
 from treadle.memory.creation import clone
 from treadle.memory.devices import Device, get_cuda_device
 from treadle.memory.elements import infer_element_type, shown
@@ -26,12 +26,6 @@ from treadle.types.layout import layout_of
 
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 _LEGACY_STREAM, _NO_STREAM = 1, -1
-_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 class _Description(NamedTuple):
@@ -108,14 +102,6 @@ def from_cuda_interface(source: Any) -> array:
     return _array_over(_Description(address, shape, strides, scalar, bool(read_only)), source, device)
 
 
-def capsule_device(capsule: Any) -> Any:
-    """The device's type and number, inside a capsule's tensor."""
-    name = _capsule_name(capsule)
-    if name not in _DEVICE_OFFSETS:
-        raise ArrayError("this is not a DLPack capsule, or it has been used already")
-    return (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name])
-
-
 def to_capsule(source: array, stream: int | None, options: dict[str, Any]) -> Any:
     """The consumer's stream is made to wait for the work queued so far."""
     place, wanted = (DLPACK_CUDA, source.device.ordinal), options.pop("dl_device", None)
@@ -165,7 +151,7 @@ def from_capsule(source: Any) -> array:
             source = source.__dlpack__(stream=stream, max_version=(1, 0) if np.__version__ >= "2.1" else None)
         except TypeError:  # An older producer.
             source = source.__dlpack__(stream=stream)
-    place, has_flags = capsule_device(source), _capsule_name(source) == b"dltensor_versioned"
+    place, has_flags = capsule_device(source), is_versioned(source)
     device = get_cuda_device(place[1])
     place[:] = DLPACK_CPU, 0
     view = np.from_dlpack(_OnTheHost(source))  # If this fails, the capsule's own destructor frees the tensor.

@@ -29,7 +29,7 @@ from treadle.transforms.tiles.buffers import remove_unread_buffers
 from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.composites import vector
 from treadle.types.patterns import ArrayType
-from treadle.types.scalars import int32, int64, uint64
+from treadle.types.scalars import float32, int32, int64, uint64
 
 ShadowEntry = vector(3, uint64)
 """Where an array's memory starts and ends, and how far from it the gradient lies."""
@@ -37,7 +37,7 @@ ShadowEntry = vector(3, uint64)
 
 @dataclass(frozen=True)
 class LoweredAdjoint:
-    """After the kernel's own arguments come an address for each gradient, then a table of ShadowEntry."""
+    """After the kernel's own arguments come an address for each gradient and wide sum, then a table of ShadowEntry."""
 
     kernel: LoweredKernel
     rereads: Sequence[tuple[int, int]]
@@ -49,11 +49,12 @@ class LoweredAdjoint:
 
 
 class _AdjointBuilder(Reverser):
-    def __init__(self, program: Program, arrays: Sequence[Array], with_gradient: Sequence[int], searches: bool) -> None:
+    def __init__(self, program: Program, arrays: Sequence[Array], wanted: Wanted) -> None:
         super().__init__()
-        self.shadows = {arrays[at].data: Value(uint64) for at in with_gradient}
+        self.shadows = {arrays[at].data: Value(uint64) for at in wanted.with_gradient}
+        self.wide_shadows = {arrays[at].data: Value(uint64) for at in wanted.widened}
         self.table = Array(ArrayType(ShadowEntry), Value(uint64), [Value(int64)], [Value(int32)], "gradients")
-        self.searches = searches
+        self.searches = wanted.searches
         self._program = program
         self.find_active(program)
 
@@ -73,6 +74,14 @@ class _AdjointBuilder(Reverser):
         if origin in self.shadows and not others:
             return builder.apply(Code.ADD, self.new(base), builder.apply(Code.SUB, self.shadows[origin], origin))
         return self._search(self.new(base))
+
+    def wide_shadow_of(self, base: Value) -> Value | None:
+        apply, (origin, *others) = self.builder.apply, origins_of(base)
+        wide = None if others else self.wide_shadows.get(origin)
+        if wide is None or base is origin:
+            return wide
+        distance = apply(Code.SUB, self.new(base), origin)
+        return apply(Code.ADD, wide, apply(Code.ADD, distance, distance))
 
     def _search(self, address: Value) -> Value:
         """For an array that is only known when the kernel runs, such as a mesh's points."""
@@ -110,6 +119,8 @@ class Wanted(NamedTuple):
     """One thread may write an element of a held array that another touches."""
     values_read_later: bool = False
     """A later step may read one of the adjoint's `stored_values`."""
+    widened: tuple[int, ...] = ()
+    """The arrays of 16-bit floats whose gradients are summed in 32 bits."""
 
 
 def lower_adjoint(
@@ -126,16 +137,21 @@ def lower_adjoint(
     remove_dead_code(program.body)
     followed = set() if blocks else follow_own_elements(program)
     remove_dead_code(program.body)
-    making = (_BlockAdjointBuilder if blocks else _AdjointBuilder)(program, arrays, with_gradient, wanted.searches)
+    making = (_BlockAdjointBuilder if blocks else _AdjointBuilder)(program, arrays, wanted)
     making.retained = {arrays[at].data for at in wanted.retained}
     with bounded_nesting(making.builder):
         making.reverse(program.body, program.body.params, {})
     params, table, body = program.body.params, making.table, making.builder.block
     split = params.index(arrays[given_count].data) if ambient else len(params)
-    body.params = [*params[:split], *making.shadows.values(), table.data, *table.strides, *table.shape, *params[split:]]
+    shadows = [*making.shadows.values(), *making.wide_shadows.values()]
+    body.params = [*params[:split], *shadows, table.data, *table.strides, *table.shape, *params[split:]]
     gradients = [
         replace(arrays[at], data=making.shadows[arrays[at].data], name=f"{arrays[at].name}.grad")
         for at in with_gradient
+    ]
+    gradients += [
+        Array(ArrayType(float32), making.wide_shadows[arrays[at].data], (), (), f"the sums of {arrays[at].name}.grad")
+        for at in wanted.widened
     ]
     all_arrays = [*arrays[:given_count], *gradients, table, *arrays[given_count:]]
     stores_of_values = work_out_bases(body, program, values_read_later=wanted.values_read_later)

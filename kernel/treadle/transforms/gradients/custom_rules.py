@@ -27,7 +27,7 @@ from treadle.ir.program import Block, Op, Value
 from treadle.transforms.gradients.analysis import is_float
 from treadle.types.composites import composite_type
 from treadle.types.patterns import is_generic, matches, type_name
-from treadle.types.scalars import float16, float32
+from treadle.types.scalars import HALF_TYPES, float32
 
 _custom_gradients: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
 _replays: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
@@ -133,9 +133,9 @@ class FrontEndWithRules(FrontEnd):
         )
 
     def _with_builtin_rule(self, definition: Definition, operands: Sequence[Operand], floats: list[Value]) -> Operand:
-        if floats[0].type is float16:  # The builtins work in float32 too, so the result is the same.
+        if floats[0].type in HALF_TYPES:  # The builtins work in float32 too, so the result is the same.
             wide = [self._converted(each, float32) for each in operands]
-            return self._converted(self._with_rule(definition, wide)[0], float16)
+            return self._converted(self._with_rule(definition, wide)[0], floats[0].type)
         plain, name = self.plain(self.builder, None, self), definition.name
         body = STAND_INS[name].overloads[0] if name in STAND_INS else definition
         return self._custom(

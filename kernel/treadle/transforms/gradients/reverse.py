@@ -19,7 +19,7 @@ from treadle.ir.passes import free_values
 from treadle.ir.program import Block, Op, Program, Value
 from treadle.transforms.gradients.analysis import active_values, counter_steps, is_float, only_sums
 from treadle.transforms.gradients.replay import Replayer
-from treadle.types.scalars import ScalarType, float16, float32, int32
+from treadle.types.scalars import HALF_TYPES, ScalarType, float32, int32
 
 Adjoints = dict[Value, Value]
 """From a value of the original program to its adjoint in the new one. A missing one is zero."""
@@ -27,7 +27,7 @@ Adjoints = dict[Value, Value]
 
 def adjoint_type(value: Value) -> ScalarType:
     """The steps of a derivative soon leave the range of a `float16`, even where its end does not."""
-    return float32 if value.type is float16 else value.type
+    return float32 if value.type in HALF_TYPES else value.type
 
 
 class Reverser(Replayer):
@@ -38,6 +38,10 @@ class Reverser(Replayer):
     @abstractmethod
     def has_gradient(self, base: Value) -> bool:
         """Whether the array at an address of the original program may have a gradient."""
+
+    def wide_shadow_of(self, base: Value) -> Value | None:
+        """Where an array of 16-bit floats sums its gradient in 32 bits, with all distances doubled, if it does."""
+        return None
 
     def find_active(self, program: Program) -> None:
         self.active = active_values(program, self.has_gradient)
@@ -102,7 +106,7 @@ class Reverser(Replayer):
     def _shares(self, op: Op, g: Value) -> Sequence[Value | None]:
         apply, zero = self.builder.apply, self._zero(g)
         *args, result = (self.builder.cast(self.new(x), adjoint_type(x)) for x in (*op.args, op.results[0]))
-        if op.results[0].type is float16 and op.code in (Code.DIV, Code.SQRT):
+        if op.results[0].type in HALF_TYPES and op.code in (Code.DIV, Code.SQRT):
             result = apply(op.code, *args)
 
         def times(factor: Value) -> Value:
@@ -164,6 +168,11 @@ class Reverser(Replayer):
         )
         access = replace(op.access, offsets=offsets, whole=False, combine=None, no_alias=False, optional=False)
         zeros = list(map(self._zero, values))
+        if op.code is Code.LOAD and (wide := self.wide_shadow_of(op.args[0])):
+            doubled = [axis._replace(stride=builder.apply(Code.ADD, axis.stride, axis.stride)) for axis in axes]
+            access = replace(access, offsets=tuple(2 * at for at in offsets), combine=Code.ADD)
+            builder.memory(Code.ATOMIC, access, wide, doubled, self._read(adjoints, values), [float32] * len(values))
+            return
 
         def move() -> Sequence[Value]:
             if op.code is Code.LOAD:
