@@ -46,6 +46,7 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
     """The general way, for any indices."""
     text, base, axes = lanes.text, op.args[0], ir.axes_of(op)
     wide_base, checked = lanes.is_wide(base), not op.access.in_range
+    wraps = checked and op.access.region != "structure"
     small = (op.access.small and not wide_base) or (lanes.options.small_arrays and base.op is None)
     offset_type = int32 if small else int64
     pointer = "null" if wide_base else lanes.pointer_to(base)
@@ -55,13 +56,13 @@ def checked_address(lanes: Lanes, op: Op) -> Address:
         if any(map(lanes.is_wide, axis)):
             offset = lanes.checked_steps.get((axis, offset_type), "")
             if not offset:
-                offset, inside = _step(lanes, lanes.wide, axis, offset_type, checked)
+                offset, inside = _step(lanes, lanes.wide, axis, offset_type, wraps)
                 each_inside = _both(lanes, lanes.mask_type, each_inside, inside)
-            if checked:
+            if wraps:
                 lanes.checked_steps[axis, offset_type] = offset
             offsets = offset if offsets is None else lanes.wide.apply(Code.ADD, offset_type, [offsets, offset])
         else:
-            offset, inside = _step(lanes, lanes.narrow, axis, int64, checked)
+            offset, inside = _step(lanes, lanes.narrow, axis, int64, wraps)
             pointer = text.offset(pointer, offset)
             shared_inside = _both(lanes, "i1", shared_inside, inside)
     if each_inside is not None and shared_inside is not None:

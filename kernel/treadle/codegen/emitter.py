@@ -154,21 +154,19 @@ class Emitter(Lanes):
         condition, (then, otherwise) = self.vector(op.args[0]), op.blocks
         if otherwise.ops:
             zeros = ["zeroinitializer"] * len(op.results)
-            merged = self._under_mask(otherwise, self.active_where_not(condition), None, zeros)
+            merged = self._under_mask(otherwise, self.active_where_not(condition), zeros, blends=False)
         else:
             merged = list(map(self.vector, otherwise.yields))
-        merged = self._under_mask(then, self.active_where(condition), condition, merged)
+        merged = self._under_mask(then, self.active_where(condition), merged, blends=True)
         self.vectors.update(zip(op.results, merged, strict=True))
 
-    def _under_mask(self, block: Block, mask: str, chosen: str | None, others: list[str]) -> list[str]:
-        """Run a block if any lane wants it. Gives its yields in the `chosen` lanes, or in all, and else `others`."""
+    def _under_mask(self, block: Block, mask: str, others: list[str], blends: bool) -> list[str]:
+        """Run a block if any lane wants it. Gives its yields, and if it `blends`, `others` in the other lanes."""
+        mask = self.mask_in(self.hold(mask)) if block.ops else mask
 
         def yields() -> list[str]:
             pairs = zip(block.yields, map(self.vector, block.yields), others, strict=True)
-            return [
-                name if chosen is None else self.wide.select(value.type, chosen, name, other)
-                for value, name, other in pairs
-            ]
+            return [self.wide.select(value.type, mask, name, other) if blends else name for value, name, other in pairs]
 
         if not block.ops:
             return yields()
@@ -192,6 +190,7 @@ class Emitter(Lanes):
         again, *following = body.yields
         diverges = self.is_wide(again)
         top, done = text.label("loop"), text.label("looped")
+        first_mask = self.hold(outer_mask) if diverges else ""
         firsts, before = self._as_for(op.args, body.params), text.jump(top)
         text.begin(top)
         phis = [text.open_phi() for _ in body.params]
@@ -201,7 +200,7 @@ class Emitter(Lanes):
         kept = {param: text.open_phi() for param in body.params if diverges and not self.is_wide(param)}
         if diverges:
             mask_phi = text.open_phi()
-            self.mask = mask_phi[0]
+            self.mask = self.mask_in(mask_phi[0])
         self.block(body)
         nexts = self._as_for(following, body.params)
         lasts = list(nexts)
@@ -210,15 +209,15 @@ class Emitter(Lanes):
                 old = kept.get(param, phis[at])[0]
                 lasts[at] = self.wide.select(param.type, self.mask, self.vector(value), old)
                 nexts[at] = nexts[at] if param in kept else lasts[at]
-            next_mask = self.active_where(self.vector(again))
-        self.go_round(self.any(next_mask) if diverges else self.scalar(again), done, ir.cost(body) + 1)
+            next_mask = self.hold(self.active_where(self.vector(again)))
+        self.go_round(self.any(self.mask_in(next_mask)) if diverges else self.scalar(again), done, ir.cost(body) + 1)
         end = text.jump(top)
         for param, phi, first, name, last in zip(body.params, phis, firsts, nexts, lasts, strict=True):
             text.close_phi(phi, self.type_of(param), (first, before), (name, end))
             if param in kept:
                 text.close_phi(kept[param], type_text(param.type, self.width), ("zeroinitializer", before), (last, end))
         if diverges:
-            text.close_phi(mask_phi, self.mask_type, (outer_mask, before), (next_mask, end))
+            text.close_phi(mask_phi, self.held_mask_type, (first_mask, before), (next_mask, end))
         self.mask = outer_mask
         text.begin(done)
         for result, name in zip(op.results, lasts, strict=True):

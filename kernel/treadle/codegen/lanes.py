@@ -134,6 +134,25 @@ class Lanes(ABC):
     def active_where_not(self, condition: str) -> str:
         return self.active_where(self.text.let(f"xor {self.mask_type} {condition}, splat (i1 true)"))
 
+    @property
+    def held_mask_type(self) -> str:
+        return "<8 x float>" if self.width == 8 and not self.options.masked_memory else self.mask_type
+
+    def hold(self, mask: str) -> str:
+        """A mask in the form that it keeps between blocks. With AVX2, LLVM would pack and unpack it at each use."""
+        kind, let = self.held_mask_type, self.text.let
+        if kind == self.mask_type:
+            return mask
+        words = let(f"bitcast <8 x i32> {let(f'sext <8 x i1> {mask} to <8 x i32>')} to {kind}")
+        return self.text.call(kind, "llvm.arithmetic.fence.v8f32", (kind, words))
+
+    def mask_in(self, held: str) -> str:
+        """LLVM repeats this comparison in each block that uses it, where it costs nothing."""
+        kind, let = self.held_mask_type, self.text.let
+        if kind == self.mask_type:
+            return held
+        return let(f"icmp slt <8 x i32> {let(f'bitcast {kind} {held} to <8 x i32>')}, zeroinitializer")
+
     def first_lane(self, bits: str) -> str:
         kind = f"i{self.width}"
         return self.text.call(kind, f"llvm.cttz.{kind}", (kind, bits), ("i1", "true"))

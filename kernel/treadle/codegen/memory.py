@@ -8,14 +8,17 @@ from treadle.codegen.addresses import checked_address, consecutive_address, may_
 from treadle.codegen.lane_by_lane import take_turns
 from treadle.codegen.lanes import Lanes
 from treadle.codegen.llvm_text import element_name, mangle, sequence_text, type_text, widen
-from treadle.codegen.row_loads import load_by_rows, loads_by_rows
+from treadle.codegen.row_loads import ROW, load_by_rows, load_rows_at, loads_by_rows, prefetch, suits_rows
+from treadle.codegen.row_stores import store_by_rows, store_rows_at
 from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
 from treadle.ir import program as ir
 from treadle.ir.program import Op, Value
 from treadle.types.scalars import int64
 
 MOST_SHUFFLED_COMPONENTS = 9
+MOST_COMPONENTS_IN_ROWS = 16
 PREFETCH_BYTES = 1024
+CACHE_LINE = 64
 
 
 class _Run:
@@ -28,11 +31,14 @@ class _Run:
         self.kind = widen(self.element, self.width)
         self.fan, spare = divmod(int(ir.axes_of(op)[-1].stride.constant or 0), self.size)
         self.slots = [offset // self.size for offset in op.access.offsets]
+        self.op, is_whole = op, bool(op.results) or lanes.mask == lanes.entry_mask
+        self.in_rows = self.size == 4 and min(self.fan, self.width) >= ROW and is_whole
+        self.in_rows &= not lanes.options.masked_memory  # Such a processor shuffles across a whole vector cheaply.
         self.fits = (
             op not in lanes.seldom_run
             and may_be_consecutive(lanes, op)
             and not spare
-            and max(self.slots) < self.fan <= MOST_SHUFFLED_COMPONENTS
+            and max(self.slots) < self.fan <= (MOST_COMPONENTS_IN_ROWS if self.in_rows else MOST_SHUFFLED_COMPONENTS)
             and all(value.type._bits_ == self.stored._bits_ for value in values)
         )
 
@@ -47,14 +53,21 @@ class _Run:
     def _prefetch(self, start: str) -> None:
         """The processor's own prefetching stops at each page's end."""
         if self.lanes.streamed:
-            ahead = ("ptr", self.text.offset(start, PREFETCH_BYTES))
-            self.text.call("void", "llvm.prefetch.p0", ahead, ("i32", "0"), ("i32", "3"), ("i32", "1"))
+            prefetch(self.lanes, self.text.offset(start, PREFETCH_BYTES))
+
+    def _elements(self, pointer: str) -> list[str]:
+        stride = self.fan * self.size
+        for byte in range(0, self.width * stride, CACHE_LINE):
+            self._prefetch(self.text.offset(pointer, byte))
+        return [self.text.offset(pointer, lane * stride) for lane in range(self.width)]
 
     def _masked(self, action: str) -> str:
         return f"llvm.masked.{action}.{mangle(self.element, self.width)}.p0"
 
     def load(self, pointer: str, results: Sequence[Value]) -> list[str]:
         lanes, text, pieces = self.lanes, self.text, []
+        if self.in_rows:
+            return load_rows_at(lanes, self.op, self._elements(pointer))
         for piece in range(self.fan):
             start = text.offset(pointer, piece * self.width * self.size)
             self._prefetch(start)
@@ -73,6 +86,9 @@ class _Run:
 
     def store(self, pointer: str, values: Sequence[Value]) -> list[str]:
         lanes, text, vectors = self.lanes, self.text, {}
+        if self.in_rows:
+            store_rows_at(lanes, self.op, self._elements(pointer))
+            return []
         for slot, value in zip(self.slots, values, strict=True):
             vector = lanes.wide.cast(lanes.vector(value), value.type, stored_type(value.type))
             vectors[slot] = lanes.wide.bitcast(vector, stored_type(value.type), self.stored)
@@ -142,7 +158,7 @@ def _general_load(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
     return loaded
 
 
-def _general_store(lanes: Lanes, op: Op) -> list[str]:
+def _general_store(lanes: Lanes, op: Op, seldom: bool = False) -> list[str]:
     text, width, address, values = lanes.text, lanes.width, checked_address(lanes, op), ir.written_values(op)
 
     def store_element(pointer: str, numbers: Sequence[str]) -> list[str]:
@@ -154,6 +170,9 @@ def _general_store(lanes: Lanes, op: Op) -> list[str]:
         # The last thread's value stays, as it would if they ran one by one.
         lane = lanes.last_lane(lanes.bits(lanes.mask)) if any(map(lanes.is_wide, values)) else "0"
         return store_element(address.pointer, [lanes.in_lane(value, lane) for value in values])
+    if not seldom and len(values) >= ROW and suits_rows(lanes, op, values):
+        store_by_rows(lanes, op, address)
+        return []
     if not lanes.options.masked_memory:
         return take_turns(lanes, address, values, (), store_element)
     for value, offset in zip(values, op.access.offsets, strict=True):
@@ -181,9 +200,9 @@ def emit_store(lanes: Lanes, op: Op) -> None:
     values = ir.written_values(op)
     run = _Run(lanes, op, values)
     if run.fits:
-        _consecutive_or_general(lanes, op, lambda at: run.store(at, values), lambda: _general_store(lanes, op))
+        _consecutive_or_general(lanes, op, lambda at: run.store(at, values), lambda: _general_store(lanes, op, True))
     else:
-        _general_store(lanes, op)
+        _general_store(lanes, op, op in lanes.seldom_run)
 
 
 def emit_address(lanes: Lanes, op: Op) -> None:

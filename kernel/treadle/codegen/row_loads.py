@@ -9,34 +9,60 @@ from collections.abc import Iterator, Sequence
 
 from treadle.codegen.lanes import Address, Lanes
 from treadle.codegen.llvm_text import sequence_text, type_text
-from treadle.ir.program import Op
-from treadle.types.scalars import float32
+from treadle.ir import program as ir
+from treadle.ir.program import Op, Value
+from treadle.types.scalars import ScalarType, float32, int64
 
 ROW = 4
 """Words in a row: what processors shuffle cheaply."""
 
 
 def loads_by_rows(lanes: Lanes, op: Op, address: Address) -> bool:
-    """An idle lane reads element zero, which exists if the lanes share an array.
+    """An idle lane reads element zero, which exists if the lanes share an array."""
+    return suits_rows(lanes, op, op.results) and address.offsets is not None and not lanes.is_wide(op.args[0])
 
-    Rows take longer to compile, so a long kernel uses them only for geometry's own data.
-    """
-    if op.access.in_range or not (op.access.small or lanes.is_short):
+
+def suits_rows(lanes: Lanes, op: Op, values: Sequence[Value]) -> bool:
+    """Rows take longer to compile, so a long kernel uses them only for geometry's own data."""
+    if op.access.in_range or not (op.access.in_rows or lanes.is_short):
         return False
-    words = all(result.type._bits_ == 32 for result in op.results)
-    return words and lanes.width >= ROW and address.offsets is not None and not lanes.is_wide(op.args[0])
+    return lanes.width >= ROW and all(value.type._bits_ == 32 for value in values)
 
 
 def load_by_rows(lanes: Lanes, op: Op, address: Address) -> list[str]:
-    pointers, columns = _lane_pointers(lanes, address), []
-    for start, count in _runs(op.access.offsets):
+    text, axes = lanes.text, ir.axes_of(op)
+    stride = axes[0].stride.constant if op.access.region == "structure" and len(axes) == 1 else None
+    if stride is None:
+        offsets = each_lane(lanes, address.offset_type, address.offsets or "")
+    else:  # Scaled one by one, indices need no 64-bit vector.
+        indices = each_lane(lanes, axes[0].position.type, lanes.vector(axes[0].position))
+        offsets = [text.let(f"mul i64 {index}, {stride}") for index in indices]
+    loaded = load_rows_at(lanes, op, [text.offset(address.pointer, offset) for offset in offsets])
+    if op.access.in_heap and stride is not None:
+        for offset in offsets:
+            children = text.let(f"getelementptr i16, ptr {address.pointer}, i64 {offset}")
+            for child in (0, int(stride)):
+                prefetch(lanes, text.offset(children, child))
+    return loaded
+
+
+def load_rows_at(lanes: Lanes, op: Op, pointers: Sequence[str]) -> list[str]:
+    """The operation's results, from each lane's element."""
+    columns = []
+    for start, count in rows_of(op.access.offsets):
         columns += _columns(lanes, [lanes.text.offset(pointer, start) for pointer in pointers], count)
     return [
         lanes.wide.bitcast(column, float32, result.type) for column, result in zip(columns, op.results, strict=True)
     ]
 
 
-def _runs(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:
+def prefetch(lanes: Lanes, pointer: str) -> None:
+    """It cannot fault, wherever it points."""
+    lanes.text.call("void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", "0"), ("i32", "3"), ("i32", "1"))
+
+
+def rows_of(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The first byte of each row of an element, and its number of words."""
     start, count = offsets[0], 0
     for offset in offsets:
         if count == ROW or offset != start + 4 * count:
@@ -46,23 +72,37 @@ def _runs(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:
     yield start, count
 
 
-def _lane_pointers(lanes: Lanes, address: Address) -> list[str]:
-    """Through the stack, and volatile so that it stays so: loads are cheaper than extractions."""
-    text, scalar = lanes.text, type_text(address.offset_type)
-    offsets = lanes.wide.select(address.offset_type, lanes.mask, address.offsets or "", "zeroinitializer")
-    vector = type_text(address.offset_type, lanes.width)
-    slot = text.slot(f"offsets_{scalar}", vector, align=64)
-    text.do(f"store volatile {vector} {offsets}, ptr {slot}, align 8")
-    places = (text.offset(slot, lane * address.offset_type._bits_ // 8) for lane in range(lanes.width))
-    each = [text.let(f"load volatile {scalar}, ptr {place}, align 4") for place in places]
-    return [text.let(f"getelementptr i8, ptr {address.pointer}, {scalar} {offset}") for offset in each]
+def each_lane(lanes: Lanes, scalar: ScalarType, vector: str, idle: str = "zeroinitializer") -> list[str]:
+    """As `int64`. Through the stack, and volatile so that it stays so: loads are cheaper than extractions."""
+    text, one, every = lanes.text, type_text(scalar), type_text(scalar, lanes.width)
+    slot = text.slot(f"offsets_{one}", every, align=64)
+    text.do(f"store volatile {every} {lanes.wide.select(scalar, lanes.mask, vector, idle)}, ptr {slot}, align 8")
+    places = (text.offset(slot, lane * scalar._bits_ // 8) for lane in range(lanes.width))
+    each = [text.let(f"load volatile {one}, ptr {place}, align 4") for place in places]
+    return [lanes.narrow.cast(number, scalar, int64) for number in each]
 
 
-def _shuffle(lanes: Lanes, width: int, one: str, other: str, order: Sequence[int]) -> str:
+def shuffle(lanes: Lanes, width: int, one: str, other: str, order: Sequence[int]) -> str:
     kind = f"<{width} x float>"
     return lanes.text.let(
         f"shufflevector {kind} {one}, {kind} {other}, <{len(order)} x i32> {sequence_text('i32', order)}"
     )
+
+
+def transposed(lanes: Lanes, vectors: Sequence[str], count: int) -> list[str]:
+    """The first `count` of four vectors, after each square of four lanes by four vectors is transposed."""
+    width = lanes.width
+
+    def within_rows(one: str, other: str, picks: Sequence[int]) -> str:
+        order = [row + pick % ROW + width * (pick // ROW) for row in range(0, width, ROW) for pick in picks]
+        return shuffle(lanes, width, one, other, order)
+
+    turned = []
+    for half in range(0, count, 2):
+        picks = (half, half + 4, half + 1, half + 5)
+        low, high = within_rows(vectors[0], vectors[1], picks), within_rows(vectors[2], vectors[3], picks)
+        turned += [within_rows(low, high, (0, 1, 4, 5)), within_rows(low, high, (2, 3, 6, 7))]
+    return turned[:count]
 
 
 def _insert(lanes: Lanes, width: int, vector: str, pointer: str, at: int) -> str:
@@ -78,7 +118,7 @@ def _row(lanes: Lanes, pointer: str, count: int) -> str:
     if count == 3 and lanes.options.masked_memory:
         where = ("ptr align 4", pointer), ("<4 x i1>", sequence_text("i1", (1, 1, 1, 0)))
         return text.call("<4 x float>", "llvm.masked.load.v4f32.p0", *where, ("<4 x float>", "zeroinitializer"))
-    row = _shuffle(lanes, 2, text.let(f"load <2 x float>, ptr {pointer}, align 4"), "poison", (0, 1, 2, 3))
+    row = shuffle(lanes, 2, text.let(f"load <2 x float>, ptr {pointer}, align 4"), "poison", (0, 1, 2, 3))
     return _insert(lanes, ROW, row, text.offset(pointer, 8), 2) if count == 3 else row
 
 
@@ -94,16 +134,6 @@ def _columns(lanes: Lanes, pointers: Sequence[str], count: int) -> list[str]:
         parts, size = [_row(lanes, pointer, count) for pointer in pointers[first::ROW]], ROW
         while len(parts) > 1:
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts, size = [_shuffle(lanes, size, a, b, range(2 * size)) for a, b in pairs], 2 * size
+            parts, size = [shuffle(lanes, size, a, b, range(2 * size)) for a, b in pairs], 2 * size
         stacked += parts
-
-    def within_rows(one: str, other: str, picks: Sequence[int]) -> str:
-        order = [row + pick % ROW + width * (pick // ROW) for row in range(0, width, ROW) for pick in picks]
-        return _shuffle(lanes, width, one, other, order)
-
-    columns = []
-    for half in range(0, count, 2):
-        picks = (half, half + 4, half + 1, half + 5)
-        low, high = within_rows(stacked[0], stacked[1], picks), within_rows(stacked[2], stacked[3], picks)
-        columns += [within_rows(low, high, (0, 1, 4, 5)), within_rows(low, high, (2, 3, 6, 7))]
-    return columns[:count]
+    return transposed(lanes, stacked, count)

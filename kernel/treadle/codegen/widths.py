@@ -13,6 +13,8 @@ MOST_DOUBLED_COST = 400
 MOST_QUADRUPLED_LOOP_COST = 100
 LONG_CHAIN_PER_ACCESS = 25
 MANY_ATOMICS = 4
+MOST_DOUBLED_COMPONENTS = 8
+"""A matrix has work enough of its own to overlap, and one vector of them already fills AVX2's 16 registers."""
 COPIES_OF_AN_ELEMENT = 4
 """How many times over a scattered load or store keeps its element on the stack."""
 
@@ -33,6 +35,8 @@ def lanes_for(program: ir.Program, processor: Processor) -> int:
     if not loops:
         if lanes == 8 and sum(op.code is Code.ATOMIC for op in ops) >= MANY_ATOMICS:
             return 2 * lanes  # More of their cache misses then overlap.
+        if lanes == 8 and any(op.code in MEMORY and len(op.access.offsets) > MOST_DOUBLED_COMPONENTS for op in ops):
+            return lanes
         reals = [op for op in ops if op.code in ARITHMETIC and op.results[0].type._kind_ == "f"]
         singles = sum(op.results[0].type._bits_ == 32 for op in reals)
         return 2 * lanes if singles >= LONG_CHAIN_PER_ACCESS * sum(op.code in MEMORY for op in ops) > 0 else lanes

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from treadle.ir import program as ir
-from treadle.ir.codes import MEMORY, PURE, WRITES, Code
+from treadle.ir.codes import ARITHMETIC, MEMORY, PURE, WRITES, Code
 from treadle.ir.program import Block, Op, Program, Value
 
 CHEAPER_THAN_A_BRANCH = 24
@@ -210,6 +210,20 @@ def _is_unaffected(load: Op, targets: set[Value]) -> bool:
     return not targets or (apart and all(base.op is None for base in (load.args[0], *targets)))
 
 
+def _take_arithmetic_on_arguments(op: Op, found: set[Value]) -> Iterator[Op]:
+    """Out of a branch: what is the same for the whole launch, and so cheap to keep even if no pass wants it."""
+    for block in op.blocks if op.code is Code.IF else ():
+        staying = []
+        for each in block.ops:
+            if each.code in ARITHMETIC and all(arg.op is None or arg in found for arg in each.args):
+                found.update(each.results)
+                yield each
+            else:
+                staying.append(each)
+                yield from _take_arithmetic_on_arguments(each, found)
+        block.ops = staying
+
+
 def hoist_from_loops(block: Block) -> None:
     """Move out what every pass would repeat. A loop runs at least once, so no fault is added."""
     ops = []
@@ -227,6 +241,7 @@ def hoist_from_loops(block: Block) -> None:
                 if inputs is not None and changing.isdisjoint(inputs):
                     ops.append(each)
                 else:
+                    ops += _take_arithmetic_on_arguments(each, set())
                     staying.append(each)
                     changing.update(each.results)
             body.ops = staying

@@ -128,6 +128,10 @@ class Access:
     """Neighbouring threads are not expected to touch neighbouring elements."""
     small: bool = False
     """The array is known to span less than 2 GiB, even though it is not an argument."""
+    in_rows: bool = False
+    """It is worth the longer compile of moving each thread's element in rows, however long the kernel."""
+    in_heap: bool = False
+    """After element `k`, a thread is likely to read `2 * k` or `2 * k + 1`."""
     optional: bool = False
     """It need not be done, or checked, if its result is unused."""
     in_range: bool = False

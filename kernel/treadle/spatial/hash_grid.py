@@ -22,6 +22,7 @@ from treadle.types.scalars import FLOAT_TYPES
 
 MOST_CELLS = 2**29
 MOST_POINTS = 2**28
+CELLS_FOR_A_CPU_THREAD = 8192
 
 
 class HashGrid(Registered):
@@ -66,17 +67,15 @@ class HashGrid(Registered):
             raise GeometryError(f"a hash grid has {count} points but {len(groups)} groups")
         if not 1e-37 < radius < 1e37:
             raise GeometryError(f"a hash grid's radius must be positive and finite, not {radius}")
-        row_length, row_count = self._size[0], self._size[1] * self._size[2]
         if self._starts is None:
-            self._starts = empty((row_count, row_length + 1), int32, self.device)
+            self._starts = empty(math.prod(self._size) + 1, int32, self.device)
         self.reserve(count)
         device, cells, order, starts = self.device, self._cells, self._order, self._starts
-        cells_per_unit, row_starts = 1.0 / float(radius), empty(row_count + 1, int32, device)
+        cells_per_unit, span = 1.0 / float(radius), CELLS_FOR_A_CPU_THREAD if device.is_cpu else 1
         launch(kernels.number_cells, count, [points, cells_per_unit, vec3i(*self._size), cells, order], device=device)
-        radix_sort_pairs(cells, order, count, 0, (row_length * row_count).bit_length())
-        launch(kernels.find_row_starts, len(row_starts), [cells, count, row_length, row_starts], device=device)
-        launch(kernels.find_cell_starts, starts.shape, [cells, row_starts, starts], device=device)
-        listed, starts = order[:count] if count else None, starts.flatten()
+        radix_sort_pairs(cells, order, count, 0, (len(starts) - 1).bit_length())
+        launch(kernels.find_cell_starts, (-(-len(starts) // span), 1), [cells, count, span, starts], device=device)
+        listed = order[:count] if count else None
         revise(listed, starts)
         self._publish(
             order=listed,

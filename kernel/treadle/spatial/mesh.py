@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from treadle.base.recording import paused
-from treadle.memory.api import array, empty, full, zeros
+from treadle.memory.api import array, empty, full
 from treadle.memory.held_arrays import revise
 from treadle.runtime.launch import launch
 from treadle.spatial import tree
@@ -55,7 +55,7 @@ class Mesh(Registered):
         lowers, uppers = empty(count, vec3, device), empty(count, vec3, device)
         launch(kernels.bound_faces, count, [points, self._faces(), lowers, uppers], device=device)
         self._order = tree.order_items(lowers, uppers)
-        self._nodes = zeros(max(2 * count, 1), Node, device)
+        self._nodes = empty(max(2 * count, 1), Node, device)
         self._patches = empty(count, kernels.Patch, device) if support_winding_number else None
         self._face_boxes = _FaceBoxes(self._nodes, self._order)
         self.refit()

@@ -18,6 +18,7 @@ from treadle.types.patterns import ArrayType
 
 SLOT_BITS = 24
 """An id is its slot in these low bits, under a generation that no other id of any kind has had."""
+SLOTS_IN_A_PAGE = 64
 
 _generations = itertools.count(1)
 _tables: dict[str, Table] = {}
@@ -30,13 +31,36 @@ class _Entry(NamedTuple):
     buffers: Mapping[str, array]
 
 
-class _HeldById(Held):
+class _Rows(NamedTuple):
+    """The entries of one page that are on one device, by id, and their records up to the last of them."""
+
+    entries: Mapping[int, _Entry]
+    records: bytes
+
+
+class _Page:
+    """Neighbouring slots. A change to one entry packs only its own page again."""
+
     def __init__(self) -> None:
+        self.entries: dict[int, _Entry] = {}
+        self.packed: dict[Device, _Rows] = {}
+
+
+class _HeldById(Held):
+    def __init__(self, pages: Sequence[_Rows]) -> None:
         super().__init__()
-        self.by_id: dict[int, list[array]] = {}
+        self._pages = pages
+
+    def reachable(self) -> Iterator[array]:
+        held = (each for page in self._pages for entry in page.entries.values() for each in entry.buffers.values())
+        return iter({id(each): each for each in held}.values())
 
     def reachable_from(self, ids: Sequence[int] | None) -> Iterator[array]:
-        return self.reachable() if ids is None else (each for id in ids for each in self.by_id.get(id, ()))
+        if ids is None:
+            yield from self.reachable()
+        for each in ids or ():
+            if _page_of(each) < len(self._pages) and (entry := self._pages[_page_of(each)].entries.get(each)):
+                yield from entry.buffers.values()
 
 
 class Table:
@@ -51,7 +75,8 @@ class Table:
         """The buffer, if any, that kernels may store to."""
         self.name = f"the table of {kind} ids"
         self.type = ArrayType(entry_type, 1)
-        self._entries: dict[int, _Entry] = {}
+        self._element = layout_of(entry_type).numpy
+        self._pages: dict[int, _Page] = {}
         self._new_slots = itertools.count(1)
         self._free_slots: list[int] = []
         self._snapshots: dict[Device, array] = {}
@@ -70,45 +95,65 @@ class Table:
 
     def store(self, id: int, device: Device, members: Mapping[str, Any]) -> None:
         """Set what kernels see of an id. An array becomes a `Buffer`, and a member left out is zero."""
-        record = np.zeros((), layout_of(self.type.dtype).numpy)
-        record["id"], buffers = id, {}
+        record, buffers = np.zeros((), self._element), {}
+        record["id"] = id
         for name, value in members.items():
             if isinstance(value, array):
                 record[name], buffers[name] = _buffer(value), steady_view(value)
             elif value is not None:
                 record[name] = value
-        self._entries[_slot_of(id)] = _Entry(id, device, record.tobytes(), buffers)
-        self._snapshots = {}
+        page = self._pages.setdefault(_page_of(id), _Page())
+        page.entries[id] = _Entry(id, device, record.tobytes(), buffers)
+        page.packed, self._snapshots = {}, {}
 
     def remove(self, id: int) -> None:
-        self._entries.pop(_slot_of(id), None)
-        self._snapshots = {}
+        if page := self._pages.get(_page_of(id)):
+            page.entries.pop(id, None)
+            page.packed, self._snapshots = {}, {}
         self._free_slots.append(_slot_of(id))
 
     def on(self, device: Device) -> array:
         snapshots = self._snapshots  # A change from now on replaces this dictionary, so it is never stale.
         if device not in snapshots:
-            snapshots[device] = self.moved(self.entries_on(device), device, lambda values: None)
+            snapshots[device] = self._joined(self._rows_on(device), device)
         return snapshots[device]
 
     def entries_on(self, device: Device) -> list[_Entry]:
-        return [entry for entry in self._entries.copy().values() if entry.device == device]
+        return [entry for rows in self._rows_on(device).values() for entry in rows.entries.values()]
 
     def moved(self, entries: Sequence[_Entry], device: Device, replacement: Callable[[array], array | None]) -> array:
         """A table of these entries, in which each array that has a `replacement` gives way to it."""
-        element, held = layout_of(self.type.dtype).numpy, _HeldById()
-        by_slot, blank = {_slot_of(entry.id): entry.record for entry in entries}, bytes(element.itemsize)
-        rows = np.frombuffer(
-            bytearray().join([by_slot.get(at, blank) for at in range(max(by_slot, default=0) + 1)]), element
-        )
+        pages: dict[int, list[_Entry]] = {}
         for entry in entries:
+            record, buffers = np.frombuffer(bytearray(entry.record), self._element), dict(entry.buffers)
             for name, values in entry.buffers.items():
                 if (other := replacement(values)) is not None:
-                    rows[name][_slot_of(entry.id)], values = _buffer(other), other
-                held.arrays[id(values)] = values
-                held.by_id.setdefault(entry.id, []).append(values)
-        table = array(rows, self.type.dtype, device=device)
-        table._held = held
+                    record[name][0], buffers[name] = _buffer(other), other
+            pages.setdefault(_page_of(entry.id), []).append(entry._replace(record=record.tobytes(), buffers=buffers))
+        return self._joined({number: self._packed(page) for number, page in pages.items()}, device)
+
+    def _rows_on(self, device: Device) -> dict[int, _Rows]:
+        found = {}
+        for number, page in self._pages.copy().items():
+            packed = page.packed  # As with the snapshots, a change replaces it.
+            if (rows := packed.get(device)) is None:
+                rows = self._packed([entry for entry in page.entries.copy().values() if entry.device == device])
+                packed[device] = rows
+            if rows.entries:
+                found[number] = rows
+        return found
+
+    def _packed(self, entries: Sequence[_Entry]) -> _Rows:
+        records, blank = {entry.id % SLOTS_IN_A_PAGE: entry.record for entry in entries}, bytes(self._element.itemsize)
+        joined = b"".join([records.get(at, blank) for at in range(max(records, default=0) + 1)])
+        return _Rows({entry.id: entry for entry in entries}, joined)
+
+    def _joined(self, pages: Mapping[int, _Rows], device: Device) -> array:
+        blank, page_bytes = self._packed(()), SLOTS_IN_A_PAGE * self._element.itemsize
+        *full, last = every = [pages.get(number, blank) for number in range(max(pages, default=0) + 1)]
+        records = bytearray().join([*(page.records.ljust(page_bytes, b"\0") for page in full), last.records])
+        table = array(np.frombuffer(records, self._element), self.type.dtype, device=device)
+        table._held = _HeldById(every)
         return table
 
 
@@ -122,6 +167,10 @@ def _table_of(kind: str) -> Table:
 
 def _slot_of(id: int) -> int:
     return id & (1 << SLOT_BITS) - 1
+
+
+def _page_of(id: int) -> int:
+    return _slot_of(id) // SLOTS_IN_A_PAGE
 
 
 class Registered:

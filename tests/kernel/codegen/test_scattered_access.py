@@ -15,7 +15,7 @@ def processor(request, processors):
     return processors[request.param]
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "vec3", "float64", "mat22d"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "vec3", "float64", "mat22d", "mat33"])
 def test_gathers_and_scatters_of_every_width_leave_the_last_threads_value(dtype, kernel_of, processor):
     kind, rng = getattr(wp, dtype), np.random.default_rng(3)
     body = "i = wp.tid()\nif i % 5 != 0:\n    out[to[i]] = values[source[i]]"
@@ -28,6 +28,17 @@ def test_gathers_and_scatters_of_every_width_leave_the_last_threads_value(dtype,
         expected[to[i]] = values[source[i]]
     launch_on(processor, kernel, COUNT, [values, source, to, out])
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("words", [4, 6, 7, 9, 16])
+def test_wide_elements_in_a_row_keep_their_components_and_their_neighbours(words, kernel_of, processor):
+    body = f"i = wp.tid()\nout[i] = a[i] * 2 + T(a[i][{words - 1}])\nif i % 3 == 0:\n    a[i] = T(i)"
+    kernel = kernel_of("a: wp.array[T], out: wp.array[T]", body, T=wp.types.vector(words, wp.int32))
+    given = np.arange((COUNT + 1) * words, dtype=np.int32).reshape(-1, words)
+    a, out, expected = given.copy(), np.zeros_like(given), given * 2 + given[:, -1:]
+    launch_on(processor, kernel, COUNT, [a, out])
+    given[:COUNT:3], expected[COUNT] = np.arange(0, COUNT, 3)[:, None], 0
+    np.testing.assert_array_equal([a, out], [given, expected])
 
 
 @pytest.mark.parametrize(

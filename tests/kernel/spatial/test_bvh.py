@@ -57,6 +57,16 @@ def test_each_node_is_split_at_the_median_of_its_widest_axis(count, piece_levels
         assert len(under[node]) == 2 or first[:, axis].max() <= second[:, axis].min()
 
 
+def test_a_tree_of_tied_centres_is_the_same_however_the_work_is_shared(vectors, monkeypatch, thread_count):
+    centres, orders = vectors(np.random.default_rng(2).choice([-1.0, -0.0, 0.0, 2.0, np.nan], (9001, 3))), []
+    for piece_levels, pieces, threads in ((14, 1, 1), (2, 4, 1), (2, 999, 3)):
+        monkeypatch.setattr("treadle.spatial.tree.PIECE_LEVELS", piece_levels)
+        monkeypatch.setattr("treadle.spatial.tree.PIECES_FOR_A_CORE", pieces)
+        thread_count(threads)
+        orders.append(wp.Bvh(centres, centres)._order.numpy().tolist())
+    assert orders[0] == orders[1] == orders[2] and sorted(orders[0]) == list(range(9001))
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 6, 16, 33, 500])
 def test_queries_match_brute_force_when_built_refitted_and_rebuilt(count, vectors):
     random = np.random.default_rng(count)

@@ -7,6 +7,7 @@ import pytest
 
 import treadle as wp
 from treadle.spatial.kernels.mesh import MESHES
+from treadle.spatial.table import SLOTS_IN_A_PAGE
 
 
 @wp.kernel
@@ -59,3 +60,15 @@ def test_meshes_come_and_go_on_several_threads(mesh_of, tetrahedron):
     for thread in threads:
         thread.join()
     assert found == {shift: [[shift] * 3] * 15 for shift in range(3)}
+
+
+def test_a_change_packs_only_its_own_page_of_a_long_table(mesh_of, tetrahedron, monkeypatch):
+    meshes, packed = {shift: mesh_of(tetrahedron + shift) for shift in range(200)}, []
+    for shift in range(60, 140):
+        del meshes[shift]
+    assert corners_of([mesh.id for mesh in meshes.values()]) == list(meshes)
+    pack = MESHES._packed
+    monkeypatch.setattr(MESHES, "_packed", lambda entries: packed.extend(entries) or pack(entries))
+    meshes[200] = mesh_of(tetrahedron + 200)
+    assert corners_of([mesh.id for mesh in meshes.values()]) == list(meshes)
+    assert 0 < len(packed) <= SLOTS_IN_A_PAGE

@@ -35,6 +35,7 @@ def checked_boxes(geometry, corners):
 def test_every_box_is_tight_after_a_refit(count, odd_part, vectors, mesh_of, monkeypatch):
     for name in ("BAND_LEVELS", "TOP_BAND_LEVELS", "COLUMN_BAND_LEVELS", "PIECE_LEVELS"):
         monkeypatch.setattr(tree, name, 2)
+    monkeypatch.setattr(tree, "CACHED_LEVELS", 5)
     random = np.random.default_rng(count)
     before, after = random.normal(size=(2, count, 3, 3)).astype(np.float32)
     for corners in (before, after):

@@ -1,100 +1,125 @@
 """Sorting, and finding runs."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 from treadle.algorithms.kernels.sums import scan
-from treadle.algorithms.kernels.unchecked import _peek, _poke
+from treadle.algorithms.kernels.unchecked import _peek, _poke, _row
 from treadle.base.recording import paused
-from treadle.builtins.library import tid
+from treadle.builtins.library import tid, where
 from treadle.frontend.definitions import builtin
-from treadle.memory.array import array, array2d
+from treadle.memory.array import array, array2d, array3d
 from treadle.memory.creation import clone, empty
 from treadle.runtime.kernel import kernel
 from treadle.runtime.launch import launch
 from treadle.types.composites import shaped
 from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
 
-DIGIT_BITS = 8
-SORT_BLOCK = 4096
-GPU_SORT_BLOCK = 128  # A GPU needs thousands of threads.
+DIGIT_BITS, LONG_DIGIT_BITS = 8, 11
 MOST_SORTED_ALONE = 2**13
-"""On the CPU, launches for each pass would cost more than sharing the work saves."""
+"""Up to this, launches for each pass would cost more than sharing the work saves. It is also a block's least size."""
+MOST_BLOCKS = 256
+COUNTERS_APART = 16
+"""Between those of two blocks, so that they share neither a line of the cache nor a set."""
+MOST_MERGED_RUNS = 16
 _UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
 @builtin
-def _digit(key: Any, digits: Any):
+def _sorted_bits(key: Any, digits: Any):
     """Flipping the sign bit, and the rest of a negative float, puts keys in the order of their bits."""
     sign, negative_flip, top, shift, mask = digits
     flip = sign | (negative_flip & -(key >> top))  # A choice would become a branch, and be guessed wrong.
-    return int(((key ^ flip) >> shift) & mask)
+    return ((key ^ flip) >> shift) & mask
 
 
 @builtin
-def _count(keys: array[Any], digits: Any, start: int, end: int, counts: array[int], first_counter: int):
+def _count(keys: array[Any], digits: Any, start: int, end: int, counts: array[int]):
+    for digit in range(len(counts)):
+        _poke(counts, digit, 0)
     for at in range(start, end):
-        counter = first_counter + _digit(_peek(keys, at), digits)
-        _poke(counts, counter, _peek(counts, counter) + 1)
+        digit = int(_sorted_bits(_peek(keys, at), digits))
+        _poke(counts, digit, _peek(counts, digit) + 1)
 
 
 @builtin
-def _move(keys: array[Any], values: array[Any], digits: Any, span: Any, places: array[int], first_counter: int):
+def _move(keys: array[Any], values: array[Any], digits: Any, span: Any, places: array[int]):
     """The pairs from `start` to `end` go to their places among the `count` from `target`."""
     start, end, target, count = span
     for at in range(start, end):
         key = _peek(keys, at)
-        counter = first_counter + _digit(key, digits)
-        place = _peek(places, counter)
-        if 0 <= place < count:  # The keys may have been changed since they were counted.
-            _poke(places, counter, place + 1)
+        digit = int(_sorted_bits(key, digits))
+        place = _peek(places, digit)
+        if uint32(place) < uint32(count):  # The keys may have been changed since they were counted.
+            _poke(places, digit, place + 1)
             _poke(keys, target + place, key)
             _poke(values, target + place, _peek(values, at))
 
 
 @kernel(repeatable=False)
-def _count_digits(keys: array[Any], digits: Any, width: int, span: int, source: int, count: int, counts: array[int]):
-    block, _ = tid()
+def _count_digits(keys: array2d[Any], digits: Any, span: int, source: int, count: int, counts: array3d[int]):
+    row, block, _ = tid()
     start = source + block * span
-    _count(keys, digits, start, start + min(span, count - block * span), counts, block << width)
+    _count(_row(keys[row]), digits, start, start + min(span, count - block * span), _row(counts[row, block]))
+
+
+@kernel(repeatable=False)
+def _place_digits(counts: array3d[int]):
+    """Turn each count into the first place of those pairs."""
+    row, _ = tid()
+    total = 0
+    for digit in range(counts.shape[2]):
+        for block in range(counts.shape[1]):
+            counts[row, block, digit], total = total, total + counts[row, block, digit]
 
 
 @kernel(repeatable=False)
 def _move_pairs(
-    keys: array[Any],
-    values: array[Any],
-    digits: Any,
-    width: int,
-    span: int,
-    source: int,
-    count: int,
-    places: array[int],
+    keys: array2d[Any], values: array2d[Any], digits: Any, span: int, source: int, count: int, places: array3d[int]
 ):
-    block, _ = tid()
+    row, block, _ = tid()
     start = source + block * span
     end = start + min(span, count - block * span)
-    _move(keys, values, digits, (start, end, count - source, count), places, block << width)
+    _move(_row(keys[row]), _row(values[row]), digits, (start, end, count - source, count), _row(places[row, block]))
 
 
 @kernel(repeatable=False)
 def _sort_short_rows(
-    keys: array2d[Any], values: array2d[Any], digits: Any, width: int, stop: int, count: int, places: array[int]
+    keys: array2d[Any], values: array2d[Any], digits: Any, width: int, stop: int, count: int, counts: array2d[int]
 ):
     """A thread makes all the passes over its row, from the shift in `digits` to bit `stop`."""
     row, _ = tid()
-    counters, source, now = row << width, 0, digits
+    own_keys, own_values, places, source, now = _row(keys[row]), _row(values[row]), _row(counts[row]), 0, digits
     for shift in range(int(digits[3]), stop, width):
         now[3], now[4] = keys.dtype(shift), keys.dtype((1 << min(width, stop - shift)) - 1)
-        for counter in range(counters, counters + (1 << width)):
-            places[counter] = 0
-        _count(keys[row], now, source, source + count, places, counters)
+        _count(own_keys, now, source, source + count, places)
         total = 0
-        for counter in range(counters, counters + (1 << width)):
-            places[counter], total = total, total + places[counter]
-        _move(keys[row], values[row], now, (source, source + count, count - source, count), places, counters)
+        for digit in range(len(places)):
+            places[digit], total = total, total + places[digit]
+        _move(own_keys, own_values, now, (source, source + count, count - source, count), places)
         source = count - source
     for at in range(source):
         keys[row, at], values[row, at] = keys[row, source + at], values[row, source + at]
+
+
+@kernel(repeatable=False)
+def _merge_runs(keys: array2d[Any], values: array2d[Any], digits: Any, length: int, ways: int, source: int, count: int):
+    """Merge each `ways` sorted runs of this `length`. A pair's thread counts those in each run that go before it."""
+    row, i = tid()
+    key, own_run = keys[row, source + i], i // length
+    own_bits, first_run = _sorted_bits(key, digits), own_run - own_run % ways
+    place = first_run * length + i % length
+    for run in range(first_run, min(first_run + ways, (count - 1) // length + 1)):
+        start = source + run * length
+        low, left = start, where(run == own_run, 0, min(length, count - run * length))
+        while left > 0:
+            half = left >> 1
+            other = _sorted_bits(keys[row, low + half], digits)
+            is_before = (other < own_bits) | ((other == own_bits) & (run < own_run))
+            low, left = where(is_before, low + half + 1, low), where(is_before, left - half - 1, half)
+        place += low - start
+    keys[row, count - source + place], values[row, count - source + place] = key, values[row, source + i]
 
 
 def sort_rows(keys: array, values: array, count: int, sorted_bits: range) -> None:
@@ -102,37 +127,43 @@ def sort_rows(keys: array, values: array, count: int, sorted_bits: range) -> Non
     bits, kind, device = keys.dtype._bits_, keys.dtype._kind_, keys.device
     unsigned, sign = _UNSIGNED[bits], 0 if kind == "u" else 1 << bits - 1
     flips, keys = (sign, (1 << bits) - 1 if kind == "f" else sign, bits - 1), keys.view(unsigned)
-    passes = -(-len(sorted_bits) // DIGIT_BITS)
-    width, span = -(-len(sorted_bits) // passes), SORT_BLOCK if device.is_cpu else GPU_SORT_BLOCK
+    passes = -(-len(sorted_bits) // (DIGIT_BITS if count <= MOST_SORTED_ALONE else LONG_DIGIT_BITS))
+    width = -(-len(sorted_bits) // passes) if device.is_cpu else len(sorted_bits)
 
     def digits_at(shift: int) -> Any:
         return shaped((5,), unsigned)(*flips, shift, (1 << min(width, sorted_bits.stop - shift)) - 1)
 
-    if count <= (MOST_SORTED_ALONE if device.is_cpu else span):
-        places = empty(len(keys) << width, int32, device)
+    if not device.is_cpu:
+        _sort_by_merging(keys, values, count, digits_at(sorted_bits.start))
+    elif count <= MOST_SORTED_ALONE:
+        places = empty((len(keys), 1 << width), int32, device)
         arguments = [keys, values, digits_at(sorted_bits.start), width, sorted_bits.stop, count, places]
         launch(_sort_short_rows, (len(keys), 1), arguments, device=device)
-        return
-    for row_keys, row_values in zip(keys, values, strict=True):
-        _sort_in_blocks(row_keys, row_values, count, map(digits_at, sorted_bits[::width]), width, span)
+    else:
+        _sort_in_blocks(keys, values, count, map(digits_at, sorted_bits[::width]), width)
 
 
-def _sort_in_blocks(keys: array, values: array, count: int, passes: Iterable[Any], width: int, span: int) -> None:
-    blocks, source, device = -(-count // span), 0, keys.device
-    # Each thread's counters lie together, but they are summed digit by digit.
-    places, sums = (empty(blocks << width, int32, device) for _ in range(2))
-    by_block, by_digit = places.reshape(blocks, -1), sums.reshape(-1, blocks).transpose()
+def _sort_in_blocks(keys: array, values: array, count: int, passes: Iterable[Any], width: int) -> None:
+    span, rows, source, device = max(MOST_SORTED_ALONE, -(-count // MOST_BLOCKS)), len(keys), 0, keys.device
+    blocks = -(-count // span)
+    places = empty((rows, blocks, (1 << width) + COUNTERS_APART), int32, device)
     for digits in passes:
-        places.zero_()
-        launch(_count_digits, (blocks, 1), [keys, digits, width, span, source, count, places], device=device)
-        by_digit.assign(by_block)
-        scan(sums, sums, False)
-        by_block.assign(by_digit)
-        launch(_move_pairs, (blocks, 1), [keys, values, digits, width, span, source, count, places], device=device)
+        launch(_count_digits, (rows, blocks, 1), [keys, digits, span, source, count, places], device=device)
+        launch(_place_digits, (rows, 1), [places], device=device)
+        launch(_move_pairs, (rows, blocks, 1), [keys, values, digits, span, source, count, places], device=device)
         source = count - source
     if source:
         for each in (keys, values):
-            each[:count].assign(each[count : 2 * count])
+            each[:, :count].assign(each[:, count : 2 * count])
+
+
+def _sort_by_merging(keys: array, values: array, count: int, digits: Any) -> None:
+    """More work than counting digits, but with a thread for each pair and only a few launches, as suits a GPU."""
+    passes = next(even for even in itertools.count(0, 2) if MOST_MERGED_RUNS**even >= count)
+    ways = next(each for each in itertools.count(1) if each**passes >= count)
+    for done in range(passes):
+        arguments = [keys, values, digits, min(ways**done, count), ways, count * (done % 2), count]
+        launch(_merge_runs, (len(keys), count), arguments, device=keys.device)
 
 
 @kernel

@@ -1,8 +1,10 @@
-"""Elements of a plain 1-D array or row with no index check, for the loops of sorts, where checks are most of the work.
+"""Elements of a plain 1-D array or `_row` with no index check, for sorts, where checks are most of the work.
 
 Only for an index that is in range whatever the user's data, in a launch that is a column, such as `(count, 1)`.
 On the CPU that gives each thread scalar code of its own, with no idle lanes.
 """
+
+from dataclasses import replace
 
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.scope import Scope
@@ -10,12 +12,21 @@ from treadle.frontend.values import Array, Operand, assemble, flatten
 from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Value
 from treadle.types.layout import layout_of
+from treadle.types.scalars import uint64
 
 
 def _element(scope: Scope, values: Array, index: Operand) -> tuple[Access, Value, list[Axis]]:
-    axes = [*values.leading, Axis(scope.settle(index), values.shape[0], values.strides[0])]
-    offsets = layout_of(values.type.dtype).offsets
-    return Access(values.name, len(axes), len(axes), offsets, whole=True, in_range=True), values.data, axes
+    assert not values.leading
+    access = Access(values.name, 1, 1, layout_of(values.type.dtype).offsets, whole=True, in_range=True)
+    return access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])]
+
+
+@intrinsic
+def _row(scope: Scope, values: Array) -> Operand:
+    """A row such as `a[i]` as an array of its own, so that a loop does not find its start again in each pass."""
+    access = Access(values.name, len(values.leading), len(values.leading) + 1, (0,))
+    start = scope.builder.memory(Code.ADDRESS, access, values.data, values.leading, (), (uint64,))[0]
+    return replace(values, data=start, leading=())
 
 
 @intrinsic

@@ -5,14 +5,16 @@ from typing import Annotated, Any
 from treadle.frontend.definitions import intrinsic
 from treadle.frontend.places import index_array
 from treadle.frontend.scope import Scope
-from treadle.frontend.values import Array, Composite, Literal, Operand, Record, Static, as_value, assemble, flatten
+from treadle.frontend.values import Array, Composite, Operand, Record, Static, as_value, assemble, flatten
 from treadle.ir.codes import Code
 from treadle.ir.program import Access, Axis, Op, Region, Value
 from treadle.spatial.table import SLOT_BITS
 from treadle.types.annotations import canonical
-from treadle.types.api import int32, int64, struct, uint32, uint64
+from treadle.types.api import int32, int64, struct, uint64
 from treadle.types.layout import layout_of
 from treadle.types.patterns import ArrayType
+
+OWN_DATA = "the geometry's own data"
 
 
 @struct
@@ -39,51 +41,47 @@ def _entry(scope: Scope, table: Static, id: Value) -> Operand:
     return entry
 
 
-def _load(scope: Scope, name: str, kind: Any, address: Value, axis: Axis, fits: Value, region: Region = "") -> Operand:
-    """In an array that `fits` in 2 GiB, 32-bit offsets halve the number of gathers."""
-    layout = layout_of(kind)
+def _load(scope: Scope, kind: Any, access: Access, address: Value, axis: Axis) -> Operand:
+    return assemble(kind, iter(scope.builder.memory(Code.LOAD, access, address, [axis], (), layout_of(kind).scalars)))
 
-    def load(small: bool) -> Operand:
-        access = Access(name, 1, 1, layout.offsets, whole=True, small=small, region=region)
-        return assemble(kind, iter(scope.builder.memory(Code.LOAD, access, address, [axis], (), layout.scalars)))
 
-    return scope.choose(fits, lambda: load(True), lambda: load(False))
+def _load_own(scope: Scope, buffer: Record, dtype: Static, index: Operand, in_heap: bool) -> Operand:
+    kind = canonical(dtype.thing)
+    layout, members = layout_of(kind), buffer.members
+    access = Access(OWN_DATA, 1, 1, layout.offsets, whole=True, in_rows=True, in_heap=in_heap, region="structure")
+    axis = Axis(scope.settle(index), as_value(members["length"]), scope.builder.constant(layout.size, int64))
+    return _load(scope, kind, access, as_value(members["address"]), axis)
 
 
 @intrinsic
 def _read(scope: Scope, buffer: Record, dtype: Static, index: Operand) -> Operand:
     """An element of a buffer that the library made."""
-    builder, kind, length = scope.builder, canonical(dtype.thing), as_value(buffer.members["length"])
-    size = layout_of(kind).size
-    axis = Axis(scope.settle(index), length, builder.constant(size, int64))
-    fits = builder.apply(Code.LE, length, builder.constant((2**31 - 1) // size, int32))
-    return _load(
-        scope, "the geometry's own data", kind, as_value(buffer.members["address"]), axis, fits, region="structure"
-    )
+    return _load_own(scope, buffer, dtype, index, in_heap=False)
+
+
+@intrinsic
+def _visit(scope: Scope, buffer: Record, dtype: Static, index: Operand) -> Operand:
+    """`_read` of a tree's node, which also starts to bring its children from memory."""
+    return _load_own(scope, buffer, dtype, index, in_heap=True)
+
+
+def _in_rows(scope: Scope, values: Array, index: Operand) -> tuple[Access, Value, Axis]:
+    assert not values.leading
+    access = Access(values.name, 1, 1, layout_of(values.type.dtype).offsets, whole=True, in_rows=True)
+    return access, values.data, Axis(scope.settle(index), values.shape[0], values.strides[0])
 
 
 @intrinsic
 def _fetch(scope: Scope, values: Array, index: Operand) -> Operand:
     """`values[index]`, but loaded by rows even in a long kernel, which is quicker to run and slower to compile."""
-    assert not values.leading
-    builder, length, stride = scope.builder, values.shape[0], values.strides[0]
-    span = builder.apply(Code.MUL, builder.cast(length, int64), builder.apply(Code.ABS, stride))
-    fits = builder.apply(Code.LT, span, builder.constant(2**31, int64))
-    return _load(scope, values.name, values.type.dtype, values.data, Axis(scope.settle(index), length, stride), fits)
+    return _load(scope, values.type.dtype, *_in_rows(scope, values, index))
 
 
 @intrinsic
-def _store_floats(scope: Scope, values: Array, index: Operand, value: Operand, count: Literal) -> None:
-    """The first `count` numbers of an element that is all `float32`, two at a time, which halves a scatter's work."""
-    assert not values.leading
-    builder, numbers = scope.builder, flatten(scope.builder, value)[: int(count.number)]
-    words = [builder.cast(builder.apply(Code.BITCAST, number, to=uint32), uint64) for number in numbers]
-    highs = [builder.apply(Code.SHL, word, builder.constant(32, uint64)) for word in words[1::2]]
-    pairs = [builder.apply(Code.OR, low, high) for low, high in zip(words[::2], highs, strict=True)]
-    access = Access(values.name, 1, 1, tuple(range(0, 8 * len(pairs), 8)))
-    builder.memory(
-        Code.STORE, access, values.data, [Axis(scope.settle(index), values.shape[0], values.strides[0])], pairs
-    )
+def _place(scope: Scope, values: Array, index: Operand, value: Operand) -> None:
+    """`values[index] = value`, stored by rows in the same way."""
+    access, address, axis = _in_rows(scope, values, index)
+    scope.builder.memory(Code.STORE, access, address, [axis], flatten(scope.builder, value))
 
 
 @intrinsic
@@ -106,7 +104,7 @@ def _at_byte(
     """Where a value lies in a buffer of bytes, which is never as long as 2 GiB."""
     builder, layout = scope.builder, layout_of(kind)
     room = builder.apply(Code.SUB, as_value(buffer.members["length"]), builder.constant(layout.size - 1, int32))
-    access = Access("the geometry's own data", 1, 1, layout.offsets, small=True, region=region)
+    access = Access(OWN_DATA, 1, 1, layout.offsets, small=True, in_rows=True, region=region)
     return access, as_value(buffer.members["address"]), [Axis(scope.settle(byte), room, builder.constant(1, int64))]
 
 

@@ -5,10 +5,11 @@ Points are sorted by cell, with x running fastest, so the cells that a query mee
 
 from typing import Any
 
+from treadle.algorithms.kernels.unchecked import _peek, _poke
 from treadle.builtins.library import clamp, floor, isfinite, isnan, lower_bound, tid, where
 from treadle.builtins.making_values import Vector3
 from treadle.frontend.definitions import Updated, builtin
-from treadle.memory.array import array, array2d
+from treadle.memory.array import array
 from treadle.runtime.kernel import kernel
 from treadle.spatial.kernels.buffers import Buffer, _borrowed, _entry, _least_among_lanes, _read
 from treadle.spatial.table import Table
@@ -17,7 +18,7 @@ from treadle.types.patterns import Float
 
 FURTHEST_CELL = 2.0**40
 NOWHERE = 2**31 - 1
-OVERLAPS_FOLLOWED = 2
+LONGEST_GAP = 16
 
 
 @struct
@@ -69,18 +70,17 @@ def number_cells(points: array[Any], cells_per_unit: float64, size: vec3i, cells
     order[i] = i
 
 
-@kernel
-def find_row_starts(cells: array[int], count: int, row_length: int, row_starts: array[int]):
-    """`lower_bound` may give its range's last index but never reads it, so each range ends one past the points."""
-    row = tid()
-    row_starts[row] = lower_bound(cells, 0, count + 1, row * row_length)
-
-
-@kernel
-def find_cell_starts(cells: array[int], row_starts: array[int], starts: array2d[int]):
-    """Each row has one more start than cells. An empty row costs no search."""
-    row, x = tid()
-    starts[row, x] = lower_bound(cells, row_starts[row], row_starts[row + 1] + 1, row * (starts.shape[1] - 1) + x)
+@kernel(repeatable=False)
+def find_cell_starts(cells: array[int], count: int, span: int, starts: array[int]):
+    """A thread searches for the first of its `span` cells, and walks to the others."""
+    piece, _ = tid()
+    cell, end = piece * span, min((piece + 1) * span, len(starts))
+    place = lower_bound(cells, 0, count + 1, cell)  # It may give its range's last index, but never reads it.
+    while cell < end:
+        following = min(_peek(cells, place) + 1, end) if place < count else end
+        for each in range(cell, following):
+            _poke(starts, each, place)
+        cell, place = max(cell, following), place + 1
 
 
 @builtin
@@ -112,7 +112,7 @@ def hash_grid_query(id: uint64, point: Vector3[Float], max_dist: Float, group: i
 def _next_grid_run(grid: GridEntry, query: HashGridQuery) -> HashGridQuery:
     """Move on to the next row, or to the rest of this one where it wraps round the grid."""
     size, cell, left = grid.size, query._cell, query._left
-    row, stop = (cell.z * size.y + cell.y) * (size.x + 1), min(cell.x + left.x, size.x)
+    row, stop = (cell.z * size.y + cell.y) * size.x, min(cell.x + left.x, size.x)
     query._cursor, query._end = _read(grid.starts, int, row + cell.x), _read(grid.starts, int, row + stop)
     left.x -= stop - cell.x
     cell.x = 0
@@ -135,11 +135,8 @@ def _with_a_run(query: HashGridQuery) -> HashGridQuery:
 
 
 @builtin
-def _is_in_group(query: HashGridQuery, point: int) -> bool:
-    return (
-        not query._grouped
-        or _borrowed(_entry(GRIDS, query._grid).groups, int, "the grid's groups")[point] == query._group
-    )
+def _is_in_group(grid: GridEntry, query: HashGridQuery, point: int) -> bool:
+    return not query._grouped or _borrowed(grid.groups, int, "the grid's groups")[point] == query._group
 
 
 @builtin
@@ -148,21 +145,22 @@ def _advance_grid_query(query: HashGridQuery):
 
     Each still meets its own points in its own order. But the point is one scalar, so loads of it need no gather.
     """
-    query = _with_a_run(query)
-    alive = query._cursor < query._end
-    start = stop = _least_among_lanes(where(alive, query._cursor, NOWHERE))
-    for _ in range(OVERLAPS_FOLLOWED):
-        stop = -_least_among_lanes(where(alive & (query._cursor <= stop), -query._end, 0))
+    grid, query = _entry(GRIDS, query._grid), _with_a_run(query)
+    left = query._end - query._cursor
+    start = _least_among_lanes(where(left > 0, query._cursor, NOWHERE))
+    joins = (left > 0) & (query._cursor - start <= left + LONGEST_GAP)  # Most of a sweep is then of use to some lane.
+    stop = -_least_among_lanes(where(joins, -query._end, 0))
     before = query
     query._cursor = max(query._cursor, min(query._end, stop))
-    stop = min(stop, _entry(GRIDS, query._grid).order.length)  # Another thread's grid may be larger.
-    return query, alive, (before, range(start, stop))
+    stop = min(stop, grid.order.length)  # Another thread's grid may be larger.
+    return query, left > 0, ((grid, before), range(start, stop))
 
 
 @builtin
-def _grid_query_item(query: HashGridQuery, place: int):
-    point = _read(_entry(GRIDS, query._grid).order, int, place)
-    return (query._cursor <= place) & (place < query._end) & _is_in_group(query, point), point
+def _grid_query_item(context: Any, place: int):
+    grid, query = context
+    point = _read(grid.order, int, place) & NOWHERE  # As an index, it then needs no test for counting from the end.
+    return (query._cursor <= place) & (place < query._end) & _is_in_group(grid, query, point), point
 
 
 HashGridQuery._advance_, HashGridQuery._item_ = _advance_grid_query, _grid_query_item
@@ -176,9 +174,10 @@ def hash_grid_query_next(query: Updated[HashGridQuery], index: Updated[int]) -> 
         query = _with_a_run(query)
         more = query._cursor < query._end
         if more:
-            point = _read(_entry(GRIDS, query._grid).order, int, query._cursor)
+            grid = _entry(GRIDS, query._grid)
+            point = _read(grid.order, int, query._cursor)
             query._cursor += 1
-            found = _is_in_group(query, point)
+            found = _is_in_group(grid, query, point)
             index = where(found, point, index)
     return found
 

@@ -5,7 +5,7 @@ from treadle.frontend.definitions import builtin
 from treadle.memory.array import array
 from treadle.runtime.kernel import kernel
 from treadle.spatial.kernels.buffers import Buffer, _borrowed, _entry, _fetch, _note_tree_shape, _read
-from treadle.spatial.kernels.tree import NAN, Node, _face_number
+from treadle.spatial.kernels.tree import NAN, Face
 from treadle.spatial.kernels.triangles import _unit_normal
 from treadle.spatial.table import Table
 from treadle.types.api import mat33, struct, uint64, vec3, vec3i
@@ -55,12 +55,12 @@ def _corners_as_fitted(points: array[vec3], indices: array[int], face: int, corn
 
 
 @builtin
-def _read_face(mesh: MeshEntry, item: int) -> Node:
+def _read_face(mesh: MeshEntry, item: int) -> Face:
     """The face that a query has found, with corners that pass their gradients to the mesh's points."""
-    face = _read(mesh.nodes, Node, item)
+    face = _read(mesh.nodes, Face, item)
     points, indices = _borrowed(mesh.points, vec3, "the mesh's points"), _borrowed(mesh.indices, int, "its indices")
     corners = matrix_from_rows(face.a, face.b, face.c)
-    face.a, face.b, face.c = _corners_as_fitted(points, indices, _face_number(face), corners)
+    face.a, face.b, face.c = _corners_as_fitted(points, indices, face.number, corners)
     return face
 
 

@@ -9,8 +9,8 @@ from treadle.spatial.kernels.mesh_signs import _sign_by_normal, _sign_by_parity,
 from treadle.spatial.kernels.plates import _plate_distance_sq
 from treadle.spatial.kernels.tree import (
     FINISHED,
+    Face,
     Node,
-    _face_number,
     _fused_dot,
     _least_face,
     _next_item,
@@ -31,7 +31,7 @@ class MeshQueryPoint:
 
 
 @builtin
-def _face_distance_sq(point: vec3, face: Node) -> float:
+def _face_distance_sq(point: vec3, face: Face) -> float:
     return _closest_on_triangle(point, face.a, face.b, face.c)[0]
 
 
@@ -44,12 +44,12 @@ def _weights_of_closest(mesh: MeshEntry, point: vec3, a: vec3, b: vec3, c: vec3)
 
 @builtin
 def _closest_face(mesh: MeshEntry, point: vec3, max_dist: float):
-    count, hit, face = mesh.order.length, MeshQueryPoint(), Node()
+    count, hit, face = mesh.order.length, MeshQueryPoint(), Face()
     limit = where(isfinite(point), max_dist * max_dist, -1.0)
     item = _least_face(mesh.nodes, count, point, limit, _plate_distance_sq, _face_distance_sq, False)
     if item != 0:
         face = _read_face(mesh, item)
-        hit.result, hit.face = True, _face_number(face)
+        hit.result, hit.face = True, face.number
         hit.u, hit.v = _weights_of_closest(mesh, point, face.a, face.b, face.c)
     return hit, face
 
@@ -117,13 +117,13 @@ def _box_reach_cost(point: vec3, lower: vec3, upper: vec3, node: Node) -> float:
 
 
 @builtin
-def _corner_costs(point: vec3, face: Node) -> vec3:
+def _corner_costs(point: vec3, face: Face) -> vec3:
     a, b, c = face.a - point, face.b - point, face.c - point
     return -vec3(_fused_dot(a, a), _fused_dot(b, b), _fused_dot(c, c))
 
 
 @builtin
-def _face_reach_cost(point: vec3, face: Node) -> float:
+def _face_reach_cost(point: vec3, face: Face) -> float:
     return min(_corner_costs(point, face))
 
 
@@ -136,8 +136,8 @@ def mesh_query_furthest_point_no_sign(id: uint64, point: vec3, min_dist: float) 
     if isfinite(point):
         item = _least_face(mesh.nodes, count, point, limit, _box_reach_cost, _face_reach_cost, False)
     if item != 0:
-        face = _read(mesh.nodes, Node, item)
-        hit.result, hit.face, costs = True, _face_number(face), _corner_costs(point, face)
+        face = _read(mesh.nodes, Face, item)
+        hit.result, hit.face, costs = True, face.number, _corner_costs(point, face)
         hit.u, hit.v = float(costs.x == min(costs)), float((costs.y == min(costs)) & (costs.y != costs.x))
     return hit
 
@@ -152,24 +152,24 @@ def _unpack_hit(hit: MeshQueryPoint, sign: Updated[float], face: Updated[int], u
     return hit.result
 
 
-Face, Real = Updated[int], Updated[float]
+Index, Real = Updated[int], Updated[float]
 
 
 @builtin
-def mesh_query_point_no_sign(id: uint64, point: vec3, max_dist: float, face: Face, bary_u: Real, bary_v: Real) -> bool:
+def mesh_query_point_no_sign(id: uint64, point: vec3, max_dist: float, face: Index, bary_u: Real, bary_v: Real) -> bool:
     return _unpack_hit(mesh_query_point_no_sign(id, point, max_dist), 0.0, face, bary_u, bary_v)
 
 
 @builtin
 def mesh_query_furthest_point_no_sign(
-    id: uint64, point: vec3, min_dist: float, face: Face, bary_u: Real, bary_v: Real
+    id: uint64, point: vec3, min_dist: float, face: Index, bary_u: Real, bary_v: Real
 ) -> bool:
     return _unpack_hit(mesh_query_furthest_point_no_sign(id, point, min_dist), 0.0, face, bary_u, bary_v)
 
 
 @builtin
 def mesh_query_point(
-    id: uint64, point: vec3, max_dist: float, inside: Real, face: Face, bary_u: Real, bary_v: Real
+    id: uint64, point: vec3, max_dist: float, inside: Real, face: Index, bary_u: Real, bary_v: Real
 ) -> bool:
     return _unpack_hit(mesh_query_point(id, point, max_dist), inside, face, bary_u, bary_v)
 
@@ -180,7 +180,7 @@ def mesh_query_point_sign_normal(
     point: vec3,
     max_dist: float,
     inside: Real,
-    face: Face,
+    face: Index,
     bary_u: Real,
     bary_v: Real,
     epsilon: float = 1.0e-3,
@@ -194,7 +194,7 @@ def mesh_query_point_sign_winding_number(
     point: vec3,
     max_dist: float,
     inside: Real,
-    face: Face,
+    face: Index,
     bary_u: Real,
     bary_v: Real,
     accuracy: float = 2.0,
@@ -231,7 +231,7 @@ def _advance_mesh_query(query: MeshQuery):
     while (item == 0) & (node != FINISHED):
         item, node, trail = _next_item(mesh.nodes, count, node, trail, boxes, _query_touches)
         if boxes._kind == BALL and item != 0:
-            item = where(_face_distance_sq(boxes._lower, _read(mesh.nodes, Node, item)) <= boxes._reach, item, 0)
+            item = where(_face_distance_sq(boxes._lower, _read(mesh.nodes, Face, item)) <= boxes._reach, item, 0)
     query._boxes._node, query._boxes._trail = node, trail
     if item != 0:
         index = _read(mesh.order, int, item - count)

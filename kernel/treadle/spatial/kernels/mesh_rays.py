@@ -8,10 +8,10 @@ from treadle.spatial.kernels.mesh import MESHES, MeshEntry, _read_face
 from treadle.spatial.kernels.tree import (
     FINISHED,
     INFINITY,
+    Face,
     Node,
     Slabs,
     _box_entry,
-    _face_number,
     _least_face,
     _next_item,
     _slabs,
@@ -64,7 +64,7 @@ def _ray_box_bound(ray: Ray, lower: vec3, upper: vec3, node: Node) -> float:
 
 
 @builtin
-def _ray_face_cost(ray: Ray, face: Node) -> float:
+def _ray_face_cost(ray: Ray, face: Face) -> float:
     return _ray_meets_triangle(ray.frame, face.a, face.b, face.c)[0]
 
 
@@ -74,7 +74,7 @@ def _first_hit(mesh: MeshEntry, start: vec3, direction: vec3, max_t: float) -> M
     item = _least_face(mesh.nodes, count, ray, ray.max_t, _ray_box_bound, _ray_face_cost, False)
     if item != 0:
         face = _read_face(mesh, item)
-        hit.result, hit.face = True, _face_number(face)
+        hit.result, hit.face = True, face.number
         hit.t, hit.u, hit.v = _ray_meets_triangle(ray.frame, face.a, face.b, face.c)
         hit.normal = _unit_normal(face.a, face.b, face.c)
         hit.sign = where(dot(hit.normal, direction) > 0.0, -1.0, 1.0)
@@ -125,7 +125,7 @@ def _count_crossings(id: uint64, start: vec3, dir: vec3, with_rims: bool) -> int
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
         if item != 0:
-            face = _read(mesh.nodes, Node, item)
+            face = _read(mesh.nodes, Face, item)
             crosses = _ray_crosses_triangle(ray.frame, face.a, face.b, face.c)
             if with_rims and (not crosses) & (_ray_face_cost(ray, face) < INFINITY):
                 crosses = _counts_for_rim(mesh, ray, item, face)
@@ -134,7 +134,7 @@ def _count_crossings(id: uint64, start: vec3, dir: vec3, with_rims: bool) -> int
 
 
 @builtin
-def _counts_for_rim(mesh: MeshEntry, ray: Ray, own_item: int, own: Node) -> bool:
+def _counts_for_rim(mesh: MeshEntry, ray: Ray, own_item: int, own: Face) -> bool:
     """For a face that is touched but not crossed: whether it is the first such at an open edge or corner.
 
     Round a closed one, the faces have each of their other corners twice, so that their marks cancel.
@@ -145,7 +145,7 @@ def _counts_for_rim(mesh: MeshEntry, ray: Ray, own_item: int, own: Node) -> bool
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
         if item != 0:
-            face = _read(mesh.nodes, Node, item)
+            face = _read(mesh.nodes, Face, item)
             if abs(_ray_face_cost(ray, face) - t) <= SAME_PLACE * t:
                 counted |= (item < own_item) | _ray_crosses_triangle(ray.frame, face.a, face.b, face.c)
             mark, has_one, has_other = uint64(0), False, False

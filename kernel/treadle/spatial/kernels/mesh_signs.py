@@ -17,7 +17,7 @@ from treadle.frontend.definitions import builtin
 from treadle.spatial.kernels.buffers import _least_among_lanes, _note_tree_shape, _read
 from treadle.spatial.kernels.mesh import MeshEntry, Patch
 from treadle.spatial.kernels.mesh_rays import _count_crossings, _first_hit
-from treadle.spatial.kernels.tree import FINISHED, INFINITY, Node, _box_distance_sq, _next_item, _next_node
+from treadle.spatial.kernels.tree import FINISHED, INFINITY, Face, _box_distance_sq, _next_item, _next_node
 from treadle.spatial.kernels.triangles import _solid_angle
 from treadle.types.api import float64, struct, uint64, vec3, vec3d
 
@@ -59,7 +59,7 @@ def _ball_touches(ball: Ball, lower: vec3, upper: vec3) -> bool:
 
 
 @builtin
-def _area_normal_in_ball(face: Node, centre: vec3, radius: float) -> vec3:
+def _area_normal_in_ball(face: Face, centre: vec3, radius: float) -> vec3:
     """A face's normal, times twice the area that it has inside a ball, in units of the radius."""
     origin, scale = vec3d(centre), 1.0 / float64(radius)
     a, b, c = (vec3d(face.a) - origin) * scale, (vec3d(face.b) - origin) * scale, (vec3d(face.c) - origin) * scale
@@ -79,7 +79,7 @@ def _area_normal_in_ball(face: Node, centre: vec3, radius: float) -> vec3:
 
 
 @builtin
-def _sign_by_normal(mesh: MeshEntry, point: vec3, nearest: Node, u: float, v: float, epsilon: float) -> float:
+def _sign_by_normal(mesh: MeshEntry, point: vec3, nearest: Face, u: float, v: float, epsilon: float) -> float:
     """By the mean normal in a small ball round the closest point.
 
     That is the angle-weighted normal of Baerentzen and Aanaes, but it needs no shared indices and slivers barely count.
@@ -92,7 +92,7 @@ def _sign_by_normal(mesh: MeshEntry, point: vec3, nearest: Node, u: float, v: fl
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ball, _ball_touches)
         if item != 0:
-            normal += _area_normal_in_ball(_read(mesh.nodes, Node, item), closest, radius)
+            normal += _area_normal_in_ball(_read(mesh.nodes, Face, item), closest, radius)
     return where(dot(normal, point - closest) < 0.0, -1.0, 1.0)
 
 
@@ -107,7 +107,7 @@ def _winding_number(mesh: MeshEntry, point: vec3, accuracy: float) -> float:
     while node != FINISHED:
         enter, part = False, 0.0
         if node >= mesh.order.length:
-            face = _read(mesh.nodes, Node, min(node, mesh.nodes.length - 1))  # Another thread's mesh may be larger.
+            face = _read(mesh.nodes, Face, min(node, mesh.nodes.length - 1))  # Another thread's mesh may be larger.
             if isfinite(face.a.x):
                 part = _solid_angle(face.a - point, face.b - point, face.c - point)
         else:

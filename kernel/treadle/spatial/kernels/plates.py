@@ -7,7 +7,7 @@ A node with no plate has a `reach` of zero.
 
 from treadle.builtins.library import cross, fma, isnan, sqrt, where
 from treadle.frontend.definitions import builtin
-from treadle.spatial.kernels.tree import Node, _box_distance_sq, _fused_dot, _larger, _node_box, _smaller
+from treadle.spatial.kernels.tree import Face, Node, _box_distance_sq, _fused_dot, _larger, _node_box, _smaller
 from treadle.types.api import vec2, vec3
 
 ROUNDING = 2.0e-6
@@ -41,9 +41,12 @@ def _direction(vector: vec3) -> vec3:
 
 
 @builtin
-def _facing(face: Node) -> vec3:
-    normal = cross(face.b - face.a, face.c - face.a)
-    return _direction(normal * (1.0 / _larger(_largest_part(normal), 1.0e-37)))
+def _facing(one: Face, other: Face) -> vec3:
+    """The mean normal of two faces by area, whichever way each points. It is a unit or zero."""
+    first, second = cross(one.b - one.a, one.c - one.a), cross(other.b - other.a, other.c - other.a)
+    first, second = where(isnan(first.x), vec3(), first), where(isnan(second.x), vec3(), second)
+    total = first + where(_fused_dot(first, second) < 0.0, -second, second)
+    return _direction(total * (1.0 / _larger(_largest_part(total), 1.0e-37)))
 
 
 @builtin
@@ -54,7 +57,7 @@ def _between(one: vec3, other: vec3) -> vec3:
 
 
 @builtin
-def _face_extent(normal: vec3, face: Node) -> vec2:
+def _face_extent(normal: vec3, face: Face) -> vec2:
     """The least and greatest that `dot(x, normal)` can be on a face."""
     a, b, c = _fused_dot(normal, face.a), _fused_dot(normal, face.b), _fused_dot(normal, face.c)
     return vec2(_smaller(_smaller(a, b), c), _larger(_larger(a, b), c))
@@ -88,8 +91,8 @@ def _with_plate(node: Node, normal: vec3, one: vec2, other: vec2, rounding: floa
 
 
 @builtin
-def _plated_over_faces(node: Node, one: Node, other: Node) -> Node:
-    normal = _between(_facing(one), _facing(other))
+def _plated_over_faces(node: Node, one: Face, other: Face) -> Node:
+    normal = _facing(one, other)
     return _with_plate(node, normal, _face_extent(normal, one), _face_extent(normal, other), ROUNDING_OVER_FACES)
 
 

@@ -6,7 +6,7 @@ from treadle.builtins.language import _require
 from treadle.builtins.library import length_sq, where
 from treadle.frontend.definitions import library_function
 from treadle.memory.array import array
-from treadle.spatial.kernels.buffers import _entry, _read
+from treadle.spatial.kernels.buffers import _entry, _read, _visit
 from treadle.spatial.kernels.bvh import TREES
 from treadle.spatial.kernels.hash_grid import (
     NOWHERE,
@@ -57,8 +57,8 @@ def _advance_near(near: NearPoints):
 
 @library_function
 def _near_item(context: Any, place: int):
-    query, points, center, reach = context
-    is_in_run, point = _grid_query_item(query, place)
+    sweep, points, center, reach = context
+    is_in_run, point = _grid_query_item(sweep, place)
     return is_in_run & (length_sq(points[point] - center) <= reach), point
 
 
@@ -74,7 +74,7 @@ def _with_next_batch(nearest: NearestPoints) -> NearestPoints:
     first_item, gaps, batch, limit = max(count, 1), Gaps(INFINITY), Indices(NOWHERE), INFINITY
     node, trail = where(wanted > 0, 0, FINISHED), 0
     while node != FINISHED:
-        record = _read(tree.nodes, Node, node)
+        record = _visit(tree.nodes, Node, node)
         first = _box_distance_sq(nearest._center, record.a, record.b)
         second = _box_distance_sq(nearest._center, record.c, record.d)
         for child, gap in ((2 * node, first), (2 * node + 1, second)):

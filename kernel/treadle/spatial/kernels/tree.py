@@ -2,16 +2,18 @@
 
 The tree over n items is a heap: node k has children 2k and 2k + 1, and nodes n to 2n - 1 are the items, so it needs
 no links and is never deeper than log2(n) + 1. Node 0 is above the root, and its first child's box is empty.
-A node's record holds its children's boxes; in a mesh, an item's record holds its triangle, so one load serves either.
+A node's record holds its children's boxes; in a mesh, an item's record is a `Face`, so one load serves either.
+Each is a cache line: four aligned runs of 16 bytes. Where a node's children lie is known before it is read, so a walk
+fetches them while it tests their boxes.
 An empty box is NaN, which fails every test. A walk keeps a trail, with a bit for each level whose sibling is still due.
 """
 
 from typing import Any
 
 from treadle.builtins.library import cw_mul, fma, isnan, where
-from treadle.builtins.primitives import _bits
+from treadle.builtins.primitives import _bits, _from_bits
 from treadle.frontend.definitions import builtin
-from treadle.spatial.kernels.buffers import Buffer, _read
+from treadle.spatial.kernels.buffers import Buffer, _visit
 from treadle.types.api import struct, vec3
 
 INFINITY = float("inf")
@@ -22,7 +24,7 @@ FINISHED = -1
 
 @struct
 class Node:
-    """Two boxes, `a` to `b` and `c` to `d`; or the triangle `a`, `b`, `c`, with its number in the bits of `d.x`."""
+    """Two boxes, `a` to `b` and `c` to `d`."""
 
     a: vec3
     b: vec3
@@ -31,6 +33,18 @@ class Node:
     reach: vec3
     level: float
     """With `reach`, the plate of a node in a mesh: see `plates.py`."""
+
+
+@struct
+class Face:
+    """A triangle, which lies among the nodes with its own box where they have their first."""
+
+    lower: vec3
+    upper: vec3
+    a: vec3
+    b: vec3
+    c: vec3
+    number: int
 
 
 @struct
@@ -43,8 +57,13 @@ class Slabs:
 
 
 @builtin
-def _face_number(face: Node) -> int:
-    return _bits(face.d.x)
+def _as_face(record: Node) -> Face:
+    return Face(record.a, record.b, record.c, record.d, record.reach, _bits(record.level))
+
+
+@builtin
+def _as_node(face: Face) -> Node:
+    return Node(face.lower, face.upper, face.a, face.b, face.c, _from_bits(face.number))
 
 
 @builtin
@@ -120,16 +139,13 @@ def _least_face(nodes: Buffer, count: int, probe: Any, limit: float, box_bound: 
     first_item = max(count, 1)
     node, trail, best, best_face, limit = 0, 0, 0, -1, _smaller(LARGEST, limit)
     while node != FINISHED:
-        record, is_face = _read(nodes, Node, node), node >= first_item
-        lower, upper = record.a, record.b
-        for axis in range(3):
-            a, b, c = record.a[axis], record.b[axis], record.c[axis]
-            lower[axis] = where(is_face, _smaller(_smaller(a, b), c), a)
-            upper[axis] = where(is_face, _larger(_larger(a, b), c), b)
-        first, second = box_bound(probe, lower, upper, record), box_bound(probe, record.c, record.d, record)
+        record, is_face = _visit(nodes, Node, node), node >= first_item
+        plate = record
+        plate.reach = where(is_face, vec3(), record.reach)
+        first, second = box_bound(probe, record.a, record.b, plate), box_bound(probe, record.c, record.d, plate)
         first_due, second_due = first <= limit, second <= limit
         if is_face & first_due:
-            cost, face = _larger(first, face_cost(probe, record)), _face_number(record)
+            cost, face = _larger(first, face_cost(probe, _as_face(record))), _as_face(record).number
             if (cost < limit) | ((cost == limit) & (face < best_face)):
                 limit, best, best_face, trail = cost, node, face, where(any_will_do, 0, trail)
         enter, second_first = (first_due | second_due) & (not is_face), (second < first) | (not first_due)
@@ -142,7 +158,7 @@ def _next_item(nodes: Buffer, count: int, node: int, trail: int, probe: Any, tou
     """Walk on to the next item whose box `touches(probe, lower, upper)`. Gives its node or 0, and where to resume."""
     first_item, item = max(count, 1), 0
     while (node != FINISHED) & (node < first_item):
-        record = _read(nodes, Node, node)
+        record = _visit(nodes, Node, node)
         first, second = touches(probe, record.a, record.b), touches(probe, record.c, record.d)
         node, trail = _next_node(node, trail, first | second, not first, first & second)
     if node != FINISHED:

@@ -6,10 +6,12 @@ Near the root a node is shared out in pieces. Once it is no larger than a piece,
 Each list holds each item once, and a node the same items in each, whatever the boxes: so no index needs a check.
 """
 
-from treadle.algorithms.kernels.unchecked import _peek, _poke
-from treadle.builtins.library import tid, where
+from typing import Any
+
+from treadle.algorithms.kernels.unchecked import _peek, _poke, _row
+from treadle.builtins.library import atomic_add, tid, where
 from treadle.frontend.definitions import builtin
-from treadle.memory.array import array, array2d
+from treadle.memory.array import array, array2d, array3d
 from treadle.runtime.kernel import kernel
 from treadle.types.api import uint8, vec3
 
@@ -25,14 +27,13 @@ def _first_place(node: int, levels_below: int, count: int, width: int) -> int:
 
 @kernel
 def find_centres(
-    lowers: array[vec3], uppers: array[vec3], centres: array[vec3], keys: array2d[float], lists: array2d[int]
+    lowers: array[vec3], uppers: array[vec3], centres: array2d[float], keys: array2d[float], lists: array2d[int]
 ):
     i = tid()
     centre = 0.5 * (max(lowers[i], vec3(-FAR)) + min(uppers[i], vec3(FAR)))
-    centre = max(min(centre, vec3(FAR)), vec3(-FAR))
-    centres[i] = centre
+    centre = max(min(centre, vec3(FAR)), vec3(-FAR)) + vec3(0.0)  # Adding makes -0, which would sort first, into 0.
     for axis in range(3):
-        keys[axis, i], lists[axis, i] = centre[axis], i
+        centres[axis, i], keys[axis, i], lists[axis, i] = centre[axis], centre[axis], i
 
 
 @builtin
@@ -45,12 +46,11 @@ def _places(node: int, levels_below: int, count: int, depth: int):
 
 @builtin
 def _piece(piece: int, size: int, level: int, count: int, depth: int):
-    """Of a piece of `1 << size` places: its node's first piece, that node's `_places`, and its own start and end."""
+    """Of a piece of `1 << size` places: its node's `_places`, and its own start and end."""
     shift = depth - level - size
     start, middle, end = _places((1 << level) + (piece >> shift), depth - level, count, depth)
-    first = piece >> shift << shift
-    low = start + ((piece - first) << size)
-    return first, start, middle, end, low, min(low + (1 << size), end)
+    low = start + ((piece & ((1 << shift) - 1)) << size)
+    return start, middle, end, low, min(low + (1 << size), end)
 
 
 @builtin
@@ -60,74 +60,82 @@ def _list_at(axis: int, level: int, count: int) -> int:
 
 
 @builtin
-def _widest_axis(centres: array[vec3], lists: array[int], level: int, start: int, end: int) -> int:
+def _widest_axis(centres: array2d[float], lists: array[int], level: int, start: int, end: int) -> int:
     chosen, widest = 0, 0.0
     for axis in range(3):
-        at = _list_at(axis, level, len(centres))
-        spread = _peek(centres, _peek(lists, at + end - 1))[axis] - _peek(centres, _peek(lists, at + start))[axis]
+        at, along = _list_at(axis, level, centres.shape[1]), _row(centres[axis])
+        spread = _peek(along, _peek(lists, at + end - 1)) - _peek(along, _peek(lists, at + start))
         chosen, widest = where(spread > widest, axis, chosen), where(spread > widest, spread, widest)
     return chosen
 
 
 @builtin
-def _other_axis(chosen: int, which: int) -> int:
-    return which + int(which >= chosen)
-
-
-@builtin
-def _mark_sides(lists: array[int], axis: int, level: int, low: int, high: int, middle: int, sides: array[uint8]):
+def _mark_sides(lists: array[int], axis: int, level: int, start: int, middle: int, end: int, sides: array[uint8]):
     """The list of the chosen axis is in two parts already, so it is only copied."""
     source, target = _list_at(axis, level, len(sides)), _list_at(axis, level + 1, len(sides))
-    for place in range(low, high):
+    for place in range(start, end):
         item = _peek(lists, source + place)
         _poke(sides, item, uint8(place >= middle))
         _poke(lists, target + place, item)
 
 
 @builtin
-def _part(lists: array[int], axis: int, level: int, low: int, high: int, left: int, right: int, sides: array[uint8]):
+def _part(
+    lists: array[int], axis: int, level: int, low: int, high: int, left: int, right: int, sides: Any, by_place: bool
+):
+    """`sides` has a flag for each item, or else for each place in this list."""
     source, target = _list_at(axis, level, len(sides)), _list_at(axis, level + 1, len(sides))
     left, right = target + left, target + right
-    for place in range(source + low, source + high):
-        item = _peek(lists, place)
-        side = int(_peek(sides, item))
+    for place in range(low, high):
+        item = _peek(lists, source + place)
+        side = int(_peek(sides, where(by_place, place, item)))
         _poke(lists, where(side != 0, right, left), item)
         left, right = left + 1 - side, right + side
 
 
 @kernel(repeatable=False)
-def mark_pieces(centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int):
-    piece, _ = tid()
-    _first, start, middle, end, low, high = _piece(piece, size, level, len(sides), depth)
-    _mark_sides(lists, _widest_axis(centres, lists, level, start, end), level, low, high, middle, sides)
-
-
-@kernel(repeatable=False)
-def count_pieces(
-    centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int, gone: array2d[int]
+def mark_pieces(
+    centres: array2d[float],
+    lists: array[int],
+    sides: array2d[uint8],
+    depth: int,
+    level: int,
+    size: int,
+    gone: array3d[int],
 ):
-    which, piece, _ = tid()
-    _first, start, _middle, end, low, high = _piece(piece, size, level, len(sides), depth)
-    source, total = _list_at(_other_axis(_widest_axis(centres, lists, level, start, end), which), level, len(sides)), 0
-    for place in range(source + low, source + high):
-        total += int(_peek(sides, _peek(lists, place)))
-    gone[which, piece] = total
+    """An item goes right unless it sorts before the middle one. `gone` counts those, in a heap over the pieces."""
+    axis, piece, _ = tid()
+    count, total = sides.shape[1], 0
+    start, middle, end, low, high = _piece(piece, size, level, count, depth)
+    chosen = _widest_axis(centres, lists, level, start, end)
+    along, flags = _row(centres[chosen]), _row(sides[axis])
+    pivot = _peek(lists, _list_at(chosen, level, count) + middle)
+    border = _peek(along, pivot)
+    for place in range(low, high):
+        item = _peek(lists, _list_at(axis, level, count) + place)
+        centre = _peek(along, item)
+        goes_right = where(centre == border, item >= pivot, centre > border)
+        _poke(flags, place, uint8(goes_right))
+        total += int(goes_right)
+    for height in range(depth - size - level):
+        above = ((1 << (depth - size)) + piece) >> height
+        if above & 1 == 0:
+            atomic_add(gone, level, axis, above >> 1, total)
 
 
 @kernel(repeatable=False)
-def part_pieces(
-    centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, level: int, size: int, gone: array2d[int]
-):
-    """By now `gone` counts the items before each piece that go right."""
-    which, piece, _ = tid()
-    first, start, middle, end, low, high = _piece(piece, size, level, len(sides), depth)
-    axis = _other_axis(_widest_axis(centres, lists, level, start, end), which)
-    gone_right = gone[which, piece] - gone[which, first]
-    _part(lists, axis, level, low, high, low - gone_right, middle + gone_right, sides)
+def part_pieces(lists: array[int], sides: array2d[uint8], depth: int, level: int, size: int, gone: array3d[int]):
+    axis, piece, _ = tid()
+    _start, middle, _end, low, high = _piece(piece, size, level, sides.shape[1], depth)
+    gone_before = 0
+    for height in range(depth - size - level):
+        above = ((1 << (depth - size)) + piece) >> height
+        gone_before += (above & 1) * gone[level, axis, above >> 1]
+    _part(lists, axis, level, low, high, low - gone_before, middle + gone_before, _row(sides[axis]), True)
 
 
 @kernel(repeatable=False)
-def finish_subtrees(centres: array[vec3], lists: array[int], sides: array[uint8], depth: int, top: int):
+def finish_subtrees(centres: array2d[float], lists: array[int], sides: array[uint8], depth: int, top: int):
     """Split down to the nodes of up to four items, and put each of those in the first list, along its widest axis.
 
     That splits them too, and two leaves may be in any order.
@@ -142,9 +150,9 @@ def finish_subtrees(centres: array[vec3], lists: array[int], sides: array[uint8]
                 for place in range(start, end):
                     _poke(lists, place, _peek(lists, _list_at(chosen, level, len(sides)) + place))
             else:
-                _mark_sides(lists, chosen, level, start, end, middle, sides)
+                _mark_sides(lists, chosen, level, start, middle, end, sides)
                 for which in range(2):
-                    _part(lists, _other_axis(chosen, which), level, start, end, start, middle, sides)
+                    _part(lists, which + int(which >= chosen), level, start, end, start, middle, sides, False)
 
 
 @kernel

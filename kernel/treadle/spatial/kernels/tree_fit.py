@@ -6,19 +6,14 @@ A launch fits a band of levels. Each thread takes one node of the band's first l
 from typing import Any
 
 from treadle.builtins.library import cross, isfinite, isnan, length, length_sq, sqrt, tid, where
-from treadle.builtins.primitives import _from_bits
 from treadle.frontend.definitions import builtin
 from treadle.memory.array import array
 from treadle.runtime.kernel import kernel
-from treadle.spatial.kernels.buffers import _fetch, _store_floats
+from treadle.spatial.kernels.buffers import _fetch, _place
 from treadle.spatial.kernels.mesh import Patch, _finite_face
 from treadle.spatial.kernels.plates import _plated_over_faces, _plated_over_nodes
-from treadle.spatial.kernels.tree import NAN, Node, _larger, _node_box, _smaller
+from treadle.spatial.kernels.tree import NAN, Face, Node, _as_face, _as_node, _larger, _node_box, _smaller
 from treadle.types.api import vec3, vec3i
-
-FLOATS = 16
-FLOATS_OF_A_FACE = 10
-"""The rest of its record is zero from the start."""
 
 
 @builtin
@@ -55,19 +50,14 @@ def fit_boxes(first: int, levels: int, lowers: array[vec3], uppers: array[vec3],
 
 
 @builtin
-def _face_record(points: array[vec3], faces: array[vec3i], face: int) -> Node:
-    a, b, c = _finite_face(points, faces, face)
-    return Node(a, b, c, vec3(_from_bits(face), 0.0, 0.0), vec3(), 0.0)
-
-
-@builtin
-def _face_box(face: Node):
-    """Its numbers are all NaN, or none is."""
+def _fitted_face(points: array[vec3], faces: array[vec3i], number: int) -> Face:
+    """Its coordinates are all NaN, or none is."""
+    a, b, c = _finite_face(points, faces, number)
     lower, upper = vec3(), vec3()
     for axis in range(3):
-        a, b, c = face.a[axis], face.b[axis], face.c[axis]
-        lower[axis], upper[axis] = _smaller(_smaller(a, b), c), _larger(_larger(a, b), c)
-    return lower, upper
+        lower[axis] = _smaller(_smaller(a[axis], b[axis]), c[axis])
+        upper[axis] = _larger(_larger(a[axis], b[axis]), c[axis])
+    return Face(lower, upper, a, b, c, number)
 
 
 @kernel(repeatable=False)
@@ -76,11 +66,11 @@ def fit_faces(points: array[vec3], faces: array[vec3i], order: array[int], nodes
     count = len(order)
     node = (count >> 1) + tid()
     first, second = max(2 * node, count), 2 * node + 1
-    one = _face_record(points, faces, _fetch(order, first - count))
-    other = _face_record(points, faces, _fetch(order, second - count))
-    _store_floats(nodes, first, one, FLOATS_OF_A_FACE)
-    _store_floats(nodes, second, other, FLOATS_OF_A_FACE)
-    _store_floats(nodes, node, _plated_over_faces(_boxes(_face_box(one), _face_box(other)), one, other), FLOATS)
+    one = _fitted_face(points, faces, _fetch(order, first - count))
+    other = _fitted_face(points, faces, _fetch(order, second - count))
+    _place(nodes, first, _as_node(one))
+    _place(nodes, second, _as_node(other))
+    _place(nodes, node, _plated_over_faces(_boxes((one.lower, one.upper), (other.lower, other.upper)), one, other))
 
 
 @kernel(repeatable=False)
@@ -93,7 +83,7 @@ def fit_over_faces(first: int, levels: int, count: int, nodes: array[Node]):
             if 2 * node < count:
                 one, other = _fetch(nodes, 2 * node), _fetch(nodes, where(2 * node + 1 < count, 2 * node + 1, node))
                 record = _plated_over_nodes(_boxes(_node_box(one), _node_box(other)), one, other)
-                _store_floats(nodes, node, record, FLOATS)
+                _place(nodes, node, record)
     if root == 1:
         nodes[0] = _boxes(_no_box(), _node_box(nodes[int(count > 1)]) if count > 0 else _no_box())
 
@@ -102,7 +92,7 @@ def fit_over_faces(first: int, levels: int, count: int, nodes: array[Node]):
 def _patch_of(nodes: array[Node], patches: array[Patch], node: int) -> Patch:
     if node < len(patches):
         return patches[node]
-    face = nodes[node]
+    face = _as_face(nodes[node])
     if not isfinite(face.a):
         return Patch()
     centre, area_normal = (face.a + face.b + face.c) / 3.0, 0.5 * cross(face.b - face.a, face.c - face.a)

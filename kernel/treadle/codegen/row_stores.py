@@ -1,0 +1,34 @@
+"""Stores of wide elements: the components are transposed, and each lane's element is written in rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from treadle.codegen.lanes import Address, Lanes
+from treadle.codegen.llvm_text import type_text
+from treadle.codegen.row_loads import ROW, each_lane, rows_of, shuffle, transposed
+from treadle.ir import program as ir
+from treadle.ir.program import Op
+from treadle.types.scalars import float32, int64
+
+
+def store_by_rows(lanes: Lanes, op: Op, address: Address) -> None:
+    """Idle lanes write to the stack, which saves a branch for each."""
+    text, size = lanes.text, max(op.access.offsets) + 4
+    unused = text.let(f"ptrtoint ptr {text.slot(f'unused_{size}', f'[{size} x i8]', align=16)} to i64")
+    wanted = text.let(f"ptrtoint <{lanes.width} x ptr> {address.pointers(lanes, 0)} to {type_text(int64, lanes.width)}")
+    places = each_lane(lanes, int64, wanted, idle=text.splat("i64", lanes.width, unused))
+    store_rows_at(lanes, op, [text.let(f"inttoptr i64 {place} to ptr") for place in places])
+
+
+def store_rows_at(lanes: Lanes, op: Op, pointers: Sequence[str]) -> None:
+    """Of lanes with one element, the last leaves its value there."""
+    text = lanes.text
+    columns = (lanes.wide.bitcast(lanes.vector(value), value.type, float32) for value in ir.written_values(op))
+    for start, count in rows_of(op.access.offsets):
+        given = [next(columns) for _ in range(count)]
+        stacked = transposed(lanes, given + given[-1:] * (ROW - count), ROW) if count > 1 else []
+        for lane, pointer in enumerate(pointers):
+            source, first = (stacked[lane % ROW], lane - lane % ROW) if stacked else (given[0], lane)
+            row = shuffle(lanes, lanes.width, source, "poison", range(first, first + count))
+            text.do(f"store <{count} x float> {row}, ptr {text.offset(pointer, start)}, align 4")
