@@ -9,10 +9,10 @@ from typing import Any
 
 import bpy
 
-from . import pointers
+from . import helpers, pointers, project_files
 from .child import BridgeError, ChildEnded
 from .link import FOREVER, Link, is_live, link_of, links, trusted
-from .settings import graph_path
+from .settings import graph_path, plays_bake
 from .stage import is_stage, offering, owner_of, remove_stages
 
 # How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
@@ -20,6 +20,8 @@ _PATIENCE_SECONDS = 0.2
 _BUSY_POLL_SECONDS = 0.02
 _IDLE_POLL_SECONDS = 0.25
 _RECHECK_SECONDS = 1.0
+_BAKE_SLICE_SECONDS = 0.1
+_AUDIT_SLICE_SECONDS = 0.02
 
 
 class _State:
@@ -60,6 +62,7 @@ def refresh(scene: Any, patience: float = FOREVER, *, recheck: bool = False) -> 
             living = {each.session_uid for each in bpy.data.objects if is_live(each) and each.users_collection}
             for owner in links.keys() - living:
                 links[owner].discard()
+            helpers.remove_unused()
         # A result that another one reads is shown by that one, which must know the change for its own.
         read = {binding.object for each in results for binding in each.treadle.bindings if binding.used}
         for result in sorted(results, key=lambda each: each in read):
@@ -67,6 +70,12 @@ def refresh(scene: Any, patience: float = FOREVER, *, recheck: bool = False) -> 
             link.show(scene, result, _frame(scene), patience, recheck=recheck)
             if link.editor and link.wanted:
                 link.editor.tell(link.wanted)
+
+
+def tend_bake(scene: Any, result: Any, seconds: float = FOREVER) -> None:
+    refresh(scene, 0.0)
+    with _working():
+        link_of(result).tend_bake(scene, result, _frame(scene), seconds)
 
 
 def _noted(scene: Any, depsgraph: Any) -> bool:
@@ -98,8 +107,9 @@ def _on_render_end(*_: Any) -> None:
     _State.rendering = False
 
 
-def _before_save(*_: Any) -> None:
+def _before_save(path: str, *_: Any) -> None:
     with _working():
+        project_files.bring_beside(path)
         for result in bpy.data.objects:
             if link := links.get(result.session_uid):
                 link.stage.catch_up(result)
@@ -109,6 +119,7 @@ def _before_save(*_: Any) -> None:
 def _after_save(*_: Any) -> None:
     """Edits are heard through the hidden scenes, so they must be back before the next one."""
     with _working():
+        project_files.settle()
         for scene in list(bpy.data.scenes):
             for result in _results(scene):
                 if result.session_uid in links:
@@ -117,6 +128,10 @@ def _after_save(*_: Any) -> None:
 
 def _before_undo(*_: Any) -> None:
     with _working():
+        for result in bpy.data.objects:
+            if is_live(result) and (link := links.get(result.session_uid)):
+                link.writer.take_back(result)
+        helpers.remove_unused()
         pointers.take_back()
 
 
@@ -159,6 +174,7 @@ def tick() -> float:
     edited = [_serve_editor(scene, each, link_of(each)) for each in _results(scene) if link_of(each).editor]
     if due or any(edited) or any(link.busy for link in links.values()):
         refresh(scene, _BUSY_POLL_SECONDS, recheck=due)
+    _tend_bakes(scene, due)
     if due:
         _State.rechecked_at = time.monotonic()
     if before != _summary():
@@ -166,11 +182,26 @@ def tick() -> float:
             for area in window.screen.areas:
                 if area.type in ("PROPERTIES", "VIEW_3D"):
                     area.tag_redraw()
-    return _BUSY_POLL_SECONDS if any(link.busy or link.editor for link in links.values()) else _IDLE_POLL_SECONDS
+    is_busy = any(link.busy or link.editor or link.bake.busy for link in links.values())
+    return _BUSY_POLL_SECONDS if is_busy else _IDLE_POLL_SECONDS
+
+
+def _tend_bakes(scene: Any, due: bool) -> None:
+    is_playing = any(window.screen.is_animation_playing for window in bpy.context.window_manager.windows)
+    for result in _results(scene):
+        if (bake := link_of(result).bake).job:
+            tend_bake(scene, result, _BAKE_SLICE_SECONDS)
+        elif not plays_bake(result):
+            bake.stop()
+        elif (due or bake.busy) and not is_playing:
+            tend_bake(scene, result, _AUDIT_SLICE_SECONDS)
 
 
 def _summary() -> list[Any]:
-    return [(k.frame, k.seconds, k.reached, k.error, k.notice, k.warnings, k.editor) for k in links.values()]
+    return [
+        (k.frame, k.seconds, k.reached, k.error, k.notice, k.warnings, k.editor, k.bake.summary())
+        for k in links.values()
+    ]
 
 
 def _serve_editor(scene: Any, result: Any, link: Link) -> bool:

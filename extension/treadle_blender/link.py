@@ -6,18 +6,24 @@ import math
 import sys
 import time
 import traceback
+from functools import partial
 from typing import Any
 
 import bpy
 
 from . import values
+from .bake_playback import NotBaked, Playback
+from .bake_sources import Host, Samples
+from .bake_state import BakeState
 from .child import BridgeError, Child, ChildEnded, find_command
 from .editor import Editor
-from .point_cloud import show_as_points
-from .protocol import Attribute, Message
-from .settings import adopt_interface, graph_path, live_bindings, preferences
+from .instancing import has_parts
+from .pointers import RESULT_TYPES
+from .protocol import Attribute, Message, Piece
+from .settings import adopt_interface, bake_folder, graph_path, live_bindings, metres_per_unit, plays_bake, preferences
+from .showing import ResultWriter
 from .stage import Stage, remove_stages
-from .writing import MeshWriter, copy_materials, own_mesh
+from .writing import give_materials, own_mesh
 
 FOREVER = math.inf
 
@@ -33,7 +39,7 @@ def link_of(result: Any) -> Link:
 
 def is_live(candidate: Any) -> bool:
     # Merely reading the settings would store them on every object.
-    if candidate.type != "MESH" or not candidate.is_property_set("treadle"):
+    if candidate.type not in RESULT_TYPES or not candidate.is_property_set("treadle"):
         return False
     return bool(candidate.treadle.graph and candidate.treadle.enabled)
 
@@ -53,7 +59,9 @@ class Link:
         self.engine: Child | None = None
         self.editor: Editor | None = None
         self.stage = Stage(owner)
-        self.writer = MeshWriter()
+        self.writer = ResultWriter()
+        self.bake = BakeState()
+        self._playback: Playback | None = None
         self.generation = 0  # Counts changes that are not of time, for the results that read this one.
         self._owner = owner
         self.wanted: Message = {}
@@ -70,7 +78,7 @@ class Link:
 
     @property
     def outdated(self) -> bool:
-        return self.wanted != self._answered
+        return self._playback is None and self.wanted != self._answered
 
     def show(self, scene: Any, result: Any, frame: int, patience: float = FOREVER, *, recheck: bool = False) -> None:
         """Bring the object to a frame. After `patience` seconds the engine works on alone, until a later call.
@@ -79,7 +87,7 @@ class Link:
         """
         if self._visiting:
             raise BridgeError(f"{result.name} is among its own inputs")
-        if result.data.is_editmode:
+        if result.type == "MESH" and result.data.is_editmode:
             self.writer.forget()
             self._answered = None
             return
@@ -121,8 +129,26 @@ class Link:
         self.stage.send_normals(None if self.editor else self._normals_read.get(self.wanted["graph"], ()))
         child.send_sample(*self.stage.sample(result, frame))
 
+    def tend_bake(self, scene: Any, result: Any, frame: int, seconds: float) -> None:
+        """Go on with a bake, or with finding out whether it is outdated, for about this long."""
+
+        def request() -> Message:
+            self._describe(scene, result, frame)
+            return {key: each for key, each in self.wanted.items() if key != "frame"}
+
+        def sample(at: int) -> Samples:
+            self._show_upstream(scene, result, at)
+            if self.bake.job:  # A checkpoint holds the normals that a simulation carries, read or not.
+                self.stage.send_normals(None)
+            return self.stage.sample(result, at)
+
+        host = Host(request, sample, partial(adopt_interface, result), lambda: self.stage.origins)
+        self.bake.advance(result, host, frame, seconds)
+        self.show(scene, result, frame)
+
     def close(self) -> None:
         """End the processes. This alone is safe while Blender is quitting."""
+        self.bake.stop()
         self._stop_engine()
         if self.editor:
             self.editor.child.close()
@@ -134,16 +160,47 @@ class Link:
         del links[self._owner]
 
     def _show(self, scene: Any, result: Any, frame: int, deadline: float, recheck: bool) -> None:
-        mesh = own_mesh(result)
-        self._describe(scene, result, frame)
-        current = self.wanted == self._answered and (self.error or self.writer.knows(mesh))
-        if self.busy or not current or (recheck and not self._gave_up):
-            self._converse(scene, result, frame, deadline)
-            self._show_upstream(scene, result, frame)
-        source = next((each.object for each in live_bindings(result, lambda bound: bound.material_slots)), None)
-        if source and result.treadle.inherit_materials:
-            copy_materials(source, result)
-        show_as_points(result)
+        own_mesh(result)
+        if plays_bake(result) != (self._playback is not None):
+            self._stop_engine()
+            self._playback, self._answered = Playback(self.writer) if plays_bake(result) else None, None
+            self.generation += 1
+        if self._playback:
+            self._play(self._playback, scene, result, frame)
+        else:
+            self._describe(scene, result, frame)
+            current = self.wanted == self._answered and (self.error or self.writer.knows(result))
+            if self.busy or not current or (recheck and not self._gave_up):
+                self._converse(scene, result, frame, deadline)
+                self._show_upstream(scene, result, frame)
+        if result.treadle.inherit_materials:
+            give_materials(result, self._input_materials(result))
+        self.writer.dress(result)
+
+    def _play(self, playback: Playback, scene: Any, result: Any, frame: int) -> None:
+        """It needs neither an engine nor the inputs; but where those are watched already, their edits are heard."""
+        started = time.perf_counter()
+        if self.wanted or self.editor:
+            self._describe(scene, result, frame)
+        try:
+            warnings = playback.show(bake_folder(result), scene, result, frame)
+        except NotBaked:
+            if self.bake.job is None:
+                raise
+            self.writer.clear(result)
+            self.error, self.frame = "", None
+            return
+        self.warnings, self.error = [*warnings, *self.writer.warnings], ""
+        if self.frame != frame:
+            self.frame, self.seconds = frame, time.perf_counter() - started
+
+    def _input_materials(self, result: Any) -> list[Any]:
+        def materials(binding: Any) -> list[Any]:
+            return self.stage.materials(binding.name) or [slot.material for slot in binding.object.material_slots]
+
+        # Asking whether an object is deleted is slow, so only those that may have materials are asked.
+        bindings = live_bindings(result, lambda bound: bound.material_slots or has_parts(bound))
+        return next(filter(None, map(materials, bindings)), [])
 
     def _converse(self, scene: Any, result: Any, frame: int, deadline: float) -> None:
         while True:
@@ -175,12 +232,12 @@ class Link:
         """In playback the scene is read while the engine is still finding out that it needs it."""
         self._asked, self._cancelled, self._gave_up = self.wanted, False, False
         ahead = bool(self.wanted["sampled"]) and self._sampled_frame is not None and frame > self._sampled_frame
-        engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result.data), sample_follows=ahead)
+        engine.send("evaluate", **self.wanted, everything=not self.writer.knows(result), sample_follows=ahead)
         engine.heard_at = time.monotonic()
         if ahead:
             self.answer(engine, scene, result, frame)
         if ahead or not self.wanted["sampled"]:
-            self.writer.prepare(result.data)
+            self.writer.prepare(result)
 
     def _hear(self, message: Message, scene: Any, result: Any, frame: int) -> bool:
         """Act on a message, and return whether it settles what is wanted."""
@@ -188,7 +245,7 @@ class Link:
         kind = message["kind"]
         if kind == "need":
             self.answer(self.engine, scene, result, message["frame"])
-            self.writer.prepare(result.data)
+            self.writer.prepare(result)
         elif kind == "progress":
             self.reached = message["frame"]
         if kind not in ("result", "failed", "cancelled", "interface", "normals"):
@@ -208,7 +265,7 @@ class Link:
         if kind in ("interface", "normals"):
             self._describe(scene, result, frame)
             return False
-        if kind == "result" and (message["everything"] or self.writer.knows(result.data)):
+        if kind == "result" and (message["everything"] or self.writer.knows(result)):
             self._write(result, message)
         elif kind == "failed" and asked == self.wanted:
             self._fail(result, message["message"])
@@ -220,16 +277,15 @@ class Link:
 
     def _write(self, result: Any, message: Message) -> None:
         assert self.engine
-        entries = message["attributes"]
-        changed = {
-            name: Attribute(entry["domain"], self.engine.results.view(entry, message["size"]))
-            for name, entry in entries.items()
-            if "offset" in entry
-        }
-        self.writer.write(result.data, list(entries), changed, self.stage.origins)
-        self.warnings = [*message["warnings"], *self.writer.warnings.values()]
+        view, pieces = self.engine.results.view, {}
+        for key, piece in message["pieces"].items():
+            fresh = {name: entry for name, entry in piece["attributes"].items() if "offset" in entry}
+            changed = {name: Attribute(entry["domain"], view(entry, message["size"])) for name, entry in fresh.items()}
+            pieces[key] = Piece(piece["models"], list(piece["attributes"]), changed)
+        self.writer.write(result, pieces, self.stage.origins)
+        self.warnings = [*message["warnings"], *self.writer.warnings]
         self.error, self.needs_trust = "", False
-        if changed or self.frame != message["frame"]:
+        if any(piece.changed for piece in pieces.values()) or self.frame != message["frame"]:
             self.frame, self.seconds = message["frame"], message["seconds"]
 
     def _fail(self, result: Any, error: str) -> None:
@@ -239,7 +295,7 @@ class Link:
         self.error, self.warnings, self.needs_trust = error, [], False
         self._answered, self._gave_up, self._retried = self.wanted, True, False
         if self.editor is None or bpy.app.is_job_running("RENDER"):
-            self.writer.clear(own_mesh(result))
+            self.writer.clear(result)
             self.frame = None
 
     def _stop_engine(self) -> None:
@@ -276,7 +332,7 @@ class Link:
             "device": preferences().device,
             "output": settings.output,
             "up": settings.up,
-            "unit": 1.0 if scene.unit_settings.system == "NONE" else scene.unit_settings.scale_length,
+            "unit": metres_per_unit(scene),
             "timeline": [scene.frame_start, scene.frame_end, scene.render.fps / scene.render.fps_base],
             "frame": frame,
             "values": {name: values.plain(result[values.property_name(name)]) for name in fixed},

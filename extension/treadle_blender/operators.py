@@ -40,19 +40,33 @@ class AddGraph(bpy.types.Operator):
             self.report({"ERROR"}, "Choose a .treadle file, or example:NAME")
             return {"CANCELLED"}
         source = context.active_object if context.active_object in context.selected_objects else None
-        name = bpy.path.display_name_from_filepath(self.filepath.removeprefix(EXAMPLE))
-        result = bpy.data.objects.new(name, new_result_mesh(name))
-        context.collection.objects.link(result)
-        result.treadle.source = source
-        result.treadle.graph = _as_stored(self.filepath, context)
-        for other in context.selected_objects:
-            other.select_set(False)
-        result.select_set(True)
-        context.view_layer.objects.active = result
-        # A render changes the mesh from another thread, which is safe only while the interface is locked.
-        context.scene.render.use_lock_interface = True
+        name, graph = (
+            bpy.path.display_name_from_filepath(self.filepath.removeprefix(EXAMPLE)),
+            _as_stored(self.filepath, context),
+        )
+        result = new_result(context, name, graph, source, is_hair=bool(source and source.type == "CURVES"))
         refresh(context.scene)
+        if result.type == "CURVES" and not (link_of(result).error or link_of(result).writer.has_curves):
+            bpy.data.hair_curves.remove(result.data)  # And its object. This graph makes something else of hair.
+            new_result(context, name, graph, source, is_hair=False)
+            refresh(context.scene)
         return {"FINISHED"}
+
+
+def new_result(context: Any, name: str, graph: str, source: Any, *, is_hair: bool) -> Any:
+    """It becomes the one selected object."""
+    for other in context.selected_objects:
+        other.select_set(False)
+    result = bpy.data.objects.new(name, bpy.data.hair_curves.new(name) if is_hair else new_result_mesh(name))
+    if is_hair and source.type == "CURVES":  # Blender's hair modifiers look for these.
+        result.data.surface, result.data.surface_uv_map = source.data.surface, source.data.surface_uv_map
+    context.collection.objects.link(result)
+    result.treadle.source, result.treadle.graph = source, graph
+    result.select_set(True)
+    context.view_layer.objects.active = result
+    # A render changes the mesh from another thread, which is safe only while the interface is locked.
+    context.scene.render.use_lock_interface = True
+    return result
 
 
 def _as_stored(path: str, context: Any) -> str:
@@ -64,13 +78,13 @@ def _as_stored(path: str, context: Any) -> str:
         return path
 
 
-class _OnResult:
+class OnResult:
     @classmethod
     def poll(cls, context: Any) -> bool:
         return context.object is not None and is_live(context.object)
 
 
-class EditGraph(_OnResult, bpy.types.Operator):
+class EditGraph(OnResult, bpy.types.Operator):
     """Open the graph in Treadle's editor, with this scene's geometry. Each change shows here"""
 
     bl_idname = "treadle.edit"
@@ -86,7 +100,7 @@ class EditGraph(_OnResult, bpy.types.Operator):
         return {"FINISHED"}
 
 
-class RestartEngine(_OnResult, bpy.types.Operator):
+class RestartEngine(OnResult, bpy.types.Operator):
     """Start this object's engine afresh, forgetting every simulated frame"""
 
     bl_idname = "treadle.restart"
@@ -98,7 +112,7 @@ class RestartEngine(_OnResult, bpy.types.Operator):
         return {"FINISHED"}
 
 
-class TrustGraph(_OnResult, bpy.types.Operator):
+class TrustGraph(OnResult, bpy.types.Operator):
     """Let this graph run its own Python, which can do all that you can, until another .blend is opened"""
 
     bl_idname = "treadle.trust"

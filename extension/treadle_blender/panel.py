@@ -10,6 +10,7 @@ import bpy
 
 from . import values
 from .link import Link, links
+from .pointers import RESULT_TYPES
 from .settings import EXAMPLE, is_deleted
 
 _CHARACTER_PIXELS = 7
@@ -36,7 +37,7 @@ class TreadlePanel(bpy.types.Panel):
     def draw(self, context: Any) -> None:
         layout, result = self.layout, context.object
         settings = result.treadle
-        if result.type != "MESH" or not (settings.graph or settings.bindings or settings.exposed):
+        if result.type not in RESULT_TYPES or not (settings.graph or settings.bindings or settings.exposed):
             row = layout.row()
             row.operator("treadle.add", text="Add Graph…", icon="NODETREE")
             row.menu(ExamplesMenu.bl_idname)
@@ -52,6 +53,8 @@ class TreadlePanel(bpy.types.Panel):
         if settings.enabled and (link := links.get(result.session_uid)):
             _draw_status(layout, link, context.scene, max(int(width), 20))
         _draw_inputs(layout, result)
+        if settings.enabled:
+            _draw_bake(layout.box(), settings, links.get(result.session_uid), context.scene, max(int(width), 20))
         layout.separator()
         for name in ("output", "up", "inherit_materials", "as_points"):
             layout.prop(settings, name)
@@ -72,6 +75,28 @@ def _draw_inputs(layout: Any, result: Any) -> None:
             layout.prop(result, values.data_path(exposed.name), text=exposed.name)
 
 
+def _draw_bake(layout: Any, settings: Any, link: Link | None, scene: Any, width: int) -> None:
+    row = layout.row(align=True)
+    row.use_property_split = False
+    if link and (job := link.bake.job):
+        row.progress(text=job.status, factor=job.progress)
+        row.operator("treadle.cancel_bake", text="", icon="X")
+        return
+    frames, outdated = (link.bake.audit.frames, link.bake.audit.outdated) if link else (range(0), "")
+    is_partial = bool(frames) and frames[-1] < scene.frame_end
+    row.operator("treadle.bake", text="Resume Bake" if is_partial and not outdated else "Bake", icon="PHYSICS")
+    if settings.bake_folder:
+        row.prop(settings, "use_bake", toggle=True, icon="DISK_DRIVE")
+        row.operator("treadle.delete_bake", text="", icon="TRASH")
+    layout.prop(settings, "bake_folder")
+    if outdated:
+        _paragraph(layout, f"The bake is outdated: {outdated}", "ERROR", width, alert=True)
+    elif frames:
+        layout.label(text=f"Frames {frames[0]} to {frames[-1]} are baked", icon="PAUSE" if is_partial else "CHECKMARK")
+    if link and link.bake.error:
+        _paragraph(layout, link.bake.error, "CANCEL", width, alert=True)
+
+
 def _draw_status(layout: Any, link: Link, scene: Any, width: int) -> None:
     if link.busy and link.outdated:
         reached = "" if link.reached is None else f", now at {link.reached}"
@@ -80,7 +105,7 @@ def _draw_status(layout: Any, link: Link, scene: Any, width: int) -> None:
         _paragraph(layout.box(), link.error, "CANCEL", width, alert=True)
     elif link.frame is not None:
         layout.label(text=f"Frame {link.frame} in {link.seconds * 1000:.1f} ms", icon="CHECKMARK")
-    if link.needs_trust:
+    if link.needs_trust or link.bake.needs_trust:
         layout.operator("treadle.trust", icon="LOCKED")
     for warning in filter(None, (link.notice, *link.warnings)):
         _paragraph(layout, warning, "ERROR", width)

@@ -6,25 +6,25 @@ import bpy
 
 from .pointers import UNAVAILABLE, Slot, point
 
-_POINTS = "Treadle Points"
+POINTS_MODIFIER = "Treadle Points"
 _DEFAULT_RADIUS = 0.02
 
 
-def show_as_points(result: Any) -> None:
+def show_as_points(result: Any, *, wanted: bool) -> None:
     """Python cannot resize a point cloud, so a modifier turns a result's loose points into one."""
-    mesh, modifier = result.data, result.modifiers.get(_POINTS)
+    mesh, modifier = result.data, result.modifiers.get(POINTS_MODIFIER)
     only_surface = len(mesh.polygons) and "radius" not in mesh.attributes  # Asking a collection's truth copies it.
-    if only_surface or not result.treadle.as_points:
+    if only_surface or not wanted:
         if modifier:
             result.modifiers.remove(modifier)
         return
     if modifier is None:
         if len(mesh.vertices) == 0:
             return
-        modifier = result.modifiers.new(_POINTS, "NODES")
+        modifier = result.modifiers.new(POINTS_MODIFIER, "NODES")
         result.modifiers.move(len(result.modifiers) - 1, 0)
     if modifier.node_group is None:
-        point(result, _GROUP, bpy.data.node_groups.get(_POINTS) or _points_group())
+        point(result, _GROUP, bpy.data.node_groups.get(POINTS_MODIFIER) or _points_group())
     material = result.material_slots[0].material if result.material_slots else None
     if _read_material(result) not in (UNAVAILABLE, material):
         point(result, _MATERIAL, material)
@@ -32,7 +32,7 @@ def show_as_points(result: Any) -> None:
 
 def _read_group(result: Any) -> Any:
     """Taking the group away would lose what the artist has set; but setting it made an undo step, so it is safe."""
-    if (modifier := result.modifiers.get(_POINTS)) is None:
+    if (modifier := result.modifiers.get(POINTS_MODIFIER)) is None:
         return UNAVAILABLE
     if (group := modifier.node_group) is None:
         return None
@@ -42,7 +42,7 @@ def _read_group(result: Any) -> Any:
 
 
 def _write_group(result: Any, group: Any) -> None:
-    result.modifiers[_POINTS].node_group = group
+    result.modifiers[POINTS_MODIFIER].node_group = group
 
 
 def _read_material(result: Any) -> Any:
@@ -50,7 +50,7 @@ def _read_material(result: Any) -> Any:
 
 
 def _write_material(result: Any, material: Any) -> None:
-    modifier = result.modifiers[_POINTS]
+    modifier = result.modifiers[POINTS_MODIFIER]
     identifier = modifier.node_group.interface.items_tree["Material"].identifier
     if hasattr(modifier, "properties"):
         getattr(modifier.properties.inputs, identifier).value = material
@@ -65,7 +65,7 @@ _MATERIAL = Slot("materials", _read_material, _write_material)
 
 def _input(result: Any, name: str) -> Any:
     """Newer versions of Blender no longer keep inputs as custom properties."""
-    modifier = result.modifiers.get(_POINTS)
+    modifier = result.modifiers.get(POINTS_MODIFIER)
     socket = modifier and modifier.node_group and modifier.node_group.interface.items_tree.get(name)
     if not socket:
         return UNAVAILABLE
@@ -75,7 +75,7 @@ def _input(result: Any, name: str) -> Any:
 
 
 def _points_group() -> Any:
-    group = bpy.data.node_groups.new(_POINTS, "GeometryNodeTree")
+    group = bpy.data.node_groups.new(POINTS_MODIFIER, "GeometryNodeTree")
     group.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
     for name, kind in (("Geometry", "Geometry"), ("Radius", "Float"), ("Material", "Material")):
         socket = group.interface.new_socket(name, socket_type=f"NodeSocket{kind}")

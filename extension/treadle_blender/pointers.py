@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import bpy
 
+RESULT_TYPES = ("MESH", "CURVES")
 UNAVAILABLE = object()
 
 
@@ -66,7 +67,7 @@ def _reverse(changes: list[_Change], reversals: list[_Change]) -> None:
 def _reversible(change: _Change) -> tuple[Any, Any] | None:
     """The result and its earlier target, if both exist and the slot is as it was left."""
     result, target = _find("objects", change.owner), _find(change.slot.collection, change.before)
-    if result is None or result.type != "MESH" or result.mode != "OBJECT" or _uid(target) != change.before:
+    if result is None or result.type not in RESULT_TYPES or result.mode != "OBJECT" or _uid(target) != change.before:
         return None
     current = change.slot.read(result)
     return (result, target) if current is not UNAVAILABLE and _uid(current) == change.after else None

@@ -99,6 +99,19 @@ class TreadleSettings(bpy.types.PropertyGroup):
         options=set(),
         update=_touch,
     )
+    bake_folder: StringProperty(
+        name="Folder",
+        description="Where the bake is kept. If empty, Bake chooses one beside the .blend",
+        subtype="DIR_PATH",
+        options=_PATH_OPTIONS,
+        update=_touch,
+    )
+    use_bake: BoolProperty(
+        name="Play Bake",
+        description="Show the baked frames, which needs no engine. When off, the graph runs live",
+        options=set(),
+        update=_touch,
+    )
     source: PointerProperty(type=bpy.types.Object, description="Waits to be bound to the graph's first host input")
     bindings: CollectionProperty(type=TreadleBinding)
     exposed: CollectionProperty(type=TreadleValue)

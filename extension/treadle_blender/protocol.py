@@ -11,6 +11,15 @@ a sample marks `streamed` comes again with the next, and stays where it is until
 not copy it. Such a sample says `filling`, and those arrays are there only once `filled` has followed it.
 
 A sample may say that a mesh's normals are `withheld`; `normals` names the inputs that must have theirs.
+
+A sample's own geometry has plain names. All else is named `HOLDER/PART/NAME`, where the holder is a model's number, or
+empty for the object, and the part is a kind of Blender's data, or the number of a lower model that it has copies of.
+
+A result is `pieces`, each of which becomes one object's data. The mesh of the result has the key "", and those of its
+models have numbers. Each mesh may have `KEY/curves`, `KEY/volumes` and `KEY/copies`, whose points are its instances. If
+the pieces or their `models` differ from the last, or a piece's faces or curves do, all their attributes come again.
+
+An `evaluate` for a `bake` may name a checkpoint to `restore` and one to `save`, and its result names its sources.
 """
 
 from __future__ import annotations
@@ -30,10 +39,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 4
+VERSION = 5
 TOPOLOGY = ("faceVertexCounts", "faceVertexIndices")
 EDGES = ".curve_edges"
-"""In a result that has curves: the two points of each of their segments. It comes with the faces."""
+"""The two points of each loose edge of a result. It comes with the faces."""
+CURVE_COUNTS = "curveVertexCounts"
+LOOSE_EDGE = "loose_edge"
+"""Marks the curves that were a mesh's loose edges, and go back as such."""
+TRANSFORMS = "copy_transform"
+"""Each instance's matrix, column by column."""
+MODEL = "copy_model"
+"""Each instance's place among the `models` of its piece."""
+VDB = ".vdb"
+"""The bytes of an OpenVDB file."""
 QUATERNION = (1, 4)
 """The shape that tells a quaternion from a colour. Its real part comes first."""
 
@@ -57,6 +75,14 @@ class Stream(NamedTuple):
 
 
 Geometry = dict[str, Attribute]
+
+
+class Piece(NamedTuple):
+    """A piece of a result, as a host gets it: the names of all its attributes, and those that are new."""
+
+    models: list[str]
+    names: list[str]
+    changed: Geometry
 
 
 class Sample(NamedTuple):

@@ -5,6 +5,7 @@ import atexit
 import bpy
 
 from . import handlers
+from .bake_operators import Bake, CancelBake, DeleteBake
 from .operators import AddGraph, EditGraph, RestartEngine, TrustGraph
 from .panel import ExamplesMenu, TreadlePanel, draw_add_menu
 from .properties import TreadleBinding, TreadlePreferences, TreadleSettings, TreadleValue
@@ -19,6 +20,9 @@ _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
         EditGraph,
         RestartEngine,
         TrustGraph,
+        Bake,
+        CancelBake,
+        DeleteBake,
         ExamplesMenu,
         TreadlePanel,
     )

@@ -7,6 +7,7 @@ from typing import Any
 import bpy
 
 from . import values
+from .bake_folder import BakeFolder
 from .protocol import Message
 
 EXAMPLE = "example:"
@@ -18,9 +19,23 @@ def preferences() -> Any:
 
 def graph_path(result: Any) -> str:
     graph: str = result.treadle.graph
-    if graph.startswith(EXAMPLE):
-        return graph
-    return os.path.abspath(os.path.expanduser(str(bpy.path.abspath(graph, library=result.library))))
+    return graph if graph.startswith(EXAMPLE) else _absolute(graph, result)
+
+
+def bake_folder(result: Any) -> BakeFolder:
+    return BakeFolder(_absolute(result.treadle.bake_folder, result))
+
+
+def plays_bake(result: Any) -> bool:
+    return bool(result.treadle.use_bake and result.treadle.bake_folder)
+
+
+def metres_per_unit(scene: Any) -> float:
+    return 1.0 if scene.unit_settings.system == "NONE" else float(scene.unit_settings.scale_length)
+
+
+def _absolute(path: str, result: Any) -> str:
+    return os.path.abspath(os.path.expanduser(str(bpy.path.abspath(path, library=result.library))))
 
 
 def is_deleted(source: Any) -> bool:

@@ -19,11 +19,15 @@ import numpy as np
 
 from . import values
 from .attribute_types import Origin
+from .components import WITH_GEOMETRY
+from .instancing import LISTS_INSTANCES, has_nodes, shows_collection
+from .node_trees import add_node, new_geometry_group
 from .protocol import Sample
-from .reading import WITH_GEOMETRY, ObjectReader
+from .reading import ObjectReader
 
 _MARK = "treadle_stage"
 _NAME = ".Treadle"
+_EVALUATION_EVENTS = ("frame_change_pre", "frame_change_post", "depsgraph_update_pre", "depsgraph_update_post")
 
 _viewports: dict[int, Any] = {}  # By frame, the dependency graph that Blender has this moment brought to it.
 
@@ -40,6 +44,19 @@ def offering(scene: Any, depsgraph: Any) -> Iterator[None]:
         _viewports.clear()
 
 
+@contextmanager
+def _unheard() -> Iterator[None]:
+    """Other add-ons' handlers expect the artist's scene at the artist's frame, so they do not hear of a hidden one."""
+    lists = [(handlers, handlers[:]) for event in _EVALUATION_EVENTS if (handlers := getattr(bpy.app.handlers, event))]
+    for handlers, every in lists:
+        handlers[:] = [each for each in every if getattr(each, "__module__", None) == f"{__package__}.handlers"]
+    try:
+        yield
+    finally:
+        for handlers, every in lists:
+            handlers[:] = every
+
+
 def is_stage(scene: Any) -> bool:
     return _MARK in scene
 
@@ -52,7 +69,8 @@ def remove_stages(owner: int | None = None) -> None:
     """Remove the hidden scenes of one result, or of all."""
     for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[_MARK])]:
         for probe in [each for each in scene.collection.objects if _MARK in each]:
-            bpy.data.objects.remove(probe)
+            owned = [probe.data, *(modifier.node_group for modifier in probe.modifiers)]
+            bpy.data.batch_remove([probe, *filter(None, owned)])
         bpy.data.scenes.remove(scene)
 
 
@@ -67,6 +85,8 @@ class Stage:
         self._readers: dict[str, ObjectReader] = {}
         self._signatures: dict[str, Any] = {}
         self._targets: dict[str, int] = {}
+        self._probes: dict[str, int] = {}  # Of the inputs whose instances only geometry nodes can follow.
+        self._scene_uid: int | None = None
         self._animated: list[str] = []
         self._unread: set[str] = set()
         self._deforming: set[str] = set()  # Those whose geometry the last change of frame touched, until an edit.
@@ -76,6 +96,13 @@ class Stage:
     @property
     def origins(self) -> dict[str, Origin]:
         return {name: origin for reader in reversed(self._readers.values()) for name, origin in reader.origins.items()}
+
+    def materials(self, name: str) -> list[Any]:
+        """Those of an input whose instances bring their own; else none."""
+        if name not in self._readers or not (uids := self._readers[name].materials):
+            return []
+        known = {each.session_uid: each for each in bpy.data.materials}
+        return [known.get(uid) for uid in uids]
 
     def distrust(self) -> None:
         """Count everything as edited, as after an undo."""
@@ -106,19 +133,21 @@ class Stage:
         # Rigid bodies move, and a scene's properties follow their keys, only where that scene is evaluated.
         whole = physics or values.animates_custom_property(scene)
         lengths = {name: np.size(result[values.property_name(name)]) for name in animations}
-        layout = (self._targets, lengths, rate, whole, scene.session_uid)
+        probed = [each.name for each in bindings if _needs_probe(each.object)]
+        layout = (self._targets, lengths, rate, whole, scene.session_uid, probed, _numbers_of(scene))
         if layout != self._layout or self._scene() is None:
             self._layout = layout
             remove_stages(self._owner)
             if signatures:
-                self._build(scene, result, [each.object for each in bindings], whole=whole)
+                self._build(scene, result, {each.name: each.object for each in bindings}, whole=whole)
 
     def catch_up(self, result: Any, *, ours: bool = False) -> None:
         """Take in edits. Those that are `ours`, from showing another result, are changes of time and no more."""
         if (stage := self._scene()) is None:
             return
         before = self._own_state(stage, result)
-        _depsgraph(stage).update()
+        with _unheard():
+            _depsgraph(stage).update()
         if any(block.session_uid in self._targets.values() for block, _, _ in self._updates):
             self._deforming.clear()
         keyed = any(isinstance(block, bpy.types.Action) for block, _, _ in self._updates)
@@ -149,7 +178,7 @@ class Stage:
             self._borrowed |= due
         else:
             waiting, self._unread = self._unread | self._borrowed, set()
-            stage.frame_set(frame)
+            self._go(stage, frame)
             self._take_updates()
             depsgraph, due = _depsgraph(stage), waiting | self._unread
             self._deforming, self._unread, self._borrowed = self._unread, set(due), set()
@@ -158,21 +187,35 @@ class Stage:
         objects = {}
         for name, reader in self._readers.items():
             source = result.treadle.bindings[name].object.evaluated_get(depsgraph)
-            streams = reader.follow(source, reshaped=name in due)
+            streams = reader.follow(source, self._realized(name, depsgraph), reshaped=name in due)
             matrix = np.array(into_result @ source.matrix_world)
             objects[name] = Sample(matrix, reader.geometry, streams, reader.normals)
         self._unread.clear()
         return self._values(evaluated), objects
 
+    def _go(self, stage: Any, frame: int) -> None:
+        """Drivers may read the frame of the artist's scene. They see this graph's own copy of it, which can move."""
+        with _unheard():
+            scene = next((each for each in bpy.data.scenes if each.session_uid == self._scene_uid), None)
+            if scene and (copy := scene.evaluated_get(_depsgraph(stage))).is_evaluated:
+                _depsgraph(stage).update()  # Or it might be copied afresh.
+                copy.frame_current = frame
+            stage.frame_set(frame)
+
+    def _realized(self, name: str, depsgraph: Any) -> Any:
+        if LISTS_INSTANCES or name not in self._probes:
+            return None
+        return next(each for each in depsgraph.objects if each.original.session_uid == self._probes[name])
+
     def _can_borrow(self, depsgraph: Any, result: Any) -> bool:
         """Whether a viewport has evaluated all that a sample reads, and nothing but time has changed it."""
-        if self._unread or not self._deforming:
+        if self._unread or self._probes or not self._deforming:
             return False
         sources = [result.treadle.bindings[name].object for name in self._readers]
         if not all(_is_shown(each, depsgraph) for each in (result, *sources)):
             return False
         # Geometry nodes can tell one scene from another, by its camera for one.
-        if any(modifier.type == "NODES" for each in sources for modifier in each.modifiers):
+        if any(map(has_nodes, sources)):
             return False
         reshaped = {update.id.original.session_uid for update in depsgraph.updates if update.is_updated_geometry}
         return self._deforming == {name for name, uid in self._targets.items() if uid in reshaped}
@@ -188,6 +231,7 @@ class Stage:
     def _take_updates(self) -> set[str]:
         updates, self._updates = self._updates, []
         reshaped = {block.session_uid for block, geometry, _ in updates if geometry}
+        reshaped |= {self._targets.get(name) for name, uid in self._probes.items() if uid in reshaped}
         moved = {block.session_uid for block, _, transform in updates if transform}
         self._unread |= {name for name, uid in self._targets.items() if uid in reshaped}
         return {name for name, uid in self._targets.items() if uid in reshaped or uid in moved}
@@ -196,9 +240,11 @@ class Stage:
         found = next((scene for scene in bpy.data.scenes if scene.session_uid == self._uid), None)
         return found if found and _depsgraph(found) else None
 
-    def _build(self, scene: Any, result: Any, sources: list[Any], *, whole: bool) -> None:
-        stage = bpy.data.scenes.new(_NAME)
-        stage[_MARK], self._uid = self._owner, stage.session_uid
+    def _build(self, scene: Any, result: Any, bound: dict[str, Any], *, whole: bool) -> None:
+        stage, sources = bpy.data.scenes.new(_NAME), list(bound.values())
+        stage[_MARK], self._uid, self._scene_uid = self._owner, stage.session_uid, scene.session_uid
+        self._probes = {name: _new_probe(stage, each).session_uid for name, each in bound.items() if _needs_probe(each)}
+        _follow_properties(stage, scene)
         stage.render.fps, stage.render.fps_base = scene.render.fps, scene.render.fps_base
         if whole:
             stage.background_set = scene
@@ -221,13 +267,49 @@ class Stage:
             variable = driver.variables.new()
             variable.type = "TRANSFORMS"
             variable.targets[0].id = block
-        stage.frame_set(scene.frame_current)
+        with _unheard():
+            stage.frame_set(scene.frame_current)
         self._take_updates()
         self._unread |= self._targets.keys()
 
 
 def _depsgraph(stage: Any) -> Any:
     return stage.view_layers[0].depsgraph
+
+
+def _needs_probe(source: Any) -> bool:
+    return shows_collection(source) or (not LISTS_INSTANCES and has_nodes(source))
+
+
+def _new_probe(stage: Any, source: Any) -> Any:
+    """An object that depends on all that the source shows. For an older Blender, its mesh is their instances."""
+    probe, group = bpy.data.objects.new(_NAME, bpy.data.meshes.new(_NAME)), new_geometry_group(_NAME)
+    shown = add_node(group, "GeometryNodeObjectInfo", {"Object": source}).outputs["Geometry"]
+    if has_nodes(source):
+        copies = add_node(group, "GeometryNodeSeparateComponents", {0: shown}).outputs["Instances"]
+        shown = add_node(group, "GeometryNodeRealizeInstances", {0: copies})
+    elif not LISTS_INSTANCES:
+        shown = add_node(group, "GeometryNodeSeparateComponents", {0: shown}).outputs["Mesh"]
+    add_node(group, "NodeGroupOutput", {0: shown})
+    probe[_MARK], probe.modifiers.new(_NAME, "NODES").node_group = stage[_MARK], group
+    stage.collection.objects.link(probe)
+    return probe
+
+
+def _numbers_of(scene: Any) -> dict[str, int | None]:
+    """The length of each custom property that is a list of numbers, and None for each that is one number."""
+    numeric = {key: each for key, each in scene.items() if isinstance(each, int | float) or hasattr(each, "typecode")}
+    return {key: len(each) if hasattr(each, "typecode") else None for key, each in numeric.items()}
+
+
+def _follow_properties(stage: Any, scene: Any) -> None:
+    """Drivers that read the active scene find the hidden one."""
+    for key, length in _numbers_of(scene).items():
+        stage[key], path = values.plain(scene[key]), f'["{bpy.utils.escape_identifier(key)}"]'
+        for index in [-1] if length is None else range(length):
+            driver = stage.driver_add(path, index).driver
+            driver.type, target = "SUM", driver.variables.new().targets[0]
+            target.id_type, target.id, target.data_path = "SCENE", scene, path + (f"[{index}]" if length else "")
 
 
 def _is_shown(candidate: Any, depsgraph: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Putting a graph's result into the mesh that the extension owns."""
+"""Putting a piece of a graph's result into a mesh or curves that the extension owns."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from .attribute_types import BUNDLE_NAMES, DOMAINS, LAYOUTS, Origin
 from .pointers import UNAVAILABLE, Slot, point
-from .protocol import EDGES, TOPOLOGY, Array, Attribute, Geometry
+from .protocol import CURVE_COUNTS, EDGES, TOPOLOGY, Array, Attribute, Geometry
 
 _OWNED = "treadle_result"
 _NAME_BYTES = 63
@@ -26,9 +26,10 @@ def new_result_mesh(name: str) -> Any:
     return mesh
 
 
-def own_mesh(result: Any) -> Any:
-    """The object's mesh, once it is one that may be overwritten: made by us, and this object's alone."""
-    mesh = result.data
+def own_mesh(result: Any) -> None:
+    """Give the object a mesh that may be overwritten: made by us, and its alone. Curves of its own are not written."""
+    if not _is_mesh(mesh := result.data):
+        return
     if not mesh.get(_OWNED):
         mesh.use_fake_user = True
         point(result, _MESH, new_result_mesh(result.name))
@@ -36,10 +37,11 @@ def own_mesh(result: Any) -> Any:
             result.data.materials.append(material)
     elif mesh.users - mesh.use_fake_user > 1:
         point(result, _MESH, mesh.copy())
-    return result.data
 
 
-class MeshWriter:
+class DataWriter:
+    """Writes a mesh, or curves that have their sizes already."""
+
     def __init__(self) -> None:
         self.warnings: dict[str, str] = {}
         self._written: dict[str, tuple[str, str]] = {}  # The domain and Blender's name, by the bundle's name.
@@ -69,13 +71,14 @@ class MeshWriter:
         """`names` are all of the result's attributes. New topology comes with every one of them."""
         gone = [name for name in self._written if name not in names]
         if TOPOLOGY[0] in changed:
-            points, counts, corners = (changed[name].values for name in ("points", *TOPOLOGY))
-            _rebuild(mesh, points, counts, corners, changed.get(EDGES))
+            if CURVE_COUNTS not in changed:
+                points, counts, corners = (changed[name].values for name in ("points", *TOPOLOGY))
+                _rebuild(mesh, points, counts, corners, changed.get(EDGES))
             self.warnings.clear()
         for name in gone:
             self._remove(mesh, name)
         for name, (domain, values) in changed.items():
-            if name not in (*TOPOLOGY, EDGES):
+            if name not in (*TOPOLOGY, EDGES, CURVE_COUNTS):
                 self.warnings.pop(name, None)
                 if name in _VOLUME_NAMES and domain != "whole":
                     self.warnings[name] = f"Cycles keeps the name '{name}' for volumes; a shader needs another"
@@ -87,7 +90,7 @@ class MeshWriter:
         self.warnings = {name: warning for name, warning in self.warnings.items() if name in names}
         self._shape = _shape(mesh)
         self._changing = [] if TOPOLOGY[0] in changed else [self._written[n][1] for n in changed if n in self._written]
-        if "points" in changed and len(mesh.vertices):
+        if "points" in changed and _is_mesh(mesh) and len(mesh.vertices):
             # A bulk write leaves Blender's bounds, normals and triangles as they were; a single one renews them.
             mesh.vertices[0].co = changed["points"].values[0]
         if changed or gone:
@@ -111,7 +114,7 @@ class MeshWriter:
         elif name == "displayColor" and values.shape[1:] == (3,):
             values = np.concatenate([values, np.ones((len(values), 1), values.dtype)], axis=1, dtype=np.float32)
         if domain == "whole" and len(values) == 1 and name in ("widths", "displayColor"):
-            domain, values = "point", np.repeat(values, len(mesh.vertices), axis=0)
+            domain, values = "point", np.repeat(values, _shape(mesh)[1], axis=0)
         if self._written.get(name, (domain, label)) != (domain, label):
             self._remove(mesh, name)
         if domain == "whole":
@@ -121,12 +124,18 @@ class MeshWriter:
         self._written[name] = (domain, label)
         if name == "displayColor" and label in mesh.color_attributes:
             mesh.attributes.default_color_name = mesh.attributes.active_color_name = label
-        elif name == "st" and label in mesh.uv_layers:
+        elif name == "st" and _is_mesh(mesh) and label in mesh.uv_layers:
             mesh.uv_layers.active = mesh.uv_layers[label]
             mesh.uv_layers[label].active_render = True
 
 
+def _is_mesh(data: Any) -> bool:
+    return isinstance(data, bpy.types.Mesh)
+
+
 def _shape(mesh: Any) -> tuple[int, ...]:
+    if not _is_mesh(mesh):
+        return mesh.session_uid, len(mesh.points)
     return mesh.session_uid, len(mesh.vertices), len(mesh.polygons), len(mesh.loops)
 
 
@@ -165,14 +174,14 @@ def _put_attribute(mesh: Any, label: str, domain: str, values: Array, origin: Or
     attribute.data.foreach_set(LAYOUTS[data_type].field, values.reshape(-1))
 
 
-def copy_materials(source: Any, result: Any) -> None:
+def give_materials(result: Any, wanted: list[Any]) -> None:
     """Slots are replaced in place, because clearing them would drop the faces' material indices."""
     materials = result.data.materials
-    for index, slot in enumerate(source.material_slots):
+    for index, material in enumerate(wanted):
         if index == len(materials):
             materials.append(None)
-        if materials[index] != slot.material:
-            point(result, _material_slot(index), slot.material)
+        if materials[index] != material:
+            point(result, _material_slot(index), material)
 
 
 def _material_slot(index: int) -> Slot:

@@ -31,7 +31,7 @@ def memory():
 
 
 def unpack(memory, packed):
-    entries = packed["attributes"].items()
+    entries = packed["pieces"][""]["attributes"].items()
     return {name: memory.view(entry, packed["size"]).copy() for name, entry in entries if "offset" in entry}
 
 

@@ -42,7 +42,9 @@ def build_extension(place: str) -> Path:
     if target.suffix.lower() != ".zip":
         target /= f"treadle-{release}.zip"
     examples = [name for name in example_names() if _shows_geometry(name)]
-    files = {path.name: path.read_text("utf-8") for path in Path(treadle_blender.__file__).parent.glob("*.py")}
+    source = Path(treadle_blender.__file__).parent
+    paths = [*source.glob("*.py"), *source.glob("set_ups/*.treadle")]
+    files = {path.relative_to(source).as_posix(): path.read_text("utf-8") for path in paths}
     files |= {"blender_manifest.toml": _MANIFEST.format(version=release), "examples.txt": "\n".join(examples)}
     # Blender is rarely started from a shell that has our environment on its PATH.
     if command := shutil.which("treadle", path=sysconfig.get_path("scripts")):

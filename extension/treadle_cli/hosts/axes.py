@@ -37,6 +37,12 @@ def restated(geometry: Bundle, name: str, change: Array) -> Array | None:
     return values
 
 
+def restated_matrices(matrices: Array, change: Array) -> Array:
+    """`change @ matrix @ inverse` for each, as one product."""
+    both_sides = np.kron(change, np.linalg.inv(change).T).astype(np.float32)
+    return (matrices.reshape(-1, 16) @ both_sides.T).reshape(-1, 4, 4)
+
+
 def is_spatial(name: str, values: Array) -> bool:
     return name in SPATIAL and values.shape[1:] == (3,) and values.dtype == np.float32
 

@@ -10,6 +10,7 @@ import treadle as wp
 from treadle_blender.protocol import QUATERNION, TOPOLOGY, Array, Message, SharedMemory, glimpse, same_array
 from treadle_cli.hosts.axes import RESTATED, SPATIAL, HostSpace, Placement, restated
 from treadle_cli.hosts.kernels import transform_vectors
+from treadle_cli.hosts.object_parts import ObjectParts
 from treadle_ogn import Bundle, Engine
 from treadle_ogn.hosting import Launcher, LazyArray, frozen_array
 from treadle_ogn.toolkit import role_of, topology_of
@@ -52,7 +53,9 @@ class HostObject:
         self._glimpses: list[bytes] = []
         self._bundle = Bundle()
         self._local: dict[str, wp.array] = {}
+        self._parts, self._of_parts = ObjectParts(), dict[str, wp.array]()
         self._domains: dict[str, str] = {}
+        self._part_domains: dict[str, str] = {}
         self._changed: set[str] = set()
         self._described: Message = {}
         self._placement: Placement | None = None
@@ -68,6 +71,13 @@ class HostObject:
     def take(self, described: Message, memory: SharedMemory, size: int) -> list[wp.array]:
         """Take in a sample. Gives the arrays that still lie in shared memory."""
         entries, before, borrowed = described["attributes"], self._local, []
+        if parts := {key: entry for key, entry in entries.items() if "/" in key}:
+            entries = {name: entry for name, entry in entries.items() if name not in parts}
+        self._part_domains = {key: entry["domain"] for key, entry in parts.items()}
+        self._of_parts = {
+            key: frozen_array(memory.view(entry, size).copy()) if "offset" in entry else self._of_parts[key]
+            for key, entry in parts.items()
+        }
         self._local = {name: before[name] for name, entry in entries.items() if "offset" not in entry}
         for name, entry in entries.items():
             if name in self._local:
@@ -119,6 +129,8 @@ class HostObject:
         if arrays.keys() != self._bundle.keys() or any(each is not self._bundle[name] for name, each in arrays.items()):
             self._bundle = Bundle(arrays, domains)
         self._placement, self._changed = placement, set()
+        if self._of_parts:
+            return self._parts.joined_to(self._bundle, self._of_parts, self._part_domains, placement)
         return self._bundle
 
     def _moved(self, before: Placement | None, placement: Placement) -> set[str]:

@@ -7,7 +7,9 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from treadle import Cancelled, TreadleError, TrustError
@@ -18,6 +20,7 @@ from treadle_cli.hosts.axes import HostSpace
 from treadle_cli.hosts.feeds import Feeds
 from treadle_cli.hosts.interface import describe
 from treadle_cli.hosts.results import ResultPacker
+from treadle_nodes.formats.staging import write_bytes
 from treadle_ogn import Bundle, Engine, Graph, GraphError, NodeError, Port, exposed
 from treadle_ogn.hosting import Launcher
 
@@ -86,7 +89,11 @@ class Server:
         output, frame = request["output"] or next(iter(self._interface["outputs"]), None), request["frame"]
         if output is None:
             raise GraphError("the graph has no geometry to show")
-        self._simulate_towards(engine, output.partition(".")[0], frame, cancellation)
+        node, bake = output.partition(".")[0], request.get("bake")
+        if bake and bake["restore"]:
+            with suppress(OSError, GraphError):  # Without it, the simulation runs from its start.
+                engine.restore(Path(bake["restore"]).read_bytes())
+        self._simulate_towards(engine, node, frame, cancellation)
         packed: Message = {}
 
         def pack(geometry: Any) -> None:
@@ -99,6 +106,11 @@ class Server:
             )
 
         engine.deliver(output, pack, frame, cancellation=cancellation)
+        if bake:
+            if bake["save"] and self._ends(node):
+                write_bytes(Path(bake["save"]), engine.checkpoint(frame, [node], cancellation=cancellation))
+            packed["fingerprint"] = engine.fingerprint([node], files=()) + output.removeprefix(node)
+            packed["files"] = [str(engine.graph.folder / name) for name in engine.files_read()]
         seconds = time.perf_counter() - started
         warnings = [f"{name}: {warning}" for name in engine.graph.nodes for warning in engine.status(name).warnings]
         warnings += packed["warnings"]

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import bpy
 import numpy as np
@@ -274,19 +273,6 @@ def check_curves_and_deforming_inputs(folder):
     assert len(shown(result)) == len(evaluated(text).to_mesh().vertices) > 20
 
 
-def check_curves_and_instances_arrive_and_the_rest_is_named(folder):
-    bake = Path(__file__).parents[2] / "fixtures" / "format2" / "components.bake"
-    result = add(folder, f"format = 2\nnodes.out = {{ type = 'treadle.ReadBake', inputs = {{ path = '{bake}' }} }}")
-    for frame in (1, 2):
-        go(frame)
-        close(shown(result)[8::3], [[10, -1, 0], [10, -2, 0], [20, -1, 0], [20, -2, 0]])
-        mesh = result.data
-        assert len(mesh.polygons) == 5 and not mesh.validate()
-        assert sorted(tuple(edge.vertices) for edge in mesh.edges if edge.is_loose) == [(3, 4), (4, 5), (6, 7)]
-        close(shown(result, "age")[3:8], [1.5, 1.5, 1.5, 2.5, 2.5])
-        assert all(word in " ".join(state(result).warnings) for word in ("density", "material", "as edges"))
-
-
 SIZED = """
 format = 2
 nodes.sheet = { type = "treadle.HostInput" }
@@ -322,17 +308,3 @@ def check_the_graph_works_in_metres_and_quaternions_keep_their_meaning(folder):
         np.testing.assert_allclose(shown(result, "radius"), 3 + metre / 2, atol=1e-3)
         assert result.data.attributes["orientations"].data_type == "QUATERNION"
         close(shown(result, "orientations"), np.tile([np.sqrt(0.75), 0, 0, 0.5], (count, 1)))
-
-
-def check_hair_reaches_the_graph_as_curves(folder):
-    hair = bpy.data.hair_curves.new("hair")
-    hair.add_curves([3, 2])
-    hair.attributes["position"].data.foreach_set("vector", np.arange(15, dtype=np.float32))
-    hair.attributes.new("age", "FLOAT", "CURVE").data.foreach_set("value", [7, 8])
-    bpy.context.collection.objects.link(groom := bpy.data.objects.new("hair", hair))
-    bpy.context.view_layer.objects.active = groom
-    groom.select_set(True)
-    result = add(folder, 'format = 2\nnodes.out = { type = "treadle.HostInput" }')
-    go(2)
-    assert shown(result, "age").ravel().tolist() == [7, 7, 7, 8, 8]
-    assert [tuple(edge.vertices) for edge in result.data.edges] == [(0, 1), (1, 2), (3, 4)]

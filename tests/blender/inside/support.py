@@ -102,6 +102,16 @@ def add(folder, text, name="graph"):
     return bpy.context.object
 
 
+def select(*objects):
+    """The first becomes active."""
+    for each in bpy.context.view_layer.objects:
+        each.select_set(False)
+    for each in objects:
+        each.select_set(True)
+    bpy.context.view_layer.objects.active = objects[0]
+    return objects[0]
+
+
 def plane(**options):
     bpy.ops.mesh.primitive_grid_add(x_subdivisions=3, y_subdivisions=2, **options)
     return bpy.context.object

@@ -36,6 +36,9 @@ class Drawn:
     def operator(self, name, **options):
         self.label(**{"text": getattr(bpy.ops.treadle, name.split(".")[1]).get_rna_type().name, **options})
 
+    def progress(self, text, factor):
+        self.label(f"{text}: {factor:.0%}")
+
     def menu(self, name):
         self.label(getattr(bpy.types, name).bl_label)
 

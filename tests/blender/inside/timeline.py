@@ -181,3 +181,49 @@ def check_a_keyed_property_of_the_scene_drives_inputs_and_values(folder):
     for frame in (2, 3, 4, 9, 5):
         go(frame)
         close(shown(result), in_world(source) + np.array([0, 0, curves_of(scene)[0].evaluate(frame) * frame]))
+
+
+def check_drivers_follow_the_scenes_frame_and_the_active_scenes_properties(folder):
+    scene, sheet, driver = bpy.context.scene, plane(), bpy.data.objects.new("driver", None)
+    scene.collection.objects.link(driver)
+    scene["knob"] = 2.0
+    for axis, (kind, path) in enumerate(
+        [("SINGLE_PROP", "frame_current"), ("CONTEXT_PROP", "frame_current"), ("CONTEXT_PROP", '["knob"]')]
+    ):
+        rule = driver.driver_add("location", axis).driver
+        rule.type, variable = "SUM", rule.variables.new()
+        variable.type, variable.targets[0].data_path = kind, path
+        if kind == "SINGLE_PROP":
+            variable.targets[0].id_type, variable.targets[0].id = "SCENE", scene
+    result = add(folder, DRIFT)
+    result.treadle.bindings["driver"].object = driver
+    asked, sample = [], state(result).stage.sample
+    state(result).stage.sample = lambda result, frame: asked.append(frame) or sample(result, frame)
+    for frame in (6, 3, 7, 8):
+        go(frame)
+        close(shown(result), read(sheet.data) + np.sum([(f, f, 2) for f in range(2, frame + 1)], axis=0) / 24)
+        assert scene.frame_current == frame == driver.location.x
+    assert asked.count(2) == 1, asked
+    scene["knob"] = 3.0
+    scene.update_tag()
+    go(4)
+    close(shown(result)[:, 2], 3 * 3 / 24)
+
+
+def check_other_handlers_hear_only_of_the_artists_scene(folder):
+    heard, events = [], ("frame_change_pre", "frame_change_post", "depsgraph_update_pre", "depsgraph_update_post")
+
+    def listen(scene, *_):
+        heard.append((scene.name, scene.frame_current))
+
+    for event in events:
+        getattr(bpy.app.handlers, event).append(listen)
+    try:
+        sheet, driver, result = drift(folder)
+        go(9)
+        sheet.location.x = 0
+        close(shown(result), drifted(sheet, driver, 9))
+    finally:
+        for event in events:
+            getattr(bpy.app.handlers, event).remove(listen)
+    assert set(heard) == {("Scene", 1), ("Scene", 9)}

@@ -23,12 +23,12 @@ def steps_elsewhere():
 def check_undo_after_playback_made_a_point_cloud(folder):
     bpy.ops.treadle.add(filepath="example:embers")
     steps_elsewhere()
-    assert not bpy.data.objects["embers"].modifiers
+    assert "Treadle Points" not in bpy.data.objects["embers"].modifiers
     go(4)
     for move in (bpy.ops.ed.undo, bpy.ops.ed.undo, bpy.ops.ed.redo):
         move()
         go(5)
-        (modifier,) = bpy.data.objects["embers"].modifiers
+        modifier, _ = bpy.data.objects["embers"].modifiers
         assert [modifier.node_group] == list(bpy.data.node_groups)
         result = bpy.data.objects["embers"]
         assert len(evaluated(result).data.vertices) < len(result.data.vertices)  # The embers are a cloud now.
