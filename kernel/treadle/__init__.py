@@ -132,7 +132,7 @@ __all__ += _cuda.__all__
 
 # A builtin is exported by being defined.
 if TYPE_CHECKING:
-    from treadle import autograd, optim, sparse  # noqa: F401
+    from treadle import autograd, optim, render, sparse  # noqa: F401
     from treadle.builtins.library import *
     from treadle.spatial.library import *
 else:

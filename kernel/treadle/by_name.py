@@ -3,11 +3,10 @@
 import importlib
 from typing import Any
 
-LATE_MODULES = ("autograd", "optim", "sparse")
+LATE_MODULES = ("autograd", "optim", "render", "sparse")
 _LEFT_OUT = {
     "finite elements": "fem",
     "geometry module": "geometry",
-    "renderers": "render",
     "jets": "JetSpace JetSpace2",
     "textures": "Texture Texture1D Texture2D Texture3D TextureAddressMode TextureFilterMode TextureResourceFlags "
     "GLTextureResource",

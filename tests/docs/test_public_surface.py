@@ -19,6 +19,7 @@ MODULES = [
     "treadle.autograd",
     "treadle.optim",
     "treadle.optim.linear",
+    "treadle.render",
     "treadle.sparse",
     "treadle_ogn",
     "treadle_ogn.toolkit",

@@ -200,7 +200,9 @@ def test_factors_and_solves(device, check, random):
     check("x, t = wp.tile_load(a, (7, 7)), wp.tile_load(y, (7, 3))\nL = wp.tile_cholesky(x)", cases, a=a, y=y)
 
 
-@pytest.mark.parametrize(("length", "dtype"), [(1, wp.vec2f), (32, wp.vec2f), (90, wp.vec2d), (13, wp.vec2d)])
+@pytest.mark.parametrize(
+    ("length", "dtype"), [(1, wp.vec2f), (32, wp.vec2f), (90, wp.vec2d), (13, wp.vec2d), (176, wp.vec2f)]
+)
 def test_fourier_transforms(device, run, random, length, dtype):
     parts = random(3, length, 2)
     a, b, c = (wp.array(parts, dtype=dtype) for _ in range(3))
