@@ -4,26 +4,53 @@ from functools import cached_property
 
 import numpy as np
 
-from treadle_nodes.library.tables import dots, first_members, ints
+import treadle as wp
+from treadle_nodes.library.tables import dots, launch
 from treadle_ogn import Bundle
-from treadle_ogn.toolkit import Array, normals_of, topology_of
+from treadle_ogn.toolkit import Array, grouped, normals_of, topology_of
 
 
-def edge_keys(here: Array, there: Array) -> Array:
+def _keys(here: Array, there: Array) -> Array:
     """One number for each pair of points, whichever comes first."""
     keys: Array = np.minimum(here, there).astype(np.int64) << 32 | np.maximum(here, there)
     return keys
 
 
+@wp.kernel
+def _number_edges(
+    order: wp.array[int],
+    lows: wp.array[int],
+    highs: wp.array[int],
+    of_corner: wp.array[int],
+    firsts: wp.array[int],
+    uses: wp.array[int],
+) -> None:
+    """One thread, over corners in the order of their edges."""
+    edge, ends = int(-1), wp.vec2i(-1)
+    for at in range(len(order)):
+        corner = order[at]
+        if ends != wp.vec2i(lows[corner], highs[corner]):
+            edge, ends = edge + 1, wp.vec2i(lows[corner], highs[corner])
+            firsts[edge] = corner
+        of_corner[corner] = edge
+        uses[edge] += 1
+
+
 class Edges:
-    """A corner's edge leads from its point, `here`, to that of the following corner, `there`."""
+    """A corner's edge leads from its point, `here`, to that of the following corner, `there`.
+
+    Edges are in the order of their `ends`, the lower first. `corners` has the first along each, and `uses` how many.
+    """
 
     def __init__(self, here: Array, following: Array, owners: Array) -> None:
-        self.here, self.there, self.following, self.owners = here, here[following], following, owners
-        self.keys, of_corner, self.uses = np.unique(
-            edge_keys(self.here, self.there), return_inverse=True, return_counts=True
-        )
-        self.of_corner = ints(of_corner)
+        self.here, self.there, self.following, self.owners = here, here.take(following), following, owners
+        lows, highs, count = np.minimum(here, self.there), np.maximum(here, self.there), here.max(initial=0) + 1
+        order = grouped(highs, count)[1]
+        order = order.take(grouped(lows.take(order), count)[1])
+        self.of_corner, firsts, uses = (np.zeros(len(here), np.int32) for _ in range(3))
+        launch(_number_edges, 1, order, lows, highs, self.of_corner, firsts, uses)
+        self.corners, self.uses = (each[: np.count_nonzero(uses)] for each in (firsts, uses))
+        self.ends = np.stack([lows.take(self.corners), highs.take(self.corners)], axis=1)
 
     @staticmethod
     def of(geometry: Bundle) -> "Edges":
@@ -31,16 +58,14 @@ class Edges:
         return Edges(faces.indices.numpy(), faces.following.numpy(), faces.owners.numpy())
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.ends)
 
-    @cached_property
-    def ends(self) -> Array:
-        return ints(np.stack([self.keys >> 32, self.keys & 0xFFFFFFFF], axis=1))
-
-    @cached_property
-    def corners(self) -> Array:
-        """The first corner along each edge."""
-        return first_members(self.of_corner, len(self))
+    def among(self, pairs: Array) -> Array:
+        """Whether each edge joins one of these pairs of points."""
+        keys, wanted, is_among = _keys(*self.ends.T), _keys(*pairs.T), np.zeros(len(self), bool)
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        is_among[places[keys[places] == wanted] if len(keys) else []] = True
+        return is_among
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:

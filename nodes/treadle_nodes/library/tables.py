@@ -90,6 +90,13 @@ def pieces_of(count: int, firsts: Array, seconds: Array) -> Array:
     return pieces
 
 
+def renumbered(keys: Array) -> tuple[Array, Array]:
+    """The distinct ones of some indices, in order; and the place of each index among those."""
+    is_used = np.zeros(keys.max(initial=-1) + 1, bool)
+    is_used[keys] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[keys]
+
+
 def first_members(keys: Array, count: int) -> Array:
     """Where each key below `count` is first found; -1 if nowhere."""
     firsts = np.full(count, len(keys), np.int32)

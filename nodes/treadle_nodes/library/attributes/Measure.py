@@ -4,14 +4,70 @@ from collections.abc import Callable
 
 import numpy as np
 
+import treadle as wp
 from treadle_nodes.library.attribute_names import new_name
-from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.tables import dots, floats, lengths, places_of, ratios, sums, units
+from treadle_nodes.library.tables import floats, launch, ratios, sums
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import Array, chosen, realized, topology_of, triangles_of
+from treadle_ogn.toolkit import Array, chosen, grouped, realized, topology_of, triangles_of, vectors
 
 Measured = tuple[Array, str, float]
 """The values, their domain and their total."""
+
+
+@wp.func
+def _step(points: wp.array[wp.vec3], start: int, end: int) -> wp.vec3d:
+    return wp.vec3d(points[end]) - wp.vec3d(points[start])
+
+
+@wp.kernel
+def _measure_triangles(
+    points: wp.array[wp.vec3], triangles: wp.array[wp.vec3i], is_volume: bool, sizes: wp.array[wp.float64]
+) -> None:
+    """The area of each, or the volume between it and the mesh's first corner."""
+    i = wp.tid()
+    a, b, c = triangles[i]
+    doubled = wp.cross(_step(points, a, b), _step(points, a, c))
+    sizes[i] = wp.where(is_volume, wp.dot(_step(points, triangles[0].x, a), doubled) / 6.0, wp.length(doubled) / 2.0)
+
+
+@wp.kernel
+def _measure_edges(
+    points: wp.array[wp.vec3], indices: wp.array[int], following: wp.array[int], sizes: wp.array[wp.float64]
+) -> None:
+    i = wp.tid()
+    sizes[i] = wp.length(_step(points, indices[i], indices[following[i]]))
+
+
+@wp.kernel
+def _measure_bends(
+    points: wp.array[wp.vec3],
+    indices: wp.array[int],
+    starts: wp.array[int],
+    corners: wp.array[int],
+    is_mean: bool,
+    amounts: wp.array[wp.float64],
+    areas: wp.array[wp.float64],
+) -> None:
+    """Each point's curvature times its area, by Meyer and others' cotangents, angles and mixed areas."""
+    i = wp.tid()
+    pull, outwards, turn, area = wp.vec3d(), wp.vec3d(), wp.float64(0.0), wp.float64(0.0)
+    for at in range(starts[i], starts[i + 1]):
+        corner = corners[at]
+        first = corner - corner % 3
+        ahead = _step(points, i, indices[first + (corner + 1) % 3])
+        behind = _step(points, i, indices[first + (corner + 2) % 3])
+        normal, cosine = wp.cross(ahead, behind), wp.dot(ahead, behind)
+        doubled, squares = wp.length(normal), wp.vec2d(wp.length_sq(ahead), wp.length_sq(behind))
+        facing = wp.where(doubled > 0.0, (wp.vec2d(squares.y, squares.x) - wp.vec2d(cosine)) / doubled, wp.vec2d())
+        cell = wp.where(wp.min(facing) < 0.0, doubled / 8.0, wp.dot(squares, facing) / 8.0)
+        area += wp.where(cosine < 0.0, doubled / 4.0, cell)
+        if is_mean:
+            pull += ahead * facing.x + behind * facing.y
+            outwards += normal
+        else:
+            turn += wp.atan2(doubled, cosine)
+    amount = wp.where(is_mean, -wp.dot(pull, wp.normalize(outwards)) / 4.0, wp.float64(wp.tau) - turn)
+    amounts[i], areas[i] = wp.where(area == 0.0, area, amount), area
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -24,58 +80,38 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.values, outputs.total = values, float(total)
 
 
-def _triangles(geometry: Bundle) -> tuple[Array, Array, Array]:
-    """The points of each, their places, and its normal times its area."""
-    points = triangles_of(geometry).points.numpy()
-    corners = places_of(geometry)[points]
-    return points, corners, np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
+def _points(geometry: Bundle) -> wp.array:
+    return vectors(geometry, key="inputs.geometry").to("cpu")
 
 
-def _on_faces(geometry: Bundle, values: Array) -> Measured:
-    return sums(triangles_of(geometry).faces.numpy(), values, len(topology_of(geometry).faces)), "face", values.sum()
-
-
-def _area(geometry: Bundle) -> Measured:
-    return _on_faces(geometry, lengths(_triangles(geometry)[2]))
-
-
-def _volume(geometry: Bundle) -> Measured:
-    _, corners, areas = _triangles(geometry)
-    return _on_faces(geometry, dots(corners[:, 0] - corners[:1, 0], areas) / 3)
+def _on_faces(geometry: Bundle, is_volume: bool) -> Measured:
+    triangles = triangles_of(geometry)
+    sizes = np.empty(len(triangles))
+    launch(_measure_triangles, len(sizes), _points(geometry), triangles.points, is_volume, sizes)
+    return sums(triangles.faces.numpy(), sizes, len(topology_of(geometry).faces)), "face", sizes.sum()
 
 
 def _along(geometry: Bundle, kind: int) -> Measured:
     chains = topology_of(geometry).chains[kind]
-    places = places_of(geometry)[chains.indices.numpy()]
-    sizes = lengths(places[chains.following.numpy()] - places)
+    sizes = np.empty(len(chains.indices))
+    launch(_measure_edges, len(sizes), _points(geometry), chains.indices, chains.following, sizes)
     return sums(chains.owners.numpy(), sizes, len(chains)), chains.kind.domain, sizes.sum()
 
 
 def _curvature(geometry: Bundle, is_mean: bool) -> Measured:
-    """By Meyer and others' cotangents, angles and mixed areas. Points on an open edge get 0."""
-    (points, corners, normals), count = _triangles(geometry), topology_of(geometry).point_count
-    ahead, behind = np.roll(corners, -1, 1) - corners, np.roll(corners, 1, 1) - corners
-    doubled, cosines = 2 * lengths(normals)[:, np.newaxis], dots(ahead, behind)
-    cotangents = ratios(cosines, doubled)
-    facing_ahead, facing_behind = np.roll(cotangents, 1, 1), np.roll(cotangents, -1, 1)
-    cells = (dots(ahead, ahead) * facing_ahead + dots(behind, behind) * facing_behind) / 8
-    cells = np.where((cosines < 0).any(axis=1, keepdims=True), doubled / np.where(cosines < 0, 4, 8), cells)
-    if is_mean:
-        pulls = ahead * facing_ahead[..., np.newaxis] + behind * facing_behind[..., np.newaxis]
-        outwards = units(sums(points.ravel(), normals.repeat(3, axis=0), count))
-        amounts = -dots(sums(points.ravel(), pulls.reshape(-1, 3), count), outwards) / 4
-    else:
-        amounts = 2 * np.pi - sums(points.ravel(), np.arctan2(doubled, cosines).ravel(), count)
-    areas, edges = sums(points.ravel(), cells.ravel(), count), Edges.of(geometry)
-    amounts[areas == 0] = amounts[edges.ends[edges.uses == 1]] = 0
+    """Points on an open edge get 0."""
+    topology, indices = topology_of(geometry), triangles_of(geometry).indices
+    (amounts, areas), fans = np.empty((2, topology.point_count)), grouped(indices.numpy(), topology.point_count)
+    launch(_measure_bends, len(areas), _points(geometry), indices, *fans, is_mean, amounts, areas)
+    amounts[topology.boundary.numpy()] = 0
     return ratios(amounts, areas), "point", amounts.sum()
 
 
 _MEASURES: dict[str, Callable[[Bundle], Measured]] = {
-    "area": _area,
+    "area": lambda geometry: _on_faces(geometry, is_volume=False),
     "perimeter": lambda geometry: _along(geometry, 0),
     "length": lambda geometry: _along(geometry, 1),
-    "volume": _volume,
+    "volume": lambda geometry: _on_faces(geometry, is_volume=True),
     "curvature": lambda geometry: _curvature(geometry, is_mean=True),
     "gaussianCurvature": lambda geometry: _curvature(geometry, is_mean=False),
 }

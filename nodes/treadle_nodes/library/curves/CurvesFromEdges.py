@@ -4,7 +4,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.tables import ints, launch
+from treadle_nodes.library.tables import ints, launch, renumbered
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import Array, chosen, for_each_part, grouped, picked, rebuilt, with_changed
 
@@ -54,7 +54,7 @@ def _curves(mesh: Bundle, inputs: Inputs) -> Bundle:
     along = np.zeros(len(edges), int)
     along[edges.of_corner[corners]] = corners
     along = along[is_wanted & (edges.ends[:, 0] != edges.ends[:, 1])]
-    used, ends = np.unique(np.stack([edges.here[along], edges.there[along]], axis=1).ravel(), return_inverse=True)
+    used, ends = renumbered(np.stack([edges.here[along], edges.there[along]], axis=1).ravel())
     counts, indices = _joined(ints(ends), len(used)) if inputs.join else (np.full(len(along), 2), ends)
     return rebuilt(mesh, {"point": used}, curveVertexCounts=ints(counts), curveVertexIndices=ints(indices))
 

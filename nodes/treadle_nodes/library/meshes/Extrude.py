@@ -2,14 +2,26 @@
 
 import numpy as np
 
+import treadle as wp
 from treadle_nodes.library.edges import Edges
-from treadle_nodes.library.tables import dots, first_members, floats, ints, pieces_of, places_of, sums, units
+from treadle_nodes.library.tables import (
+    first_members,
+    floats,
+    ints,
+    launch,
+    pieces_of,
+    places_of,
+    renumbered,
+    sums,
+    units,
+)
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import (
     Array,
     check_finite,
     deleted,
     for_each_part,
+    grouped,
     normals_of,
     numbers,
     picked,
@@ -35,14 +47,26 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     )
 
 
-def _offsets(keys: Array, normals: Array, count: int) -> Array:
-    """For each key, the step that goes 1 along all of its normals, as nearly as one can."""
-    totals, uses = sums(keys, normals, count), np.bincount(keys, minlength=count)[:, np.newaxis, np.newaxis]
-    products = sums(keys, (normals[:, :, np.newaxis] * normals[:, np.newaxis]).reshape(-1, 9), count).reshape(-1, 3, 3)
-    system, first = products + (FIRMNESS * uses + 1e-12) * np.eye(3), units(totals)[..., np.newaxis]
-    steps = (first + np.linalg.solve(system, totals[..., np.newaxis] - products @ first))[..., 0]
-    offsets: Array = steps / np.maximum(np.sqrt(dots(steps, steps)) / MOST_STRETCH, 1)[:, np.newaxis]
-    return offsets
+@wp.kernel
+def _solve_steps(
+    starts: wp.array[int], members: wp.array[int], normals: wp.array[wp.vec3], steps: wp.array[wp.vec3d]
+) -> None:
+    i = wp.tid()
+    total, products = wp.vec3d(), wp.mat33d()
+    for at in range(starts[i], starts[i + 1]):
+        normal = wp.vec3d(normals[members[at]])
+        total += normal
+        products += wp.outer(normal, normal)
+    firmness, first = wp.float64(FIRMNESS) * wp.float64(wp.max(starts[i + 1] - starts[i], 1)), wp.normalize(total)
+    step = first + wp.inverse(products / firmness + wp.identity(3, wp.float64)) * (total - products * first) / firmness
+    steps[i] = step / wp.max(wp.length(step) / wp.float64(MOST_STRETCH), 1.0)
+
+
+def _offsets(keys: Array, normals: Array, rows: Array, count: int) -> Array:
+    """For each key, the step that goes 1 along all of the normals in its `rows`, as nearly as one can."""
+    (starts, order), steps = grouped(keys, count), np.empty((count, 3))
+    launch(_solve_steps, count, starts, ints(rows[order]), floats(normals), steps)
+    return steps
 
 
 def _extruded(mesh: Bundle, inputs: Inputs) -> Bundle:
@@ -55,19 +79,21 @@ def _extruded(mesh: Bundle, inputs: Inputs) -> Bundle:
     # Corners that meet across an inner edge share their new point.
     fans = pieces_of(len(edges.here), np.append(first, second), edges.following[np.append(second, first)])
     raised, is_rim = np.zeros(len(fans), np.int32), is_picked[edges.owners]
-    raised[corners] = np.unique(fans[corners], return_inverse=True)[1]
+    raised[corners] = renumbered(fans[corners])[1]
     is_rim[first] = is_rim[second] = False
     count, rim = int(raised[corners].max(initial=-1)) + 1, np.flatnonzero(is_rim)
     origins, ahead = edges.here[corners[first_members(raised[corners], count)]], edges.following[rim]
 
-    normals = normals_of(mesh, "face").numpy().astype(np.float64)[edges.owners]
+    normals = normals_of(mesh, "face").numpy()
     distances = np.full(count, inputs.distance)
     if inputs.distanceAttribute:
         scales = numbers(mesh, inputs.distanceAttribute, "corner", "inputs.distanceAttribute")
         distances *= sums(raised[corners], scales[corners], count) / np.bincount(raised[corners], minlength=count)
-    moved = places[origins] + _offsets(raised[corners], normals[corners], count) * distances[:, np.newaxis]
-    inwards = units(np.cross(normals[rim], places[edges.there[rim]] - places[edges.here[rim]]))
-    moved += inputs.inset * _offsets(raised[np.append(rim, ahead)], np.tile(inwards, (2, 1)), count)
+    moved = _offsets(raised[corners], normals, edges.owners[corners], count) * distances[:, np.newaxis]
+    moved += places.take(origins, axis=0)
+    if inputs.inset:
+        inwards = units(np.cross(normals[edges.owners[rim]], places[edges.there[rim]] - places[edges.here[rim]]))
+        moved += inputs.inset * _offsets(raised[np.append(rim, ahead)], inwards, np.tile(np.arange(len(rim)), 2), count)
 
     raised += len(places)
     backs = np.flatnonzero(is_picked & inputs.keepBack)

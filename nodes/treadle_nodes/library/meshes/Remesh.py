@@ -6,8 +6,8 @@ import treadle as wp
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.meshes.onto_triangles import laid_on
 from treadle_nodes.library.meshes.patches import with_patch_changed
-from treadle_nodes.library.meshes.remeshing import FIXED, FREE, MOST_TRIANGLES, ON_LINE, Remesher
-from treadle_nodes.library.tables import floats, launch, lengths, places_of, sums, units
+from treadle_nodes.library.meshes.remeshing import FIXED, FREE, MOST_TRIANGLES, ON_LINE, Remesher, has_three_points
+from treadle_nodes.library.tables import floats, launch, lengths, places_of, renumbered, sums, units
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
 from treadle_ogn.toolkit import (
     Array,
@@ -79,7 +79,7 @@ def _remeshed(mesh: Bundle, held: Array, inputs: Inputs) -> tuple[Bundle, Array]
     places = floats((places - origin) / inputs.length)
     a, b, c = places[triangles.T].astype(np.float64)
     check_size(lengths(np.cross(b - a, c - a)).sum() * 2, "triangles", "use a greater length", MOST_TRIANGLES)
-    sound = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
+    sound = triangles[has_three_points(triangles)]
     if not len(sound):
         return mesh, held
     ends, others = lines.ravel(), lines[:, ::-1].ravel()
@@ -107,7 +107,7 @@ def _remeshed(mesh: Bundle, held: Array, inputs: Inputs) -> tuple[Bundle, Array]
             work.places[work.kinds == kind] = _closest(target, work.places[work.kinds == kind])[0]
 
     held = np.flatnonzero(work.kinds == FIXED)[np.cumsum(kinds == FIXED)[held] - 1]  # Fixed points keep their order.
-    used, numbers = np.unique(np.append(held, work.triangles), return_inverse=True)
+    used, numbers = renumbered(np.append(held, work.triangles))
     corners = work.places[work.triangles]
     middles = corners.mean(axis=1, keepdims=True)
     # A corner looks a little way into its triangle, so that it reads its own side of a seam.

@@ -3,8 +3,8 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.edges import Edges, edge_keys
-from treadle_nodes.library.tables import dots, ints, launch, lengths, ratios, sums, units
+from treadle_nodes.library.edges import Edges
+from treadle_nodes.library.tables import ints, launch, lengths, sums
 from treadle_ogn.toolkit import Array, check_size, direction, grouped
 
 FREE, ON_LINE, FIXED = 0, 1, 2
@@ -96,6 +96,48 @@ def _flip(
             is_locked[a], is_locked[b], is_locked[c], is_locked[d] = True, True, True, True
 
 
+@wp.kernel
+def _measure_edges(places: wp.array[wp.vec3], ends: wp.array[wp.vec2i], sizes: wp.array[float]) -> None:
+    i = wp.tid()
+    sizes[i] = wp.length(places[ends[i].x] - places[ends[i].y])
+
+
+@wp.kernel
+def _measure_angles(places: wp.array[wp.vec3], indices: wp.array[int], angles: wp.array[float]) -> None:
+    corner = wp.tid()
+    here = places[indices[corner]]
+    ahead, behind = places[_beside(indices, corner, 1)] - here, places[_beside(indices, corner, 2)] - here
+    angles[corner] = wp.acos(wp.clamp(wp.dot(direction(ahead), direction(behind)), -1.0, 1.0))
+
+
+@wp.kernel
+def _find_steps(
+    places: wp.array[wp.vec3],
+    indices: wp.array[int],
+    starts: wp.array[int],
+    corners: wp.array[int],
+    steps: wp.array[wp.vec3],
+) -> None:
+    """From each point to the middle of its triangles, within the surface."""
+    i = wp.tid()
+    step, up, area = wp.vec3(), wp.vec3(), float(0.0)
+    for at in range(starts[i], starts[i + 1]):
+        ahead, behind = (
+            places[_beside(indices, corners[at], 1)] - places[i],
+            places[_beside(indices, corners[at], 2)] - places[i],
+        )
+        normal = wp.cross(ahead, behind)
+        step, up, area = step + (ahead + behind) * wp.length(normal), up + normal, area + wp.length(normal)
+    step, up = step / (3.0 * wp.max(area, 1e-30)), direction(up)
+    steps[i] = step - up * wp.dot(step, up)
+
+
+def has_three_points(triangles: Array) -> Array:
+    a, b, c = triangles.T
+    is_sound: Array = (a != b) & (b != c) & (c != a)
+    return is_sound
+
+
 class Remesher:
     """`lines` are the pairs of points on edges that must stay, and `kinds` says how each point may move."""
 
@@ -106,8 +148,9 @@ class Remesher:
         """With each one's length, and whether it is on a line."""
         own = np.arange(len(self.triangles), dtype=np.int32)
         edges = Edges(ints(self.triangles.ravel()), np.add.outer(3 * own, ints((1, 2, 0))).ravel(), own.repeat(3))
-        is_line = np.isin(edges.keys, edge_keys(*self.lines.T)) | (edges.uses != 2)
-        return edges, lengths(self.places[edges.ends[:, 0]] - self.places[edges.ends[:, 1]]), is_line
+        is_line = edges.among(self.lines) | (edges.uses != 2)
+        launch(_measure_edges, len(edges), self.places, edges.ends, sizes := np.empty(len(edges), np.float32))
+        return edges, sizes, is_line
 
     def split(self, longest: float) -> bool:
         """Halve the edges that are too long, but not yet the much shorter sides of slivers. Says if there were any."""
@@ -153,7 +196,7 @@ class Remesher:
         is_kept = heirs == np.arange(count)
         numbers = (np.cumsum(is_kept) - 1)[heirs]
         triangles, lines = numbers[self.triangles], numbers[edges.ends[is_line]]
-        self.triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
+        self.triangles = triangles.compress(has_three_points(triangles), axis=0)
         self.places, self.kinds, self.lines = (
             self.places[is_kept],
             self.kinds[is_kept],
@@ -166,10 +209,10 @@ class Remesher:
         (edges, _, is_line), count = self.edges(), len(self.places)
         first, second = edges.pairs
         a, b, c, d = edges.here[[first, second, *edges.following[edges.following[[first, second]]]]]
-        corners = self.places[self.triangles]
-        cosines = dots(units(np.roll(corners, -1, 1) - corners), units(np.roll(corners, 1, 1) - corners))
-        angles = np.arccos(cosines.clip(-1, 1))
-        facing = np.roll(angles, 1, axis=1).ravel()
+        launch(
+            _measure_angles, len(edges.here), self.places, edges.here, angles := np.empty(len(edges.here), np.float32)
+        )
+        facing = np.roll(angles.reshape(-1, 3), 1, axis=1).ravel()
         gains = facing[first] + facing[second] - np.pi - 1e-3
         if not by_angle:
             turns = np.where(self.kinds == FREE, 2 * np.pi, sums(edges.here, angles.ravel(), count))
@@ -182,12 +225,9 @@ class Remesher:
 
     def relax(self) -> None:
         """Move free points towards the middle of their triangles, within the surface, and others along their lines."""
-        (a, b, c), count, indices = self.places[self.triangles.T], len(self.places), self.triangles.ravel()
-        normals = np.cross(b - a, c - a)
-        areas = lengths(normals)[:, np.newaxis]
-        totals = sums(indices, np.hstack([(a + b + c) / 3 * areas, normals, areas]).repeat(3, axis=0), count)
-        steps, normals = ratios(totals[:, :3] - totals[:, 6:] * self.places, totals[:, 6:]), units(totals[:, 3:6])
-        steps = (steps - normals * dots(steps, normals)[:, np.newaxis]) * (self.kinds == FREE)[:, np.newaxis]
+        count, indices, steps = len(self.places), ints(self.triangles.ravel()), np.empty_like(self.places)
+        launch(_find_steps, count, self.places, indices, *grouped(indices, count), steps)
+        steps *= (self.kinds == FREE)[:, np.newaxis]
         ends, others = self.lines.ravel(), self.lines[:, ::-1].ravel()
         steps += sums(ends, self.places[others] - self.places[ends], count) / 4 * (self.kinds == ON_LINE)[:, np.newaxis]
         self.places += steps

@@ -4,6 +4,8 @@ Each particle spreads its volume in a smooth bump, and the surface is where half
 a flat surface, but shrinks what is curved, so each piece is then moved along its normals to its particles' volume.
 """
 
+import math
+
 import numpy as np
 
 import treadle as wp
@@ -29,11 +31,16 @@ DROP_RADIUS = (3 / (4 * np.pi)) ** (1 / 3)
 """That of a ball with the volume of a cube of width 1."""
 FULLEST = 1.5
 """Particles that fill space more than this overlap, and count for less."""
+DEEP = (0.75, FULLEST)
+"""Where they fill this much of space throughout a tile, the surface is not in it."""
 SMALLEST_BUBBLE = 64
 """In particles. A smaller hollow is a chance gap between them."""
 FURTHEST_SHIFT = 0.4
 TAUBIN_PASSES = 6
-MOST_PASSES = 400
+MOST_BLUR = 320.0
+LONGEST_STEP = 1.2
+"""Of one pass over triangles. Beyond 4 / 3, the finest ripples would grow."""
+BLUR_CYCLES = 3
 SHEET = 315 / 256
 """How much of space a single layer of particles fills, times their smoothness."""
 
@@ -50,14 +57,17 @@ def _relax(
     neighbours: wp.array[int],
     freedom: wp.array[float],
     step: float,
+    inertia: float,
     points: wp.array[wp.vec3],
     result: wp.array[wp.vec3],
 ) -> None:
+    """`result` holds the points of the pass before, which `inertia` carries on from."""
     i = wp.tid()
     pull = wp.vec3()
     for at in range(starts[i], starts[i + 1]):
         pull += points[neighbours[at]] - points[i]
-    result[i] = points[i] + pull * (step * freedom[i] / float(starts[i + 1] - starts[i]))
+    pull *= step * freedom[i] / float(starts[i + 1] - starts[i])
+    result[i] = points[i] + pull + inertia * (points[i] + pull - result[i])
 
 
 @wp.kernel
@@ -102,17 +112,24 @@ class _Skin:
         self.pieces = pieces_of(len(points), triangles[:, :2].ravel(), triangles[:, 1:].ravel())
         self.firsts = first_members(self.pieces, self.pieces.max() + 1)
 
-    def smooth(self, depths: Array, passes: int) -> None:
+    def smooth(self, depths: Array, amount: float) -> None:
         """Neither way of smoothing shrinks it much. The stronger would still ruin drops and sheets, of depth 0."""
-        self.points = self._relaxed(self.points, np.ones_like(depths), (0.5, -0.52) * TAUBIN_PASSES)
-        blurred = self._relaxed(self.points, depths, (0.8,) * passes)
-        lost = self._relaxed(self.points - blurred, depths, (0.8,) * passes)
-        self.points = blurred + lost
+        self.points = self._relaxed(self.points, np.ones_like(depths), [(0.5, 0.0), (-0.52, 0.0)] * TAUBIN_PASSES)
+        blurred = self._blurred(self.points, depths, amount)
+        self.points = blurred + self._blurred(self.points - blurred, depths, amount)
 
-    def _relaxed(self, values: Array, freedom: Array, steps: tuple[float, ...]) -> Array:
-        values, spare = values.copy(), np.empty_like(values)
-        for step in steps:
-            launch(_relax, len(spare), self.starts, self.ahead, freedom, step, values, spare)
+    def _blurred(self, values: Array, freedom: Array, amount: float) -> Array:
+        """As by many small steps that add up to `amount`. With this inertia, n passes go (n^2 + n) / 3 steps."""
+        count = math.ceil(math.sqrt(3 * amount / (BLUR_CYCLES * LONGEST_STEP) + 0.25) - 0.5)
+        step = 3 * amount / (BLUR_CYCLES * (count * count + count))
+        for _ in range(BLUR_CYCLES):
+            values = self._relaxed(values, freedom, [(step, (2 * k - 1) / (2 * k + 3)) for k in range(count)])
+        return values
+
+    def _relaxed(self, values: Array, freedom: Array, passes: list[tuple[float, float]]) -> Array:
+        values, spare = values.copy(), values.copy()
+        for step, inertia in passes:
+            launch(_relax, len(spare), self.starts, self.ahead, freedom, step, inertia, values, spare)
             values, spare = spare, values
         return values
 
@@ -160,31 +177,44 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     size = inputs.voxelSize or float(np.median(widths)) / 2
     places, widths = places / size, widths / size
     radii = np.maximum(widths * inputs.smoothness, 2.0)
-    splats, heights = Splats(places, radii), widths**3 / (BUMP_VOLUME * radii**3)
-    fullness = np.empty(len(places), np.float32)
-    launch(_read, len(places), splats.grid.id, splats.total(heights).ravel(), floats(places), fullness)
+    splats, amounts = Splats(places, radii), _cubed(widths)
+    heights = amounts / (BUMP_VOLUME * _cubed(radii))
+    field, fullness = splats.total(heights, DEEP), np.empty(len(places), np.float32)
+    launch(_read, len(places), splats.grid.id, field.ravel(), floats(places), fullness)
     # Where particles are few they count for more: enough for one alone to be a drop of its own volume.
-    least = 0.5 / (1 - (DROP_RADIUS * np.maximum(widths, 1.5).clip(max=radii) / radii) ** 2) ** 3
+    least = 0.5 / _cubed(1 - (DROP_RADIUS * np.maximum(widths, 1.5).clip(max=radii) / radii) ** 2)
     weights = ratios(np.maximum(np.minimum(fullness, FULLEST), least), fullness)
-    surface = surface_above(splats.grid, splats.tiles, splats.total(heights * weights), 0.5)
+    field += splats.total(heights * (weights - 1))  # Few particles need a second look.
+    surface = surface_above(splats.grid, splats.tiles, field, 0.5)
     if not len(surface.triangles):
         context.warn("the particles are too small for voxels of this size")
         return
     origin = splats.tiles[len(splats.tiles) // 2]
     skin = _Skin(splats.tiles[surface.tiles] - origin + surface.places, surface.triangles)
     width, sheet = max(float(np.median(widths)), 2.0), min(SHEET / inputs.smoothness, 0.8)
-    depths = (splats.means(fullness, surface.tiles, surface.places) - sheet) / (0.3 * (1 - sheet))
-    skin.smooth(floats(depths.clip(0, 1)), min(round(2 * (inputs.smoothness * width) ** 2), MOST_PASSES))
-    is_kept = skin.fit(places - origin, widths**3 * np.minimum(weights, 1), width)
+    names = matching(data_names(geometry), inputs.attributes)
+    blended = {
+        x: geometry[x].numpy()
+        for x in names
+        if geometry.domain(x) == "point" and blends(geometry, x) and x != "normals"
+    }
+    columns = [fullness[:, np.newaxis], *(each.reshape(len(each), -1).take(kept, axis=0) for each in blended.values())]
+    ends = np.cumsum([each.shape[1] for each in columns])
+    depths, *means = np.hsplit(splats.means(np.hstack(columns), surface.tiles, surface.places), ends[:-1])
+    depths = (depths[:, 0] - sheet) / (0.3 * (1 - sheet))
+    skin.smooth(floats(depths.clip(0, 1)), min(1.6 * (inputs.smoothness * width) ** 2, MOST_BLUR))
+    is_kept = skin.fit(places - origin, amounts * np.minimum(weights, 1), width)
     triangles = (np.cumsum(is_kept) - 1)[skin.triangles[is_kept[skin.triangles[:, 0]]]]
     mesh = _mesh((skin.points[is_kept] + origin) * size, triangles)
-    for name in matching(data_names(geometry), inputs.attributes):
-        if geometry.domain(name) == "whole":
-            mesh = mesh.with_attribute(name, geometry.attribute(name), "whole")
-        elif geometry.domain(name) == "point" and blends(geometry, name) and name != "normals":
-            means = splats.means(geometry[name].numpy()[kept], surface.tiles[is_kept], surface.places[is_kept])
-            mesh = mesh.with_attribute(name, geometry.attribute(name, means))
-    outputs.geometry = mesh
+    for (name, old), values in zip(blended.items(), means, strict=True):
+        mesh = mesh.with_attribute(name, geometry.attribute(name, values[is_kept].reshape(-1, *old.shape[1:])))
+    wholes = {name: geometry.attribute(name) for name in names if geometry.domain(name) == "whole"}
+    outputs.geometry = mesh.with_attributes(wholes, dict.fromkeys(wholes, "whole"))
+
+
+def _cubed(values: Array) -> Array:
+    cubes: Array = values * values * values
+    return cubes
 
 
 def _mesh(points: Array, triangles: Array) -> Bundle:

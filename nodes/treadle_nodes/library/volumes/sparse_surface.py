@@ -28,6 +28,18 @@ def _value(field: wp.array[float], voxel: int) -> float:
 
 
 @wp.kernel
+def _find_plain(grid: wp.uint64, tiles: wp.array[wp.vec3i], kinds: wp.array[int], is_plain: wp.array[bool]) -> None:
+    """Whether a tile and those that its cubes reach are all below the level, of kind 0, or all above, of kind 2."""
+    tile = wp.tid()
+    is_alike = kinds[tile] != 1
+    for n in range(1, 8):
+        corner = tiles[tile] + TILE * wp.vec3i(n >> 2, (n >> 1) & 1, n & 1)
+        voxel = wp.volume_lookup_index(grid, corner.x, corner.y, corner.z)
+        is_alike = is_alike and kinds[tile] == (kinds[voxel / VOXELS] if voxel >= 0 else 0)
+    is_plain[tile] = is_alike
+
+
+@wp.kernel
 def _find_sides(
     grid: wp.uint64, tiles: wp.array[wp.vec3i], field: wp.array[float], level: float, sides: wp.array2d[float]
 ) -> None:
@@ -70,9 +82,12 @@ def surface_above(grid: wp.Volume, tiles: Array, field: Array, level: float) -> 
 
     Tiles are stacked along X, and only their signs are marched, so that each vertex names its edge exactly.
     """
-    field, corners = field.ravel(), [np.zeros((0, 3), np.int32)]
-    for first in range(0, len(tiles), TILES_AT_ONCE):
-        some = tiles[first : first + TILES_AT_ONCE]
+    is_above, corners = field > level, [np.zeros((0, 3), np.int32)]
+    kinds, is_plain = ints(is_above.any(axis=1)) + is_above.all(axis=1), np.empty(len(tiles), bool)
+    launch(_find_plain, len(tiles), grid.id, tiles, kinds, is_plain)
+    field, mixed = field.ravel(), tiles[~is_plain]
+    for first in range(0, len(mixed), TILES_AT_ONCE):
+        some = mixed[first : first + TILES_AT_ONCE]
         sides = np.empty((len(some), SIDE**3), np.float32)
         launch(_find_sides, sides.shape, grid.id, some, field, level, sides)
         if not (is_crossed := np.ptp(sides, axis=1) > 0).any():
@@ -81,9 +96,12 @@ def surface_above(grid: wp.Volume, tiles: Array, field: Array, level: float) -> 
         edges = np.empty(len(middles), np.int32)
         launch(_name_edges, len(edges), grid.id, some[is_crossed], middles, edges)
         triples = indices.numpy().reshape(-1, 3)
-        across = middles.numpy()[:, 0].astype(np.float64)[triples].sum(axis=1) / 3 % SIDE
-        corners.append(edges[triples[(across > 0) & (across < TILE)]])
-    edges, triangles = np.unique(np.concatenate(corners).ravel(), return_inverse=True)
+        across = sum(middles.numpy()[:, 0].astype(np.float64)[triples.T]) / 3 % SIDE
+        corners.append(edges[triples.compress((across > 0) & (across < TILE), axis=0)])
+    named = np.concatenate(corners).ravel()
+    edges = np.sort(named)
+    edges = edges[np.diff(edges, prepend=-1) > 0]
+    triangles = np.searchsorted(edges, named)
     places = np.empty((len(edges), 3), np.float32)
     launch(_place, len(edges), grid.id, tiles, field, level, edges, places)
     return SparseSurface(edges // (3 * VOXELS), places, ints(triangles).reshape(-1, 3))
