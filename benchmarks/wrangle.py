@@ -1,20 +1,31 @@
-"""A Wrangle, beside the same work in a Kernel node and in Blender's geometry nodes.
+"""A Wrangle, beside the same work in a Kernel node and in Blender's geometry nodes; and how its cost grows.
 
     ./with-uv python benchmarks/wrangle.py [--side 1000] [--blender PYTHON]
 
-The input is a grid with `side` points each way. Each time is the median for evaluating the node again after one of its
-values has changed, so what depends on the input alone may be kept. `--blender` names a Python that has `bpy`, such as
-the one that `tests/blender/make-environment` makes.
+The input is a grid with `side` points each way. The first table has that grid and one with ten times the points, each
+in a process of its own. The first run rewrites the text and builds the normals, neighbours or tree, with the machine
+code already cached. Memory is the process's peak, less what that was before the grid was made.
+
+In the second, each time is the median for evaluating the node again after one of its values has changed, so what
+depends on the input alone may be kept. `--blender` names a Python that has `bpy`; the default is the one that
+`tests/blender/make-environment` makes.
 """
 
 import argparse
 import json
+import math
+import os
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
-ROUNDS = 7
+BPY_ENVIRONMENT = Path(os.environ.get("TREADLE_BPY_ENV") or Path.home() / ".cache" / "treadle-bpy")
+MOST_ROUNDS, LEAST_ROUNDS, PATIENCE = 15, 3, 6.0
 HEADING = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    i = wp.tid()\n    p = inputs.points[i]\n"
 # name: the Wrangle, the Kernel node, and that one's further ports
 CASES = {
@@ -41,46 +52,74 @@ CASES = {
 SEGMENTS, RINGS, RADIUS = 128, 64, 0.4
 
 
-def medians(*runs):
-    """The runs take turns, so that a busy moment slows them alike."""
-    times = [[] for _ in runs]
-    for turn in range(ROUNDS + 2):
-        for run, taken in zip(runs, times, strict=True):
-            started = time.perf_counter()
-            run(0.5 + 0.01 * turn)
-            taken.append(time.perf_counter() - started)
-    return [1000 * statistics.median(each[2:]) for each in times]
+def milliseconds(run, *arguments):
+    started = time.perf_counter()
+    run(*arguments)
+    return 1000 * (time.perf_counter() - started)
+
+
+def medians(*runs, least=LEAST_ROUNDS):
+    """The runs take turns, so that a busy moment slows them alike. Slow ones get fewer rounds."""
+    rounds = []
+    while len(rounds) < least or (len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < 1000 * PATIENCE):
+        rounds.append([milliseconds(run, 0.5 + 0.01 * len(rounds)) for run in runs])
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+class Scene:
+    """One case, as a node named wrangle and one named kernel."""
+
+    def __init__(self, name, side):
+        from treadle_ogn import Engine, Graph
+
+        wrangle, kernel, self.further = CASES[name]
+        self.graph = graph = Graph()
+        graph.add("treadle.Grid", "grid", inputs={"size": [2, 2], "dims": [side - 1, side - 1]})
+        graph.add("treadle.Sphere", "ball", inputs={"radius": RADIUS, "segments": SEGMENTS, "rings": RINGS})
+        graph.add("treadle.Wrangle", "wrangle", inputs={"codeStr": wrangle})
+        inputs = {"points": "pointf[3][]", "amount": "float", **self.further}
+        ports = {"inputs": inputs, "outputs": {"points": "pointf[3][]"}}
+        graph.add("treadle.Kernel", "kernel", inputs={"codeStr": HEADING + kernel}, ports=ports)
+        for node in ("wrangle", "kernel"):
+            graph.connect("grid.geometry", f"{node}.geometry")
+            if "geometry2" in self.further:
+                graph.connect("ball.geometry", f"{node}.geometry2")
+        self.engine = Engine(graph)
+        self.grid = self.engine.evaluate("grid.geometry")
+
+    def supply_neighbours(self):
+        from treadle_ogn.toolkit import topology_of
+
+        for port, table in zip(self.further, topology_of(self.grid).neighbours, strict=True):
+            source = self.graph.add("treadle.Input", port, inputs={"type": "int[]"})
+            self.graph.connect(f"{source}.value", f"kernel.{port}")
+            self.engine.supply(port, table)
+
+    def points(self, node, amount):
+        self.graph.set(f"{node}.amount", amount)
+        return self.engine.evaluate(f"{node}.geometry")["points"].numpy()
 
 
 def in_treadle(name, side):
     import numpy as np
 
-    from treadle_ogn import Engine, Graph
-    from treadle_ogn.toolkit import topology_of
+    scene = Scene(name, side)
+    if "starts" in scene.further:
+        scene.supply_neighbours()
+    assert np.allclose(scene.points("wrangle", 0.3), scene.points("kernel", 0.3), atol=1e-5)
+    return medians(partial(scene.points, "wrangle"), partial(scene.points, "kernel"))
 
-    wrangle, kernel, further = CASES[name]
-    graph = Graph()
-    graph.add("treadle.Grid", "grid", inputs={"size": [2, 2], "dims": [side - 1, side - 1]})
-    graph.add("treadle.Sphere", "ball", inputs={"radius": RADIUS, "segments": SEGMENTS, "rings": RINGS})
-    graph.add("treadle.Wrangle", "wrangle", inputs={"codeStr": wrangle})
-    ports = {"inputs": {"points": "pointf[3][]", "amount": "float", **further}, "outputs": {"points": "pointf[3][]"}}
-    graph.add("treadle.Kernel", "kernel", inputs={"codeStr": HEADING + kernel}, ports=ports)
-    engine = Engine(graph)
-    for node in ("wrangle", "kernel"):
-        graph.connect("grid.geometry", f"{node}.geometry")
-        if "geometry2" in further:
-            graph.connect("ball.geometry", f"{node}.geometry2")
-    if "starts" in further:
-        for port, table in zip(further, topology_of(engine.evaluate("grid.geometry")).neighbours, strict=True):
-            graph.connect(graph.add("treadle.Input", port, inputs={"type": "int[]"}) + ".value", f"kernel.{port}")
-            engine.supply(port, table)
 
-    def points(node, amount):
-        graph.set(f"{node}.amount", amount)
-        return engine.evaluate(f"{node}.geometry")["points"].numpy()
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
-    assert np.allclose(points("wrangle", 0.3), points("kernel", 0.3), atol=1e-5)
-    return medians(lambda amount: points("wrangle", amount), lambda amount: points("kernel", amount))
+
+def cost(name, side):
+    """The first run, a later one, and the memory."""
+    Scene(name, 300).points("wrangle", 0.3)
+    before, scene = peak_megabytes(), Scene(name, side)
+    first = milliseconds(scene.points, "wrangle", 0.49)
+    return first, *medians(partial(scene.points, "wrangle"), least=1), peak_megabytes() - before
 
 
 def in_blender(name, side):
@@ -116,7 +155,8 @@ def in_blender(name, side):
         target = node("GeometryNodeObjectInfo")
         target.inputs[0].default_value = ball
         raised = node("ShaderNodeVectorMath", {0: place, 1: node("ShaderNodeCombineXYZ", {2: amount}).outputs[0]})
-        nearest = node("GeometryNodeProximity", {0: target.outputs["Geometry"], 2: raised.outputs[0]})
+        nearest = node("GeometryNodeProximity", {0: target.outputs["Geometry"]})
+        tree.links.new(raised.outputs[0], next(each for each in nearest.inputs if each.type == "VECTOR"))
         moves = {"Position": nearest.outputs["Position"]}
     moved = node("GeometryNodeSetPosition", {"Geometry": node("NodeGroupInput").outputs[0], **moves})
     node("NodeGroupOutput", {0: moved.outputs[0]})
@@ -126,28 +166,58 @@ def in_blender(name, side):
         amount.default_value = value
         return tuple(grid.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices[0].co)
 
-    assert corner(0.1) != corner(0.2) or name == "noise deformer"
-    return medians(corner)[0]
+    first = corner(0.1)
+    (taken,) = medians(corner)
+    last = tuple(grid.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices[0].co)
+    assert first != last or name == "noise deformer"
+    return taken
+
+
+def in_child(program, *arguments):
+    """What this script reports from another process."""
+    done = subprocess.run([program, __file__, *map(str, arguments)], capture_output=True, text=True, check=False)
+    if not (lines := [line for line in done.stdout.splitlines() if line.startswith("{")]):
+        sys.exit(f"{program} failed:\n{done.stderr}")
+    return json.loads(lines[0])
+
+
+def compare(side, blender):
+    theirs = in_child(blender, "--as-blender", "--side", side) if blender else {}
+    print(f"\n| {side**2:,} points, ms | Wrangle | Kernel node | Blender {theirs.get('version', '')} | times as fast |")
+    print("|---|---|---|---|---|")
+    for name in CASES:
+        wrangle, kernel = in_treadle(name, side)
+        peer = f"{theirs[name]:.0f} | {theirs[name] / wrangle:.1f}" if theirs else "|"
+        print(f"| {name} | {wrangle:.1f} | {kernel:.1f} | {peer} |", flush=True)
+
+
+def grow(side):
+    sides = side, round(side * math.sqrt(10))
+    print(f"| {sides[0] ** 2:,} and {sides[1] ** 2:,} points | first run, ms | again, ms | memory, MB |")
+    print("|---|---|---|---|")
+    for name in CASES:
+        costs = [in_child(sys.executable, "--cost-of", name, "--side", each)[name] for each in sides]
+        cells = [f"{few:,.0f} and {many:,.0f} ({many / max(few, 1e-3):.1f}x)" for few, many in zip(*costs, strict=True)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--side", type=int, default=1000)
-    parser.add_argument("--blender", metavar="PYTHON")
+    parser.add_argument("--blender", metavar="PYTHON", default=shutil.which("python", path=BPY_ENVIRONMENT / "bin"))
     parser.add_argument("--as-blender", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--cost-of", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_blender:
-        print(json.dumps({name: in_blender(name, options.side) for name in CASES}), file=sys.stderr)
-        return
-    theirs = {}
-    if options.blender:
-        command = [options.blender, __file__, "--as-blender", "--side", str(options.side)]
-        lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-        theirs = json.loads(next(line for line in lines if line.startswith("{")))
-    print(f"| {options.side**2:,} points, ms | Wrangle | Kernel node | Blender |\n|---|---|---|---|")
-    for name in CASES:
-        wrangle, kernel = in_treadle(name, options.side)
-        print(f"| {name} | {wrangle:.1f} | {kernel:.1f} | {f'{theirs[name]:.0f}' if theirs else ''} |")
+        import bpy
+
+        times = {name: in_blender(name, options.side) for name in CASES}
+        print("\n" + json.dumps(times | {"version": bpy.app.version_string}), flush=True)
+    elif options.cost_of:
+        print(json.dumps({options.cost_of: cost(options.cost_of, options.side)}))
+    else:
+        grow(options.side)  # First, since a child's peak starts as the size of its parent.
+        compare(options.side, options.blender)
 
 
 if __name__ == "__main__":

@@ -161,3 +161,11 @@ def test_a_bubble_stays_and_a_gap_goes(run, enclosed):
 def test_voxels_that_are_too_fine_are_refused(run):
     with pytest.raises(NodeError, match="the limit is"):
         liquid(run, lattice(2, 2, 2), voxelSize=1e-5)
+
+
+def test_a_crowded_clump_deep_in_a_liquid_leaves_no_hollow(run, enclosed):
+    cells = lattice(24, 24, 24) - 12
+    clump = np.random.default_rng(0).uniform(-1, 1, (300, 3))
+    surface = liquid(run, np.random.default_rng(1).permutation(np.vstack([cells, clump])))
+    assert enclosed(surface) == pytest.approx(len(cells) * 1e-3, rel=0.01)
+    assert abs(surface["points"].numpy() + 0.05).max(axis=1).min() > 1.05

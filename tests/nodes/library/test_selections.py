@@ -75,3 +75,12 @@ def test_only_the_selected_curves_change(run, kind, counts):
     result = run(kind, geometry=lines, selection="second").geometry
     assert topology_of(result).curves.counts.numpy().tolist() == counts
     assert result["second"].numpy().any()
+
+
+def test_smoothing_moves_each_point_its_share_of_the_way(run):
+    box, weights = run("Box").geometry, np.float32([0, 0.25, 1, 1, 0, 0, 0.5, 1])
+    settings = {"geometry": box.with_attribute("mask", weights), "iterations": 1, "preserveVolume": False}
+    whole, part = (
+        run("Smooth", selection=x, **settings).geometry["points"].numpy() - box["points"].numpy() for x in ("", "mask")
+    )
+    assert whole.all() and np.allclose(part, whole * weights[:, None], atol=1e-6)

@@ -514,3 +514,12 @@ def test_a_repeated_run_follows_time_and_geometry_of_another_form(bench, sheet, 
             np.testing.assert_allclose(result["value"].numpy(), expected, rtol=1e-6)
         else:
             assert not geometry
+
+
+def test_habits_from_other_tools(bench, cloud):
+    result = bench.run("this.widths = 2\nif index == 0: add_face([0, 1, 2])", cloud)
+    assert result["widths"].dtype is wp.float32 and result["faceVertexIndices"].numpy().tolist() == [0, 1, 2]
+    for code, hint in (("P.y = ch('h')", "param.NAME"), ("p = (1, 2, 3)\nP = p", "vec3(1, 2, 3)")):
+        with pytest.raises(NodeError) as raised:
+            bench.run(code, cloud)
+        assert hint in raised.value.hint

@@ -5,8 +5,18 @@ from typing import Any
 import numpy as np
 
 import treadle as wp
+from treadle_nodes.library.attribute_names import named
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_finite, check_least, deformed, topology_of, typed, with_models_changed
+from treadle_ogn.toolkit import (
+    check_finite,
+    check_least,
+    deformed,
+    seen_through,
+    shares,
+    topology_of,
+    typed,
+    with_models_changed,
+)
 
 # Taubin's pass band: shapes of a lower frequency than this keep their size.
 _PASS_BAND = 0.1
@@ -40,10 +50,14 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, iterations=0, strength=0)
     check_finite(inputs, "strength")
     geometry, name = inputs.geometry, inputs.attribute
+    if selection := inputs.selection.strip("! "):
+        geometry = seen_through(geometry, [selection])
     models = with_models_changed(
         Bundle(instances=geometry.instances),
-        lambda model: _smoothed(model, None, inputs, context) if name in model else model,
+        lambda model: _smoothed(model, None, inputs, context) if name in model and not selection else model,
     )
+    if selection and (geometry.count("point") or geometry.instances):
+        named(geometry, selection, "inputs.selection")
     if name in geometry or not geometry.instances:
         geometry = _smoothed(geometry, inputs.influence if inputs.influence.size else None, inputs, context)
     outputs.geometry = geometry.with_components(models.instances) if models else geometry
@@ -59,6 +73,8 @@ def _smoothed(geometry: Bundle, influence: wp.array | None, inputs: Inputs, cont
     if influence is not None and influence.shape != values.shape:
         raise GraphError(f"expected one value for each of the {len(values)} points", key="inputs.influence")
     freedom = np.ones(len(values), np.float32) if influence is None else influence.numpy().clip(0, 1)
+    if inputs.selection:
+        freedom *= shares(geometry, inputs.selection, "point")
     if inputs.pinBoundary:
         freedom[topology.boundary.numpy()] = 0.0
     tables = [each.to(context.device) for each in (*topology.neighbours, typed(freedom, wp.float32))]

@@ -16,6 +16,25 @@ _HIDDEN_ARGUMENT = re.compile(r"(?<=\()(_inputs: Any|Inputs)\b(, )?")
 _BAD_INDEX = re.compile(r"(index -?\d+ is out of range for (?:inputs\.)?(\S+)), whose shape is \((\d+),\)")
 _UNDEFINED = re.compile(r"(\w+)(\(.*\))? is not defined")
 _WORD_OF = {"points_within": "near", "nearest_points": "nearest", "add_chain": "add_face"}
+_FROM_VEX = {
+    **dict.fromkeys(("ch", "chf", "chi", "chv", "chs"), "param.NAME"),
+    **dict.fromkeys(("nearpoints", "pcfind", "pcopen"), "near(geo, P, radius), or nearest(geo, P, count)"),
+    **dict.fromkeys(("xyzdist", "minpos", "primuv"), "closest(geo2, P)"),
+    **dict.fromkeys(("point", "prim", "detail"), "geo.NAME[j]"),
+    **dict.fromkeys(("setpointattrib", "setprimattrib"), "out.NAME[j] = x"),
+    **dict.fromkeys(("removepoint", "removeprim"), "remove()"),
+    **dict.fromkeys(("numpt", "npoints", "numprim"), "count"),
+    "chramp": "ramp.NAME(x)",
+    "nearpoint": "nearest(geo, P, 1)[0]",
+    "intersect": "ray(geo2, P, direction)",
+    "addpoint": "add_point(place)",
+    "addprim": "add_face(a, b, c), or add_curve(a, b)",
+    "primpoints": "face_points(geo, face)",
+    "pointprims": "point_faces(geo, point)",
+    "volumesample": "sample(geo.NAME, P)",
+    "volumegradient": "gradient(geo.NAME, P)",
+    "fit01": "fit(x, 0, 1, low, high)",
+}
 _LISTS = re.compile(r"\b(IndexList|NearPoints|NearestPoints)\b")
 
 
@@ -62,6 +81,8 @@ def _explain(error: wp.CompileError, code: Code, scene: Scene) -> None:
         name = error.message.split()[0].removeprefix("this.")
         short = next((word for word, each in ALIASES.items() if each == name), None)
         error.hint = f"{short} is the attribute '{name}'; a variable needs another name" if short else error.hint
+        if "cannot be given (" in error.message:
+            error.hint = "a variable holds a vector only if you write it as one, as in p = vec3(1, 2, 3)"
     elif found := _UNDEFINED.fullmatch(error.message):
         name = found[1]
         if name == "listed":
@@ -78,6 +99,8 @@ def _explain(error: wp.CompileError, code: Code, scene: Scene) -> None:
 def _for_unknown_name(name: str, scene: Scene, hint: str) -> str:
     if name in scene.geometry() or name in scene.geometry().volumes or f"this.{name}" in hint:
         return f"write this.{name}"
+    if name in _FROM_VEX:
+        return f"write {_FROM_VEX[name]}"
     if "tid()" in hint:
         return "this element's number is index"
     near = suggest(name, [*CALLS, *HOLDERS, *VALUES]) or ""

@@ -6,6 +6,7 @@ import treadle as wp
 
 ALIASES = {"P": "points", "N": "normals", "v": "velocities", "Cd": "displayColor", "uv": "st"}
 FIXED_TYPES: dict[str, Any] = {name: wp.vec2 if name == "st" else wp.vec3 for name in ALIASES.values()}
+FIXED_TYPES |= {"widths": wp.float32, "displayOpacity": wp.float32}
 GEOMETRIES = {"geo": "geometry", "geo2": "geometry2", "geo3": "geometry3"}
 """Each word's port."""
 SETTINGS = ("over", "selection", "device", "codeStr", *GEOMETRIES.values())

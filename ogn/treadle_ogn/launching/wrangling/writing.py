@@ -343,7 +343,7 @@ class Writing(Reading):
             self.fail(
                 node, f"a {kind.domain} needs at least {least} points", "give their indices, or a list or a range"
             )
-        points = list(map(self.visit, node.args))
+        points = [self.visit(at(x, ast.Tuple(x.elts, ast.Load())) if isinstance(x, ast.List) else x) for x in node.args]
         return call(
             self.known(functions.add_chain),
             *(self._cursor(domain, node) for domain in (kind.domain, kind.vertex_domain)),
