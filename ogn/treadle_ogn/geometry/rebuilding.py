@@ -32,14 +32,14 @@ class Mix(NamedTuple):
     @staticmethod
     def of_terms(count: int, *terms: tuple[Array, Array, Array | float]) -> Mix:
         """Each term lists new elements, an old one for each, and its weight."""
-        columns = [(table(rows), *np.broadcast_arrays(members, weights)) for rows, members, weights in terms]
-        lengths = np.zeros(count, np.int32)
-        for rows, _, _ in columns:
+        keys, lengths = [table(term[0]) for term in terms], np.zeros(count, np.int32)
+        for rows in keys:
             launch(kernels.count_keys, 1, rows, lengths)
         starts = running_starts(lengths)
         mix, cursors = Mix(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)), starts.copy()
-        for rows, members, weights in columns:
-            launch(kernels.file_terms, 1, rows, table(members), typed(weights, wp.float32), cursors, *mix[1:])
+        for rows, (_, members, weights) in zip(keys, terms, strict=True):
+            shares = typed(np.broadcast_to(weights, len(rows)), wp.float32)
+            launch(kernels.file_terms, 1, rows, table(members), shares, cursors, *mix[1:])
         return mix
 
     @staticmethod

@@ -1,6 +1,7 @@
 """What the text shows of an index: whether it is that of a point, a face or a curve."""
 
 import ast
+import weakref
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class IndexDomains:
     """It must be shown each expression before that is rewritten."""
 
     def __init__(self, rewriter: Reading) -> None:
-        self._rewriter = rewriter
+        self._rewriter = weakref.proxy(rewriter)  # A circle would keep the scene's arrays until a collection.
         self._variables: dict[str, Clue | None] = {}
 
     def note(self, target: ast.expr, value: ast.expr, is_update: bool = False) -> None:
