@@ -65,3 +65,26 @@ def look_down(mesh: wp.uint64, places: wp.array(dtype=wp.vec3), distances: wp.ar
 def raycast():
     """200k rays, in no order, are cast at 179k triangles."""
     return querying_hills(look_down, scenes.places_to_aim_at())
+
+
+def heights_seen(mesh):
+    places, distances = point_array(1000), wp.zeros(1000, dtype=float, device=DEVICE)
+    wp.launch(look_down, len(places), [mesh.id, places, distances], device=DEVICE)
+    return distances.numpy()
+
+
+def build():
+    """A mesh of 179k triangles is made."""
+    meshes = [hills()]
+
+    def step():
+        meshes[0] = wp.Mesh(meshes[0].points, meshes[0].indices)
+
+    return step, lambda: heights_seen(meshes[0])
+
+
+def refit():
+    """That mesh takes in points that have moved."""
+    mesh = hills()
+    mesh.points.assign(scenes.hills()[0] * 1.5)
+    return mesh.refit, lambda: heights_seen(mesh)

@@ -7,7 +7,7 @@ from workloads import launching, wp
 STREAM_BYTES = 96_000_000
 CHAINS, PASSES, THREADS = 12, 4000, 8192
 
-BYTES_MOVED = {"integrate": 4e6 * 48, "ripple": 1e6 * 24, "wave": 2048**2 * 12, "splat": 1e6 * 12}
+BYTES_MOVED = {"integrate": 4e6 * 48, "ripple": 1e6 * 24, "wave": 2048**2 * 12, "splat": 1e6 * 12, "matrices": 5e5 * 72}
 """Each byte that is read, and each that is written, once."""
 OPERATIONS = {"nbody": 8192**2 * 19, "raymarch": 1024**2 * 17.8 * 27}
 """Float operations, with a root or a division as one. A ray takes 17.8 steps on average."""

@@ -13,14 +13,30 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-MAIN = dict.fromkeys(("integrate", "ripple", "wave", "nbody", "raymarch", "splat"), "workloads")
-MAIN |= dict.fromkeys(("neighbours", "closest", "raycast"), "geometry_workloads")
+
+class Peer(NamedTuple):
+    title: str
+    package: str
+    modules: dict[str, str]
+    """Where each workload that it has is written."""
+
+
+PLAIN = dict.fromkeys(("integrate", "ripple", "wave", "nbody", "raymarch", "splat"), "workloads")
+MAIN = PLAIN | dict.fromkeys(("neighbours", "closest", "raycast"), "geometry_workloads")
 VARIED = dict.fromkeys(("life", "gather", "noise", "quaternions", "doubles", "collatz", "launch"), "varied_workloads")
+VARIED |= {"matrices": "varied_workloads", "build": "geometry_workloads", "refit": "geometry_workloads"}
 MODULES = MAIN | VARIED | {"edit": "edits"}
-PEERS = ("warp", "numba", "taichi")
+PEERS = {
+    "warp": Peer("Warp", "warp", MODULES),
+    "numba": Peer("Numba", "numba", dict.fromkeys(MAIN, "numba_workloads")),
+    "taichi": Peer("Taichi", "taichi", dict.fromkeys(MAIN, "taichi_workloads")),
+    "drjit": Peer("Dr.Jit", "drjit", dict.fromkeys(PLAIN, "drjit_workloads")),
+    "embree": Peer("Embree", "embreex", {"raycast": "embree_workloads"}),
+}
 SECONDS_PER_ROUND = 0.6
 LEAST_STEPS = 3
 
@@ -57,11 +73,7 @@ def agree(ours, theirs):
 def compare(name, peers, rounds, folder):
     """The median seconds of Treadle and of each peer that has this workload. The libraries take turns."""
     modules = {"treadle": MODULES[name]}
-    modules |= {
-        peer: MODULES[name] if peer == "warp" else f"{peer}_workloads"
-        for peer in peers
-        if peer == "warp" or name in MAIN
-    }
+    modules |= {peer: PEERS[peer].modules[name] for peer in peers if name in PEERS[peer].modules}
     seconds = {library: [] for library in modules}
     for _ in range(rounds):
         results = {}
@@ -89,13 +101,14 @@ def draw(table, path):
     from matplotlib.figure import Figure
 
     names, figure = [name for name in table if name in MAIN], Figure(figsize=(9, 3.6), layout="constrained")
-    axes, libraries = figure.subplots(), [each for each in table[names[0]] if each != "warp"]
+    axes, libraries = figure.subplots(), ["treadle", *(each for each in PEERS if each != "warp")]
+    libraries = [each for each in libraries if any(each in table[name] for name in names)]
+    width = 0.84 / len(libraries)
     for at, library in enumerate(libraries):
-        ratios = [table[name]["warp"] / table[name][library] for name in names]
-        bars = axes.bar(
-            np.arange(len(names)) + 0.28 * (at - (len(libraries) - 1) / 2), ratios, 0.28, label=library.title()
-        )
-        axes.bar_label(bars, fmt="%.1f", fontsize=7)
+        ratios = [table[name]["warp"] / table[name].get(library, np.nan) for name in names]
+        places = np.arange(len(names)) + width * (at - (len(libraries) - 1) / 2)
+        bars = axes.bar(places, ratios, width, label=PEERS[library].title if library in PEERS else "Treadle")
+        axes.bar_label(bars, fmt="%.1f", fontsize=6)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set(xticks=range(len(names)), xticklabels=names, ylabel="times as fast as Warp")
     axes.legend(frameon=False)
@@ -103,7 +116,7 @@ def draw(table, path):
 
 
 def main():
-    installed = [peer for peer in PEERS if importlib.util.find_spec(peer)]
+    installed = [peer for peer in PEERS if importlib.util.find_spec(PEERS[peer].package)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(MODULES)}; by default all")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed, help="by default, those installed")
@@ -112,7 +125,10 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - MODULES.keys():
         parser.error(f"there is no workload {min(unknown)}")
-    table, heads = {}, ["workload", "Treadle, ms", *(f"over {peer.title()}" for peer in options.peers), "of the limit"]
+    table, heads = (
+        {},
+        ["workload", "Treadle, ms", *(f"over {PEERS[peer].title}" for peer in options.peers), "of the limit"],
+    )
     with tempfile.TemporaryDirectory() as folder:
         bounds = least_seconds(Path(folder)) if "numba" in options.peers else {}
         print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")

@@ -68,6 +68,22 @@ def quaternions():
 
 
 @wp.kernel
+def find_stress(strains: wp.array(dtype=wp.mat33), out: wp.array(dtype=wp.mat33)):
+    i = wp.tid()
+    f = strains[i]
+    undone = wp.transpose(wp.inverse(f))
+    volume = wp.determinant(f)
+    out[i] = (f - undone) * 2.0 + undone * (volume - 1.0) * volume + f * wp.transpose(f)
+
+
+def matrices():
+    """500k matrices of 3 x 3 each give a stress, by an inverse and a product."""
+    strains = np.eye(3) + 0.2 * np.random.default_rng(7).random((500_000, 3, 3))
+    arrays = [wp.array(strains, dtype=wp.mat33, device=DEVICE) for _ in range(2)]
+    return launching(find_stress, len(strains), arrays, arrays[1])
+
+
+@wp.kernel
 def solve_kepler(mean: wp.array(dtype=wp.float64), out: wp.array(dtype=wp.float64)):
     i = wp.tid()
     angle = mean[i]

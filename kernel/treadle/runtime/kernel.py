@@ -22,7 +22,8 @@ from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu.backend import CpuBackend
 from treadle.runtime.cpu.kernel import CpuKernel
-from treadle.runtime.options import CUDA_HINTS, options_of
+from treadle.runtime.options import CUDA_HINTS, heeding, options_of
+from treadle.transforms.fast_math import loosen
 from treadle.transforms.fusion import point_wise_arrays
 from treadle.transforms.tiles.lowering import translate_blocks
 from treadle.types.annotations import canonical
@@ -86,8 +87,12 @@ class Instance:
 
     def _lower(self, strided: bool) -> LoweredKernel:
         if self.blocks is None:
-            return lower_kernel(self.kernel._definition, self.types, strided=strided)
-        return finish(*translate_blocks(self.kernel._definition, self.types, self.blocks, strided=strided))
+            lowered = lower_kernel(self.kernel._definition, self.types, strided=strided)
+        else:
+            lowered = finish(*translate_blocks(self.kernel._definition, self.types, self.blocks, strided=strided))
+        if self.kernel._fast_math:
+            loosen(lowered.program)
+        return lowered
 
     def for_launch(self, shape: Sequence[int], block_dim: int | None, strided: bool = False) -> Instance:
         """This, or if its threads cooperate, its variant for the blocks of such a launch."""
@@ -156,7 +161,9 @@ class Instance:
             kind for kind, given in zip(self.types, self.kernel._annotations, strict=True) if is_generic(given)
         ]
         return kernel_cache.key_of(
-            name, open_types, (variant, self.kernel._repeatable, self.kernel._definition.signature)
+            name,
+            open_types,
+            (variant, self.kernel._repeatable, self.kernel._fast_math, self.kernel._definition.signature),
         )
 
     def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
@@ -204,6 +211,9 @@ class Kernel:
         # A program's settings are for its own kernels, and not for a library's or a graph's.
         module = module or (None if self._sealed_name else definition.names.get("__name__"))
         self._options: Mapping[str, Any] = ChainMap(own, options_of(module) if module else {})
+        self._fast_math = bool(self._options.get("fast_math"))
+        if module:
+            heeding.add(self)
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)
@@ -216,6 +226,11 @@ class Kernel:
     @property
     def _enable_backward(self) -> bool:
         return self._options.get("enable_backward") is not False
+
+    def _heed_options(self) -> None:
+        """Forget code that was compiled under others."""
+        if self._fast_math != bool(self._options.get("fast_math")):
+            self._fast_math, self._instances, self._only_instance = not self._fast_math, {}, None
 
     def _instance(self, types: tuple[Any, ...]) -> Instance:
         found = self._instances.get(types)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,9 @@ CUDA_HINTS = frozenset(
     {"launch_bounds", "cuda_max_registers", "enable_cuda_smem_spilling", "cluster_dim", "grid_stride"}
 )
 """Options of `kernel` that tune Warp's CUDA compiler, and change no result."""
+
+heeding: weakref.WeakSet[Any] = weakref.WeakSet()
+"""The kernels that take options from a module."""
 
 _of_modules: dict[str, dict[str, Any]] = {}
 
@@ -30,6 +34,8 @@ def options_of(module: Any) -> dict[str, Any]:
 def set_module_options(options: Mapping[str, Any], module: Any = None) -> None:
     """Set options for the kernels of a module, by default the caller's."""
     options_of(module or sys._getframe(1).f_globals.get("__name__")).update(options)
+    for kernel in list(heeding) if "fast_math" in options else ():
+        kernel._heed_options()
 
 
 def get_module_options(module: Any = None) -> dict[str, Any]:
