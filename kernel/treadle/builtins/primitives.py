@@ -50,7 +50,7 @@ def rint(scope: Scope, x: _Float) -> _Float:
 
 @intrinsic
 def fma(scope: Scope, a: _Float, b: _Float, c: _Float) -> _Float:
-    """`a * b + c` with one rounding. Nothing else is ever fused."""
+    """`a * b + c` with one rounding. Nothing else is fused, except under `fast_math`."""
     return scope.builder.apply(Code.FMA, a, b, c)
 
 
