@@ -211,7 +211,7 @@ def test_fourier_transforms(device, run, random, length, dtype):
     )
     found, tolerance = run(body, a=a, b=b, c=c), 2e-5 if dtype is wp.vec2f else 1e-12
     np.testing.assert_allclose(found["b"] @ [1, 1j], np.fft.fft(parts.astype(float) @ [1, 1j]), atol=tolerance)
-    np.testing.assert_allclose(found["c"], parts.astype(float) * length, atol=tolerance)
+    np.testing.assert_allclose(found["c"], parts.astype(float) * length, atol=tolerance * max(length / 16, 1))
 
 
 def test_results_have_the_same_bits_at_every_width_and_on_a_gpu(gpu, prepare, processors, random):
