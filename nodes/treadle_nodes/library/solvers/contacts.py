@@ -112,9 +112,9 @@ class Contacts:
         interval = max(int(min(SLACK * self.world.radius / sweep, substeps)), 1) if sweep else substeps
         age = substep % interval
         if age == 0:
-            self._mesh = collider.at(substep / substeps)
+            self.mesh = collider.at(substep / substeps)
         timing = [1.0 / substeps, float(age), sweep * interval, 0.0 if age else sweep * interval]
-        arguments = [self.world, self._mesh.id, collider.motion, *timing, points, self._anchors]
+        arguments = [self.world, self.mesh.id, collider.motion, *timing, points, self._anchors]
         wp.launch(_find_planes, len(points), arguments, device=points.device)
 
 

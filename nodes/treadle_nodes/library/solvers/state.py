@@ -47,7 +47,7 @@ def per_point(geometry: Bundle, name: str, dtype: Any, device: wp.Device, port: 
         return wp.zeros(count, dtype=dtype, device=device)
     values = geometry[name]
     if values.dtype is not dtype or values.shape != (count,) or geometry.domain(name) != "point":
-        spelling = {wp.vec3: "float[3]", wp.vec4: "float[4]"}.get(dtype, "float")
+        spelling = {wp.vec3: "float[3]", wp.vec4: "float[4]", wp.mat33: "3 x 3 matrix"}.get(dtype, "float")
         raise GraphError(f"'{name}' must hold one {spelling} for each point", key=f"inputs.{port}")
     return values.to(device)
 
@@ -125,8 +125,8 @@ def check_finite(values: wp.array, name: str, place: str = "point") -> None:
         raise GraphError(f"'{name}' is not finite at {place} {index}", key="inputs.geometry")
 
 
-def numbers(geometry: Bundle, name: str, device: wp.Device) -> wp.array:
-    """A copy of a float point attribute, to change."""
-    values = wp.clone(per_point(geometry, name, wp.float32, device))
-    check_finite(values, name)
+def numbers(geometry: Bundle, name: str, device: wp.Device, dtype: Any = wp.float32) -> wp.array:
+    """A copy of a point attribute of floats, to change."""
+    values = wp.clone(per_point(geometry, name, dtype, device))
+    check_finite(values.view(wp.float32), name)
     return values

@@ -142,10 +142,10 @@ def _occupy(
 
 
 @wp.kernel(repeatable=False)
-def _mark_corners(links: wp.array2d[int], cubes: wp.array[int], needed: wp.array[bool]):
+def _mark_corners(links: wp.array2d[int], cubes: wp.array[int], stride: int, needed: wp.array[bool]):
     cube = cubes[wp.tid()]
     for corner in range(8):
-        needed[_slot_beside(links, cube, corner_offset(corner))] = True
+        needed[_slot_beside(links, cube, stride * corner_offset(corner))] = True
 
 
 @wp.kernel
@@ -187,9 +187,12 @@ def _check_count(count: int, most: int, what: str) -> None:
 
 
 class SparseGrid:
-    """`cubes` has each particle's cube, and `keys` the place on the curve of each of the `count` real cells."""
+    """`cubes` has each particle's cube, and `keys` the place on the curve of each of the `count` real cells.
 
-    def __init__(self, places: wp.array) -> None:
+    With a `width` of 4, each particle has as many cells along each axis from its cube on.
+    """
+
+    def __init__(self, places: wp.array, width: int = 2) -> None:
         self.device = places.device
         keys = wp.empty(len(places), dtype=wp.int64, device=self.device)
         self.launch(_find_keys, len(places), places, keys)
@@ -203,8 +206,9 @@ class SparseGrid:
         self.cubes = wp.empty(len(places), dtype=int, device=self.device)
         marks = wp.zeros(slot_count, dtype=bool, device=self.device)
         self.launch(_occupy, len(places), blocks, hints, keys, places, self.cubes, marks)
-        occupied = self.upload(np.flatnonzero(marks.numpy()), wp.int32)
-        self.launch(_mark_corners, len(occupied), links, occupied, marks)
+        for stride in range(1, width // 2 + 1):
+            occupied = self.upload(np.flatnonzero(marks.numpy()), wp.int32)
+            self.launch(_mark_corners, len(occupied), links, occupied, stride, marks)
         slots = np.flatnonzero(marks.numpy())
         count = self.count = len(slots)
         _check_count(count, MOST_CELLS, "cells")
