@@ -28,6 +28,7 @@ FRAMES = {
     "pour": 44,
     "sand": 56,
     "smoke": 84,
+    "snowball": 40,
     "throw": 45,
 }
 PITCHES = {"coral": 45, "dam": 28, "ocean": 36, "pond": 42, "pour": 36, "ripple": 40, "sand": 30}

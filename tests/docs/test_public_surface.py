@@ -23,6 +23,7 @@ MODULES = [
     "treadle.sparse",
     "treadle_ogn",
     "treadle_ogn.toolkit",
+    "treadle_nodes.fluids",
     "treadle_nodes.formats",
     "treadle_nodes.omnigraph",
 ]

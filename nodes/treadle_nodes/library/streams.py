@@ -2,7 +2,7 @@
 
 import treadle as wp
 
-PLACES, JITTER, BIRTHS, VALUES = 1, 2, 3, 4
+PLACES, JITTER, BIRTHS, VALUES, SPRAY = 1, 2, 3, 4, 5
 
 
 @wp.func

@@ -288,3 +288,6 @@ class Schedule(ZoneTable):
         # An error names its node, and a host knows an input by its name.
         renamed = [self.steps[name] for name in names.values() if name in self.steps]
         self.force([step.node.name for step in renamed if step.error or step.node.role in INPUT_ROLES])
+        readers = {old: new for old, new in names.items() if new in self.steps and self.steps[new].context._reads_name}
+        self.force(list(readers.values()))
+        self.drop([each for each in self.simulations() if readers.keys() & each.needed.keys()])

@@ -117,6 +117,8 @@ def neutral(geometry: Bundle, name: str, count: int) -> Array:
     values = np.zeros((count, *known.shape[1:]), known.dtype)
     if name == "widths" and known.size:
         values[...] = known.mean(dtype=np.float64)
+    elif name.endswith("Scale") and known.ndim == 1 and known.dtype.kind == "f":  # Paint that multiplies a setting.
+        values[...] = 1.0
     elif not geometry.is_string(name):
         values[...] = _NEUTRAL_LOOKS.get(name, ROLES[role_of(geometry, name)].neutral)
     return values

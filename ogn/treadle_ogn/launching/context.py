@@ -112,7 +112,7 @@ class Context:
 
     def _begin(self) -> None:
         self._device = self._session.device
-        self._reads_time = self._uses_folder = False
+        self._reads_time = self._reads_name = self._uses_folder = False
         self._copy: CopyRun | None = None
         self._files: dict[Path, FileStamp] = {}
         self._written: tuple[Path, ...] = ()
@@ -122,6 +122,12 @@ class Context:
     def node(self) -> Node:
         """The node that is running."""
         return self._node
+
+    @property
+    def name(self) -> str:
+        """The node's name, for a result that holds it. A node that reads this reruns when it is renamed."""
+        self._reads_name = True
+        return self._node.name
 
     @property
     def device(self) -> wp.Device:

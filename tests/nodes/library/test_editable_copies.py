@@ -35,6 +35,7 @@ CHANGES = {
     "flock": ("habits.cohesion *", "-habits.cohesion *"),
     "granular": ("RELAXATION = 0.3", "RELAXATION = 0.1"),
     "liquid": ("return gravity", "return gravity - point"),
+    "matter": ("(gravity + mean", "(-gravity + mean"),
     "normals": ("normals[point] = direction(total)", "normals[point] = -direction(total)"),
     "particles": ("gravity + accelerations[i]", "accelerations[i]"),
     "random": ("wp.randf(state)", "wp.sqrt(wp.randf(state))"),
@@ -48,6 +49,7 @@ CHANGES = {
     "transform": ("linear * velocities[i]", "velocities[i]"),
     "triangulate": ("wp.vec3i(corner, second, after[second])", "wp.vec3i(second, corner, after[second])"),
     "wave": ("pull * curvature", "0.5 * pull * curvature"),
+    "whitewater": ("wp.vec4(gravity, drag)", "wp.vec4(-gravity, drag)"),
 }
 
 
@@ -56,8 +58,9 @@ def graph():
     """The stored scene, with the library's own kernels."""
     graph = Graph.load(STORED)
     graph.remove_port("cloth", "inputs", "suction")
-    graph.add("treadle.Particles", "particles", inputs={"deltaSeconds": 0.05, "ground": False})
-    graph.connect("grid.geometry", "particles.geometry")
+    for name in ("particles", "matter", "whitewater"):
+        graph.add(f"treadle.{name.title()}", name, inputs={"deltaSeconds": 0.05, "ground": False})
+        graph.connect("grid.geometry", f"{name}.geometry")
     for name in CHANGES:
         graph.reset(f"{name}.codeStr")
     return graph

@@ -10,7 +10,9 @@ class Simulation:
     def __init__(self, solver, geometry, **inputs):
         graph = self.graph = Graph()
         supplies = {
-            name: inputs.pop(name) for name in ("collider", "source", "targets", "air", "forces") if name in inputs
+            name: inputs.pop(name)
+            for name in ("collider", "source", "targets", "air", "forces", "liquid")
+            if name in inputs
         }
         graph.add("treadle.SimulationBegin", "begin")
         graph.add(f"treadle.{solver}", "solver", inputs=inputs)

@@ -42,7 +42,7 @@ def test_births_are_spread_along_the_path_of_the_source(moving):
     np.testing.assert_allclose(np.diff(zone_of(graph, "trail")(0.25)["points"][100:, 0]), 0.005, atol=2e-4)
 
 
-@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Flock", "Particles"])
+@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Matter", "Flock", "Particles"])
 def test_no_emitter_puts_a_particle_beyond_a_collider(solver):
     graph = Graph()
     for name, x in (("one", 0), ("other", 1)):
@@ -54,7 +54,7 @@ def test_no_emitter_puts_a_particle_beyond_a_collider(solver):
     assert len(points) == 120 and points[:, 1].min() > 0
 
 
-@pytest.mark.parametrize("solver", ["Granular", "Liquid"])
+@pytest.mark.parametrize("solver", ["Granular", "Liquid", "Matter"])
 @pytest.mark.parametrize("fps", [12, 60])
 def test_a_stream_lies_on_its_parabola_from_the_nozzle_on(solver, fps):
     graph = Graph()
@@ -63,3 +63,18 @@ def test_a_stream_lies_on_its_parabola_from_the_nozzle_on(solver, fps):
     state = zone_of(graph, "tap", "solver", fps=fps)(0.5)
     age = state["age"]
     np.testing.assert_allclose(state["points"][:, :2].T, [4 * age, -9.81 * age**2 / 2], atol=0.004)
+
+
+def test_renaming_an_emitter_in_mid_shot_changes_no_particle():
+    def stream():
+        graph = Graph()
+        graph.add("treadle.Emit", "tap")
+        graph.set_keyframe("tap.rate", 1, 0.0)
+        graph.set_keyframe("tap.rate", 13, 500.0)
+        return graph, zone_of(graph, "tap")
+
+    (graph, renamed), (_, untouched) = stream(), stream()
+    renamed(0.25)
+    graph.rename("tap", "hose")
+    assert renamed(0.5)["birthTime"].tobytes() == untouched(0.5)["birthTime"].tobytes()
+    assert "emitter_tap" not in renamed(0.5)

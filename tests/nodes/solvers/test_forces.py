@@ -14,6 +14,7 @@ WIND = {"mode": "wind", "direction": [1, 0, 0], "strength": 2.0}
         ("Particles", ADRIFT | {"drag": 0}),
         ("Granular", ADRIFT),
         ("Liquid", ADRIFT | {"cohesion": 0}),
+        ("Matter", ADRIFT),
         ("Flock", {"ground": False, "homing": 0, "minSpeed": 0, "maxSpeed": 3, "agility": 0}),
     ],
 )

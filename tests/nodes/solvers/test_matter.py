@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle_ogn import Bundle, NodeError
+from treadle_ogn import Bundle, Engine, Graph, NodeError
+from treadle_ogn.toolkit import merged
 
 FINE = {"radius": 0.01}
 ADRIFT = FINE | {"gravity": [0, 0, 0], "ground": False}
@@ -15,11 +16,6 @@ def turn(degrees):
 
 def made_of(substances, **arrays):
     return Bundle({name: np.float32(values) for name, values in arrays.items()} | {"substance": list(substances)})
-
-
-def joined(one, other):
-    other = other | {"faceVertexIndices": other["faceVertexIndices"] + len(one["points"])}
-    return {name: np.concatenate([one[name], other[name]]) for name in one}
 
 
 @pytest.mark.parametrize(("fps", "far", "stiffness"), [(24, 0, 1), (60, 1000, 4)])
@@ -87,18 +83,48 @@ def test_snow_packs_by_its_law_under_its_own_weight(simulate, shapes):
     state = simulate("Matter", start, collider=tube, forces=brake, gravity=[0, -100, 0], **slippery, **FINE).after(12)
     depths = 0.4 - start["points"][:, 1]
     # Held on all sides, it has a mean pressure of (1 + 0.2) / (3 - 3 * 0.2) of its load while it is elastic, or less.
-    assert not state["packing"][400 * 100 * depths < 4000].any()
-    assert 0.02 < state["packing"][depths > 0.3].mean() < np.log(400 * 100 * 0.35 / 4000) / 7
+    assert not state["packing"][400 * 100 * depths < 5000].any()
+    assert 0.02 < state["packing"][depths > 0.3].mean() < np.log(400 * 100 * 0.35 / 5000) / 7
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("internal_friction", [0.6, 1.0])
-def test_poured_sand_lies_at_its_angle_of_repose_with_its_volume(simulate, shapes, internal_friction):
-    """A gate draws slowly back from sand in a smooth channel."""
-    channel = shapes.made("Box", size=[2, 2, 0.08], center=[1, 0.9, 0.04])
-    start = shapes.block((16, 24, 4), 0.02, 0)
-    sand = simulate("Matter", start, substance="sand", internalFriction=internal_friction, collider=channel, **FINE)
-    assert sand
+@pytest.mark.parametrize("nozzle", [0.02, 0.08])
+def test_poured_sand_has_its_volume_however_thickly_it_comes(nozzle):
+    graph = Graph()
+    tap = {"rate": 1000, "maxCount": 1000, "center": [0, 0.4, 0], "radius": nozzle, "velocity": [0, -1, 0]}
+    graph.add("treadle.Emit", "tap", inputs=tap)
+    graph.add("treadle.Matter", "sand", inputs=FINE | {"substance": "sand", "friction": 0, "internalFriction": 0.3})
+    graph.add("treadle.Box", "bin", inputs={"size": [0.2, 4, 0.2]})
+    begin, end = graph.add_zone()
+    for before, after in ((begin, "tap"), ("tap", "sand"), ("sand", end)):
+        graph.connect(f"{before}.geometry", f"{after}.geometry")
+    graph.connect("bin.geometry", "sand.collider")
+    points = Engine(graph).evaluate(f"{end}.geometry", 45)["points"].numpy()
+    assert 2 * points[:, 1].mean() == pytest.approx(1000 * 0.02**3 / 0.2**2, rel=0.15)
+
+
+@pytest.mark.parametrize(("substance", "stands"), [("sand", False), ("wetSand", True), ("mud", False), ("snow", True)])
+def test_a_column_stands_only_if_it_is_strong_enough(simulate, shapes, substance, stands):
+    """A cliff stands to a height of about four times the strength over the weight: 0, 32, 4 and 80 cm."""
+    start = shapes.block((6, 7, 6), 0.02, 0)
+    height = simulate("Matter", start, substance=substance, **FINE).after(12)["points"][:, 1].mean() / 0.07
+    assert height > 0.95 if stands else height < 0.8
+
+
+def test_paint_multiplies_a_setting_and_leaves_merged_parts_as_they_are(simulate, shapes):
+    weak, plain = (shapes.block((6, 7, 6), 0.02, [x, 0, 0])["points"].astype("f4") for x in (0, 1))
+    start = merged([Bundle({"points": weak, "strengthScale": np.zeros(252, "f4")}), Bundle({"points": plain})])
+    heights = (
+        simulate("Matter", start, substance="wetSand", **FINE).after(12)["points"][:, 1].reshape(2, -1).mean(axis=1)
+    )
+    assert heights[0] < 0.8 * 0.07 and heights[1] > 0.95 * 0.07
+
+
+@pytest.mark.parametrize("stickiness", [0.5, 4])
+def test_snow_hangs_from_a_ceiling_if_it_sticks_harder_than_it_weighs(simulate, shapes, stickiness):
+    start, ceiling = shapes.block((12, 4, 12), 0.02, [0, 0.92, 0]), shapes.made("Grid", size=[2, 2], center=[0, 1, 0])
+    snow = simulate("Matter", start, collider=ceiling, stickiness=stickiness * 400 * 9.81 * 0.08 / 1500, **FINE)
+    assert (snow.after(8)["points"][:, 1].mean() > 0.95) == (stickiness > 1)
 
 
 def test_a_frame_has_the_same_bits_on_any_number_of_threads(simulate, shapes):

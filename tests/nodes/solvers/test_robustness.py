@@ -3,7 +3,7 @@ import pytest
 
 from treadle_ogn import NodeError
 
-SOLVERS = ["Cloth", "Granular", "Liquid", "Particles", "Flock", "Wave", "Smoke"]
+SOLVERS = ["Cloth", "Granular", "Liquid", "Matter", "Particles", "Whitewater", "Flock", "Wave", "Smoke"]
 
 
 @pytest.fixture

@@ -51,3 +51,14 @@ def test_fuel_burns_into_soot_heat_and_room(simulate):
     totals = [state[name].sum() for name in ("fuel", "density", "temperature")]
     assert totals == pytest.approx([216 - burnt, 0.3 * burnt, 4 * burnt], rel=1e-3)
     assert set(fire.engine.evaluate("out.geometry", 7).volumes) == {"density", "temperature", "flame", "velocity"}
+
+
+@pytest.mark.parametrize("name", ["density", "distance"])
+def test_a_volume_gives_off_smoke_by_its_density_or_its_shape(simulate, name):
+    radii = np.linalg.norm(np.indices((32, 32, 32)).T - 15.5, axis=-1) * 0.02
+    values = radii - 0.2 if name == "distance" else np.maximum(1 - radii / 0.2, 0)
+    volume = wp.Volume.load_from_numpy(np.float32(values), (-0.1, 0.3, -0.3), 0.02, float(name == "distance"))
+    density = simulate("Smoke", {}, source=Bundle(volumes={name: volume}), **SMALL).after(3)["density"]
+    ball = 4 / 3 * np.pi * 0.2**3
+    assert density.sum() * 0.05**3 == pytest.approx(6 / 8 * (ball if name == "distance" else ball / 4), rel=0.04)
+    assert (density.sum(axis=(1, 2)) @ np.arange(26) / density.sum() - 12.5) * 0.05 == pytest.approx(0.21, abs=0.01)

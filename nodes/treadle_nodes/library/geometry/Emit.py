@@ -69,7 +69,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, deltaSeconds=0, rate=0, lifetime=0, maxCount=0)
     now, step = context.time, inputs.deltaSeconds or 1.0 / context.fps
     old, next_id = _survivors(inputs.geometry, now)
-    record = "emitter_" + re.sub(r"\W", "_", context.node.name)
+    record = "emitter_" + re.sub(r"\W", "__", context.name)
     start = _start(inputs, record, now - step)
     due, owed = divmod(start.owed + 0.5 * (start.rate + inputs.rate) * step, 1.0)
     count = max(min(int(due), inputs.maxCount - (old.count("point") or 0)), 0)
@@ -78,12 +78,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     source = real_geometry(inputs.source, context, _SOURCE) if is_wired else _ORIGIN
     delays = _birth_delays(start, inputs.rate, step, np.arange(1, count + 1) * (due / max(count, 1)))
     new = _born(inputs, context, source, start, delays, next_id, step)
-    particles = merged([_landed(old, now - step, step).without(f"{record}_points"), new])
+    particles = merged([_landed(old, now - step, step).without(f"source_of_{record}"), new])
     particles = particles.with_attribute(
         record, np.array([owed, inputs.rate, *inputs.center, *inputs.velocity]), "whole"
     )
     if is_wired and "points" in source and np.isfinite(source["points"].numpy()).all():
-        particles = particles.with_attribute(f"{record}_points", vectors(source, key=_SOURCE), "whole")
+        particles = particles.with_attribute(f"source_of_{record}", vectors(source, key=_SOURCE), "whole")
     ages = np.float32(now) - particles["birthTime"].numpy()
     next_ids = np.array([next_id + len(new["points"])], np.int32)
     outputs.geometry = particles.with_attributes({"age": ages, "nextId": next_ids}, {"age": "point", "nextId": "whole"})
@@ -95,7 +95,7 @@ def _start(inputs: Inputs, record: str, time: float) -> _Start:
     if kept is None or kept.shape != (8,) or not np.isfinite(kept).all():
         # The nudge keeps a birth that falls just between two steps in the earlier one.
         kept = np.array([(inputs.rate * time + 1e-6) % 1.0, inputs.rate, *inputs.center, *inputs.velocity])
-    return _Start(float(kept[0]), float(kept[1]), kept[2:5], kept[5:], inputs.geometry.get(f"{record}_points"))
+    return _Start(float(kept[0]), float(kept[1]), kept[2:5], kept[5:], inputs.geometry.get(f"source_of_{record}"))
 
 
 def _birth_delays(start: _Start, rate: float, step: float, numbers: NDArray[np.float64]) -> NDArray[np.float64]:

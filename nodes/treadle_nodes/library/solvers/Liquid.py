@@ -9,10 +9,11 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import limited
 from treadle_nodes.library.solvers.fluids.clumps import Clumps, count_in, loosening
-from treadle_nodes.library.solvers.fluids.grid import Cells, SparseGrid
+from treadle_nodes.library.solvers.fluids.grid import Cells
 from treadle_nodes.library.solvers.fluids.material import WET, blur_fills, find_curvatures, find_drags, find_normals
 from treadle_nodes.library.solvers.fluids.moving import MovingParticles, count_substeps
 from treadle_nodes.library.solvers.fluids.multigrid import Multigrid
+from treadle_nodes.library.solvers.fluids.particle_grid import ParticleGrid
 from treadle_nodes.library.solvers.fluids.pressure import (
     SURFACE,
     Body,
@@ -23,13 +24,7 @@ from treadle_nodes.library.solvers.fluids.pressure import (
     find_outflows,
 )
 from treadle_nodes.library.solvers.fluids.transfers import Stencils, first_three, interpolate, splat
-from treadle_nodes.library.solvers.fluids.walls import (
-    SLANTED,
-    Boundaries,
-    find_boundaries,
-    find_views,
-    move_particles,
-)
+from treadle_nodes.library.solvers.fluids.walls import SLANTED, Boundaries, move_particles
 from treadle_nodes.library.solvers.spaces import Space, add_scaled, to_world
 from treadle_ogn import Context, Inputs, Outputs
 
@@ -187,9 +182,8 @@ class _Substep:
     """The grid at one moment, which changes the particles' velocities and plans their next moves."""
 
     def __init__(self, step: _Step) -> None:
-        self.step, self.grid = step, SparseGrid(step.places)
-        grid = self.grid
-        self.bounds = find_boundaries(grid, step.walls)
+        self.step, self.grid = step, ParticleGrid(step)
+        grid, self.bounds = self.grid, self.grid.bounds
         self.body = Body(grid.zeros(float), grid.zeros(float, 6), grid.zeros(wp.vec2))
         self.tolerance = max(0.1 ** (step.inputs.iterations + 1), 1e-5)
 
@@ -198,8 +192,7 @@ class _Substep:
 
     def accelerate(self, now: float, until: float) -> None:
         step, grid, bounds, body = self.step, self.grid, self.bounds, self.body
-        inputs, cells, seconds = step.inputs, grid.cells, step.seconds
-        stencils = Stencils(step.places, grid.cubes, find_views(grid, step.walls, bounds, step.places, step.rooms))
+        inputs, cells, stencils, seconds = step.inputs, grid.cells, grid.stencils, step.seconds
         sums, unforced, forced = grid.zeros(wp.vec4), grid.zeros(wp.vec3), grid.zeros(wp.vec3)
         clumps = Clumps(grid.zeros(wp.vec4), grid.zeros(wp.vec3))
         step.run(to_grid, cells, stencils, step.drops, now, sums, clumps)

@@ -4,7 +4,16 @@ import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive, limited
 from treadle_nodes.library.solvers.fluids.moving import MovingParticles, count_substeps
-from treadle_nodes.library.solvers.fluids.splines import Solids, SplineGrid, Splines, cell_of, from_home, gather, open_part, spread
+from treadle_nodes.library.solvers.fluids.splines import (
+    Solids,
+    SplineGrid,
+    Splines,
+    cell_of,
+    from_home,
+    gather,
+    open_part,
+    spread,
+)
 from treadle_nodes.library.solvers.fluids.substances import Deformation, Substances, stress_of, substances_of
 from treadle_nodes.library.solvers.fluids.transfers import first_three
 from treadle_nodes.library.solvers.fluids.walls import CLEARANCE, rubbed

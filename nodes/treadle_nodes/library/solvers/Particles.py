@@ -93,8 +93,9 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         arguments = [collider.at(0.0).id, places, velocities, duration / cell, more, particles.rooms]
         wp.launch(_find_rooms, len(places), arguments, device=context.device)
     volume = inputs.air.volumes.get("velocity")
-    if volume is not None and (volume.dtype is not wp.vec3 or volume.device != context.device):
-        raise GraphError(f"the volume 'velocity' must hold float[3], on {context.device}", key="inputs.air")
+    if volume is not None and volume.dtype is not wp.vec3:
+        raise GraphError("the volume 'velocity' must hold float[3]", key="inputs.air")
+    volume = volume and state.volume_on(volume, context.device)
     air = Air(inputs.wind, inputs.turbulence, inputs.eddySize, 0.0, volume is not None, volume.id if volume else 0)
     winds = wp.zeros_like(places)
     for substep in range(count):

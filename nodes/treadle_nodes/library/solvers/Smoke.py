@@ -6,7 +6,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.colliders import Collider, mesh_arrays, still_mesh
+from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.fluids.air import (
     carry_points,
     carry_velocity,
@@ -19,9 +19,9 @@ from treadle_nodes.library.solvers.fluids.air import (
 from treadle_nodes.library.solvers.fluids.box_pressure import project
 from treadle_nodes.library.solvers.fluids.boxes import Box, extent_of
 from treadle_nodes.library.solvers.fluids.carrying import apply_fluxes, carry, find_fluxes
+from treadle_nodes.library.solvers.fluids.sources import Source
 from treadle_nodes.library.solvers.forces import Forces
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import realized
 
 MOST_CELLS = 2**27
 STRIDE = 6.0
@@ -73,39 +73,13 @@ def _whole_box(inputs: Inputs, device: wp.Device) -> Box:
     return Box(inputs.center - inputs.cellSize * (np.array(shape) - 1) / 2, inputs.cellSize, (0, 0, 0), shape, device)
 
 
-class _Source:
-    """A mesh, or else balls as wide as its points' `widths`."""
-
-    def __init__(self, geometry: Bundle, whole: Box) -> None:
-        geometry, self._mesh, self.corners = realized(geometry, volumes=False), None, np.zeros((0, 3))
-        if not state.has_points(geometry):
-            return
-        if len(geometry.get("faceVertexIndices", ())):
-            self._points, indices = mesh_arrays(geometry, "source", whole.device)
-            self._mesh, reach = still_mesh(self._points, indices), 0.0
-        else:
-            self._points = state.per_point(geometry, "points", wp.vec3, whole.device, "source")
-            self._widths = state.per_point(geometry, "widths", wp.float32, whole.device, "source")
-            state.longest(self._points, "points", "source")
-            reach = 0.5 * float(np.nan_to_num(self._widths.numpy()).max()) / whole.cell
-        self.corners = whole.corners_of(self._points) + np.array([[-reach], [reach]])
-
-    def marks(self, box: Box) -> wp.array:
-        marks = box.zeros(wp.vec4)
-        if self._mesh:
-            box.mark(marks, self._mesh, self._points, 0.0)
-        elif len(self.corners):
-            box.mark_balls(marks, self._points, self._widths)
-        return marks
-
-
 class _Step:
     """The busy part of the box, through one step of the zone."""
 
     def __init__(self, inputs: Inputs, context: Context) -> None:
         self.inputs, self.context, geometry = inputs, context, inputs.geometry
         whole = self.whole = _whole_box(inputs, context.device)
-        self.collider, source = Collider(inputs, context.device), _Source(inputs.source, whole)
+        self.collider, source = Collider(inputs, context.device), Source(inputs.source, whole)
         self.burns = inputs.fuel > 0.0 or "fuel" in geometry or "temperature" in geometry
         names = _CONTENTS if self.burns else ("density",)
         fields = {name: whole.field(geometry, name, wp.float32, 0.0) for name in names}

@@ -107,13 +107,14 @@ class Forces:
 
     def __init__(self, inputs: Inputs, context: Context, space: Space | None = None) -> None:
         self._context, self._duration, self._fields = context, inputs.deltaSeconds, list[Any]()
-        self._forces = realized(inputs.forces)
-        volumes = iter(self._forces.volumes.values())
+        forces = realized(inputs.forces)
+        self._volumes = [state.volume_on(each, context.device) for each in forces.volumes.values()]
+        volumes = iter(self._volumes)
         origin, unit = (np.array(space.origin), space.unit) if space else (np.zeros(3), 1.0)
-        for center, axis, width, strength, drag, size, kind, seed in _rows(self._forces):
+        for center, axis, width, strength, drag, size, kind, seed in _rows(forces):
             volume = next(volumes, None) if kind == _VOLUME else None
-            if kind == _VOLUME and (volume is None or volume.dtype is not wp.vec3 or volume.device != context.device):
-                raise GraphError(f"a force needs a volume of float[3], on {context.device}", key="inputs.forces")
+            if kind == _VOLUME and (volume is None or volume.dtype is not wp.vec3):
+                raise GraphError("a force has lost its volume", key="inputs.forces")
             where = (wp.vec3(*center), wp.vec3(*(origin - center)), unit, wp.vec3(*axis), 0.5 * width)
             law = (strength, max(drag, 0.0), max(size, 1e-6), kind, seed, volume.id if volume else 0)
             self._fields.append(_Field(*where, *law))

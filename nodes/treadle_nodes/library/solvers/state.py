@@ -52,6 +52,11 @@ def per_point(geometry: Bundle, name: str, dtype: Any, device: wp.Device, port: 
     return values.to(device)
 
 
+def volume_on(volume: wp.Volume, device: wp.Device) -> wp.Volume:
+    """Keep the result for as long as its `id` is used."""
+    return volume if volume.device == device else wp.Volume(wp.clone(volume.array(), device), copy=False)
+
+
 def rest_points(geometry: Bundle, device: wp.Device) -> wp.array:
     """The points as the first step found them."""
     return per_point(geometry, "restPoints" if "restPoints" in geometry else "points", wp.vec3, device)

@@ -50,22 +50,6 @@ def _mark_inside(space: Space, mesh: wp.uint64, motion: wp.array[wp.vec3], rate:
         marks[x, y, z] = wp.vec4(rate * velocity.x, rate * velocity.y, rate * velocity.z, 1.0)
 
 
-@wp.kernel
-def _mark_balls(space: Space, points: wp.array[wp.vec3], widths: wp.array[float], marks: wp.array3d[wp.vec4]):
-    """A ball is never so small as to miss every middle."""
-    i = wp.tid()
-    middle, radius = (points[i] - wp.vec3(space.origin)) / space.unit, wp.max(0.5 * widths[i] / space.unit, 0.87)
-    low, high = wp.vec3i(), wp.vec3i()
-    for axis in range(3):
-        low[axis] = int(wp.clamp(middle[axis] - radius, 0.0, float(marks.shape[axis])))
-        high[axis] = int(wp.clamp(middle[axis] + radius + 1.0, 0.0, float(marks.shape[axis])))
-    for x in range(low.x, high.x):
-        for y in range(low.y, high.y):
-            for z in range(low.z, high.z):
-                if wp.length(wp.vec3(float(x), float(y), float(z)) - middle) < radius:
-                    marks[x, y, z] = wp.vec4(0.0, 0.0, 0.0, 1.0)
-
-
 @wp.func
 def _size(value: float):
     return wp.abs(value)
@@ -154,9 +138,6 @@ class Box:
             near = Box(self.origin + self.cell * self.first, self.cell, first, last - first, self.device)
             arguments = [near.space, mesh.id, motion, rate, marks[near.slices]]
             wp.launch(_mark_inside, near.shape, arguments, device=self.device)
-
-    def mark_balls(self, marks: wp.array, points: wp.array, widths: wp.array) -> None:
-        wp.launch(_mark_balls, len(points), [self.space, points, widths, marks], device=self.device)
 
     def mark_ground(self, marks: wp.array, height: float) -> None:
         buried = min(math.ceil((height - self.origin[1]) / self.cell) - int(self.first[1]), self.shape[1])

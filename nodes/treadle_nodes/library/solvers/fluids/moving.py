@@ -30,11 +30,11 @@ class MovingParticles:
     greatest acceleration, of gravity and the forces.
     """
 
-    def __init__(self, inputs: Inputs, context: Context) -> None:
-        self.inputs, self.context, self.cell = inputs, context, inputs.radius / CLEARANCE
-        device = context.device
-        points, self.velocities, _ = state.moving_points(inputs.geometry, device)
-        self.delays, self.moves = state.rewind_births(inputs.geometry, points), wp.zeros_like(points)
+    def __init__(self, inputs: Inputs, context: Context, geometry: Bundle | None = None, radius: float = 0.0) -> None:
+        self.inputs, self.context, self.cell = inputs, context, (radius or inputs.radius) / CLEARANCE
+        device, geometry = context.device, geometry or inputs.geometry
+        points, self.velocities, _ = state.moving_points(geometry, device)
+        self.delays, self.moves = state.rewind_births(geometry, points), wp.zeros_like(points)
         # Faces lie on the ground. They are a little off round numbers, where walls would pass just through middles.
         origin = middle_of(points, 256 * self.cell) + self.cell * np.array([0.5013, 0.5007, 0.5019])
         origin[1] += inputs.groundHeight % self.cell if inputs.ground else 0.0
@@ -46,6 +46,8 @@ class MovingParticles:
         self.walls = Walls()
         self.walls.ground = (inputs.groundHeight - origin[1]) / self.cell if inputs.ground else NOWHERE
         self.walls.has_mesh, self.walls.pace = bool(self.collider), self.cell / inputs.deltaSeconds
+        if self.collider:
+            self.walls.mesh = self.collider.at(0.0).id
         self.walls.motion = self.collider.motion if self.collider else wp.zeros(0, dtype=wp.vec3, device=device)
 
     def run(self, kernel: wp.Kernel, *arguments: object) -> None:

@@ -41,7 +41,7 @@ class Substance(NamedTuple):
 SUBSTANCES = {
     "snow": Substance(400, 1.4e5, 800, 0.5, 0, 1500, 0.2, crush=5000, hardening=7, brittleness=40, crumbling=5),
     "sand": Substance(1600, 3.0e5, 0, 0.65, 0, 0, 0.3),
-    "wetSand": Substance(1900, 3.0e5, 500, 0.65, 0, 100, 0.3, brittleness=25),
+    "wetSand": Substance(1900, 3.0e5, 1500, 0.65, 0, 200, 0.3, brittleness=25),
     "mud": Substance(1500, 8.0e4, 150, 0, 10, 150, 0.4, brittleness=2),
     "jelly": Substance(1050, 2.0e4, NEVER, 0, 0, 0, 0.4),
 }
