@@ -27,7 +27,6 @@ from treadle.runtime.cuda.transfers import download_later
 from treadle.runtime.fused import FusedKernel
 from treadle.runtime.gathers import Gather, find_gathers, find_indirect_store
 from treadle.runtime.kernel import Kernel, KernelFacts, compile_kernel
-from treadle.runtime.kernel_cache import seal
 from treadle.runtime.launch import argument_types
 from treadle.runtime.loading import load_file, load_source, source_file
 from treadle.runtime.plans import LaunchPlan
@@ -96,7 +95,6 @@ __all__ = [
     "replace_file",
     "replacing",
     "require",
-    "seal",
     "source_file",
     "type_name",
     "variable_types",

@@ -12,6 +12,26 @@ import treadle as wp
 from treadle.codegen.toolchain import Processor, host_processor
 from treadle.hosting import load_source
 
+_OF_THE_VECTOR_CODE = {
+    "builtins",
+    "codegen",
+    "frontend",
+    "runtime",
+    "spatial",
+    "tiles",
+    "test_thread_order",
+    "test_array_utilities",
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tuned_at_once(request):
+    """Launches as small as these would otherwise only ever run quick code, which has no vectors."""
+    with pytest.MonkeyPatch.context() as patch:
+        if _OF_THE_VECTOR_CODE & {request.path.parent.name, request.path.stem}:
+            patch.setattr("treadle.runtime.cpu.tiers.SHARE_TO_WAIT", 0)
+        yield
+
 
 @pytest.fixture(scope="session")
 def load():

@@ -81,7 +81,7 @@ def _update_shared(lanes: Lanes, combine: Code, scalar: ScalarType, pointer: str
     return maths.cast(maths.bitcast(old, bits, stored_type(scalar)), stored_type(scalar), scalar)
 
 
-def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str]) -> list[str]:
+def update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str]) -> list[str]:
     update = _update_shared if lanes.options.shared_atomics else _update_alone
     return [
         update(lanes, op.combine, result.type, lanes.text.offset(pointer, offset), operands[at :: len(op.results)])
@@ -89,15 +89,19 @@ def _update_element(lanes: Lanes, op: Op, pointer: str, operands: Sequence[str])
     ]
 
 
-def reduce_lanes(lanes: Lanes, combine: Code, value: Value) -> str:
-    scalar, width = value.type, lanes.width
-    idle = constant_text(identity_of(combine, scalar), scalar, width)
-    vector, span = lanes.wide.select(scalar, lanes.mask, lanes.vector(value), idle), width
+def reduce_vector(maths: Arithmetic, combine: Code, scalar: ScalarType, vector: str) -> str:
+    width = span = maths.width
     while span > 1:
         span //= 2
-        partner = lanes.text.permute(element_name(scalar), width, [(vector, lane ^ span) for lane in range(width)])
-        vector = lanes.wide.apply(combine, scalar, [vector, partner])
-    return lanes.extract(scalar, vector, "0")
+        partner = maths.text.permute(element_name(scalar), width, [(vector, lane ^ span) for lane in range(width)])
+        vector = maths.apply(combine, scalar, [vector, partner])
+    return maths.text.let(f"extractelement {type_text(scalar, width)} {vector}, i32 0")
+
+
+def reduce_lanes(lanes: Lanes, combine: Code, value: Value) -> str:
+    scalar, maths = value.type, lanes.wide
+    idle = constant_text(identity_of(combine, scalar), scalar, lanes.width)
+    return reduce_vector(maths, combine, scalar, maths.select(scalar, lanes.mask, lanes.vector(value), idle))
 
 
 def pair_atomics(lanes: Lanes, block: Block) -> None:
@@ -137,9 +141,7 @@ def _emit_pair(lanes: Lanes, first: Op, near: Address, second: Op, far: Address)
 
     def update_each(pointer: str, operands: Sequence[str]) -> list[str]:
         other = text.offset(pointer, lanes.narrow.cast(operands[2], gap.type, int64))
-        return _update_element(lanes, first, pointer, operands[:1]) + _update_element(
-            lanes, second, other, operands[1:2]
-        )
+        return update_element(lanes, first, pointer, operands[:1]) + update_element(lanes, second, other, operands[1:2])
 
     text.fork(lanes.none(lanes.active_where(wraps)), together, apart, likely=True)
     text.begin(together)
@@ -160,11 +162,11 @@ def emit_atomic(lanes: Lanes, op: Op) -> None:
     elif op in lanes.waiting_atomics:
         _emit_pair(lanes, *lanes.waiting_atomics.pop(op), op, address)
     elif lanes.width == 1:
-        olds = _update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
+        olds = update_element(lanes, op, address.pointer, list(map(lanes.scalar, values)))
         lanes.scalars.update(zip(op.results, olds, strict=True))
     elif address.offsets is None and not wants_results and op.combine in MERGEABLE:
-        _update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.combine, value) for value in values])
+        update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.combine, value) for value in values])
     else:
         results = op.results if wants_results else ()
-        olds = take_turns(lanes, address, values, results, partial(_update_element, lanes, op))
+        olds = take_turns(lanes, address, values, results, partial(update_element, lanes, op))
         lanes.vectors.update(zip(results, olds, strict=True))

@@ -24,8 +24,10 @@ _ROWS_OF_SUMS = 6
 
 def work_of(block: Block, lanes: int, passes: int) -> int:
     """About the cycles that a block takes, guessing `passes` for each count that is not known."""
-    total = ir.cost(Block(ops=[op for op in block.ops if not op.blocks]))
+    total = ir.cost(Block(ops=[op for op in block.ops if not op.blocks and not ir.is_outlined(op)]))
     for op in block.ops:
+        if ir.is_outlined(op):
+            total += work_of(op.callee.body, lanes, passes)
         times = passes if op.code is Code.LOOP else 1
         if op.code is Code.EACH:
             times = -(-math.prod(int(x.constant or passes) for x in op.args[: len(op.blocks[0].params)]) // lanes)
@@ -128,3 +130,7 @@ class CpuBlockEmitter(CpuEmitter):
         self.block(body)
         self._polls = True
         self.spend(work if op.product is None else min(work * op.product.depth, 2**30))
+
+
+def cpu_emitter(program: Program, options: CodeOptions) -> CpuEmitter:
+    return (CpuBlockEmitter if program.block_dim else CpuEmitter)(program, options)

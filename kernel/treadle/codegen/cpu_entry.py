@@ -1,28 +1,24 @@
 """The function that the thread pool calls: `i32 kernel(arguments, begin, end, worker)`.
 
 A launch is cut into chunks, each one vector of threads along its last axis, and the call runs chunks `begin` to `end`.
-The arguments start with the launch's size on each axis. The worker record starts with the function to poll.
+The arguments start with the launch's size on each axis.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 
-from treadle.codegen.emitter import Emitter
 from treadle.codegen.lanes import EVERY_LANE
-from treadle.codegen.llvm_text import CPU_ATTRIBUTES, type_text
+from treadle.codegen.llvm_text import CPU_ATTRIBUTES
 from treadle.codegen.scalar_memory import load_scalar
 from treadle.codegen.steady_runs import SteadyRun
-from treadle.codegen.subroutines import result_type, symbol_of
+from treadle.codegen.subroutines import FINISHED, STOPPED, WorkerEmitter
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
 from treadle.ir.passes import split_by_dependence
 from treadle.ir.program import Block, Op, Value
 from treadle.types.scalars import int32, int64
 
-FINISHED, STOPPED, FAULTED = range(3)
-FAULT_RECORD_OFFSET = 32
 LONGEST_RUN = 1024
 
 
@@ -33,7 +29,7 @@ def argument_format(program: ir.Program) -> str:
     return "q" * max(program.rank, 1) + "".join(codes[p.type._numpy_.kind][p.type._bits_] for p in program.body.params)
 
 
-class CpuEmitter(Emitter):
+class CpuEmitter(WorkerEmitter):
     @property
     def chunk_size(self) -> int:
         return self.width
@@ -44,32 +40,12 @@ class CpuEmitter(Emitter):
     def leave(self, status: int) -> None:
         self.text.do(f"ret i32 {status}")
 
-    def record_fault(self, numbers: Sequence[str]) -> None:
-        for at, number in enumerate(numbers):
-            self.text.do(f"store i64 {number}, ptr {self.text.offset('%worker', FAULT_RECORD_OFFSET + 8 * at)}")
-        self.leave(FAULTED)
-
-    def may_continue(self) -> str:
-        let = self.text.let
-        return let(f"call i1 {let('load ptr, ptr %worker')}(ptr %worker) cold nounwind")
-
     def print(self, op: ir.Op) -> None:
         text = self.text
         text.declare("printf", "declare i32 @printf(ptr, ...)")
         shown = "".join(f", {self.type_of(value)} {self.scalar(value)}" for value in op.args)
         text.let(f"call i32 (ptr, ...) @printf(ptr {text.string(op.text)}{shown})")
         text.call("i32", "fflush", ("ptr", "null"))
-
-    def call(self, op: ir.Op) -> None:
-        width = self.width if self.is_wide(op.results[0]) else 1
-        self.called.add((op.callee, width))
-        kind, arguments = (
-            result_type(op.callee, width),
-            [(type_text(arg.type, width), self.read(arg, width > 1)) for arg in op.args],
-        )
-        results = self.text.call(kind, symbol_of(op.callee, width), *arguments)
-        for at, result in enumerate(op.results):
-            self.define(result, self.text.let(f"extractvalue {kind} {results}, {at}"))
 
     def _load_arguments(self) -> list[str]:
         """Define the parameters, and give the launch's shape."""
@@ -131,7 +107,7 @@ class CpuEmitter(Emitter):
         text.begin("general")
         return end, back
 
-    def emit(self) -> str:
+    def emit(self, symbol: str = "kernel") -> str:
         text, let, width = self.text, self.text.let, self.chunk_size
         *outer_sizes, length = self._load_arguments()
         once, each_row, each_chunk = split_by_dependence(self.program)
@@ -189,5 +165,5 @@ class CpuEmitter(Emitter):
         for label, status in (("finish", FINISHED), ("stop", STOPPED)):
             text.begin(label)
             self.leave(status)
-        header = "define i32 @kernel(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
+        header = f"define i32 @{symbol}(ptr noalias %arguments, i64 %begin, i64 %end, ptr noalias %worker)"
         return text.module(header, CPU_ATTRIBUTES)

@@ -22,7 +22,7 @@ _MEMORY = {Code.LOAD: emit_load, Code.STORE: emit_store, Code.ATOMIC: emit_atomi
 
 
 def _is_seldom_run(block: Block) -> bool:
-    return any(op.code is Code.CALL for op in block.ops)
+    return any(op.code is Code.CALL and not ir.is_outlined(op) for op in block.ops)
 
 
 class Emitter(Lanes):

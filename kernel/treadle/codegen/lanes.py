@@ -72,8 +72,6 @@ class Lanes(ABC):
         self.waiting_atomics: dict[Op, tuple[Op, Address]] = {}
         """For that one, the first with its checked address."""
         self.fault_sites: list[Op] = []
-        self.called: set[tuple[Program, int]] = set()
-        """The subroutines that the code links to, each with its width."""
         self.used_values = {value for op in ir.walk(program.body) for value in op.args}
         self.used_values.update(value for op in ir.walk(program.body) for inner in op.blocks for value in inner.yields)
 

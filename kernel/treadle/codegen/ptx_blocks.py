@@ -11,6 +11,7 @@ from treadle.frontend.tiles.storage import ALIGNMENT
 from treadle.ir import program as ir
 from treadle.ir.codes import WRITES, Code
 from treadle.ir.program import Block, Op, Product, Program, Value
+from treadle.ir.splicing import with_calls_expanded
 from treadle.transforms.tiles.buffers import place_buffers
 from treadle.types.scalars import int32
 
@@ -45,6 +46,7 @@ def _add_barriers(block: Block, may_be_reading: bool) -> None:
 
 
 def ptx_emitter(program: Program) -> PtxEmitter:
+    program = with_calls_expanded(program)
     return (PtxBlockEmitter if program.block_dim else PtxEmitter)(program, CodeOptions(shared_atomics=True))
 
 

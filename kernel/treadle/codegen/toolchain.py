@@ -7,22 +7,21 @@ import itertools
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from treadle.base import disk_cache, stacks
+from treadle.base import compile_threads, disk_cache
 from treadle.base.errors import CompileError
 from treadle.base.forking import hold_while_forking
 
 PTX_ARCHITECTURES = (70, 72, 75, 80, 86, 87, 89, 90, 100, 120)
 MOST_TUNED_LINES = 25_000
-"""LLVM cannot be interrupted, and its time grows faster than a function does; a longer one is compiled plainly."""
+"""LLVM's time grows faster than a function does, so a longer one is compiled plainly."""
 LIBRARIES_FOR_A_LINKER = 32
 """A linker keeps 9 KB for each library that it has unloaded. It is freed, and they with it, when its last one goes."""
-COMPILER_STACK_BYTES = 2**19
-"""LLVM recurses over the code, so a thread with less room than this leaves the work to another."""
 
 # Windows' C library, which Python's own streams use, has printf only as an inline function in its headers.
 _WINDOWS_PRINTF = """
@@ -40,9 +39,12 @@ define i32 @printf(ptr %format, ...) nounwind {
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
+_printers: list[Any] = []
+"""Two threads may each link a printf, and both must outlive the code that calls them."""
 # llvmlite's own lock is also taken outside ours, when a collection unloads a library.
 hold_while_forking(llvm.ffi.lib._lock.__enter__, llvm.ffi.lib._lock.__exit__)
 hold_while_forking(_lock.acquire, _lock.release)
+compile_threads.pause_while_forking()
 
 
 class Processor(NamedTuple):
@@ -90,21 +92,47 @@ def host_linking() -> Linking:
     return linking_for(llvm.get_process_triple())
 
 
+class _Target(NamedTuple):
+    linking: Linking
+    cpu: str = ""
+    features: str = ""
+    effort: int = 2
+
+
+_idle_machines: dict[_Target, list[Any]] = {}
+"""A machine takes some milliseconds to make, and serves one thread at a time."""
+
+
+def _new_machine(target: _Target) -> Any:
+    linking = target.linking
+    with _lock:
+        _initialize_targets()
+        found = llvm.Target.from_triple(linking.triple)
+        return found.create_target_machine(*target[1:], linking.relocation, linking.code_model)
+
+
 @cache
-def _machine(linking: Linking, cpu: str = "", features: str = "", effort: int = 2) -> Any:
+def _initialize_targets() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    target = llvm.Target.from_triple(linking.triple)
-    return target.create_target_machine(cpu, features, effort, linking.relocation, linking.code_model)
 
 
-def _optimised(text: str, machine: Any) -> Any:
+def _unlocked(name: str) -> Any:
+    """llvmlite lets one thread at a time into LLVM, which only needs each to have its own context and machine."""
+    return getattr(llvm.ffi.lib, name)._cfn
+
+
+def _parsed(text: str, machine: Any) -> Any:
     try:
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
     except RuntimeError as error:
         raise CompileError(f"internal error: the generated code is malformed: {error}") from None
+    return module
+
+
+def _optimise(module: Any, machine: Any) -> None:
     # Our own passes have done the rest of what -O2 would, and it takes six times as long as these.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -112,43 +140,74 @@ def _optimised(text: str, machine: Any) -> Any:
     passes.add_simplify_cfg_pass()
     passes.add_aggressive_dce_pass()
     # A pass builder cannot be used twice, and llvmlite never frees the 1.5 KB of callbacks that it gives each one.
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    _unlocked("LLVMPY_RunNewModulePassManager")(passes, module, builder)
     llvm.NewPassManager._dispose(passes)  # Its own close() finds another base class's empty method first.
     passes.detach()
-    return module
 
 
-def _generate(text: str, target: tuple[Linking, str, str, int], as_text: bool) -> Any:
-    def generate() -> Any:
-        machine = _machine(*target)
-        return (machine.emit_assembly if as_text else machine.emit_object)(_optimised(text, machine))
+def _emitted(module: Any, machine: Any, as_text: bool) -> bytes:
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        buffer = _unlocked("LLVMPY_TargetMachineEmitToMemory")(machine, module, int(not as_text), error)
+        if not buffer:
+            raise CompileError(f"internal error: no code could be generated: {error}")
+    try:
+        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
 
+
+def _generate(text: str, target: _Target, as_text: bool) -> bytes:
+    idle = _idle_machines.setdefault(target, [])
     with _lock:
-        if stacks.has_room(COMPILER_STACK_BYTES):
-            return generate()
-        return stacks.call_on_new_thread(COMPILER_STACK_BYTES, generate)
+        machine = idle.pop() if idle else _new_machine(target)
+    module = _parsed(text, machine)
+    if target.effort:
+        _optimise(module, machine)
+    code = _emitted(module, machine, as_text)
+    idle.append(machine)
+    return code
+
+
+def begin_machine_code(text: str, processor: Processor, *, tuned: bool = True) -> tuple[str, Future[bytes]]:
+    """An object file for an LLVM module, and its key in the cache on disk."""
+    effort = 2 if tuned and text.count("\n") <= MOST_TUNED_LINES else 0
+    target = _Target(host_linking(), processor.name, processor.features, effort)
+    key = disk_cache.key_of(text, str(target), str(llvm.llvm_version_info))
+
+    def generate() -> bytes:
+        code = _generate(text, target, as_text=False)
+        disk_cache.store(key, code)
+        return code
+
+    if (stored := disk_cache.fetch(key)) is None:
+        return key, compile_threads.begin(key, generate)
+    found = Future[bytes]()
+    found.set_result(stored)
+    return key, found
 
 
 def machine_code(text: str, processor: Processor) -> bytes:
-    """An object file for an LLVM module, from the cache on disk if it is there."""
-    target = host_linking(), processor.name, processor.features, 2 if text.count("\n") <= MOST_TUNED_LINES else 0
-    key = disk_cache.key_of(text, str(target), str(llvm.llvm_version_info))
-    code = disk_cache.fetch(key)
-    if code is None:
-        code = bytes(_generate(text, target, as_text=False))
-        disk_cache.store(key, code)
-    return code
+    return compile_threads.result_of(begin_machine_code(text, processor)[1])
 
 
 def ptx_code(text: str, arch: int) -> str:
     if arch not in PTX_ARCHITECTURES:
         raise ValueError(f"there is no architecture {arch}; choose from {', '.join(map(str, PTX_ARCHITECTURES))}")
-    return str(_generate(text, (Linking("nvptx64-nvidia-cuda"), f"sm_{arch}", "", 2), as_text=True))
+    target = _Target(Linking("nvptx64-nvidia-cuda"), f"sm_{arch}")
+    begun = compile_threads.begin((text, target), lambda: _generate(text, target, as_text=True))
+    return compile_threads.result_of(begun).decode("latin1")
+
+
+@cache
+def _machine_for_linking() -> Any:
+    return _new_machine(_Target(host_linking()))
 
 
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
-    return llvm.create_lljit_compiler(_machine(host_linking()), use_jit_link=host_linking().uses_jit_link)
+    return llvm.create_lljit_compiler(_machine_for_linking(), use_jit_link=host_linking().uses_jit_link)
 
 
 def addresses_in(library: ctypes.CDLL, *names: str) -> dict[str, int]:
@@ -156,20 +215,20 @@ def addresses_in(library: ctypes.CDLL, *names: str) -> dict[str, int]:
 
 
 @cache
-def _windows_functions() -> tuple[dict[str, int], Any]:
-    """With the library that must outlive them. A search of the process would find those of an older C library."""
+def _windows_functions() -> dict[str, int]:
+    """A search of the process would find those of an older C library."""
     c_library = ctypes.CDLL("ucrtbase")
     needs = addresses_in(c_library, "__acrt_iob_func", "__stdio_common_vfprintf")
     printer = _link(machine_code(_WINDOWS_PRINTF, host_processor()), ["printf"], needs)
     found = addresses_in(c_library, "fflush", "malloc", "free", "puts", "putchar")  # A plain printf becomes a put.
     found |= addresses_in(ctypes.CDLL("ntdll"), "__chkstk")
-    return found | {"printf": printer["printf"]}, printer
+    _printers.append(printer)
+    return found | {"printf": printer["printf"]}
 
 
 def load(code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
     """Link an object file. The result maps each export to its address, and unloads the code when it is dropped."""
-    with _lock:  # Two threads must not each make a printf, since only one would be kept.
-        of_system = _windows_functions()[0] if sys.platform == "win32" else {}
+    of_system = _windows_functions() if sys.platform == "win32" else {}
     return _link(code, exports, {**of_system, **(imports or {})})
 
 

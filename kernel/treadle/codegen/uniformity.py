@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache
 
 from treadle.ir.codes import Code
 from treadle.ir.program import Block, Op, Program, Value
@@ -52,6 +53,9 @@ class Spreads:
                     self._visit(inner)
                 for result, *sides in zip(op.results, *(inner.yields for inner in op.blocks), strict=True):
                     self._of[result] = self._merged(sides, diverges=bool(self[op.args[0]]))
+            elif op.code is Code.CALL:
+                varying = tuple(bool(self[arg]) for arg in op.args)
+                self._of.update(zip(op.results, _of_results(op.callee, varying), strict=True))
             elif op.results:
                 self._of.update(dict.fromkeys(op.results, self._of_result(op)))
 
@@ -94,3 +98,9 @@ class Spreads:
         if code in _KEEP_NEARLY_LINEAR and rising:
             return Spread.NEARLY_LINEAR
         return Spread.VARYING
+
+
+@cache
+def _of_results(callee: Program, varying: tuple[bool, ...]) -> list[Spread]:
+    spreads = Spreads(callee, 2, [param for param, varies in zip(callee.body.params, varying, strict=True) if varies])
+    return [spreads[value] for value in callee.body.yields]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from treadle.codegen.toolchain import Processor
 from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
@@ -54,7 +56,14 @@ def stack_bytes(program: ir.Program, lanes: int) -> int:
     return lanes * sum(map(_lane_bytes, ir.walk(program.body)))
 
 
+@cache
+def _lane_bytes_of_callee(callee: ir.Program) -> int:
+    return stack_bytes(callee, 1)
+
+
 def _lane_bytes(op: ir.Op) -> int:
+    if ir.is_outlined(op):
+        return _lane_bytes_of_callee(op.callee)
     if op.code in MEMORY:
         return COPIES_OF_AN_ELEMENT * sum(each.type._bits_ for each in (*op.args, *op.results)) // 8
     return sum(each.type._bits_ for each in op.results) // 8

@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from treadle.base.errors import CompileError
-from treadle.ir.source import Site, file_of, library_file_of
+from treadle.ir.source import Site, SourceFile, file_of, library_file_of
 from treadle.types.annotations import canonical, resolve_postponed
 from treadle.types.patterns import type_name
 
@@ -71,6 +71,18 @@ class Parameter:
         )
         default = "" if self.default is REQUIRED else f" = {type_name(self.default)}"
         return f"{'*' if self.variadic else ''}{self.name}{annotation}{default}"
+
+
+@dataclass(frozen=True)
+class PlaceInFile:
+    """Where a `def` starts, in a file whose syntax tree is just what its text says. Calling it parses the file."""
+
+    file: SourceFile
+    line: int
+    name: str
+
+    def __call__(self) -> Site:
+        return Site(self.file, self.file.definition_at(self.line, self.name))
 
 
 @dataclass(eq=False)
@@ -167,9 +179,11 @@ def define(function: Any, *, in_library: bool = False, is_intrinsic: bool = Fals
 
     is_lambda = code.co_name == "<lambda>"
 
-    def find_site() -> Site:
+    def find_in_tree() -> Site:
         return Site(file, file.lambda_of(code) if is_lambda else file.definition_at(code.co_firstlineno, code.co_name))
 
+    is_plain = not is_lambda and file is not function.__globals__.get("__source_file__")
+    find_site = PlaceInFile(file, code.co_firstlineno, code.co_name) if is_plain else find_in_tree
     names: Mapping[str, Any] = function.__globals__
     if function.__closure__:
         names = ChainMap(_Closure(function), function.__globals__)  # type: ignore[arg-type]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from treadle.base.cancellation import stop_compiling_if_cancelled
+from treadle.frontend.calls import FrontEnd
 from treadle.frontend.definitions import Definition
-from treadle.frontend.outlining import FrontEnd
 from treadle.frontend.scope import AmbientArray
 from treadle.frontend.values import Array, Gathered, Operand, Record, assemble
 from treadle.ir.builder import Builder, bounded_nesting
@@ -40,8 +40,13 @@ _lowered_count = 0
 
 
 def compile_count() -> int:
-    """How many kernels this process has compiled, whether or not their machine code was then found in the cache."""
+    """How many kernels this process has compiled, or found in the cache."""
     return _lowered_count
+
+
+def count_compile() -> None:
+    global _lowered_count
+    _lowered_count += 1
 
 
 def lower_kernel(definition: Definition, argument_types: Sequence[Any], *, strided: bool) -> LoweredKernel:
@@ -77,8 +82,7 @@ def translate(
     front_end: Callable[[Builder, Definition], FrontEnd] = FrontEnd,
 ) -> tuple[Program, list[Array], list[AmbientArray]]:
     """Unless `strided`, the code relies on each array's last axis having no gaps."""
-    global _lowered_count
-    _lowered_count += 1
+    count_compile()
     builder, arrays = Builder(), []
 
     def note_arrays(operand: Operand, traits: frozenset[Any] = frozenset()) -> Operand:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
+from treadle.base.cancellation import stop_compiling_if_cancelled
 from treadle.base.errors import CompileError
 from treadle.frontend.definitions import BUILTINS, Definition, Function
 from treadle.frontend.hints import for_wrong_type
@@ -35,6 +36,8 @@ from treadle.types.scalars import ScalarType, integer_range, is_scalar_type
 # There are no jumps: these hidden variables say which threads have left. Each implies those before it.
 LEFT_PASS, LEFT_LOOP, LEFT_FUNCTION = EXIT_FLAGS = "$continued", "$broke", "$returned"
 RESULT = "$result"
+STATEMENTS_BETWEEN_POLLS = 16
+"""More than most kernels have, so that dragging a value does not throw their compile away again and again."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Scope(ABC):
         self.launch_rank = self.statement_count = 0
         self.too_large_to_unroll: set[object] = set()
         """Loops, alone or with the range that made them so."""
+        self.templates: dict[Any, Any] = caller.templates if caller else {}
+        """Those that serve only this kernel."""
         self.ambient_arrays: dict[AmbientArray, Array] = {}
         self.unpack_count = 1
         """How many names the call being compiled is unpacked into, which `tid` needs to know."""
@@ -103,6 +108,12 @@ class Scope(ABC):
             strides = [self.builder.constant(layout_of(source.type.dtype).size, scalars.int64)]
             known[source] = Array(source.type, data, strides, [extent], source.name, read_only=True)
         return known[source]
+
+    def count_statements(self, count: int) -> None:
+        before = self.root.statement_count
+        self.root.statement_count += count
+        if before // STATEMENTS_BETWEEN_POLLS != (before + count) // STATEMENTS_BETWEEN_POLLS:
+            stop_compiling_if_cancelled()
 
     def spend(self, units: int) -> None:
         self.budget.spend(units, self.builder.site)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from treadle.base.cancellation import stop_compiling_if_cancelled
 from treadle.base.errors import CompileError
 from treadle.frontend.constants import ConstantEvaluator
 from treadle.frontend.definitions import Definition
@@ -40,8 +39,6 @@ MOST_UNROLLED_OPERATIONS = 1000
 MOST_UNROLLED_STATEMENTS = 4000
 """Statements that fold to constants make no operations, but take as long to compile."""
 MOST_STATIC_PASSES = 4096
-STATEMENTS_BETWEEN_POLLS = 16
-"""More than most kernels have, so that dragging a value does not throw their compile away again and again."""
 _ATOMIC_UPDATES = frozenset({"add", "sub", "and", "or", "xor"})
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _COUNTER = "$counter"
@@ -116,9 +113,7 @@ class Statements(Expressions):
     def statement(self, node: ast.stmt) -> None:
         self.at(node)
         self.spend(1)
-        self.root.statement_count += 1
-        if self.root.statement_count % STATEMENTS_BETWEEN_POLLS == 0:
-            stop_compiling_if_cancelled()
+        self.count_statements(1)
         match node:
             case ast.Assign():
                 self._assign(node)

@@ -15,11 +15,11 @@ class Budget:
     """A unit is about one number or syntax node handled once."""
 
     def __init__(self, units: int) -> None:
-        self._left = units
+        self.left = units
 
     def spend(self, units: int, site: Site | None) -> None:
-        self._left -= units
-        if self._left < 0:
+        self.left -= units
+        if self.left < 0:
             raise CompileError(
                 "this takes too long to work out",
                 site.span if site else None,

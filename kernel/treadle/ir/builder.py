@@ -20,7 +20,10 @@ MOST_OPERATIONS = 200_000
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, *, reuses_loads: bool = True) -> None:
+        self._reuses_loads = reuses_loads
+        self.has_unseen_writes = False
+        """Memory was forgotten at a point that no operation marks."""
         self.block = self.outermost = Block()
         self.site: Site | None = None
         self.operation_count = 0
@@ -45,7 +48,7 @@ class Builder:
         outer, known_count = self.block, len(self._known)
         self.block = block
         if block.params:
-            self.forget_memory()
+            self._forget_loads()
         try:
             yield
         finally:
@@ -55,6 +58,10 @@ class Builder:
 
     def forget_memory(self) -> None:
         """Let no later load reuse an earlier one."""
+        self.has_unseen_writes = True
+        self._forget_loads()
+
+    def _forget_loads(self) -> None:
         self._writes += 1
         self._writes_to[None] += 1
 
@@ -156,6 +163,8 @@ class Builder:
             if code is Code.STORE and base.op is None:  # A load that follows at once would only read this back.
                 self._known[self._read_key(Code.LOAD, access, where, [value.type for value in values])] = values
             return results
+        if not self._reuses_loads:
+            return self.append(op, result_types)
         key = self._read_key(code, access, where, result_types)
         if key not in self._known:
             self._known[key] = self.append(op, result_types)

@@ -38,7 +38,7 @@ class Code(StrEnum):
     TID = auto()
     """The thread's index on an `axis`."""
     CALL = auto()
-    """Runs its `callee`, a program that touches no memory and cannot fault."""
+    """Runs its `callee`, a program that writes nothing and reads only the structure of geometry."""
 
     # Each of these four has an `access`.
     LOAD = auto()

@@ -182,11 +182,17 @@ def free_values(block: Block) -> list[Value]:
     return [value for value in dict.fromkeys(used) if value not in defined and value.constant is None]
 
 
+def _searches(op: Op) -> bool:
+    """Whether it calls code that loops or loads, and so must stay behind the checks before it."""
+    return ir.is_outlined(op) and op.callee.loops_or_loads
+
+
 def _inputs_if_pure(op: Op) -> Sequence[Value] | None:
     if op.code is not Code.IF:
-        return op.args if op.code in PURE else None
+        return op.args if op.code in PURE and not _searches(op) else None
     alone = Block(ops=[op])
-    return free_values(alone) if all(each.blocks or each.code in PURE for each in ir.walk(alone)) else None
+    is_pure = all(each.blocks or (each.code in PURE and not _searches(each)) for each in ir.walk(alone))
+    return free_values(alone) if is_pure else None
 
 
 def split_by_dependence(program: Program) -> list[Block]:

@@ -193,6 +193,10 @@ class Program:
     """In that case, how many indices a thread asks for; `rank` is then that of the grid of blocks."""
     sees_tree_shape: bool = False
     """Its results may depend on the shape of a mesh's tree, and not only on the faces."""
+    outlined_cost: int = 0
+    """If it is a long stretch of a builtin, cut out so as to be compiled only once, its `cost`."""
+    loops_or_loads: bool = False
+    """In that case, whether it does more than arithmetic."""
 
 
 Detail: TypeAlias = Access | Local | Program | Product | int | str | None
@@ -208,13 +212,22 @@ def walk(block: Block) -> Iterator[Op]:
             pending += inner.ops[::-1]
 
 
+def is_outlined(op: Op) -> bool:
+    return op.code is Code.CALL and op.callee.outlined_cost > 0
+
+
+def has_loops(block: Block) -> bool:
+    return any(op.code is Code.LOOP or (is_outlined(op) and has_loops(op.callee.body)) for op in walk(block))
+
+
 _COSTS = {Code.DIV: 10, Code.REM: 10, Code.SQRT: 10, Code.LOAD: 4, Code.STORE: 4, Code.ATOMIC: 30, Code.CALL: 25}
 _COSTS |= {Code.BITCAST: 0, Code.TID: 0}
 
 
 def cost(block: Block) -> int:
     """Roughly the cycles of one pass through a block, with each loop counted once."""
-    return sum(_COSTS.get(op.code, 1) for op in walk(block))
+    call = Code.CALL
+    return sum((op.code is call and op.callee.outlined_cost) or _COSTS.get(op.code, 1) for op in walk(block))
 
 
 def format_program(program: Program) -> str:

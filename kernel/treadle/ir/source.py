@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import linecache
 import warnings
 from collections.abc import Callable
@@ -18,6 +19,10 @@ class SourceFile:
     def __init__(self, name: str, lines: list[str]) -> None:
         self.name = name
         self.lines = lines
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii((self.name, self.lines)).encode()).hexdigest()
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -46,7 +51,8 @@ class SourceFile:
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
 
     @cached_property
-    def _functions(self) -> dict[tuple[int, str], ast.FunctionDef]:
+    def functions(self) -> dict[tuple[int, str], ast.FunctionDef]:
+        """By their first lines and their names."""
         found, pending = {}, list[ast.AST](self.tree.body)
         while pending:
             node = pending.pop()
@@ -58,12 +64,12 @@ class SourceFile:
         return found
 
     def definition_at(self, line: int, name: str) -> ast.FunctionDef:
-        if (line, name) not in self._functions:
+        if (line, name) not in self.functions:
             raise CompileError(
                 f"the source of {name} cannot be found in {self.name}",
                 hint="define it with def, in a file or a notebook cell",
             )
-        return self._functions[line, name]
+        return self.functions[line, name]
 
     def lambda_of(self, code: CodeType) -> ast.FunctionDef:
         """A lambda, as a function. Of those on its line, it is the innermost whose body holds all its code."""

@@ -12,6 +12,7 @@ from treadle.codegen.uniformity import Spreads
 from treadle.ir import program as ir
 from treadle.ir.codes import Code
 from treadle.ir.effects import indirect_store
+from treadle.ir.splicing import with_calls_expanded
 from treadle.runtime.kernel import Kernel, _likely_shape
 
 _ANY_WIDTH = 4
@@ -28,6 +29,7 @@ class Gather(NamedTuple):
 def find_gathers(kernel: Kernel, argument_types: Sequence[Any], block_dim: int | None = None) -> list[Gather]:
     """One for each line, array and kind, in the order of lines. An index that is tested at run time is left out."""
     program = kernel._instance(tuple(argument_types)).for_launch(_likely_shape(block_dim), block_dim).lowered().program
+    program = with_calls_expanded(program)
     spreads = Spreads(program, _ANY_WIDTH)
     lanes: Any = SimpleNamespace(spreads=spreads, is_wide=lambda value: bool(spreads[value]))
     found: dict[tuple[int, str, str], Gather] = {}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from treadle.base.compile_clock import compile_clock
@@ -12,17 +13,18 @@ from treadle.base.errors import CompileError, LaunchError
 from treadle.codegen import toolchain
 from treadle.codegen.ptx_blocks import ptx_emitter
 from treadle.frontend.definitions import Definition, Function, define
-from treadle.frontend.lowering import LoweredKernel, NeedsBlocks, finish, lower_kernel
+from treadle.frontend.lowering import LoweredKernel, NeedsBlocks, count_compile, finish, lower_kernel
 from treadle.frontend.tiles.blocks import DEFAULT_BLOCK_DIM, BlockLayout, check_block_dim
-from treadle.ir import program as ir
 from treadle.ir.effects import indirect_store
+from treadle.ir.splicing import with_calls_expanded
 from treadle.memory.backend import Backend, DeviceKernel, Variant
 from treadle.memory.devices import Device, get_device
 from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu.backend import CpuBackend
-from treadle.runtime.cpu.kernel import CpuKernel
+from treadle.runtime.cpu.kernel import CpuKernel, Origin
 from treadle.runtime.options import CUDA_HINTS, heeding, options_of
+from treadle.runtime.snapshots import snapshot_of
 from treadle.transforms.fast_math import loosen
 from treadle.transforms.fusion import point_wise_arrays
 from treadle.transforms.tiles.lowering import translate_blocks
@@ -30,6 +32,8 @@ from treadle.types.annotations import canonical
 from treadle.types.patterns import is_generic, matches, type_name
 
 T = TypeVar("T")
+
+_LIBRARIES = ("treadle", "treadle_ogn", "treadle_nodes")
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,9 @@ class Instance:
 
     def __init__(self, kernel: Kernel, types: Sequence[Any], blocks: BlockLayout | None = None) -> None:
         self.kernel, self.types, self.blocks = kernel, types, blocks
+        self._definition, self._fast_math = kernel._definition, kernel._fast_math
+        self._key: str | None = None
+        """In the cache, if all that it depends on is known."""
         self.cooperates: bool | None = None
         """Not known until it has been compiled."""
         self._in_blocks: dict[BlockLayout, Instance] = {}
@@ -87,10 +94,11 @@ class Instance:
 
     def _lower(self, strided: bool) -> LoweredKernel:
         if self.blocks is None:
-            lowered = lower_kernel(self.kernel._definition, self.types, strided=strided)
+            lowered = lower_kernel(self._definition, self.types, strided=strided)
         else:
-            lowered = finish(*translate_blocks(self.kernel._definition, self.types, self.blocks, strided=strided))
-        if self.kernel._fast_math:
+            lowered = finish(*translate_blocks(self._definition, self.types, self.blocks, strided=strided))
+        if self._fast_math:
+            lowered = replace(lowered, program=with_calls_expanded(lowered.program))
             loosen(lowered.program)
         return lowered
 
@@ -98,18 +106,36 @@ class Instance:
         """This, or if its threads cooperate, its variant for the blocks of such a launch."""
         if self.cooperates is None:
             try:
-                with compile_clock.running():
-                    if not self._recall((toolchain.host_processor(), strided, True)):
-                        self.lowered(strided=strided)
+                self._settle(strided)
                 self.cooperates = False
             except NeedsBlocks:
                 self.cooperates = True
         if not self.cooperates:
             return self
         blocks = BlockLayout.of(shape, DEFAULT_BLOCK_DIM if block_dim is None else check_block_dim(block_dim))
-        return self._in_blocks.get(blocks) or self._in_blocks.setdefault(
-            blocks, Instance(self.kernel, self.types, blocks)
-        )
+        if blocks not in self._in_blocks:
+            made = Instance(self.kernel, self.types, blocks)
+            made._settle(strided)
+            self._in_blocks.setdefault(blocks, made)
+        return self._in_blocks[blocks]
+
+    def _settle(self, strided: bool) -> None:
+        """Find it in the cache or else translate it, and from then on keep to what its names now mean."""
+        if self._lowered:
+            return  # They may have changed since.
+        with compile_clock.running():
+            snapshot = snapshot_of(self._definition, self.types)
+            options = self.kernel._repeatable, self._fast_math, self.blocks
+            key = snapshot and kernel_cache.key_of(f"{snapshot.digest} {options}")
+            variant = (toolchain.host_processor(), strided, True)
+            if found := kernel_cache.fetch(kernel_cache.key_of_part(key, variant)):
+                count_compile()
+            else:
+                self.lowered(strided=strided)
+            if snapshot:
+                self._key, self._definition = key, snapshot.definition
+            if found:
+                self._adopt(variant, found)
 
     def lowered(self, *, strided: bool = False) -> LoweredKernel:
         """Two threads may both lower it. A lock would hang a child that was forked while one held it."""
@@ -124,51 +150,18 @@ class Instance:
         return found
 
     def _adopt(self, variant: tuple[Any, ...], code: CpuKernel) -> CpuKernel:
-        def make_part(name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
-            return self._kept((variant, name), lambda: make(self.lowered(strided=variant[1])))
-
-        code.make_part = make_part
+        key = kernel_cache.key_of_part(self._key, variant)
+        code.come_from(Origin(key, partial(self.lowered, strided=variant[1])))
         return self._native.setdefault(variant, code)
 
     def facts(self) -> KernelFacts:
         if self._facts is None:
-            self._facts = self._kept(
-                "facts", lambda: KernelFacts.of((self if self.blocks else self.for_launch((1,), None)).lowered())
-            )
+            instance = self if self.blocks else self.for_launch((1,), None)
+            self._facts = instance._kept("facts", lambda: KernelFacts.of(instance.lowered()))
         return self._facts
 
-    def _kept(self, what: object, make: Callable[[], T]) -> T:
-        """Something that a sealed kernel makes only once, for all runs."""
-        with compile_clock.running():
-            key = self._sealed_key(what)
-            found: T | None = kernel_cache.fetch(key) if key else None
-            if found is None:
-                found = make()
-                if key and self._is_worth_keeping():
-                    kernel_cache.store(key, found)
-        return found
-
-    def _is_worth_keeping(self) -> bool:
-        in_text = self.kernel._sealed_name and self.kernel._sealed_name[0] == kernel_cache.TEXT
-        costs = (ir.cost(each.program.body) for each in self._lowered.copy().values())
-        return not in_text or max(costs, default=0) >= kernel_cache.LEAST_TEXT_COST
-
-    def _sealed_key(self, variant: object) -> str | None:
-        name = self.kernel._sealed_name
-        if name is None or self.blocks is not None or self is not self.kernel._instances.get(tuple(self.types)):
-            return None
-        open_types = [
-            kind for kind, given in zip(self.types, self.kernel._annotations, strict=True) if is_generic(given)
-        ]
-        return kernel_cache.key_of(
-            name,
-            open_types,
-            (variant, self.kernel._repeatable, self.kernel._fast_math, self.kernel._definition.signature),
-        )
-
-    def _recall(self, variant: tuple[Any, ...]) -> CpuKernel | None:
-        found: CpuKernel | None = kernel_cache.fetch(key) if (key := self._sealed_key(variant)) else None
-        return found and self._adopt(variant, found)
+    def _kept(self, name: object, make: Callable[[], T]) -> T:
+        return kernel_cache.kept(kernel_cache.key_of_part(self._key, name), make)
 
     def compiled(self, device: Device, strided: bool = False, small_arrays: bool = True) -> DeviceKernel:
         """Its code for a device. Only the CPU's is kept between runs."""
@@ -206,10 +199,10 @@ class Kernel:
             raise CompileError(problem, definition.site.span, "pass an array")
         self.key = self.__name__ = key or definition.name
         self._only_instance: Instance | None = None
-        self._sealed_name = kernel_cache.sealed_name(func)
         own = {**(options or {}), **({} if enable_backward is None else {"enable_backward": enable_backward})}
         # A program's settings are for its own kernels, and not for a library's or a graph's.
-        module = module or (None if self._sealed_name else definition.names.get("__name__"))
+        home = definition.names.get("__name__")
+        module = module or (None if str(home).partition(".")[0] in _LIBRARIES else home)
         self._options: Mapping[str, Any] = ChainMap(own, options_of(module) if module else {})
         self._fast_math = bool(self._options.get("fast_math"))
         if module:
@@ -296,7 +289,7 @@ def kernel(
 def compile_kernel(
     kernel: Kernel, argument_types: Sequence[Any], device: Device | str | None = None, block_dim: int | None = None
 ) -> KernelFacts:
-    """Compile a kernel for these types without launching it; with `block_dim`, as for `launch_tiled`."""
+    """Check a kernel for these types without launching it; with `block_dim`, as for `launch_tiled`."""
     device = get_device(device)
     instance = kernel._instance(tuple(map(canonical, argument_types))).for_launch(_likely_shape(block_dim), block_dim)
     instance.compiled(device)

@@ -1,6 +1,6 @@
-"""Keeping whole compiled kernels between runs: those that depend only on their package's files, or their own text.
+"""What the compiler made of a kernel, kept between runs under a digest of its source and of the compiler's own.
 
-Any other kernel is found in the cache by its LLVM text, and so must first be translated, which is most of a start.
+Where there is no such key, the functions here do nothing. Machine code is then still found by its LLVM text.
 """
 
 from __future__ import annotations
@@ -11,48 +11,24 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import llvmlite
 import numpy as np
 
 from treadle.base import disk_cache
-from treadle.types.patterns import ArrayType
+from treadle.base.compile_clock import compile_clock
 
-TEXT = ""
-LEAST_TEXT_COST = 400
-"""Shorter code in text is translated about as quickly as it could be stored, which would slow every edit."""
+T = TypeVar("T")
 
 _started = time.time()
-_folders = {"treadle": Path(__file__).parents[1]}
-_uses: dict[str, Sequence[str]] = {}
 _checked_imports: dict[str, object] = {}
 
 
-def seal(package: str, folder: Path, uses: Sequence[str] = ()) -> None:
-    """Promise that a package's top-level kernels see only what it, Treadle and the sealed packages it `uses` define."""
-    _folders[package], _uses[package] = folder, uses
-
-
-def sealed_name(function: Any) -> tuple[str, str] | None:
-    """The package of a sealed kernel's function, and a name that no other has."""
-    package, code = str(getattr(function, "__module__", "")).partition(".")[0], getattr(function, "__code__", None)
-    if package not in _folders or code is None or "<locals>" in function.__qualname__:
-        return None
-    if not code.co_filename.startswith(str(_folders[package])):
-        return None
-    return package, f"{code.co_filename}:{code.co_firstlineno}"
-
-
-def name_in_text(text: str, line: int) -> tuple[str, str]:
-    """The same, for a kernel in text that is parsed and never executed."""
-    return TEXT, f"{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}:{line}"
-
-
-def _is_unchanged(file: str | Path) -> bool:
+def _is_unchanged(file: str) -> bool:
     """Since this process started. Some file systems round times to two seconds."""
     try:
         status = os.stat(file)
@@ -61,14 +37,10 @@ def _is_unchanged(file: str | Path) -> bool:
     return max(status.st_mtime, status.st_ctime) < _started - 2
 
 
-def _is_as_imported(package: str) -> bool:
-    return all(map(_is_unchanged, _folders[package].rglob("*.py")))
-
-
-def _imports_match_digests() -> bool:
-    """A digest is taken once, and a module that is imported or reloaded later may come from a newer file."""
+def _imports_match_digest() -> bool:
+    """The digest is taken once, and a module that is imported or reloaded later may come from a newer file."""
     for name, module in sys.modules.copy().items():
-        if name.partition(".")[0] in _folders and _checked_imports.get(name) is not (
+        if name.startswith("treadle.") and _checked_imports.get(name) is not (
             spec := getattr(module, "__spec__", None)
         ):
             if spec and spec.has_location and not _is_unchanged(spec.origin):
@@ -78,44 +50,46 @@ def _imports_match_digests() -> bool:
 
 
 @cache
-def _digest(package: str) -> str | None:
-    digest = hashlib.sha256()
+def _compiler_digest() -> str | None:
+    """None if its files may not be the ones that this process imported."""
+    digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, np.__version__)).encode())
+    folders = os.walk(Path(__file__).parents[1])
+    paths = sorted(os.path.join(folder, name) for folder, _, names in folders for name in names if name.endswith(".py"))
     with contextlib.suppress(OSError):
-        for path in sorted(_folders[package].rglob("*.py")):
-            digest.update(b"\0".join((os.fsencode(path), path.read_bytes(), b"")))
-        if _is_as_imported(package):
+        for path in paths:
+            with open(path, "rb", buffering=0) as file:
+                digest.update(b"\0".join((os.fsencode(path), file.read(), b"")))
+        if paths and all(map(_is_unchanged, paths)):
             return digest.hexdigest()
     return None
 
 
-def _spelling(kind: Any) -> str | None:
-    """None for a struct that `make_struct` did not make, since it may have methods."""
-    if isinstance(kind, type) and "_read_only_" in vars(kind):
-        members = {name: _spelling(member) for name, member in vars(kind)["_members_"].items()}
-        return None if None in members.values() else f"{kind.__name__} {vars(kind)['_read_only_']} {members}"
-    if isinstance(kind, ArrayType):
-        element = _spelling(kind.dtype)
-        return element and f"{kind.form} {kind.ndim} {sorted(map(str, kind.traits))} of {element}"
-    return f"{kind.__name__} {kind._shape_} {kind._scalar_.__name__}" if hasattr(kind, "_scalar_") else None
+def key_of(source_digest: str) -> str | None:
+    compiler = _compiler_digest()
+    return compiler and disk_cache.key_of(compiler, source_digest)
 
 
-def key_of(name: tuple[str, str], open_types: Sequence[Any], variant: object) -> str | None:
-    """`open_types` are those of the arguments that the kernel's annotations do not settle."""
-    packages = ("treadle", name[0] or "treadle", *_uses.get(name[0], ()))
-    parts = [*map(_digest, packages), *map(_spelling, open_types)]
-    if None in parts or not _imports_match_digests():
-        return None
-    versions = sys.version, llvmlite.__version__, np.__version__
-    return disk_cache.key_of(name[1], repr(variant), *versions, *map(str, parts))
+def key_of_part(key: str | None, name: object) -> str | None:
+    return key and disk_cache.key_of(key, repr(name))
 
 
-def fetch(key: str) -> Any:
-    if stored := disk_cache.fetch(key):
-        with contextlib.suppress(KeyError):  # It names a kind of geometry whose module is not imported yet.
+def fetch(key: str | None) -> Any:
+    if key and (stored := disk_cache.fetch(key)):
+        with contextlib.suppress(KeyError):  # It names an entry that is gone, or geometry that is not imported yet.
             return pickle.loads(stored)
     return None
 
 
-def store(key: str, found: object) -> None:
-    if all(map(_is_as_imported, list(_folders))):
+def store(key: str | None, found: object) -> None:
+    if key and _imports_match_digest():
         disk_cache.store(key, pickle.dumps(found))
+
+
+def kept(key: str | None, make: Callable[[], T]) -> T:
+    """Something that is made only once, for all runs."""
+    with compile_clock.running():
+        found: T | None = fetch(key)
+        if found is None:
+            found = make()
+            store(key, found)
+    return found

@@ -25,7 +25,6 @@ from treadle.frontend.definitions import (
 )
 from treadle.ir.budget import WORK_FOR_CONSTANTS, Budget
 from treadle.ir.source import Site, SourceFile
-from treadle.runtime import kernel_cache
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.options import CUDA_HINTS, set_module_options
 from treadle.runtime.overloading import overload
@@ -76,9 +75,6 @@ def load_file(file: SourceFile, names: Mapping[str, Any] | None, trust: bool) ->
 class _Reader:
     def __init__(self, file: SourceFile, names: dict[str, Any], trust: bool) -> None:
         self.file, self.names, self.trust = file, names, trust
-        given = [name for name, value in names.items() if value is Any]
-        stands_alone = not trust and names.keys() - given == {"wp"} and names["wp"] is sys.modules["treadle"]
-        self._whole_text = "\0".join((file.name, *given, "", "".join(file.lines))) if stands_alone else None
         self.budget = Budget(WORK_FOR_CONSTANTS)
         self.evaluate = ConstantEvaluator(file, names, trusted=False, budget=self.budget).evaluate
 
@@ -227,10 +223,7 @@ class _Reader:
             trusted=self.trust,
         )
         if decorator is kernel:
-            made = Kernel(definition, repeatable=bool(options.get("repeatable", True)))
-            if self._whole_text is not None:
-                made._sealed_name = kernel_cache.name_in_text(self._whole_text, node.lineno)
-            return made
+            return Kernel(definition, repeatable=bool(options.get("repeatable", True)))
         function = overloaded(definition, self.names.get(node.name))
         self._spend(node, sum(len(each.parameters) for each in function.overloads))
         return function

@@ -12,8 +12,8 @@ from treadle.base import disk_cache
 SCRIPT = """
 import treadle as wp
 from treadle.codegen import toolchain
-compiles, optimise = [], toolchain._optimised
-toolchain._optimised = lambda *given: compiles.append(1) or optimise(*given)
+compiles, generate = [], toolchain._generate
+toolchain._generate = lambda *given, **named: compiles.append(1) or generate(*given, **named)
 GAIN = {gain}
 @wp.func
 def helper(x: int):

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from treadle.frontend.calls import FrontEnd
 from treadle.frontend.definitions import BUILTINS, Function
-from treadle.frontend.outlining import FrontEnd
 from treadle.frontend.places import Key, Place, Temporary
 from treadle.frontend.tiles import storage, views
 from treadle.frontend.tiles.blocks import BlockLayout

@@ -47,6 +47,10 @@ class IndexCheck:
         self._verdicts: dict[Hashable, bool] = {}
         self._losses = self._rested = 0
 
+    @property
+    def codes(self) -> Sequence[CpuCode]:
+        return [each for each in (self._claim, self._confirm, self._digest) if each]
+
     def finds_apart(
         self, shape: Sequence[int], fields: Sequence[Any], memory: CheckedMemory, spare_work: int | None
     ) -> bool:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from treadle.frontend.lowering import LoweredKernel
 from treadle.ir.program import Program
 from treadle.memory.array import array
 from treadle.memory.host_memory import address_of, allocate
+from treadle.runtime import kernel_cache
 from treadle.runtime.cpu import pool
 from treadle.runtime.cpu.aliasing import Aliasing
 from treadle.runtime.cpu.index_check import CheckedMemory, IndexCheck
@@ -44,9 +45,11 @@ WORTH_SHARING = 16 * WORK_PER_THREAD
 MOST_SHORT_SHAPES = 256
 
 
-class PartMaker(Protocol):
-    def __call__(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
-        """Make a part from the kernel's program, or find it in the cache of compiled kernels."""
+class Origin(NamedTuple):
+    """Where a kernel's parts are in the cache, and how to get its program for one that is not."""
+
+    key: str | None
+    lowered: Callable[[], LoweredKernel]
 
 
 class LaunchArguments(NamedTuple):
@@ -61,11 +64,16 @@ class _Halves(NamedTuple):
     late: CpuCode
     column_bytes: tuple[int, ...]
 
+    @property
+    def codes(self) -> Sequence[CpuCode]:
+        return self.early, self.late
+
+
+def _codes_in(part: Any) -> Sequence[CpuCode]:
+    return () if part is None else (part,) if isinstance(part, CpuCode) else part.codes
+
 
 class CpuKernel(GuardedKernel):
-    make_part: PartMaker
-    """Its owner supplies this. Code that only some launches need is compiled when the first of them comes."""
-
     def __init__(
         self, lowered: LoweredKernel, processor: Processor, *, small_arrays: bool, repeatable: bool, backwards: bool
     ) -> None:
@@ -85,7 +93,12 @@ class CpuKernel(GuardedKernel):
         self._short: dict[Sequence[int], Runner] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_bases", "make_part")}
+        return {name: value for name, value in vars(self).items() if name not in ("_bases", "_origin")}
+
+    def come_from(self, origin: Origin) -> None:
+        """Its owner calls this first. Code that only some launches need is compiled when the first of them comes."""
+        self._origin = origin
+        self._code.tiers.keep_under(origin.key, lambda: self._program(origin.lowered()))
 
     def launch(self, shape: Sequence[int], repeats: int, fields: list[Any], arrays: Sequence[array]) -> None:
         """Run a thread for each index in `shape`, `repeats` times over."""
@@ -261,7 +274,14 @@ class CpuKernel(GuardedKernel):
         return _Halves(self._compile(early), self._compile_in_order(late, with_lanes), column_bytes)
 
     def _part(self, name: Hashable, make: Callable[[LoweredKernel], T]) -> T:
+        def program_of(at: int) -> Program:
+            return _codes_in(make(self._origin.lowered()))[at].tiers.program()
+
         if name not in self._parts:
-            self._parts[name] = self.make_part(name, lambda lowered: (make(lowered),))[0]  # None is a result too.
+            key = kernel_cache.key_of_part(self._origin.key, name)
+            (part,) = kernel_cache.kept(key, lambda: (make(self._origin.lowered()),))  # None is a result too.
+            for at, code in enumerate(_codes_in(part)):
+                code.tiers.keep_under(kernel_cache.key_of_part(key, at), partial(program_of, at))
+            self._parts[name] = part
         found: T = self._parts[name]
         return found

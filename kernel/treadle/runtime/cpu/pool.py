@@ -17,7 +17,7 @@ from treadle.base import stacks
 from treadle.base.cancellation import entered
 from treadle.base.errors import Cancelled
 from treadle.base.machine import usable_cores
-from treadle.codegen import cpu_entry, toolchain
+from treadle.codegen import subroutines, toolchain
 from treadle.codegen.lanes import MOST_FAULT_NUMBERS
 from treadle.codegen.widths import HELPER_STACK_BYTES
 
@@ -51,8 +51,8 @@ def _source() -> str:
         head_fields=_JOB_HEAD.size // 8,
         ident=f"i{ident_bits}",
         narrow="bitcast" if ident_bits == 64 else "trunc",
-        finished=cpu_entry.FINISHED,
-        faulted=cpu_entry.FAULTED,
+        finished=subroutines.FINISHED,
+        faulted=subroutines.FAULTED,
         polls_between_signals=_POLLS_BETWEEN_SIGNALS,
         spins=4000 if on_x86 else 200_000,
         waiting_spins=20_000 if on_x86 else 1_000_000,
@@ -132,6 +132,12 @@ def _start_pool() -> _Pool:
         if _pool is None:
             _pool = _Pool()
         return _pool
+
+
+def start() -> None:
+    """Have the pool's own code ready, so that it is not timed with a kernel's."""
+    if _pool is None:
+        _start_pool()
 
 
 def job(kernel: int, chunks: int, block_chunks: int, argument_stride: int = 0, helpers: int = 0) -> bytes:

@@ -18,8 +18,8 @@ from treadle.builtins.derivatives import (
     rules,  # noqa: F401  They fill the tables.
 )
 from treadle.builtins.derivatives.registry import RULES, STAND_INS
+from treadle.frontend.calls import FrontEnd
 from treadle.frontend.definitions import Definition, Function, define
-from treadle.frontend.outlining import FrontEnd
 from treadle.frontend.places import Place, Temporary, Variable
 from treadle.frontend.values import NOTHING, Array, Composite, Operand, Record, flatten, rebuild, type_of
 from treadle.ir.codes import Code

@@ -18,6 +18,7 @@ from treadle.ir.copying import Copier
 from treadle.ir.effects import origins_of
 from treadle.ir.passes import free_values
 from treadle.ir.program import Access, Axis, Block, Op, Program, Value
+from treadle.ir.splicing import with_calls_expanded
 from treadle.transforms.thread_order.index_forms import counter_of
 from treadle.transforms.thread_order.sharing import Groups, accesses_by_array
 from treadle.types.scalars import int32, int64, uint32, uint64
@@ -51,6 +52,7 @@ def slice_indices(lowered: LoweredKernel, groups: Groups, *, flows_only: bool) -
 
     With `flows_only`, threads meet only where one reads what an earlier one wrote, and `claim` must run on one core.
     """
+    lowered = replace(lowered, program=with_calls_expanded(lowered.program))
     accesses = accesses_by_array(lowered.arrays, lowered.program.body)
     sites = {op: number for number, group in enumerate(groups) for at in group for op in accesses[at]}
     extents = [lowered.arrays[at].shape if at >= 0 else None for at, *_ in groups]

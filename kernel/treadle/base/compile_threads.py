@@ -1,0 +1,183 @@
+"""Compiling on other threads: work that a caller may stop waiting for, and work that is put off until it is due.
+
+A fork, and the end of the process, wait for work that has begun, since LLVM can be neither copied nor torn down
+while it runs. Work that has not begun is dropped.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple, TypeVar
+
+from treadle.base import stacks
+from treadle.base.cancellation import Cancellation, stop_compiling_if_cancelled
+from treadle.base.errors import AllocationError
+
+T = TypeVar("T")
+
+STACK_BYTES = 2**22
+"""LLVM and our own front end both recurse over the code."""
+_LEAST_STACK_BYTES = 2**19
+_SECONDS_BETWEEN_LOOKS = 0.002
+
+
+class _Later(NamedTuple):
+    due: float
+    urgency: Callable[[], float]
+
+
+class _Threads:
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.busy = self.workers = self.idle_workers = self.pauses = 0
+        self.most_workers = 1
+        self.begun: dict[Hashable, Future[Any]] = {}
+        self.later: dict[Callable[[], object], _Later] = {}
+        self.ending = Cancellation()
+
+    def finish_one(self) -> None:
+        with self.changed:
+            self.busy -= 1
+            self.changed.notify_all()
+
+
+_threads = _Threads()
+
+
+def begin(name: Hashable, work: Callable[[], T]) -> Future[T]:
+    """Start work on a thread of its own, unless work of this name is still going."""
+    threads, outcome = _threads, Future[T]()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def on_own_thread() -> None:
+        with threads.changed:
+            if not outcome.set_running_or_notify_cancel():
+                return
+            threads.busy += 1
+        attempt()
+        with threads.changed:
+            threads.begun.pop(name, None)
+            threads.finish_one()
+
+    with threads.changed:
+        if name in threads.begun:
+            return threads.begun[name]
+        with contextlib.suppress(RuntimeError):
+            if not threads.ending.cancelled:
+                stacks.start_thread(STACK_BYTES, on_own_thread)
+                threads.begun[name] = outcome
+                return outcome
+    if not stacks.has_room(_LEAST_STACK_BYTES):
+        raise AllocationError("no thread with enough stack to compile on could be started")
+    attempt()
+    return outcome
+
+
+def result_of(outcome: Future[T]) -> T:
+    """Wait for it, unless this thread is cancelled first. The work then goes on, for whoever asks next."""
+    while wait([outcome], _SECONDS_BETWEEN_LOOKS).not_done:
+        stop_compiling_if_cancelled()
+    return outcome.result()
+
+
+def put_off(work: Callable[[], object], seconds: float, urgency: Callable[[], float], most_workers: int) -> None:
+    """Do work in the background once some seconds have passed, the most urgent first. Its errors are dropped."""
+    with _threads.changed:
+        _threads.later[work] = _Later(time.perf_counter() + seconds, urgency)
+        _threads.most_workers = most_workers
+        _add_worker(_threads)
+
+
+def withdraw(work: Callable[[], object]) -> None:
+    with _threads.changed:
+        _threads.later.pop(work, None)
+
+
+def _add_worker(threads: _Threads) -> None:
+    if threads.later and not threads.idle_workers and threads.workers < threads.most_workers:
+        with contextlib.suppress(RuntimeError):
+            stacks.start_thread(STACK_BYTES, lambda: _work(threads))
+
+
+def _work(threads: _Threads) -> None:
+    with threads.changed:
+        if threads.idle_workers or threads.workers >= threads.most_workers:
+            return
+        threads.workers += 1
+        threads.idle_workers += 1
+    while True:
+        with threads.changed:
+            if not threads.later or threads.ending.cancelled:
+                threads.workers -= 1
+                threads.idle_workers -= 1
+                return
+            work = _take_due_work(threads)
+        if work is None:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            continue
+        with threads.ending, contextlib.suppress(Exception):
+            work()
+        del work
+        with threads.changed:
+            threads.idle_workers += 1
+            threads.finish_one()
+
+
+def _take_due_work(threads: _Threads) -> Callable[[], object] | None:
+    now, later = time.perf_counter(), threads.later
+    due = [work for work, (when, _) in later.items() if when <= now]
+    if not due or threads.pauses:
+        return None
+    work = max(due, key=lambda each: later[each].urgency())
+    del later[work]
+    threads.busy += 1
+    threads.idle_workers -= 1
+    _add_worker(threads)
+    return work
+
+
+def _pause() -> None:
+    """Wait until no work is going, and keep any from starting."""
+    _threads.changed.acquire()
+    _threads.pauses += 1
+    while _threads.busy:
+        with contextlib.suppress(KeyboardInterrupt):  # To go on now would crash the process.
+            _threads.changed.wait()
+
+
+def _resume() -> None:
+    _threads.pauses -= 1
+    _threads.changed.release()
+
+
+def _forget_threads() -> None:
+    global _threads
+    _threads = _Threads()
+
+
+@atexit.register
+def _end() -> None:
+    with _threads.changed:
+        _threads.ending.cancel()
+        for outcome in _threads.begun.values():
+            outcome.cancel()
+        _threads.begun = {name: outcome for name, outcome in _threads.begun.items() if not outcome.cancelled()}
+    _pause()
+    _resume()
+
+
+def pause_while_forking() -> None:
+    """Call this after giving `hold_while_forking` every lock that the work may take."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_forget_threads)
