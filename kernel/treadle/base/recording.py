@@ -63,6 +63,16 @@ def paused() -> Iterator[None]:
         state.tape = tape
 
 
+@contextmanager
+def uncaptured() -> Iterator[None]:
+    """What is done inside is done now, even in a capture."""
+    capture, state.capture = state.capture, None
+    try:
+        yield
+    finally:
+        state.capture = capture
+
+
 def on_host(work: Callable[[], object], *writes: Any) -> None:
     """Do work on the memory of CPU arrays: now, or at each replay if this thread is capturing."""
     if state.capture is None:

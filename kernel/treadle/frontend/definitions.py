@@ -320,6 +320,14 @@ def builtin(function: Any) -> Function:
     return _register(function, is_intrinsic=False)
 
 
+def builtin_alias(name: str, original: Function) -> Function:
+    """Another of Warp's names for a builtin that has one overload."""
+    alias = BUILTINS[name] = Function(name)
+    alias.add(lambda: replace(original.overloads[0], name=name))
+    alias.__doc__ = f"The same as `{original.__name__}`."
+    return alias
+
+
 def library_function(function: Any) -> Function:
     """Like `builtin`, it is blamed on its caller. But only code that is given it can name it."""
     library_file_of(function)

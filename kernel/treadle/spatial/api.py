@@ -20,6 +20,7 @@ from treadle.spatial.volume import Volume
 
 # Warp's other names for these types.
 MeshQueryAABB = MeshQuery
+BvhQueryTiled = MeshQueryAABBTiled = BvhQuery
 bvh_query_t = BvhQuery
 hash_grid_query_t = HashGridQuery
 mesh_query_aabb_t = MeshQuery
@@ -29,6 +30,7 @@ mesh_query_ray_t = MeshQueryRay
 __all__ = [
     "Bvh",
     "BvhQuery",
+    "BvhQueryTiled",
     "GeometryError",
     "HashGrid",
     "HashGridQuery",
@@ -36,6 +38,7 @@ __all__ = [
     "Mesh",
     "MeshQuery",
     "MeshQueryAABB",
+    "MeshQueryAABBTiled",
     "MeshQueryPoint",
     "MeshQueryRay",
     "Volume",

@@ -6,5 +6,6 @@ from treadle.spatial.kernels.mesh import *
 from treadle.spatial.kernels.mesh_derivatives import *
 from treadle.spatial.kernels.mesh_points import *
 from treadle.spatial.kernels.mesh_rays import *
+from treadle.spatial.kernels.tiled_queries import *
 from treadle.spatial.kernels.triangles import *
 from treadle.spatial.kernels.volume import *

@@ -10,8 +10,10 @@ from treadle.memory.held_arrays import revise
 from treadle.runtime.launch import launch
 from treadle.spatial import tree
 from treadle.spatial.checks import GeometryError, checked_array
+from treadle.spatial.groups import GroupTrees, members_of
 from treadle.spatial.kernels import mesh as kernels
 from treadle.spatial.kernels.bvh import TREES
+from treadle.spatial.kernels.groups import place_faces
 from treadle.spatial.kernels.tree import Node
 from treadle.spatial.table import Registered
 from treadle.types.api import int32, vec3, vec3i
@@ -22,9 +24,9 @@ class _FaceBoxes(Registered):
 
     _table = TREES
 
-    def __init__(self, nodes: array, order: array) -> None:
+    def __init__(self, nodes: array, order: array, groups: GroupTrees | None) -> None:
         self.device = nodes.device
-        self._publish(nodes=nodes, order=order)
+        self._publish(nodes=nodes, order=order, **members_of(groups))
 
 
 class Mesh(Registered):
@@ -45,6 +47,7 @@ class Mesh(Registered):
         support_winding_number: bool = False,
         bvh_constructor: Any = None,
         bvh_leaf_size: int | None = None,
+        groups: array | None = None,
     ) -> None:
         self._points = checked_array("a mesh's points", points, vec3)
         device = self.device = points.device
@@ -57,7 +60,10 @@ class Mesh(Registered):
         self._order = tree.order_items(lowers, uppers)
         self._nodes = empty(max(2 * count, 1), Node, device)
         self._patches = empty(count, kernels.Patch, device) if support_winding_number else None
-        self._face_boxes = _FaceBoxes(self._nodes, self._order)
+        self._groups = None if groups is None else GroupTrees(groups, count, device)
+        if self._groups:
+            self._groups.arrange(self._order)
+        self._face_boxes = _FaceBoxes(self._nodes, self._order, self._groups)
         self.refit()
         self._share()
 
@@ -90,6 +96,8 @@ class Mesh(Registered):
         """Take in changes to the points. Until then, queries search the faces where they were."""
         revise(self._nodes, self._order, self._patches)
         tree.fit_faces(self._nodes, self._order, self._points, self._faces())
+        if self._groups:
+            self._groups.fit(place_faces, self._nodes)
         if self._patches is not None:
             tree.fit_patches(self._nodes, self._patches)
 
@@ -111,6 +119,7 @@ class Mesh(Registered):
             points=self._points,
             velocities=self._velocities,
             indices=self._indices,
+            **members_of(self._groups),
         )
 
 

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle.base import recording
 from treadle.base.files import replacing
 from treadle.base.recording import paused
 from treadle.memory.api import array, clone, empty
+from treadle.memory.creation import zeros
 from treadle.memory.devices import CPU, Device, get_device
 from treadle.memory.host_memory import HostArray
 from treadle.runtime.launch import launch
 from treadle.spatial import volume_arguments as arguments
+from treadle.spatial import volume_rebuilding as rebuilding
 from treadle.spatial.checks import GeometryError, checked_array
 from treadle.spatial.kernels import volume_walk as kernels
 from treadle.spatial.kernels.volume import store_block
 from treadle.spatial.nanovdb import files
-from treadle.spatial.nanovdb.building import build_grid, check_size
+from treadle.spatial.nanovdb.building import check_size
 from treadle.spatial.nanovdb.grid import Grid
-from treadle.spatial.nanovdb.layout import GRID_TYPES, INDEX, LEAF_VOXELS, ON_INDEX, GridType, offset_of
+from treadle.spatial.nanovdb.layout import GRID_TYPES, INDEX, LEAF_VOXELS, ON_INDEX, offset_of
 from treadle.spatial.table import Registered
-from treadle.spatial.volume_leaves import find_leaves, nearest_voxels
+from treadle.spatial.volume_leaves import nearest_voxels
 from treadle.types.annotations import canonical
 from treadle.types.api import int32, mat33, uint8, vec3, vec3i
 from treadle.types.layout import layout_of
@@ -41,7 +45,15 @@ class Volume(Registered):
 
     CLOSEST = kernels.CLOSEST
     LINEAR = kernels.LINEAR
+    REBUILD_SUCCESS = 0
+    REBUILD_LEAF_CAPACITY_EXCEEDED = rebuilding.TOO_MANY_LEAVES
+    REBUILD_LOWER_CAPACITY_EXCEEDED = rebuilding.TOO_MANY_LOWERS
+    REBUILD_UPPER_CAPACITY_EXCEEDED = rebuilding.TOO_MANY_UPPERS
+    REBUILD_VOXEL_CAPACITY_EXCEEDED = rebuilding.TOO_MANY_VOXELS
+    RebuildInfo = rebuilding.RebuildInfo
     _table = kernels.VOLUMES
+    _recipe: rebuilding.Recipe | None = None
+    """Only if it is rebuildable."""
 
     class GridInfo(NamedTuple):
         name: str
@@ -69,7 +81,11 @@ class Volume(Registered):
     def __init__(self, data: arguments.Array, copy: bool = True) -> None:
         self.device = checked_array("a volume's data", data, uint8).device
         usable = data.is_contiguous and not data._read_only and not (data.ptr or 0) % 8
-        self._data = data if usable and not copy else clone(data)
+        self._take(data if usable and not copy else clone(data))
+
+    @paused()
+    def _take(self, data: arguments.Array) -> None:
+        self._data = data
         grid = self._grid = Grid(self._data.numpy())
         self.dtype, self.is_index = grid.type.dtype, grid.type.dtype is None
         members = {"data": self._data[: len(grid.data)], **_kernel_view(grid)}
@@ -133,6 +149,12 @@ class Volume(Registered):
         translation: Any = ORIGIN,
         device: Device | str | None = None,
         transform: Any = None,
+        rebuildable: bool = False,
+        max_tiles: int | None = None,
+        max_lower_nodes: int | None = None,
+        max_upper_nodes: int | None = None,
+        status: arguments.Array | None = None,
+        point_mask: arguments.Array | None = None,
     ) -> Volume:
         """A tile of 8 x 8 x 8 voxels round each point: integers are voxels, and floats are places in the world.
 
@@ -140,7 +162,9 @@ class Volume(Registered):
         """
         kind, background = arguments.background_of(bg_value)
         placing = arguments.transform_of(voxel_size, transform, translation)
-        return cls._around(tile_points, kind, background, placing, get_device(device))
+        limits = rebuilding.capacities("tiles", rebuildable, tile_points, max_tiles, max_lower_nodes, max_upper_nodes)
+        recipe = rebuilding.Recipe(kind, background, placing, get_device(device), limits)
+        return cls._around(recipe, tile_points, status, point_mask)
 
     @classmethod
     def allocate_by_voxels(
@@ -150,18 +174,56 @@ class Volume(Registered):
         translation: Any = ORIGIN,
         device: Device | str | None = None,
         transform: Any = None,
+        rebuildable: bool = False,
+        max_active_voxels: int | None = None,
+        max_leaf_nodes: int | None = None,
+        max_lower_nodes: int | None = None,
+        max_upper_nodes: int | None = None,
+        status: arguments.Array | None = None,
+        point_mask: arguments.Array | None = None,
     ) -> Volume:
         """An index grid that numbers just the voxels at these points, whose values are kept in arrays of your own."""
         placing = arguments.transform_of(voxel_size, transform, translation)
-        return cls._around(voxel_points, ON_INDEX, None, placing, get_device(device))
+        most = max_active_voxels, max_leaf_nodes, max_lower_nodes, max_upper_nodes
+        limits = rebuilding.capacities("voxels", rebuildable, voxel_points, *most)
+        recipe = rebuilding.Recipe(ON_INDEX, None, placing, get_device(device), limits)
+        return cls._around(recipe, voxel_points, status, point_mask)
 
     @classmethod
     @paused()
     def _around(
-        cls, points: Any, kind: GridType, background: Any, placing: arguments.Transform, device: Device
+        cls, recipe: rebuilding.Recipe, points: Any, status: arguments.Array | None, mask: arguments.Array | None
     ) -> Volume:
-        data = build_grid(kind, *find_leaves(kind, nearest_voxels(points, placing, device)), background, *placing)
-        return cls(array(data, uint8, device=device, copy=False), copy=False)
+        rebuilding.check_options(points, status, mask, recipe.device)
+        if not recipe.limits.kind:
+            return cls(recipe.build(points, status, mask), copy=False)
+        with recording.uncaptured():
+            volume = cls(recipe.build(np.zeros((0, 3), np.int32)), copy=False)
+        volume._recipe = recipe
+        volume.rebuild(points, status, mask)
+        return volume
+
+    @property
+    def is_rebuildable(self) -> bool:
+        return self._recipe is not None
+
+    def get_rebuild_info(self) -> rebuilding.RebuildInfo:
+        """Whether it is rebuilt from "tiles" or "voxels", and its capacities."""
+        return self._recipe.limits if self._recipe else rebuilding.NOT_REBUILDABLE
+
+    def rebuild(
+        self, points: Any, status: arguments.Array | None = None, point_mask: arguments.Array | None = None
+    ) -> arguments.Array | None:
+        """Start afresh round other points, with the same id. Gives `status`, whose flags say what did not fit."""
+        if (recipe := self._recipe) is None:
+            raise GeometryError("only a volume that was allocated with rebuildable=True can be rebuilt")
+        rebuilding.check_options(points, status, point_mask, self.device)
+        self._now_or_at_replay(lambda: self._take(recipe.build(points, status, point_mask)))
+        return status
+
+    def _now_or_at_replay(self, work: Callable[[], None]) -> None:
+        work = paused()(work)
+        recording.on_host(work) if self.device.is_cpu else work()
 
     @classmethod
     @paused()
@@ -205,27 +267,31 @@ class Volume(Registered):
         return x, y, z
 
     def get_tile_count(self) -> int:
-        return len(self._grid.leaves)
+        """Or the capacity, if it is rebuildable."""
+        return self.get_rebuild_info().max_leaf_node_count or len(self._grid.leaves)
 
     def get_tiles(self, out: arguments.Array | None = None) -> arguments.Array:
         """The first voxel of each tile, as rows of three `int32`."""
-        return self._coordinates(self._grid.leaf_corners, out)
+        return self._coordinates(lambda: self._grid.leaf_corners, self.get_tile_count(), out)
 
     def get_voxel_count(self) -> int:
-        """How many indices `volume_lookup_index` gives."""
-        return self._grid.voxel_count
+        """How many indices `volume_lookup_index` gives; or the capacity, if it is rebuildable."""
+        return self.get_rebuild_info().max_voxel_count or self._grid.voxel_count
 
     def get_voxels(self, out: arguments.Array | None = None) -> arguments.Array:
         """The voxel that has each index, as rows of three `int32`."""
-        return self._coordinates(self._grid.voxels(), out)
+        return self._coordinates(lambda: self._grid.voxels(), self.get_voxel_count(), out)
 
-    def _coordinates(self, rows: HostArray, out: arguments.Array | None) -> arguments.Array:
-        if out is None:
-            return array(rows, int32, device=self.device)
-        if len(out) < len(rows):
-            raise GeometryError(f"{len(rows)} coordinates do not fit in an array of {len(out)}")
-        out[: len(rows)].assign(rows)
-        return out
+    def _coordinates(self, find: Callable[[], HostArray], room: int, out: arguments.Array | None) -> arguments.Array:
+        target = zeros((room, 3), int32, self.device) if out is None else out
+
+        def fill() -> None:
+            if len(target) < len(rows := find()):
+                raise GeometryError(f"{len(rows)} coordinates do not fit in an array of {len(target)}")
+            target[: len(rows)].assign(rows)
+
+        self._now_or_at_replay(fill) if self._recipe else fill()
+        return target
 
     def get_feature_array_count(self) -> int:
         """How many further arrays the grid carries, which NanoVDB calls blind data."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from treadle.memory.api import array
+from treadle.memory.elements import one_element
 from treadle.memory.host_memory import HostArray
 from treadle.spatial.checks import GeometryError
 from treadle.spatial.nanovdb.layout import INDEX, TYPE_OF_DTYPE, GridType
@@ -52,4 +53,4 @@ def background_of(value: Any) -> tuple[GridType, HostArray | None]:
     if dtype not in TYPE_OF_DTYPE:
         known = ", ".join(each.__name__ for each in TYPE_OF_DTYPE)
         raise GeometryError(f"a volume cannot hold {dtype.__name__}; it can hold {known}")
-    return TYPE_OF_DTYPE[dtype], array([value], dtype, device="cpu").numpy()[0]
+    return TYPE_OF_DTYPE[dtype], one_element(value, dtype).copy()

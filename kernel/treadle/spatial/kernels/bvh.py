@@ -3,7 +3,17 @@
 from treadle.builtins.library import isfinite, where
 from treadle.frontend.definitions import Updated, builtin
 from treadle.spatial.kernels.buffers import Buffer, _entry, _read
-from treadle.spatial.kernels.tree import FINISHED, INFINITY, Slabs, _box_distance_sq, _box_entry, _next_item, _slabs
+from treadle.spatial.kernels.groups import _group_root, _group_tree
+from treadle.spatial.kernels.tree import (
+    FINISHED,
+    INFINITY,
+    Face,
+    Slabs,
+    _box_distance_sq,
+    _box_entry,
+    _next_item,
+    _slabs,
+)
 from treadle.spatial.table import Table
 from treadle.types.api import struct, uint64, vec3
 
@@ -15,6 +25,8 @@ class TreeEntry:
     id: uint64
     nodes: Buffer
     order: Buffer
+    group_spans: Buffer
+    group_nodes: Buffer
 
 
 TREES = Table("Bvh", TreeEntry)
@@ -32,6 +44,7 @@ class BvhQuery:
     _upper: vec3
     _ray: Slabs
     _reach: float
+    _root: int
 
 
 @builtin
@@ -52,41 +65,49 @@ def _query_touches(query: BvhQuery, lower: vec3, upper: vec3) -> bool:
 
 
 @builtin
-def bvh_query_aabb(id: uint64, low: vec3, high: vec3) -> BvhQuery:
-    """The boxes that overlap or touch the box from `low` to `high`. Loop with `for`, or with `bvh_query_next`."""
-    _entry(TREES, id)
-    return BvhQuery(id, 0, 0, BOX, low, high, Slabs(), 0.0)
+def bvh_get_group_root(id: uint64, group: int) -> int:
+    """The `root` with which a query searches only one group. It is -1, the whole tree, if there is no such group."""
+    return _group_root(_entry(TREES, id).group_spans, group)
 
 
 @builtin
-def bvh_query_sphere(id: uint64, center: vec3, radius: float) -> BvhQuery:
+def bvh_query_aabb(id: uint64, low: vec3, high: vec3, root: int = -1) -> BvhQuery:
+    """The boxes that overlap or touch the box from `low` to `high`. Loop with `for`, or with `bvh_query_next`."""
+    _entry(TREES, id)
+    return BvhQuery(id, 0, 0, BOX, low, high, Slabs(), 0.0, root)
+
+
+@builtin
+def bvh_query_sphere(id: uint64, center: vec3, radius: float, root: int = -1) -> BvhQuery:
     """The boxes that come within `radius` of `center`."""
     _entry(TREES, id)
     radius = max(radius, 0.0)
-    return BvhQuery(id, 0, 0, BALL, center, center, Slabs(), radius * radius)
+    return BvhQuery(id, 0, 0, BALL, center, center, Slabs(), radius * radius, root)
 
 
 @builtin
-def bvh_query_capsule(id: uint64, start: vec3, dir: vec3, radius: float) -> BvhQuery:
+def bvh_query_capsule(id: uint64, start: vec3, dir: vec3, radius: float, root: int = -1) -> BvhQuery:
     """The boxes that a ray meets once each has grown by `radius` on every side."""
     _entry(TREES, id)
     node = where(isfinite(start) & isfinite(dir), 0, FINISHED)
-    return BvhQuery(id, node, 0, RAY, start, start, _slabs(start, dir, max(radius, 0.0)), INFINITY)
+    return BvhQuery(id, node, 0, RAY, start, start, _slabs(start, dir, max(radius, 0.0)), INFINITY, root)
 
 
 @builtin
-def bvh_query_ray(id: uint64, start: vec3, dir: vec3) -> BvhQuery:
+def bvh_query_ray(id: uint64, start: vec3, dir: vec3, root: int = -1) -> BvhQuery:
     """The boxes that a ray meets, in no particular order."""
-    return bvh_query_capsule(id, start, dir, 0.0)
+    return bvh_query_capsule(id, start, dir, 0.0, root)
 
 
 @builtin
 def _advance_bvh_query(query: BvhQuery):
     tree = _entry(TREES, query._tree)
-    count, index = tree.order.length, 0
-    item, query._node, query._trail = _next_item(tree.nodes, count, query._node, query._trail, query, _query_touches)
+    nodes, count, index = tree.nodes, tree.order.length, 0
+    if query._root >= 0:
+        nodes, count = _group_tree(tree.group_spans, tree.group_nodes, query._root)
+    item, query._node, query._trail = _next_item(nodes, count, query._node, query._trail, query, _query_touches)
     if item != 0:
-        index = _read(tree.order, int, item - count)
+        index = _read(nodes, Face, item).number if query._root >= 0 else _read(tree.order, int, item - count)
     return query, item != 0, index
 
 

@@ -21,6 +21,8 @@ class MeshEntry:
     points: Buffer
     velocities: Buffer
     indices: Buffer
+    group_spans: Buffer
+    group_nodes: Buffer
 
 
 MESHES = Table("Mesh", MeshEntry)

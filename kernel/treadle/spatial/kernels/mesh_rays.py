@@ -4,6 +4,7 @@ from treadle.builtins.library import dot, isfinite, where
 from treadle.builtins.primitives import _bits
 from treadle.frontend.definitions import Updated, builtin
 from treadle.spatial.kernels.buffers import _entry, _read
+from treadle.spatial.kernels.groups import _group_root, _group_tree
 from treadle.spatial.kernels.mesh import MESHES, MeshEntry, _read_face
 from treadle.spatial.kernels.tree import (
     FINISHED,
@@ -82,9 +83,23 @@ def _first_hit(mesh: MeshEntry, start: vec3, direction: vec3, max_t: float) -> M
 
 
 @builtin
-def mesh_query_ray(id: uint64, start: vec3, dir: vec3, max_t: float) -> MeshQueryRay:
+def mesh_get_group_root(id: uint64, group: int) -> int:
+    """The `root` with which a ray meets only one group's faces. It is -1, the whole mesh, if there is no such group."""
+    return _group_root(_entry(MESHES, id).group_spans, group)
+
+
+@builtin
+def _mesh_under(id: uint64, root: int) -> MeshEntry:
+    mesh = _entry(MESHES, id)
+    if root >= 0:
+        mesh.nodes, mesh.order.length = _group_tree(mesh.group_spans, mesh.group_nodes, root)
+    return mesh
+
+
+@builtin
+def mesh_query_ray(id: uint64, start: vec3, dir: vec3, max_t: float, root: int = -1) -> MeshQueryRay:
     """The first face, seen from either side, that holds `start + t * dir` for some `t` from 0 to `max_t`."""
-    return _first_hit(_entry(MESHES, id), start, dir, max_t)
+    return _first_hit(_mesh_under(id, root), start, dir, max_t)
 
 
 @builtin
@@ -99,17 +114,18 @@ def mesh_query_ray(
     sign: Updated[float],
     normal: Updated[vec3],
     face: Updated[int],
+    root: int = -1,
 ) -> bool:
-    hit = mesh_query_ray(id, start, dir, max_t)
+    hit = mesh_query_ray(id, start, dir, max_t, root)
     if hit.result:
         t, bary_u, bary_v, sign, normal, face = hit.t, hit.u, hit.v, hit.sign, hit.normal, hit.face  # noqa: F841
     return hit.result
 
 
 @builtin
-def mesh_query_ray_anyhit(id: uint64, start: vec3, dir: vec3, max_t: float) -> bool:
+def mesh_query_ray_anyhit(id: uint64, start: vec3, dir: vec3, max_t: float, root: int = -1) -> bool:
     """Whether a ray meets any face before `max_t`, which is quicker than finding the first."""
-    mesh, ray = _entry(MESHES, id), _mesh_ray(start, dir, max_t)
+    mesh, ray = _mesh_under(id, root), _mesh_ray(start, dir, max_t)
     return _least_face(mesh.nodes, mesh.order.length, ray, ray.max_t, _ray_box_bound, _ray_face_cost, True) != 0
 
 
@@ -119,8 +135,8 @@ def _ray_touches(ray: Ray, lower: vec3, upper: vec3) -> bool:
 
 
 @builtin
-def _count_crossings(id: uint64, start: vec3, dir: vec3, with_rims: bool) -> int:
-    mesh, ray = _entry(MESHES, id), _mesh_ray(start, dir, INFINITY)
+def _count_crossings(id: uint64, start: vec3, dir: vec3, with_rims: bool, root: int = -1) -> int:
+    mesh, ray = _mesh_under(id, root), _mesh_ray(start, dir, INFINITY)
     node, trail, crossings = 0, 0, 0
     while node != FINISHED:
         item, node, trail = _next_item(mesh.nodes, mesh.order.length, node, trail, ray, _ray_touches)
@@ -167,6 +183,6 @@ def _place_mark(point: vec3) -> uint64:
 
 
 @builtin
-def mesh_query_ray_count_intersections(id: uint64, start: vec3, dir: vec3) -> int:
+def mesh_query_ray_count_intersections(id: uint64, start: vec3, dir: vec3, root: int = -1) -> int:
     """How many times a ray crosses the mesh. Crossing at an edge or a corner, shared or open, counts once."""
-    return _count_crossings(id, start, dir, True)
+    return _count_crossings(id, start, dir, True, root)
