@@ -110,7 +110,7 @@ def _parts_group(holder: Any, key: str, made: Mapping[str, Any], layout: Mapping
             "Instance Index": node("GeometryNodeInputNamedAttribute", {"Name": MODEL}, data_type="INT"),
         }
         matrices = node("GeometryNodeInputNamedAttribute", {"Name": TRANSFORMS}, data_type="FLOAT4X4")
-        placed = node("GeometryNodeInstanceOnPoints", dict(placing.items()))
+        placed = node("GeometryNodeInstanceOnPoints", placing)
         parts.append(node("GeometryNodeSetInstanceTransform", {0: placed, "Transform": matrices}))
     node("NodeGroupOutput", {0: node("GeometryNodeJoinGeometry", {0: parts})})
     lay_out(group)

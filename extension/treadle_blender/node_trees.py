@@ -15,7 +15,7 @@ def new_geometry_group(name: str) -> Any:
     return group
 
 
-def add_node(tree: Any, kind: str, inputs: dict[str | int, Any] | None = None, **settings: Any) -> Any:
+def add_node(tree: Any, kind: str, inputs: dict[Any, Any] | None = None, **settings: Any) -> Any:
     """Each input is a value, an output to link, a node whose first output is meant, or a list of those to join."""
     node = tree.nodes.new(kind)
     for name, value in settings.items():

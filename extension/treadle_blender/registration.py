@@ -9,6 +9,7 @@ from .bake_operators import Bake, CancelBake, DeleteBake
 from .operators import AddGraph, EditGraph, RestartEngine, TrustGraph
 from .panel import ExamplesMenu, TreadlePanel, draw_add_menu
 from .properties import TreadleBinding, TreadlePreferences, TreadleSettings, TreadleValue
+from .quick_set_ups import QuickSetUp, draw_quick_effects
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
     (
@@ -23,6 +24,7 @@ _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
         Bake,
         CancelBake,
         DeleteBake,
+        QuickSetUp,
         ExamplesMenu,
         TreadlePanel,
     )
@@ -33,6 +35,7 @@ def register() -> None:
     _register_classes()
     bpy.types.Object.treadle = bpy.props.PointerProperty(type=TreadleSettings)
     bpy.types.VIEW3D_MT_add.append(draw_add_menu)
+    bpy.types.VIEW3D_MT_object_quick_effects.append(draw_quick_effects)
     handlers.install()
     atexit.register(_quit)
 
@@ -42,6 +45,7 @@ def unregister() -> None:
     handlers.uninstall()
     handlers.release()
     bpy.types.VIEW3D_MT_add.remove(draw_add_menu)
+    bpy.types.VIEW3D_MT_object_quick_effects.remove(draw_quick_effects)
     del bpy.types.Object.treadle
     _unregister_classes()
 
