@@ -18,12 +18,13 @@ class NotBaked(BridgeError):
 class Playback:
     """Reads only the arrays in which a frame differs from the one on show."""
 
-    def __init__(self, writer: ResultWriter) -> None:
-        self._writer = writer
+    def __init__(self, folder: BakeFolder, writer: ResultWriter) -> None:
+        self.folder, self._writer = folder, writer
         self._shown: Message = {}
 
-    def show(self, folder: BakeFolder, scene: Any, result: Any, frame: int) -> list[str]:
+    def show(self, scene: Any, result: Any, frame: int) -> list[str]:
         """Gives the warnings that the frame was baked with. Outside the scene's range, the bake's ends hold."""
+        folder = self.folder
         if not folder.has_frame(frame) and not scene.frame_start <= frame <= scene.frame_end:
             frame = min(folder.frames(), key=lambda each: abs(each - frame), default=frame)
         if folder.manifest() is None:

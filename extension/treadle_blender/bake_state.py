@@ -18,6 +18,7 @@ class BakeState:
         self.audit = Audit()
         self.error = ""  # Why the last job stopped.
         self.needs_trust = False
+        self.revision = 0  # Counts the jobs that have ended, for the results that read this one.
 
     @property
     def busy(self) -> bool:
@@ -34,6 +35,7 @@ class BakeState:
     def stop(self) -> None:
         if self.job:
             self.job.close()
+            self.revision += 1
         self.job, self.audit = None, Audit()
 
     def advance(self, result: Any, host: Host, frame: int, seconds: float) -> None:

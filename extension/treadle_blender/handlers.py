@@ -11,9 +11,10 @@ import bpy
 
 from . import helpers, pointers, project_files
 from .child import BridgeError, ChildEnded
+from .hidden_scenes import is_stage, owner_of, remove_stages
 from .link import FOREVER, Link, is_live, link_of, links, trusted
 from .settings import graph_path, plays_bake
-from .stage import is_stage, offering, owner_of, remove_stages
+from .stage import offering
 
 # How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
 _PATIENCE_SECONDS = 0.2
@@ -189,10 +190,11 @@ def tick() -> float:
 def _tend_bakes(scene: Any, due: bool) -> None:
     is_playing = any(window.screen.is_animation_playing for window in bpy.context.window_manager.windows)
     for result in _results(scene):
-        if (bake := link_of(result).bake).job:
-            tend_bake(scene, result, _BAKE_SLICE_SECONDS)
-        elif not plays_bake(result):
+        bake = link_of(result).bake
+        if not plays_bake(result):
             bake.stop()
+        elif bake.job:
+            tend_bake(scene, result, _BAKE_SLICE_SECONDS)
         elif (due or bake.busy) and not is_playing:
             tend_bake(scene, result, _AUDIT_SLICE_SECONDS)
 

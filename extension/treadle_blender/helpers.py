@@ -33,7 +33,10 @@ def parts_modifier(holder: Any) -> Any:
 
 
 def new_data(key: str, name: str) -> Any:
-    return _marked(getattr(bpy.data, _DATA[kind_of(key)]).new(name))
+    data = _marked(getattr(bpy.data, _DATA[kind_of(key)]).new(name))
+    if kind_of(key) == "volumes":
+        data.velocity_unit = "SECOND"
+    return data
 
 
 def build(result: Any, layout: Mapping[str, list[str]]) -> dict[str, Any]:
@@ -111,7 +114,22 @@ def _parts_group(holder: Any, key: str, made: Mapping[str, Any], layout: Mapping
         }
         matrices = node("GeometryNodeInputNamedAttribute", {"Name": TRANSFORMS}, data_type="FLOAT4X4")
         placed = node("GeometryNodeInstanceOnPoints", placing)
-        parts.append(node("GeometryNodeSetInstanceTransform", {0: placed, "Transform": matrices}))
+        placed = node("GeometryNodeSetInstanceTransform", {0: placed, "Transform": matrices})
+        moving = {0: placed, "Translation": _way_since_whole_frame(group), "Local Space": False}
+        parts.append(node("GeometryNodeTranslateInstances", moving))
     node("NodeGroupOutput", {0: node("GeometryNodeJoinGeometry", {0: parts})})
     lay_out(group)
     return group
+
+
+def _way_since_whole_frame(group: Any) -> Any:
+    """Motion blur reads no velocity from instances, but looks at where they are between frames."""
+    node = partial(add_node, group)
+    seconds, frame = node("GeometryNodeInputSceneTime").outputs
+    part = node(
+        "ShaderNodeMath", {0: frame, 1: node("ShaderNodeMath", {0: frame}, operation="ROUND")}, operation="SUBTRACT"
+    )
+    each_frame = node("ShaderNodeMath", {0: seconds, 1: frame}, operation="DIVIDE")
+    elapsed = node("ShaderNodeMath", {0: part, 1: each_frame}, operation="MULTIPLY")
+    velocity = node("GeometryNodeInputNamedAttribute", {"Name": "velocity"}, data_type="FLOAT_VECTOR")
+    return node("ShaderNodeVectorMath", {0: velocity, "Scale": elapsed}, operation="SCALE")

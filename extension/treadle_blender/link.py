@@ -17,12 +17,13 @@ from .bake_sources import Host, Samples
 from .bake_state import BakeState
 from .child import BridgeError, Child, ChildEnded, find_command
 from .editor import Editor
+from .hidden_scenes import remove_stages
 from .instancing import has_parts
 from .pointers import RESULT_TYPES
 from .protocol import Attribute, Message, Piece
 from .settings import adopt_interface, bake_folder, graph_path, live_bindings, metres_per_unit, plays_bake, preferences
 from .showing import ResultWriter
-from .stage import Stage, remove_stages
+from .stage import Stage
 from .writing import give_materials, own_mesh
 
 FOREVER = math.inf
@@ -161,9 +162,10 @@ class Link:
 
     def _show(self, scene: Any, result: Any, frame: int, deadline: float, recheck: bool) -> None:
         own_mesh(result)
-        if plays_bake(result) != (self._playback is not None):
+        folder = bake_folder(result) if plays_bake(result) else None
+        if (folder and folder.path) != (self._playback and self._playback.folder.path):
             self._stop_engine()
-            self._playback, self._answered = Playback(self.writer) if plays_bake(result) else None, None
+            self._playback, self._answered = Playback(folder, self.writer) if folder else None, None
             self.generation += 1
         if self._playback:
             self._play(self._playback, scene, result, frame)
@@ -183,7 +185,7 @@ class Link:
         if self.wanted or self.editor:
             self._describe(scene, result, frame)
         try:
-            warnings = playback.show(bake_folder(result), scene, result, frame)
+            warnings = playback.show(scene, result, frame)
         except NotBaked:
             if self.bake.job is None:
                 raise
@@ -200,6 +202,8 @@ class Link:
 
         # Asking whether an object is deleted is slow, so only those that may have materials are asked.
         bindings = live_bindings(result, lambda bound: bound.material_slots or has_parts(bound))
+        if not self.wanted and any(has_parts(each.object) for each in bindings):
+            return []  # A bake is playing, and the materials of instances are known only once they have been read.
         return next(filter(None, map(materials, bindings)), [])
 
     def _converse(self, scene: Any, result: Any, frame: int, deadline: float) -> None:
@@ -323,7 +327,7 @@ class Link:
         self._show_upstream(scene, result, frame)
         sampled = {name: [self.stage.revisions[name]] for name in (*(each.name for each in bindings), *animations)}
         for name, source in self._upstream(result).items():
-            sampled[name].append(link_of(source).generation)
+            sampled[name].append(link_of(source).generation + link_of(source).bake.revision)
         fixed = [name for name in names if name not in animations and not values.is_default(result, name)]
         wanted = {
             "graph": path,

@@ -52,9 +52,9 @@ class TreadlePanel(bpy.types.Panel):
         width = context.region.width / (_CHARACTER_PIXELS * (context.preferences.system.ui_scale or 1.0)) - 8
         if settings.enabled and (link := links.get(result.session_uid)):
             _draw_status(layout, link, context.scene, max(int(width), 20))
-        _draw_inputs(layout, result)
         if settings.enabled:
             _draw_bake(layout.box(), settings, links.get(result.session_uid), context.scene, max(int(width), 20))
+        _draw_inputs(layout, result)
         layout.separator()
         for name in ("output", "up", "inherit_materials", "as_points"):
             layout.prop(settings, name)

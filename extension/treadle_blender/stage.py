@@ -13,21 +13,17 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
+from zlib import crc32
 
 import bpy
 import numpy as np
 
 from . import values
 from .attribute_types import Origin
-from .components import WITH_GEOMETRY
-from .instancing import LISTS_INSTANCES, has_nodes, shows_collection
-from .node_trees import add_node, new_geometry_group
+from .hidden_scenes import needs_probe, new_probe, new_stage, numbers_of, remove_stages, unheard
+from .instancing import LISTS_INSTANCES, has_nodes
 from .protocol import Sample
 from .reading import ObjectReader
-
-_MARK = "treadle_stage"
-_NAME = ".Treadle"
-_EVALUATION_EVENTS = ("frame_change_pre", "frame_change_post", "depsgraph_update_pre", "depsgraph_update_post")
 
 _viewports: dict[int, Any] = {}  # By frame, the dependency graph that Blender has this moment brought to it.
 
@@ -44,36 +40,6 @@ def offering(scene: Any, depsgraph: Any) -> Iterator[None]:
         _viewports.clear()
 
 
-@contextmanager
-def _unheard() -> Iterator[None]:
-    """Other add-ons' handlers expect the artist's scene at the artist's frame, so they do not hear of a hidden one."""
-    lists = [(handlers, handlers[:]) for event in _EVALUATION_EVENTS if (handlers := getattr(bpy.app.handlers, event))]
-    for handlers, every in lists:
-        handlers[:] = [each for each in every if getattr(each, "__module__", None) == f"{__package__}.handlers"]
-    try:
-        yield
-    finally:
-        for handlers, every in lists:
-            handlers[:] = every
-
-
-def is_stage(scene: Any) -> bool:
-    return _MARK in scene
-
-
-def owner_of(stage: Any) -> int:
-    return int(stage[_MARK])
-
-
-def remove_stages(owner: int | None = None) -> None:
-    """Remove the hidden scenes of one result, or of all."""
-    for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[_MARK])]:
-        for probe in [each for each in scene.collection.objects if _MARK in each]:
-            owned = [probe.data, *(modifier.node_group for modifier in probe.modifiers)]
-            bpy.data.batch_remove([probe, *filter(None, owned)])
-        bpy.data.scenes.remove(scene)
-
-
 class Stage:
     """`revisions` counts, by input name, the edits that may have changed that input at any frame."""
 
@@ -87,6 +53,8 @@ class Stage:
         self._targets: dict[str, int] = {}
         self._probes: dict[str, int] = {}  # Of the inputs whose instances only geometry nodes can follow.
         self._scene_uid: int | None = None
+        self._reads_scene = False  # Whether drivers tie an input to the artist's scene.
+        self._looks: list[Any] | None = None
         self._animated: list[str] = []
         self._unread: set[str] = set()
         self._deforming: set[str] = set()  # Those whose geometry the last change of frame touched, until an edit.
@@ -133,8 +101,9 @@ class Stage:
         # Rigid bodies move, and a scene's properties follow their keys, only where that scene is evaluated.
         whole = physics or values.animates_custom_property(scene)
         lengths = {name: np.size(result[values.property_name(name)]) for name in animations}
-        probed = [each.name for each in bindings if _needs_probe(each.object)]
-        layout = (self._targets, lengths, rate, whole, scene.session_uid, probed, _numbers_of(scene))
+        probed = [each.name for each in bindings if needs_probe(each.object)]
+        numbers = {key: np.shape(each) for key, each in numbers_of(scene).items()}
+        layout = (self._targets, lengths, rate, whole, scene.session_uid, probed, numbers)
         if layout != self._layout or self._scene() is None:
             self._layout = layout
             remove_stages(self._owner)
@@ -146,8 +115,14 @@ class Stage:
         if (stage := self._scene()) is None:
             return
         before = self._own_state(stage, result)
-        with _unheard():
+        if self._reads_scene and self._looks is None:
+            self._looks = self._looks_of_inputs(stage)
+        with unheard():
             _depsgraph(stage).update()
+        if any(block.session_uid == self._scene_uid for block, _, _ in self._updates):
+            self._discount_scene(stage, result, changes_values=before != self._own_state(stage, result))
+        elif self._updates:
+            self._looks = None
         if any(block.session_uid in self._targets.values() for block, _, _ in self._updates):
             self._deforming.clear()
         keyed = any(isinstance(block, bpy.types.Action) for block, _, _ in self._updates)
@@ -195,12 +170,39 @@ class Stage:
 
     def _go(self, stage: Any, frame: int) -> None:
         """Drivers may read the frame of the artist's scene. They see this graph's own copy of it, which can move."""
-        with _unheard():
+        self._looks = None
+        with unheard():
             scene = next((each for each in bpy.data.scenes if each.session_uid == self._scene_uid), None)
             if scene and (copy := scene.evaluated_get(_depsgraph(stage))).is_evaluated:
                 _depsgraph(stage).update()  # Or it might be copied afresh.
                 copy.frame_current = frame
             stage.frame_set(frame)
+
+    def _discount_scene(self, stage: Any, result: Any, *, changes_values: bool) -> None:
+        """Any touch of the artist's scene, such as a new frame, is reported as an edit of all that its drivers move.
+
+        So from the first time on, inputs that look as they did before do not count as edited.
+        """
+        inputs, updates, before = {*self._targets.values(), *self._probes.values()}, self._updates, self._looks
+        if not (changes_values or any(block.session_uid in inputs for block, _, _ in updates)):
+            return
+        self._updates = []
+        self._go(stage, stage.frame_current)
+        self._updates, self._reads_scene, self._looks = updates, True, self._looks_of_inputs(stage)
+        others = (block for block, _, _ in updates if block != result.data)
+        has_other_cause = any(isinstance(block, bpy.types.Action | bpy.types.Mesh) for block in others)
+        if before == self._looks and not has_other_cause:
+            self._updates = []
+
+    def _looks_of_inputs(self, stage: Any) -> list[Any]:
+        """Their places and shapes, and the scene's properties, as the hidden scene has them."""
+        depsgraph, blocks = _depsgraph(stage), {each.session_uid: each for each in bpy.data.objects}
+        looks: list[Any] = [numbers_of(stage.evaluated_get(depsgraph))]
+        for source in filter(None, map(blocks.get, self._targets.values())):
+            reader = ObjectReader(with_attributes=False, with_normals=False)
+            reader.follow(evaluated := source.evaluated_get(depsgraph), reshaped=True)
+            looks += [evaluated.matrix_world.copy(), *(crc32(each.values.data) for each in reader.geometry.values())]
+        return looks
 
     def _realized(self, name: str, depsgraph: Any) -> Any:
         if LISTS_INSTANCES or name not in self._probes:
@@ -241,33 +243,10 @@ class Stage:
         return found if found and _depsgraph(found) else None
 
     def _build(self, scene: Any, result: Any, bound: dict[str, Any], *, whole: bool) -> None:
-        stage, sources = bpy.data.scenes.new(_NAME), list(bound.values())
-        stage[_MARK], self._uid, self._scene_uid = self._owner, stage.session_uid, scene.session_uid
-        self._probes = {name: _new_probe(stage, each).session_uid for name, each in bound.items() if _needs_probe(each)}
-        _follow_properties(stage, scene)
-        stage.render.fps, stage.render.fps_base = scene.render.fps, scene.render.fps_base
-        if whole:
-            stage.background_set = scene
-        probe = bpy.data.objects.new(_NAME, None)
-        probe[_MARK] = self._owner
-        stage.collection.objects.link(probe)
-        reads = [(result, "matrix_world[0][0]")]
-        reads += [(source, "matrix_world[0][0]") for source in sources]
-        reads += [(source, "dimensions[0]") for source in sources if source.type in WITH_GEOMETRY]
-        for name in self._animated:
-            value, path = values.plain(result[values.property_name(name)]), values.data_path(name)
-            parts = [f"[{index}]" for index in range(len(value))] if isinstance(value, list) else [""]
-            reads += [(result, path + part) for part in parts]
-        driver = probe.driver_add("empty_display_size").driver
-        driver.type = "SUM"
-        for block, path in reads:
-            target = driver.variables.new().targets[0]
-            target.id, target.data_path = block, path
-        for block in (result, *sources):
-            variable = driver.variables.new()
-            variable.type = "TRANSFORMS"
-            variable.targets[0].id = block
-        with _unheard():
+        stage = new_stage(scene, result, list(bound.values()), self._animated, whole=whole)
+        self._uid, self._scene_uid, self._looks = stage.session_uid, scene.session_uid, None
+        self._probes = {name: new_probe(stage, each).session_uid for name, each in bound.items() if needs_probe(each)}
+        with unheard():
             stage.frame_set(scene.frame_current)
         self._take_updates()
         self._unread |= self._targets.keys()
@@ -275,41 +254,6 @@ class Stage:
 
 def _depsgraph(stage: Any) -> Any:
     return stage.view_layers[0].depsgraph
-
-
-def _needs_probe(source: Any) -> bool:
-    return shows_collection(source) or (not LISTS_INSTANCES and has_nodes(source))
-
-
-def _new_probe(stage: Any, source: Any) -> Any:
-    """An object that depends on all that the source shows. For an older Blender, its mesh is their instances."""
-    probe, group = bpy.data.objects.new(_NAME, bpy.data.meshes.new(_NAME)), new_geometry_group(_NAME)
-    shown = add_node(group, "GeometryNodeObjectInfo", {"Object": source}).outputs["Geometry"]
-    if has_nodes(source):
-        copies = add_node(group, "GeometryNodeSeparateComponents", {0: shown}).outputs["Instances"]
-        shown = add_node(group, "GeometryNodeRealizeInstances", {0: copies})
-    elif not LISTS_INSTANCES:
-        shown = add_node(group, "GeometryNodeSeparateComponents", {0: shown}).outputs["Mesh"]
-    add_node(group, "NodeGroupOutput", {0: shown})
-    probe[_MARK], probe.modifiers.new(_NAME, "NODES").node_group = stage[_MARK], group
-    stage.collection.objects.link(probe)
-    return probe
-
-
-def _numbers_of(scene: Any) -> dict[str, int | None]:
-    """The length of each custom property that is a list of numbers, and None for each that is one number."""
-    numeric = {key: each for key, each in scene.items() if isinstance(each, int | float) or hasattr(each, "typecode")}
-    return {key: len(each) if hasattr(each, "typecode") else None for key, each in numeric.items()}
-
-
-def _follow_properties(stage: Any, scene: Any) -> None:
-    """Drivers that read the active scene find the hidden one."""
-    for key, length in _numbers_of(scene).items():
-        stage[key], path = values.plain(scene[key]), f'["{bpy.utils.escape_identifier(key)}"]'
-        for index in [-1] if length is None else range(length):
-            driver = stage.driver_add(path, index).driver
-            driver.type, target = "SUM", driver.variables.new().targets[0]
-            target.id_type, target.id, target.data_path = "SCENE", scene, path + (f"[{index}]" if length else "")
 
 
 def _is_shown(candidate: Any, depsgraph: Any) -> bool:

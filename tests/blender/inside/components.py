@@ -20,7 +20,10 @@ nodes.row.expressions = { segments = "frame", end = "(2, frame / 10, 0)" }
 nodes.tint.type = "treadle.SetAttribute"
 nodes.tint.wires.geometry = "row.geometry"
 nodes.tint.inputs = { name = "tint", value = [1.0, 0.0, 0.0] }
-nodes.out = { type = "treadle.Instance", wires = { geometry = "ball.geometry", target = "tint.geometry" } }
+nodes.rise.type = "treadle.SetAttribute"
+nodes.rise.wires.geometry = "tint.geometry"
+nodes.rise.inputs = { name = "velocities", value = [0.0, 0.48, 0.0] }
+nodes.out = { type = "treadle.Instance", wires = { geometry = "ball.geometry", target = "rise.geometry" } }
 """
 SMOKE = """format = 2
 nodes.source = { type = "treadle.Sphere", inputs = { radius = 0.2, center = [0.3, 0.3, -0.2] } }
@@ -130,6 +133,9 @@ def check_instances_render_with_their_attributes_and_their_model_is_sent_once(fo
     material.node_tree.nodes["Attribute"].attribute_type = "INSTANCER"
     go(2)
     close([each.mean(axis=0) for each in drawn(result, "MESH")], [[-2, 0, 0], [0, 0, 0.1], [2, 0, 0.2]])
+    bpy.context.scene.frame_set(2, subframe=0.25)  # Motion blur looks between frames.
+    close(drawn(result, "MESH")[0].mean(axis=0), [-2, 0, 0.25 * 0.48 / 24])
+    go(2)
     writer, written = state(result).writer, []
     write = writer.write
     writer.write = lambda result, pieces, origins: written.append(pieces) or write(result, pieces, origins)

@@ -200,6 +200,7 @@ def check_drivers_follow_the_scenes_frame_and_the_active_scenes_properties(folde
     asked, sample = [], state(result).stage.sample
     state(result).stage.sample = lambda result, frame: asked.append(frame) or sample(result, frame)
     for frame in (6, 3, 7, 8):
+        scene.frame_current = frame  # As the timeline does it, which tells every dependency graph.
         go(frame)
         close(shown(result), read(sheet.data) + np.sum([(f, f, 2) for f in range(2, frame + 1)], axis=0) / 24)
         assert scene.frame_current == frame == driver.location.x
@@ -208,6 +209,8 @@ def check_drivers_follow_the_scenes_frame_and_the_active_scenes_properties(folde
     scene.update_tag()
     go(4)
     close(shown(result)[:, 2], 3 * 3 / 24)
+    scene.frame_current, driver.delta_location.z = 5, 1  # A real edit, at the same moment.
+    close(shown(result)[:, 2], 4 * 4 / 24)
 
 
 def check_other_handlers_hear_only_of_the_artists_scene(folder):
