@@ -26,8 +26,16 @@ from treadle.frontend.definitions import Function, func, ref
 from treadle.frontend.definitions import exported_builtins as _exported_builtins
 from treadle.memory import api as _arrays
 from treadle.memory.api import *
-from treadle.memory.devices import Device, get_device, get_devices, synchronize
-from treadle.runtime.capture import ScopedCapture, capture_begin, capture_end, capture_if, capture_launch, capture_while
+from treadle.memory.devices import Device, DeviceLike, get_device, get_devices, synchronize
+from treadle.runtime.capture import (
+    Graph,
+    ScopedCapture,
+    capture_begin,
+    capture_end,
+    capture_if,
+    capture_launch,
+    capture_while,
+)
 from treadle.runtime.cpu.pool import set_thread_count
 from treadle.runtime.cuda import api as _cuda
 from treadle.runtime.cuda.api import *
@@ -68,7 +76,9 @@ __all__ = [
     "CompileError",
     "Device",
     "DeviceError",
+    "DeviceLike",
     "Function",
+    "Graph",
     "Kernel",
     "KernelError",
     "Launch",

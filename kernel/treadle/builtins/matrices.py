@@ -160,6 +160,11 @@ def transform_point(mat: Matrix44[Float], point: Vector3[Float]) -> Vector3[Floa
 
 
 @builtin
+def transform_point(xform: Matrix44[Float], point: Vector3[Float]) -> Vector3[Float]:
+    return transform_point(mat=xform, point=point)
+
+
+@builtin
 def transform_vector(mat: Matrix44[Float], vec: Vector3[Float]) -> Vector3[Float]:
     """Transform a direction, which ignores the translation."""
     return mat[:3, :3] * vec

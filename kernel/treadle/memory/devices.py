@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from treadle.base.errors import DeviceError
 from treadle.base.machine import memory_limit
@@ -23,6 +23,8 @@ class Card:
     name: str
     arch: int
     total_memory: int
+    multiprocessors: int
+    shared_bytes: int
 
 
 @dataclass
@@ -52,6 +54,8 @@ class Device:
         self.ordinal = card.ordinal if card else -1
         self.arch = card.arch if card else 0
         """The compute capability, such as 86."""
+        self.sm_count = card.multiprocessors if card else 0
+        self.max_shared_memory_per_block = card.shared_bytes if card else 0
         self._card = card
 
     @cached_property
@@ -78,6 +82,9 @@ class Device:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return get_device, (self.alias,)
+
+
+DeviceLike: TypeAlias = Device | str | None
 
 
 class _Scope(threading.local):

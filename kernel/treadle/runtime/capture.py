@@ -1,4 +1,4 @@
-"""Capturing work once, to replay it: on the CPU as a list of prepared launches, and on a GPU as a CUDA graph."""
+"""Capturing work once, to replay it: on the CPU as prepared steps, and on a GPU as a CUDA graph."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self, TypeAlias
 
-from treadle.base import cancellation, recording
-from treadle.base.errors import ArrayError, Cancelled, DeviceError
+from treadle.base import recording
+from treadle.base.errors import ArrayError, DeviceError
 from treadle.memory.array import array
 from treadle.memory.devices import CPU, Device, get_device
 from treadle.memory.held_arrays import steady_view
+from treadle.runtime.cpu.replay import Branch, Loop, Steps, Work
 from treadle.runtime.cuda import capture as cuda
 from treadle.runtime.cuda.context import Stream
 from treadle.runtime.cuda.streams import ScopedStream
-
-Work: TypeAlias = Callable[[], object]
 
 
 class CpuGraph:
@@ -25,11 +24,7 @@ class CpuGraph:
     device = CPU
 
     def __init__(self, steps: Sequence[Work]) -> None:
-        self._steps = steps
-
-    def _replay(self) -> None:
-        for step in self._steps:
-            step()
+        self._replay = Steps(steps)
 
 
 Graph: TypeAlias = CpuGraph | cuda.Graph
@@ -101,37 +96,30 @@ def capture_if(
     **kwargs: Any,
 ) -> None:
     """Run one of two functions or graphs, by the first element of `condition`. In a capture, each replay chooses."""
-    holds = _test_of(condition)
-    when_true, when_false = (_work_of(body, condition, kwargs) for body in (on_true, on_false))
-    _steer(lambda: when_true() if holds() else when_false(), condition, stream)
+    held = _checked(condition)
+    _steer(Branch(held, _work_of(on_true, condition, kwargs), _work_of(on_false, condition, kwargs)), condition, stream)
 
 
 def capture_while(condition: array, while_body: Body, stream: Stream | None = None, **kwargs: Any) -> None:
     """Repeat a function or a graph until the first element of `condition` is zero. In a capture, each replay does."""
-    holds, work = _test_of(condition), _work_of(while_body, condition, kwargs)
-
-    def repeat() -> None:
-        while holds():
-            if any(token.cancelled for token in cancellation.entered.tokens[-1:]):
-                raise Cancelled("the loop was cancelled")
-            work()
-
-    _steer(repeat, condition, stream)
+    _steer(Loop(_checked(condition), _work_of(while_body, condition, kwargs)), condition, stream)
 
 
-def _test_of(condition: array) -> Callable[[], bool]:
+def _checked(condition: array) -> array:
     if not isinstance(condition, array) or not condition.size or getattr(condition.dtype, "_shape_", True):
         raise ArrayError(f"a condition is an array that has at least one number, not {condition!r}")
     if condition.device.is_cuda and condition.device._backend.is_capturing:
         raise DeviceError("capture_if and capture_while can be captured only on the CPU")
-    values = steady_view(condition)
-    return lambda: bool(values._download().flat[0])
+    held: array = steady_view(condition)
+    return held
 
 
 def _work_of(body: Body | None, condition: array, keywords: dict[str, Any]) -> Work:
     """In a capture a function is called once, now, and what it launches is kept."""
     if body is None:
-        return lambda: None
+        return Steps(())
+    if isinstance(body, CpuGraph) and condition.device.is_cpu:
+        return body._replay
     if isinstance(body, CpuGraph | cuda.Graph):
         return partial(capture_launch, body)
     if not callable(body):
@@ -144,7 +132,7 @@ def _work_of(body: Body | None, condition: array, keywords: dict[str, Any]) -> W
     outer, capture.steps = capture.steps, []
     try:
         body(**keywords)
-        return CpuGraph(capture.steps)._replay
+        return Steps(capture.steps)
     finally:
         capture.steps = outer
 

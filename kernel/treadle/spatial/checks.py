@@ -10,7 +10,7 @@ from treadle.memory.devices import Device
 from treadle.types.patterns import ArrayType, type_name
 
 
-class GeometryError(TreadleError, RuntimeError, ValueError):
+class GeometryError(TreadleError, RuntimeError, TypeError, ValueError):
     """Geometry cannot be made from what was given: an array of the wrong kind, a bad face or a corrupt file."""
 
 

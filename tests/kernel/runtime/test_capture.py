@@ -1,7 +1,11 @@
+import sys
+import threading
+
 import numpy as np
 import pytest
 
 import treadle as wp
+from treadle.hosting import Cancellation
 
 
 @wp.kernel
@@ -123,3 +127,40 @@ def test_mistakes_are_refused_and_end_the_capture():
         wp.launch(add, 3, [values, 1.0])
     with pytest.raises(wp.KernelError):
         wp.capture_launch(capture.graph)
+
+
+def test_small_steps_replay_with_no_python_between_them():
+    def python_calls(passes):
+        left, value, kept = wp.zeros(1, int), wp.zeros(3), wp.zeros(3)
+
+        def one_pass():
+            wp.launch(count_down, 1, [left])
+            wp.capture_if(left, lambda: wp.launch(add, 3, [value, 1.0]), lambda: wp.copy(kept, value))
+
+        with wp.ScopedCapture() as capture:
+            left.fill_(passes)
+            value.zero_()
+            wp.capture_while(left, one_pass)
+        wp.capture_launch(capture.graph)
+        events = []
+        sys.setprofile(lambda frame, event, _: events.append(frame.f_globals["__name__"].startswith("treadle")))
+        wp.capture_launch(capture.graph)
+        sys.setprofile(None)
+        assert kept.list() == [passes - 1] * 3
+        return sum(events)
+
+    assert python_calls(1000) == python_calls(2)
+
+
+def test_a_native_replay_names_its_fault_and_can_be_cancelled():
+    forever, value = wp.ones(1, int), wp.zeros(3)
+    with wp.ScopedCapture() as faulty:
+        wp.launch(count_down, 1, [wp.zeros(1, int)])
+        wp.launch(add, 4, [value, 1.0])
+    with pytest.raises(wp.KernelError, match="index 3 is out of range for values"):
+        wp.capture_launch(faulty.graph)
+    with wp.ScopedCapture() as endless:
+        wp.capture_while(forever, value.zero_)
+    with Cancellation() as token, pytest.raises(wp.Cancelled):
+        threading.Timer(0.02, token.cancel).start()
+        wp.capture_launch(endless.graph)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from treadle.base import recording
 from treadle.base.errors import ArrayError, DeviceError
@@ -14,8 +15,23 @@ from treadle.frontend.lowering import LoweredKernel
 from treadle.memory.array import array
 from treadle.memory.backend import Backend, Variant
 from treadle.memory.elements import shown
-from treadle.memory.host_memory import HostArray, allocate_block
+from treadle.memory.host_memory import HostArray, address_of, allocate_block
 from treadle.runtime.cpu.kernel import CpuKernel
+from treadle.runtime.cpu.replay import Move, Work
+
+_MOST_SPELLED_OUT_BYTES = 2**14
+"""A captured fill of a small array is kept as a copy of all its bytes."""
+
+
+def _kept_upload(target: array, elements: HostArray) -> Work:
+    host = target._host
+    if target.is_contiguous and not any(elements.tobytes()):
+        return Move(target._address, None, target.capacity, target._owner)
+    if target.is_contiguous and target.capacity <= _MOST_SPELLED_OUT_BYTES:
+        image = np.zeros(host.shape, host.dtype)
+        image[...] = elements
+        return Move(target._address, address_of(image), target.capacity, (target._owner, image))
+    return partial(host.__setitem__, ..., elements.copy())
 
 
 class CpuBackend(Backend):
@@ -41,7 +57,7 @@ class CpuBackend(Backend):
     def reserve(self, size: int, *, zeroed: bool) -> tuple[int, Any]:
         block = allocate_block(size, zeroed=zeroed)
         if zeroed and (capture := recording.state.capture):
-            capture.keep(lambda: ctypes.memset(block[0], 0, size))
+            capture.keep(Move(block[0], None, size, block))
         return block
 
     def download(self, source: array) -> HostArray:
@@ -51,19 +67,24 @@ class CpuBackend(Backend):
 
     def upload(self, target: array, elements: HostArray) -> None:
         if capture := recording.state.capture:
-            capture.keep(partial(target._host.__setitem__, ..., elements.copy()), target)
+            capture.keep(_kept_upload(target, elements), target)
         else:
             target._host[...] = elements
 
     def fill(self, target: array, element: HostArray) -> None:
         host = target._host
-        if element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
+        if recording.state.capture and target.is_contiguous and not any(element.tobytes()):
+            self.upload(target, element)
+        elif element.ndim and element.tobytes() == element.flat[0].tobytes() * element.size:
             recording.on_host(partial(host.fill, element.flat[0]), target)  # NumPy is far slower at repeating a row.
         else:
             self.upload(target, element)
 
     def transfer(self, target: array, source: array) -> None:
-        if target.device is source.device:
+        if recording.state.capture and target.is_contiguous and target._layout == source._layout:
+            owners = target._owner, source._owner
+            recording.state.capture.keep(Move(target._address, source._address, target.capacity, owners), target)
+        elif target.device is source.device:
             recording.on_host(partial(target._host.__setitem__, ..., source._host), target)
         else:
             (source if target.device.is_cpu else target).device._backend.transfer(target, source)

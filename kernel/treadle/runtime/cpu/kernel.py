@@ -30,6 +30,7 @@ from treadle.runtime.cpu.index_check import CheckedMemory, IndexCheck
 from treadle.runtime.cpu.machine_code import WORK_PER_THREAD, CpuCode, Runner, chunk_work
 from treadle.runtime.cpu.ordered_lines import ordered_lines
 from treadle.runtime.cpu.partial_sums import Target, run_with_partial_sums
+from treadle.runtime.cpu.replay import SmallLaunch
 from treadle.runtime.guards import GuardedKernel
 from treadle.transforms.thread_order.buffering import split_in_halves
 from treadle.transforms.thread_order.index_slice import slice_indices
@@ -139,6 +140,10 @@ class CpuKernel(GuardedKernel):
         self._check(arrays)
         if repeats > 1:
             return partial(self.launch, shape, repeats, fields, arrays)
+        is_one_thread = math.prod(shape) == 1 and not self._cooperates
+        needs_no_order = is_one_thread or not (self._sharing.doubts or self._aliasing.may_matter(arrays))
+        if needs_no_order and not self._prints and self._code.size_up(shape)[1] < 2:
+            return SmallLaunch(self._code, shape, fields, arrays)
         return self.bound(shape, fields, arrays)
 
     def written_among(self, arrays: Sequence[array]) -> list[array]:

@@ -44,7 +44,7 @@ class CpuCode:
             self._chunk_size, self.chunk_work = 1, work_of(emitted.body, options.lanes, PASSES_OF_A_BLOCK_LOOP) + 4
         else:
             emitted, self._chunk_size, self.chunk_work = program, options.lanes, chunk_work(program)
-        self._stack_bytes = stack_bytes(emitted, options.lanes)
+        self.stack_bytes = stack_bytes(emitted, options.lanes)
         self.tiers = TieredCode(program, processor, options, self._chunk_size, self.chunk_work)
         self._reset()
 
@@ -69,7 +69,7 @@ class CpuCode:
         """On as many cores as it is worth."""
         small_shape, job, pack = self._small
         if shape == small_shape and repeats == 1:
-            if fault := pool.run(job, pack(*fields), self._stack_bytes):
+            if fault := pool.run(job, pack(*fields), self.stack_bytes):
                 raise self.tiers.error(fault)
             return
         chunks, worth = self.size_up(shape, repeats)
@@ -78,6 +78,10 @@ class CpuCode:
         self._run(self._packer.pack(*shape, *fields), chunks, -(-chunks // blocks), helpers=threads - 1)
         if worth < 2 and repeats == 1 and self.tiers.entry:
             self._small = tuple(shape), pool.job(self.tiers.entry, chunks, chunks), partial(self._packer.pack, *shape)
+
+    def packed(self, shape: Sequence[int], fields: Sequence[Any]) -> bytes:
+        """The arguments as the machine code takes them."""
+        return self._packer.pack(*shape, *fields)
 
     def run_alone(self, shape: Sequence[int], fields: Sequence[Any], repeats: int = 1) -> None:
         """On one core, chunk after chunk."""
@@ -102,14 +106,14 @@ class CpuCode:
             if not job:
                 self._run(pack(*fields), chunks, chunks)
                 job = pool.job(self.tiers.entry, chunks, chunks) if self.tiers.entry else b""
-            elif fault := pool.run(job, pack(*fields), self._stack_bytes):
+            elif fault := pool.run(job, pack(*fields), self.stack_bytes):
                 raise self.tiers.error(fault)
 
         return run
 
     def _run(self, arguments: bytes, chunks: int, block_chunks: int, stride: int = 0, helpers: int = 0) -> None:
         def run_from(entry: int) -> Sequence[int] | None:
-            return pool.run(pool.job(entry, chunks, block_chunks, stride, helpers), arguments, self._stack_bytes)
+            return pool.run(pool.job(entry, chunks, block_chunks, stride, helpers), arguments, self.stack_bytes)
 
         tiers = self.tiers
         if fault := run_from(tiers.entry) if tiers.entry else tiers.run(chunks, helpers + 1, run_from):

@@ -6,6 +6,7 @@ Both give the same bits, so nothing but speed depends on when one takes over fro
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from time import thread_time
 from typing import Any, NamedTuple
@@ -95,6 +96,12 @@ class TieredCode:
         finally:
             self._seconds_run += max(thread_time() - started, LEAST_SECONDS_TO_RUN)
             self._tune_after(0) if self._seconds_run > allowed else compile_threads.withdraw(self._tune)
+
+    def tuned_entry(self) -> int:
+        """For work that is known to be repeated, which waits for the tuned code."""
+        if not self.entry:
+            self._prepare(math.inf)
+        return self.entry
 
     def error(self, fault: Sequence[int]) -> KernelError:
         is_tuned, site = fault[0] < FIRST_QUICK_FAULT, fault[0] % FIRST_QUICK_FAULT

@@ -22,7 +22,8 @@ def _describe(driver: Driver, ordinal: int) -> Card:
         raise DeviceError(f"{name} is too old: its compute capability is {major}.{minor}, and Treadle needs 7.0")
     if not attribute(driver, ordinal, "UNIFIED_ADDRESSING"):
         raise DeviceError(f"{name} does not share one address space with the host")
-    return Card(driver, ordinal, name, 10 * major + minor, driver.cuDeviceTotalMem(handle))
+    sizes = (attribute(driver, ordinal, each) for each in ("MULTIPROCESSOR_COUNT", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
+    return Card(driver, ordinal, name, 10 * major + minor, driver.cuDeviceTotalMem(handle), *sizes)
 
 
 def survey() -> Survey:

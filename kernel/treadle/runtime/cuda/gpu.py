@@ -24,7 +24,7 @@ class _OwnControl(threading.local):
 class Gpu(Context):
     def __init__(self, device: Device, card: Card) -> None:
         super().__init__(device, card)
-        self.scratch_limit = attribute(self.driver, card.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.scratch_limit = card.shared_bytes
         self.has_watchdog = bool(attribute(self.driver, card.ordinal, "KERNEL_EXEC_TIMEOUT"))
         """It drives a display. A long launch would make the system reset it, which ends CUDA for this process."""
         self.resident_threads = math.prod(attribute(self.driver, card.ordinal, name) for name in _RESIDENT)

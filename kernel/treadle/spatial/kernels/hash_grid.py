@@ -163,6 +163,8 @@ def _grid_query_item(context: Any, place: int):
     return (query._cursor <= place) & (place < query._end) & _is_in_group(grid, query, point), point
 
 
+# One type serves every precision, so `HashGridQuery[float64]` is that type too.
+HashGridQuery.__class_getitem__ = classmethod(lambda cls, dtype: cls)
 HashGridQuery._advance_, HashGridQuery._item_ = _advance_grid_query, _grid_query_item
 
 

@@ -78,6 +78,11 @@ class Grid:
         _check_links(_links(self.lowers, lowers_at), self.leaves_at, self.leaves)
         if not all(np.isfinite(header[part][name]).all() for part in ("single", "double") for name in _TRANSFORM):
             corrupt("its transform is not finite")
+        for record in (header, *self.features):
+            if b"\0" not in record["name"].ljust(record.dtype["name"].itemsize, b"\0"):
+                corrupt("a name has no end")
+        for index in range(len(self.features)):
+            self.feature_start(index)
         self.voxel_count = self._count_voxels()
 
     def _records(self, what: str, start: int, record: np.dtype[Any], count: int) -> HostArray:
