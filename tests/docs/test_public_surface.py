@@ -25,6 +25,7 @@ MODULES = [
     "treadle_ogn.toolkit",
     "treadle_nodes.fluids",
     "treadle_nodes.formats",
+    "treadle_nodes.library.solvers.deformables",
     "treadle_nodes.omnigraph",
 ]
 MODULES += ["treadle_ui", "treadle_cli", "treadle_data"]

@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests" / "fixtures" / "format1" / "copies.treadle"
 CHANGES = {
     "box": ("+ center", "- center"),
-    "cloth": ("(gravity + light", "(-gravity + light"),
+    "cloth": ("= gravity + light", "= -gravity + light"),
     "copy": ("+ shifts[copy]", "- shifts[copy]"),
     "delete": ("!= invert", "!= invert or i == 9"),
     "distance": ("hit.sign *", "0.5 * hit.sign *"),
@@ -34,6 +34,9 @@ CHANGES = {
     "fill": ("< -margin", "< -0.04"),
     "flock": ("habits.cohesion *", "-habits.cohesion *"),
     "granular": ("RELAXATION = 0.3", "RELAXATION = 0.1"),
+    "hair": ("= gravity + light", "= -gravity + light"),
+    "jelly": ("= gravity + light", "= -gravity + light"),
+    "mixed": ("= gravity + light", "= -gravity + light"),
     "liquid": ("return gravity", "return gravity - point"),
     "matter": ("(gravity + mean", "(-gravity + mean"),
     "normals": ("normals[point] = direction(total)", "normals[point] = -direction(total)"),
@@ -61,6 +64,12 @@ def graph():
     for name in ("particles", "matter", "whitewater"):
         graph.add(f"treadle.{name.title()}", name, inputs={"deltaSeconds": 0.05, "ground": False})
         graph.connect("grid.geometry", f"{name}.geometry")
+    graph.add("treadle.Particles", "particles", inputs={"deltaSeconds": 0.05, "ground": False})
+    graph.connect("grid.geometry", "particles.geometry")
+    for name, kind in (("hair", "Hair"), ("jelly", "SoftBody"), ("mixed", "Deformables")):
+        graph.add(f"treadle.{kind}", name, inputs={"deltaSeconds": 0.005, "selfCollision": False, "ground": False})
+        graph.add("treadle.Line" if name == "hair" else "treadle.Box", f"{name}Shape")
+        graph.connect(f"{name}Shape.geometry", f"{name}.geometry")
     for name in CHANGES:
         graph.reset(f"{name}.codeStr")
     return graph
@@ -193,8 +202,8 @@ def test_what_a_copy_leaves_unwritten_is_zero_in_reused_memory(graph):
     [
         ("def move_points(", "def move_point(", "no kernel named move_point.*did you mean 'move_points'", "move_point"),
         ("@wp.kernel\ndef move_points(", "@wp.func\ndef move_points(", "move_points must be a kernel", "move_points"),
-        ("fading: float", "fading: float, extra: int", "passes no extra to relax_springs", "extra: int"),
-        ("fading: float", "fading: int", "passes fading as float32, not as int32", "fading: int"),
+        ("now: float", "now: float, extra: int", "passes no extra to follow_goals", "extra: int"),
+        ("now: float", "now: int", "passes now as float32, not as int32", "now: int"),
         (
             "    forces[i] = wp",
             "    drags[i] = 0.0\n    forces[i] = wp",

@@ -43,6 +43,26 @@ def _bundle(arrays):
 
 class Shapes:
     @staticmethod
+    def triangles(mesh):
+        quads = mesh["faceVertexIndices"].reshape(-1, 4)
+        return np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
+
+    @staticmethod
+    def joined(one, other):
+        other = other | {"faceVertexIndices": other["faceVertexIndices"] + len(one["points"])}
+        return {name: np.concatenate([one[name], other[name]]) for name in one}
+
+    @staticmethod
+    def crossings(points, faces, other_points, other_faces):
+        """How many edges of the first mesh pass through faces of the second."""
+        ends = points.astype(float)[np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)]
+        a, b, c = other_points[other_faces.T][:, None] - ends[:, :1]
+        edge, normal = ends[:, 1:] - ends[:, :1], np.cross(b - a, c - a)
+        u, v, w = ((edge * np.cross(*pair)).sum(axis=2) for pair in ((a, b), (b, c), (c, a)))
+        straddles = (normal * a).sum(axis=2) * (normal * (a - edge)).sum(axis=2) < -1e-20
+        return int((straddles & (u * v > 0) & (v * w > 0)).sum())
+
+    @staticmethod
     def made(kind, **inputs):
         graph = Graph()
         graph.add(f"treadle.{kind}", "shape", inputs=inputs)

@@ -5,29 +5,10 @@ import pytest
 
 import treadle as wp
 from treadle_ogn import Bundle, NodeError
+from treadle_ogn.toolkit import triangles_of
 
 FREE = {"ground": False, "selfCollision": False}
 WEIGHTLESS = {"gravity": [0, 0, 0], "ground": False, "drag": 0, "damping": 0}
-
-
-def triangles(mesh):
-    quads = mesh["faceVertexIndices"].reshape(-1, 4)
-    return np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
-
-
-def joined(one, other):
-    other = other | {"faceVertexIndices": other["faceVertexIndices"] + len(one["points"])}
-    return {name: np.concatenate([one[name], other[name]]) for name in one}
-
-
-def crossings(points, faces, other_points, other_faces):
-    """How many edges of the first mesh pass through faces of the second."""
-    ends = points.astype(float)[np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)]
-    a, b, c = other_points[other_faces.T][:, None] - ends[:, :1]
-    edge, normal = ends[:, 1:] - ends[:, :1], np.cross(b - a, c - a)
-    u, v, w = ((edge * np.cross(*pair)).sum(axis=2) for pair in ((a, b), (b, c), (c, a)))
-    straddles = (normal * a).sum(axis=2) * (normal * (a - edge)).sum(axis=2) < -1e-20
-    return int((straddles & (u * v > 0) & (v * w > 0)).sum())
 
 
 @pytest.mark.parametrize(("rows", "fps", "far", "split"), [(8, 24, 0, False), (40, 60, 1000, False), (20, 12, 0, True)])
@@ -35,7 +16,7 @@ def test_a_hanging_strip_obeys_hookes_law(simulate, shapes, rows, fps, far, spli
     strip = shapes.made("Grid", size=[2 / rows, 1], dims=[2, rows], center=[far, far, far])
     strip["pins"] = 1 * (strip["points"][:, 2] < far - 0.499)
     if split:
-        strip |= {"faceVertexIndices": triangles(strip).ravel(), "faceVertexCounts": np.full(4 * rows, 3)}
+        strip |= {"faceVertexIndices": shapes.triangles(strip).ravel(), "faceVertexCounts": np.full(4 * rows, 3)}
     cloth = simulate("Cloth", strip, gravity=[0, 0, 10], stretchStiffness=50, shearStiffness=0, damping=20, **FREE)
     cloth.graph.set_timeline(fps=fps)
     assert cloth.after(fps)["points"][-3:, 2].mean() - far - 0.5 == pytest.approx(0.2 * 10 / (2 * 50), rel=0.03)
@@ -88,13 +69,15 @@ def test_a_hosts_wall_pushes_at_its_own_speed_from_the_first_step(simulate, shap
 
 def test_layers_that_fall_on_a_thin_post_cross_nothing_and_keep_their_bits(simulate, shapes):
     post = shapes.made("Box", size=[0.01, 1, 0.01], center=[0.013, 0, 0.021])
-    both = joined(*(shapes.made("Grid", size=[0.6, 0.6], dims=[n, n], center=[0, 0.5 + n / 50, 0]) for n in (7, 10)))
-    cloth, faces = simulate("Cloth", both, collider=post, ground=False), triangles(both)
+    both = shapes.joined(
+        *(shapes.made("Grid", size=[0.6, 0.6], dims=[n, n], center=[0, 0.5 + n / 50, 0]) for n in (7, 10))
+    )
+    cloth, faces = simulate("Cloth", both, collider=post, ground=False), shapes.triangles(both)
     for steps in range(4, 17, 2):
         points = cloth.after(steps)["points"]
-        assert not crossings(points, faces, points, faces)
-        assert not crossings(post["points"], triangles(post), points, faces)
-        assert not crossings(points, faces, post["points"], triangles(post))
+        assert not shapes.crossings(points, faces, points, faces)
+        assert not shapes.crossings(post["points"], shapes.triangles(post), points, faces)
+        assert not shapes.crossings(points, faces, post["points"], shapes.triangles(post))
     assert points[:, 1].max() > 0.5
     wp.set_thread_count(1)
     try:
@@ -116,7 +99,7 @@ def test_a_fast_ball_does_not_get_through_thin_cloth(simulate, shapes):
 
 def test_cloth_that_starts_crossed_or_on_a_surface_stays_calm(simulate, shapes):
     sheet = shapes.made("Grid", size=[0.4, 0.4], dims=[7, 7])
-    crossed = joined(sheet, sheet | {"points": sheet["points"][:, [1, 0, 2]] + np.float32([0.01, 0.01, 0.013])})
+    crossed = shapes.joined(sheet, sheet | {"points": sheet["points"][:, [1, 0, 2]] + np.float32([0.01, 0.01, 0.013])})
     assert abs(simulate("Cloth", crossed, **WEIGHTLESS).after(6)["velocities"]).max() < 0.5
     for floor in ({}, {"collider": shapes.made("Grid", dims=[1, 1]), "ground": False}):
         cloth = simulate("Cloth", sheet, **floor)
@@ -124,9 +107,129 @@ def test_cloth_that_starts_crossed_or_on_a_surface_stays_calm(simulate, shapes):
         np.testing.assert_allclose(cloth.after(6)["points"][:, 1], 0.01, atol=5e-4)
 
 
+def test_what_starts_through_a_collider_or_a_layer_comes_out(simulate, shapes):
+    sheet, ball = (
+        shapes.made("Grid", size=[0.6, 0.6], dims=[16, 16]),
+        shapes.made("Sphere", radius=0.15, center=[0, -0.11, 0]),
+    )
+    faces, ball_faces = shapes.triangles(sheet), triangles_of(Bundle(ball)).points.numpy()
+    assert shapes.crossings(sheet["points"], faces, ball["points"], ball_faces)
+    state = simulate("Cloth", sheet, collider=ball, **WEIGHTLESS).after(10)
+    assert not shapes.crossings(state["points"], faces, ball["points"], ball_faces)
+    assert abs(state["velocities"]).max() < 0.6
+
+    bump = sheet["points"] + [0.01, -0.03, 0.013]
+    bump[:, 1] += np.maximum(0.06 - 3 * (bump[:, ::2] ** 2).sum(axis=1), 0)
+    fin = shapes.made("Grid", size=[0.2, 0.2], dims=[5, 5])["points"][:, [1, 0, 2]] + [0.011, 0.003, 0.37]
+    for other in (sheet | {"points": bump}, shapes.made("Grid", dims=[5, 5]) | {"points": fin}):
+        both = shapes.joined(sheet, other)
+        cloth, faces = simulate("Cloth", both, **WEIGHTLESS), shapes.triangles(both)
+        counts = [shapes.crossings(*[cloth.after(steps)["points"], faces] * 2) for steps in (0, 12)]
+        assert counts[0] and not counts[1]
+
+
+def test_cloth_that_is_pinched_stays_calm_and_comes_free(simulate, shapes):
+    ball, floor = shapes.made("Sphere", radius=0.15, segments=12, rings=8), shapes.made("Grid", dims=[1, 1])
+
+    def collider(frame):
+        return shapes.joined(
+            floor, ball | {"points": ball["points"] + [0, np.interp(frame, [1, 4, 7, 10], [0.2, 0.12, 0.12, 0.3]), 0]}
+        )
+
+    sheet = shapes.made("Grid", size=[0.4, 0.4], dims=[12, 12], center=[0, 0.01, 0])
+    cloth = simulate("Cloth", sheet, collider=collider, ground=False)
+    assert max(abs(cloth.after(steps)["velocities"]).max() for steps in range(1, 17)) < 3
+    assert 0.005 < cloth.after(22)["points"][:, 1].min() < cloth.after(22)["points"][:, 1].max() < 0.06
+
+
+def test_sheets_that_are_hurled_at_each_other_never_cross(simulate, shapes):
+    both = shapes.joined(*(shapes.made("Grid", size=[0.3, 0.3], dims=[n, n], center=[0, n / 50, 0]) for n in (6, 7)))
+    hurled = both | {"velocities": 8 * np.random.default_rng(0).normal(size=both["points"].shape)}
+    cloth, faces = simulate("Cloth", hurled, thickness=1e-3, stretchStiffness=5, **WEIGHTLESS), shapes.triangles(both)
+    for steps in range(1, 5):
+        assert not shapes.crossings(*[cloth.after(steps)["points"], faces] * 2)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_a_fine_tube_swells_by_its_hoop_tension_all_round(simulate, shapes, split):
+    angles = np.arange(60) * 2 * np.pi / 60
+    points = [[0.1 * np.cos(each), 0.01 * row, 0.1 * np.sin(each)] for row in range(3) for each in angles]
+    quads = np.array(
+        [[at, at + 60, at // 60 * 60 + (at + 1) % 60 + 60, at // 60 * 60 + (at + 1) % 60] for at in range(120)]
+    )
+    tube = {"points": points, "faceVertexIndices": quads.ravel(), "faceVertexCounts": [4] * 120}
+    if split:
+        tube = {"points": points, "faceVertexIndices": shapes.triangles(tube).ravel()}
+    swollen = simulate(
+        "Cloth", tube, pressure=100, stretchStiffness=200, shearStiffness=0, **WEIGHTLESS | {"damping": 50}
+    ).after(8)["points"]
+    sides = np.linalg.norm(swollen[60:120] - np.roll(swollen[60:120], 1, axis=0), axis=1)
+    np.testing.assert_allclose(sides / (0.2 * np.sin(np.pi / 60)) - 1, 100 * 0.1 / 200, atol=0.015)
+
+
+def test_uneven_triangles_come_to_rest(simulate, shapes):
+    sheet = shapes.made("Grid", size=[2, 2], dims=[24, 24])
+    points = 0.13 * sheet["points"] + 0.47 * sheet["points"] ** 3
+    mesh = {
+        "points": points,
+        "faceVertexIndices": shapes.triangles(sheet).ravel(),
+        "pins": 1.0 * (abs(points).max(axis=1) < 0.06),
+    }
+    assert np.linalg.norm(simulate("Cloth", mesh, damping=6, **FREE).after(30)["velocities"], axis=1).mean() < 0.1
+
+
+@pytest.mark.parametrize(("strength", "tears"), [(2.5, False), (0.7, True)])
+def test_a_strip_tears_where_its_weight_passes_its_strength(simulate, shapes, strength, tears):
+    strip = shapes.made("Grid", size=[0.2, 1], dims=[4, 20])
+    pins = strip["points"][:, 2] < -0.499
+    strip |= {
+        "pins": 1.0 * pins,
+        "mark": strip["points"][:, 0],
+        "tearStrengthScale": np.repeat([9.0, 1, 9], [50, 5, 50]),
+    }
+    cloth = simulate("Cloth", strip, targets=strip, gravity=[0, 0, 10], tearStrength=strength, ground=False)
+    state = cloth.after(10)
+    corners = state["faceVertexIndices"].reshape(-1, 4)
+    spans = state["points"][corners] - state["points"][np.roll(corners, 1, axis=1)]
+    assert len(corners) == 80 and np.linalg.norm(spans, axis=2).max() < 0.055
+    added = state["restPoints"][105:, 2]
+    assert bool(len(added)) == tears and (abs(added) < 0.051).all()
+    assert (state["mark"] == state["restPoints"][:, 0]).all()
+    assert state["points"][:, 2].max() > 1.0 if tears else state["points"][:, 2].max() < 0.51
+    np.testing.assert_allclose(state["points"][state["pins"] > 0, 2], -0.5)
+
+
+def test_pins_and_attachment_follow_a_surface_with_other_faces(simulate, shapes):
+    body, sheet = shapes.made("Box"), shapes.made("Grid", size=[0.4, 0.4], dims=[3, 3], center=[0, 0.6, 0])
+
+    def posed(points, frame):
+        angle = 0.1 * min(frame - 1, 10)
+        return points @ [[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]] + [
+            0,
+            0,
+            angle,
+        ]
+
+    sheet |= {"pins": 1.0 * (np.arange(16) < 4)}
+    cloth = simulate(
+        "Cloth", sheet, targets=lambda frame: body | {"points": posed(body["points"], frame)}, attachment=200, **FREE
+    )
+    np.testing.assert_allclose(cloth.after(5)["points"][:4], posed(sheet["points"][:4], 6), atol=1e-5)
+    np.testing.assert_allclose(cloth.after(14)["points"], posed(sheet["points"], 15), atol=1e-3)
+
+
+def test_a_force_field_acts_as_gravity_does(simulate, shapes):
+    sheet, forces = shapes.made("Grid", dims=[2, 2]), shapes.forces({"direction": [1, 0, 0], "strength": 2.0})
+    np.testing.assert_allclose(
+        simulate("Cloth", sheet, forces=forces, **WEIGHTLESS).after(6)["velocities"], [[0.5, 0, 0]] * 9, atol=1e-3
+    )
+
+
 def test_panels_hold_together_where_they_meet_and_are_sewn_by_curves(simulate, shapes):
     def panels(gap):
-        return joined(*(shapes.made("Grid", size=[0.2, 0.2], dims=[4, 4], center=[0, 0, z]) for z in (0, 0.2 + gap)))
+        return shapes.joined(
+            *(shapes.made("Grid", size=[0.2, 0.2], dims=[4, 4], center=[0, 0, z]) for z in (0, 0.2 + gap))
+        )
 
     hung = simulate("Cloth", panels(0) | {"pins": 1.0 * (np.arange(50) < 5)}, ground=False).after(12)["points"]
     assert (hung[20:25] == hung[25:30]).all() and -0.41 < hung[:, 1].min() < -0.1
@@ -139,7 +242,7 @@ def test_panels_hold_together_where_they_meet_and_are_sewn_by_curves(simulate, s
 
 def test_attached_points_sag_by_their_painted_rate_behind_moving_targets(simulate, shapes):
     sheet = shapes.made("Grid", dims=[1, 1])
-    both = joined(sheet, sheet | {"points": sheet["points"] + [2, 0, 0]})
+    both = shapes.joined(sheet, sheet | {"points": sheet["points"] + [2, 0, 0]})
 
     def targets(frame):
         return {"points": both["points"] + [0, 0, 0.1 * (frame - 1)]}

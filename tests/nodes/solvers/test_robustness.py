@@ -32,7 +32,7 @@ def test_bad_points_and_faces_are_named(simulate, sheet, solver):
 def test_a_surface_needs_faces_with_area_but_may_have_some_without(simulate, sheet, solver):
     with pytest.raises(NodeError, match="no faces"):
         simulate(solver, {"points": sheet["points"]}).after(1)
-    with pytest.raises(NodeError, match="no area"):
+    with pytest.raises(NodeError, match=r"no area|no faces with area"):
         simulate(solver, sheet | {"points": 0 * sheet["points"]}).after(1)
     with pytest.raises(NodeError, match="80 corners, but there are 64 indices"):
         simulate(solver, sheet | {"faceVertexCounts": sheet["faceVertexCounts"] + 1}).after(1)

@@ -1,21 +1,21 @@
-"""Finding the points and faces, and the edges, that might touch soon.
+"""Pairs of a point and a face, or of two edges: which are near enough to touch, and which have run into each other.
 
-Every point is expected to keep its velocity. A list holds the pairs that would then come within their points' `reaches`
-of each other, so it misses none until some point strays that far from its expected path.
+A pair is a point and then a face's corners, or two edges' ends. Lists of them have a row for each of those kinds.
 """
 
-import math
-from typing import NamedTuple, cast
-
 import treadle as wp
-from treadle_ogn import Context, GraphError
+from treadle_nodes.library.solvers.deformables.outlines import OWNS_EDGE
+from treadle_nodes.library.solvers.deformables.search import Track
 
-POINT_AND_FACE = 0
-FACE_AND_POINT = 1
-TWO_EDGES = 2
 EDGE_GAP = 0.6
-"""Edges, and a collider's corners, keep this share of the gap. So on a smooth surface only points touch."""
-MOST_FOUND = 2**27
+"""A surface's edges, and a collider's corners, keep this share of the gap. So on a smooth surface only points touch."""
+SKIN = 0.05
+"""The share of its gap within which a pair has hit."""
+LEAST_DISTANCE = 1.0e-6
+MOST_ADVANCES = 20
+NO_FOE = -1
+ALL_FOES = -2
+CLEAR = 1.0e30
 
 
 @wp.func
@@ -46,353 +46,245 @@ def closest_weights(b: wp.vec3, c: wp.vec3, d: wp.vec3, are_edges: bool):
 
 
 @wp.func
-def way_between(places: wp.array[wp.vec3], pair: wp.vec4i, are_edges: bool):
-    b, c, d = places[pair.y] - places[pair.x], places[pair.z] - places[pair.x], places[pair.w] - places[pair.x]
+def corners_of(places: wp.array[wp.vec3], pair: wp.vec4i):
+    """The last three points, from the first."""
+    origin = places[pair.x]
+    return places[pair.y] - origin, places[pair.z] - origin, places[pair.w] - origin
+
+
+@wp.func
+def way_between(b: wp.vec3, c: wp.vec3, d: wp.vec3, are_edges: bool):
+    """The shortest way to the first part, and its weights."""
     weights = closest_weights(b, c, d, are_edges)
+    return weights.y * b + weights.z * c + weights.w * d, weights
+
+
+@wp.func
+def weighted(values: wp.array[wp.vec3], pair: wp.vec4i, weights: wp.vec4):
+    b, c, d = corners_of(values, pair)
     return weights.y * b + weights.z * c + weights.w * d
 
 
 @wp.func
-def pair_of(own: wp.vec3i, other: wp.vec3i, kind: int):
-    """A point and then a face's corners, or two edges' ends."""
-    pair = wp.vec4i(own.x, own.y, other.x, other.y)
-    if kind == POINT_AND_FACE:
-        pair = wp.vec4i(own.x, other.x, other.y, other.z)
-    elif kind == FACE_AND_POINT:
-        pair = wp.vec4i(other.x, own.x, own.y, own.z)
-    return pair
+def free_share(lightness: wp.array[float], pair: wp.vec4i, weights: wp.vec4):
+    share = float(0.0)
+    for k in range(4):
+        share += wp.where(lightness[pair[k]] > 0.0, wp.abs(weights[k]), 0.0)
+    return share
 
 
 @wp.func
-def swept_box(part: wp.vec3i, places: wp.array[wp.vec3], travels: wp.array[wp.vec3], reaches: wp.array[float]):
-    low, high = wp.vec3(wp.INF), wp.vec3(-wp.INF)
-    for k in range(3):
-        start, reach = places[part[k]], wp.vec3(reaches[part[k]])
-        end = start + travels[part[k]]
-        low, high = wp.min(low, wp.min(start, end) - reach), wp.max(high, wp.max(start, end) + reach)
-    return low, high
+def _apart_along(normal: wp.vec3, b: wp.vec3, c: wp.vec3, d: wp.vec3, are_edges: bool):
+    second, rest = wp.dot(normal, b), wp.max(wp.dot(normal, c), wp.dot(normal, d))
+    return wp.where(are_edges, wp.min(second, 0.0) - rest, -wp.max(second, rest))
 
 
 @wp.func
-def is_exposed(part: wp.vec3i, exposed: wp.array[int]):
-    return exposed[part.x] + exposed[part.y] + exposed[part.z] > 0
-
-
-@wp.kernel
-def _expect(velocities: wp.array[wp.vec3], drift: wp.vec3, seconds: float, travels: wp.array[wp.vec3]):
-    i = wp.tid()
-    travels[i] = seconds * (velocities[i] - drift)
-
-
-@wp.kernel
-def _box_parts(
-    parts: wp.array[wp.vec3i],
-    places: wp.array[wp.vec3],
-    travels: wp.array[wp.vec3],
-    reaches: wp.array[float],
-    exposed: wp.array[int],
-    lowers: wp.array[wp.vec3],
-    uppers: wp.array[wp.vec3],
+def _time_of_hit(
+    b: wp.vec3, c: wp.vec3, d: wp.vec3, b_end: wp.vec3, c_end: wp.vec3, d_end: wp.vec3, are_edges: bool, skin: float
 ):
-    i = wp.tid()
-    low, high = swept_box(parts[i], places, travels, reaches)
-    if not is_exposed(parts[i], exposed):
-        low = wp.vec3(wp.NAN)  # So it is never found.
-    lowers[i], uppers[i] = low, high
+    """The share of a straight move until two parts are within `skin`, or half their first distance; else `CLEAR`.
 
-
-@wp.kernel
-def _expose_to_self(
-    tree: wp.uint64,
-    points: wp.array[wp.vec3i],
-    places: wp.array[wp.vec3],
-    travels: wp.array[wp.vec3],
-    radii: wp.array[float],
-    rest: wp.array[wp.vec3],
-    rest_normals: wp.array[wp.vec3],
-    exposed: wp.array[int],
-):
-    """Mark the points that come near any but their neighbours on an unfolded sheet."""
-    i = wp.tid()
-    place, travel, radius, home, normal = places[i], travels[i], radii[i], rest[i], rest_normals[i]
-    is_near = int(0)
-    low, high = wp.min(place, place + travel) - wp.vec3(radius), wp.max(place, place + travel) + wp.vec3(radius)
-    for found in wp.bvh_query_aabb(tree, low, high):
-        j = points[found].x
-        apart, closing, at_rest = places[j] - place, travel - travels[j], rest[j] - home
-        least_sq, rest_sq = wp.length_sq(apart - along_edge(apart, closing) * closing), wp.length_sq(at_rest)
-        rise, reach = wp.dot(at_rest, normal), radius + radii[j]
-        if j != i and least_sq < reach * reach and (least_sq <= 0.45 * rest_sq or rise * rise >= 0.01 * rest_sq):
-            is_near = 1
-            break
-    exposed[i] = is_near
-
-
-@wp.kernel
-def _expose_to_faces(
-    tree: wp.uint64,
-    places: wp.array[wp.vec3],
-    travels: wp.array[wp.vec3],
-    radii: wp.array[float],
-    exposed: wp.array[int],
-):
-    i = wp.tid()
-    place, end, radius, face = places[i], places[i] + travels[i], wp.vec3(radii[i]), int(0)
-    query = wp.bvh_query_aabb(tree, wp.min(place, end) - radius, wp.max(place, end) + radius)
-    exposed[i] = int(wp.bvh_query_next(query, face))
-
-
-@wp.kernel(repeatable=False)
-def _search(
-    tree: wp.uint64,
-    own_parts: wp.array[wp.vec3i],
-    other_parts: wp.array[wp.vec3i],
-    kind: int,
-    places: wp.array[wp.vec3],
-    travels: wp.array[wp.vec3],
-    reaches: wp.array[float],
-    exposed: wp.array[int],
-    counts: wp.array[int],
-    found: wp.array2d[int],
-):
-    """List the parts whose boxes meet each of our own, but for those that share a point with it."""
-    i = wp.tid()
-    own, count = own_parts[i], int(0)
-    if is_exposed(own, exposed):
-        low, high = swept_box(own, places, travels, reaches)
-        for j in wp.bvh_query_aabb(tree, low, high):
-            other = other_parts[j]
-            is_joined = own.x == other.x or own.x == other.y or own.x == other.z or own.y == other.x or own.y == other.y
-            if not is_joined and (kind != TWO_EDGES or own.x < other.x):
-                if count < found.shape[0]:
-                    found[count, i] = j
-                count += 1
-    counts[i] = count
-
-
-@wp.kernel(repeatable=False)
-def _sift(
-    own_parts: wp.array[wp.vec3i],
-    other_parts: wp.array[wp.vec3i],
-    kind: int,
-    places: wp.array[wp.vec3],
-    travels: wp.array[wp.vec3],
-    reaches: wp.array[float],
-    counts: wp.array[int],
-    found: wp.array2d[int],
-):
-    """Drop the pairs that one plane keeps apart all the while."""
-    i = wp.tid()
-    own, kept, are_edges = own_parts[i], int(0), kind == TWO_EDGES
-    for k in range(counts[i]):
-        j = found[k, i]
-        pair = pair_of(own, other_parts[j], kind)
-        origin, travel = places[pair.x], travels[pair.x]
-        b, c, d = places[pair.y] - origin, places[pair.z] - origin, places[pair.w] - origin
-        weights = closest_weights(b, c, d, are_edges)
-        way = weights.y * b + weights.z * c + weights.w * d
-        normal = wp.normalize(way)
-        end_b, end_c = wp.dot(normal, b + travels[pair.y] - travel), wp.dot(normal, c + travels[pair.z] - travel)
-        end = wp.max(end_c, wp.dot(normal, d + travels[pair.w] - travel))
-        later = wp.where(are_edges, wp.min(end_b, 0.0) - end, -wp.max(end, end_b))
-        if wp.min(wp.length(way), later) < reaches[pair.x] + reaches[pair.w]:
-            found[kept, i] = j
-            kept += 1
-    counts[i] = kept
-
-
-@wp.kernel(repeatable=False)
-def _list_pairs(
-    own_parts: wp.array[wp.vec3i],
-    other_parts: wp.array[wp.vec3i],
-    kind: int,
-    found: wp.array2d[int],
-    counts: wp.array[int],
-    ends: wp.array[int],
-    first: int,
-    pairs: wp.array[wp.vec4i],
-):
-    i = wp.tid()
-    for k in range(counts[i]):
-        pairs[first + ends[i] - counts[i] + k] = pair_of(own_parts[i], other_parts[found[k, i]], kind)
-
-
-@wp.kernel
-def _gap_pairs(
-    pairs: wp.array[wp.vec4i],
-    first_edges: int,
-    rest: wp.array[wp.vec3],
-    earlier: wp.array[wp.vec3],
-    point_gaps: wp.array[float],
-    gaps: wp.array[float],
-    planes: wp.array[wp.vec4],
-):
-    """Give each pair its gap, which is less if it is close in the rest shape, and its plane as last measured."""
-    i = wp.tid()
-    pair = pairs[i]
-    gap = (point_gaps[pair.x] + point_gaps[pair.w]) * wp.where(i >= first_edges or pair.x >= len(rest), EDGE_GAP, 1.0)
-    if wp.max(pair.x, pair.w) < len(rest):
-        gap = wp.clamp(0.5 * wp.length(way_between(rest, pair, i >= first_edges)), 0.1 * gap, gap)
-    way = way_between(earlier, pair, i >= first_edges)
-    normal = wp.normalize(way)
-    gaps[i], planes[i] = gap, wp.vec4(normal.x, normal.y, normal.z, wp.length(way))
-
-
-@wp.kernel
-def _find_strays(
-    starts: wp.array[wp.vec3],
-    expected: wp.array[wp.vec3],
-    elapsed: float,
-    places: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-    seconds: float,
-    leeways: wp.array[float],
-    strays: wp.array[int],
-):
-    i = wp.tid()
-    error = places[i] + seconds * velocities[i] - (starts[i] + (elapsed + seconds) * expected[i])
-    wp.atomic_max(strays, 0, int(wp.length(error) > leeways[i]))
-
-
-class Parts:
-    """Points, edges or triangles, each as three indices of which the last may repeat, in a tree made for one pose."""
-
-    def __init__(self, indices: wp.array, pose: wp.array) -> None:
-        self.indices, self._pose, self._tree = indices, pose, cast(wp.Bvh | None, None)
-
-    def tree_over(self, places: wp.array, travels: wp.array, reaches: wp.array, exposed: wp.array) -> int:
-        if not self._tree:
-            self._boxes = [wp.zeros(len(self.indices), dtype=wp.vec3, device=places.device) for _ in range(2)]
-            self._box(self._pose, wp.zeros_like(places), wp.zeros_like(reaches), wp.ones_like(exposed))
-            self._tree = wp.Bvh(*self._boxes)
-        self._box(places, travels, reaches, exposed)
-        self._tree.refit()
-        return self._tree.id
-
-    def _box(self, *motion: wp.array) -> None:
-        wp.launch(_box_parts, len(self.indices), [self.indices, *motion, *self._boxes], device=self.indices.device)
-
-
-class Search(NamedTuple):
-    kind: int
-    own: wp.array
-    others: Parts
-    is_screen: bool = False
-    """Whether it is of the very tree that screened the points."""
-
-
-class Margins(NamedTuple):
-    """For each point: its share of a pair's gap and reach; that plus its faces' extent; how far it may stray."""
-
-    gaps: wp.array
-    reaches: wp.array
-    radii: wp.array
-    leeways: wp.array
-
-
-class Pairs:
-    """The pairs of some searches, of which that for edges is last. `slots` holds each one's contact, or -1.
-
-    Only points that come near a part of the `screen` are searched from. With `rest_normals`, that is their own sheet's.
+    Each advance goes as far as the plane between them keeps them apart, so no hit is missed.
     """
-
-    def __init__(
-        self,
-        searches: list[Search],
-        screen: Parts,
-        margins: Margins,
-        rest: wp.array,
-        rest_normals: wp.array | None,
-        context: Context,
-        sharp: wp.array | None = None,
-    ) -> None:
-        self._searches, self._screen, self._rest, self._rest_normals = searches, screen, rest, rest_normals
-        self._point_gaps, self._reaches, self._radii, self._leeways = margins
-        self._context, self._strays = context, wp.zeros(1, dtype=int, device=context.device)
-        self._all = wp.ones(len(margins.gaps), dtype=int, device=context.device)
-        self._exposed = wp.clone(self._all) if sharp is None else sharp
-        self._rows = [24] * len(searches)
-        self.begun = self._until = -math.inf
-        self.count = 0
-
-    def lasts(self, places: wp.array, velocities: wp.array, now: float, seconds: float) -> bool:
-        """Whether the list will do for some seconds more."""
-        if now + 0.99 * seconds > self._until:
-            return False
-        self._strays.zero_()
-        motion = (self._starts, self._expected, now - self.begun, places, velocities, seconds)
-        self._context.run(_find_strays, len(self._leeways), *motion, self._leeways, self._strays)
-        return not self._strays.numpy()[0]
-
-    def renew(
-        self, earlier: wp.array, places: wp.array, velocities: wp.array, drift: wp.vec3, now: float, seconds: float
-    ) -> None:
-        """Search again, for so many seconds. Boxes are swept as seen from something that moves at `drift`."""
-        run, device = self._context.run, self._context.device
-        self.begun, self._until = now, now + seconds
-        self._starts, self._expected, travels = wp.clone(places), wp.clone(velocities), wp.empty_like(places)
-        run(_expect, len(places), velocities, drift, seconds, travels)
-        self.count, own_count = 0, len(self._rest)
-        tree, motion = self._screen.tree_over(places, travels, self._radii, self._all), (places, travels, self._radii)
-        if self._rest_normals is None:
-            run(_expose_to_faces, own_count, tree, *motion, self._exposed)
+    time, advances = float(0.0), int(0)
+    while advances < MOST_ADVANCES:
+        way, _ = way_between(wp.lerp(b, b_end, time), wp.lerp(c, c_end, time), wp.lerp(d, d_end, time), are_edges)
+        distance = wp.length(way)
+        if advances == 0:
+            skin = wp.where(distance > LEAST_DISTANCE, wp.min(skin, 0.5 * distance), -CLEAR)
+        later = _apart_along(way / (distance + 1.0e-30), b_end, c_end, d_end, are_edges)
+        advances += 1
+        if later > skin:
+            time, advances = CLEAR, MOST_ADVANCES
+        elif distance < skin:
+            advances = MOST_ADVANCES
         else:
-            run(
-                _expose_to_self,
-                own_count,
-                tree,
-                self._screen.indices,
-                *motion,
-                self._rest,
-                self._rest_normals,
-                self._exposed,
-            )
-        if not self._exposed[:own_count].numpy().any():
-            return
-        results = [self._find(at, tree, (places, travels, self._reaches)) for at in range(len(self._searches))]
-        totals = [int(ends.numpy()[-1]) for *_, ends in results]
-        self.count = sum(totals)
-        self.first_edges = self.count - totals[-1] * (self._searches[-1].kind == TWO_EDGES)
-        if not self.count:
-            return
-        self.points = wp.empty(self.count, dtype=wp.vec4i, device=device)
-        for at, (kind, own, others, _) in enumerate(self._searches):
-            if totals[at]:
-                run(_list_pairs, len(own), own, others.indices, kind, *results[at], sum(totals[:at]), self.points)
-        self.gaps, self.clearances = (wp.empty(self.count, dtype=each, device=device) for each in (float, wp.vec2))
-        self.weights, self.planes = (wp.zeros(self.count, dtype=wp.vec4, device=device) for _ in range(2))
-        self.slots = wp.full(self.count, -1, dtype=int, device=device)
-        run(
-            _gap_pairs,
-            self.count,
-            self.points,
-            self.first_edges,
-            self._rest,
-            earlier,
-            self._point_gaps,
-            self.gaps,
-            self.planes,
-        )
+            time += (1.0 - time) * wp.min((distance - 0.5 * skin) / (distance - later + 1.0e-30), 1.0)
+    return time
 
-    def _find(
-        self, at: int, screen: int, motion: tuple[wp.array, wp.array, wp.array]
-    ) -> tuple[wp.array, wp.array, wp.array]:
-        (kind, own, others, is_screen), run, device = self._searches[at], self._context.run, self._context.device
-        tree = screen if is_screen else others.tree_over(*motion, self._exposed)
-        counts = wp.empty(len(own), dtype=int, device=device)
-        while True:
-            found = wp.empty((self._rows[at], len(own)), dtype=int, device=device)
-            run(_search, len(own), tree, own, others.indices, kind, *motion, self._exposed, counts, found)
-            if (most := int(counts.numpy().max())) <= self._rows[at]:
-                break
-            if most * len(own) > MOST_FOUND:
-                message = f"{most:,} faces or edges come near one of the cloth's, which is too many"
-                raise GraphError(
-                    message, hint="use a coarser collider, or look for an explosion", key="inputs.geometry"
-                )
-            self._rows[at] = min(2 * most, MOST_FOUND // len(own))
-        ends = counts
-        if most:
-            run(_sift, len(own), own, others.indices, kind, *motion, counts, found)
-            ends = wp.array(counts.numpy().cumsum(dtype="int32"), dtype=int, device=device)
-        return found, counts, ends
+
+@wp.func
+def _add(counts: wp.array[int], found: wp.array2d[wp.vec4i], kind: int, pair: wp.vec4i):
+    slot = wp.atomic_add(counts, kind, 1)
+    if slot < found.shape[1]:
+        found[kind, slot] = pair
+
+
+@wp.func
+def _add_points(counts: wp.array[int], found: wp.array2d[wp.vec4i], own: wp.vec4i, face: wp.vec4i):
+    if face.y != face.z:
+        for k in range(3):
+            if (own.w & (1 << k) != 0) & (own[k] != face.x) & (own[k] != face.y) & (own[k] != face.z):
+                _add(counts, found, 0, wp.vec4i(own[k], face.x, face.y, face.z))
+
+
+@wp.kernel
+def list_pairs(
+    count: int,
+    near: wp.array2d[wp.vec2i],
+    elements: wp.array[wp.vec4i],
+    first_far: int,
+    counts: wp.array[int],
+    found: wp.array2d[wp.vec4i],
+):
+    """From elements that are near, the points and edges that they own."""
+    at = wp.tid()
+    if at < count:
+        first, second = near[0, at]
+        is_close = second >= 0
+        second = wp.max(second, ~second)
+        one, other = elements[first], elements[second]
+        _add_points(counts, found, one, other)
+        if is_close or second < first_far:
+            _add_points(counts, found, other, one)
+        if is_close:
+            for k in range(3):
+                if one.w & (OWNS_EDGE << k) != 0:
+                    a, b = one[k], one[(k + 1) % 3]
+                    for m in range(3):
+                        c, d = other[m], other[(m + 1) % 3]
+                        if (other.w & (OWNS_EDGE << m) != 0) & (a != c) & (a != d) & (b != c) & (b != d):
+                            _add(counts, found, 1, wp.vec4i(a, b, c, d))
+
+
+@wp.func
+def _is_astray(sides: wp.array[wp.vec2i], pair: wp.vec4i, are_edges: bool):
+    """Whether one part is through the other's piece. A point's side is its own piece, and that which it is through."""
+    first, last, result = sides[pair.x].x, sides[pair.w].x, False
+    for k in range(4):
+        foe = sides[pair[k]].y
+        result |= (foe == ALL_FOES) | (foe == wp.where(k == 0 or (k == 1 and are_edges), last, first))
+    return result
+
+
+@wp.struct
+class Meeting:
+    """`distance` is `CLEAR` unless the pair may touch soon, and `time` unless it has hit since the last look."""
+
+    pair: wp.vec4i
+    kind: int
+    gap: float
+    distance: float
+    time: float
+
+
+@wp.kernel
+def screen_pairs(
+    totals: wp.vec2i,
+    pairs: wp.array2d[wp.vec4i],
+    tracks: wp.array[Track],
+    own_count: int,
+    checks_past: bool,
+    verdicts: wp.array2d[wp.vec3],
+):
+    """A verdict is the gap, the least distance soon, and the time of a hit."""
+    kind, at = wp.tid()
+    if at < totals[kind]:
+        pair, are_edges = pairs[kind, at], kind == 1
+        one, two, three, four = tracks[pair.x], tracks[pair.y], tracks[pair.z], tracks[pair.w]
+        b, c, d = two.place - one.place, three.place - one.place, four.place - one.place
+        way, weights = way_between(b, c, d, are_edges)
+        distance, is_far = wp.length(way), wp.max(pair.x, pair.w) >= own_count
+        normal, gap = (
+            way * (1.0 / (distance + 1.0e-30)),
+            wp.where(is_far, one.far_gap + four.far_gap, one.own_gap + four.own_gap),
+        )
+        gap *= wp.where(are_edges | (pair.x >= own_count), wp.max(one.edge_share, four.edge_share), 1.0)
+
+        travel = weights.x * one.ahead + weights.y * two.ahead + weights.z * three.ahead + weights.w * four.ahead
+        came = weights.x * one.came + weights.y * two.came + weights.z * three.came + weights.w * four.came
+        slack = wp.max(0.25 * gap, 0.2 * wp.length(travel) + wp.length(came - travel))
+        soon = distance + 1.25 * wp.min(wp.dot(normal, travel), 0.0) - slack
+        # An edge's end is also a point that meets the other edge's face, if that has one.
+        is_twice = (weights.x * weights.y == 0.0) & (four.edge_share < 1.0)
+        is_twice |= (weights.z * weights.w == 0.0) & (one.edge_share < 1.0)
+        past_b, past_c, past_d = b - (two.came - one.came), c - (three.came - one.came), d - (four.came - one.came)
+        time = float(CLEAR)
+        if checks_past & (wp.min(distance, _apart_along(normal, past_b, past_c, past_d, are_edges)) <= SKIN * gap):
+            time = _time_of_hit(past_b, past_c, past_d, b, c, d, are_edges, SKIN * gap)
+        verdicts[kind, at] = wp.vec3(gap, wp.where(are_edges & is_twice, CLEAR, soon), time)
+
+
+@wp.func
+def _append(counts: wp.array[int], found: wp.array2d[Meeting], row: int, meeting: Meeting):
+    slot = wp.atomic_add(counts, row, 1)
+    if slot < found.shape[1]:
+        found[row, slot] = meeting
+
+
+@wp.kernel
+def list_screened(
+    totals: wp.vec2i,
+    pairs: wp.array2d[wp.vec4i],
+    verdicts: wp.array2d[wp.vec3],
+    counts: wp.array[int],
+    found: wp.array2d[Meeting],
+):
+    """Until it is judged, a meeting's distance is the least soon."""
+    kind, at = wp.tid()
+    if at < totals[kind]:
+        gap, soon, time = verdicts[kind, at]
+        if (soon < gap) | (time < CLEAR):
+            _append(counts, found, kind, Meeting(pairs[kind, at], kind, gap, soon, time))
+
+
+@wp.kernel
+def judge_meetings(
+    totals: wp.vec2i,
+    places: wp.array[wp.vec3],
+    rest: wp.array[wp.vec3],
+    margins: wp.array[wp.vec4],
+    lightness: wp.array[float],
+    sides: wp.array[wp.vec2i],
+    nearest: wp.array2d[float],
+    meetings: wp.array2d[Meeting],
+):
+    """Narrow the gaps of what is close at rest, and drop what cannot be helped. Only a rim keeps its distance."""
+    kind, at = wp.tid()
+    if at < totals[kind]:
+        meeting, are_edges = meetings[kind, at], kind == 1
+        pair, gap = meeting.pair, meeting.gap
+        b, c, d = corners_of(places, pair)
+        way, weights = way_between(b, c, d, are_edges)
+        is_far, distance, hold = (
+            wp.max(pair.x, pair.w) >= len(rest),
+            wp.length(way),
+            free_share(lightness, pair, weights),
+        )
+        if not is_far:
+            b, c, d = corners_of(rest, pair)
+            way, _ = way_between(b, c, d, are_edges)
+            are_strands = margins[pair.x].z + margins[pair.w].z == 2.0
+            meeting.gap = wp.clamp(wp.where(are_strands, 0.8, 0.5) * wp.length(way), 0.1 * gap, gap)
+        if len(sides) > 0 and _is_astray(sides, pair, are_edges):
+            hold = -1.0
+        # One that is beside a pin has next to no hold on the free points, and would fling them.
+        is_near = (meeting.distance < meeting.gap) & (hold > 0.2)
+        if is_near and not are_edges:
+            wp.atomic_min(nearest, int(is_far), pair.x, distance)
+        is_at_rim = weights.y * weights.z * weights.w == 0.0 and not are_edges
+        meeting.distance = wp.where(is_near, wp.where(is_at_rim, distance, 0.0), CLEAR)
+        meeting.time = wp.where(hold < 0.0, CLEAR, meeting.time)
+        meetings[kind, at] = meeting
+
+
+@wp.kernel
+def list_meetings(
+    totals: wp.vec2i,
+    meetings: wp.array2d[Meeting],
+    nearest: wp.array2d[float],
+    own_count: int,
+    counts: wp.array[int],
+    found: wp.array2d[Meeting],
+):
+    """The first row has the pairs that may touch soon, and the second those that have hit."""
+    kind, at = wp.tid()
+    if at < totals[kind]:
+        meeting = meetings[kind, at]
+        # The rim of a face that is not a point's nearest would trip it as it slides.
+        least = nearest[int(wp.max(meeting.pair.x, meeting.pair.w) >= own_count), meeting.pair.x]
+        if (meeting.distance < CLEAR) & (meeting.distance <= least):
+            _append(counts, found, 0, meeting)
+        if meeting.time < CLEAR:
+            _append(counts, found, 1, meeting)

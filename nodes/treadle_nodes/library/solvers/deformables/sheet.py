@@ -1,15 +1,11 @@
 """A mesh as a thin elastic sheet: its springs and hinges, weighted so that a material is the same at any resolution."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from treadle_nodes.library.solvers.deformables.fibre_layout import DIAGONAL, EDGE, THREAD
 from treadle_nodes.library.solvers.surfaces import Surface
 from treadle_ogn import GraphError
-
-Indices = NDArray[np.int64]
-Reals = NDArray[np.float64]
+from treadle_ogn.toolkit import Array
 
 MOST_AT_A_POINT = 1024
 MOST_ASPECT = 20.0
@@ -24,84 +20,63 @@ SEAM_WIDTH = 1.0e-3
 class Sheet:
     """What follows from the faces and the rest shape. Points that coincide on a seam act as their leader."""
 
-    def __init__(self, surface: Surface, threads: Indices) -> None:
-        """`threads` are pairs of points to sew together."""
+    def __init__(self, surface: Surface, leaders: Array, threads: Array) -> None:
+        """`threads` are pairs of leaders, which are sewn together if both are on the sheet."""
         self.rest, self.count = surface.rest, len(surface.rest)
-        self.leaders = _seam_leaders(surface)
-        self.triangles = _distinct(self.leaders[surface.triangles])
-        corners = self.leaders[surface.point[surface.size == 4]].reshape(-1, 4)
-        quads = _distinct(corners)
+        self.triangles = distinct(leaders[surface.triangles])
+        corners = leaders[surface.point[surface.size == 4]].reshape(-1, 4)
+        quads = distinct(corners)
         # Any other face is taken as its triangles, which come in the order of the faces.
         sizes = surface.size[surface.first == np.arange(len(surface.first))]
         is_quad = sizes == 4
         is_quad[sizes == 4] = _are_distinct(corners)
-        triangles = _distinct(self.leaders[surface.triangles[~np.repeat(is_quad, np.maximum(sizes - 2, 0))]])
+        triangles = distinct(leaders[surface.triangles[~np.repeat(is_quad, np.maximum(sizes - 2, 0))]])
 
         triangle_areas = self._areas(triangles[:, [0, 1, 2, 0]])
         quad_areas = self._areas(quads)
         areas = self._shares(triangles, triangle_areas) + self._shares(quads, quad_areas)
         if not areas.any():
             raise GraphError("the cloth's faces have no area", key="inputs.geometry")
-        self.areas = np.maximum(areas, 0.01 * areas[areas > 0].mean())
-        self.sizes = np.sqrt(self.areas)
+        is_on_sheet = np.bincount(self.triangles.ravel(), minlength=self.count) > 0
+        self.areas = np.maximum(areas, 0.01 * areas[areas > 0].mean()) * is_on_sheet
 
         # A side is an edge, the two corners that face it, and the area of the triangle that those make.
         sides = [np.roll(triangles, -turn, axis=1)[:, [0, 1, 2, 2]] for turn in range(3)]
         sides += [np.roll(quads, -turn, axis=1) for turn in range(4)]
         side_areas = np.concatenate([triangle_areas] * 3 + [quad_areas / 2] * 4)
-        threads = _distinct(self.leaders[threads])
-        threads = threads[(areas[threads] > 0).all(axis=1)]
+        threads = distinct(threads[is_on_sheet[threads].all(axis=1)])
         self._make_springs(np.concatenate(sides)[:, :2], side_areas, quads, quad_areas, threads)
         self._make_hinges(np.concatenate(sides), side_areas, quads, quad_areas)
-        self.edges = edges_of(self.triangles)
-        self.longest_edges, self.normals = np.zeros(self.count), np.zeros((self.count, 3))
-        np.maximum.at(self.longest_edges, self.edges, self._lengths(self.edges)[:, None])
-        a, b, c = self.rest[self.triangles.T]
-        np.add.at(self.normals, self.triangles, np.cross(b - a, c - a)[:, None])
-        self.normals /= np.maximum(np.linalg.norm(self.normals, axis=1, keepdims=True), 1e-30)
         self.extent = float(np.linalg.norm(np.ptp(self.rest[self.triangles.ravel()], axis=0)))
 
-    def _areas(self, quads: Indices) -> Reals:
+    def _areas(self, quads: Array) -> Array:
         a, b, c, d = self.rest[quads.T]
         return np.asarray(np.linalg.norm(np.cross(c - a, d - b), axis=1) / 2)
 
-    def _shares(self, faces: Indices, areas: Reals) -> Reals:
+    def _shares(self, faces: Array, areas: Array) -> Array:
         return np.asarray(np.bincount(faces.ravel(), areas.repeat(faces.shape[1]), self.count) / faces.shape[1])
 
-    def _lengths(self, ends: Indices) -> Reals:
+    def _lengths(self, ends: Array) -> Array:
         return np.asarray(np.linalg.norm(self.rest[ends[:, 0]] - self.rest[ends[:, 1]], axis=1))
 
-    def _make_springs(
-        self, sides: Indices, side_areas: Reals, quads: Indices, quad_areas: Reals, threads: Indices
-    ) -> None:
+    def _make_springs(self, sides: Array, side_areas: Array, quads: Array, quad_areas: Array, threads: Array) -> None:
         """Each spring's stiffness is its weight times the material's: that of shear for a quad's diagonals."""
         edges, which = _unique_pairs(sides)
         diagonals = np.concatenate([quads[:, ::2], quads[:, 1::2]])
         self.springs = np.concatenate([edges, diagonals, threads])
-        kinds = np.repeat(range(3), [len(edges), len(diagonals), len(threads)])
-        self.is_diagonal, self.is_thread = kinds == 1, kinds == 2
+        kinds = self.kinds = np.repeat([EDGE, DIAGONAL, THREAD], [len(edges), len(diagonals), len(threads)])
         self.lengths = self._lengths(self.springs)
         squares, areas = np.maximum(self.lengths**2, 1e-30), np.maximum(np.tile(quad_areas, 2), 1e-30)
-        along = np.bincount(which, side_areas, len(edges)) / squares[kinds == 0]
-        weights = along, squares[self.is_diagonal] / areas / 2, np.full(len(threads), THREAD_WEIGHT)
+        along = np.bincount(which, side_areas, len(edges)) / squares[kinds == EDGE]
+        weights = along, squares[kinds == DIAGONAL] / areas / 2, np.full(len(threads), THREAD_WEIGHT)
         self.spring_weights = np.minimum(np.concatenate(weights), MOST_ASPECT)
-        owners = self.springs.ravel()
-        self.spring_counts = np.bincount(owners, minlength=self.count)
-        if self.spring_counts.max() > MOST_AT_A_POINT:
+        if np.bincount(self.springs.ravel()).max() > MOST_AT_A_POINT:
             raise GraphError("too many of the cloth's faces meet at one point; remesh it", key="inputs.geometry")
-        ranks = np.arange(len(owners)) - np.repeat(
-            np.cumsum(self.spring_counts) - self.spring_counts, self.spring_counts
-        )
-        self._rows = np.empty_like(ranks)
-        self._rows[np.argsort(owners, kind="stable")] = ranks
+        self.spacings = np.full(self.count, self.lengths.max())
+        """The length of each point's shortest edge."""
+        np.minimum.at(self.spacings, edges, self.lengths[: len(edges), None])
 
-    def by_point(self, values: NDArray[Any], dtype: Any) -> NDArray[Any]:
-        """A table whose row k is for each point's k-th spring, from a value for each spring or each of its ends."""
-        table = np.zeros((self.spring_counts.max(), self.count), dtype)
-        table[self._rows, self.springs.ravel()] = values.repeat(2) if values.ndim == 1 else values.ravel()
-        return table
-
-    def _make_hinges(self, sides: Indices, side_areas: Reals, quads: Indices, quad_areas: Reals) -> None:
+    def _make_hinges(self, sides: Array, side_areas: Array, quads: Array, quad_areas: Array) -> None:
         """A hinge is an edge and two wings, each the middle of two points. One across each quad resists twist."""
         _, which = _unique_pairs(sides[:, :2])
         order = np.argsort(which, kind="stable")
@@ -118,43 +93,46 @@ class Sheet:
         normals = np.cross(edge, wings[0]), np.cross(wings[1], edge)
         heights = np.linalg.norm(normals, axis=2) / np.sqrt(squares)
         kept = (heights.min(axis=0) > 1e-3 * np.sqrt(squares)) & (heights.max(axis=0) < 1e3 * np.sqrt(squares))
-        sines = (np.cross(*normals) * edge).sum(axis=1) / np.sqrt(squares)
         self.hinges, self.hinge_weights = hinges[kept], weights[kept]
-        self.angles = np.arctan2(sines, (normals[0] * normals[1]).sum(axis=1))[kept]
         along, slopes = ((wings * edge).sum(axis=2) / squares)[:, kept], 1 / heights[:, kept]
         ends = [((1 - along) * slopes).sum(axis=0), (along * slopes).sum(axis=0)]
         self.levers = np.abs(np.stack([*ends, *(slopes / 2).repeat(2, axis=0)], axis=1))
         """How fast each hinge opens as each of its six points moves."""
 
 
-def edges_of(triangles: Indices) -> Indices:
+def layer_gaps(thickness: Array, areas: Array) -> Array:
+    """How far apart layers keep, at points with these shares of a surface."""
+    return np.asarray(np.minimum(thickness, LAYER_GAP * np.sqrt(areas)))
+
+
+def edges_of(triangles: Array) -> Array:
     return _unique_pairs(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))[0]
 
 
-def _unique_pairs(pairs: Indices) -> tuple[Indices, Indices]:
+def _unique_pairs(pairs: Array) -> tuple[Array, Array]:
     """The distinct pairs, either way round, and which of them each is."""
     low, high = np.minimum(*pairs.T), np.maximum(*pairs.T)
     keys, which = np.unique(low << 32 | high, return_inverse=True)
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), which
 
 
-def _are_distinct(faces: Indices) -> NDArray[np.bool_]:
+def _are_distinct(faces: Array) -> Array:
     return np.asarray(np.diff(np.sort(faces, axis=1), axis=1).all(axis=1))
 
 
-def _distinct(faces: Indices) -> Indices:
+def distinct(faces: Array) -> Array:
     return faces[_are_distinct(faces)]
 
 
-def _seam_leaders(surface: Surface) -> Indices:
-    """For each point, the first of the boundary points that rest at its place; else itself."""
+def seam_leaders(surface: Surface, tears: Array) -> Array:
+    """For each point, the first of the boundary points that rest at its place and are not torn from it; else itself."""
     rest, leaders = surface.rest, np.arange(len(surface.rest))
     edges, which = _unique_pairs(np.stack([surface.point, surface.point[surface.ahead]], axis=1))
     rim = np.unique(edges[np.bincount(which) == 1])
     width = SEAM_WIDTH * np.median(np.linalg.norm(rest[edges[:, 0]] - rest[edges[:, 1]], axis=1))
     if len(rim) and width > 0:
         for shift in (0.1, 0.35, 0.6, 0.85):  # Close points share a cell in one at least of four staggered grids.
-            cells = np.floor(rest[rim] / width + shift)
+            cells = np.column_stack([np.floor(rest[rim] / width + shift), tears[rim]])
             which = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
             least = np.full(len(rim), len(rest))
             np.minimum.at(least, which, leaders[rim])

@@ -1,40 +1,49 @@
-"""Advancing a sheet. Springs and contacts act in every step, hinges and air in a kick every few, and pairs are
-measured at a look every few more.
+"""Advancing through a step. Springs and contacts act in every substep, other forces in a kick every few, and pairs are
+found and checked at a look every few more.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.solvers.deformables.elements import (
+from treadle_nodes.library.solvers.deformables.arrays import upload
+from treadle_nodes.library.solvers.deformables.fibres import Fibres, pull_fibres, shorten_threads
+from treadle_nodes.library.solvers.deformables.guard import undo_hits
+from treadle_nodes.library.solvers.deformables.parts import Motion, Part, whole
+from treadle_nodes.library.solvers.deformables.points import (
+    aim_points,
+    align_points,
     apply_forces,
-    bend_hinges,
     face_points,
     follow_goals,
     move_points,
-    pull_springs,
-    relax_springs,
     retry_velocities,
-    span_springs,
+    try_velocities,
 )
-from treadle_nodes.library.solvers.deformables.material import Material, upload
-from treadle_nodes.library.solvers.deformables.scene import Scene
-from treadle_nodes.library.solvers.deformables.sheet import Reals
-from treadle_nodes.library.solvers.deformables.touching import Contacts, measure_pairs, prime_contacts, resolve_contacts
-from treadle_ogn import Context
+from treadle_nodes.library.solvers.deformables.scene import AHEAD, BEHIND, Scene
+from treadle_nodes.library.solvers.deformables.tangles import Draws
+from treadle_nodes.library.solvers.deformables.touching import Contacts, prime_contacts, resolve_contacts
+from treadle_nodes.library.solvers.forces import Forces
+from treadle_ogn.toolkit import Array
 
-LOOK_SECONDS = 1.0 / 380.0
-NO_TURN = 100.0
+# These are in a second.
+LOOK_RATE, LEAST_KICK_RATE, MOST_KICK_RATE = 192.0, 576.0, 240_000.0
+LEAST_RATE, MOST_RATE = 1152.0, 18_432.0
+MOST_LOOKS, MOST_STEPS = 1000, 40_000
+EASING = 0.97
+"""What a look leaves of the rate of substeps, while the stretch is well within what is allowed."""
 STEP_KERNELS = (
     apply_forces,
     follow_goals,
     face_points,
-    bend_hinges,
-    relax_springs,
-    pull_springs,
-    measure_pairs,
+    align_points,
+    aim_points,
+    shorten_threads,
+    pull_fibres,
+    try_velocities,
     prime_contacts,
     resolve_contacts,
     retry_velocities,
@@ -42,84 +51,154 @@ STEP_KERNELS = (
 )
 
 
-class Surroundings(NamedTuple):
-    """What acts on the sheet from outside. Each array has a value for every point."""
+class Schedule(NamedTuple):
+    looks: int
+    kicks: int
+    """In each look."""
+    kick: float
+    """In seconds."""
 
-    lightness: Reals
-    """One over the mass, and zero for a point that is held."""
-    frictions: Reals
-    drags: Reals
-    dampings: Reals
-    pressures: Reals
-    floors: Reals
+    @staticmethod
+    def of(duration: float, kick_rate: float) -> "Schedule":
+        looks = min(whole(duration * LOOK_RATE), MOST_LOOKS)
+        kicks = whole(min(duration * float(np.clip(kick_rate, LEAST_KICK_RATE, MOST_KICK_RATE)), MOST_STEPS) / looks)
+        return Schedule(looks, kicks, duration / (looks * kicks))
+
+
+class Surroundings(NamedTuple):
+    """What acts from outside. The first five have a value for each of the solver's own points."""
+
+    frictions: wp.array
+    drags: wp.array
+    dampings: wp.array
+    pressures: wp.array
+    floors: wp.array
     gravity: wp.vec3
     wind: wp.vec3
+    fields: Forces
     recovery: float
     """The speed at which overlap is undone."""
     sewing: float
-    goals: tuple[Reals, Reals, Reals] | None
+    goals: tuple[Array, Array, Array] | None
     """The rates, goals and their velocities, for `follow_goals`."""
 
 
-def advance(
-    points: wp.array,
-    shifts: wp.array,
-    creeps: wp.array | None,
-    material: Material,
-    scene: Scene,
-    world: Surroundings,
-    context: Context,
-) -> wp.array:
-    """Change `shifts` from `points`, and the scene's velocities. Gives the springs' new creeps."""
-    run, prepare, device, count = context.run, context.prepare, context.device, len(points)
-    seconds, kick = material.seconds, material.seconds * material.steps_a_kick
+class Pace(NamedTuple):
+    """Substeps are at least `least` in a step, and come faster while springs stretch more than is `allowed`."""
 
-    def on_device(values: Any) -> wp.array:
-        return upload(values, wp.vec3 if values.ndim == 2 else wp.float32, device)
+    rate: float
+    least: int
+    allowed: float
+    springs: int
+    """How many springs the errors are a mean over."""
 
-    lightness, frictions, drags, dampings, pressures, floors = map(on_device, world[:6])
-    goals = [on_device(each) for each in world.goals or ()]
-    least_rises = on_device(np.minimum((world.floors - shifts.numpy()[:, 1]) / seconds, 0.0))
-    places, velocities, trials = scene.places, scene.velocities, wp.clone(scene.velocities)
-    probes = upload(np.pad(shifts.numpy(), ((0, 0), (0, 1))), wp.vec4, device)
-    unhindered, forces, facings = (wp.zeros_like(points) for _ in range(3))
-    turns = wp.full(material.hinges.shape[1], NO_TURN, dtype=float, device=device)
-    contacts, faces = Contacts(lightness, frictions, trials, context), scene.shape.faces.indices
+    def steps_a_kick(self, schedule: Schedule) -> int:
+        kicks = schedule.looks * schedule.kicks
+        return whole(max(min(self.rate * schedule.kick, MOST_STEPS / kicks), self.least / kicks))
 
-    spans = wp.empty((3, *material.others.shape), dtype=float, device=device)
-    run(span_springs, material.others.shape, points, material.others, spans)
-    springs, ground = (material.counts, material.others, material.springs, spans), (least_rises, frictions)
-    if creeps is None:
-        creeps = wp.zeros(material.others.shape, dtype=float, device=device)
-        run(relax_springs, count, *springs, probes, 1.0, 0.0, creeps)
+    def after(self, squared_errors: float, seconds: float) -> "Pace":
+        """Errors go with the square of a substep's `seconds`."""
+        error = math.sqrt(squared_errors / max(self.springs, 1))
+        rate = self.rate * EASING if error < 0.6 else min(math.sqrt(error), 2.0) / seconds if error > 1 else self.rate
+        return self._replace(rate=min(max(rate, LEAST_RATE), MOST_RATE))
 
-    face = prepare(face_points, len(faces), faces, places, facings)
-    relax = prepare(relax_springs, count, *springs, probes, material.fading, world.sewing * kick, creeps)
-    bend = prepare(bend_hinges, len(turns), material.hinge_points, material.hinges, places, kick, turns, forces)
-    air = (drags, dampings, pressures, world.wind)
-    blow = prepare(apply_forces, count, places, scene.origin, facings, lightness, *air, kick, forces, velocities)
-    pulled = (material.usual_count, creeps, probes, velocities, lightness, contacts.pushes)
-    pull = prepare(pull_springs, count, *springs, *pulled, *ground, world.gravity, seconds, unhindered, trials)
-    retry = prepare(retry_velocities, count, unhindered, contacts.pushes, *ground, trials)
-    moving = (scene.starts, unhindered, contacts.pushes, floors, frictions, world.recovery, seconds, least_rises)
-    move = prepare(move_points, count, *moving, velocities, shifts, probes, places)
 
-    duration = seconds * material.steps
-    steps_a_look = math.ceil(material.steps / math.ceil(duration / LOOK_SECONDS))
-    closing_seconds = max(1.25 * steps_a_look, 12) * seconds
-    for step in range(material.steps):
-        if step % steps_a_look == 0:
-            scene.look_ahead(step * seconds, min(steps_a_look, material.steps - step) * seconds, duration)
-            contacts.choose(scene, step * seconds, closing_seconds, world.recovery)
-            facings.zero_()
+class Stepper:
+    """The launches of one step."""
+
+    def __init__(
+        self, motion: Motion, points: wp.array, fibres: Fibres, parts: Sequence[Part], world: Surroundings
+    ) -> None:
+        self._motion, self._fibres, self._parts, self._world = motion, fibres, parts, world
+        prepare, device, count = motion.context.prepare, motion.context.device, len(points)
+        places, velocities, shifts, clock = motion.places, motion.velocities, motion.shifts, motion.clock
+        self._passes, self._own_places, trials = fibres.begin(points, motion), places[:count], wp.clone(velocities)
+        unhindered, accelerations, self.facings, self.alongs = (wp.zeros_like(points) for _ in range(4))
+        self._pulls, least_rises = wp.zeros(count, dtype=wp.vec4, device=device), wp.empty_like(world.floors)
+        self._goals = [upload(each, wp.vec3 if each.ndim == 2 else float, device) for each in world.goals or ()]
+        self._contacts = Contacts(motion, world.frictions, trials, world.recovery)
+        pushes, flight = self._contacts.pushes, (shifts, velocities, accelerations, clock, motion.aims)
+        air = (self.facings, self.alongs, motion.lightness, world.drags, world.dampings, world.pressures, self._pulls)
+        kicked = (world.gravity, world.wind, motion.kick, motion.forces, velocities, accelerations)
+        self._blow = prepare(apply_forces, count, places, motion.origin, *air, *kicked)
+        self._aim = prepare(aim_points, count, *flight)
+        ground = (world.floors, world.frictions, world.recovery, least_rises)
+        self._try = prepare(try_velocities, count, *flight, pushes, *ground, unhindered, trials)
+        hindered = (unhindered, pushes, least_rises, world.frictions)
+        self._retry = prepare(retry_velocities, count, *hindered, trials)
+        starts = upload(places.numpy()[:count] - shifts.numpy()[:count], wp.vec3, device)
+        self._move = prepare(move_points, count, *hindered, clock, starts, velocities, shifts, places)
+        for part in parts:
+            part.begin(motion)
+
+    def advance(
+        self,
+        schedule: Schedule,
+        pace: Pace,
+        scene: Scene | None,
+        untangle: Callable[[wp.array, int], Draws | None],
+        face: Callable[[], None],
+    ) -> Pace:
+        """Move through the step. `face` adds to the `facings` and `alongs`. Gives the pace for the next."""
+        motion, contacts, seconds = self._motion, self._contacts, schedule.kicks * schedule.kick
+        for look in range(schedule.looks):
+            now, steps = look * seconds, pace.steps_a_kick(schedule)
+            motion.clock.fill_(schedule.kick / steps)
+            if scene:
+                near = scene.near_elements(AHEAD)
+                if look == 0 and near[1] and (draws := untangle(*near)):
+                    contacts.draw(draws)
+                contacts.choose(*self._checked(scene, near, look > 0), AHEAD * seconds)
+                wp.copy(scene.pasts, motion.places)
+            self.facings.zero_()
+            self.alongs.zero_()
             face()
-        if step % material.steps_a_kick == 0:
-            relax()
-            bend()
-            blow()
-            if goals:
-                run(follow_goals, count, *goals, shifts, step * seconds, kick, velocities)
-        pull()
-        contacts.resolve(retry)
-        move()
-    return creeps
+            if self._world.fields:
+                wp.copy(self._pulls, self._world.fields.pulls(self._own_places, now + 0.5 * seconds))
+            for kick in range(schedule.kicks):
+                self._kick(now + kick * schedule.kick)
+                if look == kick == 0:
+                    self._correct_aims()  # This only finds the springs' tensions.
+                for _ in range(steps):
+                    self._substep()
+            contacts.remember()
+            pace = pace.after(self._fibres.squared_errors(motion, pace.allowed), schedule.kick / steps)
+            if scene:
+                scene.move_collider(now + seconds)
+        if scene:
+            self._checked(scene, scene.near_elements(BEHIND), True)
+        return pace
+
+    @staticmethod
+    def _checked(scene: Scene, near: tuple[wp.array, int], checks_past: bool) -> tuple[wp.array, int]:
+        """The pairs that may touch soon, once those that have hit are parted."""
+        meetings, (count, hits) = scene.meetings(*near, checks_past, "meetings")
+        if hits:
+            undo_hits(scene, meetings, hits)
+        return meetings, count
+
+    def _kick(self, now: float) -> None:
+        motion = self._motion
+        for part in self._parts:
+            part.kick(now)
+        for smooth in self._passes.smooth:
+            smooth()
+        if self._world.sewing:
+            self._passes.sew(self._world.sewing * motion.kick)
+        self._blow()
+        if self._goals:
+            given = (*self._goals, motion.shifts, now, motion.kick, motion.velocities)
+            motion.context.run(follow_goals, len(self._own_places), *given)
+
+    def _correct_aims(self) -> None:
+        self._aim()
+        for part in self._parts:
+            part.correct()
+        for pull in self._passes.pull:
+            pull()
+
+    def _substep(self) -> None:
+        self._correct_aims()
+        self._try()
+        self._contacts.resolve(self._retry)
+        self._move()

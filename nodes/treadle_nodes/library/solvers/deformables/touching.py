@@ -1,33 +1,24 @@
 """Contact with Coulomb friction, as limits on how fast pairs may close.
 
-Every so often each pair is measured, and those that could touch before the next time become contacts. Each step then
-corrects all the contacts' impulses once, starting from the last step's. Overlap is undone slowly, so it adds no energy
-to speak of.
+At each look, the pairs that could touch before the next become contacts. Each substep then corrects all their impulses,
+starting from the last one's. Overlap is undone slowly, so it adds no energy to speak of.
 """
 
 from collections.abc import Callable
 
 import treadle as wp
-from treadle_nodes.library.solvers.deformables.pairs import closest_weights
-from treadle_nodes.library.solvers.deformables.scene import Scene
-from treadle_ogn import Context
+from treadle_nodes.library.solvers.deformables.arrays import Lists, threads_for, upload
+from treadle_nodes.library.solvers.deformables.pairs import Meeting, corners_of, way_between, weighted
+from treadle_nodes.library.solvers.deformables.parts import Motion
+from treadle_nodes.library.solvers.deformables.tangles import Draws
 
 FIRST_SWEEPS = 6
-"""New pairs have no impulses to start from, so their first step corrects them this many times more."""
-UNREST = 0.3
-"""By what share of the spread in the cloth's velocities a pair may close faster than it now does."""
+"""A step has no impulses to start from, so its first substep corrects them this many times more."""
 DEEP = 0.5
-VIOLENT = 4.0
-DEEP_SWEEPS, CROSSED_SWEEPS = 3, 8
-"""The corrections in each step while some contact is within `DEEP` of its gap; and while one has crossed, or is headed
-for a depth of `VIOLENT` gaps.
-"""
-
-
-@wp.func
-def weighted(values: wp.array[wp.vec3], pair: wp.vec4i, weights: wp.vec4):
-    own = values[pair.x]
-    return weights.y * (values[pair.y] - own) + weights.z * (values[pair.z] - own) + weights.w * (values[pair.w] - own)
+DEEP_SWEEPS = 2
+"""The corrections in each substep while some contact is within `DEEP` of its gap, or headed that way."""
+KEPT = 0.9
+"""The share of an impulse that outlasts a look, so that contacts which are at odds do not press ever harder."""
 
 
 @wp.func
@@ -37,182 +28,104 @@ def spread(pushes: wp.array[wp.vec3], pair: wp.vec4i, shares: wp.vec4, impulse: 
             wp.atomic_add(pushes, pair[k], shares[k] * impulse)
 
 
+@wp.func
+def memory_slot(pair: wp.vec4i, look: int, size: int):
+    """Where a pair's force is kept from one look to the next, and a number that tells it from others there."""
+    code = look
+    for k in range(4):
+        code = (code ^ pair[k]) * 1_597_334_677
+        code ^= code >> 15
+    return code & (size - 1), float((code >> 8) | 1)
+
+
 @wp.kernel
-def measure_pairs(
-    pairs: wp.array[wp.vec4i],
-    first_edges: int,
-    gaps: wp.array[float],
-    slots: wp.array[int],
+def measure_contacts(
+    count: int,
+    meetings: wp.array2d[Meeting],
+    drawn_pairs: wp.array[wp.vec4i],
+    drawn: wp.array2d[wp.vec4],
     places: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     seconds: float,
-    unrest: float,
+    points: wp.array[wp.vec4i],
     all_weights: wp.array[wp.vec4],
-    planes: wp.array[wp.vec4],
-    clearances: wp.array[wp.vec2],
+    limits: wp.array[wp.vec4],
+    urgencies: wp.array[float],
+    crowding: wp.array[float],
+    deepest: wp.array[float],
 ):
-    """Find each pair's normal and distance, as a plane, and how far clear it will stay for some seconds.
+    """Find each contact's normal and depth, and its claim on the masses that it shares with others.
 
-    A clearance is two numbers: if its speed changes by about `unrest`, and if it does not.
+    Those that draw back what has crossed come first, with their weights and planes given.
     """
     i = wp.tid()
-    pair, are_edges, gap = pairs[i], i >= first_edges, gaps[i]
-    b, c, d = places[pair.y] - places[pair.x], places[pair.z] - places[pair.x], places[pair.w] - places[pair.x]
-    weights = closest_weights(b, c, d, are_edges)
-    way = weights.y * b + weights.z * c + weights.w * d
-    distance, earlier = wp.length(way), planes[i]
-    normal, before = way / (distance + 1.0e-30), wp.vec3(earlier.x, earlier.y, earlier.z)
-    relative = weighted(velocities, pair, weights)
-    slack = wp.max(0.25 * gap, seconds * (unrest + 0.3 * wp.length(relative)))
-    ends_met = int(weights.x * weights.y == 0.0) + int(weights.z * weights.w == 0.0)
-    is_useless = are_edges and ends_met == 2  # Two ends are also a point and a face.
-    if distance < 1.0e-3 * gap:
-        normal = wp.where(slots[i] >= 0, before, wp.normalize(wp.cross(c - b, d - b)))
-        is_useless = slots[i] < 0 and (are_edges or pair.x > pair.w)
-    elif (
-        ends_met == 0
-        and wp.dot(normal, before) < -0.5
-        and wp.abs(earlier.w) > 1.0e-3 * gap
-        and earlier.w + distance < 4.0 * (gap + slack)
-    ):
-        normal, distance = -normal, -distance  # It has been forced through, and must go back.
-    clearance = distance - gap - seconds * wp.max(-wp.dot(normal, relative), 0.0)
-    all_weights[i], planes[i] = weights, wp.vec4(normal.x, normal.y, normal.z, distance)
-    clearances[i] = wp.vec2(wp.where(is_useless, 1.0, clearance - slack), clearance)
-
-
-@wp.kernel
-def _find_nearest(
-    pairs: wp.array[wp.vec4i], planes: wp.array[wp.vec4], clearances: wp.array[wp.vec2], nearest: wp.array[float]
-):
-    i = wp.tid()
-    if clearances[i].x < 0.0:
-        wp.atomic_min(nearest, pairs[i].x, planes[i].w)
-
-
-@wp.kernel
-def _choose_contacts(
-    pairs: wp.array[wp.vec4i],
-    first_edges: int,
-    gaps: wp.array[float],
-    all_weights: wp.array[wp.vec4],
-    planes: wp.array[wp.vec4],
-    clearances: wp.array[wp.vec2],
-    nearest: wp.array[float],
-    earlier_impulses: wp.array[wp.vec3],
-    slots: wp.array[int],
-    count: wp.array[int],
-    points: wp.array[wp.vec4i],
-    weights: wp.array[wp.vec4],
-    limits: wp.array[wp.vec4],
-    urgencies: wp.array[wp.vec2],
-    impulses: wp.array[wp.vec3],
-):
-    i = wp.tid()
-    slot = int(-1)
-    if clearances[i].x < 0.0:
-        pair, own, plane = pairs[i], all_weights[i], planes[i]
-        # The rim of a face that is not a point's nearest would trip it as it slides.
-        if i >= first_edges or own.y * own.z * own.w != 0.0 or plane.w <= nearest[pair.x]:
-            slot = wp.atomic_add(count, 0, 1)
-            points[slot], weights[slot] = pair, own
-            wp.atomic_add(count, 2, int(plane.w < 0.0))
-            wp.atomic_add(count, 3, int(clearances[i].y < -VIOLENT * gaps[i]))
-            wp.atomic_add(count, 1, int(plane.w < DEEP * gaps[i]))
-            limits[slot] = wp.vec4(plane.x, plane.y, plane.z, gaps[i] - plane.w)
-            urgencies[slot] = wp.vec2(
-                wp.exp(4.0 * wp.clamp(-clearances[i].y / gaps[i], -0.5, 1.25)), wp.max(-plane.w, 0.0)
-            )
-            impulse = wp.vec3()
-            if slots[i] >= 0:
-                impulse = earlier_impulses[slots[i]]
-            impulses[slot] = impulse
-    slots[i] = slot
-
-
-@wp.kernel
-def _count_crowding(
-    count: int,
-    points: wp.array[wp.vec4i],
-    weights: wp.array[wp.vec4],
-    urgencies: wp.array[wp.vec2],
-    crowding: wp.array[float],
-):
-    i = wp.tid()
     if i < count:
-        pair, own = points[i], weights[i]
+        pair, weights, normal, depth, urgency = wp.vec4i(), wp.vec4(), wp.vec3(), float(0.0), float(1.0)
+        if i < len(drawn_pairs):
+            pair, weights, plane = drawn_pairs[i], drawn[0, i], drawn[1, i]
+            normal = wp.vec3(plane.x, plane.y, plane.z)
+            depth = plane.w - wp.dot(normal, weighted(places, pair, weights))
+        else:
+            meeting = meetings[0, i - len(drawn_pairs)]
+            pair = meeting.pair
+            b, c, d = corners_of(places, pair)
+            way, weights = way_between(b, c, d, meeting.kind == 1)
+            normal, depth = wp.normalize(way), meeting.gap - wp.length(way)
+            if depth > 0.9999 * meeting.gap:  # A point that starts on a face leaves by its front.
+                normal = wp.normalize(wp.cross(c - b, d - b)) * float(meeting.kind == 0 and pair.x < pair.w)
+            ahead = (depth + seconds * wp.max(-wp.dot(normal, weighted(velocities, pair, weights)), 0.0)) / meeting.gap
+            urgency = wp.exp(4.0 * wp.clamp(ahead, -0.5, 1.25))
+            wp.atomic_max(deepest, 0, ahead)
+        points[i], all_weights[i], limits[i], urgencies[i] = pair, weights, wp.vec4(normal, depth), urgency
         for k in range(4):
-            if pair[k] < len(crowding):
-                wp.atomic_add(crowding, pair[k], urgencies[i].x * wp.abs(own[k]))
-
-
-@wp.kernel
-def _sum_ways_back(
-    points: wp.array[wp.vec4i],
-    weights: wp.array[wp.vec4],
-    limits: wp.array[wp.vec4],
-    urgencies: wp.array[wp.vec2],
-    sums: wp.array[wp.vec4],
-):
-    """For each point, add up and count the moves that would undo its crossings."""
-    i = wp.tid()
-    pair, own, limit, crossing = points[i], weights[i], limits[i], urgencies[i].y
-    way = (limit.w + 0.5 * crossing) * wp.vec3(limit.x, limit.y, limit.z)
-    for k in range(4):
-        if crossing > 0.0 and pair[k] < len(sums):
-            side = wp.sign(own[k])
-            wp.atomic_add(sums, pair[k], wp.vec4(side * way.x, side * way.y, side * way.z, 1.0))
+            wp.atomic_add(crowding, pair[k], urgency * wp.abs(weights[k]))
 
 
 @wp.kernel
 def prime_contacts(
     count: int,
+    drawn_count: int,
     points: wp.array[wp.vec4i],
     weights: wp.array[wp.vec4],
-    impulses: wp.array[wp.vec3],
-    urgencies: wp.array[wp.vec2],
+    urgencies: wp.array[float],
     crowding: wp.array[float],
     lightness: wp.array[float],
     point_frictions: wp.array[float],
     earlier_pushes: wp.array[wp.vec3],
+    memory: wp.array[wp.vec4],
+    look: int,
+    clock: wp.array[float],
     seconds: float,
     recovery: float,
     limits: wp.array[wp.vec4],
     all_shares: wp.array[wp.vec4],
-    masses: wp.array[float],
-    frictions: wp.array[float],
+    grips: wp.array[wp.vec2],
+    impulses: wp.array[wp.vec3],
     pushes: wp.array[wp.vec3],
 ):
-    """Turn each contact's depth into the least speed at which it must part.
-
-    An urgency is a contact's claim on the masses that it shares with others, and how far it has crossed.
-    """
+    """Turn each contact's depth into the least speed at which it must part. A grip is its mass and its friction."""
     i = wp.tid()
     if i < count:
-        pair, own, limit, urgency = points[i], weights[i], limits[i], urgencies[i]
-        shares, give, friction, total, hold, load = (
-            wp.vec4(),
-            float(0.0),
-            float(0.0),
-            float(0.0),
-            float(0.0),
-            float(0.0),
-        )
+        pair, own, limit, shares = points[i], weights[i], limits[i], wp.vec4()
+        give, friction, total, load = float(0.0), float(0.0), float(0.0), float(0.0)
         for k in range(4):
-            if pair[k] < len(lightness):
+            if pair[k] < len(point_frictions):
                 weight = wp.abs(own[k])
                 shares[k] = own[k] * lightness[pair[k]]
-                give += wp.abs(shares[k]) * crowding[pair[k]] / urgency.x
+                give += wp.abs(shares[k]) * crowding[pair[k]]
                 friction += weight * point_frictions[pair[k]]
                 load += weight * wp.length(earlier_pushes[pair[k]])
-                hold += wp.where(shares[k] != 0.0, weight, 0.0)
                 total += weight
         # A load sinks in a little whenever the impulses start afresh, so a loaded contact recovers faster.
-        most = recovery + 2.0 * (load + urgency.y / seconds)
+        most = wp.where(i < drawn_count, recovery, recovery + 0.5 * load)
         limits[i] = wp.vec4(limit.x, limit.y, limit.z, wp.min(limit.w / seconds, most))
-        # One that is beside a pin has next to no hold on the free points, and would fling them.
-        all_shares[i], masses[i], frictions[i] = shares, wp.where(hold > 0.2, 1.0 / give, 0.0), friction / total
-        spread(pushes, pair, shares, impulses[i])
+        mass = wp.where(give > 0.0, urgencies[i] / give, 0.0)
+        all_shares[i], grips[i] = shares, wp.vec2(mass, wp.where(i < drawn_count, 0.0, friction / (total + 1.0e-20)))
+        slot, mark = memory_slot(pair, look, len(memory))
+        known = memory[slot]
+        impulse = wp.where(known.w == mark, KEPT * clock[0], 0.0) * wp.vec3(known.x, known.y, known.z)
+        impulses[i] = impulse
+        spread(pushes, pair, shares, impulse)
 
 
 @wp.kernel
@@ -222,8 +135,7 @@ def resolve_contacts(
     weights: wp.array[wp.vec4],
     limits: wp.array[wp.vec4],
     all_shares: wp.array[wp.vec4],
-    masses: wp.array[float],
-    frictions: wp.array[float],
+    grips: wp.array[wp.vec2],
     trials: wp.array[wp.vec3],
     impulses: wp.array[wp.vec3],
     pushes: wp.array[wp.vec3],
@@ -232,91 +144,93 @@ def resolve_contacts(
     i = wp.tid()
     if i < count:
         pair, limit, before = points[i], limits[i], impulses[i]
-        normal = wp.vec3(limit.x, limit.y, limit.z)
-        wanted = before + masses[i] * (limit.w * normal - weighted(trials, pair, weights[i]))
+        normal, (mass, friction) = wp.vec3(limit.x, limit.y, limit.z), grips[i]
+        wanted = before + mass * (limit.w * normal - weighted(trials, pair, weights[i]))
         press = wp.dot(wanted, normal)
         grip = wanted - press * normal
         press = wp.max(press, 0.0)
-        impulse = press * normal + wp.min(frictions[i] * press / (wp.length(grip) + 1.0e-30), 1.0) * grip
+        impulse = press * normal + wp.min(friction * press / (wp.length(grip) + 1.0e-30), 1.0) * grip
         impulses[i] = impulse
         if press > 0.0 or wp.length_sq(before) > 0.0:
             spread(pushes, pair, all_shares[i], impulse - before)
 
 
+@wp.kernel
+def _remember(
+    count: int,
+    points: wp.array[wp.vec4i],
+    impulses: wp.array[wp.vec3],
+    clock: wp.array[float],
+    look: int,
+    memory: wp.array[wp.vec4],
+):
+    i = wp.tid()
+    if i < count and wp.length_sq(impulses[i]) > 0.0:
+        slot, mark = memory_slot(points[i], look, len(memory))
+        memory[slot] = wp.vec4(impulses[i] / clock[0], mark)
+
+
 class Contacts:
-    """`pushes` is what the contacts add to each point's velocity in a step."""
+    """`pushes` is what the contacts add to each point's velocity in a substep."""
 
-    def __init__(self, lightness: wp.array, frictions: wp.array, trials: wp.array, context: Context) -> None:
-        self._lightness, self._point_frictions, self._context = lightness, frictions, context
-        self.pushes, self._earlier_pushes = (self._zeros(len(lightness), wp.vec3) for _ in range(2))
-        self._crowding, self._nearest = self._zeros(len(lightness), float), self._zeros(len(trials), float)
-        self._trials = trials
-        self._counter, self._impulses = self._zeros(4, int), self._zeros(1, wp.vec3)
-        self._count = self._room = 0
+    def __init__(self, motion: Motion, frictions: wp.array, trials: wp.array, recovery: float) -> None:
+        self._motion, self._frictions, self._trials, self._recovery = motion, frictions, trials, recovery
+        self._lists, self._count, self._look = Lists(motion.context), 0, 0
+        self.pushes, self._earlier_pushes = (self._zeros(len(frictions), wp.vec3) for _ in range(2))
+        self._crowding, self._deepest = self._zeros(len(trials), float), self._zeros(1, float)
+        self._memory = self._zeros(threads_for(4 * len(frictions)), wp.vec4)
+        self._drawn = self._zeros(0, wp.vec4i), self._zeros((2, 0), wp.vec4)
 
-    def choose(self, scene: Scene, now: float, seconds: float, recovery: float) -> None:
-        """Make contacts of the pairs that are near. None may close its gap in less than `seconds`."""
-        run, earlier, lists = self._context.run, self._impulses, scene.lists
+    def draw(self, draws: Draws) -> None:
+        device = self._motion.context.device
+        self._drawn = upload(draws.pairs, wp.vec4i, device), upload([draws.weights, draws.planes], wp.vec4, device)
+
+    def remember(self) -> None:
+        """Keep the forces for the next look. Call it before the substep changes its length."""
+        self._look += 1
+        if self._count:
+            known = (self._points, self._impulses, self._motion.clock, self._look, self._memory)
+            self._motion.context.run(_remember, threads_for(self._count), self._count, *known)
+
+    def choose(self, meetings: wp.array, count: int, seconds: float) -> None:
+        """Make contacts of the first row. None may close its gap in less than `seconds`."""
+        motion, room, drawn_count = self._motion, self._lists.room, len(self._drawn[0])
         wp.copy(self._earlier_pushes, self.pushes)
         self.pushes.zero_()
-        self._count, scene.ways_back = 0, None
-        if not (most := sum(each.count for each in lists)):
+        count = self._count = count + drawn_count
+        if not count:
             return
-        if most > self._room:
-            self._make_room(2 * most)
-        self._impulses = self._spares[earlier is self._spares[0]]
-        self._counter.zero_()
-        chosen = (self._points, self._weights, self._limits, self._urgencies, self._impulses)
-        for each in filter(lambda each: each.count, lists):
-            pairs, measures = (each.points, each.first_edges, each.gaps), (each.weights, each.planes, each.clearances)
-            motion = (scene.places, scene.velocities, seconds, recovery + UNREST * scene.spread)
-            run(measure_pairs, each.count, *pairs, each.slots, *motion, *measures)
-            self._nearest.fill_(wp.INF)
-            run(_find_nearest, each.first_edges, each.points, each.planes, each.clearances, self._nearest)
-            run(
-                _choose_contacts,
-                each.count,
-                *pairs,
-                *measures,
-                self._nearest,
-                earlier,
-                each.slots,
-                self._counter,
-                *chosen,
-            )
-        count, deep, crossed, violent = self._counter.numpy().tolist()
-        self._count, self._threads = count, 1 << count.bit_length()
-        self._sweeps = CROSSED_SWEEPS if crossed or violent else DEEP_SWEEPS if deep else 1
-        self._extra_sweeps = FIRST_SWEEPS * any(each.count and each.begun == now for each in lists)
-        if crossed:
-            sums = self._zeros(len(self._lightness), wp.vec4)
-            run(_sum_ways_back, count, self._points, self._weights, self._limits, self._urgencies, sums)
-            scene.ways_back = sums.numpy()[:, :3] / sums.numpy()[:, 3:].clip(1.0)
-        if count:
-            self._crowding.zero_()
-            contacts, primed = (
-                (count, self._points, self._weights),
-                (self._limits, self._shares, self._masses, self._frictions),
-            )
-            run(_count_crowding, self._threads, *contacts, self._urgencies, self._crowding)
-            points = (self._urgencies, self._crowding, self._lightness, self._point_frictions, self._earlier_pushes)
-            run(
-                prime_contacts,
-                self._threads,
-                *contacts,
-                self._impulses,
-                *points,
-                seconds,
-                recovery,
-                *primed,
-                self.pushes,
-            )
-            self._resolve = self._context.prepare(
-                resolve_contacts, self._threads, *contacts, *primed, self._trials, self._impulses, self.pushes
-            )
+        run, threads = motion.context.run, threads_for(count)
+        self._points, self._impulses = room("points", count, wp.vec4i), room("impulses", count, wp.vec3)
+        weights, limits, shares = (room(name, count, wp.vec4) for name in ("weights", "limits", "shares"))
+        urgencies, grips = room("urgencies", count, float), room("grips", count, wp.vec2)
+        self._crowding.zero_()
+        self._deepest.zero_()
+        given = (meetings, *self._drawn, motion.places, motion.velocities, seconds)
+        run(
+            measure_contacts,
+            threads,
+            count,
+            *given,
+            self._points,
+            weights,
+            limits,
+            urgencies,
+            self._crowding,
+            self._deepest,
+        )
+        measured = (self._points, weights, urgencies, self._crowding, motion.lightness, self._frictions)
+        history = (self._earlier_pushes, self._memory, self._look, motion.clock, seconds, self._recovery)
+        results = (self._impulses, self.pushes)
+        run(prime_contacts, threads, count, drawn_count, *measured, *history, limits, shares, grips, *results)
+        self._sweeps = DEEP_SWEEPS if self._deepest.numpy()[0] > 1 - DEEP else 1
+        self._extra_sweeps = FIRST_SWEEPS * (self._look == 0)
+        self._resolve = motion.context.prepare(
+            resolve_contacts, threads, count, self._points, weights, limits, shares, grips, self._trials, *results
+        )
 
     def resolve(self, retry: Callable[[], None]) -> None:
-        """Correct the impulses for a step. `retry` brings the trial velocities up to date with `pushes`."""
+        """Correct the impulses for a substep. `retry` brings the trial velocities up to date with `pushes`."""
         if self._count:
             self._resolve()
             for _ in range(self._sweeps - 1 + self._extra_sweeps):
@@ -324,12 +238,5 @@ class Contacts:
                 self._resolve()
             self._extra_sweeps = 0
 
-    def _make_room(self, room: int) -> None:
-        self._room, self._points = room, self._zeros(room, wp.vec4i)
-        self._weights, self._limits, self._shares = (self._zeros(room, wp.vec4) for _ in range(3))
-        self._masses, self._frictions = (self._zeros(room, float) for _ in range(2))
-        self._urgencies = self._zeros(room, wp.vec2)
-        self._spares = [self._zeros(room, wp.vec3) for _ in range(2)]
-
-    def _zeros(self, count: int, dtype: type) -> wp.array:
-        return wp.zeros(count, dtype=dtype, device=self._context.device)
+    def _zeros(self, shape: int | tuple[int, int], dtype: type) -> wp.array:
+        return wp.zeros(shape, dtype=dtype, device=self._motion.context.device)

@@ -1,0 +1,123 @@
+"""Undoing whatever contact has let run into something else, so that what starts apart never crosses.
+
+Between two looks every point is taken to go straight. Pairs that hit on the way are pushed apart, and what has moved is
+checked again. If that does not settle it, points that keep hitting all make the same move, in which they cannot meet
+(Bridson et al., 2002). Only what is crushed between things that cannot give way is left to cross.
+"""
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.solvers.deformables.pairs import Meeting, corners_of, free_share, way_between, weighted
+from treadle_nodes.library.solvers.deformables.scene import BEHIND, Scene
+from treadle_nodes.library.tables import pieces_of, ratios, sums
+from treadle_ogn.toolkit import Array
+
+PUSHING_ROUNDS = 6
+MOST_ROUNDS = 24
+SWEEPS = 8
+PARTING = 0.25
+"""The share of its gap that a pair is pushed to."""
+
+
+@wp.struct
+class _Bar:
+    pair: wp.vec4i
+    weights: wp.vec4
+    normal: wp.vec3
+    least: float
+
+
+@wp.kernel
+def _bar_hits(
+    meetings: wp.array2d[Meeting],
+    pasts: wp.array[wp.vec3],
+    places: wp.array[wp.vec3],
+    lightness: wp.array[float],
+    first: int,
+    count: int,
+    bars: wp.array[_Bar],
+):
+    """One thread, which makes a plane between the parts of each hit."""
+    for at in range(count):
+        hit = meetings[1, at]
+        b, c, d = corners_of(pasts, hit.pair)
+        b_end, c_end, d_end = corners_of(places, hit.pair)
+        b, c, d = wp.lerp(b, b_end, hit.time), wp.lerp(c, c_end, hit.time), wp.lerp(d, d_end, hit.time)
+        way, weights = way_between(b, c, d, hit.kind == 1)
+        least = wp.where(free_share(lightness, hit.pair, weights) > 0.1, PARTING * hit.gap, -1.0)
+        bars[first + at] = _Bar(hit.pair, weights, wp.normalize(way), least)
+
+
+@wp.kernel
+def _push_apart(
+    count: int,
+    bars: wp.array[_Bar],
+    lightness: wp.array[float],
+    seconds: float,
+    places: wp.array[wp.vec3],
+    shifts: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    moved: wp.array[float],
+):
+    """One thread, since each push should know of those before."""
+    for at in range(SWEEPS * count):
+        bar = bars[at % count]
+        lack = bar.least - wp.dot(bar.normal, weighted(places, bar.pair, bar.weights))
+        if lack > 0.1 * bar.least and bar.least > 0.0:
+            give = float(0.0)
+            for k in range(4):
+                give += bar.weights[k] * bar.weights[k] * lightness[bar.pair[k]]
+            for k in range(4):
+                point = bar.pair[k]
+                if bar.weights[k] * lightness[point] != 0.0:
+                    push = bar.normal * (lack * bar.weights[k] * lightness[point] / give)
+                    places[point], shifts[point] = places[point] + push, shifts[point] + push
+                    velocities[point], moved[point] = velocities[point] + push / seconds, 1.0
+
+
+def _move_together(scene: Scene, pairs: Array) -> None:
+    """Give all the points that these pairs link the mean of their moves, or of the moves of those that are held."""
+    motion, (points, pairs) = scene.motion, np.unique(pairs, return_inverse=True)
+    pairs = pairs.reshape(-1, 4)
+    zones = pieces_of(len(points), pairs[:, :3].ravel(), pairs[:, 1:].ravel())
+    lightness, count = motion.lightness.numpy()[points].astype(np.float64), zones.max() + 1
+    moves = motion.places.numpy()[points].astype(np.float64) - scene.pasts.numpy()[points]
+    is_held = lightness == 0
+    weights = np.where(np.bincount(zones, is_held)[zones] > 0, is_held, ratios(np.ones(1), lightness))
+    means = sums(zones, weights[:, None] * moves, count) / sums(zones, weights, count)[:, None]
+    free, pushes = points[~is_held], (means[zones] - moves)[~is_held]
+    changes = (
+        (motion.places, pushes),
+        (motion.shifts, pushes),
+        (motion.velocities, pushes / scene.seconds),
+        (scene.moved, 1),
+    )
+    for array, change in changes:
+        values = array.numpy().copy()
+        values[free] += change
+        array.assign(values)
+
+
+def undo_hits(scene: Scene, meetings: wp.array, count: int) -> None:
+    """`meetings` has `count` hits in its second row."""
+    motion, run = scene.motion, scene.motion.context.run
+    bars, barred, joined = wp.empty(0, dtype=_Bar, device=motion.context.device), 0, np.zeros((0, 4), np.int32)
+    for turn in range(MOST_ROUNDS):
+        earlier, bars = bars, wp.empty(barred + count, dtype=_Bar, device=motion.context.device)
+        wp.copy(bars, earlier, count=barred) if barred else None
+        run(_bar_hits, 1, meetings, scene.pasts, motion.places, motion.lightness, barred, count, bars)
+        scene.moved.zero_()
+        if turn < PUSHING_ROUNDS:
+            barred += count
+            moving = (motion.places, motion.shifts, motion.velocities, scene.moved)
+            run(_push_apart, 1, barred, bars, motion.lightness, scene.seconds, *moving)
+        else:
+            new, known = bars.numpy()[barred:], len(joined)
+            joined = np.unique(np.concatenate([joined, new["pair"][new["least"] > 0]]), axis=0)
+            if len(joined) == known:
+                return
+            _move_together(scene, joined)
+        meetings, (_, count) = scene.meetings(*scene.near_elements(BEHIND, only_moved=True), True, "hits")
+        if not count:
+            return
