@@ -64,8 +64,6 @@ def graph():
     for name in ("particles", "matter", "whitewater"):
         graph.add(f"treadle.{name.title()}", name, inputs={"deltaSeconds": 0.05, "ground": False})
         graph.connect("grid.geometry", f"{name}.geometry")
-    graph.add("treadle.Particles", "particles", inputs={"deltaSeconds": 0.05, "ground": False})
-    graph.connect("grid.geometry", "particles.geometry")
     for name, kind in (("hair", "Hair"), ("jelly", "SoftBody"), ("mixed", "Deformables")):
         graph.add(f"treadle.{kind}", name, inputs={"deltaSeconds": 0.005, "selfCollision": False, "ground": False})
         graph.add("treadle.Line" if name == "hair" else "treadle.Box", f"{name}Shape")
