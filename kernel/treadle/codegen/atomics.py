@@ -12,6 +12,7 @@ from treadle.codegen.lane_by_lane import take_turns
 from treadle.codegen.lanes import Address, Lanes
 from treadle.codegen.llvm_text import constant_text, element_name, sequence_text, type_text
 from treadle.codegen.paired_atomics import WORD_BYTES, neighbouring_atomics
+from treadle.codegen.row_stores import add_by_rows, adds_by_rows
 from treadle.codegen.scalar_memory import load_scalar, store_scalar, stored_type
 from treadle.codegen.uniformity import Spread
 from treadle.ir import program as ir
@@ -166,6 +167,8 @@ def emit_atomic(lanes: Lanes, op: Op) -> None:
         lanes.scalars.update(zip(op.results, olds, strict=True))
     elif address.offsets is None and not wants_results and op.combine in MERGEABLE:
         update_element(lanes, op, address.pointer, [reduce_lanes(lanes, op.combine, value) for value in values])
+    elif not wants_results and adds_by_rows(lanes, op, address):
+        add_by_rows(lanes, op, address)
     else:
         results = op.results if wants_results else ()
         olds = take_turns(lanes, address, values, results, partial(update_element, lanes, op))

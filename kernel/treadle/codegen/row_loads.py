@@ -23,8 +23,10 @@ def loads_by_rows(lanes: Lanes, op: Op, address: Address) -> bool:
 
 
 def suits_rows(lanes: Lanes, op: Op, values: Sequence[Value]) -> bool:
-    """Rows take longer to compile, so a long kernel uses them only for geometry's own data."""
-    if op.access.in_range or not (op.access.in_rows or lanes.is_short):
+    """Rows take longer to compile, so a long kernel uses them only for geometry's own data, and for a vector that
+    fills most of one, where the other way is a loop over the lanes."""
+    is_one_row = ROW - 1 <= len(values) <= ROW and op.results and not lanes.options.masked_memory
+    if op.access.in_range or not (op.access.in_rows or lanes.is_short or is_one_row):
         return False
     return lanes.width >= ROW and all(value.type._bits_ == 32 for value in values)
 

@@ -10,7 +10,7 @@ SLOTS = RNG.integers(0, 100, COUNT, np.int32)
 PARAMETERS = "slots: wp.array[int], values: wp.array[T], out: wp.array[T]"
 
 
-@pytest.mark.parametrize("kind", [wp.int32, wp.uint8, wp.int64, wp.float32, wp.vec3d])
+@pytest.mark.parametrize("kind", [wp.int32, wp.uint8, wp.int64, wp.float32, wp.vec3d, wp.vec4])
 @pytest.mark.parametrize(
     ("name", "combine"), [("add", np.add), ("sub", np.subtract), ("min", np.minimum), ("max", np.maximum)]
 )
@@ -47,6 +47,16 @@ def test_updates_of_neighbouring_cells(name, combine, kind, lowest, kernel_of, p
         launch_on(processor, kernel, 1003, [slots, values, out, grid])
         np.testing.assert_array_equal(out.numpy(), row)
         np.testing.assert_array_equal(grid.numpy(), rows)
+
+
+def test_rows_of_four_are_added_and_read_in_order_on_every_processor(kernel_of, processors):
+    kernel = kernel_of(PARAMETERS, "i = wp.tid()\nif i % 7 != 3:\n    out[slots[i]] += values[slots[i]]", T=wp.vec4)
+    slots, values = RNG.integers(-3, 3, 203, np.int32), RNG.integers(1, 60, (5, 4)).astype(np.float32)
+    expected, used = np.zeros((5, 4), np.float32), slots[np.arange(203) % 7 != 3]
+    np.add.at(expected, used, values[used])
+    for processor in processors:
+        launch_on(processor, kernel, 203, [slots, wp.array(values, dtype=wp.vec4), out := wp.zeros(5, dtype=wp.vec4)])
+        np.testing.assert_array_equal(out.numpy(), expected)
 
 
 @pytest.mark.parametrize(("slot", "line"), [(-11, 4), (9, 5), (10, 4)])

@@ -88,6 +88,17 @@ def test_smoke_leans_in_a_wind(simulate, shapes):
     assert np.average(np.arange(34), weights=density.sum(axis=(1, 2))) * 0.04 - 0.66 > -0.25
 
 
+def test_a_blast_loses_no_smoke(simulate, shapes):
+    source, blast = (
+        {"points": [[-1.0, 0.5, 0]], "widths": [0.2]},
+        shapes.forces({"direction": [1, 0, 0], "strength": 300}),
+    )
+    puffs = [
+        simulate("Smoke", {}, source=source, forces=each, dims=[80, 32, 32], dissipation=0) for each in ({}, blast)
+    ]
+    assert puffs[1].after(2)["density"].sum() == pytest.approx(puffs[0].after(2)["density"].sum(), rel=1e-3)
+
+
 def test_other_geometry_is_no_force(simulate, shapes):
     with pytest.raises(GraphError, match="not a force"):
         simulate("Particles", {"points": [[0.0, 1, 0]]}, forces=shapes.made("Box")).after(1)

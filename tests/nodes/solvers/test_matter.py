@@ -33,6 +33,7 @@ def test_a_bar_of_jelly_rings_at_its_natural_frequency(simulate, shapes, fps, fa
 
 
 @pytest.mark.parametrize(("degrees", "thickness"), [(15, 0), (35, 0), (35, 0.035), (50, 0.2)])
+@pytest.mark.slow
 def test_a_block_slides_on_a_ramp_as_coulomb_says(simulate, shapes, degrees, thickness):
     ramp = shapes.made("Box", size=[6, thickness, 6], center=[0, -thickness / 2, 0])
     ramp = ramp if thickness else shapes.made("Grid", size=[6, 6], dims=[1, 1])
@@ -62,6 +63,7 @@ def test_a_sheet_parts_what_lies_on_it_from_what_slides_beneath(simulate, shapes
     np.testing.assert_allclose(state["velocities"][108:].mean(axis=0), [1, -9.81 / 6, 0], atol=0.03)
 
 
+@pytest.mark.slow
 def test_no_sand_leaks_from_a_box_that_is_thrown_about(simulate, shapes):
     box = shapes.made("Box", size=[0.16, 0.4, 0.16], center=[0.08, 0.2, 0.08])
 
@@ -76,6 +78,7 @@ def test_no_sand_leaks_from_a_box_that_is_thrown_about(simulate, shapes):
     assert (inside > 0.002).all() and (inside < [0.158, 0.398, 0.158]).all()
 
 
+@pytest.mark.slow
 def test_snow_packs_by_its_law_under_its_own_weight(simulate, shapes):
     start, tube = shapes.block((4, 20, 4), 0.02, 0), shapes.made("Box", size=[0.08, 2, 0.08], center=[0.04, 0.9, 0.04])
     brake = shapes.forces({"mode": "wind", "strength": 0, "drag": 150})
@@ -104,6 +107,7 @@ def test_poured_sand_has_its_volume_however_thickly_it_comes(nozzle):
 
 
 @pytest.mark.parametrize(("substance", "stands"), [("sand", False), ("wetSand", True), ("mud", False), ("snow", True)])
+@pytest.mark.slow
 def test_a_column_stands_only_if_it_is_strong_enough(simulate, shapes, substance, stands):
     """A cliff stands to a height of about four times the strength over the weight: 0, 32, 4 and 80 cm."""
     start = shapes.block((6, 7, 6), 0.02, 0)
@@ -111,6 +115,7 @@ def test_a_column_stands_only_if_it_is_strong_enough(simulate, shapes, substance
     assert height > 0.95 if stands else height < 0.8
 
 
+@pytest.mark.slow
 def test_paint_multiplies_a_setting_and_leaves_merged_parts_as_they_are(simulate, shapes):
     weak, plain = (shapes.block((6, 7, 6), 0.02, [x, 0, 0])["points"].astype("f4") for x in (0, 1))
     start = merged([Bundle({"points": weak, "strengthScale": np.zeros(252, "f4")}), Bundle({"points": plain})])
@@ -121,12 +126,32 @@ def test_paint_multiplies_a_setting_and_leaves_merged_parts_as_they_are(simulate
 
 
 @pytest.mark.parametrize("stickiness", [0.5, 4])
+@pytest.mark.slow
 def test_snow_hangs_from_a_ceiling_if_it_sticks_harder_than_it_weighs(simulate, shapes, stickiness):
     start, ceiling = shapes.block((12, 4, 12), 0.02, [0, 0.92, 0]), shapes.made("Grid", size=[2, 2], center=[0, 1, 0])
     snow = simulate("Matter", start, collider=ceiling, stickiness=stickiness * 400 * 9.81 * 0.08 / 1500, **FINE)
     assert (snow.after(8)["points"][:, 1].mean() > 0.95) == (stickiness > 1)
 
 
+@pytest.mark.slow
+def test_emitters_of_two_substances_feed_one_zone():
+    graph = Graph()
+    graph.add("treadle.Matter", "matter", inputs=FINE)
+    begin, end = graph.add_zone()
+    for name, x in (("snow", 0), ("jelly", 1)):
+        graph.add("treadle.Grid", f"{name}Nozzle", inputs={"size": [0.08, 0.08], "center": [x, 0.1, 0]})
+        graph.add("treadle.SetAttribute", f"{name}Name", inputs={"name": "substance", "value": name})
+        graph.add("treadle.Emit", name, inputs={"rate": 4800, "velocity": [0, -6, 0]})
+        graph.connect(f"{name}Nozzle.geometry", f"{name}Name.geometry")
+        graph.connect(f"{name}Name.geometry", f"{name}.source")
+    for before, after in ((begin, "snow"), ("snow", "jelly"), ("jelly", "matter"), ("matter", end)):
+        graph.connect(f"{before}.geometry", f"{after}.geometry")
+    state = Engine(graph).evaluate(f"{end}.geometry", 3)
+    is_jelly, damage = state.strings("substance") == "jelly", state["damage"].numpy()
+    assert is_jelly.sum() == 400 and not damage[is_jelly].any() and damage[~is_jelly].mean() > 0.1
+
+
+@pytest.mark.slow
 def test_a_frame_has_the_same_bits_on_any_number_of_threads(simulate, shapes):
     results, ball = [], shapes.made("Sphere", radius=0.2)
     try:

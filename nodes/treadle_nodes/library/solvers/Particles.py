@@ -59,24 +59,6 @@ def fly(
 KERNELS = (find_winds, fly, move_particles)
 
 
-@wp.kernel
-def _find_rooms(
-    mesh: wp.uint64,
-    places: wp.array[wp.vec3],
-    velocities: wp.array[wp.vec3],
-    reach: float,
-    more: float,
-    rooms: wp.array[float],
-):
-    """One search spares most particles a ray in each substep."""
-    i = wp.tid()
-    room = reach * wp.length(velocities[i]) + more
-    hit = wp.mesh_query_point_no_sign(mesh, places[i], room)
-    if hit.result:
-        room = wp.length(places[i] - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
-    rooms[i] = room
-
-
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     if state.is_idle(inputs, outputs, context):
         return
@@ -88,10 +70,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     accelerations = state.per_point(inputs.geometry, "accelerations", wp.vec3, context.device)
     particles.walls.bounce = inputs.bounce
     particles.walls.least_bounce = 4.0 * seconds * (particles.weight + state.longest(accelerations, "accelerations"))
-    if collider:
-        more = particles.weight * duration**2 / cell + collider.sweep + 1.0
-        arguments = [collider.at(0.0).id, places, velocities, duration / cell, more, particles.rooms]
-        wp.launch(_find_rooms, len(places), arguments, device=context.device)
+    particles.look_ahead(duration)
     volume = inputs.air.volumes.get("velocity")
     if volume is not None and volume.dtype is not wp.vec3:
         raise GraphError("the volume 'velocity' must hold float[3]", key="inputs.air")

@@ -87,13 +87,16 @@ class _Step:
 
         speed, windy = extent_of(flow, CALM)
         travel = max(speed * inputs.deltaSeconds, self.collider.sweep) / whole.cell
-        needed = max(travel / STRIDE, inputs.deltaSeconds / LONGEST_SUBSTEP) - 1e-6
-        self.substep_count = state.substep_count(1, needed, context)
-        self.seconds = inputs.deltaSeconds / self.substep_count
         busy = [source.corners, *(extent_of(each, 1e-5)[1] for each in fields.values())]
         if self.collider.sweep:
             busy.append(whole.corners_of(self.collider.at(1.0).points))
-        box = self.box = self._busy_part(np.concatenate(busy), windy, travel)
+        box = self._busy_part(np.concatenate(busy), windy, travel)
+        if forces := Forces(inputs, context, box.space):
+            travel += forces.strongest(box.middles()) * inputs.deltaSeconds**2 / whole.cell
+            box = self._busy_part(np.concatenate(busy), windy, travel)
+        needed = max(travel / STRIDE, inputs.deltaSeconds / LONGEST_SUBSTEP) - 1e-6
+        self.box, self.substep_count = box, state.substep_count(1, needed, context)
+        self.seconds = inputs.deltaSeconds / self.substep_count
         self.forces = Forces(inputs, context, box.space)
         self.fields = {name: wp.clone(values[box.slices]) for name, values in fields.items()}
         self.velocity, self.sources = wp.clone(flow[box.slices]), source.marks(box)

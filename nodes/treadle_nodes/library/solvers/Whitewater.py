@@ -145,6 +145,7 @@ class _Step(MovingParticles):
         count = count_substeps({"this length of time": inputs.deltaSeconds / LONGEST_SUBSTEP})
         count_substeps({"the collider's speed": self.collider.sweep})
         seconds, own = inputs.deltaSeconds / count, (self.velocities[first:], self.moves[first:])
+        self.look_ahead(inputs.deltaSeconds)
         for substep in range(count):
             pulls = self.forces.pulls(self.places[first:], (substep + 0.5) * seconds)
             self.context.run(fly, len(wetness), inputs.gravity, inputs.drag, pulls, wetness, seconds, self.cell, *own)

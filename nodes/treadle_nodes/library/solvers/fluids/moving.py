@@ -23,6 +23,26 @@ def count_substeps(needs: dict[str, float]) -> int:
     return max(math.ceil(needs[cause] - 1e-6), 1)
 
 
+@wp.kernel
+def _find_rooms(
+    mesh: wp.uint64,
+    places: wp.array[wp.vec3],
+    velocities: wp.array[wp.vec3],
+    delays: wp.array[float],
+    reach: float,
+    more: float,
+    rooms: wp.array[float],
+):
+    i = wp.tid()
+    if delays[i] == wp.INF:
+        return
+    room = reach * wp.length(velocities[i]) + more
+    hit = wp.mesh_query_point_no_sign(mesh, places[i], room)
+    if hit.result:
+        room = wp.length(places[i] - wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v))
+    rooms[i] = room
+
+
 class MovingParticles:
     """Write `moves`, and then call `move`. They and `places` are in cells of four radii.
 
@@ -52,6 +72,14 @@ class MovingParticles:
 
     def run(self, kernel: wp.Kernel, *arguments: object) -> None:
         self.context.run(kernel, len(self.places), *arguments)
+
+    def look_ahead(self, seconds: float) -> None:
+        """At the start of the step, one search spares most particles a ray in each move of so many seconds."""
+        if self.collider:
+            more = self.weight * seconds**2 / self.cell + self.collider.sweep * seconds / self.inputs.deltaSeconds
+            search = [self.delays, seconds / self.cell, more + 1.2 * CLEARANCE, self.rooms]
+            arguments = [self.collider.at(0.0).id, self.places, self.velocities, *search]
+            wp.launch(_find_rooms, len(self.places), arguments, device=self.places.device)
 
     def move(self, now: float, until: float) -> None:
         """Make the planned moves, in parts so short that the collider cannot jump over a particle."""
