@@ -14,7 +14,7 @@ from treadle_ogn.geometry.merging import merged
 from treadle_ogn.geometry.normals import NORMAL_KERNELS, deformed, normals_of
 from treadle_ogn.geometry.origins import origin_of, with_origin
 from treadle_ogn.geometry.placing import copied, realized, transformed, with_models_changed
-from treadle_ogn.geometry.rebuilding import Mix, for_each_part, rebuilt, with_changed, with_normals
+from treadle_ogn.geometry.rebuilding import Mix, for_each_part, rebuilt, rejoined, with_changed, with_normals
 from treadle_ogn.geometry.roles import blends, neutral, role_of
 from treadle_ogn.geometry.selecting import deleted, selected
 from treadle_ogn.geometry.selections import numbers, picked, shares
@@ -63,6 +63,7 @@ __all__ = [
     "picked",
     "realized",
     "rebuilt",
+    "rejoined",
     "role_of",
     "run_code",
     "running_starts",

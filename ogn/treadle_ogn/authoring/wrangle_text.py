@@ -2,6 +2,7 @@
 
 import ast
 import textwrap
+from collections.abc import Container, Iterator
 
 from treadle import hosting
 from treadle_ogn.definitions.wrangle_ports import declared_name, tidied
@@ -10,6 +11,10 @@ from treadle_ogn.launching.wrangling.syntax import names_bound, names_read, outs
 from treadle_ogn.launching.wrangling.words import ALIASES
 
 _HEADING = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n"
+_SHORT_NAMES = {word: f"this.{name}" for word, name in ALIASES.items()}
+_PORTS = {"param": "inputs", "geo2": "inputs.geometry2", "geo3": "inputs.geometry3"}
+
+Edit = tuple[ast.expr | ast.stmt | ast.arg, str]
 
 
 def as_kernel_text(text: str, selection: str) -> str:
@@ -21,7 +26,9 @@ def as_kernel_text(text: str, selection: str) -> str:
     outer = outside_the_body(statements)
     body = [each for each in statements if each not in outer]
     bound = names_bound(body)
-    edits = [edit for each in body for edit in _edits_in_body(each, "inputs" not in bound)]
+    spellings = _SHORT_NAMES | {word: port for word, port in _PORTS.items() if word not in bound}
+    spellings |= {name: _free_name(name, bound) for name in ("inputs", "outputs")}
+    edits = [edit for each in body for edit in _edits_in_body(each, spellings)]
     for each in walk(outer):
         if isinstance(each, ast.arg) and not each.annotation:
             edits.append((each, f"{each.arg}: Any"))
@@ -44,10 +51,19 @@ def as_kernel_text(text: str, selection: str) -> str:
     return "\n\n\n".join([*above, _HEADING + textwrap.indent("".join(inside).strip("\n"), "    ")]) + "\n"
 
 
-def _edits_in_body(statement: ast.stmt, has_inputs: bool) -> list[tuple[ast.expr | ast.stmt | ast.arg, str]]:
+def _free_name(name: str, taken: Container[str]) -> str:
+    return _free_name(f"{name}_", taken) if name in taken else name
+
+
+def _edits_in_body(statement: ast.stmt, spellings: dict[str, str]) -> Iterator[Edit]:
     if declared_name(statement):
-        return [(statement, "pass")]
-    spellings = {word: f"this.{name}" for word, name in ALIASES.items()}
-    if has_inputs:
-        spellings |= {"param": "inputs", "geo2": "inputs.geometry2", "geo3": "inputs.geometry3"}
-    return [(x, spellings[x.id]) for x in ast.walk(statement) if isinstance(x, ast.Name) and x.id in spellings]
+        yield statement, "pass"
+        return
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name) if name in spellings:
+                yield node, spellings[name]
+            case ast.Constant(str(text)) if (
+                "\n" in text and node.lineno != node.end_lineno
+            ):  # Indenting would change it.
+                yield node, repr(text)

@@ -6,6 +6,7 @@ import itertools
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
@@ -20,6 +21,9 @@ from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.arrays import typed
 from treadle_ogn.geometry.binding import seen_through
 from treadle_ogn.geometry.bundle import NO_EXTRAS, Bundle
+from treadle_ogn.geometry.origins import ORIGIN, origin_of
+from treadle_ogn.geometry.selections import WEIGHTS, shares
+from treadle_ogn.geometry.spaces import measured_from
 from treadle_ogn.launching.context import Context, KeptRun, Session
 from treadle_ogn.launching.costs import Account, Stopwatch
 from treadle_ogn.launching.gpu_work import LateFault
@@ -57,6 +61,7 @@ class Step(Account):
         "_compared",
         "_kept_inputs",
         "_launch",
+        "_moved",
         "_open_ports",
         "_other_values",
         "_pool",
@@ -65,6 +70,7 @@ class Step(Account):
         "_session",
         "_stored",
         "_stored_is_current",
+        "_takes_weights",
         "_time",
         "bounds_zone",
         "consumers",
@@ -118,6 +124,9 @@ class Step(Account):
         self._open_ports: Sequence[tuple[str, Any, str | None]] = ()
         """The name of each input that the geometry may fill, its elements' type if it is an array, and its domain."""
         self._query_ports: Sequence[Port] = ()
+        self._takes_weights = False
+        self._moved: Sequence[str] = ()
+        """The inputs that were brought to the geometry's origin."""
         self._time = (0.0, 0.0)
         self._launch: KeptRun | None = None
         """All that the node's `compute` would do, until something other than a value on a wire changes."""
@@ -377,6 +386,7 @@ class Step(Account):
             used = [] if node.role else [port for port in node.inputs.values() if "typeFrom" not in port.metadata]
             self._as_they_are = {sys.intern(name): node.inputs[name].type._python_type for name in node.wires}
             self._query_ports = [port for port in used if port.type._has_id]  # The others only pass a value on.
+            self._takes_weights = WEIGHTS in node.inputs.keys() - decided and "selection" in node.inputs
             self._stored_is_current = True
         return self._stored
 
@@ -420,7 +430,25 @@ class Step(Account):
                     inputs[name] = adapt(geometry, name, domain, f"inputs.{name}") if domain else array
                 elif (value := _single_attribute(self.node.inputs[name], geometry)) is not None:
                     inputs[name] = value
+            if self._takes_weights and inputs["selection"].strip() and (geometry.count("point") or geometry is UNWIRED):
+                inputs[WEIGHTS] = typed(shares(geometry, inputs["selection"], "point"), wp.float32)
+            self._moved = self._share_origin(inputs, geometry) if ORIGIN in geometry._arrays else ()
         return inputs
+
+    def _share_origin(self, inputs: dict[str, Any], geometry: Bundle) -> list[str]:
+        """Measure the other geometries from the origin of this one. Gives the inputs that have changed."""
+        assert self.node.definition
+        origin, moved = origin_of(geometry), list[str]()
+        if origin is None or self.node.role or self.node.definition.metadata.get("keepsOrigins"):
+            return moved
+        for name, other in inputs.items():
+            is_geometry = type(other) is Bundle and self.node.inputs[name].type._entry.carries is Bundle
+            own = origin_of(other) if is_geometry else None
+            if own is not None and (own != origin).any():
+                make = partial(measured_from, origin, other)
+                inputs[name] = self.context.cached(f"{name} at the origin", [other], make, origin.tolist())
+                moved.append(name)
+        return moved
 
     def _read_components(self, inputs: dict[str, Any], geometry: Bundle) -> Bundle:
         """Give open inputs the volumes and strings of their names. Gives the geometry to read attributes from."""
@@ -444,6 +472,7 @@ class Step(Account):
         if port.type._entry.carries is Bundle:
             name = "geometry" if value is UNWIRED else port.name
             link = next((link[1:] for link in self.links or () if link[0] == name), None)
+            link = None if name in self._moved else link
             queries = link[0].queries.setdefault(link[1], Queries()) if link else Queries()
             stamp = link[0].stamps[link[1]] if link else 0
             geometry, device = inputs.get(name, UNWIRED), self.context._choose_device(inputs)

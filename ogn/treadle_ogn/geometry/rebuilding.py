@@ -11,6 +11,7 @@ import numpy as np
 import treadle as wp
 from treadle_ogn.geometry import kernels
 from treadle_ogn.geometry.arrays import Array, typed
+from treadle_ogn.geometry.attributes import data_names
 from treadle_ogn.geometry.bundle import Bundle, nested_bundles
 from treadle_ogn.geometry.domains import STRUCTURE
 from treadle_ogn.geometry.merging import merged
@@ -128,4 +129,18 @@ def with_changed(geometry: Bundle, domain: str, change: Callable[[Bundle], Bundl
     bare = geometry.with_components((), {})
     own = deleted(bare, others.kind.domain, np.ones(len(others), bool), keep_points=True)
     own = deleted(deleted(own, domain, ~is_picked, keep_points=True), "point", is_loose)
-    return merged([change(own), deleted(bare, domain, is_picked)]).with_components(geometry.instances, geometry.volumes)
+    return rejoined(change(own), deleted(geometry, domain, is_picked))
+
+
+def rejoined(changed: Bundle, rest: Bundle, rest_first: bool = False) -> Bundle:
+    """Two parts of what was one geometry. The `rest` keeps its ids, and what belongs to the whole stays there."""
+    sizes = topology_of(rest).sizes
+    rest = rest.without(*(name for name in data_names(rest) if sizes.get(rest.domain(name)) == 0))
+    shared = {name: rest.domain(name) for name in rest if name in changed and changed.domain(name) == rest.domain(name)}
+    given: dict[str, Any] = {name: rest.attribute(name) for name, domain in shared.items() if domain == "whole"}
+    if shared.get("ids") == "point" and role_of(rest, "ids") == "id":
+        ids = np.concatenate([rest["ids"].numpy(), changed["ids"].numpy()])
+        ids = _values(Bundle({"ids": ids}), "ids", np.arange(len(ids)))
+        given["ids"] = ids if rest_first else np.roll(ids, -sizes["point"])
+    parts = [each.without(*given) for each in ((rest, changed) if rest_first else (changed, rest))]
+    return merged(parts).with_attributes(given, {name: shared[name] for name in given})

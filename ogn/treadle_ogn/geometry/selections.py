@@ -3,11 +3,13 @@
 import numpy as np
 
 from treadle_ogn.base.errors import GraphError, located
-from treadle_ogn.geometry.adapting import adapt
+from treadle_ogn.geometry.adapting import adapt, adapt_gradient
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.topology import topology_of
 
+WEIGHTS = "selectionWeights"
+"""The array input through which a kernel sees its node's selection."""
 _KEY = "inputs.selection"
 
 
@@ -37,6 +39,13 @@ def shares(geometry: Bundle, selection: str, domain: str, key: str = _KEY) -> Ar
     values, is_turned = _values(geometry, selection, domain, key)
     weights: Array = np.nan_to_num(values if values.dtype.kind == "f" else values != 0).astype(np.float64).clip(0, 1)
     return 1 - weights if is_turned else weights
+
+
+def shares_gradient(geometry: Bundle, selection: str, domain: str, weights: Array) -> Array:
+    """A loss's gradient for the attribute, from its gradient for what `shares` gives."""
+    values, is_turned = _values(geometry, selection, domain, _KEY)
+    slopes = ((values >= 0) & (values <= 1)) * (-1.0 if is_turned else 1.0)
+    return adapt_gradient(geometry, read_selection(selection)[0], domain, weights * slopes)
 
 
 def _values(geometry: Bundle, selection: str, domain: str, key: str) -> tuple[Array, bool]:

@@ -67,11 +67,12 @@ def followed_roles(geometry: Bundle, matrix: Array, roles: Mapping[str, str]) ->
 
 def at_one_origin(geometries: Sequence[Bundle]) -> list[Bundle]:
     """All measured from the first origin among them. One that has none was made beside them, so it stays."""
-    origins = [origin_of(each) for each in geometries]
-    first = next((each for each in origins if each is not None), None)
-    return [
-        each
-        if own is None or first is None or np.array_equal(own, first)
-        else with_origin(transformed(each, shift_by(own - first)), first)
-        for each, own in zip(geometries, origins, strict=True)
-    ]
+    first = next((origin for each in geometries if (origin := origin_of(each)) is not None), None)
+    return [each if first is None else measured_from(first, each) for each in geometries]
+
+
+def measured_from(origin: Array, geometry: Bundle) -> Bundle:
+    own = origin_of(geometry)
+    if own is None or np.array_equal(own, origin):
+        return geometry
+    return with_origin(transformed(geometry, shift_by(own - origin)), origin)

@@ -16,8 +16,13 @@ def _rand(seed: Any) -> Any:
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
+def _share(low: Any, high: Any, x: Any) -> Any:
+    """How far `x` is between the two. If they are equal, it is a step."""
+    return np.where(x == low, 0.0, np.clip((x - low) / (high - low), 0.0, 1.0))
+
+
 def _smoothstep(low: Any, high: Any, x: Any) -> Any:
-    share = np.clip((x - low) / (high - low), 0.0, 1.0)
+    share = _share(low, high, x)
     return share * share * (3.0 - 2.0 * share)
 
 
@@ -46,7 +51,7 @@ FUNCTIONS: dict[str, tuple[int | None, Callable[..., Any]]] = {
     "clamp": (3, np.clip),
     "lerp": (3, _lerp),
     "smoothstep": (3, _smoothstep),
-    "fit": (5, lambda x, low, high, start, end: _lerp(start, end, np.clip((x - low) / (high - low), 0.0, 1.0))),
+    "fit": (5, lambda x, low, high, start, end: _lerp(start, end, _share(low, high, x))),
     "length": (1, _length),
     "normalize": (1, lambda vector: vector / (_length(vector) or 1.0)),
     "dot": (2, lambda first, second: np.sum(first * second)),

@@ -139,7 +139,8 @@ def _term(tree: ast.expr, mentions: list[tuple[int, int, str]], depth: int) -> T
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
             return applied(_OPERATORS[type(operator)], left, right)
         case ast.BoolOp(op=join, values=operands):
-            return applied(lambda *values: (all if isinstance(join, ast.And) else any)(values), *operands)
+            goes_on = isinstance(join, ast.And)
+            return applied(lambda *values: next((x for x in values[:-1] if bool(x) != goes_on), values[-1]), *operands)
         case ast.Compare(left=left, ops=tests, comparators=others) if all(type(x) in _OPERATORS for x in tests):
             pairs = list(enumerate(_OPERATORS[type(test)] for test in tests))
             return applied(lambda *x: np.all([test(x[at], x[at + 1]) for at, test in pairs], axis=0), left, *others)

@@ -169,3 +169,17 @@ def test_a_crowded_clump_deep_in_a_liquid_leaves_no_hollow(run, enclosed):
     surface = liquid(run, np.random.default_rng(1).permutation(np.vstack([cells, clump])))
     assert enclosed(surface) == pytest.approx(len(cells) * 1e-3, rel=0.01)
     assert abs(surface["points"].numpy() + 0.05).max(axis=1).min() > 1.05
+
+
+@pytest.mark.parametrize("kind", ["CopyToPoints", "Instance"])
+def test_copies_follow_normals_that_are_on_faces(run, kind):
+    box, tip = run("Box").geometry, Bundle({"points": np.float32([[0, 1, 0]])})
+    tips = realized(run(kind, geometry=tip, target=box).geometry)["points"].numpy()
+    np.testing.assert_allclose(tips, box["points"].numpy() * (1 + 2 / 3**0.5), atol=1e-6)
+
+
+def test_an_attribute_of_instances_can_be_promoted(run):
+    target = Bundle({"points": np.zeros((2, 3), np.float32), "kind": np.int32([3, 4])})
+    boxes = run("Instance", geometry=run("Box").geometry, target=target).geometry
+    promoted = run("PromoteAttribute", geometry=boxes, name="kind", domain="face").geometry
+    assert promoted["kind"].numpy().tolist() == [3] * 6 + [4] * 6

@@ -1,9 +1,11 @@
 """One meaning of a selection, in every node that takes one."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
-from treadle_ogn import Bundle, NodeError
+from treadle_ogn import Bundle, Engine, Graph, NodeError, make_editable
 from treadle_ogn.toolkit import merged, realized, topology_of
 
 
@@ -84,3 +86,64 @@ def test_smoothing_moves_each_point_its_share_of_the_way(run):
         run("Smooth", selection=x, **settings).geometry["points"].numpy() - box["points"].numpy() for x in ("", "mask")
     )
     assert whole.all() and np.allclose(part, whole * weights[:, None], atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["NoiseDeform", "Project"])
+@pytest.mark.parametrize("selection", ["mask", "!mask"])
+def test_a_deformer_moves_each_point_its_share_of_the_way(run, kind, selection):
+    mask, influence = np.float32([0, 0.25, 1, 1, 0, 0, 0.5, 1]), np.float32([1, 1, 1, 0.5, 1, 0.5, 0.5, 1])
+    box = run("Box").geometry.with_attribute("mask", mask)
+    settings = {"target": run("Grid").geometry} if kind == "Project" else {"offset": [0.1, 0.2, 0.3]}
+    whole = run(kind, geometry=box, **settings).points.numpy() - box["points"].numpy()
+    part = run(kind, geometry=box, selection=selection, influence=influence, **settings).geometry["points"].numpy()
+    weights = influence * (mask if selection == "mask" else 1 - mask)
+    assert whole.any(axis=1).all() and np.allclose(part - box["points"].numpy(), whole * weights[:, None], atol=1e-6)
+    assert not run(kind, geometry=Bundle(), selection=selection, **settings).geometry.count("point")
+    with pytest.raises(NodeError, match=r"(?s)selection.*did you mean 'mask'"):
+        run(kind, geometry=box, selection="masks", **settings)
+
+
+def test_an_edited_deformer_follows_its_selection_and_has_its_gradient():
+    graph = Graph()
+    graph.add("treadle.Grid", "grid", inputs={"dims": [2, 2]})
+    graph.add("treadle.Wrangle", "mask", inputs={"codeStr": "this.mask = param.level", "level": 0.25})
+    graph.add("treadle.NoiseDeform", "noise", inputs={"selection": "!mask", "offset": [0.1, 0.2, 0.3]})
+    graph.add("treadle.Wrangle", "height", inputs={"codeStr": "this.height = P.y"})
+    graph.add("treadle.GetAttribute", "heights", inputs={"name": "height"})
+    graph.add("treadle.Reduce", "loss", inputs={"operation": "sum"})
+    for source, target in pairwise(["grid", "mask", "noise", "height", "heights"]):
+        graph.connect(f"{source}.geometry", f"{target}.geometry")
+    graph.connect("heights.value", "loss.values")
+    engine = Engine(graph)
+    before = engine.evaluate("loss.result")
+    make_editable(graph, "noise")
+    assert before != 0 and engine.evaluate("loss.result") == before
+    assert engine.gradient("loss.result", ["mask.level"]).inputs["mask.level"] == pytest.approx(
+        -before / 0.75, rel=1e-4
+    )
+    graph.set("mask.level", 0.5)
+    assert engine.evaluate("loss.result") == pytest.approx(before / 1.5, rel=1e-4)
+
+
+def test_scattering_follows_the_weights_of_faces(run):
+    strip = run("Grid", dims=[3, 1]).geometry.with_attribute("mask", np.float32([0.25, 0, 1]), "face")
+    faces = run("Scatter", geometry=strip, selection="mask", count=4000).geometry["sourceFace"].numpy()
+    assert np.bincount(faces) == pytest.approx([800, 0, 3200], rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["CopyToPoints", "Instance"])
+def test_only_selected_points_get_copies(run, kind):
+    target = run("Line", segments=3).geometry.with_attributes({"pick": np.bool_([0, 1, 0, 1]), "name": list("abcd")})
+    dot = Bundle({"points": np.zeros((1, 3), np.float32)})
+    copies = realized(run(kind, geometry=dot, target=target, selection="pick").geometry)
+    assert copies["copyIndex"].numpy().tolist() == [1, 3] and copies.strings("name").tolist() == ["b", "d"]
+    np.testing.assert_allclose(copies["points"].numpy(), target["points"].numpy()[1::2])
+
+
+def test_cleaning_leaves_what_is_not_selected(run, mesh):
+    points = [[0, 0, 0], [0, 0, 1], [1, 0, 1], [1, 0, 0], [2, 0, 0], [9, 9, 9]]
+    faulty = mesh(points, [(0, 1, 1, 2, 3), (0, 3, 4), (0, 1, 2), (0, 1, 2)])
+    both = merged([faulty, faulty]).with_attribute("first", np.arange(8) < 4, "face")
+    result = run("Clean", geometry=both, selection="first", orient=False).geometry
+    assert result["faceVertexCounts"].numpy().tolist() == [4, 3, 5, 3, 3, 3]
+    assert result.count("point") == 11 and list(result) == list(both)

@@ -34,6 +34,7 @@ def value(text, kind="double", frame=6):
         ("fit(frame, 4, 8, 10, 20) if frame > 1 and fps else 0 / 0", "double", 15),
         ("max(1, 9, 3) + clamp(5, 0, 2) + smoothstep(0, 2, 1) + degrees(atan2(1, 1))", "double", 56.5),
         ("cross((1, 0, 0), (0, frame, 0)).z + length([3, 4]) + (1, 2)[1]", "double", 13),
+        ("(0 or 5) + (2 and 7) + (0 and 3) + fit(1, 1, 1, 10, 20) + smoothstep(1, 1, 2)", "double", 23),
         ("frame / 4", "int", 2),
         ("time", "float[3]", (0.25, 0.25, 0.25)),
         ("(1, 2) * frame", "int[2]", (6, 12)),

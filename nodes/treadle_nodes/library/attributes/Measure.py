@@ -91,8 +91,9 @@ def _on_faces(geometry: Bundle, is_volume: bool) -> Measured:
     return sums(triangles.faces.numpy(), sizes, len(topology_of(geometry).faces)), "face", sizes.sum()
 
 
-def _along(geometry: Bundle, kind: int) -> Measured:
-    chains = topology_of(geometry).chains[kind]
+def _along(geometry: Bundle, is_face: bool) -> Measured:
+    topology = topology_of(geometry)
+    chains = topology.faces if is_face else topology.curves
     sizes = np.empty(len(chains.indices))
     launch(_measure_edges, len(sizes), _points(geometry), chains.indices, chains.following, sizes)
     return sums(chains.owners.numpy(), sizes, len(chains)), chains.kind.domain, sizes.sum()
@@ -109,8 +110,8 @@ def _curvature(geometry: Bundle, is_mean: bool) -> Measured:
 
 _MEASURES: dict[str, Callable[[Bundle], Measured]] = {
     "area": lambda geometry: _on_faces(geometry, is_volume=False),
-    "perimeter": lambda geometry: _along(geometry, 0),
-    "length": lambda geometry: _along(geometry, 1),
+    "perimeter": lambda geometry: _along(geometry, is_face=True),
+    "length": lambda geometry: _along(geometry, is_face=False),
     "volume": lambda geometry: _on_faces(geometry, is_volume=True),
     "curvature": lambda geometry: _curvature(geometry, is_mean=True),
     "gaussianCurvature": lambda geometry: _curvature(geometry, is_mean=False),

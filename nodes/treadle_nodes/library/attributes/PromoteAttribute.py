@@ -9,11 +9,11 @@ from treadle_ogn.toolkit import (
     Topology,
     adapt,
     chosen,
+    for_each_part,
     grouped,
     neutral,
     realized,
     topology_of,
-    with_models_changed,
 )
 
 _METHODS = {"mean": None, "minimum": np.minimum, "maximum": np.maximum, "sum": np.add}
@@ -38,8 +38,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
             result, values if is_counted else part.attribute(name, values), domain
         )
 
-    outputs.geometry = with_models_changed(
-        realized(inputs.geometry) if domain == "whole" else inputs.geometry, promoted
+    outputs.geometry = for_each_part(
+        realized(inputs.geometry) if domain == "whole" else inputs.geometry, promoted, name
     )
     if inputs.geometry and not holders:
         named(inputs.geometry, name, "inputs.name")

@@ -5,7 +5,18 @@ import numpy as np
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import floats, ints, ratios, spread
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import Array, check_least, check_size, merged, numbers, rebuilt, topology_of, vectors
+from treadle_ogn.toolkit import (
+    Array,
+    check_least,
+    check_size,
+    merged,
+    numbers,
+    origin_of,
+    rebuilt,
+    topology_of,
+    vectors,
+    with_origin,
+)
 
 _SOURCE = "inputs.source"
 
@@ -25,7 +36,8 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     counts, indices = ints(kept + 1), ints(np.arange(len(picks)))
     result = rebuilt(joined, {"point": picks}, curveVertexCounts=counts, curveVertexIndices=indices)
     made = {"curveU": floats(ratios(ages, kept[owners])), "sourceId": ids}
-    outputs.geometry = result.with_attributes(made, {"sourceId": "curve"}) if count else Bundle()
+    result = with_origin(result.with_attributes(made, {"sourceId": "curve"}), origin_of(source))
+    outputs.geometry = result if count else Bundle()
 
 
 def _points_of(geometry: Bundle) -> Bundle:

@@ -133,6 +133,7 @@ def _surface(curves: Bundle, outline: Array, is_round: bool, inputs: Inputs) -> 
     counts = ints(np.repeat([4, across], [len(edges) * (len(outline) - 1), len(ends)]))
 
     names = [name for name in data_names(curves) if name not in ("normals", "widths", "st")]
+    names = [name for name in names if curves.domain(name) not in ("face", "corner")]
     domains = {name: {"curve": "face", "whole": "whole"}.get(curves.domain(name), "point") for name in names}
     carried = {
         name: curves.attribute(name, adapt(curves, name, "curveVertex").numpy() if domain == "point" else None)

@@ -3,8 +3,7 @@
 import numpy as np
 
 import treadle as wp
-from treadle_nodes.library.geometry.placing import PLACING, TARGET, on_points, scales_of, turns_of, upright
-from treadle_nodes.library.surfaces import real_geometry
+from treadle_nodes.library.geometry.placing import PLACING, TARGET, on_points, scales_of, target_of, turns_of, upright
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import (
     check_finite,
@@ -14,6 +13,8 @@ from treadle_ogn.toolkit import (
     data_names,
     direction,
     origin_of,
+    picked,
+    rebuilt,
     topology_of,
     typed,
     vectors,
@@ -46,7 +47,11 @@ KERNELS = (upright, place)
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "scale")
-    model, target = inputs.geometry, real_geometry(inputs.target, context, TARGET)
+    model, target = inputs.geometry, target_of(inputs, context)
+    numbers = np.arange(len(vectors(target, key=TARGET)), dtype=np.int32)
+    if inputs.selection and len(numbers):
+        numbers = numbers[picked(target, inputs.selection, "point")]
+        target = rebuilt(target, {"point": numbers})
     topology, places = topology_of(model, "inputs.geometry"), vectors(target, key=TARGET)
     copies = len(places)
     check_size(copies * max(topology.sizes.values()), "points or corners", "use fewer points or a simpler model")
@@ -65,7 +70,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
         moving = on_points(target, "velocities")
         given["velocities"] = placed("velocities", vectors(target, "velocities") if moving else wp.zeros_like(places))
     names = [name for name in data_names(target) if on_points(target, name) and name not in PLACING]
-    taken_over = {name: target.attribute(name) for name in names} | {"copyIndex": np.arange(copies, dtype=np.int32)}
+    taken_over = {name: target.attribute(name) for name in names} | {"copyIndex": numbers}
     if topology.point_count and not len(topology.faces):
         model = _with_placing(model, inputs, context, target)
     matrices = composed(places.numpy(), turns.numpy(), scales)

@@ -5,7 +5,7 @@ import numpy as np
 import treadle as wp
 from treadle_nodes.library.attribute_names import named
 from treadle_nodes.library.geometry.pieces import Pieces
-from treadle_nodes.library.geometry.placing import PLACING, TARGET, on_points, scales_of, turns_of
+from treadle_nodes.library.geometry.placing import PLACING, TARGET, on_points, scales_of, target_of, turns_of
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import ints, launch
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
@@ -38,7 +38,7 @@ def _draw(ids: wp.array[int], seed: int, count: int, choices: wp.array[int]) -> 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_finite(inputs, "scale")
-    target = real_geometry(inputs.target, context, TARGET)
+    target = target_of(inputs, context)
     models, names = _models(inputs, context)
     places = vectors(target, key=TARGET).numpy()
     if not (models and len(places)):

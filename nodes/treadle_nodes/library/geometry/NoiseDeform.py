@@ -27,4 +27,6 @@ def compute(inputs: Inputs, outputs: Outputs) -> None:
         push = push.x * inputs.normals[i]
     if len(inputs.influence) > 0:
         push *= inputs.influence[i]
+    if len(inputs.selectionWeights) > 0:
+        push *= inputs.selectionWeights[i]
     outputs.points[i] = point + 2.0 * inputs.amplitude * push  # This noise seldom goes beyond a half.

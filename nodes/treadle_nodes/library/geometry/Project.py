@@ -13,10 +13,12 @@ def compute(inputs: Inputs, outputs: Outputs) -> None:
     point = inputs.points[i]
     reach = wp.where(inputs.maxDistance > 0.0, inputs.maxDistance, wp.inf)
     found, face, u, v = False, 0, 0.0, 0.0
-    if inputs.target != 0 and inputs.direction == wp.vec3():
+    weight = inputs.selectionWeights[i] if len(inputs.selectionWeights) > 0 else 1.0
+    looks = inputs.target != 0 and weight > 0.0
+    if looks and inputs.direction == wp.vec3():
         near = wp.mesh_query_point_no_sign(inputs.target, point, reach)
         found, face, u, v = near.result, near.face, near.u, near.v
-    elif inputs.target != 0:
+    elif looks:
         for way in range(wp.where(inputs.bothWays, 2, 1)):
             ray = wp.mesh_query_ray(inputs.target, point, wp.normalize(inputs.direction) * float(1 - 2 * way), reach)
             if ray.result:
@@ -25,6 +27,9 @@ def compute(inputs: Inputs, outputs: Outputs) -> None:
     if found:
         goal = wp.mesh_eval_position(inputs.target, face, u, v)
         goal += inputs.offset * wp.mesh_eval_face_normal(inputs.target, face)
-        point = wp.lerp(point, goal, inputs.influence[i]) if len(inputs.influence) > 0 else goal
+        is_weighed = len(inputs.influence) > 0 or len(inputs.selectionWeights) > 0
+        if len(inputs.influence) > 0:
+            weight *= inputs.influence[i]
+        point = wp.lerp(point, goal, weight) if is_weighed else goal
     outputs.points[i] = point
     outputs.hit[i] = found

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from treadle_nodes.library.surfaces import Surface, blend, pick, real_geometry, surface_of
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import check_least, data_names, vectors
+from treadle_ogn.toolkit import check_least, data_names, shares, vectors
 
 KERNELS = (pick, blend)
 
@@ -14,12 +14,14 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     check_least(inputs, count=0)
     geometry = real_geometry(inputs.geometry, context)
     surface = surface_of(_at_rest(geometry), context)
-    shares = surface.shares if surface.owner_domain else np.zeros(0)
+    chances = surface.shares if surface.owner_domain else np.zeros(0)
     if inputs.densityAttribute and surface.owner_domain:
-        shares = shares * _densities(geometry, inputs.densityAttribute, surface)
-    if len(surface.points) and not shares.any():
+        chances = chances * _densities(geometry, inputs.densityAttribute, surface)
+    if inputs.selection and surface.owner_domain:
+        chances = chances * shares(geometry, inputs.selection, surface.owner_domain)[surface.owners]
+    if len(surface.points) and not chances.any():
         context.warn("the geometry has no area to scatter on")
-    places = surface.random_places(context, shares, inputs.count, inputs.seed)
+    places = surface.random_places(context, chances, inputs.count, inputs.seed)
     arrays = surface.points_at(context, geometry, places)
     arrays["sourceCurve" if surface.owner_domain == "curve" else "sourceFace"] = surface.owners[
         places.triangles.numpy()

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
+from treadle_nodes.library.surfaces import real_geometry
 from treadle_ogn import Bundle, Context, GraphError, Inputs
-from treadle_ogn.toolkit import direction, typed, vectors
+from treadle_ogn.toolkit import adapt, direction, typed, vectors
 
 PLACING = ("normals", "orientations", "scales", "widths")
 TARGET = "inputs.target"
@@ -21,6 +22,14 @@ def upright(normals: wp.array[wp.vec3], turns: wp.array[wp.quat]) -> None:
 
 def on_points(geometry: Bundle, name: str) -> bool:
     return name in geometry and geometry.domain(name) == "point"
+
+
+def target_of(inputs: Inputs, context: Context) -> Bundle:
+    """With real points, which have normals wherever it keeps those."""
+    target = real_geometry(inputs.target, context, TARGET)
+    if "normals" not in target or target.domain("normals") in ("point", "whole"):
+        return target
+    return target.with_attribute("normals", adapt(target, "normals", "point", TARGET), "point")
 
 
 def turns_of(inputs: Inputs, context: Context, target: Bundle, copies: int) -> wp.array:

@@ -9,7 +9,18 @@ from treadle_nodes.library.meshes.onto_triangles import laid_on
 from treadle_nodes.library.surfaces import real_geometry
 from treadle_nodes.library.tables import dots, first_members, floats, pieces_of, places_of, sums
 from treadle_ogn import Bundle, Context, GraphError, Inputs, Outputs
-from treadle_ogn.toolkit import Array, adapt, chosen, grouped, merged, topology_of, triangles_of, with_normals
+from treadle_ogn.toolkit import (
+    Array,
+    adapt,
+    chosen,
+    deleted,
+    grouped,
+    merged,
+    rejoined,
+    topology_of,
+    triangles_of,
+    with_normals,
+)
 
 _OPERATIONS = {
     "subtract": manifold3d.OpType.Subtract,
@@ -20,9 +31,16 @@ _MARK = "fromOther"
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
+    geometry, other = real_geometry(inputs.geometry, context), real_geometry(inputs.other, context, "inputs.other")
+    solid = _combined(geometry, other, inputs)
+    rest = deleted(geometry, "face", np.ones(len(topology_of(geometry).faces), bool))
+    outputs.geometry = rejoined(solid, rest) if rest.count("point") or rest.volumes else solid
+
+
+def _combined(geometry: Bundle, other: Bundle, inputs: Inputs) -> Bundle:
     operation, meshes, solids, first = chosen(inputs, "operation", _OPERATIONS), [], [], 0
-    for key, geometry in (("inputs.geometry", inputs.geometry), ("inputs.other", inputs.other)):
-        mesh = real_geometry(geometry, context, key).without(_MARK).with_components((), {})
+    for key, operand in (("inputs.geometry", geometry), ("inputs.other", other)):
+        mesh = operand.without(_MARK).with_components((), {})
         triangles = triangles_of(mesh, key).points.numpy()
         solids.append(_solid(places_of(mesh, key), triangles, first, key))
         first += len(triangles)
@@ -33,15 +51,14 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
             meshes.append(mesh.with_attribute(_MARK, marks, "face"))
     made = manifold3d.Manifold.batch_boolean(solids, operation).to_mesh64()
     if not len(under := np.array(made.face_id, np.int64)):
-        outputs.geometry = Bundle()
-        return
+        return Bundle()
     places, triangles = np.array(made.vert_properties)[:, :3], np.array(made.tri_verts, np.int64)
     of_points = under[first_members(triangles.ravel(), len(places)) // 3]
     result = laid_on(merged(meshes), places, triangles, of_points, under.repeat(3), under)
     if inputs.operation == "subtract":
         signs = np.where(result[_MARK].numpy(), -1, 1).repeat(3)[:, np.newaxis]
         result = result.with_attribute("normals", floats(result["normals"].numpy() * signs), "corner")
-    outputs.geometry = result
+    return result
 
 
 def _solid(places: Array, triangles: Array, first: int, key: str) -> Any:

@@ -6,24 +6,30 @@ from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.meshes.cleaning import without_repeats
 from treadle_nodes.library.tables import dots, lengths, pieces_of, places_of, sums
 from treadle_ogn import Bundle, Context, Inputs, Outputs
-from treadle_ogn.toolkit import Array, deleted, for_each_part, selected, topology_of, triangles_of, with_normals
+from treadle_ogn.toolkit import Array, deleted, for_each_part, picked, selected, topology_of, triangles_of, with_normals
+
+_MAY_GO = " may go"
+"""Marks the selected points, which must stay so when the faces that picked them are gone."""
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
-    def cleaned(part: Bundle) -> Bundle:
-        has_chains = any(map(len, topology_of(part).chains))
-        part = deleted(part, "point", ~np.isfinite(places_of(part).sum(axis=1)))
-        if inputs.degenerate:
-            part = without_repeats(part)
-            part = deleted(part, "face", _is_flat(part), keep_points=True)
-        if inputs.duplicates:
-            part = deleted(part, "face", _is_duplicate(part), keep_points=True)
-        if inputs.unused and has_chains:
-            uses = sum(np.diff(chains.point_vertices.starts.numpy()) for chains in topology_of(part).chains)
-            part = deleted(part, "point", np.equal(uses, 0))
-        return _oriented(part) if inputs.orient else part
+    outputs.geometry = for_each_part(inputs.geometry, lambda part: _cleaned(part, inputs), inputs.selection)
 
-    outputs.geometry = for_each_part(inputs.geometry, cleaned)
+
+def _cleaned(part: Bundle, inputs: Inputs) -> Bundle:
+    has_chains, selection = any(map(len, topology_of(part).chains)), inputs.selection
+    part = part.with_attribute(_MAY_GO, picked(part, selection, "point"))
+    part = deleted(part, "point", part[_MAY_GO].numpy() & ~np.isfinite(places_of(part).sum(axis=1)))
+    if inputs.degenerate:
+        part = without_repeats(part, selection)
+        part = deleted(part, "face", picked(part, selection, "face") & _is_flat(part), keep_points=True)
+    if inputs.duplicates:
+        part = deleted(part, "face", picked(part, selection, "face") & _is_duplicate(part), keep_points=True)
+    if inputs.unused and has_chains:
+        uses = sum(np.diff(chains.point_vertices.starts.numpy()) for chains in topology_of(part).chains)
+        part = deleted(part, "point", part[_MAY_GO].numpy() & np.equal(uses, 0))
+    part = part.without(_MAY_GO)
+    return _oriented(part, picked(part, selection, "face")) if inputs.orient else part
 
 
 def _is_flat(part: Bundle) -> Array:
@@ -44,14 +50,14 @@ def _is_duplicate(part: Bundle) -> Array:
     return is_duplicate
 
 
-def _oriented(part: Bundle) -> Bundle:
+def _oriented(part: Bundle, may_turn: Array) -> Bundle:
     """Each face is linked to its neighbours twice: as it is, and turned over. The side with more faces as is wins."""
     faces, edges = topology_of(part).faces, Edges.of(part)
     count, (first, second) = len(faces), edges.pairs
     one, other, clash = edges.owners[first], edges.owners[second], edges.here[first] == edges.here[second]
     sides = pieces_of(2 * count, np.append(one, one + count), np.append(other + count * clash, other + count * ~clash))
     votes = np.bincount(sides[:count], minlength=2 * count) - np.arange(2 * count) / (2 * count + 1)
-    is_turned = votes[sides[count:]] > votes[sides[:count]]
+    is_turned = may_turn & (votes[sides[count:]] > votes[sides[:count]])
     if not is_turned.any():
         return part
     corners = np.where(is_turned[edges.owners], faces.reversal.numpy(), np.arange(len(edges.here)))

@@ -7,7 +7,7 @@ import numpy as np
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.tables import ints, lengths, places_of, ratios, spread
 from treadle_ogn import Bundle
-from treadle_ogn.toolkit import Array, Mix, deleted, grouped, merged, rebuilt, selected, topology_of
+from treadle_ogn.toolkit import Array, Mix, deleted, grouped, rebuilt, rejoined, selected, topology_of
 
 Change = Callable[[Bundle, Array], tuple[Bundle, Array]]
 """From faces, and the points of theirs that must stay put, to new faces and the new numbers of those points.
@@ -18,23 +18,24 @@ An open edge between two such points may only be split.
 
 def with_patch_changed(mesh: Bundle, is_picked: Array, change: Change) -> Bundle:
     """The faces that are not picked come first, with a new corner wherever an edge that they share was split."""
-    count, none = topology_of(mesh).point_count, np.zeros(0, np.int32)
     if is_picked.all():
-        return change(mesh, none)[0]
+        return change(mesh, np.zeros(0, np.int32))[0]
     if not is_picked.any():
         return mesh
     edges, bare = Edges.of(mesh), mesh.with_components((), {})
-    is_inside = is_picked[edges.owners]
+    is_inside, count = is_picked[edges.owners], topology_of(mesh).point_count
     in_patch, in_rest = (np.bincount(edges.here[side], minlength=count) > 0 for side in (is_inside, ~is_inside))
-    held = np.flatnonzero(in_patch & in_rest)
+    is_kept = in_rest | ~in_patch
+    kept, count = np.cumsum(is_kept) - 1, int(is_kept.sum())
+    held = kept[in_patch & in_rest]
     patch, numbers = change(deleted(bare, "face", ~is_picked), np.flatnonzero(in_rest[in_patch]))
-    whole = merged([deleted(bare, "face", is_picked, keep_points=True), patch])
+    whole = rejoined(patch, deleted(bare, "face", is_picked), rest_first=True)
     places = np.arange(topology_of(whole).point_count)
     places[count + numbers] = held
 
     first, second = (each[is_inside[edges.pairs[0]] != is_inside[edges.pairs[1]]] for each in edges.pairs)
     inner, outer = np.where(is_inside[first], first, second), np.where(is_inside[first], second, first)
-    firsts, sizes, between = _splits(patch, places[count:], count, edges.here[inner], edges.there[inner])
+    firsts, sizes, between = _splits(patch, places[count:], count, kept[edges.here[inner]], kept[edges.there[inner]])
     rims = np.cumsum(~is_inside)[outer] - 1
     whole = _with_corners(whole, places, rims, firsts, sizes, between + count, edges.here[inner] != edges.here[outer])
     is_used = np.bincount(whole["faceVertexIndices"].numpy(), minlength=len(places)) > 0

@@ -23,8 +23,10 @@ from treadle_ogn.toolkit import (
     data_names,
     direction,
     grouped,
+    origin_of,
     typed,
     with_normals,
+    with_origin,
 )
 
 DROP_RADIUS = (3 / (4 * np.pi)) ** (1 / 3)
@@ -209,7 +211,7 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     for (name, old), values in zip(blended.items(), means, strict=True):
         mesh = mesh.with_attribute(name, geometry.attribute(name, values[is_kept].reshape(-1, *old.shape[1:])))
     wholes = {name: geometry.attribute(name) for name in names if geometry.domain(name) == "whole"}
-    outputs.geometry = mesh.with_attributes(wholes, dict.fromkeys(wholes, "whole"))
+    outputs.geometry = with_origin(mesh.with_attributes(wholes, dict.fromkeys(wholes, "whole")), origin_of(geometry))
 
 
 def _cubed(values: Array) -> Array:

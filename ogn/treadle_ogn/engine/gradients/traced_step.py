@@ -17,6 +17,7 @@ from treadle_ogn.engine.step import Step
 from treadle_ogn.geometry.adapting import adapt_gradient
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.normals import LateNormals
+from treadle_ogn.geometry.selections import WEIGHTS, read_selection, shares_gradient
 from treadle_ogn.launching.context import Context, Session
 from treadle_ogn.launching.plans import RecordedLaunch
 from treadle_ogn.model.records import Node
@@ -172,6 +173,11 @@ class TracedStep(Step):
                             cell, partial(adapt_gradient, self._carried["geometry"], port.name, port.domain)
                         )
                     cells[port.name, None] = cell if port.type.is_array else _through(cell, lambda weight: weight[None])
+        if self._takes_weights:
+            selection = self._carried["selection"]
+            if cell := arriving.get(("geometry", read_selection(selection)[0])):
+                rule = partial(shares_gradient, self._carried["geometry"], selection, "point")
+                cells[WEIGHTS, None] = _through(cell, rule)
         return cells
 
     def _origin(self, output: str, value: Any, parts: Mapping[Key, Any]) -> Key | None:

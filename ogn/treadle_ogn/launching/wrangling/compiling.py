@@ -16,6 +16,7 @@ from treadle_ogn.geometry.selections import read_selection
 from treadle_ogn.launching.kernel_inputs import KernelInputs
 from treadle_ogn.launching.kernel_text import compute_kernel
 from treadle_ogn.launching.wrangling import syntax
+from treadle_ogn.launching.wrangling.hits import hit_makers
 from treadle_ogn.launching.wrangling.layout import Layout, single_port
 from treadle_ogn.launching.wrangling.reading import INPUTS, OUTPUTS
 from treadle_ogn.launching.wrangling.scene import Scene
@@ -166,7 +167,7 @@ def _rewrite(code: Code, rewriter: Writing) -> dict[str, Any]:
     main.body = rewriter.main_body(main.body, main.body[-1])
     for each in (*others, main):
         _pass_inputs(each, needy, inputs if each is main else INPUTS)
-    makers = rewriter.hit_makers()
+    makers = hit_makers(rewriter)
     tree.body = [*makers, *tree.body]
     for each in [*makers, *others, main] if code.is_wrangle else makers:
         each.decorator_list = each.decorator_list or [at(each, rewriter.known(wp.kernel if each is main else wp.func))]
@@ -183,7 +184,7 @@ def _rewrite(code: Code, rewriter: Writing) -> dict[str, Any]:
 def _rewrite_function(rewriter: Writing, function: ast.FunctionDef) -> bool:
     """Gives whether it needs the node's inputs."""
     rewriter.inputs, rewriter.uses_inputs, rewriter.variables = INPUTS, False, set(names_bound([function]))
-    function.body = rewriter.generic_visit(ast.Module(function.body, [])).body  # type: ignore[attr-defined]
+    function.body = rewriter.function_body(function.body)
     return rewriter.uses_inputs
 
 

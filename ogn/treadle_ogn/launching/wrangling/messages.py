@@ -6,14 +6,16 @@ from dataclasses import replace
 import treadle as wp
 from treadle_ogn.base.errors import GraphError, suggest
 from treadle_ogn.launching.wrangling.compiling import Code
+from treadle_ogn.launching.wrangling.hits import HIT_PREFIX
 from treadle_ogn.launching.wrangling.layout import Layout
-from treadle_ogn.launching.wrangling.reading import HIT_PREFIX
+from treadle_ogn.launching.wrangling.reading import ADAPTED_MARK
 from treadle_ogn.launching.wrangling.scene import Scene
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, GEOMETRIES, HOLDERS, VALUES
 
 _STRUCT = re.compile(r"\b_(in|out)puts\.|\b(in|out)puts\.(?=(geo\d?|this|out)\.)")
 _HIDDEN_ARGUMENT = re.compile(r"(?<=\()(_inputs: Any|Inputs)\b(, )?")
 _BAD_INDEX = re.compile(r"(index -?\d+ is out of range for (?:inputs\.)?(\S+)), whose shape is \((\d+),\)")
+_ADAPTED = re.compile(re.escape(ADAPTED_MARK) + r"[\w$]+")
 _UNDEFINED = re.compile(r"(\w+)(\(.*\))? is not defined")
 _WORD_OF = {"points_within": "near", "nearest_points": "nearest", "add_chain": "add_face"}
 _FROM_VEX = {
@@ -46,6 +48,7 @@ def reworded(
     if layout and (found := _BAD_INDEX.fullmatch(error.message)) and found[2] in layout.domains:
         domain = layout.domains[found[2]]
         error.message = f"{found[1]}, which has {found[3]} {'element' if domain == 'whole' else domain}s"
+    error.message = _ADAPTED.sub("", error.message)
     if code.is_wrangle and "as in inputs.points[i]" in (error.hint or ""):
         error.hint = "write P, N, v, Cd or this.NAME, with no @"
     if isinstance(error, wp.CompileError) and scene:

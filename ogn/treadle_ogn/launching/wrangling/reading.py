@@ -13,12 +13,12 @@ from treadle import hosting
 from treadle_ogn.base.errors import suggest
 from treadle_ogn.definitions.node_types import Port
 from treadle_ogn.definitions.wrangle_ports import MOST_PORTS, OWNERS
-from treadle_ogn.geometry.roles import blends
+from treadle_ogn.geometry.domains import STRUCTURE
 from treadle_ogn.geometry.strings import token_id
 from treadle_ogn.launching.wrangling import functions
 from treadle_ogn.launching.wrangling.layout import Fetch, Layout, array_port, single_port
 from treadle_ogn.launching.wrangling.scene import MAIN, Scene
-from treadle_ogn.launching.wrangling.syntax import assign, at, call, dot, function, item, load, names_bound, walk
+from treadle_ogn.launching.wrangling.syntax import at, call, dot, load, names_bound, walk
 from treadle_ogn.launching.wrangling.words import ALIASES, CALLS, GEOMETRIES, HOLDERS, SETTINGS
 from treadle_ogn.values.wire_values import UNWIRED
 
@@ -34,8 +34,7 @@ _OF_VECTORS = {
     *("quat_from_axis_angle", "quat_rotate", "quat_rotate_inv", "transform_point", "transform_vector"),
 }
 """The builtins to which a tuple can only be a vector."""
-_HIT_MEMBERS = {"found": wp.bool, "distance": wp.float32, "face": wp.int32}
-HIT_PREFIX = "a hit on "
+ADAPTED_MARK = "$on$"
 
 
 class MissingData(wp.CompileError):
@@ -58,8 +57,9 @@ class Reading(ast.NodeTransformer):
         self.inputs = INPUTS
         """What the function that is being rewritten calls its inputs."""
         self.uses_inputs = False
-        self._hits: dict[str, ast.AST] = {}
-        self._members_named: dict[str, None] = {}
+        self.hit_ports: dict[str, ast.AST] = {}
+        """The geometries that the code looks for hits on, each with the first call that does."""
+        self.members_named: dict[str, None] = {}
 
     def fail(self, node: ast.AST, message: str, hint: str | None = None) -> NoReturn:
         raise wp.CompileError(message, hosting.Site(self.file, node).span, hint)
@@ -109,6 +109,15 @@ class Reading(ast.NodeTransformer):
         assert holder is not None
         array, self.layout.domains[label] = holder._arrays[name], holder.domain(name)
         return self.array(label, array.dtype, lambda scene: scene.attribute(port, name), array.ndim)
+
+    def adapted(self, port: str, name: str, domain: str, indexed: str) -> ast.expr | None:
+        """An attribute for the indices of a domain of the geometry `indexed`; None if it serves as it is stored."""
+        holder = self.scene.holder(port, name)
+        if holder is None or name in STRUCTURE or domain == "voxel" or holder.domain(name) in (domain, "whole"):
+            return None
+        array, label = holder._arrays[name], f"{self.label(port)}.{name}{ADAPTED_MARK}{domain}${indexed}"
+        self.layout.domains[label] = holder.domain(name)
+        return self.array(label, array.dtype, lambda scene: scene.for_indices(port, name, domain, indexed), array.ndim)
 
     def text(self, node: ast.expr) -> ast.expr:
         """A string becomes the number that stands for it in a string attribute."""
@@ -177,7 +186,7 @@ class Reading(ast.NodeTransformer):
             return at(node, self.stored(port, name))
         if self.word(node.value) == "param":
             return at(node, self.input(node))
-        self._members_named[node.attr] = None
+        self.members_named[node.attr] = None
         return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -271,7 +280,7 @@ class Reading(ast.NodeTransformer):
             return call(self.known(hosting.nearest_points), tree, *rest)
         if self.scene.geometry(port).count("point") and not self.scene.has_faces(port):
             self.fail(node, f"{label} has no faces to hit", f"for its points, write nearest({label}, place, 1)")
-        self._hits.setdefault(port, node)
+        self.hit_ports.setdefault(port, node)
         mesh = self.single(f"{label}.$mesh", "mesh", lambda scene: scene.mesh(port))
         return call(load(f"$hit {port}"), load(self.inputs), call(self.known(getattr(functions, word)), mesh, *rest))
 
@@ -287,44 +296,3 @@ class Reading(ast.NodeTransformer):
         if word == "sample" and isinstance(volume, wp.Volume):
             arguments.append(self.known(volume.dtype))
         return call(self.known(getattr(functions, word)), *arguments)
-
-    def hit_makers(self) -> list[ast.FunctionDef]:
-        """For each geometry, a function from a place on it to a hit, with the attributes that the text names."""
-        self.inputs, makers = INPUTS, []
-        for port, node in self._hits.items():
-            label, place = self.label(port), load("place")
-            face = item(self.array(f"{label}.$faces", wp.int32, _table(port, "faces")), dot(place, "triangle"))
-            kinds, found = dict(_HIT_MEMBERS), [assign(dot(load("hit"), "face"), face)]
-            for typed in self._members_named:
-                if typed not in kinds and (part := self._at_hit(port, ALIASES.get(typed, typed))):
-                    kinds[typed] = part[0]
-                    found += [assign(dot(load("hit"), typed), part[1])] if part[1] else []
-            maker = self.known(hosting.make_struct(HIT_PREFIX + label, kinds))
-            blank = call(maker, dot(place, "found"), dot(place, "distance"), -1)
-            blank.args += [call(self.known(kind)) for kind in list(kinds.values())[len(_HIT_MEMBERS) :]]
-            body = [assign(load("hit"), blank), ast.If(dot(place, "found"), list(found), []), ast.Return(load("hit"))]
-            makers.append(at(node, function(f"$hit {port}", [INPUTS, "place"], body)))
-        return makers
-
-    def _at_hit(self, port: str, name: str) -> tuple[Any, ast.expr | None] | None:
-        """An attribute's type and its value at `place`. Empty geometry is never hit."""
-        holder, label, place = self.scene.holder(port, name), self.label(port), load("place")
-        if holder is None:
-            return (wp.vec3, None) if name == "normals" and not self.scene.has_faces(port) else None
-        array, domain = holder._arrays[name], holder.domain(name)
-        if array.ndim != 1 or domain not in ("point", "corner", "face", "whole"):
-            return None
-        values = self.stored(port, name)
-        if domain in ("face", "whole"):
-            return array.dtype, item(values, dot(load("hit"), "face") if domain == "face" else ast.Constant(0))
-        corners = self.array(f"{label}.$triangle {domain}s", wp.vec3i, _table(port, f"{domain}s"))
-        mix = functions.blended if blends(holder, name) else functions.from_nearest_corner
-        value = call(self.known(mix), values, corners, place)
-        return array.dtype, call(self.known(wp.normalize), value) if (name, array.dtype) == (
-            "normals",
-            wp.vec3,
-        ) else value
-
-
-def _table(port: str, name: str) -> Fetch:
-    return lambda scene: getattr(scene.triangles(port), name)

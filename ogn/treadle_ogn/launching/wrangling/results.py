@@ -10,6 +10,7 @@ from treadle_ogn.base.errors import GraphError
 from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.domains import STRUCTURE
+from treadle_ogn.geometry.merging import NEXT_ID
 from treadle_ogn.geometry.normals import renew_normals
 from treadle_ogn.geometry.selecting import deleted
 from treadle_ogn.geometry.strings import Strings, token_id
@@ -26,17 +27,22 @@ def finished(geometry: Bundle, layout: Layout, scene: Scene, results: Mapping[st
         values = results[f"out.{name}"]
         if domain == "voxel":
             volumes[name] = _filled_volume(scene, str(layout.lead_volume), name, values)
+        elif not len(values) and name in geometry and geometry.domain(name) != domain:
+            continue  # No element has assigned it, so it stays where it is.
         elif name not in STRUCTURE or domain in lengths:
             texts = _texts(layout, scene, name) if dtype is wp.uint64 else None
             arrays[name], domains[name] = Strings(values, texts) if texts else values, domain
     if lengths:
         for name, values in geometry._arrays.items():
             if name not in arrays and (length := lengths.get(geometry.domain(name))):
-                longer = lengthened(name, values, length)
+                longer = lengthened(name, values, length, scene.next_id)
                 if scene.is_recording:
                     longer = _recorded(scene, values, np.arange(len(values)), longer)
                 arrays[name] = geometry.attribute(name, longer.numpy()) if geometry.is_string(name) else longer
         geometry = geometry.with_attributes(arrays, domains)
+        if "point" in lengths and NEXT_ID in geometry and "ids" in geometry:
+            next_id = max(geometry["ids"].numpy().max() + 1, scene.next_id)
+            geometry = geometry.with_attributes({NEXT_ID: np.full_like(geometry[NEXT_ID].numpy(), next_id)})
     else:
         for name, values in arrays.items():
             geometry = geometry.with_attribute(name, values, domains[name])

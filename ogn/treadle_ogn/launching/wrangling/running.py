@@ -131,7 +131,7 @@ class _Run:
     def _set_scene(self) -> Scene:
         if self.layout is None:
             self._read_settings()
-        self.scene = Scene(self.context, self.values, self._names, self._domain)
+        self.scene = Scene(self.context, self.values, self._names, self._domain if self._over else None)
         return self.scene
 
     def _read_settings(self) -> None:
@@ -159,7 +159,7 @@ class _Run:
             raise GraphError(message, hint=f'write a condition, such as this.{name} == "a"', key="inputs.selection")
         inputs = [(name, port.type, port.ndim, _held_type(self.values[name])) for name, port in node.inputs.items()]
         outputs = [(name, port.type) for name, port in node.outputs.items()]
-        key = (self.code, scene.domain, session.trust, *forms, *inputs, *outputs)
+        key = (self.code, scene.domain, scene.follows_domain, session.trust, *forms, *inputs, *outputs)
         layout: Layout | None = session.layouts.pop(key, None)
         if layout is None:
             with hosting.compile_clock.running():

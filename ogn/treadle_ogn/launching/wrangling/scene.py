@@ -17,6 +17,7 @@ from treadle_ogn.geometry.attributes import vectors
 from treadle_ogn.geometry.binding import domain_length, seen_through
 from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.domains import FACES, STRUCTURE
+from treadle_ogn.geometry.merging import NEXT_ID
 from treadle_ogn.geometry.normals import LateNormals, deformed
 from treadle_ogn.geometry.placing import realized
 from treadle_ogn.geometry.roles import neutral, role_of
@@ -35,8 +36,10 @@ _stamps = itertools.count()
 class Scene:
     """`names` are all that the code could mean as attributes. Geometries are named by their ports."""
 
-    def __init__(self, context: Context, values: Mapping[str, Any], names: frozenset[str], domain: str) -> None:
-        self.context, self.values, self.domain, self._names = context, values, domain, names
+    def __init__(self, context: Context, values: Mapping[str, Any], names: frozenset[str], domain: str | None) -> None:
+        self.context, self.values, self.domain, self._names = context, values, domain or "point", names
+        self.follows_domain = domain is not None
+        """It does not, if a Kernel node has a launch size of its own."""
         self.count = 0
         """How many elements the code runs over."""
         self.counted = 0
@@ -100,6 +103,14 @@ class Scene:
         self.derived[id(array)] = stored, partial(adapt_gradient, geometry, name, domain)
         return array
 
+    def for_indices(self, port: str, name: str, domain: str, indexed: str) -> wp.array:
+        """An attribute on `domain`. Another geometry's indices count only if they match that, and not the array."""
+        if indexed == port:
+            return self.attribute(port, name, domain)
+        stored, length = self.attribute(port, name), domain_length(self.geometry(indexed), domain)
+        is_twin = len(stored) != length == domain_length(self.geometry(port), domain)
+        return self.attribute(port, name, domain) if is_twin else stored
+
     def padded(self, name: str, domain: str, dtype: Any) -> wp.array:
         """What an output starts as: the attribute, or else neutral values, with room for new elements."""
         length = int(self.starts[domain][-1]) if domain in self.starts else self.length(domain)
@@ -116,7 +127,7 @@ class Scene:
             return array
         if len(old) >= length:
             return old
-        array = lengthened(name, old, length)
+        array = lengthened(name, old, length, self.next_id)
         self.derived[id(array)] = old, lambda weights: weights[: len(old)]
         return array
 
@@ -176,6 +187,12 @@ class Scene:
         return self.new_volumes[name]
 
     @property
+    def next_id(self) -> int:
+        """An emitter's count, below which ids may be those of the dead."""
+        geometry = self.geometry()
+        return int(geometry[NEXT_ID].numpy().max(initial=0)) if NEXT_ID in geometry else 0
+
+    @property
     def is_recording(self) -> bool:
         return self.context._session.queue.recording is not None
 
@@ -187,12 +204,12 @@ class Scene:
         return self.context.cached(f"{what} of {port}", sources, make, (geometry.count("point"), settings))
 
 
-def lengthened(name: str, values: wp.array, length: int) -> wp.array:
+def lengthened(name: str, values: wp.array, length: int, next_id: int = 0) -> wp.array:
     """An attribute with neutral values at its end. New ids are distinct."""
     alone, old = Bundle({name: values}), values.numpy()
     new = neutral(alone, name, length - len(values))
     if role_of(alone, name) == "id":
-        new[:] = np.arange(len(new)) + (old.max() + 1 if len(old) else 0)
+        new[:] = np.arange(len(new)) + max(old.max() + 1 if len(old) else 0, next_id)
     return frozen_array(np.concatenate([old, new]), values.dtype)
 
 

@@ -8,11 +8,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
+
+import numpy as np
 
 import treadle as wp
 from treadle import hosting
 from treadle_ogn.definitions.node_types import Port
+from treadle_ogn.geometry.adapting import adapt
 from treadle_ogn.geometry.arrays import frozen_array
 from treadle_ogn.geometry.domains import CURVES, FACES, STRUCTURE
 from treadle_ogn.geometry.topology import table
@@ -68,11 +72,19 @@ class Writing(Reading):
         self._exits: list[tuple[list[ast.stmt], ast.AST]] = []
         self._removes = False
 
+    def function_body(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """That of a `def`."""
+        self._indices = IndexDomains(self)
+        return self._block(statements)
+
+    def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        self.generic_visit(block := ast.Module(statements[:], []))
+        return block.body
+
     def main_body(self, statements: list[ast.stmt], place: ast.AST) -> list[ast.stmt]:
         """The kernel's whole body."""
         self.is_main = True
-        body = [*map(self.visit, statements), self._exit(place)]
-        body = [each for part in body for each in (part if isinstance(part, list) else [part])]
+        body = [*self.function_body(statements), self._exit(place)]
         self.is_main = False
         start = self._beginning(place)
         for block, node in self._exits:
@@ -117,12 +129,12 @@ class Writing(Reading):
             self.fail(each, f"{ast.unparse(each)} is an attribute", "give the loop's variable another name")
         assigned, branches = set(self._assigned), []
         if isinstance(node, ast.For):
-            self._indices.note(node.target, node.iter)
+            self._indices.note_loop(node.target, node.iter)
             node.iter, node.target = self.visit(node.iter), self.visit(node.target)
         else:
             node.test = self.visit(node.test)
         for block in (node.body, node.orelse):
-            block[:] = self.generic_visit(ast.Module(block[:], [])).body  # type: ignore[attr-defined]
+            block[:] = self._block(block)
             branches.append(self._assigned)
             self._assigned = set(assigned)
         self._assigned = branches[0] & branches[1]
@@ -300,6 +312,14 @@ class Writing(Reading):
 
     # Other elements
 
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        """`geo.NAME[j]` is read on the domain of `j`, if the text shows that."""
+        if isinstance(source := node.value, ast.Attribute) and (port := self.geometry_port(source.value)):
+            clue, name = self._indices.of(node.slice), ALIASES.get(source.attr, source.attr)
+            if clue and clue.port and (values := self.adapted(port, name, clue.domain, clue.port)):
+                return at(node, ast.Subscript(at(source, values), self.visit(node.slice), node.ctx))
+        return self.generic_visit(node)
+
     def _out_name(self, node: ast.AST) -> str | None:
         match node:
             case ast.Subscript(ast.Attribute(owner, name)) if self.word(owner) == "out":
@@ -409,7 +429,10 @@ class Writing(Reading):
             if name in scene.geometry().volumes:
                 return call(self.known(functions.sample), self.volume(MAIN, name), place, self.known(dtype))
             return place if name == "points" else item(self.stored(MAIN, name), ast.Constant(0))
-        return item(self.array(f"this.{name}", dtype, lambda scene: scene.attribute(MAIN, name, domain)), load(_INDEX))
+        fetch = partial(Scene.attribute, port=MAIN, name=name, domain=domain)
+        if (store := self._own[name].store) and dtype is wp.vec2 and domain != "corner":
+            fetch = partial(_without_seams, name=name, span=hosting.Site(self.file, store).span)
+        return item(self.array(f"this.{name}", dtype, fetch), load(_INDEX))
 
     def _declare_outputs(self) -> None:
         layout, geometry = self.layout, self.scene.geometry()
@@ -470,6 +493,17 @@ def _whole_element(target: ast.expr) -> ast.expr:
             break
         target = target.value
     return target
+
+
+def _without_seams(scene: Scene, name: str, span: Any) -> wp.array:
+    """Texture coordinates to change, which their mean across a seam would ruin."""
+    geometry, values = scene.geometry(), scene.attribute(MAIN, name, scene.domain)
+    if geometry.domain(name) == "corner" and len(values):
+        spread = adapt(geometry.with_attribute(name, values, scene.domain), name, "corner")
+        if not np.allclose(spread.numpy(), geometry[name].numpy(), atol=1e-5, equal_nan=True):
+            message = f"'{name}' differs from corner to corner, which the {scene.domain} domain cannot hold"
+            raise wp.KernelError(message, span, "run over the corners")
+    return values
 
 
 def _final_point_count(scene: Scene) -> int:
