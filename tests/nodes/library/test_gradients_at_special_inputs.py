@@ -31,6 +31,7 @@ SETTINGS = {
     "Ramp": [{"geometry": None, "stops": [0.0, 0.25, 0.25, 1.0], "stopColors": np.eye(4, 3)}],
     "SetAttribute": [{}, {"value": np.ones(3)}],
     "Switch": [{"index": 1}, {"index": [0, 1, 3, 1]}],
+    "Wrangle": [{"codeStr": "this.heat = P.x * sin(P.y) + dot(P, P)"}],
 }
 """What a node needs besides its defaults. Each is tried, and so is each token and flag."""
 
