@@ -18,7 +18,7 @@ from treadle.builtins.language import _require as require
 from treadle.frontend.definitions import BUILTINS, Definition, Updated, library_function
 from treadle.frontend.expressions import OPERATOR_NAMES
 from treadle.frontend.lowering import compile_count, variable_types
-from treadle.ir.source import Site, SourceFile
+from treadle.ir.source import Site, SourceFile, syntax_nodes
 from treadle.memory.array import array
 from treadle.memory.devices import abandon_work, has_found_gpus, queued_work
 from treadle.memory.frozen import LazyArray, ReusableArray, copies_of, is_frozen
@@ -96,6 +96,7 @@ __all__ = [
     "replacing",
     "require",
     "source_file",
+    "syntax_nodes",
     "type_name",
     "variable_types",
 ]

@@ -92,9 +92,12 @@ def result_of(outcome: Future[T]) -> T:
 
 
 def put_off(work: Callable[[], object], seconds: float, urgency: Callable[[], float], most_workers: int) -> None:
-    """Do work in the background once some seconds have passed, the most urgent first. Its errors are dropped."""
+    """Do work in the background once the process has run some seconds more, the most urgent first.
+
+    Its errors are dropped.
+    """
     with _threads.changed:
-        _threads.later[work] = _Later(time.perf_counter() + seconds, urgency)
+        _threads.later[work] = _Later(time.process_time() + seconds, urgency)
         _threads.most_workers = most_workers
         _add_worker(_threads)
 
@@ -135,7 +138,7 @@ def _work(threads: _Threads) -> None:
 
 
 def _take_due_work(threads: _Threads) -> Callable[[], object] | None:
-    now, later = time.perf_counter(), threads.later
+    now, later = time.process_time(), threads.later
     due = [work for work, (when, _) in later.items() if when <= now]
     if not due or threads.pauses:
         return None

@@ -1,4 +1,4 @@
-"""Machine code kept between runs. A cache that is damaged, shared or read-only only costs a compile."""
+"""What the compiler keeps between runs. A cache that is damaged, shared or read-only only costs a compile."""
 
 from __future__ import annotations
 
@@ -59,7 +59,8 @@ def fetch(key: str) -> bytes | None:
 def store(key: str, code: bytes) -> None:
     place = folder()
     with contextlib.suppress(OSError):
-        place.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not place.is_dir():
+            place.mkdir(parents=True, exist_ok=True, mode=0o700)
         replace_cache_entry(place / (key + _SUFFIX), _digest(key, code) + code)
     if key.startswith(_TRIM_PREFIX):
         trim(MOST_BYTES)

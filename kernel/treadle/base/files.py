@@ -47,15 +47,21 @@ def replace_file(path: Path, content: bytes | memoryview) -> None:
 
 def replace_cache_entry(path: Path, content: bytes) -> None:
     """Write a file that only this user may open, without following a link or waiting for the disk."""
-    with _drafting(path, "") as draft:
-        draft.touch(0o600)
-        draft.write_bytes(content)
+    draft = path.with_name(_DRAFTS + os.urandom(6).hex())
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+        _move(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def remove_drafts(folder: Path) -> None:
     """Clear away what writers that were killed left in a folder and below it. Nothing may be writing there."""
     for draft in list(folder.rglob(_DRAFTS + "*")):
-        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            draft.unlink() if draft.is_file() else shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager

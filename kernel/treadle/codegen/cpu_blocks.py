@@ -24,10 +24,8 @@ _ROWS_OF_SUMS = 6
 
 def work_of(block: Block, lanes: int, passes: int) -> int:
     """About the cycles that a block takes, guessing `passes` for each count that is not known."""
-    total = ir.cost(Block(ops=[op for op in block.ops if not op.blocks and not ir.is_outlined(op)]))
+    total = ir.cost(Block(ops=[op for op in block.ops if not op.blocks]))
     for op in block.ops:
-        if ir.is_outlined(op):
-            total += work_of(op.callee.body, lanes, passes)
         times = passes if op.code is Code.LOOP else 1
         if op.code is Code.EACH:
             times = -(-math.prod(int(x.constant or passes) for x in op.args[: len(op.blocks[0].params)]) // lanes)

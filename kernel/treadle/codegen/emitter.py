@@ -18,6 +18,7 @@ from treadle.ir.program import Block, Op, Value
 
 WORK_BETWEEN_POLLS = 1 << 20
 OPERATIONS_BETWEEN_POLLS = 256
+_COMPUTED = PURE - {Code.TID, Code.CALL}
 _MEMORY = {Code.LOAD: emit_load, Code.STORE: emit_store, Code.ATOMIC: emit_atomic, Code.ADDRESS: emit_address}
 
 
@@ -68,12 +69,12 @@ class Emitter(Lanes):
                 self.operation(op)
 
     def operation(self, op: Op) -> None:
-        if op.code is Code.TID:
+        if op.code in _COMPUTED:
+            self._pure(op)
+        elif op.code is Code.TID:
             self._thread_index(op)
         elif op.code is Code.CALL:
             self.call(op)
-        elif op.code in PURE:
-            self._pure(op)
         elif op.code in _MEMORY:
             _MEMORY[op.code](self, op)
         elif op.code is Code.CHECK:

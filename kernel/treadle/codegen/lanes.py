@@ -72,8 +72,9 @@ class Lanes(ABC):
         self.waiting_atomics: dict[Op, tuple[Op, Address]] = {}
         """For that one, the first with its checked address."""
         self.fault_sites: list[Op] = []
-        self.used_values = {value for op in ir.walk(program.body) for value in op.args}
-        self.used_values.update(value for op in ir.walk(program.body) for inner in op.blocks for value in inner.yields)
+        ops = list(ir.walk(program.body))
+        self.used_values = {value for op in ops for value in op.args}
+        self.used_values.update(value for op in ops for inner in op.blocks for value in inner.yields)
 
     @abstractmethod
     def record_fault(self, numbers: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +17,7 @@ if sys.platform != "win32":  # There LLVM always probes a large frame, and would
     CPU_ATTRIBUTES += ' "probe-stack"="inline-asm"'
 
 
+@cache
 def element_name(scalar: ScalarType) -> str:
     """A 16-bit float is kept as its bits, since few processors can compute with one."""
     if scalar._kind_ == "b":
@@ -31,6 +33,7 @@ def widen(element: str, width: int) -> str:
     return element if width == 1 else f"<{width} x {element}>"
 
 
+@cache
 def type_text(scalar: ScalarType, width: int = 1) -> str:
     return widen(element_name(scalar), width)
 
@@ -77,7 +80,8 @@ class FunctionText:
         self.lines.append(instruction)
 
     def let(self, instruction: str) -> str:
-        name = self.name()
+        self._count += 1
+        name = f"%v{self._count}"
         self.lines.append(f"{name} = {instruction}")
         return name
 

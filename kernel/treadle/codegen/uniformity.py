@@ -21,6 +21,7 @@ class Spread(IntEnum):
     VARYING = 3
 
 
+_UNIFORM = Spread.UNIFORM  # To look up a member of an enum takes longer than the rest of a query.
 _KEEP_NEARLY_LINEAR = frozenset({Code.MIN, Code.MAX, Code.ABS, Code.CAST, Code.SELECT})
 
 
@@ -39,7 +40,7 @@ class Spreads:
         return other
 
     def __getitem__(self, value: Value) -> Spread:
-        return self._of.get(value, Spread.UNIFORM)
+        return self._of.get(value, _UNIFORM)
 
     def _visit(self, block: Block) -> None:
         for op in block.ops:

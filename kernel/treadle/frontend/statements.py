@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from treadle.base.errors import CompileError
@@ -29,6 +29,7 @@ from treadle.frontend.values import (
 from treadle.ir.builder import MOST_OPERATIONS
 from treadle.ir.codes import CODE_NAMED, Code
 from treadle.ir.program import Block, Value
+from treadle.ir.source import syntax_nodes
 from treadle.types.annotations import canonical
 from treadle.types.patterns import ArrayType, matches, type_name
 from treadle.types.scalars import float32, int32, uint32
@@ -44,12 +45,8 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _COUNTER = "$counter"
 
 
-def _nodes(statements: Sequence[ast.AST]) -> Iterator[ast.AST]:
-    return (node for statement in statements for node in ast.walk(statement))
-
-
 def _mentions_static(statements: Sequence[ast.AST]) -> bool:
-    return any(getattr(node, "attr", getattr(node, "id", None)) == "static" for node in _nodes(statements))
+    return any(getattr(node, "attr", getattr(node, "id", None)) == "static" for node in syntax_nodes(statements))
 
 
 def _nest_depth(node: ast.AST) -> int:
@@ -278,14 +275,14 @@ class Statements(Expressions):
                 self.variables[name] = self.unassigned(name, found[name])
 
     def _assigned(self, statements: Sequence[ast.AST]) -> set[str]:
-        nodes = list(_nodes(statements))
+        nodes = syntax_nodes(statements)
         self.spend(len(nodes) // 4)
         return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
     def _changed_by(self, statements: Sequence[ast.AST]) -> list[str]:
         """The variables that a loop's body may change, whole or in part, or through a builtin that updates them."""
         names = self._assigned(statements) | {name for name in self.variables if name.startswith(BORROWED)}
-        for node in _nodes(statements):
+        for node in syntax_nodes(statements):
             parts = [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
             if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
                 parts = [node]
@@ -349,7 +346,7 @@ class Statements(Expressions):
         start, stop, step = sequence.start, sequence.stop, sequence.step
         if start.constant is not None and stop.constant is not None and step.constant:
             indices = range(int(start.constant), int(stop.constant), int(step.constant))
-            inside = list(_nodes(node.body))
+            inside = syntax_nodes(node.body)
             self.spend(len(inside) // 4)
             jumps = any(isinstance(inner, _JUMPS) for inner in inside)
             insisted = _mentions_static([node.iter, *node.body]) or (self.in_library and not jumps)
@@ -409,7 +406,7 @@ class Statements(Expressions):
             self.repeat([place, broke, *self._changed_by(node.body)], one_place)
             del self.variables[place]
             stopped = self.variables.pop(broke)
-            if any(isinstance(inner, ast.Break | ast.Return) for inner in _nodes(node.body)):
+            if any(isinstance(inner, ast.Break | ast.Return) for inner in syntax_nodes(node.body)):
                 self.variables[LEFT_PASS] = self.variables[LEFT_LOOP] = stopped
 
         def one_pass() -> Value:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from treadle.base.errors import CompileError
-from treadle.ir.codes import COMPARISONS, WRITES, Code
+from treadle.ir.codes import ARITHMETIC, COMPARISONS, WRITES, Code
 from treadle.ir.folding import fold
 from treadle.ir.program import Access, Axis, Block, Op, Value
 from treadle.ir.source import Site
@@ -37,6 +37,9 @@ class Builder:
         self.false = self.constant(False, scalars.bool)
 
     def constant(self, number: Any, kind: ScalarType) -> Value:
+        is_plain = type(number) is int and kind._kind_ in "iu"  # Most are, and need no converting twice.
+        if is_plain and (found := self._constants.get((kind, number, 1.0))):
+            return found
         number = convert(number, kind)
         key = (kind, number, math.copysign(1.0, number)) if number == number else (kind,)
         if key not in self._constants:
@@ -87,12 +90,14 @@ class Builder:
         if simpler is not None:
             return simpler
         key = (code, args, result)
-        if key not in self._known:
-            self._known[key] = self.append(Op(code, args, self.site), (result,))
-        return self._known[key][0]
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = self.append(Op(code, args, self.site), (result,))
+        return known[0]
 
     def _simplify(self, code: Code, args: Sequence[Value], result: ScalarType) -> Value | None:
         first, last = args[0], args[-1]
+        if first.constant is None and last.constant is None and code in ARITHMETIC:
+            return None
         if code is Code.SELECT:
             if first.constant is not None or args[1] is last:
                 return args[1] if first.constant else last
@@ -122,7 +127,7 @@ class Builder:
         return None
 
     def cast(self, value: Value, to: ScalarType) -> Value:
-        return self.apply(Code.CAST, value, to=to)
+        return value if value.type is to else self.apply(Code.CAST, value, to=to)
 
     def negate(self, condition: Value) -> Value:
         op = condition.op

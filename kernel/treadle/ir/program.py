@@ -208,8 +208,9 @@ def walk(block: Block) -> Iterator[Op]:
     while pending:
         op = pending.pop()
         yield op
-        for inner in reversed(op.blocks):
-            pending += inner.ops[::-1]
+        if op.blocks:
+            for inner in reversed(op.blocks):
+                pending += inner.ops[::-1]
 
 
 def is_outlined(op: Op) -> bool:

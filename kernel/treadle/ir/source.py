@@ -6,13 +6,29 @@ import ast
 import hashlib
 import linecache
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from types import CodeType
 from typing import Any, NamedTuple, cast
 
 from treadle.base.errors import CompileError, Span
 from treadle.ir.syntax_hints import syntax_hint
+
+
+def syntax_nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
+    """As `ast.walk` of each gives, but for `ctx`, and in a quarter of the time."""
+    found: list[ast.AST] = []
+    for root in roots:
+        nodes = [root]
+        for node in nodes:
+            for field in node._fields:
+                child = getattr(node, field, None)
+                if type(child) is list:
+                    nodes += [each for each in child if isinstance(each, ast.AST)]
+                elif field != "ctx" and isinstance(child, ast.AST):
+                    nodes.append(child)
+        found += nodes
+    return found
 
 
 class SourceFile:

@@ -12,7 +12,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,12 +37,16 @@ def _is_unchanged(file: str) -> bool:
     return max(status.st_mtime, status.st_ctime) < _started - 2
 
 
+@lru_cache(maxsize=1)
+def _our_modules(count: int, latest: str) -> list[str]:
+    return [name for name in list(sys.modules) if name.startswith("treadle.")]
+
+
 def _imports_match_digest() -> bool:
     """The digest is taken once, and a module that is imported or reloaded later may come from a newer file."""
-    for name, module in sys.modules.copy().items():
-        if name.startswith("treadle.") and _checked_imports.get(name) is not (
-            spec := getattr(module, "__spec__", None)
-        ):
+    modules = sys.modules.copy()
+    for name in _our_modules(len(modules), next(reversed(modules))):
+        if _checked_imports.get(name) is not (spec := getattr(modules.get(name), "__spec__", None)):
             if spec and spec.has_location and not _is_unchanged(spec.origin):
                 return False
             _checked_imports[name] = spec

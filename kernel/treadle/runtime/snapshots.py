@@ -28,7 +28,7 @@ from treadle import config
 from treadle.frontend.constants import MOST_ITEMS, attribute_of
 from treadle.frontend.definitions import BUILTINS, REQUIRED, Definition, Function, Parameter, PlaceInFile
 from treadle.frontend.expressions import OPERATOR_NAMES
-from treadle.ir.source import SourceFile
+from treadle.ir.source import SourceFile, syntax_nodes
 from treadle.runtime import kernel_cache
 from treadle.types.array_annotations import spells_array_type
 from treadle.types.composites import CompositeBase
@@ -73,28 +73,29 @@ def snapshot_of(definition: Definition, types: Sequence[Any]) -> Snapshot | None
 
 def _paths_in(function: ast.FunctionDef) -> list[Path]:
     found: set[Path] = set()
-    pending = list[ast.AST](function.body)
-    while pending:
-        node, path = pending.pop(), list[str]()
-        while isinstance(node, ast.Attribute):
-            path.insert(0, node.attr)
-            node = node.value
-        if isinstance(node, ast.Name):
-            found.add((node.id, *path))
-        else:
-            pending += ast.iter_child_nodes(node)
+    owners: set[ast.AST] = set()
+    for node in syntax_nodes(function.body):
+        if isinstance(node, (ast.Name, ast.Attribute)) and node not in owners:
+            path: list[str] = []
+            while isinstance(node, ast.Attribute):
+                path.insert(0, node.attr)
+                owners.add(node := node.value)
+            if isinstance(node, ast.Name):
+                found.add((node.id, *path))
     return sorted(found)
 
 
 def _paths_at(place: PlaceInFile) -> Sequence[Path]:
     """They are kept in the cache, since to parse a file takes longer than to load its kernels."""
     file = place.file
+
+    def of_decorated_functions() -> dict[tuple[int, str], list[Path]]:
+        return {start: _paths_in(each) for start, each in file.functions.items() if each.decorator_list}
+
     if file not in _paths_in_files:
         key = kernel_cache.key_of_part(kernel_cache.key_of(file.digest), "paths")
-        _paths_in_files[file] = kernel_cache.kept(key, lambda: {at: _paths_in(x) for at, x in file.functions.items()})
-    if (place.line, place.name) not in _paths_in_files[file]:
-        raise _Unknowable
-    return _paths_in_files[file][place.line, place.name]
+        _paths_in_files[file] = kernel_cache.kept(key, of_decorated_functions)
+    return _paths_in_files[file].get((place.line, place.name)) or _paths_in(place().node)
 
 
 def _is_fixed(thing: Any) -> bool:

@@ -21,6 +21,7 @@ from treadle.codegen.quick_entry import FIRST_QUICK_FAULT, TUNED_ENTRY, OneByOne
 from treadle.codegen.subroutines import Module
 from treadle.codegen.toolchain import Processor
 from treadle.ir import program as ir
+from treadle.ir.codes import Code
 from treadle.runtime import kernel_cache
 from treadle.runtime.cpu import pool
 from treadle.runtime.cpu.builds import Build, build
@@ -30,13 +31,35 @@ SECONDS_TO_TUNE = 60e-6
 LEAST_SECONDS_TO_TUNE = 0.02
 SECONDS_TO_RUN = 0.4e-9
 LEAST_SECONDS_TO_RUN = 30e-6
-LIKELY_PASSES = 4
+LIKELY_PASSES = 3
+LIKELY_SHARE_OF_A_BRANCH = 0.3
+"""A guess that is too low costs little, since tuned code can take over within a launch."""
 GAIN_OF_LANES = 4
 
 SHARE_TO_BEGIN = 0.1
 """Tuning begins in the background when quick code has run for this share of the time that it will take."""
 SHARE_TO_WAIT = 0.75
 """A launch that would take quick code past this share waits for the tuned code."""
+
+
+_tuned_callees: set[ir.Program] = set()
+
+
+def _likely_work(block: ir.Block) -> float:
+    total: float = ir.cost(ir.Block(ops=[op for op in block.ops if not op.blocks and not ir.is_outlined(op)]))
+    for op in block.ops:
+        if op.blocks:
+            times = LIKELY_PASSES if op.code is Code.LOOP else LIKELY_SHARE_OF_A_BRANCH
+            total += times * sum(map(_likely_work, op.blocks))
+        elif ir.is_outlined(op):
+            total += op.callee.outlined_cost
+    return total
+
+
+def _cost_to_tune(program: ir.Program) -> int:
+    calls = [op.callee for op in ir.walk(program.body) if ir.is_outlined(op)]
+    own = ir.cost(program.body) - sum(each.outlined_cost for each in calls)
+    return own + sum(each.outlined_cost for each in set(calls) - _tuned_callees)
 
 
 class _Linked(NamedTuple):
@@ -51,10 +74,11 @@ class TieredCode:
         self._processor, self._options, self._chunk_size = processor, options, chunk_size
         self._chunks_between_polls = max(WORK_BETWEEN_POLLS // (chunk_size * chunk_work), 1)
         self._has_loops = ir.has_loops(program.body)
-        self._seconds_to_tune = LEAST_SECONDS_TO_TUNE + SECONDS_TO_TUNE * ir.cost(program.body)
+        self._seconds_to_tune = LEAST_SECONDS_TO_TUNE + SECONDS_TO_TUNE * _cost_to_tune(program)
         self._is_one_by_one = not program.block_dim and totals_to_keep(program, options) is not None
         threads = chunk_size if self._is_one_by_one else options.lanes / GAIN_OF_LANES
-        self._chunk_seconds = SECONDS_TO_RUN * threads * work_of(program.body, options.lanes, LIKELY_PASSES)
+        work = work_of(program.body, options.lanes, LIKELY_PASSES) if program.block_dim else _likely_work(program.body)
+        self._chunk_seconds = SECONDS_TO_RUN * threads * work
         self._reset()
         self._program: ir.Program | None = program
 
@@ -131,6 +155,7 @@ class TieredCode:
         if module is None and not self.entry:
             emitter = cpu_emitter(self.program(), self._options)
             module = self._tuned_module = emitter.module(emitter.emit())
+            _tuned_callees.update(op.callee for op in ir.walk(emitter.program.body) if ir.is_outlined(op))
         if module is not None:
             self._link(self._build(module, tuned=True), tuned=True)
             self._tuned_module = None

@@ -111,13 +111,13 @@ def compiled(code: Code, scene: Scene, inputs: Ports, outputs: Ports, trust: boo
             names = _rewrite(code, rewriter)
         except RecursionError:
             raise wp.CompileError("this code is nested too deeply", hint="use fewer levels, or shorter sums") from None
-        if types is not None or rewriter.untyped:
+        if rewriter.types is not None or rewriter.untyped:
             rewriter.layout.kernel = compute_kernel(rewriter.file, names, trust)
         return rewriter
 
     trial = rewritten(None)
     types = _new_types(trial, *kernel_ports(code, trial.layout, inputs, outputs)) if trial.untyped else {}
-    final = rewritten(types)
+    final = rewritten(types) if trial.types is None else trial
     layout = final.layout
     layout.own = rewritten(types, "own").layout if final.stored_first else None
     layout.counting = rewritten(types, "count").layout if layout.grown else None
@@ -177,7 +177,6 @@ def _rewrite(code: Code, rewriter: Writing) -> dict[str, Any]:
         if isinstance(structure, ast.ClassDef) and not structure.decorator_list:
             structure.decorator_list = [at(structure, rewriter.known(wp.struct))]
     ast.fix_missing_locations(tree)
-    rewriter.known(wp.kernel)  # With a name of ours, the kernel is not cached under its text.
     return names | rewriter.names
 
 

@@ -2,17 +2,19 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import treadle as wp
+from treadle.hosting import syntax_nodes
 
 N = TypeVar("N", bound=ast.AST)
-DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_NAMED = (ast.FunctionDef, ast.ClassDef)
+DEFINITIONS = (*_NAMED, ast.Import, ast.ImportFrom)
 
 
-def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    return (each for node in nodes for each in ast.walk(node))
+def walk(nodes: Iterable[ast.AST]) -> list[ast.AST]:
+    return syntax_nodes(nodes)
 
 
 def names_read(nodes: Iterable[ast.AST]) -> set[str]:
@@ -22,18 +24,21 @@ def names_read(nodes: Iterable[ast.AST]) -> set[str]:
 def names_bound(nodes: Iterable[ast.AST]) -> Counter[str]:
     bound = Counter[str]()
     for each in walk(nodes):
-        match each:
-            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name) | ast.ClassDef(name):
-                bound[name] += 1
-            case ast.alias():
-                bound[each.asname or each.name.partition(".")[0]] += 1
+        if isinstance(each, ast.Name):
+            if isinstance(each.ctx, ast.Store):
+                bound[each.id] += 1
+        elif isinstance(each, ast.arg):
+            bound[each.arg] += 1
+        elif isinstance(each, _NAMED):
+            bound[each.name] += 1
+        elif isinstance(each, ast.alias):
+            bound[each.asname or each.name.partition(".")[0]] += 1
     return bound
 
 
 def outer_names(statements: Iterable[ast.stmt]) -> set[str]:
     """What a module's statements define, without the variables of its functions."""
-    named = (ast.FunctionDef, ast.ClassDef)
-    return {name for each in statements for name in ([each.name] if isinstance(each, named) else names_bound([each]))}
+    return {name for each in statements for name in ([each.name] if isinstance(each, _NAMED) else names_bound([each]))}
 
 
 def outside_the_body(statements: list[ast.stmt]) -> list[ast.stmt]:

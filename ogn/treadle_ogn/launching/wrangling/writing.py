@@ -86,6 +86,9 @@ class Writing(Reading):
         self.is_main = True
         body = [*self.function_body(statements), self._exit(place)]
         self.is_main = False
+        is_plain = not (self._anywhere or self.layout.grown) and all(map(self._stored_type, self._own))
+        if self.types is None and is_plain:
+            self.types = {}  # There are none to find, and nothing so far depended on them.
         start = self._beginning(place)
         for block, node in self._exits:
             block += self._ending(node)
