@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -17,7 +16,6 @@ if sys.platform != "win32":  # There LLVM always probes a large frame, and would
     CPU_ATTRIBUTES += ' "probe-stack"="inline-asm"'
 
 
-@cache
 def element_name(scalar: ScalarType) -> str:
     """A 16-bit float is kept as its bits, since few processors can compute with one."""
     if scalar._kind_ == "b":
@@ -33,9 +31,13 @@ def widen(element: str, width: int) -> str:
     return element if width == 1 else f"<{width} x {element}>"
 
 
-@cache
+_type_texts: dict[tuple[ScalarType, int], str] = {}
+
+
 def type_text(scalar: ScalarType, width: int = 1) -> str:
-    return widen(element_name(scalar), width)
+    return _type_texts.get((scalar, width)) or _type_texts.setdefault(
+        (scalar, width), widen(element_name(scalar), width)
+    )
 
 
 def mangle(element: str, width: int) -> str:

@@ -4,11 +4,13 @@ import ast
 import copy
 import os
 import random
+import threading
 
 import pytest
 
 import treadle as wp
 from treadle.frontend.definitions import BUILTINS
+from treadle.hosting import Cancellation
 
 ROUNDS = int(os.environ.get("TREADLE_MUTATIONS", "100"))
 TEXT = """
@@ -109,24 +111,29 @@ def mutated(rng):
     return ast.unparse(ast.fix_missing_locations(tree))
 
 
-def runs(load, text):
+def runs(load, text, seconds=2):
+    token = Cancellation()
+    (patience := threading.Timer(seconds, token.cancel)).start()
     try:
         kernel = load(text).get("test")
-        wp.launch(kernel, 3, [wp.ones(3), wp.zeros((2, 3), dtype=wp.vec3), 3])
+        with token:
+            wp.launch(kernel, 3, [wp.ones(3), wp.zeros((2, 3), dtype=wp.vec3), 3])
     except wp.CompileError as error:
         assert error.span is not None and error.hint and "internal error" not in error.message, text
-    except (wp.KernelError, wp.LaunchError):
-        pass  # A mutation may also change the parameters, so that the launch no longer fits.
+    except (wp.KernelError, wp.LaunchError, wp.Cancelled):
+        pass  # A mutation may also change the parameters, so that the launch no longer fits, or make a loop endless.
     except Exception as error:
         error.add_note(text)
         raise
     else:
         return True
+    finally:
+        patience.cancel()
     return False
 
 
 def test_the_unchanged_text_runs(load):
-    assert runs(load, TEXT)
+    assert runs(load, TEXT, seconds=600)
 
 
 @pytest.mark.parametrize("seed", range(4))
