@@ -23,9 +23,12 @@ FRAMES = {
     "embers": 70,
     "flag": 30,
     "flock": 50,
+    "jelly": 7,
     "mandelbrot": 120,
     "pond": 60,
+    "ponytail": 20,
     "pour": 44,
+    "runner": 26,
     "sand": 56,
     "smoke": 84,
     "snowball": 40,
@@ -33,6 +36,7 @@ FRAMES = {
 }
 PITCHES = {"coral": 45, "dam": 28, "ocean": 36, "pond": 42, "pour": 36, "ripple": 40, "sand": 30}
 """Degrees above the horizon, for what lies flat."""
+YAWS = {"ponytail": 75, "runner": 70}
 
 
 def picture(name: str) -> Image.Image:
@@ -41,15 +45,16 @@ def picture(name: str) -> Image.Image:
         pixels = (255 * engine.evaluate("out.image", frame).numpy().clip(0, 1)).astype(np.uint8)
         margin = max(len(pixels) * SIZE[0] // SIZE[1] - pixels.shape[1], 0) // 2
         return ImageOps.fit(Image.fromarray(np.pad(pixels, ((0, 0), (margin, margin), (0, 0)), "edge")), SIZE)
-    pixels = rendered(engine.evaluate("out.geometry", frame), PITCHES.get(name, 22))
+    pixels = rendered(engine.evaluate("out.geometry", frame), PITCHES.get(name, 22), YAWS.get(name))
     rows, columns = np.nonzero((pixels != pixels[0, 0]).any(axis=2))
     pixels = pixels[max(rows.min() - 32, 0) : rows.max() + 32, max(columns.min() - 32, 0) : columns.max() + 32]
     return ImageOps.pad(Image.fromarray(pixels[..., :3]), SIZE, color=tuple(map(int, pixels[0, 0, :3])))
 
 
-def rendered(geometry: Bundle, pitch: float) -> np.ndarray:
+def rendered(geometry: Bundle, pitch: float, yaw: float | None) -> np.ndarray:
     scene = make_scene(geometry)
-    camera = Camera(pitch=math.radians(pitch)).framing(*scene.bounds, SIZE[0] / SIZE[1])
+    turned = {} if yaw is None else {"yaw": math.radians(yaw)}
+    camera = Camera(pitch=math.radians(pitch), **turned).framing(*scene.bounds, SIZE[0] / SIZE[1])
     with closing(Renderer()) as renderer:
         return renderer.render(scene, camera, Display(grid=False), (4 * SIZE[0], 4 * SIZE[1]))
 

@@ -280,6 +280,24 @@ def test_the_nodes_that_use_the_gpu_pass_their_own_tests_there(gpu):
     assert sum(map(run_definition_tests, chosen)) >= 2
 
 
+@pytest.mark.slow
+def test_deformables_step_on_a_gpu_as_on_the_cpu(gpu):
+    graph = Graph.from_text("""format = 2
+        [nodes]
+        sheet = { type = "treadle.Grid", inputs = { size = [0.1, 0.1], dims = [2, 2], center = [0, 0.009, 0] } }
+        rope = { type = "treadle.Line", inputs = { start = [0, 0.012, 0.01], end = [0.1, 0.012, 0.02], segments = 3 } }
+        floor = { type = "treadle.Grid", inputs = { dims = [1, 1], center = [0.01, 0, 0.03] } }
+        both = { type = "treadle.Merge", wires = { geometry = "sheet.geometry", geometry2 = "rope.geometry" } }
+        [nodes.out]
+        type = "treadle.Deformables"
+        wires = { geometry = "both.geometry", collider = "floor.geometry" }
+        inputs = { deltaSeconds = 0.0017, substeps = 1, ground = false }
+        """)
+    here, there = (Engine(graph, each).evaluate("out.geometry")["velocities"].numpy() for each in ("cpu", gpu))
+    assert here[:9, 1].min() > 0.01
+    np.testing.assert_allclose(there, here, atol=1e-3)
+
+
 def test_every_example_compiles_and_assembles(fake):
     examples = pytest.importorskip("treadle_data")
     fake.calls.clear()

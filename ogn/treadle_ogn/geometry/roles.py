@@ -62,7 +62,7 @@ def _scale(values: Array, affine: Affine, geometry: Bundle) -> Array:
 ROLES = {
     "point": Role(("points", "restPoints", "colliderPoints"), ((3,),), _point),
     "vector": Role(
-        ("velocities", "velocity", "accelerations", "forces", "tangents"),
+        ("velocities", "velocity", "accelerations", "forces", "tangents", "innerOffsets", "innerVelocities"),
         ((3,),),
         lambda values, affine, _: _times(values, affine.linear),
     ),

@@ -86,3 +86,20 @@ def test_geometries_with_different_origins_meet_where_they_really_are(run):
     assert origin_of(run("Instance", geometry=here, target=there).geometry)[0] == 51_000
     trails, liquid = run("ExtendTrails", source=here), run("MeshFromParticles", geometry=here, width=0.5)
     assert all(origin_of(each)[0] == 50_000 for each in (shared, trails.geometry, liquid.geometry))
+
+
+@pytest.mark.parametrize("kind", ["Cloth", "Hair", "SoftBody", "Deformables", "Follow"])
+def test_awkward_geometry_deforms_or_is_refused(run, kind):
+    for label, geometry in awkward().items():
+        for other in ("tangle", "collapsed", "cloud"):
+            port = (
+                {"driver": awkward()[other]}
+                if kind == "Follow"
+                else {"collider": awkward()[other], "deltaSeconds": 0.005}
+            )
+            try:
+                result = run(kind, geometry=geometry, **port).geometry
+            except NodeError as error:
+                assert isinstance(error.cause, GraphError), f"{label} and {other}: {error}"
+            else:
+                assert "points" not in result or np.isfinite(result["points"].numpy()).all(), label

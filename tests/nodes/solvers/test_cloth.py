@@ -107,6 +107,7 @@ def test_cloth_that_starts_crossed_or_on_a_surface_stays_calm(simulate, shapes):
         np.testing.assert_allclose(cloth.after(6)["points"][:, 1], 0.01, atol=5e-4)
 
 
+@pytest.mark.slow
 def test_what_starts_through_a_collider_or_a_layer_comes_out(simulate, shapes):
     sheet, ball = (
         shapes.made("Grid", size=[0.6, 0.6], dims=[16, 16]),
@@ -128,6 +129,7 @@ def test_what_starts_through_a_collider_or_a_layer_comes_out(simulate, shapes):
         assert counts[0] and not counts[1]
 
 
+@pytest.mark.slow
 def test_cloth_that_is_pinched_stays_calm_and_comes_free(simulate, shapes):
     ball, floor = shapes.made("Sphere", radius=0.15, segments=12, rings=8), shapes.made("Grid", dims=[1, 1])
 
@@ -167,6 +169,7 @@ def test_a_fine_tube_swells_by_its_hoop_tension_all_round(simulate, shapes, spli
     np.testing.assert_allclose(sides / (0.2 * np.sin(np.pi / 60)) - 1, 100 * 0.1 / 200, atol=0.015)
 
 
+@pytest.mark.slow
 def test_uneven_triangles_come_to_rest(simulate, shapes):
     sheet = shapes.made("Grid", size=[2, 2], dims=[24, 24])
     points = 0.13 * sheet["points"] + 0.47 * sheet["points"] ** 3

@@ -41,7 +41,7 @@ def follow(geometry, driver, **rest):
 def test_a_clamped_rod_droops_as_a_beam_does(simulate, segments, fps, far):
     rod = simulate("Hair", strands(far + line([0, 0, 0], [0.2, 0, 0], segments)), strandBend=200, damping=40, **FREE)
     rod.graph.set_timeline(fps=fps)
-    assert far - rod.after(fps // 2)["points"][-1, 1] == pytest.approx(WEIGHT * 0.2**4 / (8 * 200e-6), rel=0.04)
+    assert far - rod.after(fps // 2)["points"][-1, 1] == pytest.approx(WEIGHT * 0.2**4 / (8 * 200e-6), rel=0.03)
 
 
 @pytest.mark.parametrize("twist", [0.4, 1.0])
@@ -51,6 +51,7 @@ def test_a_bent_rod_droops_further_as_its_first_leg_twists(simulate, twist):
     assert -tip[1] == pytest.approx(WEIGHT * 0.1**4 / 200e-6 * (1 / 8 + 1 / 3 + 1 / 8 + 0.5 / twist), rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_long_rope_hangs_in_a_catenary_and_keeps_its_length(simulate):
     rope, scale = strands(line([-0.5, 0, 0], [0.5, 0, 0], 100)) | {"pins": 1.0 * (np.arange(101) % 100 == 0)}, 0.4
     span = 2 * scale * np.arcsinh(0.5 / scale)
@@ -86,6 +87,7 @@ def test_roots_turn_with_a_surface_and_guides_carry_a_groom(simulate, shapes):
         follow(groom, {"points": head["points"]})
 
 
+@pytest.mark.slow
 def test_a_rope_lies_on_a_rope_and_on_a_thin_edge(simulate, shapes):
     taut, loose = line([0, 0, -0.2], [0, 0, 0.2], 5), line([-0.3, 0.05, 0.01], [0.3, 0.05, 0.01], 15)
     both = strands(taut, loose) | {"pins": 1.0 * np.isin(np.arange(22), [0, 5])}

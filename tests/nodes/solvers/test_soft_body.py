@@ -45,6 +45,7 @@ def test_a_column_sinks_under_its_weight_as_hookes_law_says(simulate, shapes, re
     assert 0.404 - body.after(fps // 3)["points"][:, 1].max() == pytest.approx(1000 * 9.81 * 0.4**2 / 2e5, rel=0.08)
 
 
+@pytest.mark.slow
 def test_a_pinned_bar_droops_as_a_beam_does(simulate, shapes):
     bar = shapes.made("Box", size=[0.4, 0.05, 0.05])
     bar |= {"pins": 1.0 * (bar["points"][:, 0] < 0)}
@@ -72,6 +73,7 @@ def test_a_body_spins_on_as_it_began_and_a_sheet_is_no_body(simulate, shapes):
         simulate("SoftBody", shapes.made("Grid")).after(1)
 
 
+@pytest.mark.slow
 def test_a_rope_and_a_body_weigh_on_a_hammock_and_keep_their_bits(simulate, shapes):
     sheet, box = (
         shapes.made("Grid", size=[0.6, 0.6], dims=[10, 10]),
@@ -117,6 +119,17 @@ def test_the_manuals_solver_adds_its_force_to_the_core(tmp_path):
     assert points[1, 0] - points[0, 0] == pytest.approx(np.cos(0.02 * np.sqrt(0.5 / 0.00025)), abs=0.02)
 
 
+@pytest.mark.slow
+def test_an_eye_stays_in_its_head(simulate, shapes):
+    head = shapes.made("Box", size=[0.2] * 3, center=[0, 0.15, 0])
+    eye = shapes.made("Sphere", radius=0.03, center=[0.083, 0.16, 0.01], segments=8, rings=6)
+    state = simulate("SoftBody", shapes.joined(head, eye), resolution=4, viscosity=1000).after(10)
+    np.testing.assert_allclose(
+        state["points"] - state["restPoints"], [[0, -0.048, 0]] * len(state["points"]), atol=0.008
+    )
+
+
+@pytest.mark.slow
 def test_bodies_that_collide_keep_their_momentum(simulate, shapes):
     small, large = (shapes.made("Box", size=[side] * 3, center=[x, 0, 0]) for side, x in ((0.1, -0.2), (0.2, 0)))
     count = len(small["points"])

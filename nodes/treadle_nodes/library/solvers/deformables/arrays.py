@@ -9,7 +9,7 @@ import treadle as wp
 from treadle_ogn import Context, GraphError
 from treadle_ogn.toolkit import Array
 
-MOST_LISTED = 2**25
+MOST_LISTED = 2**24
 SPARE = 1.5
 FIXED = 8
 

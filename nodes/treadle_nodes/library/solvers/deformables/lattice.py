@@ -6,8 +6,8 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.following import FAR, Binding, cpu_mesh
-from treadle_nodes.library.solvers.deformables.sheet import edges_of
-from treadle_nodes.library.tables import dots, launch, lengths, pieces_of, sums
+from treadle_nodes.library.solvers.deformables.sheet import edges_of, unique_pairs
+from treadle_nodes.library.tables import dots, floats, launch, lengths, pieces_of, sums
 from treadle_ogn import GraphError
 from treadle_ogn.toolkit import Array, check_size, grouped
 
@@ -16,6 +16,10 @@ SAMPLES = 3
 LEAST_FILL = 0.05
 LONGEST_EDGE = 1.5
 """Of the skin, in cells."""
+SET_IN, SET_IN_REACH = 2 / 3, 0.02
+"""A closed piece is part of a larger one if this share of its points are inside that, or within this share of its
+size. For an open piece one point is enough.
+"""
 MOST_CELLS = 2**21
 CORNERS = np.arange(8)[:, None] >> np.arange(3) & 1
 
@@ -39,6 +43,43 @@ def _fill_cells(mesh: wp.uint64, size: wp.vec3, fills: wp.array3d[float]):
             fill += wp.clamp(0.5 + _depth(mesh, low + wp.cw_mul(at, step)) / wp.min(step), 0.0, 1.0) / float(SAMPLES**3)
             k += 1
     fills[x, y, z] = fill
+
+
+@wp.kernel
+def _find_depths(mesh: wp.uint64, places: wp.array[wp.vec3], depths: wp.array[float]):
+    depths[wp.tid()] = _depth(mesh, places[wp.tid()])
+
+
+def _volume(points: Array, triangles: Array) -> float:
+    a, b, c = points[triangles.T] - points[triangles].mean(axis=(0, 1))
+    return float(dots(a, np.cross(b, c)).sum() / 6)
+
+
+def _solid_mesh(points: Array, triangles: Array) -> wp.Mesh:
+    return cpu_mesh(points, triangles[:, :: 1 if _volume(points, triangles) > 0 else -1], has_inside=True)
+
+
+def _bodies(rest: Array, triangles: Array) -> Array:
+    """Each point's connected piece; or the larger piece that its own is set into, as an eye is into a head."""
+    pieces = pieces_of(len(rest), triangles[:, :2].ravel(), triangles[:, 1:].ravel())
+    count, owners = pieces.max() + 1, pieces[triangles[:, 0]]
+    lows, highs, bodies = np.full((count, 3), np.inf), np.full((count, 3), -np.inf), np.arange(count)
+    np.minimum.at(lows, pieces, rest)
+    np.maximum.at(highs, pieces, rest)
+    solids, sizes, middles = np.unique(owners), (highs - lows).max(axis=1), (lows + highs) / 2
+    edges, which = unique_pairs(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))
+    is_open = np.bincount(pieces[edges[:, 0]], np.bincount(which) == 1, count) > 0
+    for host in solids[np.argsort(-sizes[solids], kind="stable")]:
+        reach = SET_IN_REACH * sizes[host]
+        is_within = (abs(middles[solids] - middles[host]) <= (highs - lows)[host] / 2 + reach).all(axis=1)
+        guests = solids[is_within & (sizes[solids] < sizes[host]) & (bodies[solids] == solids)]
+        if len(guests):
+            points = np.flatnonzero(np.isin(pieces, guests))
+            mesh, depths = _solid_mesh(rest - lows[host], triangles[owners == host]), np.zeros(len(points), np.float32)
+            launch(_find_depths, len(points), mesh.id, floats(rest[points] - lows[host]), depths)
+            shares = np.bincount(pieces[points], depths > -reach, count) / np.bincount(pieces)
+            bodies[shares > np.where(is_open, 0, SET_IN)] = bodies[host]
+    return np.asarray(np.unique(bodies[pieces], return_inverse=True)[1])
 
 
 def _refined(points: Array, triangles: Array, longest: float) -> tuple[Array, Array]:
@@ -85,8 +126,7 @@ def _body(rest: Array, faces: Array, resolution: int, first: int) -> Body:
     """The points that it adds are numbered from `first`."""
     used, triangles = np.unique(faces, return_inverse=True)
     triangles, low, extents = triangles.reshape(-1, 3), rest[used].min(axis=0), np.ptp(rest[used], axis=0)
-    a, b, c = (rest[used] - rest[used].mean(axis=0))[triangles.T]
-    if abs(volume := dots(a, np.cross(b, c)).sum() / 6) <= 1e-6 * extents.max() ** 3:
+    if abs(_volume(rest[used], triangles)) <= 1e-6 * extents.max() ** 3:
         raise GraphError(
             f"a soft body needs a closed mesh, but the piece with point {used[0]} has no volume", key="inputs.geometry"
         )
@@ -95,7 +135,7 @@ def _body(rest: Array, faces: Array, resolution: int, first: int) -> Body:
     size = np.maximum(extents / counts, cell / 3)
     low = low - (size * counts - extents) / 2
     points = rest[used] - low
-    mesh = cpu_mesh(points, triangles[:, :: 1 if volume > 0 else -1], has_inside=True)
+    mesh = _solid_mesh(points, triangles)
     fills = np.zeros(counts, np.float32)
     launch(_fill_cells, fills.shape, mesh.id, wp.vec3(*size), fills)
 
@@ -122,7 +162,7 @@ class Lattice:
     """All the bodies as one. Their added points come after the geometry's, and take their settings by `binding`."""
 
     def __init__(self, rest: Array, triangles: Array, resolution: int) -> None:
-        pieces = pieces_of(len(rest), triangles[:, :2].ravel(), triangles[:, 1:].ravel())
+        pieces = _bodies(rest, triangles)
         starts, members = grouped(pieces[triangles[:, 0]], pieces.max() + 1)
         bodies, count = list[Body](), len(rest)
         for piece in np.flatnonzero(np.diff(starts)):
@@ -132,6 +172,7 @@ class Lattice:
         self.all = Body(*map(np.concatenate, zip(*bodies, strict=True)))
         self.binding, self._rest = Binding(self.all.sources, self.all.weights), rest
         self._pieces, self._offsets = pieces, self.all.rest - self.binding.mixed(rest)
+        self.bodies = np.append(np.where(np.diff(starts)[pieces] > 0, pieces, -1), pieces[self.all.sources[:, 0]])
         a, b, c = np.concatenate([rest, self.all.rest])[self.all.triangles.T]
         self.areas = sums(self.all.triangles.ravel(), lengths(np.cross(b - a, c - a)).repeat(3) / 6, count)
 

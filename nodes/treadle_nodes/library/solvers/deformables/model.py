@@ -75,6 +75,7 @@ class Model:
         springs = np.concatenate([self.sheet.springs, self.segments]) if self.sheet else self.segments
         kinds = padded(self.sheet.kinds if self.sheet else np.zeros(0, int), len(springs), STRAND)
         self.layout, self.stiff_springs = FibreLayout(springs, kinds, points), int((kinds != DIAGONAL).sum())
+        self.bodies = self.lattice.bodies if self.lattice else np.full(self.count, -1)
         self.is_inner = np.arange(len(self.rest)) >= self.count
         """The nodes of lattices, which touch nothing."""
         self.is_inner[self.triangles] = False

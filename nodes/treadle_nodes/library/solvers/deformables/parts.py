@@ -96,7 +96,7 @@ class Bending:
     def __init__(self, rates: Array, spacings: Array, folds: Array, extent: float) -> None:
         """`folds` is the rigidity over the weight, which is the cube of a fold's radius."""
         self._rates, self._spacings, self._moving = rates, spacings, rates > 0
-        blurs = MOST_BLUR * np.minimum(np.cbrt(folds), extent / 6) / np.maximum(spacings, 1e-15)
+        blurs = MOST_BLUR * np.minimum(np.cbrt(folds), extent / 4) / np.maximum(spacings, 1e-15)
         self.kick_rate = self._resolved(np.sqrt(rates / BEND_LIMIT) / (1 + 4 * blurs**2))
 
     def _resolved(self, values: Array) -> float:

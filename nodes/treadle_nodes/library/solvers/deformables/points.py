@@ -43,7 +43,6 @@ def apply_forces(
     alongs: wp.array[wp.vec3],
     lightness: wp.array[float],
     drags: wp.array[float],
-    dampings: wp.array[float],
     pressures: wp.array[float],
     pulls: wp.array[wp.vec4],
     gravity: wp.vec3,
@@ -59,7 +58,7 @@ def apply_forces(
     """
     i = wp.tid()
     if lightness[i] > 0.0:
-        velocity = (velocities[i] + seconds * lightness[i] * forces[i]) / (1.0 + seconds * dampings[i])
+        velocity = velocities[i] + seconds * lightness[i] * forces[i]
         normal, tangent, air = wp.normalize(facings[i]), wp.normalize(alongs[i]), wind - velocity
         headwind = wp.where(
             wp.length_sq(normal) > 0.0, wp.dot(air, normal) * normal, air - wp.dot(air, tangent) * tangent
@@ -146,6 +145,7 @@ def move_points(
     least_rises: wp.array[float],
     frictions: wp.array[float],
     clock: wp.array[float],
+    dampings: wp.array[float],
     starts: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     shifts: wp.array[wp.vec3],
@@ -154,4 +154,5 @@ def move_points(
     i = wp.tid()
     velocity = over_ground(unhindered[i] + pushes[i], least_rises[i], frictions[i])
     shift = shifts[i] + clock[0] * velocity
-    velocities[i], shifts[i], places[i] = velocity, shift, starts[i] + shift
+    velocities[i] = velocity * (1.0 / (1.0 + clock[0] * dampings[i]))
+    shifts[i], places[i] = shift, starts[i] + shift

@@ -61,7 +61,7 @@ class Sheet:
 
     def _make_springs(self, sides: Array, side_areas: Array, quads: Array, quad_areas: Array, threads: Array) -> None:
         """Each spring's stiffness is its weight times the material's: that of shear for a quad's diagonals."""
-        edges, which = _unique_pairs(sides)
+        edges, which = unique_pairs(sides)
         diagonals = np.concatenate([quads[:, ::2], quads[:, 1::2]])
         self.springs = np.concatenate([edges, diagonals, threads])
         kinds = self.kinds = np.repeat([EDGE, DIAGONAL, THREAD], [len(edges), len(diagonals), len(threads)])
@@ -78,7 +78,7 @@ class Sheet:
 
     def _make_hinges(self, sides: Array, side_areas: Array, quads: Array, quad_areas: Array) -> None:
         """A hinge is an edge and two wings, each the middle of two points. One across each quad resists twist."""
-        _, which = _unique_pairs(sides[:, :2])
+        _, which = unique_pairs(sides[:, :2])
         order = np.argsort(which, kind="stable")
         is_shared = which[order[:-1]] == which[order[1:]]
         one, other = order[:-1][is_shared], order[1:][is_shared]
@@ -106,10 +106,10 @@ def layer_gaps(thickness: Array, areas: Array) -> Array:
 
 
 def edges_of(triangles: Array) -> Array:
-    return _unique_pairs(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))[0]
+    return unique_pairs(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))[0]
 
 
-def _unique_pairs(pairs: Array) -> tuple[Array, Array]:
+def unique_pairs(pairs: Array) -> tuple[Array, Array]:
     """The distinct pairs, either way round, and which of them each is."""
     low, high = np.minimum(*pairs.T), np.maximum(*pairs.T)
     keys, which = np.unique(low << 32 | high, return_inverse=True)
@@ -127,7 +127,7 @@ def distinct(faces: Array) -> Array:
 def seam_leaders(surface: Surface, tears: Array) -> Array:
     """For each point, the first of the boundary points that rest at its place and are not torn from it; else itself."""
     rest, leaders = surface.rest, np.arange(len(surface.rest))
-    edges, which = _unique_pairs(np.stack([surface.point, surface.point[surface.ahead]], axis=1))
+    edges, which = unique_pairs(np.stack([surface.point, surface.point[surface.ahead]], axis=1))
     rim = np.unique(edges[np.bincount(which) == 1])
     width = SEAM_WIDTH * np.median(np.linalg.norm(rest[edges[:, 0]] - rest[edges[:, 1]], axis=1))
     if len(rim) and width > 0:

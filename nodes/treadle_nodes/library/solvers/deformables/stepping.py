@@ -24,7 +24,7 @@ from treadle_nodes.library.solvers.deformables.points import (
     try_velocities,
 )
 from treadle_nodes.library.solvers.deformables.scene import AHEAD, BEHIND, Scene
-from treadle_nodes.library.solvers.deformables.tangles import Draws
+from treadle_nodes.library.solvers.deformables.tangles import Tangler
 from treadle_nodes.library.solvers.deformables.touching import Contacts, prime_contacts, resolve_contacts
 from treadle_nodes.library.solvers.forces import Forces
 from treadle_ogn.toolkit import Array
@@ -118,7 +118,7 @@ class Stepper:
         self._goals = [upload(each, wp.vec3 if each.ndim == 2 else float, device) for each in world.goals or ()]
         self._contacts = Contacts(motion, world.frictions, trials, world.recovery)
         pushes, flight = self._contacts.pushes, (shifts, velocities, accelerations, clock, motion.aims)
-        air = (self.facings, self.alongs, motion.lightness, world.drags, world.dampings, world.pressures, self._pulls)
+        air = (self.facings, self.alongs, motion.lightness, world.drags, world.pressures, self._pulls)
         kicked = (world.gravity, world.wind, motion.kick, motion.forces, velocities, accelerations)
         self._blow = prepare(apply_forces, count, places, motion.origin, *air, *kicked)
         self._aim = prepare(aim_points, count, *flight)
@@ -127,7 +127,7 @@ class Stepper:
         hindered = (unhindered, pushes, least_rises, world.frictions)
         self._retry = prepare(retry_velocities, count, *hindered, trials)
         starts = upload(places.numpy()[:count] - shifts.numpy()[:count], wp.vec3, device)
-        self._move = prepare(move_points, count, *hindered, clock, starts, velocities, shifts, places)
+        self._move = prepare(move_points, count, *hindered, clock, world.dampings, starts, velocities, shifts, places)
         for part in parts:
             part.begin(motion)
 
@@ -135,18 +135,21 @@ class Stepper:
         self,
         schedule: Schedule,
         pace: Pace,
-        scene: Scene | None,
-        untangle: Callable[[wp.array, int], Draws | None],
+        tangler: Tangler | None,
         face: Callable[[], None],
     ) -> Pace:
-        """Move through the step. `face` adds to the `facings` and `alongs`. Gives the pace for the next."""
+        """Move through the step. `face` adds to the `facings` and `alongs`. Gives the pace for the next.
+
+        With no `tangler`, nothing collides.
+        """
         motion, contacts, seconds = self._motion, self._contacts, schedule.kicks * schedule.kick
+        scene = tangler and tangler.scene
         for look in range(schedule.looks):
             now, steps = look * seconds, pace.steps_a_kick(schedule)
             motion.clock.fill_(schedule.kick / steps)
-            if scene:
+            if scene and tangler:
                 near = scene.near_elements(AHEAD)
-                if look == 0 and near[1] and (draws := untangle(*near)):
+                if look == 0 and near[1] and (draws := tangler.untangle(*near, self._world.recovery * motion.duration)):
                     contacts.draw(draws)
                 contacts.choose(*self._checked(scene, near, look > 0), AHEAD * seconds)
                 wp.copy(scene.pasts, motion.places)

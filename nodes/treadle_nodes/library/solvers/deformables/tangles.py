@@ -11,9 +11,10 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.solvers.deformables.arrays import threads_for, upload
+from treadle_nodes.library.solvers.deformables.outlines import Outline
 from treadle_nodes.library.solvers.deformables.pairs import ALL_FOES, LEAST_DISTANCE, NO_FOE
 from treadle_nodes.library.solvers.deformables.scene import Scene
-from treadle_nodes.library.tables import dots, pieces_of, sums, units
+from treadle_nodes.library.tables import dots, lengths, pieces_of, ratios, sums, units
 from treadle_ogn.toolkit import Array
 
 
@@ -90,54 +91,87 @@ def _shortening(places: Array, own: Array, faces: Array, normals: Array) -> Arra
     upright = np.cross(edges, wings)
     inwards = units(np.cross(normals, upright))
     inwards *= np.sign(dots(inwards, np.cross(upright, edges)))[:, None]
-    slopes = inwards - normals * np.clip(dots(inwards, edges) / dots(normals, edges), -10, 10)[:, None]
+    slopes = inwards - normals * ratios(dots(inwards, edges), dots(normals, edges)).clip(-10, 10)[:, None]
     linked = np.concatenate([own, faces])
     groups = pieces_of(len(places), linked[:, :2].ravel(), linked[:, 1:].ravel())
     totals = sums(groups[own[:, 0]], slopes, len(places)) - sums(groups[faces[:, 0]], slopes, len(places))
     return units(totals[groups[own[:, 0]]] + 1e-3 * slopes)
 
 
-def untangle(
-    scene: Scene, near: wp.array, count: int, edges: Array, pieces: Array, gaps: Array, way: float
-) -> Draws | None:
-    """Set the scene's `sides`, and say what to draw back. `gaps` is for our own points; `way` is how far to slide."""
-    own, faces = _crossings(scene, near, count)
-    if not len(own):
-        return None
-    regions, is_wrong = _wrong_points(edges, pieces, own[:, :2])
-    places, ends = scene.motion.places.numpy().astype(np.float64), own[:, :2]
-    ends = np.where(is_wrong[ends[:, :1]], ends, ends[:, ::-1])
-    a, b, c = places[faces.T]
-    normals = units(np.cross(b - a, c - a))
-    heights = dots(normals[:, None], places[ends] - a[:, None])
-    meeting = places[ends[:, 0]] + (heights[:, :1] / (heights[:, :1] - heights[:, 1:])) * (
-        places[ends[:, 1]] - places[ends[:, 0]]
-    )
-    shares = np.abs([dots(normals, np.cross(p - meeting, q - meeting)) for p, q in ((b, c), (c, a), (a, b))]).T
-    weights = np.column_stack([np.ones(len(own)), -shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)])
+def _foes(regions: Array, astray: Array, through: Array) -> Array:
+    """For each point, the piece that the points `astray` in its region are `through`."""
+    least, most = np.full((2, regions.max() + 1), [[len(regions)], [NO_FOE]])
+    np.minimum.at(least, regions[astray], through)
+    np.maximum.at(most, regions[astray], through)
+    return np.asarray(np.where(least < most, ALL_FOES, most)[regions])
 
-    is_far, face_is_wrong = ends[:, 0] >= len(gaps), is_wrong[faces].any(axis=1)
-    goes_back = is_wrong[ends[:, 0]] & ~is_wrong[ends[:, 1]] & ~(is_far & face_is_wrong)
-    slides = ~is_wrong[ends].any(axis=1) & ~face_is_wrong
-    pairs, ways = np.column_stack([ends[:, 0], faces]), normals * np.sign(heights[:, 1:])
-    distances = gaps[np.where(is_far, faces[:, 0], ends[:, 0])]
-    if slides.any():
-        ways[slides] = _shortening(places, own[slides], faces[slides], normals[slides])
-        distances[slides] = way + dots(ways, (weights[..., None] * places[pairs]).sum(axis=1))[slides]
 
-    # A collider's far side may be large, and must still collide. So only its points at the crossing are let through.
-    regions[len(gaps) :] = len(regions) + np.arange(len(gaps), len(regions))
-    regions = np.where(is_wrong, regions, len(regions) + np.arange(len(regions)))
-    astray = np.concatenate([ends.ravel(), faces[slides].ravel()])
-    through = pieces[np.concatenate([faces[:, 0].repeat(2), ends[slides, 0].repeat(3)])]
-    is_astray = is_wrong[astray] | np.concatenate([slides.repeat(2), np.ones(3 * slides.sum(), bool)])
-    least, most = np.full((2, 2 * len(regions)), [[len(regions)], [NO_FOE]])
-    np.minimum.at(least, regions[astray[is_astray]], through[is_astray])
-    np.maximum.at(most, regions[astray[is_astray]], through[is_astray])
-    foes = np.where(least < most, ALL_FOES, most)[regions]
-    scene.sides = upload(np.column_stack([pieces, foes]), wp.vec2i, scene.motion.context.device)
+def _meeting_weights(ends: Array, corners: Array, normals: Array, heights: Array) -> Array:
+    """Of an edge's first end, and of the corners of a face at the place where the edge goes through it."""
+    meeting = ends[:, 0] + ratios(heights[:, :1], heights[:, :1] - heights[:, 1:]) * (ends[:, 1] - ends[:, 0])
+    arms = corners - meeting[:, None]
+    shares = abs(dots(normals[:, None], np.cross(np.roll(arms, -1, axis=1), np.roll(arms, 1, axis=1))))
+    return np.column_stack([np.ones(len(ends)), -ratios(shares, shares.sum(axis=1, keepdims=True))])
 
-    is_free = scene.motion.lightness.numpy() > 0
-    kept = np.flatnonzero((goes_back | slides) & (is_free[ends[:, 0]] | (is_far & is_free[faces].any(axis=1))))
-    kept = kept[np.unique(pairs[kept], axis=0, return_index=True)[1]]
-    return Draws(pairs[kept], weights[kept], np.column_stack([ways, distances])[kept]) if len(kept) else None
+
+class Tangler(NamedTuple):
+    """The last three are for the solver's own points. `bodies` numbers the soft bodies, and is otherwise -1."""
+
+    scene: Scene
+    own: Outline
+    collider: Outline | None
+    gaps: Array
+    rest: Array
+    bodies: Array
+
+    def _graph(self) -> tuple[Array, Array]:
+        edges, pieces = self.own.edges, self.own.pieces
+        if not self.collider:
+            return edges, pieces
+        far_edges, far_pieces = self.collider.edges + len(pieces), self.collider.pieces + pieces.max() + 1
+        return np.concatenate([edges, far_edges]), np.append(pieces, far_pieces)
+
+    def _is_moulded(self, ends: Array, pairs: Array, weights: Array) -> Array:
+        """Whether a body's mesh goes through itself at rest, where its lattice would never let it part."""
+        ends, bodies = ends.clip(max=len(self.rest) - 1), np.append(self.bodies, -1)
+        first, last = bodies[pairs[:, [0, 3]].clip(max=len(self.rest))].T
+        apart = lengths((weights[..., None] * self.rest[pairs.clip(max=len(self.rest) - 1)]).sum(axis=1))
+        return np.asarray(
+            (first >= 0) & (first == last) & (apart < 2 * lengths(self.rest[ends[:, 0]] - self.rest[ends[:, 1]]))
+        )
+
+    def untangle(self, near: wp.array, count: int, way: float) -> Draws | None:
+        """Set the scene's `sides`, and say what to draw back. `way` is how far to slide."""
+        scene, (own, faces) = self.scene, _crossings(self.scene, near, count)
+        if not len(own):
+            return None
+        (edges, pieces), places = self._graph(), scene.motion.places.numpy().astype(np.float64)
+        regions, is_wrong = _wrong_points(edges, pieces, own[:, :2])
+        ends, (a, b, c) = np.where(is_wrong[own[:, :1]], own[:, :2], own[:, 1::-1]), places[faces.T]
+        pairs, normals = np.column_stack([ends[:, 0], faces]), units(np.cross(b - a, c - a))
+        heights = dots(normals[:, None], places[ends] - a[:, None])
+        weights = _meeting_weights(places[ends], places[faces], normals, heights)
+
+        is_far, face_is_wrong = ends[:, 0] >= len(self.gaps), is_wrong[faces].any(axis=1)
+        goes_back = is_wrong[ends[:, 0]] & ~is_wrong[ends[:, 1]] & ~(is_far & face_is_wrong)
+        slides = ~is_wrong[ends].any(axis=1) & ~face_is_wrong
+        ways, distances = normals * np.sign(heights[:, 1:]), self.gaps[np.where(is_far, faces[:, 0], ends[:, 0])]
+        if slides.any():
+            ways[slides] = _shortening(places, own[slides], faces[slides], normals[slides])
+            distances[slides] = way + dots(ways, (weights[..., None] * places[pairs]).sum(axis=1))[slides]
+
+        # A collider's far side may be large, and must still collide. So only its points at the crossing go through.
+        numbers, is_astray = np.arange(len(places)), (is_wrong[ends] | slides[:, None]).ravel()
+        regions = np.where(is_wrong & (numbers < len(self.gaps)), regions, len(places) + numbers)
+        astray = np.append(ends.ravel()[is_astray], faces[slides])
+        through = pieces[np.append(faces[:, 0].repeat(2)[is_astray], ends[slides, 0].repeat(3))]
+        sides = np.column_stack([pieces, _foes(regions, astray, through)])
+        scene.sides = upload(sides, wp.vec2i, scene.motion.context.device)
+
+        is_free = scene.motion.lightness.numpy() > 0
+        can_move = (is_free[ends[:, 0]] | (is_far & is_free[faces].any(axis=1))) & ~self._is_moulded(
+            ends, pairs, weights
+        )
+        kept = np.flatnonzero((goes_back | slides) & can_move)
+        kept = kept[np.unique(pairs[kept], axis=0, return_index=True)[1]]
+        return Draws(pairs[kept], weights[kept], np.column_stack([ways, distances])[kept]) if len(kept) else None

@@ -9,42 +9,11 @@ from treadle_nodes.library.following import Binding, Carrier, surface_turns, tur
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.deformables.arrays import upload
 from treadle_nodes.library.solvers.deformables.model import Makeup, Model
+from treadle_nodes.library.solvers.deformables.point_state import Start
+from treadle_nodes.library.solvers.deformables.poses import Poses, earlier
 from treadle_nodes.library.solvers.deformables.settings import Settings
-from treadle_nodes.library.solvers.surfaces import faces_of, remembered
-from treadle_ogn import Bundle, Context, GraphError
-from treadle_ogn.toolkit import Array, realized, triangles_of
-
-
-def earlier(geometry: Bundle, name: str, count: int) -> wp.array | None:
-    """Vectors that the state has kept, if there are still as many."""
-    points = geometry.get(name)
-    if points is None or points.dtype is not wp.vec3 or points.shape != (count,):
-        return None
-    state.longest(points, name)
-    return points
-
-
-class Poses(NamedTuple):
-    """A mesh's points when the simulation first saw it, as this step begins if that is known, and as it ends."""
-
-    first: wp.array
-    before: wp.array | None
-    after: wp.array
-
-    @staticmethod
-    def of(mesh: Bundle, port: str, kept: Bundle, name: str, device: wp.Device) -> "Poses":
-        after = state.per_point(mesh, "points", wp.vec3, device, port)
-        state.longest(after, "points", port)
-        first, before = (earlier(kept, f"{name}{each}Points", len(after)) for each in ("Rest", ""))
-        return Poses(next(each for each in (first, before, after) if each is not None), before, after)
-
-    def triangles(self, mesh: Bundle, port: str) -> Array:
-        """As they were at first, so that a quad never changes its diagonal."""
-        return remembered(
-            "first triangles",
-            (*faces_of(mesh, port), self.first),
-            lambda: triangles_of(mesh.with_attribute("points", self.first), f"inputs.{port}").points.numpy(),
-        )
+from treadle_ogn import Context, GraphError
+from treadle_ogn.toolkit import Array, realized
 
 
 class Targets(NamedTuple):
@@ -105,3 +74,39 @@ def targets_of(
     posed = strands.turns_to(bound.to(device))
     early, late = (turned(upload(turns.numpy()[model.segments[:, 0]], wp.quat, device), posed) for _, turns in carried)
     return Targets(before, after, (early, late), poses, bound)
+
+
+def pins_of(settings: Settings, model: Model, makeup: Makeup, origins: Array) -> Array:
+    is_pinned = np.zeros(model.count, bool)
+    if settings.pins is not None and (pins := settings.pins.numpy()).size:
+        if pins.shape not in ((model.count,), (origins.max() + 1,)):
+            raise GraphError(f"there are {pins.size} pins for {model.count} points", key="inputs.pins")
+        is_pinned = (pins if len(pins) == model.count else pins[origins]) >= 0.5
+    if makeup.strands:
+        is_pinned[makeup.strands.pinned] = True
+    return is_pinned
+
+
+def hold(model: Model, start: Start, is_pinned: Array, targets: Targets | None, seconds: float) -> Array:
+    """Which points do not move of themselves. Sets the velocities of those, to reach their targets."""
+    pinned, is_held = np.flatnonzero(is_pinned), np.zeros(len(model.rest), bool)
+    is_held[model.leaders[pinned]] = True
+    places = start.bases[pinned] + start.shifts[pinned]
+    start.velocities[model.leaders[pinned]] = (targets.after[pinned] - places) / seconds if targets else 0.0
+    if model.lattice:
+        is_held = (model.spread(1.0 * is_held[: model.count]) > 0.999) & ~model.is_inner
+        start.velocities[is_held] = model.spread(start.velocities[: model.count])[is_held]
+    is_held[: model.count] |= model.leaders != np.arange(model.count)
+    return is_held
+
+
+def goals_of(
+    settings: Settings, model: Model, start: Start, targets: Targets | None, is_held: Array
+) -> tuple[Array, Array, Array] | None:
+    if not settings.attachment or not (rates := model.spread(settings.painted("attachment")) * ~is_held).any():
+        return None
+    before, after = targets[:2] if targets else [model.rest[: model.count]] * 2
+    goals = model.spread(before)
+    if model.lattice:
+        goals[model.count :] += model.lattice.first_offsets(before)
+    return rates, goals - start.bases, model.spread(after - before) / settings.deltaSeconds

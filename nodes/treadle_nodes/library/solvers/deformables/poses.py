@@ -1,0 +1,75 @@
+"""Animated meshes that come from outside the zone: the collider, and the targets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import treadle as wp
+from treadle_nodes.library.solvers import state
+from treadle_nodes.library.solvers.deformables.outlines import Outline
+from treadle_nodes.library.solvers.deformables.settings import Settings
+from treadle_nodes.library.solvers.deformables.sheet import distinct
+from treadle_nodes.library.solvers.surfaces import faces_of, remembered
+from treadle_ogn import Bundle
+from treadle_ogn.toolkit import Array, realized, triangles_of
+
+
+def earlier(geometry: Bundle, name: str, count: int) -> wp.array | None:
+    """Vectors that the state has kept, if there are still as many."""
+    points = geometry.get(name)
+    if points is None or points.dtype is not wp.vec3 or points.shape != (count,):
+        return None
+    state.longest(points, name)
+    return points
+
+
+class Poses(NamedTuple):
+    """A mesh's points when the simulation first saw it, as this step begins if that is known, and as it ends."""
+
+    first: wp.array
+    before: wp.array | None
+    after: wp.array
+
+    @staticmethod
+    def of(mesh: Bundle, port: str, kept: Bundle, name: str, device: wp.Device) -> "Poses":
+        after = state.per_point(mesh, "points", wp.vec3, device, port)
+        state.longest(after, "points", port)
+        first, before = (earlier(kept, f"{name}{each}Points", len(after)) for each in ("Rest", ""))
+        return Poses(next(each for each in (first, before, after) if each is not None), before, after)
+
+    def triangles(self, mesh: Bundle, port: str) -> Array:
+        """As they were at first, so that a quad never changes its diagonal."""
+        return remembered(
+            "first triangles",
+            (*faces_of(mesh, port), self.first),
+            lambda: triangles_of(mesh.with_attribute("points", self.first), f"inputs.{port}").points.numpy(),
+        )
+
+
+class Collider(NamedTuple):
+    outline: Outline | None
+    starts: Array
+    velocities: Array
+    poses: Poses | None
+
+
+def collider_of(settings: Settings, device: wp.Device) -> Collider:
+    mesh = realized(settings.collider, volumes=False)
+    if not state.has_points(mesh):
+        return Collider(None, np.zeros((0, 3)), np.zeros((0, 3)), None)
+    poses = Poses.of(mesh, "collider", settings.geometry, "collider", device)
+    triangles, after = poses.triangles(mesh, "collider"), poses.after.numpy().astype(np.float64)
+    if poses.before is None:
+        given = state.per_point(mesh, "velocities", wp.vec3, device, "collider")
+        state.longest(given, "velocities", "collider")
+        before = after - settings.deltaSeconds * given.numpy()
+    else:
+        before = poses.before.numpy().astype(np.float64)
+    outline = remembered(
+        (Outline, triangles.tobytes()),
+        (poses.first,),
+        lambda: Outline(
+            poses.first.numpy().astype(np.float64), distinct(triangles), np.zeros((0, 2), int), is_charted=False
+        ),
+    )
+    return Collider(outline, before, (after - before) / settings.deltaSeconds, poses)
