@@ -56,7 +56,7 @@ class Model:
             return Surface(Bundle(arrays), rest) if len(indices) else None
 
         cloth, skin = surface(~is_solid), surface(is_solid)
-        self.sheet = cloth and Sheet(cloth, leaders, leaders[ends])
+        self.sheet = Sheet(cloth, leaders, leaders[ends]) if cloth else None
         shell = distinct(leaders[skin.triangles]) if skin else ()
         self.lattice = Lattice(points, np.asarray(shell), resolution) if len(shell) else None
         self.rest = np.concatenate([points, self.lattice.all.rest]) if self.lattice else points
@@ -95,9 +95,9 @@ class Makeup:
 
     def __init__(self, model: Model, settings: Settings, kick_rate: float, device: wp.Device) -> None:
         count, gravity = len(model.rest), max(math.hypot(*settings.gravity), 9.81)
-        self.cloth = model.sheet and Cloth(model.sheet, settings, gravity)
-        self.strands = model.rods and Strands(model.rods, settings, gravity)
-        solids = model.lattice and Solids(model.lattice, settings)
+        self.cloth = Cloth(model.sheet, settings, gravity) if model.sheet else None
+        self.strands = Strands(model.rods, settings, gravity) if model.rods else None
+        solids = Solids(model.lattice, settings) if model.lattice else None
         self.materials: list[Material] = [each for each in (self.cloth, self.strands, solids) if each]
         masses = np.sum([padded(each.masses, count) for each in self.materials], axis=0)
         self.lightness = 1 / np.where(masses > 0, masses, 0.01 * masses[masses > 0].mean())

@@ -143,7 +143,7 @@ class Stepper:
         With no `tangler`, nothing collides.
         """
         motion, contacts, seconds = self._motion, self._contacts, schedule.kicks * schedule.kick
-        scene = tangler and tangler.scene
+        scene = tangler.scene if tangler else None
         for look in range(schedule.looks):
             now, steps = look * seconds, pace.steps_a_kick(schedule)
             motion.clock.fill_(schedule.kick / steps)

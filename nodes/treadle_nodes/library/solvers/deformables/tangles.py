@@ -154,7 +154,7 @@ class Tangler(NamedTuple):
 
         is_far, face_is_wrong = ends[:, 0] >= len(self.gaps), is_wrong[faces].any(axis=1)
         goes_back = is_wrong[ends[:, 0]] & ~is_wrong[ends[:, 1]] & ~(is_far & face_is_wrong)
-        slides = ~is_wrong[ends].any(axis=1) & ~face_is_wrong
+        slides: Array = ~(is_wrong[ends[:, 0]] | is_wrong[ends[:, 1]] | face_is_wrong)
         ways, distances = normals * np.sign(heights[:, 1:]), self.gaps[np.where(is_far, faces[:, 0], ends[:, 0])]
         if slides.any():
             ways[slides] = _shortening(places, own[slides], faces[slides], normals[slides])

@@ -40,7 +40,7 @@ def targets_of(
         return None
     poses = Poses.of(mesh, "targets", geometry, "target", device)
     both = (poses.after if poses.before is None else poses.before).to(device), poses.after
-    if len(poses.after) in (model.count, origins.max() + 1):
+    if len(poses.after) in (model.count, origins.max() + 1) and "boundPoints" not in geometry:
         which = origins if len(poses.after) != model.count else slice(None)
         before, after = (each.numpy()[which].astype(np.float64) for each in both)
         if not strands:
