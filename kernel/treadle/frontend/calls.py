@@ -78,7 +78,7 @@ class FrontEnd(Statements):
     def _template(self, definition: Definition, operands: Sequence[Operand], form: Form) -> Template | None:
         """A user's function may mean something else in the next kernel, and gets a template at its second call."""
         key, own = (definition, form.key, definition.in_library or self._is_only_run()), self.templates
-        is_shared = form.is_of_library and _module_of(definition).startswith("treadle.")
+        is_shared = form.is_of_library and bool(definition.builtin_module)
         if (found := _of_library.get(key) if is_shared else own.get(key)) is not None:
             self.spend(found.work)
             return found
@@ -121,7 +121,7 @@ class FrontEnd(Statements):
         )
 
     def _may_outline(self, definition: Definition) -> bool:
-        return _module_of(definition).startswith(_WITH_LONG_BUILTINS) and self._is_only_run()
+        return definition.builtin_module.startswith(_WITH_LONG_BUILTINS) and self._is_only_run()
 
     def _is_only_run(self) -> bool:
         """Whether nothing will differentiate this code, or share it among a block."""
@@ -148,11 +148,6 @@ class FrontEnd(Statements):
             self.spend(found.work)
         template = _outlined[key]
         return None if template is None else template.expand(self, given)
-
-
-def _module_of(definition: Definition) -> str:
-    """Empty for a user's function."""
-    return str(definition.names.get("__name__")) if definition.in_library else ""
 
 
 def _with_calls(template: Template, name: str) -> Template | None:

@@ -106,6 +106,12 @@ class Definition:
     def site(self) -> Site:
         return self.find_site()
 
+    @property
+    def builtin_module(self) -> str:
+        """Empty unless it is part of the compiler's own library."""
+        module = str(self.names.get("__name__")) if self.in_library else ""
+        return module if module.startswith("treadle.") else ""
+
     def build(self, scope: Any, operands: Sequence[Any]) -> Any:
         """Run an intrinsic on an operand for each parameter. Those after a `*` parameter go by name."""
         assert self.emit is not None

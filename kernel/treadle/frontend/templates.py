@@ -55,7 +55,7 @@ class Form:
 
     def _of_thing(self, thing: Any) -> Hashable:
         if isinstance(thing, Function):
-            self.is_of_library &= all(each.in_library and each.emit is None for each in thing.overloads)
+            self.is_of_library &= all(each.builtin_module and each.emit is None for each in thing.overloads)
         elif isinstance(thing, type):
             self._note_type(thing)
         elif thing is not None and type(thing) is not str:

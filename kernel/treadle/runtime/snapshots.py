@@ -147,7 +147,7 @@ class _Taker:
         paths = [path for path in paths if path[0] not in given]
         self.uses_static |= any("static" in path for path in paths)
         paths += [(name,) for name in OPERATOR_NAMES if isinstance(definition.names.get(name), Function)]
-        return dataclasses.replace(
+        kept = dataclasses.replace(
             definition,
             parameters=list(map(self._parameter, definition.parameters)),
             names=self._names(definition.names, paths, definition.trusted),
@@ -155,6 +155,7 @@ class _Taker:
                 definition.early_names, paths if definition.early_names else (), definition.trusted
             ),
         )
+        return definition if definition.builtin_module else kept  # Those have templates that all kernels share.
 
     def _parameter(self, parameter: Parameter) -> Parameter:
         return Parameter(*(self.value(getattr(parameter, each.name)) for each in dataclasses.fields(parameter)))
