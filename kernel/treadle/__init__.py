@@ -42,7 +42,7 @@ from treadle.runtime.cuda.api import *
 from treadle.runtime.dlpack import from_dlpack, to_dlpack
 from treadle.runtime.kernel import Kernel, kernel
 from treadle.runtime.launch import Launch, launch
-from treadle.runtime.options import get_module_options, set_module_options
+from treadle.runtime.options import Module, get_module, get_module_options, set_module_options
 from treadle.runtime.overloading import overload
 from treadle.runtime.pytorch import (
     device_from_torch,
@@ -83,6 +83,7 @@ __all__ = [
     "KernelError",
     "Launch",
     "LaunchError",
+    "Module",
     "ScopedCapture",
     "ScopedTimer",
     "Span",
@@ -113,6 +114,7 @@ __all__ = [
     "func_replay",
     "get_device",
     "get_devices",
+    "get_module",
     "get_module_options",
     "init",
     "is_cubql_available",

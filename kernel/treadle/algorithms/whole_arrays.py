@@ -131,6 +131,8 @@ def array_scan(in_array: array, out_array: array, inclusive: bool = True, temp_s
     _check("array_scan", "iuf", in_array, out_array, composites=True)
     if temp_storage is not None:
         _check_together("array_scan", in_array, temp_storage)
+        if not temp_storage.is_contiguous:
+            raise ArrayError("array_scan's temp_storage must be contiguous")
     if in_array.size != out_array.size:
         raise ArrayError(f"array_scan needs arrays of one size, not {in_array.size} and {out_array.size}")
     source = _line(in_array)

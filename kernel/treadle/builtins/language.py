@@ -13,6 +13,7 @@ from treadle.frontend.values import (
     Literal,
     Operand,
     Range,
+    Record,
     Static,
     as_value,
     describe,
@@ -23,7 +24,8 @@ from treadle.frontend.values import (
 )
 from treadle.ir.codes import Code
 from treadle.ir.program import Value
-from treadle.types.scalars import int32, int64
+from treadle.types.layout import layout_of
+from treadle.types.scalars import UNSIGNED_OF_WIDTH, int32, int64
 
 _MANUAL_SECTION = "Language"
 
@@ -55,6 +57,10 @@ def range(scope: Scope, *bounds: Operand) -> Operand:
         scope.fail("range takes a stop, a start and a stop, or those and a step", "write, for example, range(0, n, 2)")
     if builtins.len(bounds) == 1:
         bounds = (Literal(0), *bounds)
+    # As in Python, True is 1.
+    bounds = tuple(
+        Literal(int(x.constant)) if isinstance(x, Value) and isinstance(x.constant, bool) else x for x in bounds
+    )
     return Range(*(as_value(scope.expect(each, int32, "each bound of a range")) for each in (*bounds, Literal(1))[:3]))
 
 
@@ -92,10 +98,24 @@ def unot(scope: Scope, a: Operand) -> Operand:
     return scope.builder.negate(scope.truth(a))
 
 
+def _packed(scope: Scope, operand: Composite | Record, bits: int) -> Value:
+    """The unsigned integer with a value's bytes."""
+    builder, apply, kind = scope.builder, scope.builder.apply, UNSIGNED_OF_WIDTH[bits]
+    total = builder.constant(0, kind)
+    for part, offset in zip(flatten(builder, operand), layout_of(type_of(operand)).offsets, strict=True):
+        own = apply(
+            Code.BITCAST if part.type._kind_ == "f" else Code.CAST, part, to=UNSIGNED_OF_WIDTH[part.type._bits_]
+        )
+        total = apply(Code.OR, total, apply(Code.SHL, builder.cast(own, kind), builder.constant(8 * offset, kind)))
+    return total
+
+
 @intrinsic
 def cast(scope: Scope, a: Operand, dtype: Operand) -> Operand:
-    """The number of type `dtype` that has the same bits as `a`."""
+    """The number of type `dtype` that has the same bits as `a`, which may be a vector or a struct of that size."""
     value, kind = scope.settle(a), scalar_type(scope, dtype)
+    if isinstance(value, Composite | Record) and layout_of(type_of(value)).size * 8 == kind._bits_:
+        value = _packed(scope, value, kind._bits_)
     if not isinstance(value, Value) or value.type._bits_ != kind._bits_ or "b" in (kind._kind_, value.type._kind_):
         scope.fail(f"{describe(value)} cannot be read as {kind.__name__}", "cast between numbers of one width")
     return scope.builder.apply(Code.BITCAST if "f" in (kind._kind_, value.type._kind_) else Code.CAST, value, to=kind)

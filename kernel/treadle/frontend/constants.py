@@ -120,7 +120,7 @@ def _would_be_too_large(function: Any, args: list[Any]) -> bool:
 
 
 def _is_harmless(function: Any, args: list[Any], named: Mapping[str, Any]) -> bool:
-    if spells_array_type(function):
+    if spells_array_type(function) and function is not fixedarray:
         return not args and named.keys() <= {"dtype", "ndim", "traits"}
     if isinstance(function, Function) or (isinstance(function, type) and hasattr(function, "_shape_")):
         return True

@@ -261,6 +261,10 @@ class Function:
         return f"<kernel function {self.__name__}>"
 
 
+def _references(definition: Definition) -> list[bool]:
+    return [parameter.by_reference for parameter in definition.parameters]
+
+
 def overloaded(definition: Definition, earlier: object) -> Function:
     """A function with this definition, and those of an `earlier` function of its name that take other types."""
     function = Function(definition.name)
@@ -270,6 +274,9 @@ def overloaded(definition: Definition, earlier: object) -> Function:
         for each in earlier.overloads:
             if [parameter.annotation for parameter in each.parameters] != wanted:
                 function.add(lambda kept=each: kept)  # type: ignore[misc]
+            elif _references(each) != _references(definition) and each.site.file is definition.site.file:
+                problem = f"two definitions of {definition.name} differ only by wp.ref, so no call could choose"
+                raise CompileError(problem, definition.site.span, "rename one")
     function.add(lambda: definition)
     return function
 
@@ -292,11 +299,15 @@ def func(
 
     `name`, `module` and `inline` are accepted for Warp's sake and change nothing.
     """
+    if inline is not None and not isinstance(inline, bool):
+        raise TypeError(f"inline is True, False or None, not {inline!r}")
     caller = sys._getframe(1).f_locals
 
     def make(function: Callable[..., Any]) -> Function:
         definition = define(function)
-        return overloaded(definition, caller.get(definition.name))
+        made = overloaded(definition, caller.get(definition.name))
+        vars(made)["__signature__"] = inspect.signature(function)
+        return made
 
     return make if function is None else make(function)
 

@@ -33,11 +33,10 @@ from treadle.ir.program import Access, Axis, Block, Value
 from treadle.types.composites import is_composite_type, shaped
 from treadle.types.layout import layout_of, member_offset
 from treadle.types.patterns import Trait, type_name
-from treadle.types.scalars import int32, int64, integer_range, uint8, uint16, uint32, uint64
+from treadle.types.scalars import UNSIGNED_OF_WIDTH, int32, int64, integer_range, uint64
 from treadle.types.structs import is_struct_type
 
 Key: TypeAlias = "Operand | slice"
-_UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 READ_ONLY_HINT = "write to an output, or copy the value to a variable first"
 
 
@@ -226,7 +225,8 @@ class Element(Place):
                 old = assemble(self.part, iter([*first[:at], body.params[0], *first[at + 1 :]]))
                 (seen,) = component._emit(Code.ATOMIC, [body.params[0], self._scalars(change(old))[at]], Code.SWAP_IF)
                 bits = [
-                    builder.apply(Code.BITCAST, each, to=_UNSIGNED[scalar._bits_]) for each in (seen, body.params[0])
+                    builder.apply(Code.BITCAST, each, to=UNSIGNED_OF_WIDTH[scalar._bits_])
+                    for each in (seen, body.params[0])
                 ]
                 body.yields = [builder.apply(Code.NE, *bits), seen]
             builder.loop([first[at]], body)

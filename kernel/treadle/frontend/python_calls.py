@@ -16,7 +16,17 @@ from treadle.base.errors import CompileError
 from treadle.frontend.definitions import BUILTINS, Definition, Function
 from treadle.frontend.overloads import choose_overload
 from treadle.frontend.statements import Statements
-from treadle.frontend.values import NOTHING, Operand, flatten, is_static, lift, rebuild, to_python_value, type_of
+from treadle.frontend.values import (
+    NOTHING,
+    Operand,
+    assemble,
+    flatten,
+    is_static,
+    lift,
+    rebuild,
+    to_python_value,
+    type_of,
+)
 from treadle.ir.budget import shared_budget
 from treadle.ir.builder import Builder, bounded_nesting
 from treadle.ir.evaluator import Evaluator
@@ -25,6 +35,7 @@ from treadle.ir.passes import remove_dead_code
 from treadle.ir.program import Block, Value
 from treadle.types.annotations import canonical
 from treadle.types.composites import CompositeBase, composite_type
+from treadle.types.layout import layout_of
 from treadle.types.nesting import as_numpy
 from treadle.types.scalars import IntegerBase, ScalarBase, bfloat16, float16, float32, float64, is_scalar_type
 
@@ -73,14 +84,22 @@ def call_from_python(function: Function, arguments: Sequence[Any], named: Mappin
     raise errors[0]
 
 
+def _lifted(builder: Builder, argument: Any) -> Operand:
+    """A plain array comes with its shape. Only a kernel can read its elements."""
+    kind = getattr(argument, "_array_type_", None)
+    if kind is None or kind.form != "array" or not hasattr(argument, "_fields"):
+        return lift(builder, argument)
+    return assemble(kind, map(builder.constant, map(int, argument._fields), layout_of(kind).scalars), "the array")
+
+
 def _call(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     builder = Builder()
     scope = Statements(builder, None)
     try:
         with bounded_nesting(builder):
-            positional = [lift(builder, argument) for argument in arguments]
+            positional = [_lifted(builder, argument) for argument in arguments]
             definition, operands = choose_overload(
-                scope, function, positional, {k: lift(builder, v) for k, v in named.items()}
+                scope, function, positional, {k: _lifted(builder, v) for k, v in named.items()}
             )
             if definition.emit is not None or is_static(tuple(operands)):
                 block, result = _compile(scope, definition, operands)

@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from treadle.memory.any_array import AnyArray
 from treadle.memory.array import array, facts_of
 from treadle.memory.elements import one_element
 from treadle.memory.gathered import GatheredArray
 from treadle.memory.indexed import indexedarray
 from treadle.runtime.cuda.exchange import from_cuda_interface
+from treadle.runtime.dlpack import from_dlpack
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import parts_of
 from treadle.types.patterns import ArrayType, type_name
@@ -88,9 +90,11 @@ def _gathered_flattener(kind: ArrayType) -> Flattener:
 
 
 def _borrow(value: Any, kind: ArrayType) -> array:
-    """Use a NumPy array in place. It is never copied, since the kernel's stores would then be lost."""
+    """Use a NumPy array or a tensor in place. It is never copied, since the kernel's stores would then be lost."""
     if hasattr(value, "__cuda_array_interface__"):
         return from_cuda_interface(value).view(kind.dtype)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__") and not isinstance(value, AnyArray):
+        return from_dlpack(value.__dlpack__(), kind.dtype)
     if not hasattr(value, "__array_interface__") or isinstance(value, np.generic):
         raise TypeError(f"expected {kind}, not {type_name(getattr(value, '_array_type_', type(value)))}")
     host = np.asarray(value)

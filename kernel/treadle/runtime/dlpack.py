@@ -73,7 +73,7 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
         if host.size and shared.ptr != host.ctypes.data:
             raise ArrayError("this tensor's memory is not aligned, so kernels cannot use it in place")
         if not hasattr(source, "__dlpack__"):  # NumPy takes every unversioned capsule for read-only.
-            shared = array._over(shared._address, shared.dtype, shared.shape, shared.strides, host, shared.device)
+            shared = array._over(shared._address, shared.dtype, shared.shape, shared.strides, (host,), shared.device)
     if bits.is_bfloat:
         shared = shared.view(bfloat16)
     if dtype is None:

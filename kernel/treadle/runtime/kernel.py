@@ -23,7 +23,7 @@ from treadle.runtime import kernel_cache
 from treadle.runtime.arguments import flattener_for
 from treadle.runtime.cpu.backend import CpuBackend
 from treadle.runtime.cpu.kernel import CpuKernel, Origin
-from treadle.runtime.options import CUDA_HINTS, heeding, options_of
+from treadle.runtime.options import CUDA_HINTS, Module, get_module, heeding
 from treadle.runtime.snapshots import snapshot_of
 from treadle.transforms.fast_math import loosen
 from treadle.transforms.fusion import point_wise_arrays
@@ -203,7 +203,8 @@ class Kernel:
         # A program's settings are for its own kernels, and not for a library's or a graph's.
         home = definition.names.get("__name__")
         module = module or (None if str(home).partition(".")[0] in _LIBRARIES else home)
-        self._options: Mapping[str, Any] = ChainMap(own, options_of(module) if module else {})
+        self.options, self.module = own, get_module(module) if module else Module("", {})
+        self._options: Mapping[str, Any] = ChainMap(own, self.module.options)
         self._fast_math = bool(self._options.get("fast_math"))
         if module:
             heeding.add(self)
@@ -279,6 +280,8 @@ def kernel(
     """
     if unknown := cuda_hints.keys() - CUDA_HINTS:
         raise TypeError(f"a kernel has no option {min(unknown)}")
+    if name is not None and not name.isidentifier():
+        raise ValueError(f"a kernel's name must be an identifier, not {name!r}")
 
     def make(function: Callable[..., Any]) -> Kernel:
         return Kernel(function, name, module, module_options, repeatable=repeatable, enable_backward=enable_backward)

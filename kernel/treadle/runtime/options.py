@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle import config
 
@@ -27,8 +27,22 @@ def _defaults() -> dict[str, Any]:
 
 def options_of(module: Any) -> dict[str, Any]:
     """The one dictionary for a module or its name, which starts from `config`. Each "unique" module is a new one."""
+    if isinstance(module, Module):
+        return module.options
     name = getattr(module, "__name__", module)
     return _defaults() if name == "unique" else _of_modules.get(name) or _of_modules.setdefault(name, _defaults())
+
+
+class Module(NamedTuple):
+    """A name under which kernels share options. Each is still compiled alone."""
+
+    name: str
+    options: dict[str, Any]
+
+
+def get_module(name: Any) -> Module:
+    """The module of this name, which need not be a Python one."""
+    return name if isinstance(name, Module) else Module(getattr(name, "__name__", name), options_of(name))
 
 
 def set_module_options(options: Mapping[str, Any], module: Any = None) -> None:

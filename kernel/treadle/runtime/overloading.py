@@ -42,5 +42,5 @@ def overload(kernel: Any, arg_types: Sequence[Any] | Mapping[str, Any] | None = 
             wanted = f"one definite type that fits {type_name(old.annotation)}"
             raise TypeError(f"{kernel.key}, parameter {old.name}: expected {wanted}, not {type_name(new.annotation)}")
     made = Kernel(replace(kernel._definition, parameters=fixed), kernel.key, repeatable=kernel._repeatable)
-    made._options = kernel._options
+    made.options, made.module, made._options = kernel.options, kernel.module, kernel._options
     return made

@@ -33,7 +33,8 @@ def from_torch(
     if grad is not None:
         shared.grad = grad if isinstance(grad, array) else _shared(grad, shared.dtype)
     elif t.requires_grad if requires_grad is None else requires_grad:
-        theirs = None if t.grad is None else _shared(t.grad, shared.dtype)
+        has_grad = (t.is_leaf or t.retains_grad) and t.grad is not None  # PyTorch warns if any other is asked.
+        theirs = _shared(t.grad, shared.dtype) if has_grad else None
         if theirs is not None and theirs._footprint() == shared._footprint():
             shared.grad = theirs
         else:  # Kernels need a gradient that has the strides of its array.
@@ -51,6 +52,8 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
 
     if not isinstance(a, array) or not hasattr(a.dtype, "_scalar_"):
         raise ArrayError(f"a tensor can share only a plain array of numbers, vectors or matrices, not {a!r}")
+    if any(stride < 0 for stride in a.strides):  # PyTorch would end the process.
+        raise ArrayError("a tensor cannot run backwards through memory; call contiguous() first")
     tensor = torch.from_dlpack(a)
     if a.requires_grad if requires_grad is None else requires_grad:
         tensor.requires_grad = True

@@ -1,5 +1,6 @@
 """Sparse matrices of blocks, stored by rows. Patterns are worked out on the host, and values by kernels."""
 
+from treadle.sparse.lookups import bsr_block_index, bsr_row_index
 from treadle.sparse.matrix import (
     BsrMatrix,
     bsr_assign,
@@ -25,6 +26,7 @@ __all__ = [
     "BsrMatrix",
     "bsr_assign",
     "bsr_axpy",
+    "bsr_block_index",
     "bsr_copy",
     "bsr_diag",
     "bsr_from_triplets",
@@ -32,6 +34,7 @@ __all__ = [
     "bsr_identity",
     "bsr_mm",
     "bsr_mv",
+    "bsr_row_index",
     "bsr_scale",
     "bsr_set_diag",
     "bsr_set_from_triplets",

@@ -25,7 +25,7 @@ from treadle.spatial.kernels import volume_walk as kernels
 from treadle.spatial.kernels.volume import store_block
 from treadle.spatial.nanovdb import files
 from treadle.spatial.nanovdb.building import check_size
-from treadle.spatial.nanovdb.grid import Grid
+from treadle.spatial.nanovdb.grid import Grid, check_later_grids
 from treadle.spatial.nanovdb.layout import GRID_TYPES, INDEX, LEAF_VOXELS, ON_INDEX, offset_of
 from treadle.spatial.table import Registered
 from treadle.spatial.volume_leaves import nearest_voxels
@@ -104,7 +104,8 @@ class Volume(Registered):
         content = file_or_buffer.read() if hasattr(file_or_buffer, "read") else file_or_buffer
         if isinstance(content, str | os.PathLike):
             content = Path(content).read_bytes()
-        return cls(array(files.read_grids(content), uint8, device=device), copy=False)
+        check_later_grids(grids := files.read_grids(content))
+        return cls(array(grids, uint8, device=device), copy=False)
 
     def load_next_grid(self) -> Volume | None:
         """The grid after this one in its file, if there is one."""

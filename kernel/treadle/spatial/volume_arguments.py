@@ -31,7 +31,8 @@ def transform_of(voxel_size: Any, matrix: Any, translation: Any) -> Transform:
     try:
         matrix = np.diag(np.broadcast_to(voxel_size, 3)) if matrix is None else np.reshape(matrix, (3, 3))
         translation = np.reshape(translation, 3)
-    except ValueError:
+        matrix, translation = matrix.astype(float), translation.astype(float)
+    except (TypeError, ValueError):
         raise GeometryError("a voxel size is 1 or 3 numbers, a transform 3 x 3, and a translation 3") from None
     with np.errstate(all="ignore"):
         matrix, translation = (each.astype(np.float32).astype(float) for each in (matrix, translation))

@@ -38,9 +38,14 @@ def array_type(dtype: Any, ndim: Any, form: str, traits: Any = ()) -> ArrayType:
     return ArrayType(kind, None if ndim is Any else ndim, form, frozenset(listed))
 
 
-def fixedarray(shape: Any = None, dtype: Any = Any) -> ArrayType:
+class fixedarray(ArrayClass):
     """The annotation of an array that a kernel makes with `zeros`. Any array of that rank and type fits it."""
-    return array_type(dtype, len(shape) if isinstance(shape, tuple | list) else 1 if shape else Any, "array")
+
+    def __new__(cls, shape: Any = None, dtype: Any = Any) -> Any:
+        return array_type(dtype, len(shape) if isinstance(shape, tuple | list) else 1 if shape else Any, "array")
+
+    def __class_getitem__(cls, key: Any) -> ArrayType:
+        return subscripted(key, Any, "array")
 
 
 def subscripted(key: Any, ndim: Any, form: str) -> ArrayType:

@@ -12,7 +12,7 @@ from treadle.types.annotations import canonical
 from treadle.types.array_annotations import ArrayClass
 from treadle.types.composites import is_composite_type
 from treadle.types.layout import layout_of
-from treadle.types.patterns import ArrayType, type_name
+from treadle.types.patterns import ArrayType, TileType, type_name
 from treadle.types.structs import is_struct_type
 
 int_types, float_types = scalars.INTEGER_TYPES, scalars.FLOAT_TYPES
@@ -121,6 +121,11 @@ def type_is_array(dtype: Any) -> bool:
     return isinstance(dtype, type) and issubclass(dtype, ArrayClass)
 
 
+def type_is_tile(dtype: Any) -> bool:
+    """Whether this is `tile`, or the class of the annotations that it makes."""
+    return getattr(dtype, "_makes_", dtype) is TileType
+
+
 def type_is_composite(dtype: Any) -> bool:
     return is_composite_type(dtype)
 
@@ -132,6 +137,11 @@ def type_is_value(dtype: Any) -> bool:
 def is_array(x: Any) -> bool:
     """Whether this is an array of any kind, or the annotation of one."""
     return isinstance(x, ArrayType) or isinstance(getattr(x, "_array_type_", None), ArrayType)
+
+
+def is_tile(x: Any) -> bool:
+    """Whether this is the annotation of a tile."""
+    return isinstance(x, TileType)
 
 
 def _of_a_value(question: Callable[[Any], bool]) -> Callable[[Any], bool]:

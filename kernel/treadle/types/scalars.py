@@ -104,6 +104,7 @@ handle = uint64
 """The type of the `id` of a mesh, a tree, a grid or a volume."""
 
 INTEGER_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, int64, uint64)
+UNSIGNED_OF_WIDTH: dict[int, ScalarType] = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 FLOAT_TYPES: tuple[ScalarType, ...] = (float16, float32, float64)
 HALF_TYPES: tuple[ScalarType, ...] = (float16, bfloat16)
 """They are stored in 16 bits, and each operation on them is done in a float32 and rounded."""

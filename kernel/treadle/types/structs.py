@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
+from treadle.base.errors import CompileError
 from treadle.types.annotations import canonical, resolve_postponed
 from treadle.types.composites import CompositeBase, is_composite_type
 from treadle.types.layout import layout_of
@@ -128,13 +129,15 @@ def new_struct(name: str, members: Mapping[str, Any], **attributes: Any) -> Any:
             raise TypeError(f"{name}.{member}: {error}") from None
     if sum(len(layout_of(kind).scalars) for kind in kinds.values()) > MOST_STRUCT_SCALARS:
         raise TypeError(f"{name} holds more than {MOST_STRUCT_SCALARS} numbers")
-    made: Any = type(name, (StructBase,), {**attributes, "_members_": kinds})
+    made: Any = type(name, (StructBase,), {"key": name, **attributes, "_members_": kinds})
     made.__numpy_dtype__ = layout_of(made).numpy
     return made
 
 
 def struct(cls: type) -> Any:
     """Make a struct type from a class whose members are annotated. A new instance is all zeros."""
+    if inherited := [base.__name__ for base in cls.__bases__ if is_struct_type(base)]:
+        raise CompileError(f"{cls.__name__} cannot inherit from the struct {inherited[0]}", hint="make that a member")
     members = resolve_postponed(inspect.get_annotations(cls), {})
     methods = {name: value for name, value in vars(cls).items() if inspect.isfunction(value) and name[0] != "_"}
     return new_struct(cls.__name__, members, __doc__=cls.__doc__, __module__=cls.__module__, **methods)

@@ -67,3 +67,16 @@ def test_gradients_pass_through_assembly_and_products():
     inputs = [wp.array(np.arange(1.0, count + 1), requires_grad=True) for count in (4, 2)]
     assert wp.autograd.jacobian(function, inputs=inputs).keys() == {(0, 0), (1, 0)}
     assert wp.autograd.gradcheck(function, inputs=inputs)
+
+
+def test_kernels_find_the_rows_and_places_of_blocks():
+    @wp.kernel
+    def find(offsets: wp.array[int], columns: wp.array[int], rows: wp.array[int], places: wp.array2d[int]):
+        i, j = wp.tid()
+        rows[i] = wp.sparse.bsr_row_index(offsets, 4, i)
+        places[i, j] = wp.sparse.bsr_block_index(i, j, offsets, columns)
+
+    rows, places = wp.zeros(4, int), wp.zeros((4, 3), int)
+    wp.launch(find, (4, 3), [wp.array([0, 0, 2, 2, 3], int), wp.array([0, 1, 2], int), rows, places])
+    assert rows.list() == [1, 1, 3, -1]
+    assert places.numpy().tolist() == [[-1, -1, -1], [0, 1, -1], [-1, -1, -1], [-1, -1, 2]]

@@ -316,3 +316,20 @@ def test_a_nest_of_constant_loops_takes_bounded_work(kernel_of, monkeypatch, dep
     wp.launch(kernel_of("out: wp.array[int]", body), 1, [out := wp.ones(1, dtype=int)])
     exec(body, {"out": (expected := [1])})
     assert out.numpy().tolist() == expected
+
+
+def test_a_vector_is_cast_to_the_number_with_its_bytes(mapped):
+    pairs = np.float16([[1.5, -2.0]])
+    assert mapped("wp.cast(a, wp.uint32)", wp.uint32, pairs, types=[wp.vec2h]) == pairs.view(np.uint32)[0]
+
+
+def test_plain_python_gives_a_function_an_arrays_shape_but_not_its_elements():
+    assert wp.func(lambda a: a.shape[1])(wp.zeros((2, 5))) == 5
+    with pytest.raises(wp.CompileError, match="only be used in a launched kernel"):
+        wp.func(lambda a: a[0])(wp.zeros(2))
+
+
+def test_a_struct_cannot_inherit_members():
+    parent = wp.struct(type("Parent", (), {"__annotations__": {"x": int}}))
+    with pytest.raises(wp.CompileError, match="cannot inherit"):
+        wp.struct(type("Child", (parent,), {"__annotations__": {"y": int}}))

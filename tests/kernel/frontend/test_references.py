@@ -91,3 +91,8 @@ def test_only_kernel_code_passes_a_reference(kernel_of):
         kernel_of("x: wp.ref[float]", "pass")
     with pytest.raises(wp.CompileError, match="only kernel code can call it"):
         grow(1.0, 1)
+
+
+def test_two_functions_cannot_differ_only_by_a_reference(load):
+    with pytest.raises(wp.CompileError, match=r"differ only by wp\.ref"):
+        load("@wp.func\ndef f(x: float):\n    pass\n@wp.func\ndef f(x: wp.ref[float]):\n    pass")

@@ -14,7 +14,7 @@ from treadle.memory.creation import clone, empty
 from treadle.runtime.kernel import kernel
 from treadle.runtime.launch import launch
 from treadle.types.composites import shaped
-from treadle.types.scalars import int32, uint8, uint16, uint32, uint64
+from treadle.types.scalars import UNSIGNED_OF_WIDTH, int32, uint32
 
 DIGIT_BITS, LONG_DIGIT_BITS = 8, 11
 MOST_SORTED_ALONE = 2**13
@@ -23,7 +23,6 @@ MOST_BLOCKS = 256
 COUNTERS_APART = 16
 """Between those of two blocks, so that they share neither a line of the cache nor a set."""
 MOST_MERGED_RUNS = 16
-_UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 
 
 @builtin
@@ -125,7 +124,7 @@ def _merge_runs(keys: array2d[Any], values: array2d[Any], digits: Any, length: i
 def sort_rows(keys: array, values: array, count: int, sorted_bits: range) -> None:
     """A stable sort of the first `count` pairs of each row, which moves them to the next `count` places and back."""
     bits, kind, device = keys.dtype._bits_, keys.dtype._kind_, keys.device
-    unsigned, sign = _UNSIGNED[bits], 0 if kind == "u" else 1 << bits - 1
+    unsigned, sign = UNSIGNED_OF_WIDTH[bits], 0 if kind == "u" else 1 << bits - 1
     flips, keys = (sign, (1 << bits) - 1 if kind == "f" else sign, bits - 1), keys.view(unsigned)
     passes = -(-len(sorted_bits) // (DIGIT_BITS if count <= MOST_SORTED_ALONE else LONG_DIGIT_BITS))
     width = -(-len(sorted_bits) // passes) if device.is_cpu else len(sorted_bits)

@@ -135,6 +135,8 @@ tile_randf = _random_tile("tile_randf", "randf", "floats")
 class _TileMaker(Function):
     """In an annotation, `tile[float, 8, 4]` and `tile(dtype=float, shape=(8, 4))` name a type of tile."""
 
+    _makes_ = TileType
+
     def __call__(self, dtype: Any = Any, shape: Any = None, storage: str = "register") -> TileType:
         sizes = None if shape is None or shape is Any else shape if isinstance(shape, tuple | list) else [shape]
         return TileType(

@@ -55,7 +55,7 @@ def _set_count(scope: Scope, stack: _Stack, count: Value) -> None:
 @intrinsic
 def tile_stack(scope: Scope, capacity: Operand, dtype: Operand) -> Operand:
     """An empty stack for the block, with room for `capacity` values."""
-    shape = operands.shape_of(scope, (capacity,))
+    shape = operands.shape_of(scope, (scope.expect(capacity, int32, "a stack's capacity"),))
     items, count = make(scope, operands.dtype_of(scope, dtype), shape), make(scope, int32, [1])
     return Static(_Stack(storage.clear(scope.builder, items), storage.clear(scope.builder, count)))
 

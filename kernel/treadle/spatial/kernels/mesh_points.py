@@ -175,6 +175,22 @@ def mesh_query_point(
 
 
 @builtin
+def mesh_query_point_sign_parity(
+    id: uint64,
+    point: vec3,
+    max_dist: float,
+    inside: Real,
+    face: Index,
+    bary_u: Real,
+    bary_v: Real,
+    n_sample: int = 1,
+    perturbation_scale: float = 0.1,
+) -> bool:
+    hit = mesh_query_point_sign_parity(id, point, max_dist, n_sample, perturbation_scale)
+    return _unpack_hit(hit, inside, face, bary_u, bary_v)
+
+
+@builtin
 def mesh_query_point_sign_normal(
     id: uint64,
     point: vec3,

@@ -40,9 +40,19 @@ def read_header(data: HostArray) -> Any:
     if header["magic"] not in GRID_MAGICS:
         corrupt("a grid does not start with NanoVDB's magic number")
     check_version(int(header["version"]))
-    if not HEADER.itemsize <= int(header["size"]) <= len(data) or int(header["size"]) % ALIGNMENT:
+    is_misplaced = int(header["size"]) % ALIGNMENT and int(header["size"]) < len(data)  # Of the grid that follows.
+    if not HEADER.itemsize <= int(header["size"]) <= len(data) or is_misplaced:
         corrupt(f"a grid claims {header['size']} bytes, where {len(data)} remain")
     return header
+
+
+def check_later_grids(data: HostArray) -> None:
+    """Those of a file after its first, but for any of a type that cannot be read."""
+    if len(data) % ALIGNMENT:
+        corrupt(f"its grids do not fill a multiple of {ALIGNMENT} bytes")
+    while len(data := data[int(read_header(data)["size"]) :]):
+        if read_header(data)["grid_type"] in GRID_TYPES:
+            Grid(data)
 
 
 def set_bits(masks: HostArray) -> HostArray:
