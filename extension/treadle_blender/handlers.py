@@ -28,6 +28,7 @@ _AUDIT_SLICE_SECONDS = 0.02
 class _State:
     working = False  # Our own changes call the handlers again.
     rendering = False
+    saving = False  # Paths are in mid-move, and the hidden scenes must stay out of the file.
     rechecked_at = 0.0
 
 
@@ -55,7 +56,7 @@ def _edit_patience() -> float:
 
 def refresh(scene: Any, patience: float = FOREVER, *, recheck: bool = False) -> None:
     """Bring every result in a scene up to date."""
-    if _State.working:
+    if _State.working or _State.saving:
         return
     with _working():
         results = _results(scene)
@@ -109,6 +110,7 @@ def _on_render_end(*_: Any) -> None:
 
 
 def _before_save(path: str, *_: Any) -> None:
+    _State.saving = True
     with _working():
         project_files.bring_beside(path)
         for result in bpy.data.objects:
@@ -119,6 +121,7 @@ def _before_save(path: str, *_: Any) -> None:
 
 def _after_save(*_: Any) -> None:
     """Edits are heard through the hidden scenes, so they must be back before the next one."""
+    _State.saving = False
     with _working():
         project_files.settle()
         for scene in list(bpy.data.scenes):

@@ -14,7 +14,7 @@ import numpy as np
 from bpy.props import EnumProperty
 
 from . import materials, project_files, values
-from .components import MESHABLE, WITH_GEOMETRY, mesh_of
+from .components import MESHABLE, WITH_GEOMETRY, get, mesh_of
 from .handlers import refresh
 from .instancing import shows_collection
 from .operators import new_result
@@ -23,6 +23,7 @@ from .settings import metres_per_unit
 
 _CLOTH_FACES = 400
 _LIQUID_PARTICLES = 30_000
+_HAIR_GROUP = "hair"
 
 
 class _Selection(NamedTuple):
@@ -51,6 +52,30 @@ def _cloth(selection: _Selection) -> _SetUp:
     return _SetUp("cloth", "sheet", settings, material, replaces_source=True)
 
 
+def _hair(selection: _Selection) -> _SetUp:
+    source, settings = selection.source, dict[str, Any](ground=selection.ground)
+    metres = max(map(abs, source.matrix_world.to_scale())) * selection.metres
+    if source.type == "CURVES":
+        curves = source.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
+        points = get(curves.attributes["position"].data, "vector", "float32", (3,))
+        starts = get(curves.curve_offset_data, "value", "int32")
+        length = float(np.linalg.norm(points[starts[1:] - 1] - points[starts[:-1]], axis=1).mean()) * metres
+        material = None if source.active_material else materials.hair()
+        return _SetUp("groom", "hair", settings | _stiffness(length), material, replaces_source=True)
+    length = float((selection.high - selection.low).max()) * selection.metres / 5
+    if source.type == "MESH" and (group := source.vertex_groups.get(_HAIR_GROUP)):
+        scalp = [v.co for v in source.data.vertices if any(g.group == group.index and g.weight for g in v.groups)]
+        if len(scalp) > 1:
+            settings["area"], length = group.name, 0.7 * float(np.ptp(scalp, axis=0).max()) * metres
+    settings |= {"length": _rounded(length), "width": _rounded(length / 150)} | _stiffness(length)
+    return _SetUp("hair", "skin", settings, materials.hair(), replaces_source=False)
+
+
+def _stiffness(length: float) -> dict[str, float]:
+    """It grows with the cube of the length, so that hair of any length droops alike."""
+    return {"stiffness": _rounded(400 * length**3)}
+
+
 def _liquid(selection: _Selection) -> _SetUp:
     size = (selection.high - selection.low) * selection.metres
     spacing = (np.maximum(size, size.max() / 20).prod() / _LIQUID_PARTICLES) ** (1 / 3)
@@ -69,6 +94,7 @@ def _fire(selection: _Selection) -> _SetUp:
 
 _SET_UPS: dict[str, tuple[Callable[[_Selection], _SetUp], str, str]] = {
     "CLOTH": (_cloth, "MOD_CLOTH", "Make the active object cloth"),
+    "HAIR": (_hair, "OUTLINER_OB_CURVES", "Grow hair on the active mesh, or simulate the active hair"),
     "LIQUID": (_liquid, "MOD_FLUIDSIM", "Fill the active object with liquid"),
     "FIRE": (_fire, "OUTLINER_OB_VOLUME", "Set the active object on fire"),
 }
@@ -94,8 +120,12 @@ class QuickSetUp(bpy.types.Operator):
     def execute(self, context: Any) -> set[str]:
         source = context.active_object
         others = [each for each in context.selected_objects if each != source and _can_collide(each)]
+        if source.type == "CURVES" and source.data.surface not in (None, *others):
+            others.append(source.data.surface)
         corners, metres = _corners(source, context), metres_per_unit(context.scene)
-        is_suited = source.type in MESHABLE or (self.kind == "HAIR" and source.type == "CURVES")
+        is_suited = source.type in MESHABLE or (
+            self.kind == "HAIR" and source.type == "CURVES" and len(source.data.curves)
+        )
         if not (is_suited and np.ptp(corners, axis=0).any()):
             self.report({"ERROR"}, f"{source.name} has no surface. Select the colliders, and last a mesh")
             return {"CANCELLED"}

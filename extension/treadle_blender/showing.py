@@ -87,6 +87,8 @@ class ResultWriter:
             wanted = [each for each in materials if _fills_volume(each)][:1] if kind == "volumes" else materials
             if kind != "copies" and holder != result:
                 _set_materials(holder.data, wanted)
+            if kind == "volumes" and wanted:
+                _match_density(holder.data.display, wanted[0])
             if not kind and holder.type == "MESH":
                 show_as_points(holder, wanted=result.treadle.as_points)
 
@@ -130,6 +132,13 @@ class ResultWriter:
 def _fills_volume(material: Any) -> bool:
     nodes = material.node_tree.nodes if material and material.node_tree else ()
     return any(node.type == "OUTPUT_MATERIAL" and node.inputs["Volume"].is_linked for node in nodes)
+
+
+def _match_density(display: Any, material: Any) -> None:
+    """The solid viewport knows nothing of materials."""
+    shader = next((node for node in material.node_tree.nodes if node.type == "PRINCIPLED_VOLUME"), None)
+    if shader and (density := shader.inputs["Density"].default_value) > 1 and display.density != density:
+        display.density = density
 
 
 def _set_materials(data: Any, wanted: list[Any]) -> None:

@@ -14,6 +14,7 @@ from treadle_ogn.geometry.arrays import Array
 from treadle_ogn.toolkit import composed
 
 AT_REST = {"translation": (0.0, 0.0, 0.0), "rotation": (0.0, 0.0, 0.0, 1.0), "scale": (1.0, 1.0, 1.0)}
+_INTERPOLATIONS = ("LINEAR", "STEP", "CUBICSPLINE")
 
 
 class Poses:
@@ -28,6 +29,9 @@ class Poses:
         for animation in file.document.get("animations", ()):
             channels = [each for each in animation["channels"] if "node" in each["target"]]
             own = {(c["target"]["node"], c["target"]["path"]): animation["samplers"][c["sampler"]] for c in channels}
+            for (_, path), sampler in own.items():
+                _check_known(path, (*AT_REST, "weights"), "animates")
+                _check_known(sampler.get("interpolation", "LINEAR"), _INTERPOLATIONS, "is interpolated by")
             if self._samplers.keys().isdisjoint(own):
                 self._samplers |= own
 
@@ -50,6 +54,8 @@ class Poses:
                 own = composed(
                     *(self.value(each, name, node.get(name, usual))[None] for name, usual in AT_REST.items())
                 )[0]
+            if not np.isfinite(own).all():
+                raise Unfit(f"the transform of node {each} has a value that is not a finite number")
             self._matrices[each] = matrix = matrix @ own
         return matrix
 
@@ -71,6 +77,11 @@ class Poses:
             slopes = (1 - t) * keys[later - 1, 2] - t * keys[later, 0]
             return np.asarray(first + (second - first) * t * t * (3 - 2 * t) + span * t * (1 - t) * slopes)
         return _slerp(unit(first), unit(second), t) if name == "rotation" else np.asarray(first + (second - first) * t)
+
+
+def _check_known(word: object, known: tuple[str, ...], verb: str) -> None:
+    if word not in known:
+        raise Unfit(f"a channel {verb} {word!r:.40}, which is not one of {', '.join(known)}")
 
 
 def _slerp(first: Array, second: Array, t: float) -> Array:

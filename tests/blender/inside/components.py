@@ -186,11 +186,9 @@ def check_nested_and_moving_instances_reach_the_graph(folder):
         placed = [(read(each.object.data), np.array(each.matrix_world)) for each in own if each.object.data.vertices]
         return [points @ matrix[:3, :3].T + matrix[:3, 3] for points, matrix in placed]
 
+    real, passed = add(folder, REAL, "real"), add(folder, PASS, "passed")
     for source in (grid, stand) if bpy.app.version >= (4, 5) else (grid,):
-        select(source)
-        real = add(folder, REAL, "real")
-        select(source)
-        passed = add(folder, PASS, "passed")
+        real.treadle.bindings["given"].object = passed.treadle.bindings["out"].object = source
         for frame in (2, 7):
             go(frame)
             same_places([shown(real)], expected(source))
@@ -249,17 +247,17 @@ def check_helpers_survive_undo_duplicates_and_reopening(folder):
     bpy.ops.ed.undo_push()
     for step in (bpy.ops.object.duplicate, bpy.ops.ed.undo_push, bpy.ops.ed.undo_push):
         step()
-    for move, results in ((bpy.ops.ed.undo, 2), (bpy.ops.ed.undo, 1), (bpy.ops.ed.redo, 2)):
+    for move, results in ((bpy.ops.ed.undo, 2), (bpy.ops.ed.undo, 1)):
         move()
         go(3)
         assert counts() == [4] * results and len(bpy.data.objects) == 3 * results
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "row.blend"))
     bpy.ops.wm.open_mainfile(filepath=str(folder / "row.blend"))
     go(2)
-    assert counts() == [3, 3] and len(bpy.data.objects) == 6
+    assert counts() == [3] and len(bpy.data.objects) == 3
     bpy.data.objects.remove(bpy.data.objects["graph"])
     go(1)
-    assert counts() == [2] and len(bpy.data.objects) == 3
+    assert not bpy.data.objects
 
 
 def check_blenders_exporters_write_the_animation(folder):

@@ -88,3 +88,15 @@ def test_copies_stay_instances(gltf):
 def test_faults_are_named(document, message, gltf):
     with pytest.raises(FileError, match=message):
         load(gltf([[[0, 0, 0]]], **document))
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "place", "message"),
+    [("Scale", "STEP", 0, "'Scale'"), ("scale", "step", 0, "'step'"), ("scale", "STEP", None, "not a finite number")],
+)
+def test_a_mistake_in_a_pose_is_refused_and_not_left_still(path, kind, place, message, gltf):
+    animation = {"channels": [{"sampler": 0, "target": {"node": 0, "path": path}}]}
+    animation["samplers"] = [{"input": 1, "output": 0, "interpolation": kind}]
+    file = gltf([[[1, 0, 0]], [0]], animations=[animation], nodes=[{"mesh": 0, "translation": [place, 0, 0]}])
+    with pytest.raises(FileError, match=message):
+        load(file, frame=1)

@@ -96,3 +96,25 @@ def test_copies_on_a_survey_are_written_where_it_is(kind):
     graph.connect(graph.add("treadle.Box") + ".geometry", "copies.geometry")
     save("b.ply", Engine(graph).evaluate("copies.geometry"))
     np.testing.assert_allclose(world(load("b.ply")).reshape(3, -1, 3).mean(axis=1), SURVEY, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("solver", ["Particles", "Cloth"])
+def test_a_collider_with_another_origin_is_met_where_it_is(solver, tmp_path):
+    """The two files lie either side of the place where the origin changes."""
+    for name, half, x, y in (("sheet", 0.1, 500_499.5, 1.1), ("table", 2, 500_500.5, 1)):
+        corners = "".join(f"v {x + a * half} {y} {b * half}\n" for a, b in ((-1, -1), (-1, 1), (1, 1), (1, -1)))
+        (tmp_path / f"{name}.obj").write_text(corners + "f 1 2 3 4\n")
+    text = f"""format = 2
+        nodes.sheet = {{ type = "treadle.ReadGeometry", inputs.path = "sheet.obj" }}
+        nodes.table = {{ type = "treadle.ReadGeometry", inputs.path = "table.obj" }}
+        nodes.begin = {{ type = "treadle.SimulationBegin", wires.geometry = "sheet.geometry" }}
+        nodes.step.type = "treadle.{solver}"
+        nodes.step.wires = {{ geometry = "begin.geometry", collider = "table.geometry" }}
+        nodes.out.type = "treadle.SimulationEnd"
+        nodes.out.wires = {{ zone = "begin.zone", geometry = "step.geometry" }}"""
+    engine = Engine(Graph.from_text(text, path=tmp_path / "a.treadle"))
+    origins = [engine.evaluate(f"{name}.geometry")["origin"].numpy()[0, 0] for name in ("sheet", "table")]
+    assert origins == [500_000, 501_000]
+    np.testing.assert_allclose(
+        engine.evaluate("out.geometry", 12)["points"].numpy()[:, :2].mean(0), [499.5, 1.03], atol=0.04
+    )
