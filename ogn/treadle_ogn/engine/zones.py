@@ -19,7 +19,9 @@ from treadle_ogn.engine.frame_cache import FrameState
 from treadle_ogn.engine.invalidation import same_until
 from treadle_ogn.engine.step import Step
 from treadle_ogn.engine.step_table import StepTable
+from treadle_ogn.geometry.bundle import Bundle
 from treadle_ogn.geometry.placing import realized
+from treadle_ogn.geometry.spaces import at_one_origin
 from treadle_ogn.launching.readback import in_memory
 from treadle_ogn.model.keyframes import value_at
 from treadle_ogn.model.records import Node, split_address
@@ -338,7 +340,8 @@ class SimulationRun(ZoneRun):
                     yield from _need([step := self._schedule.step(source)])
                     self._schedule.session.queue.flush()
                     with suppress(GraphError):  # The solver reports it, at its first step.
-                        mesh = realized(given, volumes=False) if (given := step.values.get(output)) else {}
+                        _, given = at_one_origin([values["geometry"], step.values.get(output) or Bundle()])
+                        mesh = realized(given, volumes=False)
                         if "points" in mesh and "points" in values["geometry"]:
                             values["geometry"] = values["geometry"].with_attribute(attribute, mesh["points"], "whole")
         return values

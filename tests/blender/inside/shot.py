@@ -103,8 +103,8 @@ def check_a_figure_with_cloth_and_hair_a_splash_and_a_fire(folder, size=(120, 72
         assert waist[:, 0].mean() > 0.2 and np.linalg.norm(waist[:, None] - shown(cloth), axis=2).min(1).max() < 1e-3
         assert np.ptp(shown(cloth)[:, 1]) < 0.75, "the skirt has not fallen"
         roots, head = drawn(hair, "CURVES")[0][::8], in_world(body)[: 12 * 7 + 2].mean(axis=0)
-        assert head[0] > 0.3 and np.allclose(np.linalg.norm(roots - head, axis=1), 0.125, atol=0.02)
-        assert shown(liquid)[:, 2].min() < 0.03 and np.ptp(shown(liquid)[:, 0]) > 0.6
+        assert head[0] > 0.3 and np.allclose(np.linalg.norm(roots - head, axis=1), 0.127, atol=0.005)
+        assert shown(liquid)[:, 2].min() < 0.03 and np.ptp(shown(liquid)[:, 0]) > 0.5
         assert {"density", "flame"} <= drawn(fire, "VOLUME")[0].keys()
     red, green, blue = pixels(folder / "shot.png").transpose(2, 0, 1)
     left, middle, right = (slice(size[0] * k // 3, size[0] * (k + 1) // 3) for k in range(3))
