@@ -14,6 +14,8 @@ Array = NDArray[Any]
 def frozen_array(values: Any, dtype: Any = None) -> wp.array:
     """A read-only array that shares the memory of `values` if it can. With no dtype, rows of 2 to 4 are vectors."""
     if isinstance(values, wp.array):
+        if getattr(values.dtype, "_scalar_", None) is wp.bfloat16:  # Nodes and files would take its bits for integers.
+            raise GraphError("a graph cannot hold an array of bfloat16; convert it with astype")
         return values._frozen()
     try:
         host = np.asarray(values, None if dtype is None else dtype._scalar_._numpy_).view()

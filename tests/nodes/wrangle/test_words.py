@@ -323,6 +323,7 @@ MISTAKES = [
     ("this.n = face_points(geo, index)[0]", "there is no face 20: geo has 20 faces", ""),
     ("this.n = neighbours(geo, index)[2]", "index 2 is out of range for a list of 2", ""),
     ("this.n = neighbours(geo, index)", "this.n must be given one type of number", ""),
+    ("this.n = bfloat16(P.x)", "this.n cannot be kept as bfloat16", ""),
     ("this.n = len(near(P, 0.1))", "near cannot take these arguments", "near(geo, place, radius)"),
     ("this.n = len(nearest(geo, P, 0.1))", "nearest cannot take arguments of these types", ""),
     ("P.y = closest(geo, P).maks", "geo has no attribute 'maks'", "mask"),

@@ -143,6 +143,8 @@ def _new_types(trial: Writing, inputs: Ports, outputs: Ports) -> dict[str, Any]:
     for name, node in trial.untyped.items():
         if name in found and not hasattr(found[name], "_scalar_"):
             trial.fail(node, f"{name} must be given one type of number, vector or matrix")
+        if name in found and found[name]._scalar_ is wp.bfloat16:
+            trial.fail(node, f"{name} cannot be kept as bfloat16; convert it to float or float16")
     return {name: found.get(name, wp.float32) for name in trial.untyped}
 
 
