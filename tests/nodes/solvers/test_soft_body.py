@@ -93,6 +93,8 @@ def test_a_rope_and_a_body_weigh_on_a_hammock_and_keep_their_bits(simulate, shap
     hammock, body, strand = points[:121, 1], points[121:-17, 1], points[-17:, 1]
     assert -0.15 < hammock[60] < -0.03 and hammock[60] < body.min() < hammock[60] + 0.03
     assert 0 < strand[8] - body.max() < 0.04 and strand[[0, -1]].max() < body.max() - 0.03
+    resumed = simulate("Deformables", together.engine.evaluate("out.geometry", 10), **settings)
+    assert resumed.after(3)["points"].tobytes() == points.tobytes()
     wp.set_thread_count(1)
     try:
         assert simulate("Deformables", parts, **settings).after(12)["points"].tobytes() == points.tobytes()
