@@ -1,8 +1,9 @@
 """Undoing whatever contact has let run into something else, so that what starts apart never crosses.
 
 Between two looks every point is taken to go straight. Pairs that hit on the way are pushed apart, and what has moved is
-checked again. If that does not settle it, points that keep hitting all make the same move, in which they cannot meet
-(Bridson et al., 2002). Only what is crushed between things that cannot give way is left to cross.
+checked again. If that does not settle it, the pushes are taken back, and points that hit all make the same move, in
+which they cannot meet (Bridson et al., 2002). Only what is crushed between things that cannot give way is left
+to cross.
 """
 
 import numpy as np
@@ -14,10 +15,11 @@ from treadle_nodes.library.tables import pieces_of, ratios, sums
 from treadle_ogn.toolkit import Array
 
 PUSHING_ROUNDS = 6
-MOST_ROUNDS = 24
-SWEEPS = 8
+JOINING_ROUNDS = 24
+SWEEPS = 12
 PARTING = 0.25
-"""The share of its gap that a pair is pushed to."""
+WIDENING = 1.3
+"""A pair is pushed to this share of its gap, but not to far more than it had, for which a wedge has no room."""
 
 
 @wp.struct
@@ -42,10 +44,12 @@ def _bar_hits(
     for at in range(count):
         hit = meetings[1, at]
         b, c, d = corners_of(pasts, hit.pair)
+        before, _ = way_between(b, c, d, hit.kind == 1)
         b_end, c_end, d_end = corners_of(places, hit.pair)
         b, c, d = wp.lerp(b, b_end, hit.time), wp.lerp(c, c_end, hit.time), wp.lerp(d, d_end, hit.time)
         way, weights = way_between(b, c, d, hit.kind == 1)
-        least = wp.where(free_share(lightness, hit.pair, weights) > 0.1, PARTING * hit.gap, -1.0)
+        least = wp.min(PARTING * hit.gap, WIDENING * wp.length(before))
+        least = wp.where(free_share(lightness, hit.pair, weights) > 0.1, least, -1.0)
         bars[first + at] = _Bar(hit.pair, weights, wp.normalize(way), least)
 
 
@@ -54,26 +58,28 @@ def _push_apart(
     count: int,
     bars: wp.array[_Bar],
     lightness: wp.array[float],
-    seconds: float,
     places: wp.array[wp.vec3],
     shifts: wp.array[wp.vec3],
     velocities: wp.array[wp.vec3],
     moved: wp.array[float],
+    is_stuck: wp.array[bool],
 ):
-    """One thread, since each push should know of those before."""
+    """One thread, since each push should know of those before. It only stops a pair's closing, so it adds no speed."""
     for at in range(SWEEPS * count):
         bar = bars[at % count]
         lack = bar.least - wp.dot(bar.normal, weighted(places, bar.pair, bar.weights))
         if lack > 0.1 * bar.least and bar.least > 0.0:
-            give = float(0.0)
+            if at >= (SWEEPS - 1) * count and lack > 0.5 * bar.least:
+                is_stuck[0] = True
+            give, closing = float(0.0), wp.max(-wp.dot(bar.normal, weighted(velocities, bar.pair, bar.weights)), 0.0)
             for k in range(4):
                 give += bar.weights[k] * bar.weights[k] * lightness[bar.pair[k]]
             for k in range(4):
                 point = bar.pair[k]
                 if bar.weights[k] * lightness[point] != 0.0:
-                    push = bar.normal * (lack * bar.weights[k] * lightness[point] / give)
-                    places[point], shifts[point] = places[point] + push, shifts[point] + push
-                    velocities[point], moved[point] = velocities[point] + push / seconds, 1.0
+                    way = bar.normal * (bar.weights[k] * lightness[point] / give)
+                    places[point], shifts[point] = places[point] + lack * way, shifts[point] + lack * way
+                    velocities[point], moved[point] = velocities[point] + closing * way, 1.0
 
 
 def _move_together(scene: Scene, pairs: Array) -> None:
@@ -99,25 +105,47 @@ def _move_together(scene: Scene, pairs: Array) -> None:
         array.assign(values)
 
 
+def _with_bars(scene: Scene, earlier: wp.array, meetings: wp.array, count: int) -> wp.array:
+    motion, bars = scene.motion, wp.empty(len(earlier) + count, dtype=_Bar, device=earlier.device)
+    if len(earlier):
+        wp.copy(bars, earlier, count=len(earlier))
+    motion.context.run(_bar_hits, 1, meetings, scene.pasts, motion.places, motion.lightness, len(earlier), count, bars)
+    return bars
+
+
+def _pairs_of(bars: wp.array) -> Array:
+    table = bars.numpy()
+    return np.unique(table["pair"][table["least"] > 0], axis=0)
+
+
+def _hits_of_moved(scene: Scene) -> tuple[wp.array, int]:
+    meetings, (_, count) = scene.meetings(*scene.near_elements(BEHIND, only_moved=True), True, "hits")
+    scene.moved.zero_()
+    return meetings, count
+
+
 def undo_hits(scene: Scene, meetings: wp.array, count: int) -> None:
     """`meetings` has `count` hits in its second row."""
-    motion, run = scene.motion, scene.motion.context.run
-    bars, barred, joined = wp.empty(0, dtype=_Bar, device=motion.context.device), 0, np.zeros((0, 4), np.int32)
-    for turn in range(MOST_ROUNDS):
-        earlier, bars = bars, wp.empty(barred + count, dtype=_Bar, device=motion.context.device)
-        wp.copy(bars, earlier, count=barred) if barred else None
-        run(_bar_hits, 1, meetings, scene.pasts, motion.places, motion.lightness, barred, count, bars)
-        scene.moved.zero_()
-        if turn < PUSHING_ROUNDS:
-            barred += count
-            moving = (motion.places, motion.shifts, motion.velocities, scene.moved)
-            run(_push_apart, 1, barred, bars, motion.lightness, scene.seconds, *moving)
-        else:
-            new, known = bars.numpy()[barred:], len(joined)
-            joined = np.unique(np.concatenate([joined, new["pair"][new["least"] > 0]]), axis=0)
-            if len(joined) == known:
-                return
-            _move_together(scene, joined)
-        meetings, (_, count) = scene.meetings(*scene.near_elements(BEHIND, only_moved=True), True, "hits")
+    motion, device = scene.motion, scene.motion.context.device
+    moving, is_stuck = (motion.places, motion.shifts, motion.velocities), wp.zeros(1, dtype=bool, device=device)
+    unpushed, bars = [wp.clone(each) for each in moving], wp.empty(0, dtype=_Bar, device=device)
+    scene.moved.zero_()
+    for _ in range(PUSHING_ROUNDS):
+        bars = _with_bars(scene, bars, meetings, count)
+        motion.context.run(_push_apart, 1, len(bars), bars, motion.lightness, *moving, scene.moved, is_stuck)
+        if is_stuck.numpy()[0]:
+            break
+        meetings, count = _hits_of_moved(scene)
         if not count:
             return
+    for array, earlier in zip(moving, unpushed, strict=True):
+        wp.copy(array, earlier)
+    joined = 0
+    for _ in range(JOINING_ROUNDS):
+        if len(pairs := _pairs_of(bars)) == joined:
+            return
+        _move_together(scene, pairs)
+        joined, (meetings, count) = len(pairs), _hits_of_moved(scene)
+        if not count:
+            return
+        bars = _with_bars(scene, bars, meetings, count)

@@ -52,11 +52,13 @@ def measure_contacts(
     limits: wp.array[wp.vec4],
     urgencies: wp.array[float],
     crowding: wp.array[float],
+    squeezes: wp.array[wp.vec4],
     deepest: wp.array[float],
 ):
     """Find each contact's normal and depth, and its claim on the masses that it shares with others.
 
-    Those that draw back what has crossed come first, with their weights and planes given.
+    Those that draw back what has crossed come first, with their weights and planes given. A point's squeeze is the sum
+    of its overlaps, as vectors and as lengths.
     """
     i = wp.tid()
     if i < count:
@@ -79,6 +81,8 @@ def measure_contacts(
         points[i], all_weights[i], limits[i], urgencies[i] = pair, weights, wp.vec4(normal, depth), urgency
         for k in range(4):
             wp.atomic_add(crowding, pair[k], urgency * wp.abs(weights[k]))
+            overlap = weights[k] * wp.max(depth, 0.0)
+            wp.atomic_add(squeezes, pair[k], wp.vec4(overlap * normal, wp.abs(overlap)))
 
 
 @wp.kernel
@@ -89,6 +93,7 @@ def prime_contacts(
     weights: wp.array[wp.vec4],
     urgencies: wp.array[float],
     crowding: wp.array[float],
+    squeezes: wp.array[wp.vec4],
     lightness: wp.array[float],
     point_frictions: wp.array[float],
     earlier_pushes: wp.array[wp.vec3],
@@ -107,6 +112,7 @@ def prime_contacts(
     i = wp.tid()
     if i < count:
         pair, own, limit, shares = points[i], weights[i], limits[i], wp.vec4()
+        normal, freedom = wp.vec3(limit.x, limit.y, limit.z), float(0.0)
         give, friction, total, load = float(0.0), float(0.0), float(0.0), float(0.0)
         for k in range(4):
             if pair[k] < len(point_frictions):
@@ -116,9 +122,15 @@ def prime_contacts(
                 friction += weight * point_frictions[pair[k]]
                 load += weight * wp.length(earlier_pushes[pair[k]])
                 total += weight
+                squeeze = squeezes[pair[k]]
+                way_out = (
+                    wp.sign(own[k]) * wp.dot(normal, wp.vec3(squeeze.x, squeeze.y, squeeze.z)) / (squeeze.w + 1.0e-20)
+                )
+                freedom += wp.where(shares[k] != 0.0, weight * wp.max(way_out, 0.0), 0.0)
         # A load sinks in a little whenever the impulses start afresh, so a loaded contact recovers faster.
-        most = wp.where(i < drawn_count, recovery, recovery + 0.5 * load)
-        limits[i] = wp.vec4(limit.x, limit.y, limit.z, wp.min(limit.w / seconds, most))
+        # What is pinched has no way out, and would only be shaken.
+        most = wp.min(freedom, 1.0) * wp.where(i < drawn_count, recovery, recovery + 0.5 * load)
+        limits[i] = wp.vec4(normal, wp.min(limit.w / seconds, most))
         mass = wp.where(give > 0.0, urgencies[i] / give, 0.0)
         all_shares[i], grips[i] = shares, wp.vec2(mass, wp.where(i < drawn_count, 0.0, friction / (total + 1.0e-20)))
         slot, mark = memory_slot(pair, look, len(memory))
@@ -178,6 +190,7 @@ class Contacts:
         self._lists, self._count, self._look = Lists(motion.context), 0, 0
         self.pushes, self._earlier_pushes = (self._zeros(len(frictions), wp.vec3) for _ in range(2))
         self._crowding, self._deepest = self._zeros(len(trials), float), self._zeros(1, float)
+        self._squeezes = self._zeros(len(trials), wp.vec4)
         self._memory = self._zeros(threads_for(4 * len(frictions)), wp.vec4)
         self._drawn = self._zeros(0, wp.vec4i), self._zeros((2, 0), wp.vec4)
 
@@ -205,6 +218,7 @@ class Contacts:
         weights, limits, shares = (room(name, count, wp.vec4) for name in ("weights", "limits", "shares"))
         urgencies, grips = room("urgencies", count, float), room("grips", count, wp.vec2)
         self._crowding.zero_()
+        self._squeezes.zero_()
         self._deepest.zero_()
         given = (meetings, *self._drawn, motion.places, motion.velocities, seconds)
         run(
@@ -217,9 +231,10 @@ class Contacts:
             limits,
             urgencies,
             self._crowding,
+            self._squeezes,
             self._deepest,
         )
-        measured = (self._points, weights, urgencies, self._crowding, motion.lightness, self._frictions)
+        measured = (self._points, weights, urgencies, self._crowding, self._squeezes, motion.lightness, self._frictions)
         history = (self._earlier_pushes, self._memory, self._look, motion.clock, seconds, self._recovery)
         results = (self._impulses, self.pushes)
         run(prime_contacts, threads, count, drawn_count, *measured, *history, limits, shares, grips, *results)
