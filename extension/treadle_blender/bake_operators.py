@@ -11,7 +11,7 @@ from .child import BridgeError
 from .handlers import refresh, tend_bake
 from .link import link_of
 from .operators import OnResult
-from .settings import bake_folder
+from .settings import bake_folder, is_deleted
 
 
 class Bake(OnResult, bpy.types.Operator):
@@ -93,5 +93,5 @@ def _baked() -> list[Any]:
 
 def _sharers(result: Any) -> list[Any]:
     """A duplicate plays the bake of its original, and neither may replace what the other plays."""
-    others = (each for each in _baked() if each != result and each.treadle.use_bake and each.users_collection)
+    others = (each for each in _baked() if each != result and each.treadle.use_bake and not is_deleted(each))
     return [each for each in others if bake_folder(each).path == bake_folder(result).path]

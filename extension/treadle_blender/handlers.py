@@ -9,11 +9,11 @@ from typing import Any
 
 import bpy
 
-from . import helpers, pointers, project_files
+from . import exporting, helpers, pointers, project_files
 from .child import BridgeError, ChildEnded
 from .hidden_scenes import is_stage, owner_of, remove_stages
 from .link import FOREVER, Link, is_live, link_of, links, trusted
-from .settings import graph_path, plays_bake
+from .settings import graph_path, is_deleted, plays_bake
 from .stage import offering
 
 # How long a drag or a scrub may hold up the interface. Playback, renders and scripts wait for their frame.
@@ -61,7 +61,7 @@ def refresh(scene: Any, patience: float = FOREVER, *, recheck: bool = False) -> 
     with _working():
         results = _results(scene)
         if links.keys() - {each.session_uid for each in results}:
-            living = {each.session_uid for each in bpy.data.objects if is_live(each) and each.users_collection}
+            living = {each.session_uid for each in bpy.data.objects if is_live(each) and not is_deleted(each)}
             for owner in links.keys() - living:
                 links[owner].discard()
             helpers.remove_unused()
@@ -94,15 +94,40 @@ def _on_frame(scene: Any, depsgraph: Any) -> None:
         scrubbing = depsgraph.mode == "VIEWPORT" and bpy.context.screen and bpy.context.screen.is_scrubbing
         with offering(scene, depsgraph):
             refresh(scene, _PATIENCE_SECONDS if scrubbing else FOREVER, recheck=True)
+        _suit_exporters(depsgraph)
 
 
 def _on_edit(scene: Any, depsgraph: Any) -> None:
     if not _noted(scene, depsgraph) and not _State.rendering:
         refresh(scene, _edit_patience())
+        _suit_exporters(depsgraph)
+
+
+def _before_edit(*_: Any) -> None:
+    """An export of one frame evaluates only once. Nothing tells of it yet but the locked interface."""
+    if bpy.context.window_manager.is_interface_locked and not (_State.working or _State.rendering):
+        exporting.suspend_clouds("RENDER")
+
+
+def _suit_exporters(depsgraph: Any) -> None:
+    if _State.working or _State.rendering:
+        return
+    if not exporting.is_private(depsgraph):
+        _end_export()
+    elif exporting.suspend_clouds(depsgraph.mode) and depsgraph.mode == "VIEWPORT":
+        with _working():
+            depsgraph.update()
+
+
+def _end_export() -> None:
+    """Blender does not say when an export ends, so whatever may follow one calls this."""
+    if not bpy.context.window_manager.is_interface_locked:
+        exporting.restore_clouds()
 
 
 def _on_render_start(*_: Any) -> None:
     _State.rendering = True
+    exporting.restore_clouds()
 
 
 def _on_render_end(*_: Any) -> None:
@@ -111,6 +136,7 @@ def _on_render_end(*_: Any) -> None:
 
 def _before_save(path: str, *_: Any) -> None:
     _State.saving = True
+    exporting.restore_clouds()
     with _working():
         project_files.bring_beside(path)
         for result in bpy.data.objects:
@@ -131,6 +157,7 @@ def _after_save(*_: Any) -> None:
 
 
 def _before_undo(*_: Any) -> None:
+    exporting.restore_clouds()
     with _working():
         for result in bpy.data.objects:
             if is_live(result) and (link := links.get(result.session_uid)):
@@ -164,6 +191,7 @@ def release() -> None:
     close_links()
     pointers.forget()
     if hasattr(bpy.data, "scenes"):
+        exporting.restore_clouds()
         with _working():
             remove_stages()
 
@@ -173,6 +201,7 @@ def tick() -> float:
     scene = bpy.context.scene
     if _State.working or _State.rendering or scene is None or is_stage(scene):
         return _IDLE_POLL_SECONDS
+    _end_export()
     before = _summary()
     due = time.monotonic() > _State.rechecked_at + _RECHECK_SECONDS
     edited = [_serve_editor(scene, each, link_of(each)) for each in _results(scene) if link_of(each).editor]
@@ -244,6 +273,7 @@ def _serve_editor(scene: Any, result: Any, link: Link) -> bool:
 
 _HANDLERS: dict[str, Callable[..., None]] = {
     "frame_change_post": _on_frame,
+    "depsgraph_update_pre": _before_edit,
     "depsgraph_update_post": _on_edit,
     "render_init": _on_render_start,
     "render_complete": _on_render_end,

@@ -13,7 +13,7 @@ from .point_cloud import POINTS_MODIFIER
 from .protocol import MODEL, TRANSFORMS
 
 _MARK = "treadle_helper"
-_MODIFIER = "Treadle Parts"
+PARTS_MODIFIER = "Treadle Parts"
 _DATA = {"": "meshes", "copies": "meshes", "curves": "hair_curves", "volumes": "volumes"}
 _COLLECTIONS = ("node_groups", "collections", "objects", "meshes", "hair_curves", "volumes")
 
@@ -25,8 +25,8 @@ def kind_of(key: str) -> str:
 
 def parts_modifier(holder: Any) -> Any:
     """Without a group it costs nothing. It stays, as exporters take an object with no modifier for a still."""
-    if (modifier := holder.modifiers.get(_MODIFIER)) is None:
-        modifier = holder.modifiers.new(_MODIFIER, "NODES")
+    if (modifier := holder.modifiers.get(PARTS_MODIFIER)) is None:
+        modifier = holder.modifiers.new(PARTS_MODIFIER, "NODES")
         modifier.show_expanded = False
         holder.modifiers.move(len(holder.modifiers) - 1, holder.modifiers.find(POINTS_MODIFIER) + 1)
     return modifier
@@ -68,7 +68,7 @@ def remove_unused() -> None:
 
 def volumes_of(holder: Any) -> Iterator[Any]:
     """The data of every volume that it shows, however deep."""
-    modifier = holder.modifiers.get(_MODIFIER)
+    modifier = holder.modifiers.get(PARTS_MODIFIER)
     for node in modifier.node_group.nodes if modifier and modifier.node_group else ():
         if node.type == "OBJECT_INFO" and (shown := node.inputs["Object"].default_value) and shown.type == "VOLUME":
             yield shown.data
@@ -95,7 +95,7 @@ def _polylines_group() -> Any:
 
 def _parts_group(holder: Any, key: str, made: Mapping[str, Any], layout: Mapping[str, list[str]]) -> Any:
     """Data of another kind than the holder's is an instance of its object, or renders and exports would miss it."""
-    group = _marked(new_geometry_group(f".{_MODIFIER}"))
+    group = _marked(new_geometry_group(f".{PARTS_MODIFIER}"))
     node = partial(add_node, group)
     parts = [] if is_hair(holder) else [node("NodeGroupInput")]
     for helper in map(made.get, (key, f"{key}/curves", f"{key}/volumes")):

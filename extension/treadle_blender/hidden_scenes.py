@@ -10,10 +10,11 @@ import bpy
 
 from . import values
 from .components import WITH_GEOMETRY
-from .instancing import LISTS_INSTANCES, has_nodes, shows_collection
+from .instancers import instanced_children, shows_collection
+from .instancing import LISTS_INSTANCES, has_nodes
 from .node_trees import add_node, new_geometry_group
+from .settings import STAGE_MARK
 
-_MARK = "treadle_stage"
 _NAME = ".Treadle"
 _EVALUATION_EVENTS = ("frame_change_pre", "frame_change_post", "depsgraph_update_pre", "depsgraph_update_post")
 
@@ -32,18 +33,18 @@ def unheard() -> Iterator[None]:
 
 
 def is_stage(scene: Any) -> bool:
-    return _MARK in scene
+    return STAGE_MARK in scene
 
 
 def owner_of(stage: Any) -> int:
-    return int(stage[_MARK])
+    return int(stage[STAGE_MARK])
 
 
 def remove_stages(owner: int | None = None) -> None:
     """Remove the hidden scenes of one result, or of all."""
-    for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[_MARK])]:
-        for probe in [each for each in scene.collection.objects if _MARK in each]:
-            owned = [probe.data, *(modifier.node_group for modifier in probe.modifiers)]
+    for scene in [each for each in bpy.data.scenes if is_stage(each) and owner in (None, each[STAGE_MARK])]:
+        for probe in [each for each in scene.collection.objects if STAGE_MARK in each]:
+            owned = [probe.data, probe.instance_collection, *(modifier.node_group for modifier in probe.modifiers)]
             bpy.data.batch_remove([probe, *filter(None, owned)])
         bpy.data.scenes.remove(scene)
 
@@ -51,13 +52,13 @@ def remove_stages(owner: int | None = None) -> None:
 def new_stage(scene: Any, result: Any, sources: list[Any], animated: list[str], *, whole: bool) -> Any:
     """It depends on the sources and on the `animated` values of the result, or on the `whole` scene."""
     stage = bpy.data.scenes.new(_NAME)
-    stage[_MARK] = result.session_uid
+    stage[STAGE_MARK] = result.session_uid
     _follow_properties(stage, scene)
     stage.render.fps, stage.render.fps_base = scene.render.fps, scene.render.fps_base
     if whole:
         stage.background_set = scene
     probe = bpy.data.objects.new(_NAME, None)
-    probe[_MARK] = result.session_uid
+    probe[STAGE_MARK] = result.session_uid
     stage.collection.objects.link(probe)
     reads = [(result, "matrix_world[0][0]")]
     reads += [(source, "matrix_world[0][0]") for source in sources]
@@ -92,9 +93,20 @@ def new_probe(stage: Any, source: Any) -> Any:
     elif not LISTS_INSTANCES:
         shown = add_node(group, "GeometryNodeSeparateComponents", {0: shown}).outputs["Mesh"]
     add_node(group, "NodeGroupOutput", {0: shown})
-    probe[_MARK], probe.modifiers.new(_NAME, "NODES").node_group = stage[_MARK], group
+    probe[STAGE_MARK], probe.modifiers.new(_NAME, "NODES").node_group = stage[STAGE_MARK], group
     stage.collection.objects.link(probe)
     return probe
+
+
+def show_instancer(stage: Any, instancer: Any) -> Any:
+    """An empty whose instances are the instancer's; see `instancers`."""
+    empty, members = bpy.data.objects.new(_NAME, None), bpy.data.collections.new(_NAME)
+    for member in (instancer, *instanced_children(instancer)):
+        members.objects.link(member)
+    empty[STAGE_MARK] = members[STAGE_MARK] = stage[STAGE_MARK]
+    empty.instance_type, empty.instance_collection = "COLLECTION", members
+    stage.collection.objects.link(empty)
+    return empty
 
 
 def numbers_of(scene: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import components
 from .components import Reading
+from .instancers import Placed, is_instancer, shows_collection
 from .protocol import TRANSFORMS, Array, Attribute, Geometry
 
 LISTS_INSTANCES = hasattr(bpy.types, "GeometrySet")  # Since Blender 4.5.
@@ -17,24 +18,21 @@ _KINDS = {"MESH": "mesh", "CURVES": "curves", "POINTCLOUD": "pointcloud", "VOLUM
 _MATRICES = "instance_transform"
 
 
-def shows_collection(source: Any) -> bool:
-    return bool(source.type == "EMPTY" and source.instance_type == "COLLECTION" and source.instance_collection)
-
-
 def has_nodes(source: Any) -> bool:
     return "NODES" in components.modifier_types(source)
 
 
 def has_parts(source: Any) -> bool:
-    return source.type == "VOLUME" or shows_collection(source) or has_nodes(source)
+    return source.type == "VOLUME" or shows_collection(source) or has_nodes(source) or is_instancer(source)
 
 
 class PartsReader:
     """For one reading of one object. The parts are named as `protocol` says, and each model is read once."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, placed: Placed) -> None:
         self.materials: list[int | None] = []  # The object's, then its models', to which all indices then refer.
         self._reading = reading
+        self._placed = placed
         self._parts: dict[str, Geometry] = {}
         self._numbers: dict[int, str | None] = {}  # Of the objects and collections that are models, by their address.
         self._count = 0
@@ -67,6 +65,12 @@ class PartsReader:
             # The mesh of a curve object has its curves already, as edges.
             skipped = (own, "curves") if evaluated.type in ("CURVE", "FONT") else (own,)
             yield from self._of_geometry(evaluated.evaluated_geometry(), skipped)
+        for model, matrices in self._placed.get(evaluated.original.session_uid, ()):
+            if (number := self._model(model)) is not None:
+                yield (
+                    number,
+                    {TRANSFORMS: Attribute("point", np.ascontiguousarray(matrices.swapaxes(1, 2), np.float32))},
+                )
 
     def _of_collection(self, collection: Any) -> Iterator[tuple[str, Geometry]]:
         for member in collection.all_objects:

@@ -16,7 +16,7 @@ from bpy.props import EnumProperty
 from . import materials, project_files, values
 from .components import MESHABLE, WITH_GEOMETRY, get, mesh_of
 from .handlers import refresh
-from .instancing import shows_collection
+from .instancers import shows_collection
 from .operators import new_result
 from .protocol import Array
 from .settings import metres_per_unit

@@ -10,6 +10,7 @@ import numpy as np
 from . import components
 from .attribute_types import Origin, identifier
 from .components import Reading
+from .instancers import Placed, is_instancer
 from .instancing import PartsReader, has_parts
 from .protocol import Array, Attribute, Geometry, Stream, same_array
 
@@ -50,7 +51,7 @@ class ObjectReader:
         """More than time has changed, so anything may have."""
         self._weights, self._edited = None, True
 
-    def follow(self, evaluated: Any, realized: Any = None, *, reshaped: bool) -> dict[str, Stream]:
+    def follow(self, evaluated: Any, realized: Any, placed: Placed, *, reshaped: bool) -> dict[str, Stream]:
         """Bring `geometry` up to date, but for what is returned: the points of a mesh that time only deforms.
 
         `realized` is an object whose mesh is all its instances, for a Blender that cannot list them.
@@ -60,12 +61,12 @@ class ObjectReader:
         length = len(self.geometry["points"].values) if self.geometry else 0
         self._streaming = not self._edited and _only_deforms(evaluated) and 0 < length == len(evaluated.data.vertices)
         if not self._streaming:
-            self._read(evaluated, realized)
+            self._read(evaluated, realized, placed)
             return {}
         names = ("points", "normals") if self.normals == "sent" else ("points",)
         return {name: Stream(length, partial(_fill, evaluated, name)) for name in names}
 
-    def _read(self, evaluated: Any, realized: Any) -> None:
+    def _read(self, evaluated: Any, realized: Any, placed: Placed) -> None:
         fresh, self.materials = components.cloud(0 if has_parts(evaluated) else 1), []
         if evaluated.type in components.MESHABLE:
             with components.mesh_of(evaluated) as mesh:
@@ -73,7 +74,7 @@ class ObjectReader:
         elif evaluated.type in components.CLOUDS:
             fresh = self._reading.data(evaluated.data)
         if has_parts(evaluated):
-            reader = PartsReader(self._reading)
+            reader = PartsReader(self._reading, placed)
             fresh |= reader.read(evaluated, realized)
             self.materials = reader.materials
         self.geometry = {name: self._kept(name, attribute) for name, attribute in fresh.items()}
@@ -118,7 +119,9 @@ def _only_deforms(evaluated: Any) -> bool:
     """Whether time can change nothing but where the points are."""
     if evaluated.type != "MESH" or evaluated.original.data.animation_data or evaluated.original.data.is_editmode:
         return False
-    return all(kind in _POINT_MODIFIERS for kind in components.modifier_types(evaluated))
+    return not is_instancer(evaluated) and all(
+        kind in _POINT_MODIFIERS for kind in components.modifier_types(evaluated)
+    )
 
 
 def _fill(evaluated: Any, name: str, room: Array) -> None:

@@ -11,6 +11,7 @@ from .bake_folder import BakeFolder
 from .protocol import Message
 
 EXAMPLE = "example:"
+STAGE_MARK = "treadle_stage"  # On a hidden scene, and on all that is made for it.
 
 
 def preferences() -> Any:
@@ -39,8 +40,8 @@ def _absolute(path: str, result: Any) -> str:
 
 
 def is_deleted(source: Any) -> bool:
-    """A binding keeps a deleted object alive, though in no collection."""
-    return not source.users_collection
+    """A binding keeps a deleted object alive, though in no collection of the artist's."""
+    return all(STAGE_MARK in each for each in source.users_collection)
 
 
 def live_bindings(result: Any, suits: Callable[[Any], Any] = bool) -> list[Any]:

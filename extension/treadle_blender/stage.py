@@ -20,7 +20,8 @@ import numpy as np
 
 from . import values
 from .attribute_types import Origin
-from .hidden_scenes import needs_probe, new_probe, new_stage, numbers_of, remove_stages, unheard
+from .hidden_scenes import needs_probe, new_probe, new_stage, numbers_of, remove_stages, show_instancer, unheard
+from .instancers import Placed, is_instancer, list_instances, shown_by
 from .instancing import LISTS_INSTANCES, has_nodes
 from .protocol import Sample
 from .reading import ObjectReader
@@ -52,6 +53,8 @@ class Stage:
         self._signatures: dict[str, Any] = {}
         self._targets: dict[str, int] = {}
         self._probes: dict[str, int] = {}  # Of the inputs whose instances only geometry nodes can follow.
+        self._shown: dict[str, list[int]] = {}  # Of the inputs that have instancers: all the objects that they show.
+        self._instancers: dict[int, int] = {}  # By the empty that shows each.
         self._scene_uid: int | None = None
         self._reads_scene = False  # Whether drivers tie an input to the artist's scene.
         self._looks: list[Any] | None = None
@@ -87,8 +90,12 @@ class Stage:
         self._animated = list(animations)
         self.catch_up(result)
         rate = (scene.render.fps, scene.render.fps_base)
+        shown = {each.name: found for each in bindings if any(map(is_instancer, found := shown_by(each.object)))}
+        self._shown = {name: [each.session_uid for each in found] for name, found in shown.items()}
+        instancers = {each.session_uid: each for found in shown.values() for each in found if is_instancer(each)}
         signatures: dict[str, Any] = {
-            each.name: (each.object.session_uid, each.attributes, each.normals, rate) for each in bindings
+            each.name: (each.object.session_uid, each.attributes, each.normals, rate, self._shown.get(each.name))
+            for each in bindings
         } | animations
         self._readers = {name: reader for name, reader in self._readers.items() if name in self._targets}
         self.revisions.update(name for name, each in signatures.items() if self._signatures.get(name) != each)
@@ -103,12 +110,23 @@ class Stage:
         lengths = {name: np.size(result[values.property_name(name)]) for name in animations}
         probed = [each.name for each in bindings if needs_probe(each.object)]
         numbers = {key: np.shape(each) for key, each in numbers_of(scene).items()}
-        layout = (self._targets, lengths, rate, whole, scene.session_uid, probed, numbers)
+        layout = (
+            self._targets,
+            lengths,
+            rate,
+            whole,
+            scene.session_uid,
+            probed,
+            numbers,
+            self._shown,
+            list(instancers),
+        )
         if layout != self._layout or self._scene() is None:
             self._layout = layout
             remove_stages(self._owner)
             if signatures:
-                self._build(scene, result, {each.name: each.object for each in bindings}, whole=whole)
+                bound = {each.name: each.object for each in bindings}
+                self._build(scene, result, bound, list(instancers.values()), whole=whole)
 
     def catch_up(self, result: Any, *, ours: bool = False) -> None:
         """Take in edits. Those that are `ours`, from showing another result, are changes of time and no more."""
@@ -159,10 +177,10 @@ class Stage:
             self._deforming, self._unread, self._borrowed = self._unread, set(due), set()
         evaluated = result.evaluated_get(depsgraph)
         into_result = evaluated.matrix_world.inverted_safe()
-        objects = {}
+        objects, placed = {}, self._placed(depsgraph) if due & self._shown.keys() else {}
         for name, reader in self._readers.items():
             source = result.treadle.bindings[name].object.evaluated_get(depsgraph)
-            streams = reader.follow(source, self._realized(name, depsgraph), reshaped=name in due)
+            streams = reader.follow(source, self._realized(name, depsgraph), placed, reshaped=name in due)
             matrix = np.array(into_result @ source.matrix_world)
             objects[name] = Sample(matrix, reader.geometry, streams, reader.normals)
         self._unread.clear()
@@ -200,7 +218,7 @@ class Stage:
         looks: list[Any] = [numbers_of(stage.evaluated_get(depsgraph))]
         for source in filter(None, map(blocks.get, self._targets.values())):
             reader = ObjectReader(with_attributes=False, with_normals=False)
-            reader.follow(evaluated := source.evaluated_get(depsgraph), reshaped=True)
+            reader.follow(evaluated := source.evaluated_get(depsgraph), None, {}, reshaped=True)
             looks += [evaluated.matrix_world.copy(), *(crc32(each.values.data) for each in reader.geometry.values())]
         return looks
 
@@ -209,9 +227,13 @@ class Stage:
             return None
         return next(each for each in depsgraph.objects if each.original.session_uid == self._probes[name])
 
+    def _placed(self, depsgraph: Any) -> Placed:
+        blocks = {each.session_uid: each for each in bpy.data.objects}
+        return list_instances(depsgraph, {empty: blocks[uid] for empty, uid in self._instancers.items()})
+
     def _can_borrow(self, depsgraph: Any, result: Any) -> bool:
         """Whether a viewport has evaluated all that a sample reads, and nothing but time has changed it."""
-        if self._unread or self._probes or not self._deforming:
+        if self._unread or self._probes or self._shown or not self._deforming:
             return False
         sources = [result.treadle.bindings[name].object for name in self._readers]
         if not all(_is_shown(each, depsgraph) for each in (result, *sources)):
@@ -235,6 +257,8 @@ class Stage:
         reshaped = {block.session_uid for block, geometry, _ in updates if geometry}
         reshaped |= {self._targets.get(name) for name, uid in self._probes.items() if uid in reshaped}
         moved = {block.session_uid for block, _, transform in updates if transform}
+        touched = reshaped | moved
+        reshaped |= {self._targets.get(name) for name, uids in self._shown.items() if not touched.isdisjoint(uids)}
         self._unread |= {name for name, uid in self._targets.items() if uid in reshaped}
         return {name for name, uid in self._targets.items() if uid in reshaped or uid in moved}
 
@@ -242,10 +266,11 @@ class Stage:
         found = next((scene for scene in bpy.data.scenes if scene.session_uid == self._uid), None)
         return found if found and _depsgraph(found) else None
 
-    def _build(self, scene: Any, result: Any, bound: dict[str, Any], *, whole: bool) -> None:
+    def _build(self, scene: Any, result: Any, bound: dict[str, Any], instancers: list[Any], *, whole: bool) -> None:
         stage = new_stage(scene, result, list(bound.values()), self._animated, whole=whole)
         self._uid, self._scene_uid, self._looks = stage.session_uid, scene.session_uid, None
         self._probes = {name: new_probe(stage, each).session_uid for name, each in bound.items() if needs_probe(each)}
+        self._instancers = {show_instancer(stage, each).session_uid: each.session_uid for each in instancers}
         with unheard():
             stage.frame_set(scene.frame_current)
         self._take_updates()

@@ -1,10 +1,26 @@
 """Scenarios: curves, loose edges, instances and volumes, on their way in and out, and into renders and exports."""
 
+from functools import partial
 from pathlib import Path
 
 import bpy
 import numpy as np
-from support import LIFT, add, close, evaluated, glowing, go, pixels, plane, read, render, select, shown, state
+from support import (
+    LIFT,
+    add,
+    close,
+    evaluated,
+    glowing,
+    go,
+    in_world,
+    pixels,
+    plane,
+    read,
+    render,
+    select,
+    shown,
+    state,
+)
 
 PASS = 'format = 2\nnodes.out = { type = "treadle.HostInput" }'
 REAL = """format = 2
@@ -43,7 +59,7 @@ def has_points(data):
 def drawn(result, kind):
     """The points in the world, and the matrix, of each thing of a kind that Blender draws for an object."""
     found = []
-    assert not state(result).error, state(result).error
+    assert not result.treadle.graph or not state(result).error, state(result).error
     for each in bpy.context.evaluated_depsgraph_get().object_instances:
         if (each.parent if each.is_instance else each.object).original == result and each.object.type == kind:
             matrix, data = np.array(each.matrix_world), each.object.data
@@ -283,3 +299,83 @@ def check_blenders_exporters_write_the_animation(folder):
             found = [evaluated(each) for each in bpy.data.objects if each.type == kind]
             matrices = [(read(each.data), np.array(each.matrix_world)) for each in found if has_points(each.data)]
             same_places([points @ matrix[:3, :3].T + matrix[:3, 3] for points, matrix in matrices], places)
+
+
+def check_blenders_exporters_write_particles(folder):
+    scene = bpy.context.scene
+    scene.frame_end = 3
+    plane().data.clear_geometry()
+    bpy.context.object.data.from_pydata([(0, 0, 0), (1, 2, 3)], [], [])
+    result = select(add(folder, LIFT))
+    exports = {
+        "a.abc": partial(bpy.ops.wm.alembic_export, selected=True),
+        "viewport.abc": partial(bpy.ops.wm.alembic_export, selected=True, evaluation_mode="VIEWPORT"),
+        "a.usdc": partial(bpy.ops.wm.usd_export, selected_objects_only=True, export_animation=True),
+        "still.usdc": partial(bpy.ops.wm.usd_export, selected_objects_only=True),
+    }
+    result.data.materials.append(glowing("rise"))
+    for name, export in exports.items():
+        go(3)
+        assert drawn(result, "POINTCLOUD") and result.modifiers[0].show_render
+        export(filepath=str(folder / name))
+    render(folder / "after.png", camera=((0, 0, 1), (0, 0, 0)))
+    assert pixels(folder / "after.png")[36, 48, 0] > 0.8
+    for name in exports:
+        bpy.ops.wm.read_homefile(use_empty=True)
+        (bpy.ops.wm.alembic_import if name.endswith("abc") else bpy.ops.wm.usd_import)(filepath=str(folder / name))
+        for frame in (3,) if name == "still.usdc" else (1, 3):
+            go(frame)
+            found = [in_world(each) for each in bpy.data.objects if each.data and has_points(evaluated(each).data)]
+            assert found, name
+            same_places(found, [np.array([(0, 0, frame / 4), (1, 2, 3 + frame / 4)])])
+
+
+def check_instances_of_particles_vertices_and_faces_reach_the_graph(folder):
+    bpy.ops.mesh.primitive_cone_add(vertices=3, location=(0.3, 0, 0.5))
+    cone, source = bpy.context.object, plane(location=(0, 1, 2), rotation=(0.2, 0, 0.4))
+    for frame, cone.scale.x in ((1, 1), (9, 2)):
+        cone.keyframe_insert("scale", frame=frame)
+    real = add(folder, REAL)
+
+    def check(bound, instances):
+        for frame in (2, 3):
+            go(frame)
+            places = [each for each in drawn(bound, "MESH") if len(each) == 4]
+            assert len(places) == instances, (frame, len(places))
+            same_places([shown(real)], drawn(bound, "MESH"))
+
+    bpy.context.collection.objects.link(second := cone.copy())
+    cone.parent, second.parent, second.location.y = source, source, 1
+    for source.instance_type, instances in (("VERTS", 24), ("FACES", 12)):
+        check(source, instances)
+    select(second)
+    bpy.ops.object.delete()
+    check(source, 6)
+    cone.data.vertices[0].co.z -= 1
+    cone.data.update()
+    same_places([shown(real)], drawn(source, "MESH"))
+    cone.parent, source.instance_type = None, "NONE"
+    check(source, 0)
+
+    settings = source.modifiers.new("copies", "PARTICLE_SYSTEM").particle_system.settings
+    settings.render_type, settings.instance_object, settings.frame_end = "OBJECT", cone, 1
+    for settings.type, settings.count in (("EMITTER", 5), ("HAIR", 7)):
+        go(1)
+        check(source, settings.count)
+
+    bpy.context.collection.objects.link(stand := bpy.data.objects.new("stand", None))
+    stand.instance_type, stand.instance_collection = "COLLECTION", bpy.data.collections.new("things")
+    stand.instance_collection.objects.link(source)
+    stand.location.x, real.treadle.bindings["given"].object = 3, stand
+    check(stand, 7)
+    source.hide_viewport = True
+    go(2)
+    assert "disabled in viewports" in state(real).error
+    source.hide_viewport, real.treadle.bindings["given"].object = False, source
+    stand.instance_collection.objects.unlink(source)
+    go(1)  # Blender grows the hair again only at a new frame.
+    check(source, 7)
+    select(source)
+    bpy.ops.object.delete()
+    go(2)
+    assert not real.data.vertices and [each.name for each in bpy.data.collections] == ["things"]
