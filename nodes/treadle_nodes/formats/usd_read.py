@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +34,16 @@ from treadle_ogn.toolkit import Instances, deformed, deleted, merged
 _READ = (UsdGeom.Mesh, UsdGeom.Points, UsdGeom.Curves, UsdGeom.PointInstancer, UsdVol.Volume)
 _IN_STAGE = Usd.TraverseInstanceProxies()
 _IN_PROTOTYPE = Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimIsLoaded)  # It may lie under an over or a class.
-_LOOKS = re.compile(r"\.(mtlx|mdl)@|/(Looks|Materials|mtl)[/>]", re.IGNORECASE)
+_LOOKS = {"looks", "materials", "mtl"}
 
 
 def read_usd(source: Source) -> Bundle:
     def read(opened: OpenStage) -> Bundle:
         stage = opened.stage
-        for problem in (each for each in opened.problems if not _is_about_looks(each, stage)):
-            raise Unfit(f"the stage is incomplete: {problem}")
+        for problem in opened.problems:
+            if not _is_about_looks(problem, stage):
+                raise Unfit(f"the stage is incomplete: {problem}")
+            source.warn(f"this is taken to hold only materials, and is left out: {problem}")
         times = Times(lambda: time_code(stage, source.frame(), source.fps()))
         with geometry_errors():
             geometry = _Scene(stage, source, times).read(prim_at(stage, source.prim_path))
@@ -73,9 +76,28 @@ def prim_at(stage: Any, prim_path: str) -> Any:
 
 
 def _is_about_looks(problem: str, stage: Any) -> bool:
-    place = re.search(r"<(/[\w/]+)>\W*$", problem)
-    prim = place and Sdf.Path.IsValidPathString(place[1]) and stage.GetPrimAtPath(place[1])
-    return bool(_LOOKS.search(problem) or (prim and (prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdShade.Shader))))
+    """By the prim that it was to fill, or a sublayer's own name. The folders that a show lies in say nothing."""
+    if re.search(r"\.(mtlx|mdl)@", problem, re.IGNORECASE):
+        return True
+    if sublayer := re.search(r"sublayer @(.+?)@ of layer @(.+?)@", problem):
+        lost, owner = map(Path, sublayer.groups())
+        folder = "" if lost.parent == owner.parent else lost.parent.name
+        return not _LOOKS.isdisjoint((lost.stem.lower(), folder.lower()))
+    place = re.search(r"<(/[^<>]+)>\W*$", problem)
+    if not (place and Sdf.Path.IsValidPathString(place[1])):
+        return False
+    path = Sdf.Path(place[1]).StripAllVariantSelections()
+    if not _LOOKS.isdisjoint(str(path).lower().split("/")):
+        return True
+    if (prim := stage.GetPrimAtPath(path)) and (prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdShade.Shader)):
+        return True
+    return any(path in (material, material.GetParentPath()) for material in _bound_materials(stage))
+
+
+def _bound_materials(stage: Any) -> Iterator[Any]:
+    for prim in stage.Traverse(_IN_STAGE):
+        if binding := prim.GetRelationship("material:binding"):
+            yield from binding.GetTargets()
 
 
 class _Scene:

@@ -165,6 +165,26 @@ def test_curves_become_points_that_lie_on_them(kind, settings, xs, stage):
     np.testing.assert_allclose(geometry["widths"].numpy()[vertices], xs * 2, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("lost", "is_material"),
+    [
+        ('def "Library" (references = @gone.usd@) {\n}', True),
+        ('def "Library" {\ndef "Red" (payload = @gone.usd@) {\n}\n}', True),
+        ('def Scope "mtl" (references = @gone.usd@) {\n}', True),
+        ("(subLayers = [@./looks/gone.usd@])", True),
+        ('def "Chair" (references = @/show/Looks/gone.usd@) {\n}', False),
+        ('def "Chair" (references = @gone.usd@) {\n}', False),
+        ("(subLayers = [@./gone.usd@])", False),
+    ],
+)
+def test_only_lost_materials_are_passed_over_whatever_folder_the_stage_is_in(tmp_path, lost, is_material):
+    (path := tmp_path / "materials" / "a.usda").parent.mkdir()
+    path.write_text(f'#usda 1.0\n{lost}\ndef Mesh "Body" {{{TRIANGLE}rel material:binding = </Library/Red>\n}}')
+    with pytest.warns(UserWarning, match="gone") if is_material else pytest.raises(FileError, match="gone"):
+        assert len(load(path)["points"]) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*only materials")
 def test_names_materials_holes_purposes_and_typed_primvars(stage):
     geometry = load(
         stage(f"""def Scope "Looks" (references = @./gone.mtlx@</MaterialX/Materials>) {{\n}}
