@@ -342,7 +342,7 @@ class SimulationRun(ZoneRun):
                     with suppress(GraphError):  # The solver reports it, at its first step.
                         _, given = at_one_origin([values["geometry"], step.values.get(output) or Bundle()])
                         mesh = realized(given, volumes=False)
-                        if "points" in mesh and "points" in values["geometry"]:
+                        if "points" in mesh:
                             values["geometry"] = values["geometry"].with_attribute(attribute, mesh["points"], "whole")
         return values
 

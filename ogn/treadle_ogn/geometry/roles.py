@@ -60,7 +60,7 @@ def _scale(values: Array, affine: Affine, geometry: Bundle) -> Array:
 
 
 ROLES = {
-    "point": Role(("points", "restPoints", "colliderPoints"), ((3,),), _point),
+    "point": Role(("points", "restPoints", "colliderPoints", "sourcePoints"), ((3,),), _point),
     "vector": Role(
         ("velocities", "velocity", "accelerations", "forces", "tangents", "innerOffsets", "innerVelocities"),
         ((3,),),

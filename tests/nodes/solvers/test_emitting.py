@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from treadle_ogn import Engine, Graph
+from treadle_ogn import Bundle, Engine, Graph
 
 
 def zone_of(graph, *chain, fps=24.0):
@@ -78,3 +78,21 @@ def test_renaming_an_emitter_in_mid_shot_changes_no_particle():
     graph.rename("tap", "hose")
     assert renamed(0.5)["birthTime"].tobytes() == untouched(0.5)["birthTime"].tobytes()
     assert "emitter_tap" not in renamed(0.5)
+
+
+@pytest.mark.parametrize("first", [2, 6])
+@pytest.mark.parametrize("solver", ["Particles", "Granular", "Liquid", "Matter"])
+def test_the_first_to_be_born_meet_the_collider_as_it_moves_then(simulate, shapes, solver, first):
+    def bat(frame):
+        return shapes.made("Grid", size=[3, 3], dims=[1, 1], center=[0, 0.25 * (frame - first) + 0.05, 0])
+
+    scene = simulate(solver, {}, collider=bat, gravity=[0, 0, 0], ground=False)
+    scene.graph.add("treadle.HostInput", "nozzle")
+    scene.graph.add("treadle.Emit", "tap", inputs={"rate": 96, "radius": 0, "velocity": [0, 0, 0], "randomSpeed": 0})
+    scene.graph.connect("begin.geometry", "tap.geometry")
+    scene.graph.connect("nozzle.geometry", "tap.source")
+    scene.graph.connect("tap.geometry", "solver.geometry")
+    nozzle = Bundle({"points": np.zeros((1, 3), np.float32)})
+    scene.engine.supply("nozzle", lambda frame: nozzle if frame >= first else Bundle())
+    # The bat passes the nozzle 0.8 of the way through the step, between the third birth and the fourth.
+    assert list(scene.after(first - 1)["points"][:, 1] > 0.05) == [True, True, True, False]

@@ -45,6 +45,24 @@ def test_a_block_slides_on_a_ramp_as_coulomb_says(simulate, shapes, degrees, thi
     np.testing.assert_allclose(moved, [max(pull, 0) * (10 / 24) ** 2 / 2, 0, 0], rtol=0.1, atol=0.015)
 
 
+@pytest.mark.parametrize(("substance", "degrees", "friction"), [("wetSand", 10, 0), ("snow", 30, 0.4)])
+@pytest.mark.slow
+def test_friction_inside_a_block_does_not_hold_it_on_a_ramp(simulate, shapes, substance, degrees, friction):
+    ramp, points = shapes.made("Grid", size=[6, 6], dims=[1, 1]), shapes.block((10, 3, 6), 0.02, 0)["points"]
+    ramp["points"], start = ramp["points"] @ turn(degrees), {"points": points @ turn(degrees)}
+    block = simulate(
+        "Matter", start, collider=ramp, substance=substance, ground=False, friction=friction, stickiness=0, **FINE
+    )
+    pull = 9.81 * (np.sin(np.radians(degrees)) - friction * np.cos(np.radians(degrees)))
+    moved = (block.after(10)["points"] @ turn(-degrees) - points)[:, 0].mean()
+    assert moved == pytest.approx(pull * (10 / 24) ** 2 / 2, rel=0.1)
+
+
+def test_snow_falls_freely_from_rest(simulate, shapes):
+    velocities = simulate("Matter", shapes.block((4, 4, 4), 0.04, 1)).after(1)["velocities"]
+    np.testing.assert_allclose(velocities, [[0, -9.81 / 24, 0]] * 64, atol=1e-3)
+
+
 def test_two_substances_keep_their_momentum_through_a_blow(simulate, shapes):
     points = np.concatenate([shapes.block((6, 6, 6), 0.02, [x, 0.1 * x, 0])["points"] for x in (0, 0.25)])
     is_mud = points[:, 0] < 0.2

@@ -14,9 +14,11 @@ def test_a_steep_cone_slumps_to_the_angle_of_its_friction_and_rests(simulate, sh
     # Thick air keeps the avalanche from overshooting.
     brake = shapes.forces({"mode": "wind", "strength": 0, "drag": 10})
     sand = simulate(solver, {"points": points}, radius=0.01, forces=brake, **material)
-    points = sand.after(36)["points"]
+    points = sand.after(60)["points"]
     rings = (np.hypot(points[:, 0], points[:, 2]) / 0.04).astype(int)
     heights = [2 * points[rings == ring, 1].mean() for ring in range(4, 8)]
     slope = -np.polyfit(0.04 * np.arange(4), heights, 1)[0]
-    assert np.degrees(np.arctan(slope)) == pytest.approx(np.degrees(np.arctan(friction)), abs=5)
-    assert abs(sand.after(48)["points"] - points).mean() < 1e-3
+    # Coulomb's angle is exact for a continuum. Balls also lock by their shape, and roll over one another.
+    leeway = 2.5 if solver == "Matter" else 5
+    assert np.degrees(np.arctan(slope)) == pytest.approx(np.degrees(np.arctan(friction)), abs=leeway)
+    assert abs(sand.after(72)["points"] - points).mean() < 6e-4

@@ -62,3 +62,17 @@ def test_a_volume_gives_off_smoke_by_its_density_or_its_shape(simulate, name):
     ball = 4 / 3 * np.pi * 0.2**3
     assert density.sum() * 0.05**3 == pytest.approx(6 / 8 * (ball if name == "distance" else ball / 4), rel=0.04)
     assert (density.sum(axis=(1, 2)) @ np.arange(26) / density.sum() - 12.5) * 0.05 == pytest.approx(0.21, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["mesh", "point", "particle"])
+def test_a_fast_source_leaves_an_even_trail(simulate, shapes, kind):
+    def source(frame):
+        center = [-0.5 + 0.3 * (frame - 1), 0.8, 0]
+        if kind == "mesh":
+            return shapes.made("Box", size=[0.09] * 3, center=center)
+        if kind == "point":
+            return {"points": [center], "widths": [0.15]}
+        return {"points": [center] * frame, "widths": [0.15] * frame, "velocities": [[7.2, 0, 0]] * frame}
+
+    trail = simulate("Smoke", {}, source=source, buoyancy=[0] * 3, **SMALL).after(3)["density"].sum(axis=(1, 2))
+    assert trail[4:20].min() > 0.8 * trail.max() > 0 and not trail[23:].any()

@@ -1,5 +1,7 @@
 """Snow, sand, mud and jelly, by the material point method with moving least squares (Hu et al., 2018)."""
 
+import math
+
 import treadle as wp
 from treadle_nodes.library.solvers import state
 from treadle_nodes.library.solvers.contacts import STRIDE, Contacts, Surroundings, arrive, limited
@@ -28,10 +30,10 @@ CROWDED = 1.1
 SWELLING = 8.0
 """The rate, per second, at which a place that is fuller than CROWDED makes room."""
 WIDEST_GAP = 4.0
-CREEP = 0.03
+CREEP = 0.012
 """A speed, as a part of the square root of gravity times a cell, below which the grid's noise would melt a heap."""
 STATIC_FRICTION = 0.5
-"""The part of its internal friction that matter has in addition at such speeds."""
+"""The part of its internal friction that a heap has in addition, at such speeds over what it stands on."""
 _MEASURES = ("gaps", "packing", "damage")
 
 
@@ -112,9 +114,6 @@ def update_cells(
     cell, mass, wall = cell_of(splines, i), sums[i].w + 1.0e-20, solids.normals[i]
     velocity = first_three(sums[i]) / mass
     velocity += motion.seconds * (gravity + mean_acceleration(pulls[cell], velocity, motion.seconds))
-    weight, friction = wp.length(gravity), contents[i].z / (contents[i].x + 1.0e-20)
-    stillness = wp.smoothstep(2.0, 1.0, wp.length(velocity) / (CREEP * wp.sqrt(weight * motion.cell) + 1.0e-20))
-    velocity -= limited(velocity, stillness * STATIC_FRICTION * friction * weight * motion.seconds)
     hold = contents[i].y / wp.max(contents[i].x, 0.05) * 8.0 * motion.seconds / (motion.cell * mass)
     if wall.w > 0.0:
         relative, normal = velocity - solids.velocities[i] / wall.w, first_three(wall) / wall.w
@@ -125,6 +124,44 @@ def update_cells(
     if float(splines.cells.coordinates[cell].y) < world.ground:
         velocity += held_back(velocity, wp.vec3(0.0, 1.0, 0.0), world.friction, hold)
     sums[i], velocities[i] = wp.vec4(), wp.vec4(velocity, 0.0)
+
+
+@wp.kernel
+def _find_feet(
+    world: Surroundings, splines: Splines, solids: Solids, contents: wp.array[wp.vec4], down: int, feet: wp.array[int]
+):
+    """The cell in the ground or the collider that each stands on, through matter. It is -1 in those, and in the air."""
+    i = wp.tid()
+    cell, foot = cell_of(splines, i), int(-1)
+    is_free = cell == i and float(splines.cells.coordinates[cell].y) >= world.ground and solids.normals[i].w == 0.0
+    while is_free and foot < 0 and contents[cell].x > 0.0 and splines.cells.neighbours[down, cell] != cell:
+        cell = splines.cells.neighbours[down, cell]
+        if solids.normals[splines.twins + cell].w > 0.0:
+            foot = splines.twins + cell
+        elif float(splines.cells.coordinates[cell].y) < world.ground:
+            foot = cell
+    feet[i] = foot
+
+
+@wp.kernel
+def hold_heaps(
+    motion: Motion,
+    solids: Solids,
+    contents: wp.array[wp.vec4],
+    feet: wp.array[int],
+    weight: float,
+    velocities: wp.array[wp.vec4],
+):
+    """Stop the creep of matter whose foot does not slip."""
+    i = wp.tid()
+    foot, fall = feet[i], weight * motion.seconds
+    if foot < 0:
+        return
+    floor = solids.velocities[foot] / (solids.normals[foot].w + 1.0e-20)
+    if wp.length(first_three(velocities[foot]) - floor) < 0.01 * fall:
+        creep, friction = first_three(velocities[i]) - floor, contents[i].z / contents[i].x
+        stillness = wp.smoothstep(2.0, 1.0, wp.length(creep) / (CREEP * wp.sqrt(weight * motion.cell)))
+        velocities[i] = velocities[i] - wp.vec4(limited(creep, stillness * STATIC_FRICTION * friction * fall), 0.0)
 
 
 @wp.kernel
@@ -160,7 +197,7 @@ def to_particles(
     wp.atomic_max(strays, 0, wp.where(stray < 2.0, stray, wp.INF))
 
 
-KERNELS = (count_in, settle, to_grid, update_cells, to_particles)
+KERNELS = (count_in, settle, to_grid, update_cells, hold_heaps, to_particles)
 
 
 @wp.kernel
@@ -207,12 +244,19 @@ class _Step(MovingParticles):
         forces = (self.inputs.gravity, self.forces.pulls(grid.grid.middles(), first * seconds))
         cells = (contacts.world, grid.splines, motion, grid.solids, contents, *forces, sums, velocities)
         update = self.context.prepare(update_cells, grid.size, *cells)
+        feet, gravity = grid.zeros(int), self.inputs.gravity
+        axis = max(range(3), key=lambda each: abs(gravity[each]))
+        down = 2 * axis + (gravity[axis] > 0)
+        grid.grid.launch(_find_feet, grid.size, contacts.world, grid.splines, grid.solids, contents, down, feet)
+        heaps = (motion, grid.solids, contents, feet, math.hypot(*gravity), velocities)
+        hold = self.context.prepare(hold_heaps, grid.size, *heaps)
         for substep in range(first, self.count):
             if substep > first:
                 contacts.prepare(substep, self.count)
             now = (substep + 0.5) * seconds
             self.run(to_grid, *particles, now, sums)
             update()
+            hold()
             self.run(to_particles, contacts.world, grid.splines, motion, self.shape, now, velocities, strays)
             if strays.numpy()[0] >= 1.0 or self.collider.sweep * (substep + 1 - first) > LONGEST_SWEEP * self.count:
                 break

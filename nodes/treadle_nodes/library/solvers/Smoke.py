@@ -79,7 +79,7 @@ class _Step:
     def __init__(self, inputs: Inputs, context: Context) -> None:
         self.inputs, self.context, geometry = inputs, context, inputs.geometry
         whole = self.whole = _whole_box(inputs, context.device)
-        self.collider, source = Collider(inputs, context.device), Source(inputs.source, whole)
+        self.collider, self.source = Collider(inputs, context.device), Source(inputs, whole)
         self.burns = inputs.fuel > 0.0 or "fuel" in geometry or "temperature" in geometry
         names = _CONTENTS if self.burns else ("density",)
         fields = {name: whole.field(geometry, name, wp.float32, 0.0) for name in names}
@@ -87,7 +87,7 @@ class _Step:
 
         speed, windy = extent_of(flow, CALM)
         travel = max(speed * inputs.deltaSeconds, self.collider.sweep) / whole.cell
-        busy = [source.corners, *(extent_of(each, 1e-5)[1] for each in fields.values())]
+        busy = [self.source.corners, *(extent_of(each, 1e-5)[1] for each in fields.values())]
         if self.collider.sweep:
             busy.append(whole.corners_of(self.collider.at(1.0).points))
         box = self._busy_part(np.concatenate(busy), windy, travel)
@@ -99,7 +99,7 @@ class _Step:
         self.seconds = inputs.deltaSeconds / self.substep_count
         self.forces = Forces(inputs, context, box.space)
         self.fields = {name: wp.clone(values[box.slices]) for name, values in fields.items()}
-        self.velocity, self.sources = wp.clone(flow[box.slices]), source.marks(box)
+        self.velocity = wp.clone(flow[box.slices])
         self.contents = Contents(*(self.fields[name] if name in fields else box.zeros(float) for name in _CONTENTS))
 
     def _busy_part(self, busy: np.ndarray, windy: np.ndarray, travel: float) -> Box:
@@ -122,7 +122,7 @@ class _Step:
             self.box.mark_ground(walls, self.inputs.groundHeight)
         return walls
 
-    def feed(self, walls: wp.array, fading: float) -> None:
+    def feed(self, walls: wp.array, sources: wp.array, fading: float) -> None:
         """Add half of what the source gives in a substep, after fading for so many seconds."""
         inputs = self.inputs
         rates = {
@@ -132,7 +132,7 @@ class _Step:
         }
         for name, field in self.fields.items():
             amounts = math.exp(-rates[name][0] * fading), 0.5 * rates[name][1] * self.seconds
-            self.context.run(feed, self.box.inner, walls, self.sources, *amounts, field)
+            self.context.run(feed, self.box.inner, walls, sources, *amounts, field)
 
     def centred(self) -> tuple[wp.array, wp.array]:
         """The velocity at the middles of cells, and its three components on the faces."""
@@ -171,7 +171,8 @@ class _Step:
             arguments = [self.contents.fuel, self.inputs.burnRate, shown["flame"]]
             wp.launch(_find_flames, box.shape, arguments, device=box.device)
         volumes = box.volumes(shown | {"velocity": self.centred()[0]})
-        return self.collider.remembered_by(geometry).with_components(volumes={**geometry.volumes, **volumes})
+        geometry = self.source.remembered_by(self.collider.remembered_by(geometry))
+        return geometry.with_components(volumes={**geometry.volumes, **volumes})
 
 
 def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
@@ -185,10 +186,12 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     for substep in range(1, count + 1):
         if substep == 1 or step.collider.sweep:
             walls = step.walls(substep / count)
-        step.feed(walls, seconds)
+        if substep == 1 or step.source.sweep:
+            sources = step.source.marks(step.box, (substep - 1) / count, substep / count)
+        step.feed(walls, sources, seconds)
         step.blow(walls, (count - substep) * seconds)
         carry(context, step.velocity, seconds / step.box.cell, list(step.fields.values()))
-        step.feed(walls, 0.0)
+        step.feed(walls, sources, 0.0)
         if tracers:
             context.run(carry_points, len(tracers[0]), step.box.space, step.centred()[1], seconds, *tracers)
     if tracers:

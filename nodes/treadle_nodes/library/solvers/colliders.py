@@ -32,27 +32,27 @@ def still_mesh(points: wp.array, indices: wp.array) -> wp.Mesh:
 class Collider:
     """False if there is none. `motion` is how far each of its points goes in the step, and `sweep` the furthest.
 
-    With a `space`, those and the mesh are in its coordinates.
+    With a `space`, those and the mesh are in its coordinates. A moving mesh on another `port` is followed likewise.
     """
 
-    def __init__(self, inputs: Inputs, device: wp.Device, space: Space | None = None) -> None:
-        self.sweep = 0.0
+    def __init__(self, inputs: Inputs, device: wp.Device, space: Space | None = None, port: str = "collider") -> None:
+        self.sweep, self._record = 0.0, f"{port}Points"
         self._points: wp.array | None = None
         self._mesh: wp.Mesh | None = None
-        collider = realized(inputs.collider, volumes=False)
+        collider = realized(getattr(inputs, port), volumes=False)
         if not state.has_points(collider):
             return
-        points, self._indices = mesh_arrays(collider, "collider", device)
+        points, self._indices = mesh_arrays(collider, port, device)
         self._world_points, self.motion = points, wp.zeros_like(points)
         self._points = points = local_points(space, points) if space else points
-        before = inputs.geometry.get("colliderPoints")
+        before = inputs.geometry.get(self._record)
         if before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
             terms = points, -1.0, local_points(space, before.to(device)) if space else before.to(device)
         else:
-            velocities = state.per_point(collider, "velocities", wp.vec3, device, "collider")
+            velocities = state.per_point(collider, "velocities", wp.vec3, device, port)
             terms = self.motion, inputs.deltaSeconds / (space.unit if space else 1.0), velocities
         add_scaled(*terms, self.motion)
-        self.sweep = state.longest(self.motion, "velocities", "collider")
+        self.sweep = state.longest(self.motion, "velocities", port)
 
     def __bool__(self) -> bool:
         return self._points is not None
@@ -75,5 +75,5 @@ class Collider:
     def remembered_by(self, geometry: Bundle) -> Bundle:
         """The state, with what the next step needs to tell how the collider moves."""
         if self:
-            return geometry.with_attribute("colliderPoints", self._world_points, "whole")
-        return geometry.without("colliderPoints") if "colliderPoints" in geometry else geometry
+            return geometry.with_attribute(self._record, self._world_points, "whole")
+        return geometry.without(self._record) if self._record in geometry else geometry

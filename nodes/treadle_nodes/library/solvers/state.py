@@ -33,7 +33,13 @@ def is_idle(inputs: Inputs, outputs: Outputs, context: Context) -> bool:
     """Check the settings, and pass the geometry on. True if there are no points to step, or no time."""
     check_settings(inputs, context)
     outputs.geometry = inputs.geometry = realized(inputs.geometry)
-    return not has_points(inputs.geometry) or inputs.deltaSeconds == 0.0
+    if has_points(inputs.geometry) or inputs.deltaSeconds == 0.0:
+        return inputs.deltaSeconds == 0.0
+    # The first points to be born must find the collider moving as it does then.
+    outputs.geometry, collider = inputs.geometry.without("colliderPoints"), realized(inputs.collider, volumes=False)
+    if has_points(collider):
+        outputs.geometry = outputs.geometry.with_attribute("colliderPoints", collider["points"], "whole")
+    return True
 
 
 def has_points(geometry: Bundle) -> bool:

@@ -1,16 +1,17 @@
 """Where smoke and fuel appear: in a mesh, round points, or in volumes."""
 
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 import treadle as wp
 from treadle_nodes.library.solvers import state
-from treadle_nodes.library.solvers.colliders import mesh_arrays, still_mesh
+from treadle_nodes.library.solvers.colliders import Collider
 from treadle_nodes.library.solvers.fluids.boxes import Box, place_of
-from treadle_nodes.library.solvers.spaces import Space
-from treadle_ogn import Bundle, GraphError
+from treadle_nodes.library.solvers.spaces import Space, add_scaled
+from treadle_ogn import Bundle, GraphError, Inputs
 from treadle_ogn.toolkit import realized
 
 _VOLUME_NAMES = ("density", "distance")
@@ -48,24 +49,53 @@ def _corners_of(volume: wp.Volume) -> NDArray[np.float64]:
     return np.asarray(voxels @ np.array(info.transform_matrix, np.float64).reshape(3, 3).T + np.array(info.translation))
 
 
-class Source:
-    """A mesh, or else balls as wide as its points' `widths`; and any volumes. It lies within `corners`, in cells."""
+@wp.kernel
+def _add_share(share: float, pose: wp.array3d[wp.vec4], marks: wp.array3d[wp.vec4]):
+    x, y, z = wp.tid()
+    marks[x, y, z] = marks[x, y, z] + share * pose[x, y, z]
 
-    def __init__(self, geometry: Bundle, whole: Box) -> None:
-        geometry, self._mesh, self._points, self.corners = realized(geometry), None, None, np.zeros((0, 3))
+
+def _flights(balls: Bundle, points: wp.array, before: wp.array | None, seconds: float) -> wp.array:
+    """How far each went in the step. Particles come and go, so their velocities tell more than their order does."""
+    if "velocities" in balls:
+        flights = state.per_point(balls, "velocities", wp.vec3, points.device, "source").numpy()
+        ages = state.per_point(balls, "age", wp.float32, points.device, "source").numpy() if "age" in balls else np.inf
+        flights = flights * np.clip(ages, 0.0, seconds).reshape(-1, 1)
+    elif before is not None and before.dtype is wp.vec3 and before.shape == points.shape:
+        flights = points.numpy() - before.numpy()
+    else:
+        return wp.zeros_like(points)
+    return wp.array(flights, dtype=wp.vec3, device=points.device)
+
+
+class Source:
+    """A mesh, or else balls as wide as its points' `widths`; and any volumes.
+
+    Through the step it lies within `corners`, and its points go up to `sweep`. Both are in cells.
+    """
+
+    def __init__(self, inputs: Inputs, whole: Box) -> None:
+        geometry, device = realized(inputs.source), whole.device
+        self.corners, self.sweep = np.zeros((0, 3)), 0.0
+        self._mesh: Collider | None = None
+        self._points: wp.array | None = None
         # Merge numbers the volumes that share a name.
         named = [(name.rstrip("_0123456789"), each) for name, each in geometry.volumes.items()]
         named = [(name, each) for name, each in named if name in _VOLUME_NAMES and each.dtype is wp.float32]
-        self._volumes = [(name, state.volume_on(each, whole.device)) for name, each in named if each.get_tile_count()]
-        if len(geometry.get("faceVertexIndices", ())):
-            self._points, indices = mesh_arrays(geometry, "source", whole.device)
-            self._mesh, self.corners = still_mesh(self._points, indices), whole.corners_of(self._points)
-        elif state.has_points(geometry):
-            self._points = state.per_point(geometry, "points", wp.vec3, whole.device, "source")
-            self._widths = state.per_point(geometry, "widths", wp.float32, whole.device, "source")
-            state.longest(self._points, "points", "source")
-            reach = 0.5 * float(np.nan_to_num(self._widths.numpy()).max()) / whole.cell
-            self.corners = whole.corners_of(self._points) + np.array([[-reach], [reach]])
+        self._volumes = [(name, state.volume_on(each, device)) for name, each in named if each.get_tile_count()]
+        if state.has_points(geometry):
+            points = self._points = state.per_point(geometry, "points", wp.vec3, device, "source")
+            state.longest(points, "points", "source")
+            if len(geometry.get("faceVertexIndices", ())):
+                self._mesh = Collider(inputs, device, port="source")
+                self._motion, reach = self._mesh.motion, 0.0
+            else:
+                self._motion = _flights(geometry, points, inputs.geometry.get("sourcePoints"), inputs.deltaSeconds)
+                self._widths = state.per_point(geometry, "widths", wp.float32, device, "source")
+                reach = 0.5 * float(np.nan_to_num(self._widths.numpy()).max()) / whole.cell
+            self.sweep = state.longest(self._motion, "velocities", "source") / whole.cell
+            ends = [whole.corners_of(self._points_at(fraction)) for fraction in ((0.0, 1.0) if self.sweep else (1.0,))]
+            self.corners = np.concatenate([each + np.array([[-reach], [reach]]) for each in ends])
         elif geometry.volumes and not named:
             raise GraphError(
                 "a source's volume must hold floats, and be named density or distance", key="inputs.source"
@@ -73,13 +103,35 @@ class Source:
         for _, volume in self._volumes:
             self.corners = np.concatenate([self.corners, (_corners_of(volume) - whole.origin) / whole.cell])
 
-    def marks(self, box: Box) -> wp.array:
-        """The last part of each cell's vector is its share of the rates."""
+    def _points_at(self, fraction: float) -> wp.array:
+        assert self._points is not None
+        points = wp.empty_like(self._points)
+        add_scaled(self._points, fraction - 1.0, self._motion, points)
+        return points
+
+    def _pose(self, box: Box, fraction: float) -> wp.array:
         marks = box.zeros(wp.vec4)
-        if self._mesh and self._points is not None:
-            box.mark(marks, self._mesh, self._points, 0.0)
+        if self._mesh:
+            box.mark(marks, self._mesh.at(fraction), self._motion, 0.0)
         elif self._points is not None:
-            wp.launch(_mark_balls, len(self._points), [box.space, self._points, self._widths, marks], device=box.device)
+            arguments = [box.space, self._points_at(fraction), self._widths, marks]
+            wp.launch(_mark_balls, len(self._points), arguments, device=box.device)
+        return marks
+
+    def marks(self, box: Box, start: float, end: float) -> wp.array:
+        """The last part of each cell's vector is its mean share of the rates, between these fractions of the step."""
+        count = min(math.ceil(2.0 * self.sweep * (end - start)), 2 * max(box.shape))
+        if count <= 1:
+            marks = self._pose(box, 0.5 * (start + end))
+        else:
+            marks = box.zeros(wp.vec4)
+            for fraction in start + (end - start) * (np.arange(count) + 0.5) / count:
+                wp.launch(_add_share, box.shape, [1.0 / count, self._pose(box, fraction), marks], device=box.device)
         for name, volume in self._volumes:
             wp.launch(_mark_volume, box.shape, [box.space, volume.id, name == "distance", marks], device=box.device)
         return marks
+
+    def remembered_by(self, geometry: Bundle) -> Bundle:
+        if self._points is None:
+            return geometry.without("sourcePoints")
+        return geometry.with_attribute("sourcePoints", self._points, "whole")

@@ -230,6 +230,7 @@ def move_particles(
     """
     i = wp.tid()
     if delays[i] > until:
+        rooms[i] = rooms[i] - sweep
         return
     start, velocity, move, up = places[i], velocities[i], share * moves[i], wp.vec3(0.0, 1.0, 0.0)
     made, room, is_clear = wp.vec3(), rooms[i] - sweep, False
