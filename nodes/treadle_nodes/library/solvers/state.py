@@ -33,8 +33,10 @@ def is_idle(inputs: Inputs, outputs: Outputs, context: Context) -> bool:
     """Check the settings, and pass the geometry on. True if there are no points to step, or no time."""
     check_settings(inputs, context)
     outputs.geometry = inputs.geometry = realized(inputs.geometry)
-    if has_points(inputs.geometry) or inputs.deltaSeconds == 0.0:
-        return inputs.deltaSeconds == 0.0
+    if inputs.deltaSeconds == 0.0:
+        return True
+    if has_points(inputs.geometry):
+        return False
     # The first points to be born must find the collider moving as it does then.
     outputs.geometry, collider = inputs.geometry.without("colliderPoints"), realized(inputs.collider, volumes=False)
     if has_points(collider):
