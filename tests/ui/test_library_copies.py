@@ -35,7 +35,7 @@ def test_a_solver_is_copied_broken_mended_given_a_port_and_reverted(open_editor)
     assert "passes no weight to predict" in panel.problem.text()
 
     code = code.replace("    gravity: wp.vec3,", "    inputs: Inputs,", 1)
-    user.write_code(code.replace("seconds * gravity", "seconds * inputs.gravity * inputs.share"))
+    user.write_code(code.replace("seconds * (gravity", "seconds * (inputs.gravity * inputs.share"))
     user.settle()
     user.click(panel.create_port)
     with user.session.edit("Set") as graph:
