@@ -284,7 +284,7 @@ class SimulationRun(ZoneRun):
             self._frame_on_show = None if step is self.begin else self._frame_on_show
             step.stop(error)
         elif state:
-            step.show(state.values)
+            step.show(state.values if state.steps else self._first_as_shown(state.values))
 
     def _reach(self, frame: int) -> Work[FrameState]:
         state = self.state_at(frame)
@@ -345,6 +345,14 @@ class SimulationRun(ZoneRun):
                         if "points" in mesh:
                             values["geometry"] = values["geometry"].with_attribute(attribute, mesh["points"], "whole")
         return values
+
+    def _first_as_shown(self, values: Values) -> Values:
+        """A zone that starts with no points shows none of its solvers' records, so that it is still empty."""
+        ports = (port for name in self.layout.nodes for port in self.needed[name].inputs.values())
+        records = [port.metadata["firstPoints"] for port in ports if "firstPoints" in port.metadata]
+        if not records or "points" in values["geometry"]:
+            return values
+        return values | {"geometry": values["geometry"].without(*records)}
 
     def _show_start(self, state: FrameState) -> Work[None]:
         self._schedule.set_time(float(state.frame))

@@ -61,3 +61,8 @@ def test_a_wired_number_is_held_to_its_limits(simulate, sheet):
     grains.graph.connect("constant.value", "solver.radius")
     with pytest.raises(NodeError, match=r"radius.*at least"):
         grains.after(1)
+
+
+@pytest.mark.parametrize(("solver", "steps"), [("Smoke", 0), ("Liquid", 0), ("Liquid", 1), ("Whitewater", 1)])
+def test_an_empty_zone_shows_nothing_of_its_collider(simulate, sheet, solver, steps):
+    assert not simulate(solver, {}, collider=sheet).after(steps)

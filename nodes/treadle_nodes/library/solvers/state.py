@@ -39,7 +39,7 @@ def is_idle(inputs: Inputs, outputs: Outputs, context: Context) -> bool:
         return False
     # The first points to be born must find the collider moving as it does then.
     outputs.geometry, collider = inputs.geometry.without("colliderPoints"), realized(inputs.collider, volumes=False)
-    if has_points(collider):
+    if has_points(collider) and "points" in inputs.geometry:
         outputs.geometry = outputs.geometry.with_attribute("colliderPoints", collider["points"], "whole")
     return True
 
