@@ -66,7 +66,7 @@ class Host:
         self.ask(frame, height)
         self.supply()
         result = self.hear("result")
-        points = self.child.results.view(result["attributes"]["points"], result["size"])
+        points = self.child.results.view(result["pieces"][""]["attributes"]["points"], result["size"])
         np.testing.assert_array_equal(points, points_at(frame) + np.float32([0, height, 0]))
 
 

@@ -26,7 +26,7 @@ NO_GRADIENT = """
     tid static range reversed type len unot invert bit_and bit_or bit_xor lshift rshift print printf
     expect_eq expect_neq expect_near identity quat_identity transform_identity atomic_and atomic_or atomic_xor
     lower_bound sample_cdf bvh_query_next volume_lookup block_dim thread_in_block block_barrier scratch_size
-    tile_zeros tile_ones tile_empty tile_arange tile_argmin tile_argmax
+    tile_zeros tile_ones tile_empty tile_arange tile_argmin tile_argmax tile_randi tile_randf grad
 """
 TESTED_APART = "atomic_cas cast volume_store volume_store_f volume_store_v"
 """They are refused, or need a second launch."""
@@ -49,6 +49,7 @@ WRITTEN = [
         "wp.mlp(laid(x[i], F, 3, 3), x[i][9:], wp.tanh, 0, laid(x[i][12:], F, 3, 1), laid(result, F, 3, 1)); ()",
     ),
     ([(6,), (6,)], "wp.spatial_jacobian(laid(x[i], Vector6, 2), parents, starts, 0, 2, 0, result); ()"),
+    ([(), ()], "u, v = wp.zeros(2, F), wp.empty(2, F); u[0] = a * b; v[1] = u[0] * a + u[1]; v[1],"),
     ([(6, 6)], "wp.spatial_mass(laid(x[i], Matrix6, 1), 0, 1, 0, result); ()"),
 ]
 WRITTEN_FOR_FLOAT32 = [
@@ -72,6 +73,9 @@ WRITTEN_FOR_TILES = [
     "n = wp.thread_in_block(); u = wp.scratch_array(3, F); wp.tile_scatter_add(u, n, wp.untile(d) * a[n, 0], True); "
     "wp.tile_scatter_masked(t, n, 0, wp.tile_extract(b, n, n), n > 0); "
     "t, u, wp.tile(a[n, n]), wp.tile_from_thread(2, b[n, 1], 1)",
+    "n = wp.thread_in_block(); u = wp.tile_stack(3, F); wp.tile_stack_push(u, b[n, 0], True); wp.tile_stack_clear(u); "
+    "wp.tile_stack_push(u, a[n, 0] * b[n, 1], n > 0); k = wp.tile_stack_count(u); v, slot = wp.tile_stack_pop(u); "
+    "wp.tile(v * F(k)),",
     "k = 2 - wp.tile_arange(3, dtype=int); wp.tile_store_indexed(result, k, wp.tile_load_indexed(x[i], k, 3) * d); "
     "wp.tile_atomic_add_indexed(result, k, d * d); wp.tile_atomic_add(result, wp.tile_load(x[i], 3)); ()",
 ]
@@ -161,7 +165,7 @@ def case_of(definition):
             number = {"sampling_mode": 1, "i": 0, "j": 1, "k": 2}.get(each.name, 3)
             lines.append(f"p{at} = wp.{each.annotation.__name__}({number})")
         else:
-            lines.append(f"p{at} = wp.{each.annotation.__name__}(2)")
+            lines.append(f"p{at} = wp.{each.annotation.__name__}({each.default if each.name == 'root' else 2})")
         arguments.append(f"p{at}")
         results += [f"p{at}"] * each.updated
     kinds = (wp.float32,)
@@ -206,7 +210,7 @@ CASES = [
 def test_no_builtin_is_left_out():
     called = {name for case in CASES for name in re.findall(r"wp\.(\w+)\(", case.code)} | {"tile_store"}
     called |= {f"{name}_inplace" for name in called}  # Those that give a new tile are made of these.
-    assert not {each.name for each in DEFINITIONS if is_loose(each)} - called - LISTED
+    assert {each.name for each in DEFINITIONS if is_loose(each)} - called - LISTED == set()
     assert set(BUILTINS) >= LISTED and len(CASES) > 150
 
 
