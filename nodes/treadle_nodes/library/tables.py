@@ -90,6 +90,16 @@ def pieces_of(count: int, firsts: Array, seconds: Array) -> Array:
     return pieces
 
 
+def are_outvoted(count: int, one: Array, other: Array, clash: Array) -> Array:
+    """Which faces to turn over, so that no two neighbours `clash`.
+
+    Each is linked to its neighbours twice: as it is, and turned over. The side with more faces as is wins.
+    """
+    sides = pieces_of(2 * count, np.append(one, one + count), np.append(other + count * clash, other + count * ~clash))
+    votes = np.bincount(sides[:count], minlength=2 * count) - np.arange(2 * count) / (2 * count + 1)
+    return np.asarray(votes[sides[count:]] > votes[sides[:count]])
+
+
 def renumbered(keys: Array) -> tuple[Array, Array]:
     """The distinct ones of some indices, in order; and the place of each index among those."""
     is_used = np.zeros(keys.max(initial=-1) + 1, bool)

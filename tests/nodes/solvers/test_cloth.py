@@ -280,3 +280,16 @@ def test_a_fin_and_an_explosion_give_a_result(simulate, shapes):
         "velocities": 1e4 * np.random.default_rng(0).normal(size=(26, 3)),
     }
     assert np.isfinite(simulate("Cloth", fin).after(2)["points"]).all()
+
+
+@pytest.mark.parametrize("apart", [0, 1e-7, 1e-4])
+def test_a_doubled_edge_loop_changes_nothing_even_in_a_ribbon(simulate, shapes, apart):
+    def tip(rows, width):
+        strip = shapes.made("Grid", size=[width, 1], dims=[1, len(rows) - 1])
+        strip["points"][:, 2] = rows.repeat(2)
+        strip["pins"] = 1.0 * (strip["points"][:, 2] < 0.04)
+        return simulate("Cloth", strip, bendStiffness=5000, **FREE).after(3)["points"][-2:]
+
+    rows = 0.03 * np.arange(8)
+    np.testing.assert_allclose(tip(np.insert(rows, 4, rows[3] + apart), 0.03), tip(rows, 0.03), atol=1e-3)
+    assert np.linalg.norm(np.subtract(*tip(rows, 5e-4))) == pytest.approx(5e-4, rel=0.25)

@@ -105,3 +105,23 @@ def test_rings_repeated_points_and_empty_curves_give_a_result(simulate):
     curves = {"points": points, "curveVertexCounts": [8, 0, 1], "curveVertexIndices": [0, 1, 2, 3, 4, 5, 6, 0, 7]}
     fallen = simulate("Hair", curves, drag=0, damping=0).after(6)["points"]
     np.testing.assert_allclose((points - fallen)[:7], [[0, 9.81 / 32, 0]] * 7, atol=2e-3)
+
+
+@pytest.mark.parametrize("apart", [1e-7, 1e-5])
+def test_a_point_that_is_nearly_repeated_changes_nothing(simulate, apart):
+    clean = line([0, 1, 0], [0.2, 1, 0], 8)
+    tips = [
+        simulate("Hair", strands(each), **FREE).after(4)["points"][-1]
+        for each in (clean, np.insert(clean, [1, 4], clean[[0, 3]] + apart, axis=0))
+    ]
+    np.testing.assert_allclose(*tips, atol=1e-4)
+
+
+def test_guides_with_repeated_points_turn_what_follows_them():
+    clean = line([0, 0, 0], [0.2, 0, 0], 4)
+    guides, groom = (
+        strands(clean[[0, 0, 1, 2, 2, 3, 4, 4]], np.add(clean, [0, 0, 0.1])[[0, 4, 4]]),
+        strands(np.add(clean, [0, 0, 0.02])),
+    )
+    carried = follow(groom, guides | {"points": about_y(guides["points"], 1.5)}, rest=guides)
+    np.testing.assert_allclose(carried, about_y(groom["points"], 1.5), atol=1e-5)

@@ -9,7 +9,7 @@ import pytest
 
 import treadle as wp
 from treadle_ogn import Bundle, Engine, Graph, NodeError, Registry
-from treadle_ogn.toolkit import merged, triangles_of
+from treadle_ogn.toolkit import merged, triangles_of, with_normals
 
 ADRIFT = {"gravity": [0, 0, 0], "ground": False, "drag": 0, "damping": 0}
 
@@ -139,3 +139,33 @@ def test_bodies_that_collide_keep_their_momentum(simulate, shapes):
     bodies = simulate("SoftBody", both, resolution=3, viscosity=300, **ADRIFT)
     speeds = (bodies.after(12)["points"] - bodies.after(8)["points"])[:, 0].reshape(2, count).mean(axis=1) * 6
     assert speeds[0] < speeds[1] and speeds @ [1, 8] == pytest.approx(1, abs=0.03)
+
+
+def test_a_coarse_face_does_not_sink_through_what_it_lands_on(simulate, shapes):
+    box = shapes.made("Box", size=[0.2] * 3, center=[0, 0.105, 0])
+    ball = shapes.made("Sphere", radius=0.05, center=[0, -0.05, 0], segments=8, rings=6)
+    body = simulate("SoftBody", box, collider=ball, ground=False, resolution=5)
+    for steps in range(1, 6):
+        points = body.after(steps)["points"]
+        assert not shapes.crossings(ball["points"], faces_of(ball), points, faces_of(box))
+    assert 0.05 < points[:, 1].mean() < 0.105
+
+
+@pytest.mark.parametrize("flipped", [2, 3, 6])
+def test_faces_that_are_flipped_leave_a_body_the_same(simulate, shapes, flipped):
+    box = shapes.made("Box", size=[0.2] * 3, center=[0, 0.104, 0])
+    quads = box["faceVertexIndices"].reshape(-1, 4).copy()
+    quads[:flipped] = quads[:flipped, [0, 3, 2, 1]]
+    clean, mixed = (
+        simulate("SoftBody", each, resolution=4).after(2)["points"]
+        for each in (box, box | {"faceVertexIndices": quads.ravel()})
+    )
+    np.testing.assert_allclose(mixed, clean, atol=5e-5)
+
+
+@pytest.mark.parametrize("domain", ["face", "corner"])
+def test_hard_edges_stay_hard_as_a_body_turns(simulate, shapes, domain):
+    box = shapes.made("Box", size=[0.2] * 3)
+    box = with_normals(Bundle(box | {"velocities": np.cross(np.float32([0, np.pi, 0]), box["points"])}), domain)
+    normals = simulate("SoftBody", box, resolution=3, **ADRIFT).after(12)["normals"]
+    np.testing.assert_allclose(normals, box["normals"].numpy()[:, ::-1] * [1, 1, -1], atol=0.05)

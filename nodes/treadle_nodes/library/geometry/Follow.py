@@ -35,10 +35,14 @@ def _guide_turns(driver: Bundle, topology: Topology, rest: wp.array, places: wp.
     ):
         turns = turned(driver["turns"].to(device), driver["restTurns"], undoes=True)
     else:
-        after = curves.following.numpy()
-        segments = vertices[
-            np.stack([np.maximum(after - 1, starts[owners]), after, starts[owners], starts[owners + 1] - 1], axis=1)
-        ]
+        after, places_at_rest = curves.following.numpy(), rest.numpy()[vertices]
+        # A vertex with no segment of its own takes the next that has length, or else its curve's last.
+        long = np.flatnonzero((places_at_rest != places_at_rest[after]).any(axis=1))
+        long = long if len(long) else np.arange(len(vertices))
+        ahead = np.searchsorted(long, np.arange(len(vertices))).clip(max=len(long) - 1)
+        own = long[np.maximum(ahead - (owners[long[ahead]] > owners), 0)]
+        own = np.where(owners[own] == owners, own, np.arange(len(vertices)))
+        segments = vertices[np.stack([own, after[own], starts[owners], starts[owners + 1] - 1], axis=1)]
         turns = segment_turns(wp.array(ints(segments), dtype=wp.vec4i, device=device), rest, places)
     return wp.array(turns.numpy()[first_members(vertices, len(places))], dtype=wp.quat, device=device)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from treadle_nodes.library.edges import Edges
 from treadle_nodes.library.meshes.cleaning import without_repeats
-from treadle_nodes.library.tables import dots, lengths, pieces_of, places_of, sums
+from treadle_nodes.library.tables import are_outvoted, dots, lengths, places_of, sums
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import Array, deleted, for_each_part, picked, selected, topology_of, triangles_of, with_normals
 
@@ -51,13 +51,10 @@ def _is_duplicate(part: Bundle) -> Array:
 
 
 def _oriented(part: Bundle, may_turn: Array) -> Bundle:
-    """Each face is linked to its neighbours twice: as it is, and turned over. The side with more faces as is wins."""
     faces, edges = topology_of(part).faces, Edges.of(part)
     count, (first, second) = len(faces), edges.pairs
     one, other, clash = edges.owners[first], edges.owners[second], edges.here[first] == edges.here[second]
-    sides = pieces_of(2 * count, np.append(one, one + count), np.append(other + count * clash, other + count * ~clash))
-    votes = np.bincount(sides[:count], minlength=2 * count) - np.arange(2 * count) / (2 * count + 1)
-    is_turned = may_turn & (votes[sides[count:]] > votes[sides[:count]])
+    is_turned = may_turn & are_outvoted(count, one, other, clash)
     if not is_turned.any():
         return part
     corners = np.where(is_turned[edges.owners], faces.reversal.numpy(), np.arange(len(edges.here)))

@@ -7,7 +7,7 @@ import numpy as np
 import treadle as wp
 from treadle_nodes.library.following import FAR, Binding, cpu_mesh
 from treadle_nodes.library.solvers.deformables.sheet import edges_of, unique_pairs
-from treadle_nodes.library.tables import dots, floats, launch, lengths, pieces_of, sums
+from treadle_nodes.library.tables import are_outvoted, dots, floats, launch, lengths, pieces_of, sums
 from treadle_ogn import GraphError
 from treadle_ogn.toolkit import Array, check_size, grouped
 
@@ -53,6 +53,16 @@ def _find_depths(mesh: wp.uint64, places: wp.array[wp.vec3], depths: wp.array[fl
 def _volume(points: Array, triangles: Array) -> float:
     a, b, c = points[triangles.T] - points[triangles].mean(axis=(0, 1))
     return float(dots(a, np.cross(b, c)).sum() / 6)
+
+
+def _wound_alike(triangles: Array) -> Array:
+    """With those reversed that face the other way from most of their piece."""
+    sides = triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+    which = unique_pairs(sides)[1]
+    order = np.argsort(which, kind="stable")
+    one, other = order[np.bincount(which)[which[order]] == 2].reshape(-1, 2).T
+    is_reversed = are_outvoted(len(triangles), one // 3, other // 3, sides[one, 0] == sides[other, 0])
+    return np.where(is_reversed[:, None], triangles[:, ::-1], triangles)
 
 
 def _solid_mesh(points: Array, triangles: Array) -> wp.Mesh:
@@ -120,6 +130,8 @@ class Body(NamedTuple):
     """The eight nodes round each."""
     coordinates: Array
     triangles: Array
+    shell: Array
+    """The mesh's own triangles that were divided. They collide as well, since it is they that are seen."""
 
 
 def _body(rest: Array, faces: Array, resolution: int, first: int) -> Body:
@@ -155,6 +167,7 @@ def _body(rest: Array, faces: Array, resolution: int, first: int) -> Body:
         *(added + low, used[binding.sources], binding.weights),
         *(numbers[*(cells[:, None] + CORNERS).T].T, np.tile(size, (len(cells), 1)), fills[*cells.T].astype(np.float64)),
         *(names, numbers[*(homes[:, None] + CORNERS).T].T, skin / size - homes, names[fine]),
+        used[triangles[(fine[: len(triangles)] != triangles).any(axis=1)]],
     )
 
 
@@ -162,6 +175,7 @@ class Lattice:
     """All the bodies as one. Their added points come after the geometry's, and take their settings by `binding`."""
 
     def __init__(self, rest: Array, triangles: Array, resolution: int) -> None:
+        triangles = _wound_alike(triangles)
         pieces = _bodies(rest, triangles)
         starts, members = grouped(pieces[triangles[:, 0]], pieces.max() + 1)
         bodies, count = list[Body](), len(rest)

@@ -11,17 +11,17 @@ from treadle_nodes.library.solvers.deformables.cloth import Cloth
 from treadle_nodes.library.solvers.deformables.fibre_layout import DIAGONAL, STRAND, FibreLayout
 from treadle_nodes.library.solvers.deformables.fibres import Fibres
 from treadle_nodes.library.solvers.deformables.lattice import Lattice
-from treadle_nodes.library.solvers.deformables.outlines import Outline
+from treadle_nodes.library.solvers.deformables.outlines import BODY_SHIFT, IS_SHELL, Outline
 from treadle_nodes.library.solvers.deformables.pairs import EDGE_GAP
 from treadle_nodes.library.solvers.deformables.parts import Material, Springs
 from treadle_nodes.library.solvers.deformables.rods import Rods
 from treadle_nodes.library.solvers.deformables.settings import Settings
-from treadle_nodes.library.solvers.deformables.sheet import Sheet, distinct, layer_gaps, seam_leaders
+from treadle_nodes.library.solvers.deformables.sheet import Sheet, distinct, layer_gaps
 from treadle_nodes.library.solvers.deformables.solids import Solids
 from treadle_nodes.library.solvers.deformables.stepping import Schedule
 from treadle_nodes.library.solvers.deformables.strands import Strands
+from treadle_nodes.library.solvers.deformables.welds import leaders_of
 from treadle_nodes.library.solvers.surfaces import Surface
-from treadle_nodes.library.tables import first_members, pieces_of
 from treadle_ogn import Bundle, GraphError
 from treadle_ogn.toolkit import Array, topology_of
 
@@ -29,7 +29,7 @@ from treadle_ogn.toolkit import Array, topology_of
 class Model:
     """Faces are a sheet or, where `is_solid`, the skins of bodies. Curves are rods, but for threads that sew the sheet.
 
-    The first `count` of its points are the geometry's. Those that coincide on a seam or in a curve act as their leader.
+    The first `count` of its points are the geometry's. Those that are welded act as their leader.
     """
 
     def __init__(self, geometry: Bundle, rest: wp.array, is_solid: Array, tears: Array, resolution: int) -> None:
@@ -40,15 +40,7 @@ class Model:
         )
         faces, vertices = topology.faces, topology.curves.indices.numpy()
         ends = np.stack([vertices, vertices[topology.curves.following.numpy()]], axis=1).astype(np.int64)
-        leaders = seam_leaders(Surface(geometry, rest), tears) if len(faces.indices) else np.arange(self.count)
-        same = np.concatenate(
-            [
-                ends[(points[ends[:, 0]] == points[ends[:, 1]]).all(axis=1)],
-                np.column_stack([leaders, range(self.count)]),
-            ]
-        )
-        welds = pieces_of(self.count, *same.T)
-        self.leaders = leaders = first_members(welds, self.count)[welds].astype(np.int64)
+        self.leaders = leaders = leaders_of(geometry, rest, is_solid, tears)
 
         def surface(is_kept: Array) -> Surface | None:
             indices = faces.indices.numpy()[is_kept[faces.owners.numpy()]]
@@ -83,7 +75,12 @@ class Model:
     @cached_property
     def outline(self) -> Outline:
         lone = np.setdiff1d(self.leaders, np.append(self.triangles, self.segments))
-        return Outline(self.rest, self.triangles, np.concatenate([self.segments, np.column_stack([lone, lone])]))
+        shell = self.lattice.all.shell if self.lattice else self.triangles[:0]
+        triangles = np.concatenate([self.triangles, shell])
+        labels = (self.bodies[triangles[:, 0]] + 1) << BODY_SHIFT
+        labels[: len(self.sheet.triangles) if self.sheet else 0] = 0
+        labels[len(self.triangles) :] |= IS_SHELL
+        return Outline(self.rest, triangles, np.concatenate([self.segments, np.column_stack([lone, lone])]), labels)
 
     def spread(self, values: Array) -> Array:
         """For all the points, from a value for each of the geometry's."""

@@ -11,10 +11,18 @@ FAN = 8
 """How many elements make a cluster, and how many clusters a larger one."""
 OWNS_EDGE = 8
 """The bit for an element's first edge. Those below are for its points."""
+IS_SHELL, BODY_SHIFT = 64, 7
+"""The bit for a soft body's face that is wider than those of its skin. Above it is the body's number, from 1."""
 LANDMARKS = 3
 CHART_SCALE = 0.39
 """On a flat sheet, this keeps a chart's distances along the edges within the straight ones."""
 LARGE_PIECE = 48
+
+
+@wp.func
+def may_meet(one: wp.vec4i, other: wp.vec4i):
+    """A body's skin passes freely through the wide faces that it was divided from."""
+    return ((one.w | other.w) & IS_SHELL == 0) | (one.w >> BODY_SHIFT != other.w >> BODY_SHIFT)
 
 
 @wp.kernel
@@ -79,7 +87,10 @@ class Outline:
     rest place and then three numbers that differ widely between layers, however close those lie at rest.
     """
 
-    def __init__(self, rest: Array, triangles: Array, lines: Array, is_charted: bool = True) -> None:
+    def __init__(
+        self, rest: Array, triangles: Array, lines: Array, labels: Array | int = 0, is_charted: bool = True
+    ) -> None:
+        """`labels` are the higher bits of the triangles."""
         sides = lengths(rest[triangles] - rest[np.roll(triangles, -1, axis=1)])
         triangles = np.take_along_axis(triangles, (sides.argmax(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
         corners = np.concatenate([triangles, lines[:, [0, 1, 1]]]).astype(np.int64)
@@ -96,5 +107,6 @@ class Outline:
         ahead = np.roll(corners, -1, axis=1)
         owns_edges = _firsts(np.minimum(corners, ahead) << 32 | np.maximum(corners, ahead)) & (corners != ahead)
         bits = ((_firsts(corners) + OWNS_EDGE * owns_edges) << np.arange(3)).sum(axis=1)
+        bits[: len(triangles)] |= labels
         sections = np.split(ints(np.column_stack([corners, bits])), [len(triangles)])
         self.sections = [each[_clustered(keys[each[:, :3]].sum(axis=1))] for each in sections]

@@ -4,7 +4,7 @@ A pair is a point and then a face's corners, or two edges' ends. Lists of them h
 """
 
 import treadle as wp
-from treadle_nodes.library.solvers.deformables.outlines import OWNS_EDGE
+from treadle_nodes.library.solvers.deformables.outlines import OWNS_EDGE, may_meet
 from treadle_nodes.library.solvers.deformables.search import Track
 
 EDGE_GAP = 0.6
@@ -135,6 +135,8 @@ def list_pairs(
         is_close = second >= 0
         second = wp.max(second, ~second)
         one, other = elements[first], elements[second]
+        if not may_meet(one, other):
+            return
         _add_points(counts, found, one, other)
         if is_close or second < first_far:
             _add_points(counts, found, other, one)

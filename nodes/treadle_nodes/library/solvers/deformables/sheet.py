@@ -13,8 +13,6 @@ MOST_ASPECT = 20.0
 THREAD_WEIGHT = 0.25
 LAYER_GAP = 0.25
 """The most that layers keep apart, in edge lengths."""
-SEAM_WIDTH = 1.0e-3
-"""In edge lengths."""
 
 
 class Sheet:
@@ -122,19 +120,3 @@ def _are_distinct(faces: Array) -> Array:
 
 def distinct(faces: Array) -> Array:
     return faces[_are_distinct(faces)]
-
-
-def seam_leaders(surface: Surface, tears: Array) -> Array:
-    """For each point, the first of the boundary points that rest at its place and are not torn from it; else itself."""
-    rest, leaders = surface.rest, np.arange(len(surface.rest))
-    edges, which = unique_pairs(np.stack([surface.point, surface.point[surface.ahead]], axis=1))
-    rim = np.unique(edges[np.bincount(which) == 1])
-    width = SEAM_WIDTH * np.median(np.linalg.norm(rest[edges[:, 0]] - rest[edges[:, 1]], axis=1))
-    if len(rim) and width > 0:
-        for shift in (0.1, 0.35, 0.6, 0.85):  # Close points share a cell in one at least of four staggered grids.
-            cells = np.column_stack([np.floor(rest[rim] / width + shift), tears[rim]])
-            which = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
-            least = np.full(len(rim), len(rest))
-            np.minimum.at(least, which, leaders[rim])
-            leaders[rim] = leaders[least[which]]
-    return leaders

@@ -162,7 +162,8 @@ def solve(inputs: Inputs, outputs: Outputs, context: Context, parts: Sequence[Pa
     if makeup.cloth and settings.tearStrength:
         frailties = makeup.cloth.springs.frailties
         geometry = torn(geometry, model, makeup.fibres.extensions()[: len(frailties)], frailties, is_held)
-    if len(model.triangles):
+    has_hard_edges = "normals" in geometry and geometry.domain("normals") in ("face", "corner")
+    if len(model.triangles) and not has_hard_edges:  # Those normals have followed the points already.
         geometry = geometry.with_attribute(
             "normals",
             derived(Shading, geometry, geometry["restPoints"].to(device)).normals(geometry["points"].to(device)),

@@ -11,7 +11,7 @@ import numpy as np
 
 import treadle as wp
 from treadle_nodes.library.solvers.deformables.arrays import threads_for, upload
-from treadle_nodes.library.solvers.deformables.outlines import Outline
+from treadle_nodes.library.solvers.deformables.outlines import Outline, may_meet
 from treadle_nodes.library.solvers.deformables.pairs import ALL_FOES, LEAST_DISTANCE, NO_FOE
 from treadle_nodes.library.solvers.deformables.scene import Scene
 from treadle_nodes.library.tables import dots, lengths, pieces_of, ratios, sums, units
@@ -58,7 +58,8 @@ def _find_crossings(
         bits = int(0)
         if second >= 0:
             one, other = elements[first], elements[second]
-            bits = _crossing_edges(places, one, other) | (_crossing_edges(places, other, one) << 3)
+            if may_meet(one, other):
+                bits = _crossing_edges(places, one, other) | (_crossing_edges(places, other, one) << 3)
         found[at] = bits
 
 
