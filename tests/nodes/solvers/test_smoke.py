@@ -76,3 +76,12 @@ def test_a_fast_source_leaves_an_even_trail(simulate, shapes, kind):
 
     trail = simulate("Smoke", {}, source=source, buoyancy=[0] * 3, **SMALL).after(3)["density"].sum(axis=(1, 2))
     assert trail[4:20].min() > 0.8 * trail.max() > 0 and not trail[23:].any()
+
+
+def test_a_mesh_and_loose_points_in_one_source_both_smoke(simulate, shapes):
+    box = shapes.made("Box", size=[0.2] * 3, center=[-0.3, 0.9, 0])
+    box = {name: box[name] for name in ("points", "faceVertexCounts", "faceVertexIndices")}
+    ball = {"points": [[0.3, 0.9, 0]], "widths": [0.2]}
+    both = box | {"points": np.concatenate([box["points"], ball["points"]]), "widths": [0.2] * (len(box["points"]) + 1)}
+    amounts = [simulate("Smoke", {}, source=each, **SMALL).after(2)["density"].sum() for each in (box, ball, both)]
+    assert min(amounts) > 1 and amounts[2] == pytest.approx(amounts[0] + amounts[1], rel=0.01)

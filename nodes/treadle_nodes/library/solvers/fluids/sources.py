@@ -18,9 +18,11 @@ _VOLUME_NAMES = ("density", "distance")
 
 
 @wp.kernel
-def _mark_balls(space: Space, points: wp.array[wp.vec3], widths: wp.array[float], marks: wp.array3d[wp.vec4]):
+def _mark_balls(
+    space: Space, chosen: wp.array[int], points: wp.array[wp.vec3], widths: wp.array[float], marks: wp.array3d[wp.vec4]
+):
     """A ball is never so small as to miss every middle."""
-    i = wp.tid()
+    i = chosen[wp.tid()]
     middle, radius = (points[i] - wp.vec3(space.origin)) / space.unit, wp.max(0.5 * widths[i] / space.unit, 0.87)
     low, high = wp.vec3i(), wp.vec3i()
     for axis in range(3):
@@ -69,7 +71,7 @@ def _flights(balls: Bundle, points: wp.array, before: wp.array | None, seconds: 
 
 
 class Source:
-    """A mesh, or else balls as wide as its points' `widths`; and any volumes.
+    """A mesh; a ball, as wide as its `widths`, at each point that is in no face; and any volumes.
 
     Through the step it lies within `corners`, and its points go up to `sweep`. Both are in cells.
     """
@@ -86,13 +88,17 @@ class Source:
         if state.has_points(geometry):
             points = self._points = state.per_point(geometry, "points", wp.vec3, device, "source")
             state.longest(points, "points", "source")
+            is_loose = np.ones(len(points), bool)
             if len(geometry.get("faceVertexIndices", ())):
                 self._mesh = Collider(inputs, device, port="source")
-                self._motion, reach = self._mesh.motion, 0.0
+                self._motion = self._mesh.motion
+                is_loose[geometry["faceVertexIndices"].numpy()] = False
             else:
                 self._motion = _flights(geometry, points, inputs.geometry.get("sourcePoints"), inputs.deltaSeconds)
+            self._loose, reach = wp.array(np.flatnonzero(is_loose), dtype=int, device=device), 0.0
+            if len(self._loose):
                 self._widths = state.per_point(geometry, "widths", wp.float32, device, "source")
-                reach = 0.5 * float(np.nan_to_num(self._widths.numpy()).max()) / whole.cell
+                reach = 0.5 * float(np.nan_to_num(self._widths.numpy()[is_loose]).max()) / whole.cell
             self.sweep = state.longest(self._motion, "velocities", "source") / whole.cell
             ends = [whole.corners_of(self._points_at(fraction)) for fraction in ((0.0, 1.0) if self.sweep else (1.0,))]
             self.corners = np.concatenate([each + np.array([[-reach], [reach]]) for each in ends])
@@ -113,9 +119,9 @@ class Source:
         marks = box.zeros(wp.vec4)
         if self._mesh:
             box.mark(marks, self._mesh.at(fraction), self._motion, 0.0)
-        elif self._points is not None:
-            arguments = [box.space, self._points_at(fraction), self._widths, marks]
-            wp.launch(_mark_balls, len(self._points), arguments, device=box.device)
+        if self._points is not None and len(self._loose):
+            arguments = [box.space, self._loose, self._points_at(fraction), self._widths, marks]
+            wp.launch(_mark_balls, len(self._loose), arguments, device=box.device)
         return marks
 
     def marks(self, box: Box, start: float, end: float) -> wp.array:
