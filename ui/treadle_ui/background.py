@@ -49,7 +49,7 @@ class Background(QObject):
     @property
     def has_backlog(self) -> bool:
         """Whether a further job might replace one that has not started."""
-        return self._undelivered > 1
+        return self._undelivered > 1 or self._waiting is not None
 
     @staticmethod
     def was_needed() -> bool:

@@ -82,7 +82,6 @@ def translate(
     front_end: Callable[[Builder, Definition], FrontEnd] = FrontEnd,
 ) -> tuple[Program, list[Array], list[AmbientArray]]:
     """Unless `strided`, the code relies on each array's last axis having no gaps."""
-    count_compile()
     builder, arrays = Builder(), []
 
     def note_arrays(operand: Operand, traits: frozenset[Any] = frozenset()) -> Operand:

@@ -87,6 +87,7 @@ class Instance:
         self.flatteners = list(map(flattener_for, types))
         self._facts: KernelFacts | None = None
         self._lowered: dict[bool, LoweredKernel] = {}
+        self._counted: set[bool] = set()
         self._native: dict[tuple[Any, ...], CpuKernel] = {}
         self.usual: CpuKernel | None = None
         """Its code for this processor and plain arrays, once it has been launched with it."""
@@ -129,7 +130,7 @@ class Instance:
             key = snapshot and kernel_cache.key_of(f"{snapshot.digest} {options}")
             variant = (toolchain.host_processor(), strided, True)
             if found := kernel_cache.fetch(kernel_cache.key_of_part(key, variant)):
-                count_compile()
+                self._count(strided)
             else:
                 self.lowered(strided=strided)
             if snapshot:
@@ -139,7 +140,16 @@ class Instance:
 
     def lowered(self, *, strided: bool = False) -> LoweredKernel:
         """Two threads may both lower it. A lock would hang a child that was forked while one held it."""
-        return self._lowered.get(strided) or self._lowered.setdefault(strided, self._lower(strided))
+        if strided not in self._lowered:
+            self._count(strided)
+            self._lowered.setdefault(strided, self._lower(strided))
+        return self._lowered[strided]
+
+    def _count(self, strided: bool) -> None:
+        """One that came from the cache may be translated later, at any time, for its tuned code."""
+        if strided not in self._counted:
+            self._counted.add(strided)
+            count_compile()
 
     def native(self, processor: toolchain.Processor, strided: bool = False, small_arrays: bool = True) -> CpuKernel:
         key = (processor, strided, small_arrays)

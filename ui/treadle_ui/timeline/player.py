@@ -16,7 +16,7 @@ WAIT_MS = 4
 class Player(QObject):
     def __init__(self, session: Session, evaluator: Evaluator) -> None:
         super().__init__(session)
-        self._session = session
+        self._session, self._evaluator = session, evaluator
         self._arrivals: deque[float] = deque(maxlen=RATE_SAMPLES)
         self._due = 0.0
         self.must_wait: Callable[[], bool] = lambda: False  # For the viewport, which would drop the frame.
@@ -44,6 +44,8 @@ class Player(QObject):
 
     def _advance(self) -> None:
         session, timeline = self._session, self._session.root.timeline
+        if self._evaluator.frame != session.frame:  # What finished was an earlier frame's; this one's will follow.
+            return
         if self.must_wait():
             self._timer.start(WAIT_MS)
             return
