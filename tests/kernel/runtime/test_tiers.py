@@ -103,25 +103,26 @@ def test_a_kernel_that_is_launched_often_ends_up_tuned(kernel_of, tier):
 
 def test_a_cancel_does_not_wait_for_llvm_and_the_next_launch_takes_up_its_work(kernel_of, tier, monkeypatch, tmp_path):
     tier(0, 0)
-    out = wp.zeros(1)
-    wp.launch(kernel_of("out: wp.array[float]", "pass"), 1, [out])
+    out = wp.zeros(1, int)
+    wp.launch(kernel_of("out: wp.array[int]", "pass"), 1, [out])
     monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))
     token, may_end, begun, generate = Cancellation(), threading.Event(), [], toolchain._generate
 
-    def held_up(*given, **named):
-        begun.append(token.cancel())
-        may_end.wait()
-        return generate(*given, **named)
+    def held_up(text, *given, **named):
+        if "i32 825031" in text:  # An earlier test's kernel may be tuned meanwhile.
+            begun.append(token.cancel())
+            may_end.wait()
+        return generate(text, *given, **named)
 
     monkeypatch.setattr(toolchain, "_generate", held_up)
-    kernel = kernel_of("out: wp.array[float]", "out[0] = 8.25")
+    kernel = kernel_of("out: wp.array[int]", "out[0] = 825031")
     try:
         with token, pytest.raises(wp.Cancelled):
             wp.launch(kernel, 1, [out])
     finally:
         may_end.set()
     wp.launch(kernel, 1, [out])
-    assert (out.numpy()[0], len(begun)) == (8.25, 1)
+    assert (out.numpy()[0], len(begun)) == (825031, 1)
 
 
 TUNING = """
