@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from treadle_nodes.library.tables import floats, ints
+import treadle as wp
+from treadle_nodes.library.tables import floats, ints, launch
 from treadle_ogn import Bundle, Context, Inputs, Outputs
 from treadle_ogn.toolkit import Array, check_finite, check_least, check_size
 
@@ -20,7 +21,15 @@ def compute(inputs: Inputs, outputs: Outputs, context: Context) -> None:
     outputs.geometry = Bundle({"points": floats(points + inputs.center), **arrays})
 
 
+@wp.kernel
+def _go_round(step: wp.float64, places: wp.array[wp.vec3d]) -> None:
+    """Our sine has the same bits on every platform, and NumPy's does not."""
+    angle = step * wp.float64(wp.tid())
+    places[wp.tid()] = wp.vec3d(wp.sin(angle), wp.float64(0.0), wp.cos(angle))
+
+
 def ring(segments: int, degrees: float = 360.0) -> Array:
     """Points 1 from the Y axis, anticlockwise from Z as seen from above, with both ends."""
-    angles = np.radians(np.linspace(0.0, degrees, segments + 1))
-    return np.stack([np.sin(angles), np.zeros_like(angles), np.cos(angles)], axis=1)
+    places = np.empty((segments + 1, 3))
+    launch(_go_round, len(places), np.radians(degrees / segments), places)
+    return places
