@@ -221,7 +221,8 @@ class Kernel:
         self.__doc__ = definition.doc
         self._definition, self._repeatable = definition, repeatable
         self._annotations = tuple(parameter.annotation for parameter in definition.parameters)
-        self._generic = any(map(is_generic, self._annotations))
+        self._generic = tuple(at for at, each in enumerate(self._annotations) if is_generic(each))
+        """The places of the parameters whose types each launch decides."""
         self._instances: dict[tuple[Any, ...], Instance] = {}
 
     def __repr__(self) -> str:

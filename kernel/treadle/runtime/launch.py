@@ -20,7 +20,6 @@ from treadle.runtime.cuda.context import Stream
 from treadle.runtime.cuda.streams import ScopedStream
 from treadle.runtime.kernel import Instance, Kernel
 from treadle.types.layout import LONGEST_AXIS
-from treadle.types.patterns import is_generic
 from treadle.types.structs import type_of
 
 MOST_LAUNCH_AXES = 4
@@ -272,12 +271,10 @@ def _launch_shape(dim: Any) -> tuple[int, ...]:
 
 
 def argument_types(kernel: Kernel, arguments: Sequence[Any]) -> tuple[Any, ...]:
-    types = []
-    for parameter, annotation, argument in zip(
-        kernel._definition.parameters, kernel._annotations, arguments, strict=True
-    ):
+    types = list(kernel._annotations)
+    for at in kernel._generic:
         try:
-            types.append(type_of(argument) if is_generic(annotation) else annotation)
+            types[at] = type_of(arguments[at])
         except TypeError as error:
-            raise LaunchError(f"{kernel.key}, argument {parameter.name}: {error}") from None
+            raise LaunchError(f"{kernel.key}, argument {kernel._definition.parameters[at].name}: {error}") from None
     return tuple(types)

@@ -94,10 +94,10 @@ def type_of(value: Any) -> Any:
     """The kernel type of a Python value. Raises TypeError if it has none."""
     if isinstance(value, StructBase):
         return type(value)
-    if isinstance(value, ScalarBase | CompositeBase | np.generic | complex) or type(value) in SCALAR_OF_PYTHON:
-        return canonical(type(value))
     if isinstance(getattr(value, "_array_type_", None), ArrayType):
         return value._array_type_
+    if isinstance(value, ScalarBase | CompositeBase | np.generic | complex) or type(value) in SCALAR_OF_PYTHON:
+        return canonical(type(value))
     raise TypeError(f"kernels cannot use a value of type {type(value).__name__}")
 
 
